@@ -1,0 +1,56 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# The entry points. Kbuild describes the module itself, and
+# Documentation/testing.rst the lab.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+MO ?= build
+
+# Text from the user reaches commands through the environment, where no shell parses it.
+export RNVME_KDIR = $(KDIR)
+export RNVME_MO = $(abspath $(MO))
+export LAB_DRIVER = $(DRIVER)
+
+lab := scripts/lab.sh
+
+.PHONY: help run shell cost check test test-all format modules clean
+.NOTPARALLEL:
+
+help:
+	@echo 'For your own kernel, with your own toolchain:'
+	@echo '  modules   build build/rnvme.ko; KDIR=<kernel build tree>, and LLVM=1 and the like'
+	@echo '  clean     remove build/'
+	@echo
+	@echo 'In the lab, which sets itself up on first use:'
+	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
+	@echo '  shell     open a root shell in a guest with a drive; KERNEL=fast|debug|dma-debug'
+	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
+	@echo '  check     linters and host tests: no guest, and seconds'
+	@echo '  test      check, and the guest tests'
+	@echo '  test-all  test, at full length and on one more kernel'
+	@echo '  format    reformat the Rust and Python sources'
+	@echo
+	@echo '  ARGS=...               more arguments for pytest or for cost, such as ARGS="-k discard"'
+	@echo '  DRIVER=nvme            put the C driver in the place of rnvme'
+	@echo '  LAB_CACHE=DIR          where the lab lives (default ~/.cache/rnvme)'
+	@echo '  LAB_KERNEL_SOURCE=DIR  a Linux 7.3 source tree to use in place of Debian'"'"'s'
+	@echo '  LAB_MIRROR=URL         a Debian mirror (default: that of the host)'
+
+modules:
+	@scripts/check-kdir.sh "$$RNVME_KDIR"
+	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" modules
+
+clean:
+	rm -rf build
+
+run format:
+	@$(lab) $@
+
+shell:
+	@$(lab) shell $(KERNEL)
+
+cost:
+	@$(lab) exec python3 -m cost $(if $(filter-out 0,$(BREAKDOWN)),--breakdown) $(ARGS)
+
+check test test-all:
+	@$(lab) $@ $(ARGS)

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The lab's entry point on the host: set up, then run one command in the sandbox."""
+
+import argparse
+import dataclasses
+import os
+import sys
+
+from lab import paths, progress, setup
+from lab.errors import LabError
+
+_COMMANDS = {
+    "run": "drive a disk with both drivers and compare them",
+    "shell": "open a root shell in a guest",
+    "check": "run the linters and the host tests",
+    "test": "run the linters and all but the long tests; arguments go to pytest",
+    "test-all": "run everything",
+    "pytest": "run pytest alone",
+    "format": "reformat the Rust and Python sources",
+    "module": "build the module for the named kernels",
+    "clippy": "lint the module for the named kernels",
+    "cargo": "run cargo on nvme_proto",
+    "exec": "run any program in the sandbox",
+}
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="lab",
+        epilog="\n".join(f"{name:10}{text}" for name, text in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=_COMMANDS, metavar="command")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    return parser.parse_args()
+
+
+def _main(command: str, arguments: list[str]) -> int:
+    if paths.IN_SANDBOX:
+        # These need packages that the host does not have.
+        from lab import commands  # noqa: PLC0415
+
+        return commands.COMMANDS[command](arguments)
+    sandbox = dataclasses.replace(setup.ensure(), may_edit_checkout=command == "format")
+    argv = sandbox.wrap(["python3", "-m", "lab", command, *arguments])
+    os.execvp(argv[0], argv)
+
+
+if __name__ == "__main__":
+    options = _parse()
+    try:
+        sys.exit(_main(options.command, options.arguments))
+    except LabError as error:
+        progress.say("\n".join([str(error), *getattr(error, "__notes__", ())]))
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The cache: one folder per stage of set-up, named after the stage's inputs."""
+
+import fcntl
+import hashlib
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import paths, progress
+
+
+def digest(*inputs: str) -> str:
+    """Return a short name for a sequence of strings."""
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out of a folder. The lock ends with its process."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_name(f"{folder.name}.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            progress.say(f"waiting for another run to finish {folder.name}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A folder that is built once and never changed afterwards."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, name: str, *inputs: str) -> "Stage":
+        """Return the stage that these inputs produce."""
+        return cls(paths.CACHE / f"{name}-{digest(*inputs)}")
+
+    @property
+    def _stamp(self) -> Path:
+        return self.path / ".done"
+
+    @property
+    def done(self) -> bool:
+        """Whether a build has run to its end."""
+        return self._stamp.exists()
+
+    def ensure(self, build: Callable[[Path], None], *, resumable: bool = False) -> Path:
+        """Build the stage unless it is done, and return its folder.
+
+        A resumable build is handed what an interrupted one left behind.
+        """
+        if self.done:
+            return self.path
+        with locked(self.path):
+            if not self.done:
+                if self.path.exists() and not resumable:
+                    shutil.rmtree(self.path)
+                self.path.mkdir(exist_ok=True)
+                build(self.path)
+                self._stamp.touch()
+        return self.path
+
+
+def scratch(name: str) -> Path:
+    """Return a folder for incremental output that belongs to this checkout."""
+    path = paths.CACHE / f"checkout-{digest(str(paths.HOST_CHECKOUT))}" / name
+    path.mkdir(parents=True, exist_ok=True)
+    return path

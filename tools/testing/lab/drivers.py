@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Loading either driver in a guest, and finding its devices."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from lab.guest import Guest
+from lab.module import C_DRIVER, driver_under_test
+from lab.vm import GuestError
+
+# The C driver is two modules, and these parameters belong to the other one.
+_CORE_PARAMETERS = ("admin_timeout", "io_timeout", "shutdown_timeout", "max_retries")
+
+
+@dataclass(frozen=True)
+class Disk:
+    """A namespace's block device."""
+
+    name: str
+
+    @property
+    def path(self) -> str:
+        """Its node."""
+        return f"/dev/{self.name}"
+
+    @property
+    def sysfs(self) -> str:
+        """Its folder in sysfs."""
+        return f"/sys/block/{self.name}"
+
+
+class Driver:
+    """rnvme or the C driver in one guest. The default is the driver under test."""
+
+    def __init__(self, guest: Guest, name: str | None = None) -> None:
+        self.guest = guest
+        self.name = name or driver_under_test()
+        self.sysfs = f"/sys/bus/pci/drivers/{self.name}"
+
+    def module_of(self, parameter: str) -> str:
+        """Return the module that has a parameter."""
+        return "nvme_core" if self.name == C_DRIVER and parameter in _CORE_PARAMETERS else self.name
+
+    def parameter_path(self, parameter: str) -> str:
+        """Return a parameter's file in sysfs."""
+        return f"/sys/module/{self.module_of(parameter)}/parameters/{parameter}"
+
+    def load(self, **parameters: object) -> None:
+        """Load the driver, and return once its disks are there."""
+        options: dict[str, list[str]] = {}
+        for name, value in parameters.items():
+            options.setdefault(self.module_of(name), []).append(f"{name}={value}")
+        own = options.pop(self.name, [])
+        for module, arguments in options.items():
+            self.guest.run("modprobe", module, *arguments)
+        self.guest.run("modprobe", self.name, *own)
+
+    def unload(self) -> None:
+        """Unload the driver, which must be loaded."""
+        self.guest.run("rmmod", *((C_DRIVER, "nvme_core") if self.name == C_DRIVER else (self.name,)))
+
+    @contextmanager
+    def loaded(self, **parameters: object) -> Iterator["Driver"]:
+        """Have the driver loaded for a block. After an error it stays, for the post-mortem."""
+        self.load(**parameters)
+        yield self
+        self.unload()
+
+    def controller(self, serial: str = "lab0") -> str:
+        """Return a controller's folder in sysfs. Its number depends on the order of probing."""
+        for folder in self.guest.glob("/sys/class/nvme/nvme*"):
+            if self.guest.read(f"{folder}/serial") == serial:
+                return folder
+        raise GuestError(f"no controller has the serial number {serial}")
+
+    def pci_address(self, serial: str = "lab0") -> str:
+        """Return a controller's PCI address."""
+        return PurePosixPath(self.guest.realpath(f"{self.controller(serial)}/device")).name
+
+    def disks(self, serial: str = "lab0") -> dict[int, Disk]:
+        """Return a controller's disks by NSID."""
+        controller = self.guest.realpath(self.controller(serial))
+        return {
+            int(self.guest.read(f"{folder}/nsid")): Disk(PurePosixPath(folder).name)
+            for folder in self.guest.glob("/sys/block/nvme*")
+            if self.guest.realpath(f"{folder}/device") == controller
+        }
+
+    def disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
+        """Return one disk."""
+        disks = self.disks(serial)
+        if nsid not in disks:
+            raise GuestError(f"{serial} has no disk for namespace {nsid}, only {disks}")
+        return disks[nsid]

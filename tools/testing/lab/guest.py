@@ -1,0 +1,192 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A running guest: its commands, its files and its kernel log."""
+
+import itertools
+import shlex
+import signal
+import tempfile
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from lab import kernel, klog, payload, qemu
+from lab.machine import Machine
+from lab.vm import GuestError, VirtualMachine
+
+DEFAULT_SECONDS = 300
+_BOOT_SECONDS = 120
+_MARK = "lab: mark "
+_LOG_LINES_SHOWN = 200
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a command ended."""
+
+    status: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command that runs while the test goes on."""
+
+    vm: VirtualMachine
+    command: str
+    pid: int
+
+    def signal(self, number: int = signal.SIGTERM) -> None:
+        """Send the command a signal."""
+        self.vm.call("kill", self.pid, number)
+
+    def wait(self, *, stdin: str = "", check: bool = True) -> Result:
+        """Wait for the command to end."""
+        result = Result(*self.vm.call("wait", self.pid, _to_wire(stdin), what=self.command))
+        if check and result.status:
+            output = f"{result.stdout[-2000:]}{result.stderr[-2000:]}"
+            raise GuestError(f"{self.command} ended with status {result.status}:\n{output}")
+        return result
+
+
+def _to_wire(data: str | bytes) -> str:
+    return (data.encode() if isinstance(data, str) else data).decode("latin-1")
+
+
+class Guest:
+    """Boots a machine, with no NVMe driver loaded.
+
+    As a context manager it checks the kernel log at the end, and adds the log to any error.
+    """
+
+    def __init__(self, machine: Machine, seconds: float = DEFAULT_SECONDS) -> None:
+        self.machine = machine
+        self._temporary = tempfile.TemporaryDirectory(prefix="guest-")
+        self.folder = Path(self._temporary.name)
+        self._marks = itertools.count()
+        self._expected: list[str] = []
+        self._checked = 0
+        payload.build(kernel.ensure(machine.kernel), self.folder)
+        try:
+            self._boot()
+        except GuestError as error:
+            # No driver has run yet, so this cannot hide one of its faults.
+            warnings.warn(f"booting again: {error}", stacklevel=2)
+            self._boot()
+        self.allow(seconds)
+
+    def _boot(self) -> None:
+        self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS)
+        try:
+            self.vm.wait_for_agent()
+            # What the kernel says about QEMU's firmware is not under test.
+            self.expect_log("")
+            self.check_log()
+        except BaseException as error:
+            self.vm.close()
+            if isinstance(error, GuestError):
+                raise GuestError(f"{error}\n{self.log_tail()}") from None
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        try:
+            if error:
+                error.add_note(self.log_tail())
+            else:
+                self.check_log()
+        except GuestError as late:
+            late.add_note(self.log_tail())
+            raise
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """End the guest and delete its disks."""
+        self.vm.close()
+        self._temporary.cleanup()
+
+    def allow(self, seconds: float) -> None:
+        """Set the deadline to this long from now."""
+        self.vm.deadline = time.monotonic() + seconds
+
+    def image(self, serial: str = "lab0", nsid: int = 1) -> Path:
+        """Return the host's file behind a namespace."""
+        return qemu.image_path(self.folder, serial, nsid)
+
+    def start(self, *argv: object) -> Job:
+        """Start a command. No shell reads the arguments."""
+        words = [str(word) for word in argv]
+        return Job(self.vm, shlex.join(words), self.vm.call("spawn", words))
+
+    def run(self, *argv: object, stdin: str = "", check: bool = True) -> Result:
+        """Run a command to its end."""
+        return self.start(*argv).wait(stdin=stdin, check=check)
+
+    def read(self, path: str) -> str:
+        """Return a text file's contents, without the white space around them."""
+        return str(self.vm.call("read", path)).encode("latin-1").decode(errors="replace").strip()
+
+    def write(self, path: str, data: str | bytes, mode: int = 0o644) -> None:
+        """Write a file, or an attribute in sysfs."""
+        self.vm.call("write", path, _to_wire(data), mode)
+
+    def glob(self, pattern: str) -> list[str]:
+        """Return the paths that match a pattern, sorted."""
+        return sorted(self.vm.call("glob", pattern))
+
+    def realpath(self, path: str) -> str:
+        """Resolve symbolic links."""
+        return str(self.vm.call("realpath", path))
+
+    def read_direct(self, path: str, offset: int, length: int) -> bytes:
+        """Read with O_DIRECT."""
+        return str(self.vm.call("read_direct", path, offset, length)).encode("latin-1")
+
+    def write_direct(self, path: str, offset: int, data: bytes, flags: int = 0) -> None:
+        """Write with O_DIRECT and any further open flags."""
+        written = self.vm.call("write_direct", path, offset, _to_wire(data), flags)
+        if written != len(data):
+            raise GuestError(f"wrote {written} of {len(data)} bytes to {path}")
+
+    def fsync(self, path: str) -> None:
+        """Flush a file or a disk."""
+        self.vm.call("fsync", path)
+
+    def _records(self) -> list[klog.Record]:
+        if self.vm.running:
+            # The console lags behind the kernel: wait for a line of our own to come through.
+            mark = f"{_MARK}{next(self._marks)}."
+            self.write("/dev/kmsg", f"<6>{mark}\n")
+            self.vm.wait_until(lambda: mark in self.vm.console, "the console")
+        return klog.parse(self.vm.console)
+
+    def log(self) -> list[str]:
+        """Return what the kernel has logged since the log was last checked."""
+        return [r.text for r in self._records()[self._checked :] if not r.text.startswith(_MARK)]
+
+    def expect_log(self, *patterns: str) -> None:
+        """Let the next check pass warnings that match. It never passes a bug report."""
+        self._expected += patterns
+
+    def check_log(self) -> None:
+        """Fail if the kernel has complained since the last check."""
+        records = self._records()
+        complaints = klog.complaints(records[self._checked :], self._expected)
+        self._checked, self._expected = len(records), []
+        if complaints:
+            raise GuestError("the kernel complained:\n" + "\n".join(complaints[:20]))
+
+    def log_tail(self) -> str:
+        """Return the end of the console, and never less than its first bug report."""
+        lines = [line for line in self.vm.console.splitlines() if _MARK not in line]
+        reports = (n for n, line in enumerate(lines) if klog.complaints(klog.parse(line), [""]))
+        start = max(min(next(reports, len(lines)) - 20, len(lines) - _LOG_LINES_SHOWN), 0)
+        return "\n".join(["kernel log:", *lines[start : start + 4 * _LOG_LINES_SHOWN]])

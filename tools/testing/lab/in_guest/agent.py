@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs in the guest and carries out the host's requests.
+
+A request is one line of JSON on a virtio port, and so is its reply. Each has
+a thread of its own, so the host can act while an earlier one blocks. Data
+travels as Latin-1 strings.
+"""
+
+import glob
+import json
+import mmap
+import os
+import subprocess
+import threading
+from collections.abc import Callable
+
+PORT = "/dev/vport2p1"
+
+children: dict[int, subprocess.Popen[bytes]] = {}
+
+
+def spawn(argv: list[str]) -> int:
+    """Start a command and return its process id."""
+    pipe = subprocess.PIPE
+    child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe)
+    children[child.pid] = child
+    return child.pid
+
+
+def wait(pid: int, stdin: str) -> tuple[int, str, str]:
+    """Feed a command, and return its status and output when it ends."""
+    child = children.pop(pid)
+    out, err = child.communicate(stdin.encode("latin-1"))
+    return child.returncode, out.decode(errors="replace"), err.decode(errors="replace")
+
+
+def read(path: str) -> str:
+    """Return a file's contents."""
+    with open(path, "rb") as file:
+        return file.read().decode("latin-1")
+
+
+def write(path: str, data: str, mode: int) -> None:
+    """Replace a file's contents."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        file.write(data.encode("latin-1"))
+
+
+def read_direct(path: str, offset: int, length: int) -> str:
+    """Read past the page cache."""
+    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as file, mmap.mmap(-1, length) as buffer:
+        return buffer[: os.preadv(file.fileno(), [buffer], offset)].decode("latin-1")
+
+
+def write_direct(path: str, offset: int, data: str, flags: int) -> int:
+    """Write past the page cache."""
+    fd = os.open(path, os.O_WRONLY | os.O_DIRECT | flags)
+    with open(fd, "wb", 0), mmap.mmap(-1, len(data)) as buffer:
+        buffer.write(data.encode("latin-1"))
+        return os.pwritev(fd, [buffer], offset)
+
+
+def fsync(path: str) -> None:
+    """Flush a file or a disk."""
+    with open(path, "rb", 0) as file:
+        os.fsync(file)
+
+
+CALLS: dict[str, Callable[..., object]] = {
+    "spawn": spawn,
+    "wait": wait,
+    "kill": os.kill,
+    "read": read,
+    "write": write,
+    "read_direct": read_direct,
+    "write_direct": write_direct,
+    "fsync": fsync,
+    "glob": glob.glob,
+    "realpath": os.path.realpath,
+}
+
+
+def main() -> None:
+    """Serve until the host goes away."""
+    port = os.open(PORT, os.O_RDWR)
+    replies = open(port, "wb", closefd=False)  # noqa: SIM115
+    lock = threading.Lock()
+
+    def reply(**message: object) -> None:
+        with lock:
+            replies.write(json.dumps(message).encode() + b"\n")
+            replies.flush()
+
+    def serve(number: int, call: str, args: list[object]) -> None:
+        try:
+            reply(id=number, value=CALLS[call](*args))
+        except OSError as error:
+            reply(id=number, error=[error.errno, error.strerror, args[0]])
+
+    reply(id=0, value="ready")
+    with open(port, "rb") as requests:
+        for line in requests:
+            threading.Thread(target=serve, args=json.loads(line), daemon=True).start()
+
+
+if __name__ == "__main__":
+    main()

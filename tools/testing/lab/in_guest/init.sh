@@ -1,0 +1,31 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+#
+# A guest's first process. The shared root is on / and the payload on /mnt;
+# both are read-only, so this joins them under a layer in memory.
+set -eu
+export PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
+
+if [ $# -eq 0 ]; then
+	mount -t tmpfs tmpfs /run
+	mkdir /run/upper /run/work /run/root
+	mount -t overlay -o lowerdir=/mnt:/,upperdir=/run/upper,workdir=/run/work overlay /run/root
+	cd /run/root
+	pivot_root . media
+	exec /opt/lab/init.sh joined
+fi
+
+mount --all --fstab /opt/lab/fstab
+ln -s /proc/self/fd /dev/fd
+echo lab >/proc/sys/kernel/hostname
+cd /root
+
+# The kernel passes on, in the environment, the parameters it does not know.
+if [ -n "${lab_shell-}" ]; then
+	modprobe "$lab_shell" || true
+	setsid --ctty --wait bash --login <>/dev/ttyS0 >&0 2>&0 || true
+else
+	python3 -I -S /opt/lab/agent.py || true
+fi
+echo o >/proc/sysrq-trigger
+sleep infinity

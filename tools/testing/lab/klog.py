@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reading a guest's kernel log, and deciding what in it is a failure."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+WARNING = 4
+_NO_LEVEL = 7
+
+_RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
+
+# No test may excuse these, at any level, even during boot.
+_FATAL = re.compile(
+    r"WARNING:|BUG[: ]|Oops|Call Trace:|Kernel panic|panicked at|KASAN:|UBSAN:"
+    r"|blocked for more than|nobody cared|suspected memory leaks|DMAR:.*fault |DMA-API: .*device driver"
+)
+
+# Warnings that come of loading a module, or of emulating a CPU on a busy host.
+_HARMLESS = re.compile(
+    r"loading out-of-tree module taints kernel|hrtimer: interrupt took|clocksource:"
+    r"|sched: DL replenish lagged|workqueue: .* hogged CPU"
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One line of the console."""
+
+    level: int
+    text: str
+
+
+def parse(console: str) -> list[Record]:
+    """Split a console written with console_msg_format=syslog."""
+    matches = ((line, _RECORD.search(line)) for line in console.splitlines())
+    return [Record(int(m[1]) & 7, m[2]) if m else Record(_NO_LEVEL, line) for line, m in matches]
+
+
+def complaints(records: Iterable[Record], expected: Sequence[str] = ()) -> list[str]:
+    """Return every bug report, and every warning or worse that no expected pattern matches."""
+    return [
+        record.text
+        for record in records
+        if _FATAL.search(record.text)
+        or (
+            record.level <= WARNING
+            and not _HARMLESS.search(record.text)
+            and not any(re.search(pattern, record.text) for pattern in expected)
+        )
+    ]

@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a guest's hardware looks like. These are plain values; `Guest` runs them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+
+Properties = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """An NVMe namespace, backed by a sparse file."""
+
+    nsid: int = 1
+    size: int = 256 * MIB
+    block_size: int = 512
+    #: Further properties of QEMU's nvme-ns device, such as {"ms": 8}.
+    options: Properties = field(default_factory=dict)
+    #: Keep no data: QEMU's null-co backend.
+    null: bool = False
+    #: The inject-error rules of QEMU's blkdebug backend.
+    faults: Sequence[Properties] = ()
+
+
+@dataclass(frozen=True)
+class Controller:
+    """An NVMe controller behind a root port of its own. Its QEMU id is its serial number."""
+
+    serial: str = "lab0"
+    namespaces: Sequence[Namespace] = (Namespace(),)
+    #: Further properties of QEMU's nvme device, such as {"mqes": 1, "dbcs": False}.
+    options: Properties = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A q35 machine and the kernel it boots."""
+
+    controllers: Sequence[Controller] = (Controller(),)
+    kernel: str = "fast"
+    cpus: int = 2
+    memory: int = GIB
+    #: CPUs and memory are split evenly, and in order, between the nodes.
+    numa_nodes: int = 1
+    #: A strict VT-d IOMMU that also remaps interrupts.
+    iommu: bool = False
+    cmdline: Sequence[str] = ()
+    qemu_args: Sequence[str] = ()
+    #: Emulate even where KVM works, as TCG plugins require.
+    force_tcg: bool = False

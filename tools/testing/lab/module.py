@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Building rnvme.ko for the lab's kernels."""
+
+import functools
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab import cache, paths
+from lab.errors import LabError
+from lab.kernel import MAKE, Kernel
+
+RNVME = "rnvme"
+C_DRIVER = "nvme"
+
+
+def driver_under_test() -> str:
+    """Return rnvme, or the C driver when the tests themselves are being checked."""
+    driver = os.environ.get("LAB_DRIVER") or RNVME
+    if driver not in (RNVME, C_DRIVER):
+        raise LabError(f"DRIVER must be {RNVME} or {C_DRIVER}, not {driver}.")
+    return driver
+
+
+@contextmanager
+def _kbuild(kernel: Kernel, name: str, *options: str) -> Iterator[Path]:
+    """Build incrementally, and keep other builds off the output while it is in use."""
+    out = cache.scratch(f"{name}-{kernel.tree.name}")
+    argv = [*MAKE, "-s", "-C", str(kernel.tree), f"M={paths.CHECKOUT}", f"MO={out}", *options]
+    with cache.locked(out):
+        result = subprocess.run(
+            [*argv, "modules"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+        )
+        if result.returncode:
+            raise LabError(f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}")
+        sys.stderr.write(result.stdout)
+        yield out / f"{RNVME}.ko"
+
+
+def build(kernel: Kernel) -> Path:
+    """Build the module and return its place, which the next build overwrites."""
+    with _kbuild(kernel, "module") as path:
+        return path
+
+
+@functools.cache
+def snapshot(kernel: Kernel) -> bytes:
+    """Build the module once per process and return its contents."""
+    with _kbuild(kernel, "module") as path:
+        return path.read_bytes()
+
+
+def lint(kernel: Kernel) -> Path:
+    """Build the module with Clippy, and fail on any warning."""
+    with _kbuild(kernel, "clippy", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror") as path:
+        return path

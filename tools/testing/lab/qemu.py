@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0
+"""From a `Machine` to QEMU's command line."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from lab import kernel, payload
+from lab.machine import MIB, Controller, Machine, Namespace, Properties
+from lab.sandbox import kvm_usable
+
+_CMDLINE = (
+    *("root=/dev/vda", "rootfstype=erofs", "ro", "console=ttyS0", "printk.devkmsg=on"),
+    # A dead kernel ends QEMU at once, and an NMI from the host shows where a live one hangs.
+    *("oops=panic", "panic=-1", "unknown_nmi_panic", "panic_sys_info=blocked_tasks,all_bt"),
+    # On a busy host, an emulated timer misses the deadlines of these checks.
+    *("no_timer_check", "tsc=reliable"),
+)
+_IOMMU_CMDLINE = ("intel_iommu=on", "iommu.strict=1", "iommu.passthrough=0")
+_INIT = f'init=/bin/sh -- -c "mount -r -t erofs /dev/vdb /mnt && exec /mnt/{payload.INIT}"'
+
+
+def image_path(folder: Path, serial: str, nsid: int) -> Path:
+    """Return the file behind a namespace."""
+    return folder / f"{serial}-n{nsid}.img"
+
+
+def _device(properties: Properties) -> tuple[str, str]:
+    return "-device", json.dumps(properties)
+
+
+def _backend(namespace: Namespace, image: Path) -> Properties:
+    if namespace.null:
+        return {"driver": "null-co", "size": namespace.size}
+    with image.open("ab") as file:
+        file.truncate(namespace.size)
+    # The host may crash and lose the image; what a test writes reaches it all the same.
+    data: Properties = {"driver": "file", "filename": str(image), "cache": {"no-flush": True}}
+    if namespace.faults:
+        data = {"driver": "blkdebug", "image": data, "inject-error": list(namespace.faults)}
+    return {"driver": "raw", "file": data, "discard": "unmap"}
+
+
+def _controller(controller: Controller, index: int, folder: Path) -> Iterator[str]:
+    serial, port = controller.serial, f"port{index}"
+    yield from _device({"driver": "pcie-root-port", "id": port, "chassis": index + 1})
+    yield from _device({"driver": "nvme", "id": serial, "serial": serial, "bus": port, **controller.options})
+    for namespace in controller.namespaces:
+        node = f"{serial}-n{namespace.nsid}"
+        backend = _backend(namespace, image_path(folder, serial, namespace.nsid))
+        yield from ("-blockdev", json.dumps({"node-name": node, **backend}))
+        yield from _device(
+            {
+                "driver": "nvme-ns",
+                "bus": serial,
+                "drive": node,
+                "nsid": namespace.nsid,
+                "logical_block_size": namespace.block_size,
+                "physical_block_size": namespace.block_size,
+                **namespace.options,
+            }
+        )
+
+
+def _numa(machine: Machine) -> Iterator[str]:
+    cpus, memory = machine.cpus // machine.numa_nodes, machine.memory // machine.numa_nodes
+    for node in range(machine.numa_nodes):
+        first, last = node * cpus, (node + 1) * cpus - 1
+        yield from ("-object", f"memory-backend-ram,id=ram{node},size={memory}")
+        yield from ("-numa", f"node,nodeid={node},cpus={first}-{last},memdev=ram{node}")
+
+
+def uses_kvm(machine: Machine) -> bool:
+    """Whether the machine will run on the host's CPU."""
+    return kvm_usable() and not machine.force_tcg
+
+
+def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
+    """Create the machine's disk images in a folder that has its payload, and return the command."""
+    argv = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none"]
+    argv += ["-machine", "q35,sata=off,smbus=off,kernel-irqchip=split", "-action", "reboot=shutdown"]
+    argv += ["-accel", "kvm", "-cpu", "host"] if uses_kvm(machine) else ["-accel", "tcg"]
+    argv += ["-smp", f"{machine.cpus},sockets={machine.numa_nodes}", "-m", f"{machine.memory // MIB}M"]
+    # Otherwise the firmware drives the controllers before Linux does.
+    argv += ["-boot", "strict=on"]
+    if machine.numa_nodes > 1:
+        argv += _numa(machine)
+    if machine.iommu:
+        argv += _device({"driver": "intel-iommu", "intremap": "on"})
+        cmdline += _IOMMU_CMDLINE
+    for name, image in (("root", os.environ["LAB_GUEST_ROOT"]), ("payload", folder / payload.IMAGE)):
+        backend = {"driver": "file", "node-name": name, "filename": str(image), "read-only": True}
+        argv += ["-blockdev", json.dumps(backend)]
+        argv += _device({"driver": "virtio-blk-pci", "drive": name, "num-queues": 1})
+    for index, controller in enumerate(machine.controllers):
+        argv += _controller(controller, index, folder)
+    argv += ["-kernel", str(kernel.ensure(machine.kernel).image)]
+    argv += ["-append", " ".join((*_CMDLINE, *cmdline, *machine.cmdline, _INIT))]
+    return [*argv, *machine.qemu_args]

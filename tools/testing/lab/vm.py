@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A QEMU process: its monitor, its console, the line to its agent, and its deadline."""
+
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from qemu.qmp import QMPError
+from qemu.qmp.legacy import QEMUMonitorProtocol
+
+from lab import qemu, trace
+from lab.channel import READY, Channel
+from lab.errors import LabError
+from lab.machine import Machine
+
+_PANIC_SECONDS = 10
+_POLL_SECONDS = 0.02
+
+
+class GuestError(LabError):
+    """The guest died, missed its deadline, or failed at what it was asked."""
+
+
+class VirtualMachine:
+    """Starts QEMU at once. Every wait for it ends at the deadline."""
+
+    def __init__(self, machine: Machine, folder: Path, seconds: float) -> None:
+        self.deadline = time.monotonic() + seconds
+        self._console = folder / "console.log"
+        self._log = folder / "qemu.log"
+        self._console.write_bytes(b"")
+        with ExitStack() as undo:
+            agent, their_agent = map(undo.enter_context, socket.socketpair())
+            monitor, their_monitor = map(undo.enter_context, socket.socketpair())
+            argv = [
+                *qemu.command(machine, folder, "console_msg_format=syslog", "loglevel=7"),
+                *("-serial", f"file:{self._console}"),
+                *("-chardev", f"socket,id=qmp,fd={their_monitor.fileno()}", "-qmp", "chardev:qmp"),
+                *("-chardev", f"socket,id=agent,fd={their_agent.fileno()}"),
+                *("-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"),
+            ]
+            with self._log.open("w") as log, their_agent, their_monitor:
+                fds = (their_agent.fileno(), their_monitor.fileno())
+                self._process = subprocess.Popen(
+                    argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=fds
+                )
+            undo.callback(self._kill)
+            self._channel = Channel(agent)
+            self._monitor = QEMUMonitorProtocol(monitor)
+            undo.callback(self._close_monitor)
+            try:
+                self._monitor.connect()
+            except QMPError as error:
+                raise LabError(f"QEMU did not start:\n{self._log.read_text()}") from error
+            self._cleanup = undo.pop_all()
+
+    def _kill(self) -> None:
+        # A QEMU that is stuck on a throttled disk ignores SIGTERM.
+        self._process.kill()
+        self._process.wait()
+
+    def _close_monitor(self) -> None:
+        self._kill()
+        with suppress(QMPError, EOFError, OSError):
+            self._monitor.close()
+
+    def close(self) -> None:
+        """End QEMU, whatever it is doing."""
+        self._cleanup.close()
+
+    @property
+    def running(self) -> bool:
+        """Whether QEMU is still there."""
+        return self._process.poll() is None
+
+    @property
+    def console(self) -> str:
+        """All that the guest has printed."""
+        return self._console.read_text(errors="replace")
+
+    def _give_up(self, what: str) -> GuestError:
+        """Make the kernel print its stacks, and end it."""
+        self._monitor.settimeout(_PANIC_SECONDS)
+        with suppress(QMPError, EOFError, OSError, subprocess.TimeoutExpired):
+            self._monitor.cmd("inject-nmi")
+            self._process.wait(_PANIC_SECONDS)
+        self._kill()
+        return GuestError(f"the guest missed its deadline in {what}")
+
+    @contextmanager
+    def _waiting(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise self._give_up(what) from None
+        except ConnectionError:
+            self._kill()
+            last_words = self._log.read_text(errors="replace")[-500:]
+            raise GuestError(f"the guest died in {what}\n{last_words}".strip()) from None
+
+    def wait_for_agent(self) -> None:
+        """Wait until the guest has booted, or booted again."""
+        with self._waiting("booting"):
+            self._channel.receive(READY, self.deadline)
+
+    def call(self, name: str, *args: object, what: str = "") -> Any:
+        """Call a function of the agent. An OSError in the guest is raised here."""
+        with self._waiting(what or f"{name}({str(args[0])[:80]})"):
+            reply = self._channel.receive(self._channel.send(name, args, self.deadline), self.deadline)
+        if "error" in reply:
+            raise OSError(*reply["error"])
+        return reply["value"]
+
+    def qmp(self, command: str, **arguments: object) -> object:
+        """Run a QMP command."""
+        self._monitor.settimeout(max(self.deadline - time.monotonic(), _POLL_SECONDS))
+        with self._waiting(command):
+            return self._monitor.cmd(command, **arguments)
+
+    def wait_event(self, name: str) -> dict[str, Any]:
+        """Return the next QMP event of this name, and drop the ones before it."""
+        with self._waiting(f"waiting for {name}"):
+            while True:
+                event = self._monitor.pull_event(max(self.deadline - time.monotonic(), _POLL_SECONDS))
+                if event and event["event"] == name:
+                    return event
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        """Poll until a condition holds."""
+        with self._waiting(f"waiting for {what}"):
+            while not condition():
+                if not self.running:
+                    raise ConnectionResetError
+                if time.monotonic() > self.deadline:
+                    raise TimeoutError
+                time.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def trace(self, *patterns: str) -> Iterator[list[trace.Event]]:
+        """Record QEMU's trace events. The list is filled when the block ends."""
+        events: list[trace.Event] = []
+        with self._log.open(errors="replace") as log:
+            log.read()
+            for pattern in patterns:
+                self.qmp("trace-event-set-state", name=pattern, enable=True)
+            try:
+                yield events
+            finally:
+                for pattern in patterns if self.running else ():
+                    self.qmp("trace-event-set-state", name=pattern, enable=False)
+            events += trace.parse(log.read())
