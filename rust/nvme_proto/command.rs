@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Entries of a submission ring.
+//!
+//! A constructor of [`Command`] sets what is particular to one command and zeroes all the rest.
+//! The caller adds the buffer with [`Command::with_data`] and the tag with [`Command::with_id`].
+
+mod admin;
+mod io;
+pub mod opcode;
+
+pub use admin::{
+    granted_queues,
+    HostBehavior, //
+};
+pub use io::{
+    DsmRange,
+    Hints, //
+};
+
+use zerocopy_derive::{
+    FromBytes,
+    Immutable,
+    IntoBytes, //
+};
+
+use crate::data::DataPointer;
+
+/// A command in the "Common Command Format".
+///
+/// It is held as little-endian words of two dwords each, so that it is built in registers and
+/// reaches the ring in eight stores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C, align(8))]
+pub struct Command([u64; 8]);
+
+const _: () = assert!(size_of::<Command>() == 64);
+
+impl Command {
+    /// PRP or SGL for Data Transfer.
+    const PSDT: u64 = 0b11 << 14;
+    /// The data pointer is an SGL descriptor, and MPTR is a plain address.
+    const PSDT_SGL: u64 = 0b01 << 14;
+    /// Command Identifier.
+    const CID: u64 = 0xffff << 16;
+
+    /// Makes a command from its dwords 10 to 13. None of ours uses dwords 14 and 15.
+    #[inline]
+    const fn new(opcode: u8, nsid: u32, [cdw10, cdw11, cdw12, cdw13]: [u32; 4]) -> Self {
+        const fn word(low: u32, high: u32) -> u64 {
+            (((high as u64) << 32) | low as u64).to_le()
+        }
+
+        let mut words = [0; 8];
+        words[0] = word(opcode as u32, nsid);
+        words[5] = word(cdw10, cdw11);
+        words[6] = word(cdw12, cdw13);
+        Self(words)
+    }
+
+    /// Replaces the bits of dword 0 that `mask` selects.
+    #[inline]
+    const fn with_field(mut self, mask: u64, value: u64) -> Self {
+        self.0[0] = (self.0[0] & !mask.to_le()) | value.to_le();
+        self
+    }
+
+    /// Sets the identifier that the completion will carry.
+    #[inline]
+    #[must_use]
+    pub const fn with_id(self, id: u16) -> Self {
+        self.with_field(Self::CID, (id as u64) << 16)
+    }
+
+    /// Sets the data pointer, and with it whether the command uses PRPs or an SGL.
+    #[inline]
+    #[must_use]
+    pub const fn with_data(mut self, data: DataPointer) -> Self {
+        self.0[3] = data.words[0].to_le();
+        self.0[4] = data.words[1].to_le();
+        self.with_field(Self::PSDT, if data.is_sgl { Self::PSDT_SGL } else { 0 })
+    }
+
+    /// Returns the [`opcode`], whose meaning depends on the kind of queue.
+    #[inline]
+    pub const fn opcode(&self) -> u8 {
+        u64::from_le(self.0[0]) as u8
+    }
+
+    /// Returns the NSID field, which is zero if the command has no use for it.
+    #[inline]
+    pub const fn nsid(&self) -> u32 {
+        (u64::from_le(self.0[0]) >> 32) as u32
+    }
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands of the Admin Command Set.
+
+use core::num::NonZeroU16;
+
+use zerocopy_derive::{
+    FromBytes,
+    Immutable,
+    IntoBytes, //
+};
+
+use super::{
+    opcode::admin as opcode,
+    Command, //
+};
+use crate::{
+    data::DataPointer,
+    identify::{
+        ControllerInfo,
+        Identify, //
+    },
+    ring::Depth, //
+};
+
+/// Physically Contiguous (PC), in dword 11 of both Create commands.
+const CONTIGUOUS: u16 = 1 << 0;
+/// Interrupts Enabled (IEN).
+const INTERRUPTS: u16 = 1 << 1;
+
+/// The Feature Identifier of Number of Queues.
+const NUMBER_OF_QUEUES: u32 = 0x07;
+/// The Feature Identifier of Host Behavior Support.
+const HOST_BEHAVIOR: u32 = 0x16;
+
+/// Packs two 16-bit fields.
+fn dword(low: u16, high: u16) -> u32 {
+    (u32::from(high) << 16) | u32::from(low)
+}
+
+impl Command {
+    /// Makes an Identify command, which fills a buffer of [`Data`](crate::identify::Data).
+    pub fn identify(what: Identify) -> Self {
+        // CSI, in dword 11, stays zero for the NVM Command Set.
+        let (cns, nsid) = what.cns_and_nsid();
+        Self::new(opcode::IDENTIFY, nsid, [cns.into(), 0, 0, 0])
+    }
+
+    /// Makes the command that asks for `count` I/O queue pairs. See [`granted_queues`].
+    ///
+    /// It comes before the first queue is created, after every reset.
+    pub fn set_queue_count(count: NonZeroU16) -> Self {
+        // NSQR and NCQR are 0's based.
+        let count = count.get().saturating_sub(1);
+        let dwords = [NUMBER_OF_QUEUES, dword(count, count), 0, 0];
+        Self::new(opcode::SET_FEATURES, 0, dwords)
+    }
+
+    /// Makes the command that sends a [`HostBehavior`] as its data.
+    pub fn set_host_behavior() -> Self {
+        Self::new(opcode::SET_FEATURES, 0, [HOST_BEHAVIOR, 0, 0, 0])
+    }
+
+    /// Makes the command that creates completion queue `id` on the page-aligned ring at `address`.
+    ///
+    /// A queue with no `vector` raises no interrupts and has to be polled.
+    pub fn create_cq(id: u16, depth: Depth, address: u64, vector: Option<u16>) -> Self {
+        let cdw11 = match vector {
+            Some(vector) => dword(CONTIGUOUS | INTERRUPTS, vector),
+            None => dword(CONTIGUOUS, 0),
+        };
+        Self::create(opcode::CREATE_CQ, id, depth, address, cdw11)
+    }
+
+    /// Makes the command that creates submission queue `id` on the page-aligned ring at `address`.
+    ///
+    /// Its commands complete on the completion queue of the same number, which must exist.
+    pub fn create_sq(id: u16, depth: Depth, address: u64) -> Self {
+        Self::create(opcode::CREATE_SQ, id, depth, address, dword(CONTIGUOUS, id))
+    }
+
+    fn create(opcode: u8, id: u16, depth: Depth, address: u64, cdw11: u32) -> Self {
+        // QSIZE is 0's based.
+        Self::new(opcode, 0, [dword(id, depth.last()), cdw11, 0, 0])
+            .with_data(DataPointer::prp(address, 0))
+    }
+
+    /// Makes the command that deletes submission queue `id`.
+    pub fn delete_sq(id: u16) -> Self {
+        Self::new(opcode::DELETE_SQ, 0, [id.into(), 0, 0, 0])
+    }
+
+    /// Makes the command that deletes completion queue `id`, once its submission queue is gone.
+    pub fn delete_cq(id: u16) -> Self {
+        Self::new(opcode::DELETE_CQ, 0, [id.into(), 0, 0, 0])
+    }
+
+    /// Makes the command that hands over the page-aligned buffers of shadow doorbells and of
+    /// event indices.
+    pub fn doorbell_buffer_config(shadows: u64, events: u64) -> Self {
+        Self::new(opcode::DOORBELL_BUFFER_CONFIG, 0, [0; 4])
+            .with_data(DataPointer::prp(shadows, events))
+    }
+
+    /// Makes the command that asks the controller to abort command `id` of submission queue
+    /// `queue`. The controller need not comply.
+    pub fn abort(queue: u16, id: u16) -> Self {
+        Self::new(opcode::ABORT, 0, [dword(queue, id), 0, 0, 0])
+    }
+}
+
+/// Returns how many I/O queue pairs may be created, given the `result` of a successful
+/// [`Command::set_queue_count`] that `asked` for some.
+///
+/// A controller may grant more than that, and different numbers of each kind of queue.
+pub fn granted_queues(asked: NonZeroU16, result: u32) -> u16 {
+    // NSQA and NCQA are 0's based.
+    let least = (result as u16).min((result >> 16) as u16);
+    least.saturating_add(1).min(asked.get())
+}
+
+/// The "Host Behavior Support" data structure.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct HostBehavior {
+    /// Advanced Command Retry Enable.
+    acre: u8,
+    /// Extended Telemetry Data Area 4 Supported.
+    etdas: u8,
+    /// LBA Format Extension Enable.
+    lbafee: u8,
+    reserved: [u8; 509],
+}
+
+const _: () = assert!(size_of::<HostBehavior>() == 512);
+
+impl HostBehavior {
+    /// Returns what to tell `controller`, or `None` if it has no use for the feature.
+    #[inline]
+    pub fn new(controller: &ControllerInfo) -> Option<Self> {
+        let acre = controller.retry_delays.0[0] != 0;
+        let lbafee = controller.has_extended_formats;
+        (acre || lbafee).then(|| Self {
+            acre: acre.into(),
+            etdas: 0,
+            lbafee: lbafee.into(),
+            reserved: [0; 509],
+        })
+    }
+}

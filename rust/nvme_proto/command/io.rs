@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands of the NVM Command Set.
+
+use zerocopy_derive::{
+    FromBytes,
+    Immutable,
+    IntoBytes, //
+};
+
+use super::{
+    opcode::io as opcode,
+    Command, //
+};
+use crate::block::{
+    Extent,
+    Nsid, //
+};
+
+/// How a read or a write is to be carried out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hints {
+    /// Force Unit Access (FUA): complete only once the data is on non-volatile media.
+    pub fua: bool,
+    /// Limited Retry (LR): give up early rather than try every means of recovery.
+    pub limited_retry: bool,
+    /// The read is speculative: its Access Frequency is "part of a prefetch".
+    pub prefetch: bool,
+}
+
+impl Command {
+    /// Makes a Read command.
+    #[inline]
+    pub const fn read(nsid: Nsid, extent: Extent, hints: Hints) -> Self {
+        Self::transfer(opcode::READ, nsid, extent, hints)
+    }
+
+    /// Makes a Write command.
+    #[inline]
+    pub const fn write(nsid: Nsid, extent: Extent, hints: Hints) -> Self {
+        Self::transfer(opcode::WRITE, nsid, extent, hints)
+    }
+
+    /// Makes a Flush command. It covers only writes that have already completed.
+    #[inline]
+    pub const fn flush(nsid: Nsid) -> Self {
+        Self::new(opcode::FLUSH, nsid.get(), [0; 4])
+    }
+
+    /// Makes a Write Zeroes command.
+    ///
+    /// `deallocate` (DEAC) lets the drive free the blocks. Set it only if
+    /// [`Format::deallocates_to_zeroes`](crate::identify::Format::deallocates_to_zeroes).
+    #[inline]
+    pub const fn write_zeroes(nsid: Nsid, extent: Extent, deallocate: bool) -> Self {
+        let control = (deallocate as u32) << 25;
+        Self::on_extent(opcode::WRITE_ZEROES, nsid, extent, control, 0)
+    }
+
+    /// Makes a Dataset Management command that deallocates the first `ranges` [`DsmRange`]s of its
+    /// buffer, or returns `None` unless that is from 1 to [`DsmRange::MAX`].
+    #[inline]
+    pub fn deallocate(nsid: Nsid, ranges: usize) -> Option<Self> {
+        /// Attribute - Deallocate.
+        const AD: u32 = 1 << 2;
+
+        // NR is 0's based.
+        let nr = u8::try_from(ranges.checked_sub(1)?).ok()?;
+        let dwords = [nr.into(), AD, 0, 0];
+        Some(Self::new(opcode::DATASET_MANAGEMENT, nsid.get(), dwords))
+    }
+
+    #[inline]
+    const fn transfer(opcode: u8, nsid: Nsid, extent: Extent, hints: Hints) -> Self {
+        let control = ((hints.limited_retry as u32) << 31) | ((hints.fua as u32) << 30);
+        let frequency = if hints.prefetch { 0x7 } else { 0 };
+        Self::on_extent(opcode, nsid, extent, control, frequency)
+    }
+
+    /// `control` is the part of dword 12 above the block count.
+    #[inline]
+    const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32, cdw13: u32) -> Self {
+        let Extent { slba, nlb } = extent;
+        let cdw12 = control | nlb as u32;
+        let dwords = [slba as u32, (slba >> 32) as u32, cdw12, cdw13];
+        Self::new(opcode, nsid.get(), dwords)
+    }
+}
+
+/// One "Range Definition" in the buffer of a Dataset Management command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct DsmRange {
+    attributes: u32,
+    blocks: u32,
+    slba: u64,
+}
+
+const _: () = assert!(size_of::<DsmRange>() == 16);
+
+impl DsmRange {
+    /// The most ranges in a command.
+    ///
+    /// Some drives fetch this many whatever the command says, so give every buffer this many and
+    /// zero the unused ones.
+    pub const MAX: usize = 256;
+
+    /// Makes a range of `blocks` blocks. Unlike other block counts, this one is not 0's based.
+    #[inline]
+    pub const fn new(slba: u64, blocks: u32) -> Self {
+        Self {
+            attributes: 0,
+            blocks: blocks.to_le(),
+            slba: slba.to_le(),
+        }
+    }
+}

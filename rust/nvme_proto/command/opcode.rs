@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Opcodes and their names. Admin and I/O commands are numbered apart.
+
+/// Defines the opcodes of one kind of queue, and a function that names them.
+macro_rules! opcodes {
+    ($($constant:ident = $value:literal, $name:literal;)*) => {
+        $(
+            #[doc = concat!($name, ".")]
+            pub const $constant: u8 = $value;
+        )*
+
+        /// Returns the name of `opcode`, for the log.
+        pub const fn name(opcode: u8) -> &'static str {
+            match opcode {
+                $($constant => $name,)*
+                _ => "Other",
+            }
+        }
+    };
+}
+
+/// The Admin Command Set.
+pub mod admin {
+    opcodes! {
+        DELETE_SQ = 0x00, "Delete I/O Submission Queue";
+        CREATE_SQ = 0x01, "Create I/O Submission Queue";
+        DELETE_CQ = 0x04, "Delete I/O Completion Queue";
+        CREATE_CQ = 0x05, "Create I/O Completion Queue";
+        IDENTIFY = 0x06, "Identify";
+        ABORT = 0x08, "Abort";
+        SET_FEATURES = 0x09, "Set Features";
+        DOORBELL_BUFFER_CONFIG = 0x7c, "Doorbell Buffer Config";
+    }
+}
+
+/// The NVM Command Set.
+pub mod io {
+    opcodes! {
+        FLUSH = 0x00, "Flush";
+        WRITE = 0x01, "Write";
+        READ = 0x02, "Read";
+        WRITE_ZEROES = 0x08, "Write Zeroes";
+        DATASET_MANAGEMENT = 0x09, "Dataset Management";
+    }
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a controller says about itself and its namespaces.
+//!
+//! Each parser borrows the raw [`Data`] and returns a small value, so that one buffer can serve
+//! command after command. Nothing in the data is trusted.
+
+mod controller;
+mod field;
+mod format;
+mod ids;
+mod list;
+mod namespace;
+mod text;
+
+pub use controller::{
+    ControllerInfo,
+    ControllerType,
+    NvmLimits, //
+};
+pub use format::{
+    Format,
+    NvmNamespace,
+    Unsupported, //
+};
+pub use ids::{
+    Descriptors,
+    NamespaceIds, //
+};
+pub use list::ActiveList;
+pub use namespace::{
+    Attributes,
+    NamespaceInfo,
+    Supplements,
+    Unavailable, //
+};
+pub use text::Text;
+
+use crate::block::Nsid;
+
+/// The size of every Identify data structure, in bytes.
+pub const DATA_SIZE: usize = 4096;
+
+/// An Identify data structure as the controller wrote it.
+pub type Data = [u8; DATA_SIZE];
+
+/// What an Identify command asks for. Check with [`ControllerInfo::supports`] before asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identify {
+    /// Identify Namespace, for [`NamespaceInfo::parse`].
+    Namespace(Nsid),
+    /// Identify Controller, for [`ControllerInfo::parse`].
+    Controller,
+    /// One page of the Active Namespace ID list, for [`ActiveList::parse`].
+    ActiveList {
+        /// The page starts with the first NSID above this one.
+        after: Option<Nsid>,
+    },
+    /// The Namespace Identification Descriptor list, for [`Descriptors::parse`].
+    Descriptors(Nsid),
+    /// The NVM Command Set's own Identify Namespace, for [`NvmNamespace::parse`].
+    NvmNamespace(Nsid),
+    /// The NVM Command Set's own Identify Controller, for [`NvmLimits::parse`].
+    ///
+    /// Do not ask again after a refusal, since a drive records each one in its error log.
+    NvmController,
+    /// I/O Command Set Independent Identify Namespace, for [`Attributes::parse`].
+    IndependentNamespace(Nsid),
+}
+
+impl Identify {
+    /// Returns the Controller or Namespace Structure (CNS) value and the NSID field.
+    pub(crate) fn cns_and_nsid(self) -> (u8, u32) {
+        match self {
+            Self::Namespace(nsid) => (0x00, nsid.get()),
+            Self::Controller => (0x01, 0),
+            Self::ActiveList { after } => (0x02, after.map_or(0, Nsid::get)),
+            Self::Descriptors(nsid) => (0x03, nsid.get()),
+            Self::NvmNamespace(nsid) => (0x05, nsid.get()),
+            Self::NvmController => (0x06, 0),
+            Self::IndependentNamespace(nsid) => (0x08, nsid.get()),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The "Identify Controller" data structures.
+
+use core::num::{
+    NonZeroU32,
+    NonZeroU8, //
+};
+
+use super::{
+    field::{
+        byte,
+        field,
+        le16,
+        le32,
+        zeros_based, //
+    },
+    Data,
+    Identify,
+    Text, //
+};
+use crate::{
+    bit,
+    block::Nsid,
+    regs::{
+        Cap,
+        Version, //
+    },
+    status::RetryDelays,
+    PAGE_SIZE,
+    SECTOR_SHIFT, //
+};
+
+/// The highest NSID that is tried one by one. NN alone could call for four billion commands.
+const MAX_SEQUENTIAL_NSID: u32 = 4096;
+
+/// The most that a controller can make a shutdown wait, in seconds.
+const MAX_SHUTDOWN_SECS: u32 = 60;
+
+/// What a controller is for (CNTRLTYPE).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ControllerType {
+    /// It gives access to namespaces. So does one that reports no type, as before revision 1.4.
+    Io,
+    /// It lists other controllers.
+    Discovery,
+    /// It only manages the subsystem, and has no I/O queues.
+    Admin,
+    /// A value that the specification does not define.
+    Reserved,
+}
+
+/// What the driver needs to know about a controller.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ControllerInfo {
+    /// PCI Vendor ID (VID).
+    pub vendor_id: u16,
+    /// PCI Subsystem Vendor ID (SSVID).
+    pub subsystem_vendor_id: u16,
+    /// Controller ID (CNTLID), unique within the NVM subsystem.
+    pub controller_id: u16,
+    /// Serial Number (SN).
+    pub serial: Text<20>,
+    /// Model Number (MN).
+    pub model: Text<40>,
+    /// Firmware Revision (FR).
+    pub firmware: Text<8>,
+    /// The VS register, which unlike the VER field every revision has.
+    pub version: Version,
+    /// What the controller is for.
+    pub controller_type: ControllerType,
+    /// Whether the NVM subsystem may have other controllers (CMIC).
+    pub may_have_peers: bool,
+    /// Whether Doorbell Buffer Config is supported (OACS).
+    pub has_shadow_doorbells: bool,
+    /// Whether I/O commands may use SGLs (SGLS).
+    pub has_sgls: bool,
+    /// How many Abort commands may be in flight, from 1 to 256 (ACL).
+    pub abort_limit: u32,
+    /// The delays that a failed command can ask for.
+    pub retry_delays: RetryDelays,
+    /// The limits of the NVM Command Set. They come from [`Identify::NvmController`], so
+    /// [`Self::parse`] leaves them at "none reported".
+    pub nvm: NvmLimits,
+
+    /// MDTS.
+    pub(crate) max_transfer_sectors: Option<NonZeroU32>,
+    /// ONCS.
+    pub(crate) has_dataset_management: bool,
+    /// ONCS.
+    pub(crate) has_write_zeroes: bool,
+    /// VWC.
+    pub(crate) has_write_cache: bool,
+    /// CTRATT.ELBAS.
+    pub(crate) has_extended_formats: bool,
+    pub(super) cap: Cap,
+    /// NN.
+    max_nsid: u32,
+    /// RTD3E.
+    shutdown_us: u32,
+}
+
+impl ControllerInfo {
+    /// Parses the answer to [`Identify::Controller`], given the registers of the same controller.
+    pub fn parse(data: &Data, cap: Cap, version: Version) -> Self {
+        let oncs = le16::<520>(data);
+        Self {
+            vendor_id: le16::<0>(data),
+            subsystem_vendor_id: le16::<2>(data),
+            serial: Text(field::<_, 4>(data)),
+            model: Text(field::<_, 24>(data)),
+            firmware: Text(field::<_, 64>(data)),
+            may_have_peers: bit(byte::<76>(data), 1),
+            max_transfer_sectors: size_limit(byte::<77>(data)),
+            controller_id: le16::<78>(data),
+            shutdown_us: le32::<88>(data),
+            has_extended_formats: bit(le32::<96>(data), 15),
+            controller_type: match byte::<111>(data) {
+                0 | 1 => ControllerType::Io,
+                2 => ControllerType::Discovery,
+                3 => ControllerType::Admin,
+                _ => ControllerType::Reserved,
+            },
+            retry_delays: RetryDelays([le16::<128>(data), le16::<130>(data), le16::<132>(data)]),
+            has_shadow_doorbells: bit(le16::<256>(data), 8),
+            abort_limit: zeros_based(byte::<258>(data)),
+            max_nsid: le32::<516>(data),
+            has_dataset_management: bit(oncs, 2),
+            has_write_zeroes: bit(oncs, 3),
+            has_write_cache: bit(byte::<525>(data), 0),
+            has_sgls: le32::<536>(data) & 0b11 != 0,
+            nvm: NvmLimits::default(),
+            version,
+            cap,
+        }
+    }
+
+    /// Returns whether `what` may be asked of this controller. It may still refuse.
+    ///
+    /// CNS had one bit in revision 1.0 and two in 1.1. An old controller drops the other bits and
+    /// answers a different question with success, so trying is no way to find out.
+    pub fn supports(&self, what: Identify) -> bool {
+        let since = |major, minor| self.version.at_least(major, minor);
+        match what {
+            Identify::Controller | Identify::Namespace(_) => true,
+            Identify::ActiveList { .. } => since(1, 1),
+            Identify::Descriptors(_) => since(1, 3) || self.cap.has_io_command_sets(),
+            Identify::NvmNamespace(_) => since(1, 2),
+            Identify::NvmController => since(1, 2) && self.controller_type != ControllerType::Admin,
+            Identify::IndependentNamespace(_) => since(2, 0) || self.cap.has_ready_without_media(),
+        }
+    }
+
+    /// Returns the NSIDs to try one by one when there is no active list, in ascending order.
+    pub fn possible_nsids(&self) -> impl Iterator<Item = Nsid> {
+        (1..=self.max_nsid.min(MAX_SEQUENTIAL_NSID)).filter_map(Nsid::new)
+    }
+
+    /// Returns how long to wait for a shutdown, in milliseconds.
+    ///
+    /// That is what the controller asks for (RTD3E), up to a minute, and at least `min_secs`.
+    pub fn shutdown_timeout_ms(&self, min_secs: u32) -> u32 {
+        let asked = (self.shutdown_us / 1_000_000).min(MAX_SHUTDOWN_SECS);
+        asked.max(min_secs).saturating_mul(1000)
+    }
+}
+
+/// The NVM Command Set's limits on commands that move no data. The default is "none reported".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NvmLimits {
+    /// WZSL.
+    pub(crate) max_write_zeroes_sectors: Option<NonZeroU32>,
+    /// DMRL.
+    pub(crate) max_ranges: Option<NonZeroU8>,
+    /// DMRSL.
+    pub(crate) max_range_blocks: Option<NonZeroU32>,
+}
+
+impl NvmLimits {
+    /// Parses the answer to [`Identify::NvmController`].
+    pub fn parse(data: &Data) -> Self {
+        Self {
+            max_write_zeroes_sectors: size_limit(byte::<1>(data)),
+            max_ranges: NonZeroU8::new(byte::<3>(data)),
+            max_range_blocks: NonZeroU32::new(le32::<4>(data)),
+        }
+    }
+}
+
+/// Converts a limit of 2^`exponent` pages to sectors, saturating. Zero stands for no limit.
+///
+/// The pages are those of CAP.MPSMIN, and [`Cc::new`](crate::regs::Cc::new) admits only one size.
+fn size_limit(exponent: u8) -> Option<NonZeroU32> {
+    if exponent == 0 {
+        return None;
+    }
+    let pages = 1u32.checked_shl(exponent.into()).unwrap_or(u32::MAX);
+    NonZeroU32::new(pages.saturating_mul(PAGE_SIZE >> SECTOR_SHIFT))
+}

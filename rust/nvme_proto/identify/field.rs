@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fields at fixed offsets in Identify data.
+
+use zerocopy::FromBytes;
+
+use super::{
+    Data,
+    DATA_SIZE, //
+};
+
+/// Returns the bytes at `OFFSET` as a `T`. A field beyond the end of the data fails the build.
+pub(super) fn field<T: FromBytes, const OFFSET: usize>(data: &Data) -> T {
+    const { assert!(OFFSET + size_of::<T>() <= DATA_SIZE) };
+
+    data.get(OFFSET..)
+        .and_then(|bytes| T::read_from_prefix(bytes).ok())
+        .map_or_else(T::new_zeroed, |(value, _)| value)
+}
+
+/// Returns the byte at `OFFSET`.
+pub(super) fn byte<const OFFSET: usize>(data: &Data) -> u8 {
+    field::<_, OFFSET>(data)
+}
+
+/// Returns the little-endian word at `OFFSET`.
+pub(super) fn le16<const OFFSET: usize>(data: &Data) -> u16 {
+    u16::from_le(field::<_, OFFSET>(data))
+}
+
+/// Returns the little-endian dword at `OFFSET`.
+pub(super) fn le32<const OFFSET: usize>(data: &Data) -> u32 {
+    u32::from_le(field::<_, OFFSET>(data))
+}
+
+/// Returns the little-endian qword at `OFFSET`.
+pub(super) fn le64<const OFFSET: usize>(data: &Data) -> u64 {
+    u64::from_le(field::<_, OFFSET>(data))
+}
+
+/// Returns the count that a 0's based field stands for.
+pub(super) fn zeros_based(value: impl Into<u16>) -> u32 {
+    u32::from(value.into()).saturating_add(1)
+}

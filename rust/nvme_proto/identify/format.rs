@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The blocks of a namespace of the NVM Command Set.
+
+use core::{
+    fmt,
+    num::NonZeroU32, //
+};
+
+use super::{
+    field::{
+        byte,
+        le16,
+        le32,
+        le64,
+        zeros_based, //
+    },
+    Data, //
+};
+use crate::{
+    bit,
+    block::BlockSize,
+    regs::Version, //
+};
+
+/// A format that can serve block I/O.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    /// The size of a logical block.
+    pub block_size: BlockSize,
+    /// The size of the namespace (NSZE) in 512-byte sectors.
+    pub sectors: u64,
+    /// Whether Write Zeroes may deallocate, because such blocks then read as zeroes (DLFEAT).
+    pub deallocates_to_zeroes: bool,
+    pub(crate) granules: Granules,
+}
+
+/// The sizes that a namespace works best with, in blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Granules {
+    /// What a power failure cannot tear (NAWUPF).
+    pub(crate) atomic: u32,
+    /// The least that is written without a read first (NPWG).
+    pub(crate) write: u32,
+    /// NOWS, or zero if not reported.
+    pub(crate) optimal_write: u32,
+    /// The larger of the preferred granularity and alignment of deallocation.
+    pub(crate) deallocate: u32,
+    /// What I/O should not straddle (NOIOB), or zero if not reported.
+    pub(crate) boundary: u32,
+}
+
+impl Format {
+    /// Parses Identify Namespace.
+    pub(super) fn parse(
+        data: &Data,
+        version: Version,
+        nvm: Option<NvmNamespace>,
+    ) -> Result<Self, Unsupported> {
+        let [ms_low, ms_high, lbads, _] = current_lba_format(data)?;
+        let block_size = BlockSize::from_shift(lbads).ok_or(Unsupported::BlockSize(lbads))?;
+        let metadata = u16::from_le_bytes([ms_low, ms_high]);
+        if metadata != 0 {
+            return Err(Unsupported::Metadata(metadata));
+        }
+
+        // Offsets into a block device are signed 64-bit numbers of bytes.
+        let nsze = le64::<0>(data);
+        let bytes = nsze
+            .checked_mul(block_size.bytes().into())
+            .filter(|&bytes| i64::try_from(bytes).is_ok())
+            .ok_or(Unsupported::Capacity)?;
+
+        let dlfeat = byte::<33>(data);
+        Ok(Self {
+            block_size,
+            sectors: bytes >> crate::SECTOR_SHIFT,
+            deallocates_to_zeroes: dlfeat & 0b111 == 0b001 && bit(dlfeat, 3),
+            granules: Granules::parse(data, version, nvm.unwrap_or_default()),
+        })
+    }
+}
+
+/// Returns the "LBA Format" data structure that FLBAS selects.
+fn current_lba_format(data: &Data) -> Result<[u8; 4], Unsupported> {
+    const TABLE: usize = 128;
+
+    let flbas = byte::<26>(data);
+    let index = (flbas & 0x0f) | ((flbas & 0x60) >> 1);
+    // NLBAF is 0's based. The NULBAF formats with unique attributes come after those.
+    let last = byte::<25>(data).saturating_add(byte::<82>(data));
+
+    let offset = usize::from(index).saturating_mul(4).saturating_add(TABLE);
+    match data.get(offset..).and_then(<[u8]>::first_chunk) {
+        Some(&entry) if index <= last => Ok(entry),
+        _ => Err(Unsupported::FormatIndex(index)),
+    }
+}
+
+impl Granules {
+    fn parse(data: &Data, version: Version, nvm: NvmNamespace) -> Self {
+        let nsfeat = byte::<24>(data);
+        // OPTPERF says which fields are valid. Its second bit came with revision 2.1.
+        let has_short = bit(nsfeat, 4);
+        let has_long = bit(nsfeat, 5) && version.at_least(2, 1);
+        let has_any = has_short || has_long;
+        // Atomic units are of no use if they are offset from block 0 (NABO).
+        let has_atomic = bit(nsfeat, 1) && le16::<42>(data) == 0;
+
+        let or_one = |valid, field: u16| if valid { zeros_based(field) } else { 1 };
+        let long = |field: Option<NonZeroU32>| field.filter(|_| has_long).map(NonZeroU32::get);
+        let npdg = long(nvm.npdgl).unwrap_or(or_one(has_short, le16::<68>(data)));
+        let npda = long(nvm.npdal).unwrap_or(or_one(has_any, le16::<70>(data)));
+
+        Self {
+            atomic: or_one(has_atomic, le16::<36>(data)),
+            write: or_one(has_any, le16::<64>(data)),
+            optimal_write: match le16::<72>(data) {
+                nows @ 1.. if has_any => zeros_based(nows),
+                _ => 0,
+            },
+            deallocate: npdg.max(npda),
+            boundary: le16::<46>(data).into(),
+        }
+    }
+}
+
+/// What the NVM Command Set's own Identify Namespace adds to a [`Format`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct NvmNamespace {
+    /// The large form of NPDG. Not 0's based.
+    npdgl: Option<NonZeroU32>,
+    /// The large form of NPDA. Not 0's based.
+    npdal: Option<NonZeroU32>,
+}
+
+impl NvmNamespace {
+    /// Parses the answer to [`Identify::NvmNamespace`](super::Identify::NvmNamespace).
+    pub fn parse(data: &Data) -> Self {
+        Self {
+            npdgl: NonZeroU32::new(le32::<268>(data)),
+            npdal: NonZeroU32::new(le32::<284>(data)),
+        }
+    }
+}
+
+/// Why block I/O is not possible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unsupported {
+    /// Each block carries this many bytes of metadata.
+    Metadata(u16),
+    /// The namespace is zoned.
+    Zoned,
+    /// The namespace has this other Command Set Identifier.
+    CommandSet(u8),
+    /// The controller has several command sets and did not say which the namespace has.
+    UnknownCommandSet,
+    /// Blocks are too small or too large. This is the base-2 logarithm of their size.
+    BlockSize(u8),
+    /// The namespace claims to have this format, which is not in its table.
+    FormatIndex(u8),
+    /// The namespace claims to hold 2^63 bytes or more.
+    Capacity,
+    /// A command can move only this many bytes, which is less than a block or a page of the host.
+    TransferSize(u32),
+}
+
+impl fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Metadata(bytes) => write!(f, "{bytes} bytes of metadata per block"),
+            Self::Zoned => f.write_str("zoned namespace"),
+            Self::CommandSet(csi) => write!(f, "command set {csi}"),
+            Self::UnknownCommandSet => f.write_str("command set not reported"),
+            Self::BlockSize(shift) => write!(f, "block size 2^{shift}"),
+            Self::FormatIndex(index) => write!(f, "undefined LBA format {index}"),
+            Self::Capacity => f.write_str("capacity out of range"),
+            Self::TransferSize(bytes) => write!(f, "transfers limited to {bytes} bytes"),
+        }
+    }
+}

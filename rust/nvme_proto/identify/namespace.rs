@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A namespace, put together from the structures that each describe a part of it.
+
+use super::{
+    field::{
+        byte,
+        le64, //
+    },
+    ids::{
+        CSI_NVM,
+        CSI_ZONED, //
+    },
+    ControllerInfo,
+    Data,
+    Descriptors,
+    Format,
+    NamespaceIds,
+    NvmNamespace,
+    Unsupported, //
+};
+use crate::bit;
+
+/// The properties that a namespace has whatever its command set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Attributes {
+    /// Whether it is write protected (NSATTR).
+    pub read_only: bool,
+    /// Whether it may be attached to several controllers (NMIC).
+    pub shared: bool,
+    /// Whether it is on rotating media (NSFEAT.RMEDIA).
+    pub rotational: bool,
+    /// NSFEAT.VWCNP: the controller's volatile write cache does not apply to it.
+    pub(crate) bypasses_write_cache: bool,
+    /// NSTAT.
+    ready: bool,
+}
+
+impl Attributes {
+    /// Parses the answer to [`Identify::IndependentNamespace`].
+    ///
+    /// [`Identify::IndependentNamespace`]: super::Identify::IndependentNamespace
+    pub fn parse(data: &Data) -> Self {
+        let nsfeat = byte::<0>(data);
+        Self {
+            rotational: bit(nsfeat, 4),
+            bypasses_write_cache: bit(nsfeat, 5),
+            shared: bit(byte::<1>(data), 0),
+            read_only: bit(byte::<8>(data), 0),
+            ready: bit(byte::<14>(data), 0),
+        }
+    }
+
+    /// Makes do with Identify Namespace, which has only some of them.
+    fn from_namespace(data: &Data) -> Self {
+        Self {
+            rotational: false,
+            bypasses_write_cache: false,
+            shared: bit(byte::<30>(data), 0),
+            read_only: bit(byte::<99>(data), 0),
+            ready: true,
+        }
+    }
+}
+
+/// The structures that add to Identify Namespace. Each is `None` if the controller lacks it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Supplements {
+    /// If the controller should have these and refuses, skip the namespace for this scan: its
+    /// identifiers would seem to have changed.
+    pub descriptors: Option<Descriptors>,
+    /// A refusal is harmless.
+    pub attributes: Option<Attributes>,
+    /// A refusal is harmless.
+    pub nvm: Option<NvmNamespace>,
+}
+
+/// Why there is nothing to say about an NSID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unavailable {
+    /// No namespace is attached there (NCAP is zero). Remove its disk, if it has one.
+    Absent,
+    /// The namespace is not ready yet. Leave things as they are until the next scan.
+    NotReady,
+}
+
+/// What the driver needs to know about a namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamespaceInfo {
+    /// Which namespace it is.
+    pub ids: NamespaceIds,
+    /// How it may be used.
+    pub attributes: Attributes,
+    /// Its blocks, or why it gets no block I/O.
+    pub format: Result<Format, Unsupported>,
+}
+
+impl NamespaceInfo {
+    /// Parses the answer to [`Identify::Namespace`](super::Identify::Namespace).
+    pub fn parse(
+        data: &Data,
+        controller: &ControllerInfo,
+        supplements: &Supplements,
+    ) -> Result<Self, Unavailable> {
+        let ncap = le64::<8>(data);
+        if ncap == 0 {
+            return Err(Unavailable::Absent);
+        }
+        let attributes = supplements
+            .attributes
+            .unwrap_or_else(|| Attributes::from_namespace(data));
+        if !attributes.ready {
+            return Err(Unavailable::NotReady);
+        }
+
+        let descriptors = supplements.descriptors;
+        let ids = descriptors.unwrap_or_default().ids;
+        // Where there can be several command sets, silence must not be taken for NVM.
+        let is_unknown =
+            controller.cap.has_io_command_sets() && descriptors.is_some_and(|d| !d.has_csi);
+        let format = match ids.csi {
+            _ if is_unknown => Err(Unsupported::UnknownCommandSet),
+            CSI_NVM => Format::parse(data, controller.version, supplements.nvm),
+            CSI_ZONED => Err(Unsupported::Zoned),
+            csi => Err(Unsupported::CommandSet(csi)),
+        };
+
+        Ok(Self {
+            ids: ids.complete(data, controller.version),
+            attributes,
+            format,
+        })
+    }
+}

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The controller's registers ("Controller Properties").
+//!
+//! The constants are byte offsets into BAR 0. Some controllers take only 32-bit accesses, so each
+//! 64-bit register appears as two halves. Access the low half first.
+
+mod cap;
+
+pub use cap::{
+    Cap,
+    CapError,
+    Crto, //
+};
+
+use core::fmt;
+
+use crate::{
+    bit,
+    command::Command,
+    completion::Completion,
+    ring::Depth,
+    PAGE_SHIFT, //
+};
+
+/// Controller Capabilities, low half.
+pub const CAP_LOW: usize = 0x00;
+/// Controller Capabilities, high half.
+pub const CAP_HIGH: usize = 0x04;
+/// Version.
+pub const VS: usize = 0x08;
+/// Controller Configuration.
+pub const CC: usize = 0x14;
+/// Controller Status.
+pub const CSTS: usize = 0x1c;
+/// Admin Queue Attributes.
+pub const AQA: usize = 0x24;
+/// Admin Submission Queue Base Address, low half.
+pub const ASQ_LOW: usize = 0x28;
+/// Admin Submission Queue Base Address, high half.
+pub const ASQ_HIGH: usize = 0x2c;
+/// Admin Completion Queue Base Address, low half.
+pub const ACQ_LOW: usize = 0x30;
+/// Admin Completion Queue Base Address, high half.
+pub const ACQ_HIGH: usize = 0x34;
+/// Controller Ready Timeouts. Exists only if [`Cap::has_crto`].
+pub const CRTO: usize = 0x68;
+/// The first doorbell, and so the end of the registers above.
+pub const DOORBELLS: usize = 0x1000;
+
+/// The revision of the specification that a controller follows (VS).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(u32);
+
+impl Version {
+    /// Decodes the register.
+    pub const fn from_raw(raw: u32) -> Self {
+        Self(raw)
+    }
+
+    /// Returns whether this is revision `major`.`minor` or a later one.
+    pub(crate) fn at_least(self, major: u16, minor: u8) -> bool {
+        self.0 >= (u32::from(major) << 16) | (u32::from(minor) << 8)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [tertiary, minor, ..] = self.0.to_le_bytes();
+        write!(f, "{}.{minor}.{tertiary}", self.0 >> 16)
+    }
+}
+
+/// Controller Configuration (CC).
+///
+/// The default is all zeroes, which disables a controller that someone else has configured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cc(u32);
+
+impl Cc {
+    const EN: u32 = 1;
+    const CSS_ALL: u32 = 0b110 << 4;
+    const MPS: u32 = (PAGE_SHIFT - 12) << 7;
+    const SHN: u32 = 0b11 << 14;
+    const SHN_NORMAL: u32 = 0b01 << 14;
+    const IOSQES: u32 = size_of::<Command>().ilog2() << 16;
+    const IOCQES: u32 = size_of::<Completion>().ilog2() << 20;
+
+    /// Returns the whole configuration for a controller, with EN still clear.
+    ///
+    /// Write it, read CAP again since it may have changed, and then write [`Self::enabled`].
+    /// Arbitration is round robin. CRIME is off, so that "ready" includes the media.
+    pub fn new(cap: Cap) -> Result<Self, CapError> {
+        cap.check_page_size()?;
+        let css = if cap.has_io_command_sets() {
+            Self::CSS_ALL
+        } else {
+            0
+        };
+        Ok(Self(css | Self::MPS | Self::IOSQES | Self::IOCQES))
+    }
+
+    /// Returns the value that starts the controller.
+    #[must_use]
+    pub const fn enabled(self) -> Self {
+        Self((self.0 & !Self::SHN) | Self::EN)
+    }
+
+    /// Returns the value that resets the controller, with no notice of a shutdown.
+    #[must_use]
+    pub const fn disabled(self) -> Self {
+        Self(self.0 & !(Self::SHN | Self::EN))
+    }
+
+    /// Returns the value that asks for a normal shutdown. EN stays as it is.
+    #[must_use]
+    pub const fn shutting_down(self) -> Self {
+        Self((self.0 & !Self::SHN) | Self::SHN_NORMAL)
+    }
+
+    /// Returns the value to write.
+    pub const fn raw(self) -> u32 {
+        self.0
+    }
+}
+
+/// Controller Status (CSTS) of a controller that is still there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Csts(u32);
+
+impl Csts {
+    /// The value to write to clear NSSRO.
+    pub const CLEAR_NSSRO: u32 = 1 << 4;
+
+    /// Decodes the register, or returns `None` if the device is gone.
+    ///
+    /// A read that nothing answers gives all ones, which would pass for "ready" and "fatal".
+    pub fn from_raw(raw: u32) -> Option<Self> {
+        (raw != u32::MAX).then_some(Self(raw))
+    }
+
+    /// Returns the value that was read.
+    pub const fn raw(self) -> u32 {
+        self.0
+    }
+
+    /// Returns whether the controller accepts commands (RDY).
+    pub fn is_ready(self) -> bool {
+        bit(self.0, 0)
+    }
+
+    /// Returns whether the controller has failed and needs a reset (CFS).
+    pub fn is_fatal(self) -> bool {
+        bit(self.0, 1)
+    }
+
+    /// Returns whether a shutdown has finished (SHST).
+    pub fn is_shut_down(self) -> bool {
+        (self.0 >> 2) & 0b11 == 0b10
+    }
+
+    /// Returns whether the NVM subsystem was reset (NSSRO).
+    ///
+    /// The bit means nothing on a controller that has no such reset.
+    pub fn subsystem_was_reset(self, cap: Cap) -> bool {
+        cap.has_subsystem_reset() && self.0 & Self::CLEAR_NSSRO != 0
+    }
+}
+
+/// Admin Queue Attributes (AQA).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Aqa(u32);
+
+impl Aqa {
+    /// Both admin rings have [`Depth::ADMIN`] slots. ASQS and ACQS are 0's based.
+    pub const DEFAULT: Self = {
+        let size = Depth::ADMIN.last() as u32;
+        Self((size << 16) | size)
+    };
+
+    /// Returns the value to write.
+    pub const fn raw(self) -> u32 {
+        self.0
+    }
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a controller can do, and how long it may take to start.
+
+use core::fmt;
+
+use crate::{
+    bit,
+    ring::Depth,
+    PAGE_SHIFT, //
+};
+
+/// Controller Capabilities (CAP).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cap(u64);
+
+impl Cap {
+    /// Joins the two halves of the register.
+    pub fn from_halves(low: u32, high: u32) -> Self {
+        Self((u64::from(high) << 32) | u64::from(low))
+    }
+
+    /// Returns the depth of the I/O rings: `wanted`, as far as MQES allows, and at least 2.
+    pub fn io_queue_depth(self, wanted: u32) -> Result<Depth, CapError> {
+        // MQES is 0's based.
+        let most = u32::from(self.0 as u16).saturating_add(1);
+        Depth::new(wanted.max(2).min(most)).ok_or(CapError::QueueSize)
+    }
+
+    /// Returns whether the [`CRTO`](super::CRTO) register exists (CRMS.CRWMS).
+    pub fn has_crto(self) -> bool {
+        bit(self.0, 59)
+    }
+
+    /// Returns how long RDY may take to follow EN, in milliseconds.
+    ///
+    /// Pass `crto` when enabling a controller that [has one](Self::has_crto). It can only lengthen
+    /// the wait, because some drives leave it at zero.
+    pub fn ready_timeout_ms(self, crto: Option<Crto>) -> u32 {
+        let to = u16::from((self.0 >> 24) as u8);
+        let half_seconds = to.max(crto.map_or(0, |crto| crto.with_media));
+        let seconds = u32::from(half_seconds).div_ceil(2).max(1);
+        seconds.saturating_mul(1000)
+    }
+
+    /// Returns the base-2 logarithm of the distance between doorbells, in dwords (DSTRD).
+    pub(crate) fn doorbell_stride(self) -> u32 {
+        (self.0 >> 32) as u32 & 0xf
+    }
+
+    /// NSSRS.
+    pub(crate) fn has_subsystem_reset(self) -> bool {
+        bit(self.0, 36)
+    }
+
+    /// CSS.IOCSS: each namespace says which command set it has.
+    pub(crate) fn has_io_command_sets(self) -> bool {
+        bit(self.0, 43)
+    }
+
+    /// CRMS.CRIMS: the controller can be ready before its namespaces are.
+    pub(crate) fn has_ready_without_media(self) -> bool {
+        bit(self.0, 60)
+    }
+
+    /// Checks that MPSMIN allows pages of [`PAGE_SIZE`](crate::PAGE_SIZE) bytes.
+    pub(super) fn check_page_size(self) -> Result<(), CapError> {
+        let shift = ((self.0 >> 48) as u32 & 0xf).saturating_add(12);
+        if shift > PAGE_SHIFT {
+            return Err(CapError::PageSize { shift });
+        }
+        Ok(())
+    }
+}
+
+/// Controller Ready Timeouts (CRTO).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Crto {
+    /// CRWMT, in units of 500 ms.
+    with_media: u16,
+}
+
+impl Crto {
+    /// Decodes the register.
+    pub const fn from_raw(raw: u32) -> Self {
+        Self {
+            with_media: raw as u16,
+        }
+    }
+}
+
+/// Why a controller's capabilities rule it out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CapError {
+    /// Its smallest memory page is larger than [`PAGE_SIZE`](crate::PAGE_SIZE).
+    PageSize {
+        /// The base-2 logarithm of that page's size.
+        shift: u32,
+    },
+    /// Its I/O rings have one slot, and so hold no command.
+    QueueSize,
+    /// BAR 0 ends before the admin queue's doorbells.
+    BarSize,
+}
+
+impl fmt::Display for CapError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::PageSize { shift } => write!(f, "minimum page size 2^{shift} is above 4 KiB"),
+            Self::QueueSize => f.write_str("I/O queues are too short to hold a command"),
+            Self::BarSize => f.write_str("BAR 0 is too small for the admin doorbells"),
+        }
+    }
+}
