@@ -5,6 +5,7 @@ import argparse
 import dataclasses
 import os
 import sys
+from typing import NoReturn
 
 from lab import paths, progress, setup
 from lab.errors import LabError
@@ -35,21 +36,21 @@ def _parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _main(command: str, arguments: list[str]) -> int:
+def _main(command: str, arguments: list[str]) -> NoReturn:
     if paths.IN_SANDBOX:
         # These need packages that the host does not have.
         from lab import commands  # noqa: PLC0415
 
-        return commands.COMMANDS[command](arguments)
+        sys.exit(commands.COMMANDS[command](arguments))
     sandbox = dataclasses.replace(setup.ensure(), may_edit_checkout=command == "format")
     argv = sandbox.wrap(["python3", "-m", "lab", command, *arguments])
-    os.execvp(argv[0], argv)
+    os.execvp(argv[0], tuple(argv))
 
 
 if __name__ == "__main__":
     options = _parse()
     try:
-        sys.exit(_main(options.command, options.arguments))
+        _main(options.command, options.arguments)
     except LabError as error:
         progress.say("\n".join([str(error), *getattr(error, "__notes__", ())]))
         sys.exit(1)

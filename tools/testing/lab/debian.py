@@ -74,7 +74,7 @@ def bootstrap(title: str, packages: Sequence[str], tarball: Path) -> None:
         title,
         [
             *("mmdebstrap", f"--mode={mode}", *_OPTIONS, f"--include={','.join(packages)}"),
-            *(SUITE, tarball, *_mirror()),
+            *(SUITE, str(tarball), *_mirror()),
         ],
         tarball.with_name("log"),
     )

@@ -56,5 +56,7 @@ def main() -> int:
     for row, value in ours.items():
         print(f"{row:32}{value:>14}{theirs[row]:>14}")
     how = "KVM" if qemu.uses_kvm(_MACHINE) else "an emulated CPU"
-    print(f"\nIOPS on {how} with an emulated drive are mostly noise; 'make cost' counts instructions.")
+    print(
+        f"\nIOPS on {how} with an emulated drive are mostly noise; 'make cost' counts instructions."
+    )
     return 0

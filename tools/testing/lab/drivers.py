@@ -1,17 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
 """Loading either driver in a guest, and finding its devices."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from lab.guest import Guest
 from lab.module import C_DRIVER, driver_under_test
 from lab.vm import GuestError
 
+_T = TypeVar("_T")
+
 # The C driver is two modules, and these parameters belong to the other one.
 _CORE_PARAMETERS = ("admin_timeout", "io_timeout", "shutdown_timeout", "max_retries")
+
+
+class NotFoundError(GuestError):
+    """The driver does not show a device that the machine has."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,9 @@ class Driver:
 
     def unload(self) -> None:
         """Unload the driver, which must be loaded."""
-        self.guest.run("rmmod", *((C_DRIVER, "nvme_core") if self.name == C_DRIVER else (self.name,)))
+        self.guest.run(
+            "rmmod", *((C_DRIVER, "nvme_core") if self.name == C_DRIVER else (self.name,))
+        )
 
     @contextmanager
     def loaded(self, **parameters: object) -> Iterator["Driver"]:
@@ -68,12 +77,33 @@ class Driver:
         yield self
         self.unload()
 
+    def unbind(self, address: str) -> None:
+        """Take a PCI function from the driver."""
+        self.guest.write(f"{self.sysfs}/unbind", address)
+
+    def bind(self, address: str) -> None:
+        """Give a PCI function to the driver. Its disks may come later; see wait_for_disk."""
+        self.guest.write(f"{self.sysfs}/bind", address)
+
+    def wait_for_disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
+        """Return a disk once it can be opened."""
+
+        def present() -> bool:
+            try:
+                self.guest.read_direct(self.disk(serial, nsid).path, 0, 4096)
+            except (NotFoundError, OSError):
+                return False
+            return True
+
+        self.guest.vm.wait_until(present, f"namespace {nsid} of {serial}")
+        return self.disk(serial, nsid)
+
     def controller(self, serial: str = "lab0") -> str:
         """Return a controller's folder in sysfs. Its number depends on the order of probing."""
         for folder in self.guest.glob("/sys/class/nvme/nvme*"):
             if self.guest.read(f"{folder}/serial") == serial:
                 return folder
-        raise GuestError(f"no controller has the serial number {serial}")
+        raise NotFoundError(f"no controller has the serial number {serial}")
 
     def pci_address(self, serial: str = "lab0") -> str:
         """Return a controller's PCI address."""
@@ -92,5 +122,15 @@ class Driver:
         """Return one disk."""
         disks = self.disks(serial)
         if nsid not in disks:
-            raise GuestError(f"{serial} has no disk for namespace {nsid}, only {disks}")
+            raise NotFoundError(f"{serial} has no disk for namespace {nsid}, only {disks}")
         return disks[nsid]
+
+
+def under_both(
+    guest: Guest, observe: Callable[[Driver], _T], **parameters: object
+) -> tuple[_T, _T]:
+    """Load the driver under test and then the C driver, and return what each showed."""
+    with Driver(guest).loaded(**parameters) as driver:
+        ours = observe(driver)
+    with Driver(guest, C_DRIVER).loaded(**parameters) as driver:
+        return ours, observe(driver)

@@ -32,6 +32,8 @@ class Report:
     name: str
     read: Totals
     write: Totals
+    #: Errors that continue_on_error let pass.
+    errors: int
 
 
 def _section(name: str, options: Options) -> str:
@@ -41,6 +43,12 @@ def _section(name: str, options: Options) -> str:
 
 def _totals(side: Mapping[str, Any]) -> Totals:
     return Totals(side["total_ios"], side["io_bytes"], side["iops"])
+
+
+def _report(job: Mapping[str, Any]) -> Report:
+    return Report(
+        job["jobname"], _totals(job["read"]), _totals(job["write"]), job.get("total_err", 0)
+    )
 
 
 def start_file(guest: Guest, job_file: str, *options: str) -> Job:
@@ -69,8 +77,10 @@ def finish(job: Job) -> list[Report]:
         if each["error"] or not any(each[side]["total_ios"] for side in ("read", "write", "trim"))
     ]
     if result.status or bad or not jobs:
-        raise GuestError(f"fio failed with status {result.status}, in {bad}:\n{notes}{result.stderr[:4000]}")
-    return [Report(each["jobname"], _totals(each["read"]), _totals(each["write"])) for each in jobs]
+        raise GuestError(
+            f"fio failed with status {result.status}, in {bad}:\n{notes}{result.stderr[:4000]}"
+        )
+    return [_report(each) for each in jobs]
 
 
 def run(guest: Guest, jobs: Mapping[str, Options], **common: object) -> list[Report]:

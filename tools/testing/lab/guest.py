@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """A running guest: its commands, its files and its kernel log."""
 
+import contextlib
 import itertools
+import os
 import shlex
 import signal
 import tempfile
@@ -69,6 +71,7 @@ class Guest:
         self._marks = itertools.count()
         self._expected: list[str] = []
         self._checked = 0
+        self._misuse_checked = 0
         payload.build(kernel.ensure(machine.kernel), self.folder)
         try:
             self._boot()
@@ -121,6 +124,11 @@ class Guest:
         """Return the host's file behind a namespace."""
         return qemu.image_path(self.folder, serial, nsid)
 
+    def read_image(self, offset: int, length: int, serial: str = "lab0", nsid: int = 1) -> bytes:
+        """Return what a namespace really holds."""
+        with self.image(serial, nsid).open("rb") as file:
+            return os.pread(file.fileno(), length, offset)
+
     def start(self, *argv: object) -> Job:
         """Start a command. No shell reads the arguments."""
         words = [str(word) for word in argv]
@@ -137,6 +145,14 @@ class Guest:
     def write(self, path: str, data: str | bytes, mode: int = 0o644) -> None:
         """Write a file, or an attribute in sysfs."""
         self.vm.call("write", path, _to_wire(data), mode)
+
+    def read_all(self, *patterns: str) -> dict[str, str]:
+        """Return every readable file that matches, by path."""
+        contents = {}
+        for path in itertools.chain(*map(self.glob, patterns)):
+            with contextlib.suppress(OSError):
+                contents[path] = self.read(path)
+        return contents
 
     def glob(self, pattern: str) -> list[str]:
         """Return the paths that match a pattern, sorted."""
@@ -177,12 +193,14 @@ class Guest:
         self._expected += patterns
 
     def check_log(self) -> None:
-        """Fail if the kernel has complained since the last check."""
-        records = self._records()
-        complaints = klog.complaints(records[self._checked :], self._expected)
-        self._checked, self._expected = len(records), []
+        """Fail if the kernel or a controller has complained since the last check."""
+        records, misuse = self._records(), self.vm.misuse
+        news = records[self._checked :]
+        news += [klog.Record(klog.WARNING, line) for line in misuse[self._misuse_checked :]]
+        complaints = klog.complaints(news, self._expected)
+        self._checked, self._misuse_checked, self._expected = len(records), len(misuse), []
         if complaints:
-            raise GuestError("the kernel complained:\n" + "\n".join(complaints[:20]))
+            raise GuestError("the log has complaints:\n" + "\n".join(complaints[:20]))
 
     def log_tail(self) -> str:
         """Return the end of the console, and never less than its first bug report."""

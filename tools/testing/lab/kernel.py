@@ -101,4 +101,6 @@ def ensure(flavour: str) -> Kernel:
     """Return a kernel, building it if need be."""
     if flavour not in FLAVOURS:
         raise LabError(f"there is no {flavour} kernel; choose from {', '.join(FLAVOURS)}.")
-    return Kernel(flavour, stage(flavour).ensure(functools.partial(_build, flavour), resumable=True))
+    return Kernel(
+        flavour, stage(flavour).ensure(functools.partial(_build, flavour), resumable=True)
+    )

@@ -13,7 +13,8 @@ _RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
 # No test may excuse these, at any level, even during boot.
 _FATAL = re.compile(
     r"WARNING:|BUG[: ]|Oops|Call Trace:|Kernel panic|panicked at|KASAN:|UBSAN:"
-    r"|blocked for more than|nobody cared|suspected memory leaks|DMAR:.*fault |DMA-API: .*device driver"
+    r"|blocked for more than|nobody cared|suspected memory leaks"
+    r"|DMAR:.*fault |DMA-API: .*device driver"
 )
 
 # Warnings that come of loading a module, or of emulating a CPU on a busy host.

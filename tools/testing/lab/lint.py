@@ -8,7 +8,7 @@ from lab import cache, cargo, kernel, module, paths, progress
 from lab.errors import LabError
 from lab.progress import Argv
 
-_RUFF = "ruff==0.14.10"
+_RUFF = "ruff==0.17.8"
 
 
 def _install_ruff(folder: Path) -> None:
@@ -22,18 +22,29 @@ def _ruff(subcommand: str, *options: str) -> Argv:
 
 
 def _files(pattern: str, *folders: str) -> list[Path]:
-    found = (path.relative_to(paths.CHECKOUT) for name in folders for path in (paths.CHECKOUT / name).rglob(pattern))
+    found = (
+        path.relative_to(paths.CHECKOUT)
+        for name in folders
+        for path in (paths.CHECKOUT / name).rglob(pattern)
+    )
     return sorted(path for path in found if "target" not in path.parts)
 
 
 def _rustfmt(*options: str) -> Argv:
-    return ["rustfmt", "--edition=2021", *options, *_files("*.rs", "drivers", "rust", "samples", "tools")]
+    return [
+        "rustfmt",
+        "--edition=2021",
+        *options,
+        *_files("*.rs", "drivers", "rust", "samples", "tools"),
+    ]
 
 
 def _linters() -> dict[str, Argv]:
     return {
         "rustfmt": _rustfmt("--check"),
-        "clippy (nvme_proto)": cargo.command("clippy", "--quiet", "--all-targets", "--", "-Dwarnings"),
+        "clippy (nvme_proto)": cargo.command(
+            "clippy", "--quiet", "--all-targets", "--", "-Dwarnings"
+        ),
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
         "mypy": ["mypy", "--no-error-summary", f"--cache-dir={cache.scratch('mypy')}"],

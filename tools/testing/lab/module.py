@@ -32,10 +32,16 @@ def _kbuild(kernel: Kernel, name: str, *options: str) -> Iterator[Path]:
     argv = [*MAKE, "-s", "-C", str(kernel.tree), f"M={paths.CHECKOUT}", f"MO={out}", *options]
     with cache.locked(out):
         result = subprocess.run(
-            [*argv, "modules"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+            [*argv, "modules"],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
         )
         if result.returncode:
-            raise LabError(f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}")
+            raise LabError(
+                f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}"
+            )
         sys.stderr.write(result.stdout)
         yield out / f"{RNVME}.ko"
 

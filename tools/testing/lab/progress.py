@@ -40,4 +40,6 @@ def step(title: str, argv: Argv, log: Path) -> None:
                 minutes, seconds = divmod(int(time.monotonic() - start), 60)
                 say(f"  {minutes:2}:{seconds:02}  {_tail(log, 1).strip()[:70]}")
     if child.returncode:
-        raise LabError(f"{title} failed; {paths.on_host(log)} ends with:\n{_tail(log, _TAIL_LINES)}")
+        raise LabError(
+            f"{title} failed; {paths.on_host(log)} ends with:\n{_tail(log, _TAIL_LINES)}"
+        )

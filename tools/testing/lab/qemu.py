@@ -45,7 +45,9 @@ def _backend(namespace: Namespace, image: Path) -> Properties:
 def _controller(controller: Controller, index: int, folder: Path) -> Iterator[str]:
     serial, port = controller.serial, f"port{index}"
     yield from _device({"driver": "pcie-root-port", "id": port, "chassis": index + 1})
-    yield from _device({"driver": "nvme", "id": serial, "serial": serial, "bus": port, **controller.options})
+    yield from _device(
+        {"driver": "nvme", "id": serial, "serial": serial, "bus": port, **controller.options}
+    )
     for namespace in controller.namespaces:
         node = f"{serial}-n{namespace.nsid}"
         backend = _backend(namespace, image_path(folder, serial, namespace.nsid))
@@ -79,9 +81,19 @@ def uses_kvm(machine: Machine) -> bool:
 def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     """Create the machine's disk images in a folder that has its payload, and return the command."""
     argv = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none"]
-    argv += ["-machine", "q35,sata=off,smbus=off,kernel-irqchip=split", "-action", "reboot=shutdown"]
+    argv += [
+        "-machine",
+        "q35,sata=off,smbus=off,kernel-irqchip=split",
+        "-action",
+        "reboot=shutdown",
+    ]
     argv += ["-accel", "kvm", "-cpu", "host"] if uses_kvm(machine) else ["-accel", "tcg"]
-    argv += ["-smp", f"{machine.cpus},sockets={machine.numa_nodes}", "-m", f"{machine.memory // MIB}M"]
+    argv += [
+        "-smp",
+        f"{machine.cpus},sockets={machine.numa_nodes}",
+        "-m",
+        f"{machine.memory // MIB}M",
+    ]
     # Otherwise the firmware drives the controllers before Linux does.
     argv += ["-boot", "strict=on"]
     if machine.numa_nodes > 1:
@@ -89,7 +101,10 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     if machine.iommu:
         argv += _device({"driver": "intel-iommu", "intremap": "on"})
         cmdline += _IOMMU_CMDLINE
-    for name, image in (("root", os.environ["LAB_GUEST_ROOT"]), ("payload", folder / payload.IMAGE)):
+    for name, image in (
+        ("root", os.environ["LAB_GUEST_ROOT"]),
+        ("payload", folder / payload.IMAGE),
+    ):
         backend = {"driver": "file", "node-name": name, "filename": str(image), "read-only": True}
         argv += ["-blockdev", json.dumps(backend)]
         argv += _device({"driver": "virtio-blk-pci", "drive": name, "num-queues": 1})

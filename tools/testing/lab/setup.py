@@ -15,7 +15,9 @@ def _build_tools(folder: Path) -> None:
     tarball, root = folder / "root.tar", folder / "root"
     debian.bootstrap("installing the compilers and QEMU", debian.TOOL_PACKAGES, tarball)
     root.mkdir()
-    subprocess.run(["tar", "-xf", tarball, "-C", root, "--no-same-owner", "--exclude=./dev"], check=True)
+    subprocess.run(
+        ["tar", "-xf", tarball, "-C", root, "--no-same-owner", "--exclude=./dev"], check=True
+    )
     tarball.unlink()
     # The sandbox mounts the host's copies on these.
     for name in ("resolv.conf", "hosts"):

@@ -17,6 +17,9 @@ from lab.channel import READY, Channel
 from lab.errors import LabError
 from lab.machine import Machine
 
+# QEMU's name for accesses whose effect the NVMe specification leaves undefined.
+_MISUSE = "pci_nvme_ub_"
+
 _PANIC_SECONDS = 10
 _POLL_SECONDS = 0.02
 
@@ -38,10 +41,16 @@ class VirtualMachine:
             monitor, their_monitor = map(undo.enter_context, socket.socketpair())
             argv = [
                 *qemu.command(machine, folder, "console_msg_format=syslog", "loglevel=7"),
+                *("-trace", f"{_MISUSE}*"),
                 *("-serial", f"file:{self._console}"),
                 *("-chardev", f"socket,id=qmp,fd={their_monitor.fileno()}", "-qmp", "chardev:qmp"),
                 *("-chardev", f"socket,id=agent,fd={their_agent.fileno()}"),
-                *("-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"),
+                *(
+                    "-device",
+                    "virtio-serial-pci,max_ports=2",
+                    "-device",
+                    "virtserialport,chardev=agent",
+                ),
             ]
             with self._log.open("w") as log, their_agent, their_monitor:
                 fds = (their_agent.fileno(), their_monitor.fileno())
@@ -82,6 +91,13 @@ class VirtualMachine:
         """All that the guest has printed."""
         return self._console.read_text(errors="replace")
 
+    @property
+    def misuse(self) -> list[str]:
+        """Each time that a driver broke a rule which QEMU's controller checks."""
+        return [
+            line for line in self._log.read_text(errors="replace").splitlines() if _MISUSE in line
+        ]
+
     def _give_up(self, what: str) -> GuestError:
         """Make the kernel print its stacks, and end it."""
         self._monitor.settimeout(_PANIC_SECONDS)
@@ -110,7 +126,9 @@ class VirtualMachine:
     def call(self, name: str, *args: object, what: str = "") -> Any:
         """Call a function of the agent. An OSError in the guest is raised here."""
         with self._waiting(what or f"{name}({str(args[0])[:80]})"):
-            reply = self._channel.receive(self._channel.send(name, args, self.deadline), self.deadline)
+            reply = self._channel.receive(
+                self._channel.send(name, args, self.deadline), self.deadline
+            )
         if "error" in reply:
             raise OSError(*reply["error"])
         return reply["value"]
@@ -125,7 +143,9 @@ class VirtualMachine:
         """Return the next QMP event of this name, and drop the ones before it."""
         with self._waiting(f"waiting for {name}"):
             while True:
-                event = self._monitor.pull_event(max(self.deadline - time.monotonic(), _POLL_SECONDS))
+                event = self._monitor.pull_event(
+                    max(self.deadline - time.monotonic(), _POLL_SECONDS)
+                )
                 if event and event["event"] == name:
                     return event
 

@@ -12,9 +12,8 @@ import mmap
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Callable
-
-PORT = "/dev/vport2p1"
 
 children: dict[int, subprocess.Popen[bytes]] = {}
 
@@ -48,7 +47,10 @@ def write(path: str, data: str, mode: int) -> None:
 
 def read_direct(path: str, offset: int, length: int) -> str:
     """Read past the page cache."""
-    with open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as file, mmap.mmap(-1, length) as buffer:
+    with (
+        open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as file,
+        mmap.mmap(-1, length) as buffer,
+    ):
         return buffer[: os.preadv(file.fileno(), [buffer], offset)].decode("latin-1")
 
 
@@ -82,7 +84,10 @@ CALLS: dict[str, Callable[..., object]] = {
 
 def main() -> None:
     """Serve until the host goes away."""
-    port = os.open(PORT, os.O_RDWR)
+    # The port appears a moment after its device, when QEMU announces it.
+    while not (ports := glob.glob("/dev/vport*")):
+        time.sleep(0.01)
+    port = os.open(ports[0], os.O_RDWR)
     replies = open(port, "wb", closefd=False)  # noqa: SIM115
     lock = threading.Lock()
 
