@@ -51,18 +51,16 @@ impl Command {
             (((high as u64) << 32) | low as u64).to_le()
         }
 
-        let mut words = [0; 8];
-        words[0] = word(opcode as u32, nsid);
-        words[5] = word(cdw10, cdw11);
-        words[6] = word(cdw12, cdw13);
-        Self(words)
+        let first = word(opcode as u32, nsid);
+        Self([first, 0, 0, 0, 0, word(cdw10, cdw11), word(cdw12, cdw13), 0])
     }
 
     /// Replaces the bits of dword 0 that `mask` selects.
     #[inline]
-    const fn with_field(mut self, mask: u64, value: u64) -> Self {
-        self.0[0] = (self.0[0] & !mask.to_le()) | value.to_le();
-        self
+    const fn with_field(self, mask: u64, value: u64) -> Self {
+        // Word by word: updating the array in place makes the compiler copy it through the stack.
+        let [first, a, b, c, d, e, f, g] = self.0;
+        Self([(first & !mask.to_le()) | value.to_le(), a, b, c, d, e, f, g])
     }
 
     /// Sets the identifier that the completion will carry.
