@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Host tests of `nvme_proto`, as one program so that they link once.
+//!
+//! Offsets and bit positions are written out here on purpose, and never taken from the crate.
+
+mod commands;
+mod data;
+mod drive;
+mod identify;
+mod limits;
+mod plan;
+mod reader;
+mod regs;
+mod rings;
+mod status;
+
+use proptest::test_runner::{
+    Config,
+    RngSeed, //
+};
+
+/// Makes every run try the same cases and leave no files behind.
+fn config() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(0x4e56_4d65),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A controller's view of a data pointer, and the memory that its lists are in.
+//!
+//! It follows the specification's rules, panics where a controller would fail the command, and
+//! shares no code with the crate's writers.
+
+use std::{
+    cell::RefCell,
+    rc::Rc, //
+};
+
+use nvme_proto::{
+    command::Command,
+    data::*, //
+};
+use zerocopy::IntoBytes;
+
+/// The lists of one command. They lie far apart, and each ends where a page does.
+#[derive(Default)]
+pub(crate) struct Memory {
+    pub(crate) lists: Vec<Block>,
+    /// Allocation fails once there are this many lists.
+    pub(crate) limit: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Block {
+    address: u64,
+    slots: Rc<RefCell<Vec<Option<u64>>>>,
+}
+
+impl List for Block {
+    fn address(&self) -> u64 {
+        self.address
+    }
+
+    fn put(&mut self, slot: usize, word: u64) -> bool {
+        let mut slots = self.slots.borrow_mut();
+        let Some(slot) = slots.get_mut(slot) else {
+            return false;
+        };
+        assert_eq!(slot.replace(word), None, "slot written twice");
+        true
+    }
+}
+
+impl ListPool for Memory {
+    type List = Block;
+
+    fn alloc(&mut self, size: ListSize) -> Option<Block> {
+        if self.limit == Some(self.lists.len()) {
+            return None;
+        }
+        let bytes = match size {
+            ListSize::Small => 256,
+            ListSize::Page => 4096,
+        };
+        let block = Block {
+            address: 0xab00_0000_0000 - self.lists.len() as u64 * 0x10_0000 - bytes,
+            slots: Rc::new(RefCell::new(vec![None; bytes as usize / 8])),
+        };
+        self.lists.push(block.clone());
+        Some(block)
+    }
+}
+
+impl Memory {
+    /// Returns the size of each list, in bytes.
+    pub(crate) fn sizes(&self) -> Vec<usize> {
+        let bytes = |list: &Block| list.slots.borrow().len() * 8;
+        self.lists.iter().map(bytes).collect()
+    }
+
+    /// Returns the memory that a command of `len` bytes transfers, with neighbours merged.
+    pub(crate) fn read(&self, pointer: DataPointer, len: u32) -> Vec<Segment> {
+        let command = Command::default().with_data(pointer);
+        let bytes = command.as_bytes();
+        let qword = |at: usize| u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
+        merged(&match bytes[1] {
+            0x00 => self.prps(qword(24), qword(32), len),
+            0x40 => self.sgl(qword(24), qword(32)),
+            flags => panic!("unexpected PSDT in {flags:#x}"),
+        })
+    }
+
+    fn load(&self, address: u64) -> u64 {
+        assert_eq!(address % 8, 0, "list pointer is not qword aligned");
+        let word = self.lists.iter().find_map(|list| {
+            let slot = address.checked_sub(list.address)? / 8;
+            *list.slots.borrow().get(slot as usize)?
+        });
+        u64::from_le(word.expect("read of memory that was never written"))
+    }
+
+    fn prps(&self, prp1: u64, prp2: u64, total: u32) -> Vec<Segment> {
+        assert_eq!(prp1 % 4, 0, "PRP1 is not dword aligned");
+        let len = total.min(4096 - (prp1 % 4096) as u32);
+        let mut found = vec![Segment { address: prp1, len }];
+        let mut left = total - len;
+        if left == 0 {
+            assert_eq!(prp2, 0, "PRP2 is reserved");
+        }
+
+        let mut cursor = (left > 4096).then_some(prp2);
+        while left > 0 {
+            let address = match &mut cursor {
+                None => prp2,
+                Some(at) => {
+                    if *at % 4096 == 4088 && left > 4096 {
+                        *at = self.load(*at);
+                        assert_eq!(*at % 4096, 0, "chained list has an offset");
+                    }
+                    *at += 8;
+                    self.load(*at - 8)
+                }
+            };
+            assert_eq!(address % 4096, 0, "PRP entry has an offset");
+            let len = left.min(4096);
+            found.push(Segment { address, len });
+            left -= len;
+        }
+        found
+    }
+
+    fn sgl(&self, address: u64, rest: u64) -> Vec<Segment> {
+        let data_block = |address: u64, rest: u64| {
+            assert_eq!(address % 4, 0, "data block is not dword aligned");
+            let len = rest.try_into().expect("not a Data Block descriptor");
+            Segment { address, len }
+        };
+        if rest >> 32 != 0x3000_0000 {
+            return vec![data_block(address, rest)];
+        }
+        let len = rest & 0xffff_ffff;
+        assert!(len != 0 && len % 16 == 0, "bad Last Segment length {len}");
+        (address..address + len)
+            .step_by(16)
+            .map(|at| data_block(self.load(at), self.load(at + 8)))
+            .collect()
+    }
+}
+
+/// Joins contiguous neighbours, so that two ways to cut up one buffer compare equal.
+pub(crate) fn merged(segments: &[Segment]) -> Vec<Segment> {
+    let mut runs: Vec<Segment> = Vec::new();
+    for &next in segments {
+        match runs.last_mut() {
+            Some(run) if u128::from(run.address) + u128::from(run.len) == next.address.into() => {
+                run.len += next.len;
+            }
+            _ => runs.push(next),
+        }
+    }
+    runs
+}
