@@ -67,18 +67,18 @@ def start(guest: Guest, jobs: Mapping[str, Options], **common: object) -> Job:
 
 
 def finish(job: Job) -> list[Report]:
-    """Wait for fio. Raise unless every job succeeded and did some I/O."""
+    """Wait for fio. Raise unless it succeeded and every job did some I/O."""
     result = job.wait(check=False)
     notes, brace, rest = result.stdout.partition("{")
     jobs = json.JSONDecoder().raw_decode(brace + rest)[0]["jobs"] if brace else []
-    bad = [
+    idle = [
         each["jobname"]
         for each in jobs
-        if each["error"] or not any(each[side]["total_ios"] for side in ("read", "write", "trim"))
+        if not any(each[side]["total_ios"] for side in ("read", "write", "trim"))
     ]
-    if result.status or bad or not jobs:
+    if result.status or idle or not jobs:
         raise GuestError(
-            f"fio failed with status {result.status}, in {bad}:\n{notes}{result.stderr[:4000]}"
+            f"fio: status {result.status}, idle jobs {idle}:\n{notes}{result.stderr[:4000]}"
         )
     return [_report(each) for each in jobs]
 

@@ -9,6 +9,8 @@ import signal
 import tempfile
 import time
 import warnings
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -17,6 +19,10 @@ from typing import Self
 from lab import kernel, klog, payload, qemu
 from lab.machine import Machine
 from lab.vm import GuestError, VirtualMachine
+
+#: The offset and the length of each piece of a buffer in huge pages.
+#: It needs hugepages= on the kernel's command line.
+Layout = Sequence[tuple[int, int]]
 
 DEFAULT_SECONDS = 300
 _BOOT_SECONDS = 120
@@ -55,7 +61,7 @@ class Job:
 
 
 def _to_wire(data: str | bytes) -> str:
-    return (data.encode() if isinstance(data, str) else data).decode("latin-1")
+    return b64encode(data.encode() if isinstance(data, str) else data).decode()
 
 
 class Guest:
@@ -140,7 +146,7 @@ class Guest:
 
     def read(self, path: str) -> str:
         """Return a text file's contents, without the white space around them."""
-        return str(self.vm.call("read", path)).encode("latin-1").decode(errors="replace").strip()
+        return b64decode(self.vm.call("read", path)).decode(errors="replace").strip()
 
     def write(self, path: str, data: str | bytes, mode: int = 0o644) -> None:
         """Write a file, or an attribute in sysfs."""
@@ -162,13 +168,15 @@ class Guest:
         """Resolve symbolic links."""
         return str(self.vm.call("realpath", path))
 
-    def read_direct(self, path: str, offset: int, length: int) -> bytes:
+    def read_direct(self, path: str, offset: int, length: int, layout: Layout = ()) -> bytes:
         """Read with O_DIRECT."""
-        return str(self.vm.call("read_direct", path, offset, length)).encode("latin-1")
+        return b64decode(self.vm.call("read_direct", path, offset, length, layout))
 
-    def write_direct(self, path: str, offset: int, data: bytes, flags: int = 0) -> None:
+    def write_direct(
+        self, path: str, offset: int, data: bytes, flags: int = 0, layout: Layout = ()
+    ) -> None:
         """Write with O_DIRECT and any further open flags."""
-        written = self.vm.call("write_direct", path, offset, _to_wire(data), flags)
+        written = self.vm.call("write_direct", path, offset, _to_wire(data), flags, layout)
         if written != len(data):
             raise GuestError(f"wrote {written} of {len(data)} bytes to {path}")
 

@@ -2,9 +2,9 @@
 """QEMU's trace events: what the controller saw, as a witness to what the driver did."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-_EVENT = re.compile(r"(?:\S+:)?(?:\S+Z )?(\w+) ?(.*)")
+from fnmatch import fnmatch
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Event:
         return int(match[1], 0)
 
 
-def parse(log: str) -> list[Event]:
-    """Return the events in a piece of QEMU's log."""
-    return [Event(match[1], match[2]) for match in map(_EVENT.match, log.splitlines()) if match]
+def parse(log: str, patterns: Sequence[str]) -> list[Event]:
+    """Return the events in a piece of QEMU's log whose names match."""
+    lines = (line.partition(" ") for line in log.splitlines())
+    return [Event(name, text) for name, _, text in lines if any(fnmatch(name, p) for p in patterns)]

@@ -172,4 +172,4 @@ class VirtualMachine:
             finally:
                 for pattern in patterns if self.running else ():
                     self.qmp("trace-event-set-state", name=pattern, enable=False)
-            events += trace.parse(log.read())
+            events += trace.parse(log.read(), patterns)

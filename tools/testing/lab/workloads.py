@@ -36,9 +36,14 @@ def matrix(block: int = 512) -> dict[str, fio.Options]:
         for engine in ENGINES
         for shape, options in _shapes(block).items()
     }
-    # vsync joins neighbouring blocks into one writev, here with gaps between the buffers.
-    vectored = {"ioengine": "vsync", "rw": "write", "iodepth": 64, "iodepth_batch": 64}
-    jobs["vectored"] = {**vectored, "bsrange": f"{block}-{12 * KIB}", "size": MIB}
+    # vsync joins neighbouring blocks into one writev. The third size, for trims, only spaces
+    # the buffers apart. It verifies whole batches only.
+    vectored = {"ioengine": "vsync", "rw": "write", "iodepth": 32, "iodepth_batch": 32}
+    jobs["vectored"] = {
+        **vectored,
+        "bs": f"{3 * block},{3 * block},{5 * block}",
+        "size": 384 * block,
+    }
     return {name: {**job, "offset": n * _REGION} for n, (name, job) in enumerate(jobs.items())}
 
 

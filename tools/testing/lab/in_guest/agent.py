@@ -3,17 +3,26 @@
 
 A request is one line of JSON on a virtio port, and so is its reply. Each has
 a thread of its own, so the host can act while an earlier one blocks. Data
-travels as Latin-1 strings.
+travels in Base64.
 """
 
 import glob
+import io
 import json
 import mmap
 import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+MAP_HUGETLB = 0x40000
+HUGE_PAGE = 2 << 20
+
+#: The offset and the length of each piece of a buffer.
+Layout = list[tuple[int, int]]
 
 children: dict[int, subprocess.Popen[bytes]] = {}
 
@@ -29,37 +38,57 @@ def spawn(argv: list[str]) -> int:
 def wait(pid: int, stdin: str) -> tuple[int, str, str]:
     """Feed a command, and return its status and output when it ends."""
     child = children.pop(pid)
-    out, err = child.communicate(stdin.encode("latin-1"))
+    out, err = child.communicate(b64decode(stdin))
     return child.returncode, out.decode(errors="replace"), err.decode(errors="replace")
 
 
 def read(path: str) -> str:
     """Return a file's contents."""
     with open(path, "rb") as file:
-        return file.read().decode("latin-1")
+        return b64encode(file.read()).decode()
 
 
 def write(path: str, data: str, mode: int) -> None:
     """Replace a file's contents."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
-        file.write(data.encode("latin-1"))
+        file.write(b64decode(data))
 
 
-def read_direct(path: str, offset: int, length: int) -> str:
-    """Read past the page cache."""
-    with (
-        open(os.open(path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as file,
-        mmap.mmap(-1, length) as buffer,
-    ):
-        return buffer[: os.preadv(file.fileno(), [buffer], offset)].decode("latin-1")
+def buffers(length: int, layout: Layout) -> list[memoryview]:
+    """Return one buffer in ordinary pages, or pieces of huge pages, whose shape is certain."""
+    if not layout:
+        return [memoryview(mmap.mmap(-1, length))]
+    pages = -(-max(map(sum, layout)) // HUGE_PAGE)
+    memory = memoryview(mmap.mmap(-1, pages * HUGE_PAGE, mmap.MAP_PRIVATE | MAP_HUGETLB))
+    return [memory[start : start + size] for start, size in layout]
 
 
-def write_direct(path: str, offset: int, data: str, flags: int) -> int:
-    """Write past the page cache."""
-    fd = os.open(path, os.O_WRONLY | os.O_DIRECT | flags)
-    with open(fd, "wb", 0), mmap.mmap(-1, len(data)) as buffer:
-        buffer.write(data.encode("latin-1"))
-        return os.pwritev(fd, [buffer], offset)
+@contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    """Open a file past the page cache."""
+    fd = os.open(path, os.O_DIRECT | flags)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def read_direct(path: str, offset: int, length: int, layout: Layout) -> str:
+    """Read with one system call."""
+    pieces = buffers(length, layout)
+    with opened(path, os.O_RDONLY) as fd:
+        count = os.preadv(fd, pieces, offset)
+    return b64encode(b"".join(pieces)[:count]).decode()
+
+
+def write_direct(path: str, offset: int, data: str, flags: int, layout: Layout) -> int:
+    """Write with one system call."""
+    source = io.BytesIO(b64decode(data))
+    pieces = buffers(len(source.getvalue()), layout)
+    for piece in pieces:
+        source.readinto(piece)
+    with opened(path, os.O_WRONLY | flags) as fd:
+        return os.pwritev(fd, pieces, offset)
 
 
 def fsync(path: str) -> None:

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Set-up survives being interrupted, and being run twice at once."""
+
+import multiprocessing
+import os
+import signal
+
+import pytest
+
+from lab.cache import Stage
+
+processes = multiprocessing.get_context("fork")
+
+# pytest-xdist has a thread, which these children never need.
+pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+
+
+@pytest.fixture
+def stage(tmp_path):
+    return Stage(tmp_path / "stage")
+
+
+def killed_halfway(stage):
+    def build(folder):
+        (folder / "half").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    child = processes.Process(target=stage.ensure, args=[build])
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize(("resumable", "leftovers"), [(True, ["half"]), (False, [])])
+def test_a_killed_build_is_resumed_or_redone(stage, resumable, leftovers):
+    killed_halfway(stage)
+    found = []
+    stage.ensure(lambda folder: found.append(os.listdir(folder)), resumable=resumable)
+    assert found == [leftovers]
+    assert stage.done
+
+
+def test_a_failed_build_is_not_done(stage):
+    with pytest.raises(ZeroDivisionError):
+        stage.ensure(lambda _: 1 / 0)
+    assert not stage.done
+
+
+def test_two_runs_at_once_build_once(stage, capfd):
+    started, go_on = processes.Event(), processes.Event()
+
+    def build(folder):
+        with (folder / "builds").open("a") as builds:
+            builds.write("one")
+        started.set()
+        go_on.wait(60)
+
+    first, second = (processes.Process(target=stage.ensure, args=[build]) for _ in range(2))
+    first.start()
+    assert started.wait(60)
+    second.start()
+    while "waiting for another run" not in capfd.readouterr().err and second.is_alive():
+        second.join(0.05)
+    go_on.set()
+    first.join()
+    second.join()
+    assert (first.exitcode, second.exitcode) == (0, 0)
+    assert (stage.path / "builds").read_text() == "one"
+
+
+def test_the_inputs_name_the_stage():
+    assert Stage.of("x", "a", "b") == Stage.of("x", "a", "b")
+    assert Stage.of("x", "a", "b") not in (Stage.of("x", "ab"), Stage.of("x", "a", "c"))

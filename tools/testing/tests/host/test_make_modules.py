@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`make modules` builds for a user's kernel, or says in one sentence why it cannot."""
+
+import subprocess
+
+import pytest
+
+from lab import kernel, paths
+
+CONFIG = "CONFIG_RUST=y\nCONFIG_MODULES=y\nCONFIG_BLOCK=y\nCONFIG_PCI=y\n"
+GOOD = {
+    "include/config/kernel.release": "7.3.8-mine\n",
+    "include/config/auto.conf": CONFIG,
+    "rust/libkernel.rmeta": "",
+    "Module.symvers": "",
+    "Makefile": "modules:\n\t@echo $(M) $(MO) $(LLVM)\n",
+}
+
+
+def tree(folder, changes):
+    for name, text in (GOOD | changes).items():
+        if text is not None:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+    return folder
+
+
+def make_modules(kdir, *options):
+    argv = ["make", "--silent", "-C", paths.CHECKOUT, "modules", f"KDIR={kdir}", *options]
+    return subprocess.run(argv, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        (dict.fromkeys(GOOD), "is not a kernel build tree"),
+        ({"include/config/kernel.release": "6.12.4\n"}, "is Linux 6.12.4"),
+        ({"include/config/kernel.release": "7.30.1\n"}, "is Linux 7.30.1"),
+        (
+            {"include/config/auto.conf": CONFIG.replace("RUST=", "RUST_IS_AVAILABLE=")},
+            "without CONFIG_RUST",
+        ),
+        ({"rust/libkernel.rmeta": None}, "lacks rust/*.rmeta"),
+        ({"Module.symvers": None}, "lacks Module.symvers"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unfit_tree_is_refused_in_one_sentence(tmp_path, changes, reason):
+    kdir = tree(tmp_path / "it's; a `tree`", changes)
+    result = make_modules(kdir)
+    (sentence,) = (line for line in result.stderr.splitlines() if not line.startswith("make"))
+    assert result.returncode
+    assert sentence.startswith(str(kdir))
+    assert reason in sentence
+
+
+def test_options_reach_kbuild(tmp_path):
+    result = make_modules(tree(tmp_path, {}), "LLVM=-19")
+    assert result.stdout.split() == [str(paths.CHECKOUT), str(paths.CHECKOUT / "build"), "-19"]
+
+
+@pytest.mark.slow
+@pytest.mark.rnvme_only("it builds rnvme")
+def test_a_real_tree_gives_a_module(tmp_path):
+    fast = kernel.ensure("fast")
+    result = make_modules(fast.tree, "LLVM=1", f"MO={tmp_path}")
+    assert (result.returncode, result.stderr) == (0, "")
+    vermagic = subprocess.check_output(
+        ["modinfo", "-F", "vermagic", tmp_path / "rnvme.ko"], text=True
+    )
+    assert vermagic.split()[0] == fast.release

@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The lab draws the right conclusions from logs, reports and configurations."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from lab import kernel, klog, paths
+from lab.suite import Tally, cargo_tally, junit_tally
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "<4>[    1.5] WARNING: block/blk-mq.c:12 at blk_mq_start_request+0x1/0x2, CPU#0: fio/7",
+        "<3>[    1.5] BUG: KASAN: slab-use-after-free in f+0x1/0x2",
+        "<3>[    1.5] UBSAN: shift-out-of-bounds in f.c:1:2",
+        "<0>[    1.5] rust_kernel: panicked at queue.rs:1:2:",
+        "<3>[  240.0] INFO: task fio:7 blocked for more than 120 seconds.",
+        "<6>[    1.5] kmemleak: 2 new suspected memory leaks (see /sys/kernel/debug/kmemleak)",
+        "<3>[    1.5] DMAR: [DMA Read NO_PASID] Request device [01:00.0] fault addr 0x1000",
+        "Oops: general protection fault",
+    ],
+)
+def test_no_pattern_excuses_a_bug_report(line):
+    assert klog.complaints(klog.parse(line), expected=[".*"])
+
+
+def test_a_warning_needs_a_pattern_and_a_notice_does_not():
+    records = klog.parse("<5>[ 1.0] notice\n<4>[ 1.0] I/O tag 3 timeout\n<3>[ 1.0] medium error")
+    assert klog.complaints(records, expected=["medium"]) == ["I/O tag 3 timeout"]
+
+
+def test_an_option_that_kconfig_overruled_is_named():
+    wanted = {"CONFIG_A": "y", "CONFIG_B": "y", "CONFIG_C": "n", "CONFIG_D": "n"}
+    actual = kernel.parse_config("CONFIG_A=y\n# CONFIG_B is not set\nCONFIG_D=y\n")
+    assert kernel.unmet(wanted, actual) == ["CONFIG_B=y", "CONFIG_D=n"]
+
+
+def test_the_count_adds_up_cargo_and_pytest():
+    cargo = (
+        "test result: ok. 3 passed; 0 failed; 1 ignored;\n"
+        "test result: FAILED. 2 passed; 1 failed; 0 ignored;\n"
+    )
+    junit = "<s><testcase/><testcase><error/></testcase><testcase><skipped/></testcase></s>"
+    assert str(cargo_tally(cargo) + junit_tally(junit)) == "6 passed, 2 failed, 2 skipped"
+
+
+def test_a_runner_that_breaks_down_counts_as_a_failure():
+    assert Tally(passed=3).given(status=2) == Tally(passed=3, failed=1)
+
+
+def test_the_sandbox_has_no_disk_no_capability_and_no_way_to_change_the_checkout():
+    assert not [node for node in Path("/dev").rglob("*") if node.is_block_device()]
+    assert "CapEff:\t0000000000000000" in Path("/proc/self/status").read_text()
+    assert os.statvfs(paths.CHECKOUT).f_flag & os.ST_RDONLY
