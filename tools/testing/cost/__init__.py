@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Kernel instructions per I/O, for C and rnvme. See Documentation/performance.rst."""

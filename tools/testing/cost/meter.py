@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The guest in which instructions are counted."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from cost import programs
+from cost.cases import Case
+from cost.profile import Profile
+from cost.symbols import Symbols, demangle
+from lab import progress
+from lab.drivers import Disk, Driver
+from lab.errors import LabError
+from lab.guest import Guest
+from lab.machine import Controller, Machine, Namespace
+from lab.module import C_DRIVER, RNVME
+
+WORKLOAD = "/tmp/workload"
+
+_MODULES = {C_DRIVER: {"nvme", "nvme_core"}, RNVME: {"rnvme"}}
+_QUEUE_SETTINGS = {"scheduler": "none", "iostats": "0", "nomerges": "2"}
+
+
+def _machine(counts: Path) -> Machine:
+    # Plain null-co leaves buffers alone, and the workload could not check them.
+    namespace = Namespace(null=True, options={"drive": "zeroes"})
+    return Machine(
+        # Whether a shadow doorbell saves the MMIO write depends on the host's timing.
+        [Controller(namespaces=[namespace], options={"dbcs": False})],
+        cpus=1,
+        cmdline=["nokaslr"],
+        qemu_args=[
+            *("-blockdev", "null-co,node-name=zeroes,read-zeroes=on"),
+            # Time passes by the instruction, so a slow host adds no timer ticks.
+            *("-icount", "shift=0"),
+            *("-plugin", f"{programs.plugin()},out={counts}"),
+        ],
+        force_tcg=True,
+    )
+
+
+@dataclass(frozen=True)
+class Meter:
+    """A guest under the plugin, and the file that the plugin writes."""
+
+    guest: Guest
+    counts: Path
+
+    def measure(self, name: str, cases: Sequence[Case]) -> dict[Case, Profile]:
+        """Load a driver, run the cases, and unload it."""
+        progress.say(f"counting the instructions of {name}")
+        with Driver(self.guest, name).loaded() as driver:
+            disk = driver.disk()
+            self._check_bound(name, disk)
+            for setting, value in _QUEUE_SETTINGS.items():
+                self.guest.write(f"{disk.sysfs}/queue/{setting}", value)
+            symbols = Symbols(demangle(self.guest.read("/proc/kallsyms")))
+            profiles = {case: self._run(case, disk, symbols) for case in cases}
+        for case, profile in profiles.items():
+            if profile.modules != _MODULES[name]:
+                raise LabError(f"{case.name} on {name} ran the modules {sorted(profile.modules)}.")
+        return profiles
+
+    def _check_bound(self, name: str, disk: Disk) -> None:
+        bound = PurePosixPath(self.guest.realpath(f"{disk.sysfs}/device/device/driver")).name
+        if bound != name:
+            raise LabError(f"{disk.name} is driven by {bound}, not by {name}.")
+
+    def _run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
+        self.counts.unlink(missing_ok=True)
+        self.guest.run(WORKLOAD, disk.path, case.operation, case.size, case.batch, case.rounds)
+        return Profile.parse(self.counts.read_text(), symbols, case.ios)
+
+
+@contextmanager
+def boot() -> Iterator[Meter]:
+    """Boot the guest, with no driver loaded."""
+    with tempfile.TemporaryDirectory(prefix="cost-") as folder:
+        counts = Path(folder, "counts")
+        with Guest(_machine(counts)) as guest:
+            guest.write(WORKLOAD, programs.workload().read_bytes(), 0o755)
+            yield Meter(guest, counts)

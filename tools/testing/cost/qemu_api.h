@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The part of QEMU's TCG plugin interface that plugin.c uses, since Debian
+ * ships no qemu-plugin.h. A QEMU that does not speak this version of it refuses
+ * to load the plugin.
+ */
+#ifndef COST_QEMU_API_H
+#define COST_QEMU_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define QEMU_API_VERSION	7
+#define QEMU_CB_NO_REGS		0
+#define QEMU_DISCON_INTERRUPT	1
+#define QEMU_DISCON_EXCEPTION	2
+
+struct qemu_tb;
+struct qemu_insn;
+
+typedef void qemu_translate_fn(struct qemu_tb *tb, void *data);
+typedef void qemu_execute_fn(unsigned int cpu, void *data);
+typedef void qemu_discon_fn(unsigned int cpu, int type, uint64_t from, uint64_t to, void *data);
+
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, qemu_translate_fn *fn, void *data);
+void qemu_plugin_register_vcpu_discon_cb(uint64_t id, int types, qemu_discon_fn *fn, void *data);
+void qemu_plugin_register_vcpu_insn_exec_cb(struct qemu_insn *insn, qemu_execute_fn *fn,
+					    int flags, void *data);
+
+size_t qemu_plugin_tb_n_insns(const struct qemu_tb *tb);
+struct qemu_insn *qemu_plugin_tb_get_insn(const struct qemu_tb *tb, size_t index);
+uint64_t qemu_plugin_insn_vaddr(const struct qemu_insn *insn);
+size_t qemu_plugin_insn_data(const struct qemu_insn *insn, void *buf, size_t size);
+
+/* What QEMU looks up in the plugin. */
+extern int qemu_plugin_version;
+int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv);
+
+#endif

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The I/O that "make cost" counts. It runs in the guest, on a disk that reads as
+ * zeroes. fio cannot mark where counting starts, nor choose its physical pages.
+ *
+ *	workload DISK pread|read|write SIZE BATCH ROUNDS
+ *
+ * "read" and "write" go through io_uring with registered buffers.
+ */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <liburing.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "marker.h"
+
+#define PAGE_SIZE	4096
+#define POISON		0xa5
+#define WARM_UP_ROUNDS	32
+
+struct job {
+	int disk;
+	bool write;
+	unsigned int size;
+	unsigned int batch;
+	size_t stride;		/* each buffer starts on a page of its own */
+	char *buffers;
+};
+
+static struct io_uring ring;
+
+static void *map(size_t size, int flags)
+{
+	void *p = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags,
+		       -1, 0);
+
+	if (p == MAP_FAILED)
+		err(1, "mmap");
+	return p;
+}
+
+static uint64_t frame_of(int pagemap, const void *page)
+{
+	uint64_t entry;
+
+	if (pread(pagemap, &entry, sizeof(entry),
+		  (uintptr_t)page / PAGE_SIZE * sizeof(entry)) != sizeof(entry))
+		err(1, "pagemap");
+	entry &= (1ULL << 55) - 1;
+	if (!entry)
+		errx(1, "pagemap hides page frames");
+	return entry;
+}
+
+/*
+ * Fresh memory is often contiguous, and then many pages are one cheap segment.
+ * Use even page frames only: no two of them are neighbours. The odd ones stay
+ * mapped, or the kernel would hand them out again.
+ */
+static char *alloc_scattered(size_t size)
+{
+	char *area = map(size, 0);
+	int pagemap = open("/proc/self/pagemap", O_RDONLY);
+
+	if (pagemap < 0)
+		err(1, "pagemap");
+
+	for (size_t done = 0; done < size;) {
+		char *page = map(PAGE_SIZE, MAP_POPULATE);
+
+		if (frame_of(pagemap, page) % 2)
+			continue;
+		if (mremap(page, PAGE_SIZE, PAGE_SIZE, MREMAP_MAYMOVE | MREMAP_FIXED,
+			   area + done) == MAP_FAILED)
+			err(1, "mremap");
+		done += PAGE_SIZE;
+	}
+	close(pagemap);
+	return area;
+}
+
+static char *buffer(const struct job *job, unsigned int i)
+{
+	return job->buffers + i * job->stride;
+}
+
+/* Leave gaps, so that nothing could be merged. */
+static off_t disk_offset(const struct job *job, unsigned int i)
+{
+	return 2 * i * job->stride;
+}
+
+static void check_result(const struct job *job, long result)
+{
+	if (result != job->size)
+		errx(1, "an I/O of %u bytes returned %ld", job->size, result);
+}
+
+static void check_data(const struct job *job)
+{
+	for (unsigned int i = 0; i < job->batch; i++)
+		for (unsigned int at = 0; at < job->size; at++)
+			if (buffer(job, i)[at])
+				errx(1, "byte %u of buffer %u was not read", at, i);
+}
+
+static void pread_round(const struct job *job)
+{
+	for (unsigned int i = 0; i < job->batch; i++)
+		check_result(job, pread(job->disk, buffer(job, i), job->size, disk_offset(job, i)));
+}
+
+static void check_ring(int result, const char *call)
+{
+	if (result < 0)
+		errx(1, "%s: %s", call, strerror(-result));
+}
+
+static void ring_setup(const struct job *job)
+{
+	unsigned int flags = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+			     IORING_SETUP_TASKRUN_FLAG;
+	struct iovec iov[job->batch];
+
+	for (unsigned int i = 0; i < job->batch; i++)
+		iov[i] = (struct iovec){ buffer(job, i), job->size };
+	check_ring(io_uring_queue_init(job->batch, &ring, flags), "io_uring_queue_init");
+	check_ring(io_uring_register_buffers(&ring, iov, job->batch), "io_uring_register_buffers");
+}
+
+/*
+ * Wait in user mode, like a program that has other work to do. In the kernel the
+ * task would sleep or not, depending on how the host schedules QEMU's threads.
+ */
+static int ring_wait(void)
+{
+	struct io_uring_cqe *cqe;
+	int result;
+
+	while ((result = io_uring_peek_cqe(&ring, &cqe)) == -EAGAIN)
+		__builtin_ia32_pause();
+	check_ring(result, "io_uring_peek_cqe");
+	result = cqe->res;
+	io_uring_cqe_seen(&ring, cqe);
+	return result;
+}
+
+static void ring_round(const struct job *job)
+{
+	for (unsigned int i = 0; i < job->batch; i++) {
+		struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
+		off_t offset = disk_offset(job, i);
+		char *buf = buffer(job, i);
+
+		if (job->write)
+			io_uring_prep_write_fixed(sqe, job->disk, buf, job->size, offset, i);
+		else
+			io_uring_prep_read_fixed(sqe, job->disk, buf, job->size, offset, i);
+	}
+	check_ring(io_uring_submit(&ring), "io_uring_submit");
+
+	for (unsigned int i = 0; i < job->batch; i++)
+		check_result(job, ring_wait());
+}
+
+static unsigned int number(const char *text)
+{
+	char *end;
+	long n = strtol(text, &end, 10);
+
+	if (*end || n < 1 || n > INT32_MAX)
+		errx(2, "not a positive number: %s", text);
+	return n;
+}
+
+int main(int argc, char **argv)
+{
+	void (*run_round)(const struct job *job) = ring_round;
+	struct job job = {};
+	unsigned int rounds;
+
+	if (argc != 6)
+		errx(2, "usage: workload DISK pread|read|write SIZE BATCH ROUNDS");
+	if (!strcmp(argv[2], "pread"))
+		run_round = pread_round;
+	else if (!strcmp(argv[2], "write"))
+		job.write = true;
+	else if (strcmp(argv[2], "read"))
+		errx(2, "unknown operation: %s", argv[2]);
+	job.size = number(argv[3]);
+	job.batch = number(argv[4]);
+	rounds = number(argv[5]);
+
+	job.disk = open(argv[1], (job.write ? O_WRONLY : O_RDONLY) | O_DIRECT);
+	if (job.disk < 0)
+		err(1, "%s", argv[1]);
+	job.stride = (job.size + PAGE_SIZE - 1) / PAGE_SIZE * PAGE_SIZE;
+	job.buffers = alloc_scattered(job.batch * job.stride);
+	if (run_round == ring_round)
+		ring_setup(&job);
+
+	/* Fill the slab caches and DMA pools, and fault this program in. */
+	for (unsigned int i = 0; i < WARM_UP_ROUNDS; i++)
+		run_round(&job);
+	memset(job.buffers, POISON, job.batch * job.stride);
+
+	mark(MARKER_START);
+	for (unsigned int i = 0; i < rounds; i++)
+		run_round(&job);
+	mark(MARKER_STOP);
+
+	if (!job.write)
+		check_data(&job);
+	return 0;
+}
