@@ -27,11 +27,13 @@ pub mod completion;
 pub mod data;
 pub mod doorbell;
 pub mod identify;
+pub mod lifecycle;
 pub mod limits;
 pub mod plan;
 pub mod regs;
 pub mod ring;
 pub mod status;
+pub mod timeout;
 
 /// The size of a controller's memory page (CC.MPS) in bytes, whatever the host's page size is.
 pub const PAGE_SIZE: u32 = 1 << PAGE_SHIFT;

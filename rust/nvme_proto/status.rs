@@ -50,6 +50,11 @@ impl Status {
         bit(self.0, 14)
     }
 
+    /// Returns whether the controller is sure that it has no such namespace.
+    pub fn means_no_namespace(self) -> bool {
+        self.code() == 0x00b && self.do_not_retry()
+    }
+
     /// Returns whether the Error Information log says more (M).
     fn has_more(self) -> bool {
         bit(self.0, 13)

@@ -16,7 +16,10 @@ use super::{
     Segment,
     MAX_TRANSFER, //
 };
-use crate::PAGE_SHIFT;
+use crate::{
+    PAGE_SHIFT,
+    SECTOR_SHIFT, //
+};
 
 const PAGE: u64 = 1 << PAGE_SHIFT;
 
@@ -26,7 +29,15 @@ const LINK: usize = ListSize::Page.slots() - 1;
 /// The most lists that [`describe`] allocates for up to [`MAX_TRANSFER`] bytes.
 ///
 /// If there are several, each is a [`ListSize::Page`].
-pub const MAX_LISTS: usize = ((MAX_TRANSFER >> PAGE_SHIFT) as usize - 1).div_ceil(LINK);
+pub const MAX_LISTS: usize = lists_for(MAX_TRANSFER >> SECTOR_SHIFT);
+
+/// Returns how many lists are enough for any buffer of up to `sectors`. It is at least one.
+pub const fn lists_for(sectors: u32) -> usize {
+    // A buffer that starts inside a page has this many entries after PRP1.
+    let entries = sectors.div_ceil(1 << (PAGE_SHIFT - SECTOR_SHIFT)) as usize;
+    // The last list needs no link, so it holds one more than the others.
+    (entries.saturating_sub(2) / LINK).saturating_add(1)
+}
 
 #[inline]
 const fn page_offset(address: u64) -> u64 {

@@ -96,14 +96,18 @@ pub struct NamespaceInfo {
 }
 
 impl NamespaceInfo {
+    /// Returns whether Identify Namespace says that the NSID is unused (NCAP is zero).
+    pub fn is_absent(data: &Data) -> bool {
+        le64::<8>(data) == 0
+    }
+
     /// Parses the answer to [`Identify::Namespace`](super::Identify::Namespace).
     pub fn parse(
         data: &Data,
         controller: &ControllerInfo,
         supplements: &Supplements,
     ) -> Result<Self, Unavailable> {
-        let ncap = le64::<8>(data);
-        if ncap == 0 {
+        if Self::is_absent(data) {
             return Err(Unavailable::Absent);
         }
         let attributes = supplements
