@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Disks.
+
+use super::{
+    mq::{
+        Member,
+        Operations,
+        TagSet, //
+    },
+    Limits, //
+};
+use crate::{
+    bindings,
+    module::this_module,
+    sysfs::{
+        Attribute,
+        Groups, //
+    },
+};
+use core::{
+    fmt::Write,
+    ptr::{
+        self,
+        NonNull, //
+    },
+};
+use kernel::{
+    device,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
+    prelude::*,
+    str::NullTerminatedFormatter,
+    sync::Arc,
+    types::ScopeGuard,
+};
+
+/// What can change about a disk while it exists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct DiskConfig {
+    /// What its queue accepts.
+    pub limits: Limits,
+    /// Its size in 512-byte sectors.
+    pub sectors: u64,
+    /// Whether it refuses writes.
+    pub read_only: bool,
+}
+
+/// A disk that user space can see.
+///
+/// Dropping it writes back dirty data and waits for I/O, so the device must either work or fail
+/// its requests then. Files that are still open keep only the `T::Disk` alive.
+///
+/// # Invariants
+///
+/// - `raw` is a disk that this value added and holds a reference to.
+/// - Its queue is `member`, of `set`.
+/// - Its private data and its queue's are an `Arc<T::Disk>` in raw form, which `free_disk` drops.
+pub struct GenDisk<T: Operations> {
+    raw: NonNull<bindings::gendisk>,
+    member: Arc<Member>,
+    _groups: Groups<T::Disk>,
+    set: Arc<TagSet<T>>,
+}
+
+// SAFETY: A disk is tied to no thread, and `T::Disk` is `Send` and `Sync`.
+unsafe impl<T: Operations> Send for GenDisk<T> {}
+// SAFETY: The block layer locks what the methods on `&self` touch.
+unsafe impl<T: Operations> Sync for GenDisk<T> {}
+
+impl<T: Operations> GenDisk<T> {
+    const FOPS: &'static bindings::block_device_operations = &bindings::block_device_operations {
+        owner: this_module(),
+        free_disk: Some(Self::free_callback),
+        ..pin_init::zeroed()
+    };
+
+    /// Adds a disk below `parent`, and reads its partition table.
+    pub fn add(
+        set: &Arc<TagSet<T>>,
+        parent: &device::Device,
+        name: kernel::fmt::Arguments<'_>,
+        config: &DiskConfig,
+        data: Arc<T::Disk>,
+        attributes: &'static [Attribute<T::Disk>],
+    ) -> Result<Self> {
+        let groups = Groups::new(attributes)?;
+        let private = Arc::as_ptr(&data).cast_mut().cast();
+        let mut limits = config.limits.to_raw();
+        // SAFETY: The tag set is valid, and is kept until the disk has been deleted or released.
+        let raw = from_err_ptr(unsafe {
+            bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, private)
+        })?;
+        let raw = NonNull::new(raw).ok_or(ENOMEM)?;
+        let disk = raw.as_ptr();
+        // SAFETY: The disk is new, so this is its only reference.
+        let release = ScopeGuard::new(move || unsafe { bindings::put_disk(disk) });
+
+        // SAFETY: The disk is valid, and nothing else sees it before it is added.
+        unsafe {
+            NullTerminatedFormatter::new(&mut (*disk).disk_name)
+                .ok_or(EINVAL)?
+                .write_fmt(name)?;
+            (*disk).fops = Self::FOPS;
+            (*disk).private_data = private;
+            bindings::dev_set_drvdata(bindings::disk_to_dev(disk), private);
+            bindings::set_capacity(disk, config.sectors);
+            bindings::set_disk_ro(disk, config.read_only);
+        }
+
+        // SAFETY: The queue is new, and belongs to this set.
+        let member = unsafe { set.members().join((*disk).queue) }?;
+        let parent = ptr::from_ref(parent).cast_mut().cast();
+        // SAFETY: The disk is set up, and `parent` wraps a valid device. `groups` and `data` are
+        // kept until the disk is deleted.
+        to_result(unsafe { bindings::device_add_disk(parent, disk, groups.as_ptr()) })
+            .inspect_err(|_| set.members().leave(&member))?;
+
+        release.dismiss();
+        // INVARIANT: `free_disk` is called for a disk that was added, and takes this over.
+        let _ = Arc::into_raw(data);
+        Ok(Self {
+            raw,
+            member,
+            _groups: groups,
+            set: set.clone(),
+        })
+    }
+
+    /// Changes the disk, and calls `while_idle` when no request of either shape exists.
+    pub fn update(&self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
+        let (disk, queue) = (self.raw.as_ptr(), self.member.as_raw());
+        let mut limits = bindings::queue_limits::default();
+        // SAFETY: The disk and its queue are live by the type invariant. The commit releases the
+        // lock that starting the update takes, and the queue is unfrozen by the task that froze
+        // it.
+        unsafe {
+            bindings::queue_limits_start_update(queue, &mut limits);
+            config.limits.apply(&mut limits);
+            let flags = bindings::blk_mq_freeze_queue(queue);
+            let result = to_result(bindings::queue_limits_commit_update(queue, &mut limits));
+            if result.is_ok() {
+                while_idle();
+                bindings::set_capacity_and_notify(disk, config.sectors);
+                bindings::set_disk_ro(disk, config.read_only);
+            }
+            bindings::blk_mq_unfreeze_queue(queue, flags);
+            result
+        }
+    }
+
+    /// Fails all new I/O, and tells file systems that their device is gone.
+    pub fn mark_dead(&self) {
+        // SAFETY: The disk is live by the type invariant.
+        unsafe { bindings::blk_mark_disk_dead(self.raw.as_ptr()) }
+    }
+
+    /// # Safety
+    ///
+    /// The block layer must be releasing a disk that [`Self::add`] added.
+    unsafe extern "C" fn free_callback(disk: *mut bindings::gendisk) {
+        // SAFETY: By the type invariant, and a disk is released once.
+        drop(unsafe { Arc::<T::Disk>::from_raw((*disk).private_data.cast()) });
+    }
+}
+
+impl<T: Operations> Drop for GenDisk<T> {
+    fn drop(&mut self) {
+        // Deleting writes data while it holds a lock that `TagSet::remap` needs before a thaw.
+        self.set.members().exempt(&self.member);
+        // SAFETY: We added the disk, by the type invariant.
+        unsafe { bindings::del_gendisk(self.raw.as_ptr()) };
+        self.set.members().leave(&self.member);
+        // SAFETY: We hold a reference, by the type invariant.
+        unsafe { bindings::put_disk(self.raw.as_ptr()) };
+    }
+}

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a queue accepts.
+
+use crate::bindings;
+use kernel::ffi::c_uint;
+
+/// The largest logical block that the block layer supports, in bytes.
+pub const MAX_BLOCK_SIZE: u32 = bindings::BLK_MAX_BLOCK_SIZE;
+
+/// The part of `struct queue_limits` that a driver sets, under the same names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// The longest transfer.
+    pub max_hw_sectors: u32,
+    /// The most segments in a transfer, up to [`MAX_SEGMENTS`](super::mq::MAX_SEGMENTS).
+    pub max_segments: u16,
+    /// The address bits that must be zero where two segments meet.
+    pub virt_boundary_mask: u32,
+    /// The bits that must be zero in the address and length of a buffer.
+    pub dma_alignment: u32,
+    /// The unit of addressing, in bytes.
+    pub logical_block_size: u32,
+    /// The least that is written atomically and without a read first, in bytes.
+    pub physical_block_size: u32,
+    /// The least that is written at full speed, in bytes.
+    pub io_min: u32,
+    /// The best size for a write in bytes, or zero.
+    pub io_opt: u32,
+    /// The boundary at which requests are split, or zero.
+    pub chunk_sectors: u32,
+    /// The longest discard, or zero if there is none.
+    pub max_hw_discard_sectors: u32,
+    /// The most ranges in a discard.
+    pub max_discard_segments: u16,
+    /// The unit in which space is freed, in bytes.
+    pub discard_granularity: u32,
+    /// The longest write of zeroes, or zero if there is none.
+    pub max_write_zeroes_sectors: u32,
+    /// The longest write of zeroes that frees space, or zero if none does.
+    pub max_hw_wzeroes_unmap_sectors: u32,
+    /// Whether the device has a volatile cache that needs flushing.
+    pub write_cache: bool,
+    /// Whether a write can bypass that cache.
+    pub fua: bool,
+    /// Whether seeks are slow.
+    pub rotational: bool,
+}
+
+impl Limits {
+    /// Writes these limits into `raw`, and leaves what users have set there.
+    pub(super) fn apply(&self, raw: &mut bindings::queue_limits) {
+        raw.max_hw_sectors = self.max_hw_sectors;
+        raw.max_segments = self.max_segments;
+        // Mapping does not split segments, so there can be no limit on their size.
+        raw.max_segment_size = c_uint::MAX;
+        raw.virt_boundary_mask = self.virt_boundary_mask as usize;
+        raw.dma_alignment = self.dma_alignment;
+        raw.logical_block_size = self.logical_block_size;
+        raw.physical_block_size = self.physical_block_size;
+        raw.io_min = self.io_min;
+        raw.io_opt = self.io_opt;
+        raw.chunk_sectors = self.chunk_sectors;
+        raw.max_hw_discard_sectors = self.max_hw_discard_sectors;
+        raw.max_discard_segments = self.max_discard_segments;
+        raw.discard_granularity = self.discard_granularity;
+        raw.max_write_zeroes_sectors = self.max_write_zeroes_sectors;
+        raw.max_hw_wzeroes_unmap_sectors = self.max_hw_wzeroes_unmap_sectors;
+
+        for (feature, wanted) in [
+            (bindings::BLK_FEAT_WRITE_CACHE, self.write_cache),
+            (bindings::BLK_FEAT_FUA, self.fua),
+            (bindings::BLK_FEAT_ROTATIONAL, self.rotational),
+        ] {
+            raw.features &= !feature;
+            raw.features |= if wanted { feature } else { 0 };
+        }
+    }
+
+    pub(super) fn to_raw(self) -> bindings::queue_limits {
+        let mut raw = bindings::queue_limits::default();
+        self.apply(&mut raw);
+        raw
+    }
+}

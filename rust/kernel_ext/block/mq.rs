@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Multi-queue block devices whose requests are owned values.
+//!
+//! A request passes through three hands, and safe code can keep it in only one at a time:
+//!
+//! 1. blk-mq gives the driver a [`Request`], tied to the [`Dispatch`] of one hardware queue.
+//! 2. [`Submitter::start`] moves it into that [`HwQueue`]'s table, under an [`Id`].
+//! 3. [`Reaper::take`] or [`HwQueue::stop`] moves it out as a [`Done`], which ends or requeues it.
+//!
+//! Its DMA mappings travel with it, and are undone before blk-mq gets it back. A request that is
+//! dropped ends with an I/O error. One that is forgotten makes the next freeze hang.
+//!
+//! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
+
+mod cpu_map;
+mod dispatch;
+mod done;
+mod hw_queue;
+mod mapping;
+mod members;
+mod operations;
+mod queue;
+mod request;
+mod tag_set;
+
+pub use cpu_map::{
+    CpuMap,
+    QueueCounts, //
+};
+pub use dispatch::{
+    Dispatch,
+    Request,
+    RequestList,
+    Run,
+    Submitter, //
+};
+pub use done::{
+    Batch,
+    Done, //
+};
+pub use hw_queue::{
+    HwQueue,
+    Id,
+    Miss,
+    Reaper, //
+};
+pub use mapping::{
+    Describe,
+    List,
+    ListSize,
+    Lists,
+    MAX_LISTS,
+    MAX_SEGMENTS, //
+};
+pub(super) use members::Member;
+pub use operations::Operations;
+pub use queue::{
+    Buffer,
+    Outstanding,
+    Queue, //
+};
+pub use request::{
+    Extent,
+    Op,
+    Owned, //
+};
+pub use tag_set::{
+    HwQueueRef,
+    TagSet,
+    TagSetConfig, //
+};

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Requests on their way from the device back to blk-mq.
+
+use super::{
+    HwQueue,
+    Operations,
+    Owned, //
+};
+use crate::{
+    bindings,
+    block::Status, //
+};
+use core::{
+    marker::PhantomData,
+    ops::Deref, //
+};
+use kernel::{
+    time::Msecs,
+    types::Opaque, //
+};
+
+/// A request that the device is done with. Every way of ending it unmaps it first.
+///
+/// # Invariants
+///
+/// It has been started.
+pub struct Done<'q, T: Operations> {
+    owned: Owned<T>,
+    _queue: PhantomData<&'q HwQueue<T>>,
+}
+
+impl<T: Operations> Done<'_, T> {
+    /// # Safety
+    ///
+    /// The request must have been started.
+    #[inline(always)]
+    pub(super) unsafe fn new(owned: Owned<T>) -> Self {
+        // INVARIANT: By the caller's promise.
+        Self {
+            owned,
+            _queue: PhantomData,
+        }
+    }
+
+    /// Returns the driver's data.
+    #[inline(always)]
+    pub fn pdu_mut(&mut self) -> &mut T::Pdu {
+        &mut self.owned.private_mut().pdu
+    }
+
+    /// Returns the request if it should end here. Otherwise blk-mq passes it to
+    /// [`Operations::complete`] where it was submitted, with nothing but its PDU to go by.
+    #[inline(always)]
+    pub fn steer(self) -> Option<Self> {
+        let raw = self.owned.into_raw();
+        // SAFETY: The request is started, and ours to give up. If blk-mq declines it, it is ours
+        // again.
+        unsafe {
+            (!bindings::blk_mq_complete_request_remote(raw))
+                .then(|| Self::new(Owned::from_raw(raw)))
+        }
+    }
+
+    /// Ends the request.
+    #[inline]
+    pub fn end(self, status: Status) {
+        self.owned.end(status);
+    }
+
+    /// Ends the request with success, as part of `batch` if it can join one.
+    #[inline(always)]
+    pub fn end_in(mut self, batch: Option<&Batch>) {
+        self.owned.unmap();
+        let raw = self.owned.into_raw();
+        let batch = batch.map_or(core::ptr::null_mut(), |batch| batch.0.get());
+        // SAFETY: The request is ours to give up, and one of the two calls takes it. The batch is
+        // null or, by its invariant, valid and going to be ended.
+        unsafe {
+            if !bindings::blk_mq_add_to_batch(raw, batch) {
+                bindings::blk_mq_end_request(raw, Status::Ok.as_raw());
+            }
+        }
+    }
+
+    /// Counts a retry, and has blk-mq dispatch the request again after `delay`.
+    pub fn requeue(mut self, delay: Msecs) {
+        self.owned.unmap();
+        self.owned.private_mut().retries = self.retries().saturating_add(1);
+        // SAFETY: The request is ours to give up.
+        unsafe { bindings::blk_mq_requeue_after(self.owned.into_raw(), delay as usize) }
+    }
+}
+
+impl<T: Operations> Deref for Done<'_, T> {
+    type Target = Owned<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Owned<T> {
+        &self.owned
+    }
+}
+
+/// Requests that end together.
+///
+/// # Invariants
+///
+/// It is a valid batch that belongs to the current thread, which ends what is added to it.
+#[repr(transparent)]
+pub struct Batch(Opaque<bindings::io_comp_batch>);
+
+impl Batch {
+    /// Calls `fill` with a new batch, and then ends what it added.
+    #[inline(always)]
+    pub fn with<R>(fill: impl FnOnce(&Self) -> R) -> R {
+        // INVARIANT: All zeroes is an empty batch, and it is ended below.
+        let batch = Self(Opaque::zeroed());
+        let result = fill(&batch);
+        let raw = batch.0.get();
+        // SAFETY: The batch is valid, and only `Done::end_in` has added to it.
+        unsafe {
+            if !(*raw).req_list.head.is_null() {
+                bindings::blk_mq_end_request_batch(raw);
+            }
+        }
+        result
+    }
+}

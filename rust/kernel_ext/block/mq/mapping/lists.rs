@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Coherent blocks that belong to a request until it ends.
+
+use super::Mapper;
+use crate::{
+    bindings,
+    dma::{
+        Block,
+        Pool,
+        Word, //
+    },
+};
+use core::mem::MaybeUninit;
+
+/// The most lists that a request can hold.
+pub const MAX_LISTS: usize = 5;
+
+/// The sizes in which lists come. Each is aligned to its size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ListSize {
+    /// 512 bytes.
+    Small,
+    /// 4096 bytes.
+    Large,
+}
+
+impl ListSize {
+    /// Returns the size in bytes.
+    #[inline(always)]
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::Small => 512,
+            Self::Large => 4096,
+        }
+    }
+
+    #[inline(always)]
+    fn pool(self, mapper: &Mapper) -> &Pool {
+        match self {
+            Self::Small => &mapper.small,
+            Self::Large => &mapper.large,
+        }
+    }
+}
+
+/// # Invariants
+///
+/// The first `count` of `blocks` are owned by this value, and are from the pools of one mapper
+/// that `sizes` name.
+#[repr(C)]
+pub(super) struct HeldLists {
+    count: u8,
+    sizes: [ListSize; MAX_LISTS],
+    blocks: [MaybeUninit<Block>; MAX_LISTS],
+}
+
+impl HeldLists {
+    pub(super) fn new() -> Self {
+        Self {
+            count: 0,
+            sizes: [ListSize::Small; MAX_LISTS],
+            blocks: [MaybeUninit::uninit(); MAX_LISTS],
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The lists must be from `mapper`.
+    #[inline]
+    pub(super) unsafe fn release(&mut self, mapper: &Mapper) {
+        // INVARIANT: None is held afterwards.
+        let count = core::mem::take(&mut self.count).into();
+        for (size, block) in self.sizes.iter().zip(&self.blocks).take(count) {
+            // SAFETY: By the type invariant and the caller's promise. No `List` exists, since
+            // each borrows `self`.
+            unsafe { size.pool(mapper).free(block.assume_init()) };
+        }
+    }
+}
+
+/// Allocates lists for one request.
+///
+/// # Invariants
+///
+/// `held` is used with no other mapper until it has been released, which `in_use` asks for.
+pub struct Lists<'a> {
+    held: &'a mut HeldLists,
+    in_use: &'a mut bool,
+    mapper: &'a Mapper,
+}
+
+impl<'a> Lists<'a> {
+    /// # Safety
+    ///
+    /// The arguments must meet the type invariant.
+    #[inline(always)]
+    pub(super) unsafe fn new(
+        held: &'a mut HeldLists,
+        in_use: &'a mut bool,
+        mapper: &'a Mapper,
+    ) -> Self {
+        Self {
+            held,
+            in_use,
+            mapper,
+        }
+    }
+
+    /// Returns a list with stale contents, or `None` if memory is short or the request has
+    /// [`MAX_LISTS`] already.
+    #[inline(always)]
+    pub fn alloc(&mut self, size: ListSize) -> Option<List<'a>> {
+        self.alloc_with(size, 0)
+    }
+
+    /// As [`Self::alloc`], but the list is zeroed.
+    #[inline]
+    pub fn alloc_zeroed(&mut self, size: ListSize) -> Option<List<'a>> {
+        self.alloc_with(size, bindings::__GFP_ZERO)
+    }
+
+    #[inline(always)]
+    fn alloc_with(&mut self, size: ListSize, flags: bindings::gfp_t) -> Option<List<'a>> {
+        let index = usize::from(self.held.count);
+        let (held_size, held_block) = (
+            self.held.sizes.get_mut(index)?,
+            self.held.blocks.get_mut(index)?,
+        );
+        let flags = flags | bindings::GFP_ATOMIC | bindings::__GFP_NOWARN;
+        let block = size.pool(self.mapper).alloc(flags)?;
+        // INVARIANT: The block is from the pool that `size` names.
+        (*held_size, *held_block) = (size, MaybeUninit::new(block));
+        self.held.count = self.held.count.saturating_add(1);
+        *self.in_use = true;
+
+        let (first, len) = (block.memory.as_ptr().cast(), size.bytes() / 8);
+        Some(List {
+            // SAFETY: The block has this size, is aligned to it, and holds initialised bytes. It
+            // is freed only through `held`, which is borrowed for `'a`.
+            words: unsafe { core::slice::from_raw_parts(first, len) },
+            address: crate::dma::widen(block.address),
+        })
+    }
+}
+
+/// Write access to a list. Its memory stays with the request when this is dropped.
+pub struct List<'a> {
+    words: &'a [Word<u64>],
+    address: u64,
+}
+
+impl List<'_> {
+    /// Returns the bus address.
+    #[inline(always)]
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Writes 64-bit word number `index`. Returns false if the list is too short for that.
+    #[inline(always)]
+    #[must_use]
+    pub fn put(&mut self, index: usize, value: u64) -> bool {
+        self.words.get(index).map(|word| word.set(value)).is_some()
+    }
+}

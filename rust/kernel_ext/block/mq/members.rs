@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The request queues of a tag set, and which of them it has frozen.
+
+use crate::bindings;
+use core::ptr::NonNull;
+use kernel::{
+    new_mutex,
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNode, //
+    },
+    sync::{
+        Arc,
+        Mutex, //
+    },
+};
+
+/// A counted reference to a request queue.
+///
+/// # Invariants
+///
+/// This value holds a reference to the queue.
+pub(in crate::block) struct Member(NonNull<bindings::request_queue>);
+
+// SAFETY: A queue has its own locks, and its references are tied to no thread.
+unsafe impl Send for Member {}
+// SAFETY: As above.
+unsafe impl Sync for Member {}
+
+impl Member {
+    pub(in crate::block) fn as_raw(&self) -> *mut bindings::request_queue {
+        self.0.as_ptr()
+    }
+
+    fn key(&self) -> usize {
+        self.0.addr().get()
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        // SAFETY: We hold a reference by the type invariant.
+        unsafe { bindings::blk_put_queue(self.as_raw()) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Freeze {
+    Thawed,
+    /// We hold one freeze of the queue.
+    Frozen,
+    /// The queue is on its way out, and is not to be frozen again.
+    Exempt,
+}
+
+struct Entry {
+    member: Arc<Member>,
+    freeze: Freeze,
+}
+
+impl Entry {
+    /// # Safety
+    ///
+    /// The queue's tag set must be alive.
+    unsafe fn change(&mut self, to: Freeze) {
+        let queue = self.member.as_raw();
+        match (self.freeze, to) {
+            (Freeze::Exempt, _) | (Freeze::Frozen, Freeze::Frozen) => return,
+            // SAFETY: The queue is valid, and the caller vouches for its tag set.
+            (_, Freeze::Frozen) => unsafe { bindings::blk_freeze_queue_start_non_owner(queue) },
+            // SAFETY: As above, and we hold a freeze.
+            (Freeze::Frozen, _) => unsafe { bindings::blk_mq_unfreeze_queue_non_owner(queue) },
+            _ => {}
+        }
+        self.freeze = to;
+    }
+}
+
+/// A timeout handler takes this lock, so nothing allocates or waits for I/O while holding it.
+///
+/// # Invariants
+///
+/// Every queue belongs to the tag set that this is part of.
+#[pin_data]
+pub(in crate::block) struct Members {
+    #[pin]
+    entries: Mutex<RBTree<usize, Entry>>,
+}
+
+impl Members {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { entries <- new_mutex!(RBTree::new()) })
+    }
+
+    /// Adds a queue, and returns a new reference to it.
+    ///
+    /// # Safety
+    ///
+    /// `queue` must be a valid queue of the tag set that this is part of.
+    pub(in crate::block) unsafe fn join(
+        &self,
+        queue: *mut bindings::request_queue,
+    ) -> Result<Arc<Member>> {
+        let queue = NonNull::new(queue).ok_or(EINVAL)?;
+        // SAFETY: By the caller's promise.
+        if !unsafe { bindings::blk_get_queue(queue.as_ptr()) } {
+            return Err(ENODEV);
+        }
+        // INVARIANT: The reference was taken above.
+        let member = Arc::new(Member(queue), GFP_KERNEL)?;
+        let entry = Entry {
+            member: member.clone(),
+            freeze: Freeze::Thawed,
+        };
+        let node = RBTreeNode::new(member.key(), entry, GFP_KERNEL)?;
+        // INVARIANT: By the caller's promise.
+        self.entries.lock().insert(node);
+        Ok(member)
+    }
+
+    /// Thaws a queue if we froze it, and leaves it out of later freezes.
+    pub(in crate::block) fn exempt(&self, member: &Member) {
+        if let Some(entry) = self.entries.lock().get_mut(&member.key()) {
+            // SAFETY: The tag set is alive by the type invariant.
+            unsafe { entry.change(Freeze::Exempt) };
+        }
+    }
+
+    pub(in crate::block) fn leave(&self, member: &Member) {
+        self.exempt(member);
+        self.entries.lock().remove(&member.key());
+    }
+
+    pub(super) fn set_frozen(&self, frozen: bool) {
+        for entry in self.entries.lock().values_mut() {
+            // SAFETY: The tag set is alive by the type invariant.
+            unsafe {
+                entry.change(if frozen {
+                    Freeze::Frozen
+                } else {
+                    Freeze::Thawed
+                })
+            };
+        }
+    }
+
+    /// Returns the queues, each with whether we froze it. The lock is not held between them.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Arc<Member>, bool)> + '_ {
+        let mut from = 0;
+        core::iter::from_fn(move || {
+            let entries = self.entries.lock();
+            let cursor = entries.cursor_lower_bound(&from)?;
+            let (key, entry) = cursor.current();
+            from = key.saturating_add(1);
+            Some((entry.member.clone(), entry.freeze == Freeze::Frozen))
+        })
+    }
+}

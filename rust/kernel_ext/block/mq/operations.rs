@@ -1,0 +1,213 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a driver implements, and the callbacks through which blk-mq reaches it.
+
+use super::{
+    request::Private,
+    Batch,
+    Dispatch,
+    Done,
+    HwQueue,
+    Id,
+    Owned,
+    Request,
+    Run,
+    TagSet, //
+};
+use crate::{
+    bindings,
+    block::Status, //
+};
+use core::marker::PhantomData;
+use kernel::prelude::*;
+
+/// A blk-mq driver. Only [`Self::timeout`] may sleep.
+///
+/// The lifetime `'r` is new for each call and cannot be changed, so a request can neither leave
+/// the call nor be started on another queue.
+pub trait Operations: Sized + 'static {
+    /// The data of a disk. Open files keep it alive.
+    type Disk: Send + Sync + 'static;
+    /// The data of a hardware queue that needs no lock.
+    type Queue: Send + Sync;
+    /// The submitting half of a running hardware queue.
+    type Sq: Send + Unpin;
+    /// The completing half of a running hardware queue.
+    type Cq: Send + Unpin;
+    /// The data of a request. It is reused without being cleared, and so owns nothing.
+    type Pdu: Copy + Default + Send;
+
+    /// Starts or fails `request`, or hands it back to be tried later.
+    ///
+    /// Unless `last` is set, another call or [`Self::commit_rqs`] follows.
+    fn queue_rq<'r>(
+        hw: &Dispatch<'r, Self>,
+        request: Request<'r, Self>,
+        last: bool,
+    ) -> Result<(), Request<'r, Self>>;
+
+    /// Starts or fails a run of requests. Those that are left go to [`Self::queue_rq`].
+    fn queue_rqs<'r>(hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>);
+
+    /// Tells the device of requests that were started without `last`.
+    fn commit_rqs(hw: &Dispatch<'_, Self>);
+
+    /// Reaps a queue that has no interrupt, and returns whether it found anything.
+    fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool;
+
+    /// Ends a request that [`Done::steer`] sent to this CPU.
+    fn complete(done: Done<'_, Self>);
+
+    /// Reacts to a request that is overdue. It may complete at any time during the call.
+    ///
+    /// If it is still in flight afterwards, its timer starts again.
+    fn timeout(hw: &HwQueue<Self>, id: Id);
+}
+
+/// The `blk_mq_ops` of `T`.
+///
+/// blk-mq calls each function only for a [`TagSet<T>`] and its queues and requests. That, and what
+/// `struct blk_mq_ops` says of the function, is the safety requirement of each.
+pub(super) struct Callbacks<T>(PhantomData<T>);
+
+impl<T: Operations> Callbacks<T> {
+    pub(super) const OPS: &'static bindings::blk_mq_ops = &bindings::blk_mq_ops {
+        queue_rq: Some(Self::queue_rq),
+        queue_rqs: Some(Self::queue_rqs),
+        commit_rqs: Some(Self::commit_rqs),
+        poll: Some(Self::poll),
+        complete: Some(Self::complete),
+        timeout: Some(Self::timeout),
+        init_hctx: Some(Self::init_hctx),
+        init_request: Some(Self::init_request),
+        map_queues: Some(Self::map_queues),
+        ..pin_init::zeroed()
+    };
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn queue_rq(
+        hctx: *mut bindings::blk_mq_hw_ctx,
+        data: *const bindings::blk_mq_queue_data,
+    ) -> bindings::blk_status_t {
+        // SAFETY: blk-mq is dispatching on `hctx`, and hands over an idle request of it.
+        let (hw, request, last) = unsafe {
+            (
+                Dispatch::new(hctx),
+                Request::from_raw((*data).rq),
+                (*data).last,
+            )
+        };
+        match T::queue_rq(&hw, request, last) {
+            Ok(()) => Status::Ok.as_raw(),
+            Err(request) => {
+                // No other request has this lifetime, so it is the one that blk-mq takes back.
+                request.give_back();
+                Status::Resource.as_raw()
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn queue_rqs(list: *mut bindings::rq_list) {
+        // SAFETY: blk-mq is dispatching, and hands over the idle requests of `list`. It takes back
+        // those that are on it afterwards.
+        unsafe { *list = Run::for_each(*list, T::queue_rqs) };
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn commit_rqs(hctx: *mut bindings::blk_mq_hw_ctx) {
+        // SAFETY: blk-mq is dispatching on `hctx`.
+        T::commit_rqs(&unsafe { Dispatch::new(hctx) });
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn poll(
+        hctx: *mut bindings::blk_mq_hw_ctx,
+        batch: *mut bindings::io_comp_batch,
+    ) -> c_int {
+        // SAFETY: The poller has entered the queue, which keeps the tag set alive. The batch is
+        // null or its own, and it ends what is added there.
+        let (hw, batch) = unsafe { (HwQueue::of(hctx), batch.cast::<Batch>().as_ref()) };
+        T::poll(hw, batch).into()
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn complete(request: *mut bindings::request) {
+        // SAFETY: This is the one call that follows a `Done::steer`, which gave the request up.
+        T::complete(unsafe { Done::new(Owned::from_raw(request)) });
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn timeout(request: *mut bindings::request) -> bindings::blk_eh_timer_return {
+        // SAFETY: blk-mq keeps the request from being reused and has entered its queue, so
+        // `mq_hctx` is stable and the tag set alive.
+        let (hw, tag) = unsafe {
+            (
+                HwQueue::of((*request).mq_hctx),
+                bindings::blk_rq_read_tag(request),
+            )
+        };
+        if let Some(id) = hw.id_of(request, tag) {
+            T::timeout(hw, id);
+        }
+        // A timer does nothing to a request that has ended, whereas a wrong `BLK_EH_DONE` would
+        // keep one that was requeued meanwhile from ever timing out again.
+        bindings::blk_eh_timer_return_BLK_EH_RESET_TIMER
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn init_hctx(
+        hctx: *mut bindings::blk_mq_hw_ctx,
+        set: *mut c_void,
+        index: c_uint,
+    ) -> c_int {
+        // SAFETY: A tag set's driver data is the set itself.
+        let Some(hw) = unsafe { &*set.cast::<TagSet<T>>() }.hw_queue(index) else {
+            return ENODEV.to_errno();
+        };
+        // SAFETY: blk-mq is setting `hctx` up, and nothing else uses it yet.
+        unsafe { (*hctx).driver_data = core::ptr::from_ref(hw).cast_mut().cast() };
+        0
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn init_request(
+        _set: *mut bindings::blk_mq_tag_set,
+        request: *mut bindings::request,
+        _index: c_uint,
+        _node: c_int,
+    ) -> c_int {
+        const { assert!(align_of::<Private<T>>() <= align_of::<bindings::request>()) };
+        if !HwQueue::<T>::can_hold(request) {
+            return EINVAL.to_errno();
+        }
+        // SAFETY: The request is new, and is followed by `cmd_size` bytes, which are aligned by
+        // the assertion.
+        unsafe { Private::<T>::of(request).write(Private::new()) };
+        0
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn map_queues(set: *mut bindings::blk_mq_tag_set) {
+        // SAFETY: blk-mq is asking for the maps of this set.
+        unsafe { TagSet::<T>::fill_maps(set) }
+    }
+}

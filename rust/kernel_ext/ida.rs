@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Small unique numbers.
+//!
+//! C header: [`include/linux/idr.h`](srctree/include/linux/idr.h)
+
+use crate::bindings;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    types::Opaque, //
+};
+
+/// Hands out the lowest free number.
+///
+/// # Invariants
+///
+/// `raw` is initialised, and each number allocated in it is owned by an [`Id`].
+#[pin_data]
+pub struct Ida {
+    #[pin]
+    raw: Opaque<bindings::ida>,
+}
+
+// SAFETY: An IDA has its own lock and is tied to no thread.
+unsafe impl Send for Ida {}
+// SAFETY: As above.
+unsafe impl Sync for Ida {}
+
+impl Ida {
+    /// Creates an allocator with every number free.
+    pub fn new() -> Result<Arc<Self>> {
+        // INVARIANT: It starts empty. It also ends so, and then owns no memory, since each `Id`
+        // holds a reference.
+        let init = pin_init!(Self {
+            // SAFETY: `slot` is valid for writes.
+            raw <- Opaque::ffi_init(|slot| unsafe { bindings::ida_init(slot) }),
+        });
+        Arc::pin_init(init, GFP_KERNEL)
+    }
+}
+
+/// A number from an [`Ida`], which is free again once this is dropped.
+pub struct Id {
+    ida: Arc<Ida>,
+    number: u32,
+}
+
+impl Id {
+    /// Takes the lowest free number of `ida` that is at least `min`.
+    pub fn new(ida: &Arc<Ida>, min: u32) -> Result<Self> {
+        // SAFETY: The IDA is initialised by its invariant.
+        let number = unsafe {
+            bindings::ida_alloc_range(ida.raw.get(), min, u32::MAX, bindings::GFP_KERNEL)
+        };
+        Ok(Self {
+            number: u32::try_from(number).map_err(|_| Error::from_errno(number))?,
+            ida: ida.clone(),
+        })
+    }
+
+    /// Returns the number.
+    #[inline]
+    pub fn get(&self) -> u32 {
+        self.number
+    }
+}
+
+impl Drop for Id {
+    fn drop(&mut self) {
+        // SAFETY: The number was allocated from this IDA, and is freed only here.
+        unsafe { bindings::ida_free(self.ida.raw.get(), self.number) }
+    }
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Allocation scopes.
+//!
+//! C header: [`include/linux/sched/mm.h`](srctree/include/linux/sched/mm.h)
+
+use crate::bindings;
+
+/// Runs `f` so that none of its allocations starts or waits for I/O.
+pub fn without_io<R>(f: impl FnOnce() -> R) -> R {
+    // SAFETY: Always safe to call.
+    let flags = unsafe { bindings::memalloc_noio_save() };
+    let result = f();
+    // SAFETY: `flags` is from the matching save, in the same task.
+    unsafe { bindings::memalloc_noio_restore(flags) };
+    result
+}

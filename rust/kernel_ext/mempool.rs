@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Allocations that make progress without free memory.
+//!
+//! C header: [`include/linux/mempool.h`](srctree/include/linux/mempool.h)
+
+use crate::{
+    bindings,
+    numa::Node, //
+};
+use core::{
+    marker::PhantomData,
+    ptr::NonNull, //
+};
+use kernel::prelude::*;
+
+/// A source of memory for `T`s that keeps one in reserve.
+///
+/// # Invariants
+///
+/// `raw` is a pool, owned by this value, whose elements have the size and alignment of `T`.
+pub(crate) struct MemPool<T> {
+    raw: NonNull<bindings::mempool>,
+    _element: PhantomData<fn() -> T>,
+}
+
+// SAFETY: A pool has its own lock and is tied to no thread.
+unsafe impl<T> Send for MemPool<T> {}
+// SAFETY: As above.
+unsafe impl<T> Sync for MemPool<T> {}
+
+impl<T> MemPool<T> {
+    pub(crate) fn new(node: Node) -> Result<Self> {
+        const { assert!(size_of::<T>() != 0 && align_of::<T>() <= align_of::<u64>()) };
+        // SAFETY: The size is not zero and `node` is valid by its invariant.
+        let raw =
+            unsafe { bindings::mempool_create_kmalloc_node(1, size_of::<T>(), node.as_raw()) };
+        // INVARIANT: `kmalloc` aligns for `u64`.
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            _element: PhantomData,
+        })
+    }
+
+    /// Returns uninitialised memory for a `T`, without sleeping.
+    pub(crate) fn alloc(&self) -> Option<NonNull<T>> {
+        // SAFETY: The pool is valid by the type invariant.
+        let element = unsafe { bindings::mempool_alloc(self.raw.as_ptr(), bindings::GFP_ATOMIC) };
+        NonNull::new(element.cast())
+    }
+
+    /// # Safety
+    ///
+    /// `element` must come from [`Self::alloc`] on this pool, and must not be used again.
+    pub(crate) unsafe fn free(&self, element: NonNull<T>) {
+        // SAFETY: By the type invariant and the caller's promise.
+        unsafe { bindings::mempool_free(element.as_ptr().cast(), self.raw.as_ptr()) }
+    }
+}
+
+impl<T> Drop for MemPool<T> {
+    fn drop(&mut self) {
+        // SAFETY: The pool is ours by the type invariant.
+        unsafe { bindings::mempool_destroy(self.raw.as_ptr()) }
+    }
+}

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module that this crate is linked into, and its neighbours.
+
+use crate::bindings;
+use kernel::prelude::*;
+
+/// Returns the C `THIS_MODULE`.
+pub(crate) const fn this_module() -> *mut bindings::module {
+    #[cfg(MODULE)]
+    return &raw mut bindings::__this_module;
+    #[cfg(not(MODULE))]
+    return core::ptr::null_mut();
+}
+
+/// Tells whether the kernel or a loaded module exports `symbol` to GPL modules.
+pub fn is_exported(symbol: &CStr) -> bool {
+    // SAFETY: `symbol` is a C string.
+    unsafe { bindings::symbol_is_exported(symbol.as_char_ptr()) }
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! NUMA nodes.
+
+use crate::bindings;
+use core::{
+    alloc::Layout,
+    mem::MaybeUninit, //
+};
+use kernel::{
+    alloc::{
+        allocator::Kmalloc,
+        Allocator,
+        NumaNode, //
+    },
+    prelude::*,
+};
+
+/// A NUMA node, or no preference.
+///
+/// Unlike [`NumaNode`], it can be passed to C.
+///
+/// # Invariants
+///
+/// The number is `NUMA_NO_NODE` or that of a possible node.
+#[derive(Clone, Copy)]
+pub struct Node(c_int);
+
+impl Node {
+    /// Returns the node of `cpu`, if that is a possible CPU.
+    pub(crate) fn of_cpu(cpu: u32) -> Option<Self> {
+        // SAFETY: The shim accepts any number.
+        let node = unsafe { bindings::possible_cpu_to_node(cpu) };
+        // INVARIANT: It is the kernel's own number.
+        (node != bindings::NUMA_NO_NODE).then_some(Self(node))
+    }
+
+    /// # Safety
+    ///
+    /// `dev` must be a valid device.
+    pub(crate) unsafe fn of_device(dev: *mut bindings::device) -> Self {
+        // INVARIANT: It is the kernel's own number.
+        // SAFETY: By the caller's promise.
+        Self(unsafe { bindings::dev_to_node(dev) })
+    }
+
+    pub(crate) fn as_raw(self) -> c_int {
+        self.0
+    }
+
+    fn kmalloc(self, layout: Layout) -> Result<*mut u8> {
+        let node = NumaNode::new(self.0).unwrap_or(NumaNode::NO_NODE);
+        Ok(Kmalloc::alloc(layout, GFP_KERNEL, node)?.as_ptr().cast())
+    }
+
+    /// Allocates an uninitialised box on this node.
+    pub(crate) fn alloc<T>(self) -> Result<KBox<MaybeUninit<T>>> {
+        let memory = self.kmalloc(Layout::new::<T>())?;
+        // SAFETY: The memory is from `Kmalloc`, with the layout of `MaybeUninit<T>`.
+        Ok(unsafe { KBox::from_raw(memory.cast()) })
+    }
+
+    /// Allocates `len` results of `make` on this node.
+    pub(crate) fn alloc_slice<T>(self, len: usize, make: impl Fn() -> T) -> Result<KBox<[T]>> {
+        let first = self
+            .kmalloc(Layout::array::<T>(len).map_err(|_| ENOMEM)?)?
+            .cast::<T>();
+        for index in 0..len {
+            // SAFETY: The index is within the allocation.
+            unsafe { first.add(index).write(make()) };
+        }
+        // SAFETY: The memory is from `Kmalloc`, with the layout of this slice, and initialised.
+        Ok(unsafe { KBox::from_raw(core::ptr::slice_from_raw_parts_mut(first, len)) })
+    }
+}

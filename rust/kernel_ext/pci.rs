@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! PCI drivers whose work outlasts the callbacks of the bus.
+//!
+//! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
+
+mod binding;
+mod driver;
+mod irq;
+
+pub use binding::{
+    Binding,
+    DmaLimits,
+    DmaOff, //
+};
+pub use driver::{
+    Channel,
+    Driver,
+    Recovery,
+    Registration, //
+};
+pub use irq::{
+    Handler,
+    Irq,
+    Vectors, //
+};

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registration of a PCI driver, with power management and error recovery.
+
+use super::{
+    Binding,
+    DmaLimits, //
+};
+use crate::bindings;
+use core::{
+    marker::PhantomData,
+    mem::offset_of,
+    ptr, //
+};
+use kernel::{
+    device::{
+        self,
+        Core,
+        CoreInternal, //
+    },
+    driver,
+    pci,
+    prelude::*,
+    sync::Arc,
+    types::Opaque,
+    ThisModule, //
+};
+
+/// The state of the link to a device after an error.
+#[derive(Clone, Copy)]
+pub enum Channel {
+    /// It still works.
+    Normal,
+    /// It is blocked until it has been reset.
+    Frozen,
+    /// It will not come back.
+    Failed,
+}
+
+/// What a driver wants done about an error.
+#[derive(Clone, Copy)]
+pub enum Recovery {
+    /// Nothing.
+    Continue,
+    /// Reset the link, then call [`Driver::slot_reset`].
+    Reset,
+    /// Give the device up.
+    Disconnect,
+}
+
+/// A PCI driver. A value stands for one bound device.
+///
+/// The bus holds the device lock around each of these calls.
+pub trait Driver: Send + Sync + Sized + 'static {
+    /// What the id table says about a device.
+    type IdInfo: 'static;
+
+    /// What all devices of this driver share.
+    type Shared: Send + Sync;
+
+    /// The devices that this driver takes.
+    const ID_TABLE: pci::IdTable<Self::IdInfo>;
+
+    /// Returns what a device can address.
+    fn dma_limits(info: Option<&Self::IdInfo>) -> DmaLimits;
+
+    /// Takes a device. Devices are probed in parallel.
+    ///
+    /// On failure, every reference to `binding` must be on its way to being dropped.
+    fn probe(shared: &Self::Shared, binding: Arc<Binding>) -> Result<Self>;
+
+    /// Lets go of the device, and of every reference to its [`Binding`].
+    fn unbind(&self);
+
+    /// Prepares for power-off, reboot or kexec.
+    fn shutdown(&self);
+
+    /// Prepares for a system sleep state, or for a step of hibernation.
+    fn suspend(&self);
+
+    /// Undoes [`Self::suspend`].
+    fn resume(&self);
+
+    /// Prepares for a reset of the function or its bus.
+    fn reset_prepare(&self);
+
+    /// Undoes [`Self::reset_prepare`].
+    fn reset_done(&self);
+
+    /// Reacts to an error on the bus.
+    fn error_detected(&self, channel: Channel) -> Recovery;
+
+    /// Reacts to the reset that error recovery made.
+    fn slot_reset(&self);
+
+    /// Reacts to the end of error recovery.
+    fn error_resume(&self);
+}
+
+/// Keeps the driver `T` registered.
+#[pin_data]
+pub struct Registration<T: Driver> {
+    // Dropped first: probe reads `shared`.
+    #[pin]
+    driver: driver::Registration<Adapter<T>>,
+    shared: T::Shared,
+}
+
+impl<T: Driver> Registration<T> {
+    /// Registers the driver under `name`.
+    pub fn new(
+        name: &'static CStr,
+        module: &'static ThisModule,
+        shared: T::Shared,
+    ) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            // Initialised first: probe may run before registering returns.
+            shared,
+            driver <- driver::Registration::new(name, module),
+        })
+    }
+}
+
+/// Presents `T` to the kernel's own adapter, and adds the callbacks that it lacks.
+///
+/// # Invariants
+///
+/// It is registered only as the `driver` of a [`Registration<T>`], whose `shared` is initialised.
+struct Adapter<T>(PhantomData<T>);
+
+impl<T: Driver> pci::Driver for Adapter<T> {
+    type IdInfo = T::IdInfo;
+    type Data<'bound> = T;
+
+    const ID_TABLE: pci::IdTable<T::IdInfo> = T::ID_TABLE;
+
+    fn probe<'bound>(
+        dev: &'bound pci::Device<Core<'_>>,
+        info: Option<&'bound T::IdInfo>,
+    ) -> impl PinInit<T, Error> + 'bound {
+        const { assert!(size_of::<driver::Registration<Self>>() == size_of::<bindings::pci_driver>()) };
+
+        let raw: *const bindings::pci_dev = ptr::from_ref(dev).cast();
+        // SAFETY: During probe, `driver` is the registered structure, with its static name. That
+        // fills the `driver` field of a `Registration<T>`, by the assertion and the type
+        // invariant, and unregistering waits for probe.
+        let (shared, name) = unsafe {
+            let driver = (*raw).driver;
+            let outer = driver.byte_sub(offset_of!(Registration<T>, driver));
+            (
+                &(*outer.cast::<Registration<T>>()).shared,
+                CStr::from_char_ptr((*driver).name),
+            )
+        };
+        // SAFETY: This is probe, and `T` has not seen the device yet.
+        let binding = unsafe { Binding::new(dev, name, T::dma_limits(info)) };
+        // Deferred until the driver data is allocated, so that `unbind` follows every success.
+        pin_init::pin_init_scope(move || Ok(T::probe(shared, binding?)))
+    }
+
+    fn unbind<'bound>(_dev: &'bound pci::Device<Core<'_>>, this: Pin<&T>) {
+        this.unbind();
+    }
+}
+
+// SAFETY: The layout is that of the kernel's adapter, which does the probing.
+unsafe impl<T: Driver> driver::DriverLayout for Adapter<T> {
+    type DriverType = bindings::pci_driver;
+    type DriverData<'bound> = T;
+
+    const DEVICE_DRIVER_OFFSET: usize = offset_of!(bindings::pci_driver, driver);
+}
+
+// SAFETY: Both functions defer to the kernel's adapter.
+unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
+    unsafe fn register(
+        driver: &Opaque<bindings::pci_driver>,
+        name: &'static CStr,
+        module: &'static ThisModule,
+    ) -> Result {
+        let raw = driver.get();
+        // SAFETY: The structure is initialised and nothing else sees it yet. The caller keeps the
+        // contract of `register`.
+        unsafe {
+            (*raw).shutdown = Some(Self::shutdown);
+            (*raw).err_handler = Self::ERROR_HANDLERS;
+            (*raw).driver.pm = Self::PM_OPS;
+            (*raw).driver.probe_type = bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
+            pci::Adapter::<Self>::register(driver, name, module)
+        }
+    }
+
+    unsafe fn unregister(driver: &Opaque<bindings::pci_driver>) {
+        // SAFETY: The caller keeps the contract of `unregister`.
+        unsafe { pci::Adapter::<Self>::unregister(driver) }
+    }
+}
+
+impl<T: Driver> Adapter<T> {
+    const PM_OPS: &'static bindings::dev_pm_ops = &bindings::dev_pm_ops {
+        suspend: Some(Self::suspend),
+        resume: Some(Self::resume),
+        freeze: Some(Self::suspend),
+        thaw: Some(Self::resume),
+        poweroff: Some(Self::suspend),
+        restore: Some(Self::resume),
+        ..pin_init::zeroed()
+    };
+
+    const ERROR_HANDLERS: &'static bindings::pci_error_handlers = &bindings::pci_error_handlers {
+        error_detected: Some(Self::error_detected),
+        slot_reset: Some(Self::slot_reset),
+        resume: Some(Self::error_resume),
+        reset_prepare: Some(Self::reset_prepare),
+        reset_done: Some(Self::reset_done),
+        ..pin_init::zeroed()
+    };
+
+    /// # Safety
+    ///
+    /// `dev` must be locked and bound to this driver throughout `'a`.
+    unsafe fn data<'a>(dev: *mut bindings::device) -> &'a T {
+        // SAFETY: By the caller's promise, probe has stored a `T` that is not dropped yet.
+        unsafe { device::Device::<CoreInternal<'a>>::from_raw(dev).drvdata_borrow::<T>() }.get_ref()
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::data`].
+    unsafe fn pci_data<'a>(dev: *mut bindings::pci_dev) -> &'a T {
+        // SAFETY: By the caller's promise.
+        unsafe { Self::data(&raw mut (*dev).dev) }
+    }
+
+    extern "C" fn suspend(dev: *mut bindings::device) -> c_int {
+        // SAFETY: Only the PM core calls this, with the device locked and bound.
+        unsafe { Self::data(dev) }.suspend();
+        0
+    }
+
+    extern "C" fn resume(dev: *mut bindings::device) -> c_int {
+        // SAFETY: Only the PM core calls this, with the device locked and bound.
+        unsafe { Self::data(dev) }.resume();
+        0
+    }
+
+    extern "C" fn shutdown(dev: *mut bindings::pci_dev) {
+        // SAFETY: Only the PCI core calls this, with the device locked and bound.
+        unsafe { Self::pci_data(dev) }.shutdown();
+    }
+
+    extern "C" fn reset_prepare(dev: *mut bindings::pci_dev) {
+        // SAFETY: Only the PCI core calls this, with the device locked and bound.
+        unsafe { Self::pci_data(dev) }.reset_prepare();
+    }
+
+    extern "C" fn reset_done(dev: *mut bindings::pci_dev) {
+        // SAFETY: Only the PCI core calls this, with the device locked and bound.
+        unsafe { Self::pci_data(dev) }.reset_done();
+    }
+
+    extern "C" fn error_detected(
+        dev: *mut bindings::pci_dev,
+        state: bindings::pci_channel_state_t,
+    ) -> bindings::pci_ers_result_t {
+        let channel = match state {
+            bindings::pci_channel_io_normal => Channel::Normal,
+            bindings::pci_channel_io_frozen => Channel::Frozen,
+            _ => Channel::Failed,
+        };
+        // SAFETY: Only the PCI core calls this, with the device locked and bound.
+        match unsafe { Self::pci_data(dev) }.error_detected(channel) {
+            Recovery::Continue => bindings::pci_ers_result_PCI_ERS_RESULT_CAN_RECOVER,
+            Recovery::Reset => bindings::pci_ers_result_PCI_ERS_RESULT_NEED_RESET,
+            Recovery::Disconnect => bindings::pci_ers_result_PCI_ERS_RESULT_DISCONNECT,
+        }
+    }
+
+    extern "C" fn slot_reset(dev: *mut bindings::pci_dev) -> bindings::pci_ers_result_t {
+        // SAFETY: Only the PCI core calls this, with the device locked and bound.
+        unsafe { Self::pci_data(dev) }.slot_reset();
+        bindings::pci_ers_result_PCI_ERS_RESULT_RECOVERED
+    }
+
+    extern "C" fn error_resume(dev: *mut bindings::pci_dev) {
+        // SAFETY: Only the PCI core calls this, with the device locked and bound.
+        unsafe { Self::pci_data(dev) }.error_resume();
+    }
+}

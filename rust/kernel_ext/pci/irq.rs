@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Interrupt vectors that are spread over the CPUs, and their handlers.
+
+use super::Binding;
+use crate::bindings;
+use core::ptr;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    str::CString,
+    sync::{
+        atomic::{
+            Acquire,
+            Release, //
+        },
+        Arc,
+    },
+};
+
+/// The interrupt vectors of a function: MSI-X, MSI or its pin, whichever works first.
+///
+/// # Invariants
+///
+/// This value owns `binding.has_vectors`, and vectors `0..count` are allocated.
+pub struct Vectors {
+    binding: Arc<Binding>,
+    count: u32,
+}
+
+impl Vectors {
+    /// Allocates one vector.
+    pub fn single(binding: &Arc<Binding>) -> Result<Arc<Self>> {
+        // SAFETY: Null asks for no spreading.
+        unsafe { Self::alloc(binding, 1, ptr::null_mut()) }
+    }
+
+    /// Allocates between one and `max` vectors, of which all but the first are tied to CPUs.
+    ///
+    /// Those form one or two sets, each spread over all CPUs. `first_set` is given their number
+    /// and returns how many go in the first set.
+    pub fn spread<F: Fn(u32) -> u32>(
+        binding: &Arc<Binding>,
+        max: u32,
+        first_set: F,
+    ) -> Result<Arc<Self>> {
+        /// # Safety
+        ///
+        /// `sets` must be valid and not shared, with an `F` behind its private pointer.
+        unsafe extern "C" fn split<F: Fn(u32) -> u32>(
+            sets: *mut bindings::irq_affinity,
+            n: c_uint,
+        ) {
+            // SAFETY: By the caller's promise.
+            let (sets, first_set) = unsafe { (&mut *sets, &*(*sets).priv_.cast::<F>()) };
+            // The sizes must add up to `n`, whatever the driver says.
+            let first = first_set(n).max(1).min(n);
+            let second = n.saturating_sub(first);
+            sets.set_size = [first, second, 0, 0];
+            sets.nr_sets = if second == 0 { 1 } else { 2 };
+        }
+
+        let mut sets = bindings::irq_affinity {
+            pre_vectors: 1,
+            calc_sets: Some(split::<F>),
+            priv_: ptr::from_ref(&first_set).cast_mut().cast(),
+            ..Default::default()
+        };
+        // SAFETY: `sets` and `first_set` outlive the call, which is the only user of `split`.
+        unsafe { Self::alloc(binding, max, &mut sets) }
+    }
+
+    /// # Safety
+    ///
+    /// `sets` must be null or valid for `pci_alloc_irq_vectors_affinity`.
+    unsafe fn alloc(
+        binding: &Arc<Binding>,
+        max: u32,
+        sets: *mut bindings::irq_affinity,
+    ) -> Result<Arc<Self>> {
+        let affinity = if sets.is_null() {
+            0
+        } else {
+            bindings::PCI_IRQ_AFFINITY
+        };
+        let flags = bindings::PCI_IRQ_ALL_TYPES | affinity;
+        let max = max.clamp(1, u16::MAX.into());
+
+        binding
+            .has_vectors
+            .cmpxchg(0, 1, Acquire)
+            .map_err(|_| EBUSY)?;
+        // SAFETY: The device is bound and has no vectors. The caller vouches for `sets`.
+        let count = unsafe {
+            bindings::pci_alloc_irq_vectors_affinity(binding.as_raw(), 1, max, flags, sets)
+        };
+        let Ok(count) = u32::try_from(count) else {
+            binding.has_vectors.store(0, Release);
+            return Err(Error::from_errno(count));
+        };
+        let binding = binding.clone();
+        // INVARIANT: Both were taken above.
+        Ok(Arc::new(Self { binding, count }, GFP_KERNEL)?)
+    }
+
+    /// Returns how many vectors there are.
+    #[inline]
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub(crate) fn binding(&self) -> &Binding {
+        &self.binding
+    }
+}
+
+impl Drop for Vectors {
+    fn drop(&mut self) {
+        // SAFETY: The vectors are ours, and have no handler, as each `Irq` holds a reference.
+        unsafe { bindings::pci_free_irq_vectors(self.binding.as_raw()) };
+        self.binding.has_vectors.store(0, Release);
+    }
+}
+
+/// Serves an interrupt, which may be shared.
+pub trait Handler: Send + Sync + 'static {
+    /// Returns whether the interrupt was meant for this handler. It must not sleep.
+    fn handle(&self) -> bool;
+}
+
+/// Keeps a handler on a vector. Dropping it waits for a call that is running.
+///
+/// # Invariants
+///
+/// `vector` is requested, with the address of `handler` as its id.
+pub struct Irq<H> {
+    handler: KBox<H>,
+    vectors: Arc<Vectors>,
+    vector: u32,
+}
+
+impl<H: Handler> Irq<H> {
+    /// Installs `handler`, which appears as `name` in `/proc/interrupts`.
+    pub fn new(
+        vectors: &Arc<Vectors>,
+        vector: u32,
+        name: kernel::fmt::Arguments<'_>,
+        handler: H,
+    ) -> Result<Self> {
+        // The address identifies the handler, so it has to be unique.
+        const { assert!(size_of::<H>() != 0) };
+        if vector >= vectors.count {
+            return Err(EINVAL);
+        }
+        let name = CString::try_from_fmt(name)?;
+        let handler = KBox::new(handler, GFP_KERNEL)?;
+        // SAFETY: The vector is allocated, and the format takes one C string. Both the vector and
+        // the handler are kept until `drop` has freed the interrupt.
+        to_result(unsafe {
+            bindings::pci_request_irq(
+                vectors.binding.as_raw(),
+                vector,
+                Some(Self::callback),
+                None,
+                ptr::from_ref::<H>(&handler).cast_mut().cast(),
+                c"%s".as_char_ptr(),
+                name.as_char_ptr(),
+            )
+        })?;
+        // INVARIANT: Requested above.
+        Ok(Self {
+            handler,
+            vectors: vectors.clone(),
+            vector,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `handler` must point to an `H`.
+    unsafe extern "C" fn callback(_irq: c_int, handler: *mut c_void) -> bindings::irqreturn_t {
+        // SAFETY: By the caller's promise.
+        if unsafe { &*handler.cast::<H>() }.handle() {
+            bindings::irqreturn::IRQ_HANDLED
+        } else {
+            bindings::irqreturn::IRQ_NONE
+        }
+    }
+}
+
+impl<H> Drop for Irq<H> {
+    fn drop(&mut self) {
+        let id = ptr::from_ref::<H>(&self.handler).cast_mut().cast();
+        // SAFETY: The interrupt is requested with this id, by the type invariant.
+        unsafe { bindings::pci_free_irq(self.vectors.binding.as_raw(), self.vector, id) };
+    }
+}

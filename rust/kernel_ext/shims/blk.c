@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/blk-mq.h>
+
+__shim struct gendisk *kernel_ext_blk_mq_alloc_disk(struct blk_mq_tag_set *set,
+						    struct queue_limits *lim,
+						    void *queuedata)
+{
+	return blk_mq_alloc_disk(set, lim, queuedata);
+}
+
+__shim struct device *kernel_ext_disk_to_dev(struct gendisk *disk)
+{
+	return disk_to_dev(disk);
+}
+
+__shim void kernel_ext_queue_limits_start_update(struct request_queue *q,
+						 struct queue_limits *lim)
+{
+	*lim = queue_limits_start_update(q);
+}
+
+__shim unsigned int kernel_ext_blk_mq_freeze_queue(struct request_queue *q)
+{
+	return blk_mq_freeze_queue(q);
+}
+
+__shim void kernel_ext_blk_mq_unfreeze_queue(struct request_queue *q,
+					     unsigned int memflags)
+{
+	blk_mq_unfreeze_queue(q, memflags);
+}
+
+__shim bool kernel_ext_blk_queue_dying(struct request_queue *q)
+{
+	return blk_queue_dying(q);
+}
+
+__shim bool kernel_ext_blk_should_fake_timeout(struct request_queue *q)
+{
+	return blk_should_fake_timeout(q);
+}
+
+__shim bool kernel_ext_blk_noretry_request(struct request *rq)
+{
+	return blk_noretry_request(rq);
+}
+
+__shim bool kernel_ext_blk_rq_has_data(struct request *rq)
+{
+	return blk_rq_has_data(rq);
+}
+
+__shim unsigned long kernel_ext_req_phys_gap_mask(struct request *rq)
+{
+	return req_phys_gap_mask(rq);
+}
+
+__shim phys_addr_t kernel_ext_bvec_phys(const struct bio_vec *bvec)
+{
+	return bvec_phys(bvec);
+}
+
+__shim void kernel_ext_rq_list_add_tail(struct rq_list *list, struct request *rq)
+{
+	rq_list_add_tail(list, rq);
+}
+
+__shim struct request *kernel_ext_rq_list_pop(struct rq_list *list)
+{
+	return rq_list_pop(list);
+}
+
+/* For a request that succeeded and has nothing left to undo. */
+__shim bool kernel_ext_blk_mq_add_to_batch(struct request *rq,
+					   struct io_comp_batch *iob)
+{
+	return blk_mq_add_to_batch(rq, iob, false, blk_mq_end_request_batch);
+}
+
+/* The timeout work may set a flag at any time, so the flags stay on this side. */
+__shim bool kernel_ext_blk_rq_is_quiet(struct request *rq)
+{
+	return READ_ONCE(rq->rq_flags) & RQF_QUIET;
+}
+
+__shim bool kernel_ext_blk_rq_was_requeued(struct request *rq)
+{
+	return READ_ONCE(rq->rq_flags) & RQF_DONTPREP;
+}
+
+/* The tag may change under anyone who does not own the request. */
+__shim int kernel_ext_blk_rq_read_tag(struct request *rq)
+{
+	return READ_ONCE(rq->tag);
+}
+
+__shim void kernel_ext_blk_mq_requeue_after(struct request *rq, unsigned long msecs)
+{
+	struct request_queue *q = rq->q;
+
+	rq->rq_flags |= RQF_DONTPREP;
+	/* Once requeued, the request may end and stop keeping its queue alive. */
+	percpu_ref_get(&q->q_usage_counter);
+	blk_mq_requeue_request(rq, false);
+	blk_mq_delay_kick_requeue_list(q, msecs);
+	percpu_ref_put(&q->q_usage_counter);
+}

@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/blk-mq-dma.h>
+#include <linux/dma-mapping.h>
+#include <linux/memremap.h>
+
+__shim void kernel_ext_dma_set_min_align_mask(struct device *dev, unsigned int mask)
+{
+	dma_set_min_align_mask(dev, mask);
+}
+
+__shim bool kernel_ext_dma_need_unmap(struct device *dev)
+{
+	return dma_need_unmap(dev);
+}
+
+__shim bool kernel_ext_dma_dev_need_sync(struct device *dev)
+{
+	return dma_dev_need_sync(dev);
+}
+
+__shim int kernel_ext_dma_mapping_error(struct device *dev, dma_addr_t addr)
+{
+	return dma_mapping_error(dev, addr);
+}
+
+__shim bool kernel_ext_is_pci_p2pdma_page(const struct page *page)
+{
+	return is_pci_p2pdma_page(page);
+}
+
+__shim enum dma_data_direction kernel_ext_rq_dma_dir(struct request *rq)
+{
+	return rq_dma_dir(rq);
+}
+
+__shim bool kernel_ext_blk_rq_dma_map_coalesce(struct dma_iova_state *state)
+{
+	return blk_rq_dma_map_coalesce(state);
+}
+
+__shim void kernel_ext_dma_iova_destroy(struct device *dev, struct dma_iova_state *state,
+					size_t len, enum dma_data_direction dir,
+					unsigned long attrs)
+{
+	dma_iova_destroy(dev, state, len, dir, attrs);
+}

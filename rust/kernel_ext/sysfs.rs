@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Device attributes.
+//!
+//! C header: [`include/linux/sysfs.h`](srctree/include/linux/sysfs.h)
+
+use crate::bindings;
+use core::{
+    fmt,
+    marker::PhantomData,
+    ptr, //
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
+
+/// The text of an attribute that is being read.
+pub struct Output<'a> {
+    free: &'a mut [u8],
+}
+
+impl Output<'_> {
+    /// Appends `bytes` as they are.
+    pub fn write_bytes(&mut self, bytes: &[u8]) -> Result {
+        let (head, rest) = core::mem::take(&mut self.free)
+            .split_at_mut_checked(bytes.len())
+            .ok_or(EOVERFLOW)?;
+        head.iter_mut()
+            .zip(bytes)
+            .for_each(|(to, from)| *to = *from);
+        self.free = rest;
+        Ok(())
+    }
+
+    /// Appends `text` and a newline.
+    pub fn line(&mut self, text: fmt::Arguments<'_>) -> Result {
+        fmt::write(self, text).map_err(|_| EOVERFLOW)?;
+        self.write_bytes(b"\n")
+    }
+}
+
+impl fmt::Write for Output<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.write_bytes(text.as_bytes()).map_err(|_| fmt::Error)
+    }
+}
+
+/// Produces the text of an attribute.
+pub type Show<T> = fn(&T, &mut Output<'_>) -> Result;
+
+/// Acts on the bytes that were written to an attribute.
+pub type Store<T> = fn(&T, &[u8]) -> Result;
+
+/// A file in the directory of a device whose data is a `T`.
+#[repr(C)]
+pub struct Attribute<T> {
+    /// First, so that the callbacks can cast their argument.
+    raw: bindings::device_attribute,
+    show: Option<Show<T>>,
+    store: Option<Store<T>>,
+}
+
+// SAFETY: It is immutable, and points only to functions and a static string.
+unsafe impl<T> Sync for Attribute<T> {}
+
+impl<T> Attribute<T> {
+    /// Creates a file that anyone can read.
+    pub const fn read_only(name: &'static CStr, show: Show<T>) -> Self {
+        Self::new(name, 0o444, Some(show), None)
+    }
+
+    /// Creates a file that root can write.
+    pub const fn write_only(name: &'static CStr, store: Store<T>) -> Self {
+        Self::new(name, 0o200, None, Some(store))
+    }
+
+    const fn new(
+        name: &'static CStr,
+        mode: u16,
+        show: Option<Show<T>>,
+        store: Option<Store<T>>,
+    ) -> Self {
+        // SAFETY: Zero is a valid value for integers, pointers and optional functions.
+        let mut raw: bindings::device_attribute = unsafe { core::mem::zeroed() };
+        raw.attr.name = kernel::str::as_char_ptr_in_const_context(name);
+        raw.attr.mode = mode;
+        raw.__bindgen_anon_1.show = Some(Self::show_callback);
+        raw.__bindgen_anon_2.store = Some(Self::store_callback);
+        Self { raw, show, store }
+    }
+
+    /// # Safety
+    ///
+    /// sysfs must be calling for a device that has `attr` through [`Groups<T>`].
+    unsafe extern "C" fn show_callback(
+        dev: *mut bindings::device,
+        attr: *mut bindings::device_attribute,
+        page: *mut c_char,
+    ) -> isize {
+        // SAFETY: `attr` starts a static `Self`, and the user of `Groups` vouches for the data.
+        let (this, data) = unsafe {
+            (
+                &*attr.cast::<Self>(),
+                &*bindings::dev_get_drvdata(dev).cast(),
+            )
+        };
+        const ROOM: usize = PAGE_SIZE - 1;
+        // SAFETY: sysfs lends this call a zeroed page.
+        let free = unsafe { core::slice::from_raw_parts_mut(page, ROOM) };
+        let mut output = Output { free };
+        let result = this
+            .show
+            .ok_or(EIO)
+            .and_then(|show| show(data, &mut output));
+        count_or_errno(result.map(|()| ROOM.saturating_sub(output.free.len())))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::show_callback`].
+    unsafe extern "C" fn store_callback(
+        dev: *mut bindings::device,
+        attr: *mut bindings::device_attribute,
+        bytes: *const c_char,
+        len: usize,
+    ) -> isize {
+        // SAFETY: `attr` starts a static `Self`, and the user of `Groups` vouches for the data.
+        let (this, data) = unsafe {
+            (
+                &*attr.cast::<Self>(),
+                &*bindings::dev_get_drvdata(dev).cast(),
+            )
+        };
+        // SAFETY: sysfs lends this call `len` bytes.
+        let bytes = unsafe { core::slice::from_raw_parts(bytes, len) };
+        let result = this.store.ok_or(EIO).and_then(|store| store(data, bytes));
+        count_or_errno(result.map(|()| len))
+    }
+}
+
+fn count_or_errno(result: Result<usize>) -> isize {
+    // Counts are at most a page, and `isize` holds any `int`.
+    result.map_or_else(|error| error.to_errno() as isize, |count| count as isize)
+}
+
+/// The null-terminated tables through which the driver core finds attributes.
+pub(crate) struct Groups<T> {
+    list: KBox<[*const bindings::attribute_group; 2]>,
+    _group: KBox<bindings::attribute_group>,
+    _attributes: KVec<*const bindings::attribute>,
+    _data: PhantomData<fn(&T)>,
+}
+
+// SAFETY: The tables are immutable, and point only to each other and to static attributes.
+unsafe impl<T> Send for Groups<T> {}
+// SAFETY: As above.
+unsafe impl<T> Sync for Groups<T> {}
+
+impl<T: Sync> Groups<T> {
+    pub(crate) fn new(attributes: &'static [Attribute<T>]) -> Result<Self> {
+        let mut pointers = KVec::with_capacity(attributes.len().saturating_add(1), GFP_KERNEL)?;
+        for attribute in attributes {
+            pointers.push_within_capacity(ptr::from_ref(attribute).cast())?;
+        }
+        pointers.push_within_capacity(ptr::null())?;
+
+        let mut group = KBox::new(bindings::attribute_group::default(), GFP_KERNEL)?;
+        group.__bindgen_anon_2.attrs_const = pointers.as_ptr();
+        Ok(Self {
+            list: KBox::new([ptr::from_ref(&*group), ptr::null()], GFP_KERNEL)?,
+            _group: group,
+            _attributes: pointers,
+            _data: PhantomData,
+        })
+    }
+
+    /// Returns the table for a device's `groups`.
+    ///
+    /// Whoever passes it on must keep `self`, and a `T` behind the device's driver data, from
+    /// before the device is added until it has been deleted.
+    pub(crate) fn as_ptr(&self) -> *mut *const bindings::attribute_group {
+        self.list.as_ptr().cast_mut()
+    }
+}

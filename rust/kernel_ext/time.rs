@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Bounded waits.
+
+use crate::bindings;
+use kernel::{
+    prelude::*,
+    time::{
+        msecs_to_jiffies,
+        Msecs,
+        NSEC_PER_MSEC, //
+    },
+};
+
+/// A moment on the monotonic clock by which a wait must end.
+#[derive(Clone, Copy)]
+pub struct Deadline(i64);
+
+impl Deadline {
+    /// The first sleep of [`Self::poll`]. It doubles up to [`Self::LONGEST_SLEEP_US`].
+    const FIRST_SLEEP_US: usize = 50;
+    const LONGEST_SLEEP_US: usize = 2000;
+
+    /// Returns the moment `timeout` from now.
+    pub fn after(timeout: Msecs) -> Self {
+        Self(now().saturating_add(i64::from(timeout).saturating_mul(NSEC_PER_MSEC)))
+    }
+
+    /// Calls `check`, with sleeps between, until it returns a value or the deadline passes.
+    ///
+    /// The last call is made after the deadline, so a task that was not scheduled for a while
+    /// does not report a timeout for it.
+    pub fn poll<R>(self, mut check: impl FnMut() -> Option<R>) -> Result<R> {
+        let mut sleep = Self::FIRST_SLEEP_US;
+        loop {
+            let expired = now() >= self.0;
+            match check() {
+                Some(value) => return Ok(value),
+                None if expired => return Err(ETIMEDOUT),
+                // SAFETY: Always safe to call.
+                None => unsafe { bindings::fsleep(sleep) },
+            }
+            sleep = sleep.saturating_mul(2).min(Self::LONGEST_SLEEP_US);
+        }
+    }
+
+    /// Returns the jiffies that are left.
+    pub(crate) fn remaining(self) -> c_uint {
+        let left = self.0.saturating_sub(now()).max(0) / NSEC_PER_MSEC;
+        timeout_jiffies(left.try_into().unwrap_or(Msecs::MAX))
+    }
+}
+
+fn now() -> i64 {
+    // SAFETY: Always safe to call outside of NMI context.
+    unsafe { bindings::ktime_get() }
+}
+
+/// Converts to jiffies, saturating at what blk-mq can store and the jiffies clock can compare.
+pub(crate) fn timeout_jiffies(timeout: Msecs) -> c_uint {
+    const LONGEST: c_uint = c_uint::MAX / 4;
+
+    c_uint::try_from(msecs_to_jiffies(timeout)).map_or(LONGEST, |jiffies| jiffies.min(LONGEST))
+}
