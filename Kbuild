@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# One module from three crates and the C shims. Kbuild knows nothing of
+# dependencies between crates, so they are spelt out here.
+
+ifdef KBUILD_EXTMOD
+CONFIG_BLK_DEV_RNVME := m
+endif
+
+rnvme-driver	:= drivers/block/rnvme/rnvme
+rnvme-ext	:= rust/kernel_ext/lib
+rnvme-proto	:= rust/nvme_proto/lib
+rnvme-shims	:= rust/kernel_ext/shims/shims
+rnvme-bindings	:= rust/kernel_ext/shims_generated.rs
+
+# Users before what they use: llvm-link hides a file's symbols from later ones.
+rnvme-parts	:= $(rnvme-driver) $(rnvme-ext) $(rnvme-proto) $(rnvme-shims)
+
+# What each part is compiled to. As bitcode they are optimised as a whole.
+rnvme-suffix	:= $(if $(CONFIG_RUST_INLINE_HELPERS),bc,o)
+rnvme-file	= $(addprefix $(obj)/,$(addsuffix .$(rnvme-suffix),$(1)))
+
+obj-$(CONFIG_BLK_DEV_RNVME) += rnvme.o
+rnvme-y := $(if $(CONFIG_RUST_INLINE_HELPERS),$(rnvme-driver).o,$(addsuffix .o,$(rnvme-parts)))
+
+targets += $(rnvme-bindings) $(addsuffix .$(rnvme-suffix),$(rnvme-parts))
+clean-files += rust/kernel_ext/libkernel_ext.rmeta rust/nvme_proto/libnvme_proto.rmeta
+
+$(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings): \
+	private part-of-module := $(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),y)
+$(call rnvme-file,$(rnvme-parts)): private part-of-builtin := $(filter y,$(CONFIG_BLK_DEV_RNVME))
+$(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings): private modname := rnvme
+
+# The crates
+
+rnvme-library = --crate-name $(1) --emit=metadata=$(obj)/rust/$(1)/lib$(1).rmeta
+rnvme-extern = --extern $(1)=$(obj)/rust/$(1)/lib$(1).rmeta
+
+RUSTFLAGS_$(rnvme-proto).o := $(call rnvme-library,nvme_proto)
+RUSTFLAGS_$(rnvme-ext).o := $(call rnvme-library,kernel_ext)
+RUSTFLAGS_$(rnvme-driver).o := $(call rnvme-extern,kernel_ext) $(call rnvme-extern,nvme_proto)
+
+$(call rnvme-file,$(rnvme-ext)): export KERNEL_EXT_SHIMS := $(abspath $(obj)/$(rnvme-bindings))
+$(call rnvme-file,$(rnvme-ext)): $(obj)/$(rnvme-bindings)
+$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto))
+
+# The shims and their bindings
+
+CFLAGS_REMOVE_$(rnvme-shims).o := -Wmissing-prototypes -Wmissing-declarations
+
+# libclang may not know the compiler's options. Only these bear on layout.
+rnvme-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
+	-include $(srctree)/include/linux/compiler_types.h $(modname_flags) \
+	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char -m%-endian -frandomize-layout-%, \
+		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) $(modkern_cflags)) \
+	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -w -fno-builtin -D__BINDGEN__
+
+quiet_cmd_rnvme_bindgen = BINDGEN $@
+      cmd_rnvme_bindgen = \
+	$(BINDGEN) $< -o $@ --rust-target 1.85 --use-core --ctypes-prefix kernel::ffi \
+		--no-layout-tests --no-doc-comments --no-derive-debug --no-recursive-allowlist \
+		--allowlist-item '(kernel_ext|KERNEL_EXT)_.*' \
+		--allowlist-item 'blk_(dma|map)_iter|blk_rq_dma_map_iter_.*' \
+		-- $(rnvme-bindgen-cflags); \
+	sed -Ei -e 's/pub fn kernel_ext_(\w+)/$(pound)[link_name = "kernel_ext_\1"] pub fn \1/g' \
+		-e 's/pub const KERNEL_EXT_/pub const /g' $@
+
+$(obj)/$(rnvme-bindings): $(src)/rust/kernel_ext/shims/bindings.h FORCE
+	$(call if_changed_dep,rnvme_bindgen)
+
+# Inlining across all parts
+
+ifdef CONFIG_RUST_INLINE_HELPERS
+
+quiet_cmd_rnvme_rust_bc = $(RUSTC_OR_CLIPPY_QUIET) $(quiet_modtag) $@
+      cmd_rnvme_rust_bc = $(rust_common_cmd) --emit=llvm-bc=$@ $<
+
+$(call rnvme-file,$(filter-out $(rnvme-shims),$(rnvme-parts))): $(obj)/%.bc: $(src)/%.rs FORCE
+	+$(call if_changed_dep,rnvme_rust_bc)
+
+quiet_cmd_rnvme_c_bc = CC $(quiet_modtag)  $@
+      cmd_rnvme_c_bc = $(CC) $(c_flags) -c -g0 -emit-llvm -o $@ $<
+
+$(call rnvme-file,$(rnvme-shims)): $(obj)/%.bc: $(src)/%.c FORCE
+	$(call if_changed_dep,rnvme_c_bc)
+
+quiet_cmd_rnvme_link = LLVM $(quiet_modtag) $@
+      cmd_rnvme_link = \
+	$(LLVM_LINK) --internalize --suppress-warnings $(real-prereqs) -o $(@:.o=.m.bc); \
+	$(CC) $(CLANG_FLAGS) $(filter-out $(CC_FLAGS_LTO),$(KBUILD_CFLAGS)) \
+		$(CC_FLAGS_RUST_INLINE_HELPERS) -Wno-override-module -c $(@:.o=.m.bc) -o $@ \
+	$(cmd_objtool)
+
+rnvme-helpers := $(objtree)/rust/helpers/helpers$(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),_module).bc
+
+$(obj)/$(rnvme-driver).o: $(call rnvme-file,$(rnvme-parts)) $(rnvme-helpers) FORCE
+	$(call if_changed,rnvme_link)
+
+clean-files += $(rnvme-driver).m.bc
+
+endif

@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starting a controller, stopping it, and starting it again.
+
+use super::{
+    Controller,
+    Facts,
+    RESET_WORK, //
+};
+use crate::{
+    admin::Admin,
+    hardware::{
+        Hardware,
+        Stop, //
+    },
+    params, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    time::Msecs,
+    workqueue::WorkItem, //
+};
+use kernel_ext::{
+    memalloc,
+    pci::Binding,
+    workqueue, //
+};
+use nvme_proto::lifecycle::{
+    Cause,
+    Event,
+    State, //
+};
+
+/// How long I/O gets to finish before a reset that no fault called for. A command that is cancelled
+/// uses up a retry, but users also ask for resets when a drive is stuck.
+const GRACE: Msecs = 2000;
+
+/// Why the bus wants a controller stopped.
+#[derive(Clone, Copy)]
+pub(crate) enum Pause {
+    /// It may lose power.
+    PowerDown,
+    /// It is about to be reset.
+    Reset,
+}
+
+impl Controller {
+    /// Brings a new controller up and waits for its disks. On failure it is removed.
+    pub(crate) fn start(self: &Arc<Self>, binding: Arc<Binding>) -> Result {
+        let hardware = Hardware::new(self, binding)?;
+        *self.hardware.lock() = Some(hardware.clone());
+        memalloc::without_io(|| self.connect(&hardware)).inspect_err(|_| self.remove())?;
+        workqueue::flush(&self.scan_work);
+        Ok(())
+    }
+
+    /// Takes a disabled controller to `Live`, or else to `Dead` unless the bus has seized it.
+    fn connect(self: &Arc<Self>, hardware: &Hardware) -> Result {
+        if !self.apply(Event::Connect) {
+            return Err(ENODEV);
+        }
+        self.bring_up(hardware).inspect_err(|error| {
+            if self.apply(Event::Fail) {
+                dev_err!(self.device(), "cannot start the controller: {:?}\n", error);
+            }
+            self.stop(hardware, Stop::SHUTDOWN);
+        })
+    }
+
+    fn bring_up(self: &Arc<Self>, hardware: &Hardware) -> Result {
+        let (cap, version) = hardware.enable(self)?;
+        let mut admin = Admin::new(hardware)?;
+        let mut facts = admin.identify_controller(cap, version, self.facts().as_ref())?;
+        admin.set_host_behavior(self, &facts.info)?;
+
+        let queues = hardware.create_io_queues(self, &admin, cap, &facts.info)?;
+        facts.io_queues = queues.as_ref().map(|queues| (queues.count, queues.depth));
+        self.retire_changed_namespaces(&mut admin, &facts)?;
+        self.publish(facts);
+
+        if let Some(map) = queues.and_then(|queues| queues.changed_map) {
+            self.apply(Event::Remap).then_some(()).ok_or(ENODEV)?;
+            hardware.remap(map)?;
+        }
+        hardware.resume_io()?;
+        self.apply(Event::Ready).then_some(()).ok_or(ENODEV)
+    }
+
+    fn publish(&self, facts: Facts) {
+        *self.facts.lock() = Some(facts);
+    }
+
+    /// Disables the controller. I/O then waits for the next bring-up, or fails if none will come.
+    pub(super) fn stop(&self, hardware: &Hardware, how: Stop) {
+        hardware.disable(self, how);
+        // Asked afterwards, so that whichever of two racing callers comes last lets I/O go.
+        if self.state().is_final() {
+            hardware.release_io();
+        }
+    }
+
+    /// Resets a live controller and waits for the result.
+    pub(super) fn reset(self: &Arc<Self>) -> Result {
+        if !self.start_reset(Event::Reset, Cause::Requested) {
+            return Err(EBUSY);
+        }
+        self.wait_for_reset();
+        (self.state() == State::Live).then_some(()).ok_or(ENETRESET)
+    }
+
+    pub(crate) fn wait_for_reset(&self) {
+        workqueue::flush(&self.reset_work);
+    }
+
+    /// Lets I/O finish and stops the controller until [`Self::resume`].
+    pub(crate) fn pause(self: &Arc<Self>, why: Pause) {
+        let (Some(State::Live), Some(hardware)) =
+            (self.apply_when_settled(Event::Pause), self.hardware())
+        else {
+            return;
+        };
+        match why {
+            Pause::PowerDown => {
+                hardware.drain(params::io_timeout());
+                self.stop(&hardware, Stop::SHUTDOWN);
+                // A request that kept its tag would keep its CPU from going offline.
+                hardware.fail_cancelled_io();
+            }
+            Pause::Reset => {
+                hardware.drain(GRACE);
+                self.stop(&hardware, Stop::RESET);
+            }
+        }
+    }
+
+    /// Stops a controller that the bus has cut off, and returns whether it can be resumed.
+    pub(crate) fn seize(self: &Arc<Self>) -> bool {
+        self.apply(Event::Seize);
+        if let Some(hardware) = self.hardware() {
+            self.stop(&hardware, Stop::ABRUPT);
+        }
+        self.wait_for_reset();
+        self.state() == State::Paused
+    }
+
+    /// Starts to bring a paused controller up again.
+    pub(crate) fn resume(self: &Arc<Self>, cause: Cause) {
+        self.start_reset(Event::Resume, cause);
+    }
+
+    /// Gives the controller up. Its I/O fails from now on.
+    pub(crate) fn lose(self: &Arc<Self>) {
+        self.apply(Event::Lose);
+        if let Some(hardware) = self.hardware() {
+            self.stop(&hardware, Stop::LAST_RESORT);
+        }
+    }
+}
+
+impl WorkItem<RESET_WORK> for Controller {
+    type Pointer = Arc<Self>;
+
+    fn run(this: Arc<Self>) {
+        let Some(hardware) = this.hardware() else {
+            return;
+        };
+        // Reclaim could otherwise wait for a write to the very disk that is stopped.
+        memalloc::without_io(|| {
+            let how = match this.last_reset() {
+                Some(Cause::Timeout(overdue)) if !overdue.admin_queue_works() => Stop::ABRUPT,
+                Some(Cause::Requested) => {
+                    hardware.drain(GRACE);
+                    Stop::RESET
+                }
+                _ => Stop::RESET,
+            };
+            this.stop(&hardware, how);
+            // A handler from before the reset must not judge the controller after it.
+            hardware.sync_timeouts();
+            // The state tells the outcome.
+            let _ = this.connect(&hardware);
+        });
+    }
+}

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! All of a controller that is tied to its PCI function.
+
+mod disable;
+mod enable;
+mod io_queues;
+mod registers;
+
+use crate::{
+    controller::Controller,
+    io::{
+        Interrupt,
+        Nvme,
+        Pdu,
+        QueueInfo, //
+    },
+    namespace::block_limits,
+    params,
+    queue::{
+        Rings,
+        Shadows, //
+    },
+};
+pub(crate) use disable::Stop;
+use kernel::{
+    new_mutex,
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::{
+        Arc,
+        Mutex,
+        MutexGuard,
+        SetOnce, //
+    },
+    time::Msecs,
+};
+use kernel_ext::{
+    block::{
+        self,
+        mq::{
+            CpuMap,
+            HwQueueRef,
+            Id,
+            Outstanding,
+            Queue,
+            QueueCounts,
+            TagSet,
+            TagSetConfig, //
+        },
+    },
+    cpu,
+    pci::{
+        Binding,
+        Irq,
+        Vectors, //
+    },
+    time::Deadline,
+};
+use nvme_proto::{
+    command::Command,
+    limits::{
+        HostLimits,
+        QueueLimits, //
+    },
+    regs::Cc,
+    ring::ADMIN_TAGS,
+    timeout::{
+        Health,
+        Link, //
+    },
+};
+use registers::Registers;
+
+/// What a queue pair has while its hardware queue does not.
+#[derive(Default)]
+struct Pair {
+    /// `None` before the first use, and while the queue runs.
+    rings: Option<Rings>,
+    irq: Option<Irq<Interrupt>>,
+}
+
+/// What enabling builds up and disabling takes down.
+struct Engine {
+    /// Whether the function is enabled. Bring-up checks it again after each command.
+    enabled: bool,
+    /// The last value written to CC.
+    config: Cc,
+    /// How many I/O queue pairs the controller has created.
+    created: u16,
+    /// By queue id, with room for as many as there can be.
+    pairs: KVec<Pair>,
+    vectors: Option<Arc<Vectors>>,
+    /// Kept for as long as the controller may write there.
+    shadows: Option<Arc<Shadows>>,
+}
+
+impl Engine {
+    fn pair(&mut self, id: u16) -> Result<&mut Pair> {
+        self.pairs.get_mut(usize::from(id)).ok_or(EINVAL)
+    }
+
+    fn free_interrupts(&mut self) {
+        self.pairs.iter_mut().for_each(|pair| pair.irq = None);
+        self.vectors = None;
+    }
+
+    /// Lets `vector` drive queue `id`, which is `hw`.
+    fn request_irq(&mut self, hw: HwQueueRef<Nvme>, vector: u16) -> Result {
+        let (id, instance) = (hw.data().id, hw.data().controller.instance());
+        let vectors = self.vectors.as_ref().ok_or(ENODEV)?;
+        let irq = Irq::new(
+            vectors,
+            vector.into(),
+            fmt!("nvme{}q{}", instance, id),
+            Interrupt(hw),
+        )?;
+        self.pair(id)?.irq = Some(irq);
+        Ok(())
+    }
+}
+
+#[pin_data]
+pub(crate) struct Hardware {
+    #[pin]
+    engine: Mutex<Engine>,
+    admin: Queue<Nvme>,
+    /// Made by the first bring-up that gets I/O queues.
+    io: SetOnce<Arc<TagSet<Nvme>>>,
+    aborts: Arc<Outstanding>,
+    deletions: Arc<Outstanding>,
+    binding: Arc<Binding>,
+}
+
+/// Returns the most I/O queues that the parameters allow: default, write and poll for each CPU.
+fn max_io_queues() -> u32 {
+    cpu::num_possible().saturating_mul(3)
+}
+
+fn host_limits(binding: &Binding) -> HostLimits {
+    HostLimits {
+        dma_mapping_size: binding.optimal_mapping_size(),
+        page_size: PAGE_SIZE as u32,
+        max_block_size: block::MAX_BLOCK_SIZE,
+    }
+}
+
+impl Hardware {
+    /// Creates the admin queue, stopped. The drive is not touched.
+    pub(crate) fn new(controller: &Arc<Controller>, binding: Arc<Binding>) -> Result<Arc<Self>> {
+        let config = TagSetConfig {
+            tags: ADMIN_TAGS,
+            max_hw_queues: 1,
+            timeout: params::admin_timeout(),
+            reserved_lists: 0,
+        };
+        let set = TagSet::new(&binding, config, CpuMap::new(QueueCounts::ONE, None)?)?;
+        let controller = controller.clone();
+        set.add_hw_queue(0, binding.node(), QueueInfo { id: 0, controller })?;
+        let limits = QueueLimits::admin(None, &host_limits(&binding)).map_err(|_| EINVAL)?;
+
+        let mut pairs =
+            KVec::with_capacity(max_io_queues().saturating_add(1) as usize, GFP_KERNEL)?;
+        for _ in 0..=max_io_queues() {
+            pairs.push_within_capacity(Pair::default())?;
+        }
+        let init = try_pin_init!(Self {
+            engine <- new_mutex!(Engine {
+                enabled: false,
+                config: Cc::default(),
+                created: 0,
+                pairs,
+                vectors: None,
+                shadows: None,
+            }),
+            admin: Queue::new(&set, &block_limits(&limits))?,
+            io: SetOnce::new(),
+            aborts: Outstanding::new()?,
+            deletions: Outstanding::new()?,
+            binding,
+        });
+        Arc::pin_init(init, GFP_KERNEL)
+    }
+
+    /// Locks the engine for the next step of a bring-up, unless someone has disabled it meanwhile.
+    fn running_engine(&self) -> Result<MutexGuard<'_, Engine>> {
+        Some(self.engine.lock())
+            .filter(|engine| engine.enabled)
+            .ok_or(ECANCELED)
+    }
+
+    fn registers(&self) -> Registers<'_> {
+        Registers::new(&self.binding)
+    }
+
+    fn admin_hw_queue(&self) -> Result<HwQueueRef<Nvme>> {
+        HwQueueRef::new(self.admin.tag_set(), 0).ok_or(EINVAL)
+    }
+
+    fn tag_sets(&self) -> impl Iterator<Item = &Arc<TagSet<Nvme>>> {
+        [self.io_tag_set(), Some(self.admin.tag_set())]
+            .into_iter()
+            .flatten()
+    }
+
+    pub(crate) fn binding(&self) -> &Binding {
+        &self.binding
+    }
+
+    pub(crate) fn admin_queue(&self) -> &Queue<Nvme> {
+        &self.admin
+    }
+
+    pub(crate) fn io_tag_set(&self) -> Option<&Arc<TagSet<Nvme>>> {
+        self.io.as_ref()
+    }
+
+    pub(crate) fn host_limits(&self) -> HostLimits {
+        host_limits(&self.binding)
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        let registers = self.registers();
+        Health::new(registers.status(), registers.capabilities())
+    }
+
+    pub(crate) fn link(&self) -> Link {
+        if self.binding.is_disconnected() {
+            Link::Gone
+        } else if self.binding.is_offline() {
+            Link::Recovering
+        } else {
+            Link::Up
+        }
+    }
+
+    /// Asks the controller to abort a command, unless `limit` such requests are open.
+    pub(crate) fn abort(&self, queue: u16, id: Id, limit: u32) -> Result {
+        let pdu = Pdu::new(Command::abort(queue, id.0));
+        self.admin
+            .submit(pdu, params::admin_timeout(), &self.aborts, limit)
+    }
+
+    /// Holds new I/O back, and gives the rest up to `timeout` to finish.
+    pub(crate) fn drain(&self, timeout: Msecs) {
+        if let Some(io) = self.io_tag_set() {
+            io.start_freeze();
+            io.wait_drained(Deadline::after(timeout));
+        }
+    }
+
+    /// Moves the disks to the queues of `map`. Requests on a queue that did not come back fail.
+    pub(crate) fn remap(&self, map: CpuMap) -> Result {
+        let io = self.io_tag_set().ok_or(ENODEV)?;
+        self.running_engine().map(|_engine| io.unquiesce())?;
+        io.remap(map)
+    }
+
+    /// Lets I/O flow again at the end of a bring-up.
+    pub(crate) fn resume_io(&self) -> Result {
+        self.running_engine().map(|_engine| self.release_io())
+    }
+
+    /// Stops holding I/O back. It fails if the controller is disabled.
+    pub(crate) fn release_io(&self) {
+        if let Some(io) = self.io_tag_set() {
+            io.unquiesce();
+            io.unfreeze();
+        }
+    }
+
+    /// Fails the requests that disabling has cancelled. New I/O still waits.
+    pub(crate) fn fail_cancelled_io(&self) {
+        self.io_tag_set().inspect(|io| io.unquiesce());
+    }
+
+    /// Waits for timeout handlers. The controller must be disabled.
+    pub(crate) fn sync_timeouts(&self) {
+        self.tag_sets().for_each(|set| set.sync_timeouts());
+    }
+
+    /// Refuses admin commands for good, and waits for the admin queue's timeout handler.
+    pub(crate) fn close(&self) {
+        self.admin.close();
+    }
+}

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a controller in any state to one that cannot touch memory and has no commands.
+
+use super::{
+    Engine,
+    Hardware, //
+};
+use crate::{
+    controller::Controller,
+    io::{
+        self,
+        Pdu, //
+    },
+    params, //
+};
+use kernel::prelude::*;
+use kernel_ext::time::Deadline;
+use nvme_proto::command::Command;
+
+/// How much is asked of a controller that still answers.
+#[derive(Clone, Copy)]
+pub(crate) struct Stop {
+    deletes_queues: bool,
+    shuts_down: bool,
+}
+
+impl Stop {
+    /// For a controller that will be enabled again.
+    pub(crate) const RESET: Self = Self {
+        deletes_queues: true,
+        shuts_down: false,
+    };
+    /// The same, when admin commands are of no use.
+    pub(crate) const ABRUPT: Self = Self {
+        deletes_queues: false,
+        shuts_down: false,
+    };
+    /// For a controller that may lose power.
+    pub(crate) const SHUTDOWN: Self = Self {
+        deletes_queues: true,
+        shuts_down: true,
+    };
+    /// The same, when admin commands are of no use. Its cache may yet reach the media.
+    pub(crate) const LAST_RESORT: Self = Self {
+        deletes_queues: false,
+        shuts_down: true,
+    };
+}
+
+impl Hardware {
+    /// Disables the controller and cancels its commands. The disks are left frozen and quiesced.
+    ///
+    /// Timeout handlers call this, so it waits for no request without a deadline.
+    pub(crate) fn disable(&self, controller: &Controller, how: Stop) {
+        let mut engine = self.engine.lock();
+        if let Some(io) = self.io_tag_set() {
+            io.start_freeze();
+            io.quiesce();
+        }
+        if !core::mem::take(&mut engine.enabled) {
+            return;
+        }
+        if self.answers() {
+            self.wind_down(controller, &engine, how);
+        }
+        engine.created = 0;
+        engine.free_interrupts();
+
+        // Whatever the controller did or did not do above, this makes cancelling safe.
+        let off = self.binding.disable();
+        for hw in self.tag_sets().flat_map(|set| set.hw_queues()) {
+            if let (Some(rings), Ok(pair)) = (io::cancel(hw, &off), engine.pair(hw.data().id)) {
+                pair.rings = Some(rings);
+            }
+        }
+        drop(off);
+        engine.shadows = None;
+        self.io_tag_set().inspect(|io| io.wait_completed());
+    }
+
+    fn answers(&self) -> bool {
+        let status = || self.registers().status();
+        !self.binding.is_offline() && status().is_some_and(|s| s.is_ready() && !s.is_fatal())
+    }
+
+    fn wind_down(&self, controller: &Controller, engine: &Engine, how: Stop) {
+        let dev = controller.device();
+        if how.deletes_queues {
+            // A completion queue can go only after its submission queue.
+            let deadline = Deadline::after(params::admin_timeout());
+            let result = self
+                .delete_queues(engine.created, Command::delete_sq, deadline)
+                .and_then(|()| self.delete_queues(engine.created, Command::delete_cq, deadline));
+            if let Err(error) = result {
+                dev_warn!(dev, "cannot delete the I/O queues: {:?}\n", error);
+            }
+        }
+
+        if how.shuts_down {
+            let least = params::SHUTDOWN_TIMEOUT.get();
+            let timeout = match controller.facts() {
+                Some(facts) => facts.info.shutdown_timeout_ms(least),
+                None => least.saturating_mul(1000),
+            };
+            if let Err(error) = self.registers().shut_down(engine.config, timeout) {
+                dev_warn!(dev, "the shutdown did not finish: {:?}\n", error);
+            }
+        } else {
+            // If this fails, the next bring-up tries harder.
+            let _ = self.registers().disable(engine.config);
+        }
+    }
+
+    /// Sends `delete` for queues 1 to `count`, as many at a time as there are free tags.
+    fn delete_queues(&self, count: u16, delete: fn(u16) -> Command, deadline: Deadline) -> Result {
+        let admin = self.admin_hw_queue()?;
+        let submit = |&id: &u16| {
+            let pdu = Pdu::new(delete(id));
+            self.admin
+                .submit(pdu, params::admin_timeout(), &self.deletions, u32::MAX)
+                .is_ok()
+        };
+        let mut ids = (1..=count).peekable();
+        deadline.poll(|| {
+            if !self.answers() {
+                return Some(Err(ENODEV));
+            }
+            while ids.next_if(submit).is_some() {}
+            // A lost interrupt may be why the controller is being stopped.
+            io::reap(&admin);
+            (ids.peek().is_none() && self.deletions.get() == 0).then_some(Ok(()))
+        })?
+    }
+}

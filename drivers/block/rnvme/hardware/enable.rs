@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a controller in any state to one with a working admin queue.
+
+use super::{
+    Engine,
+    Hardware, //
+};
+use crate::{
+    controller::Controller,
+    log::Shown,
+    queue::Rings, //
+};
+use kernel::prelude::*;
+use kernel_ext::pci::Vectors;
+use nvme_proto::{
+    regs::{
+        Cap,
+        CapError,
+        Cc,
+        Version, //
+    },
+    ring::Depth,
+};
+
+impl Hardware {
+    /// Enables the controller. After a failure it has to be disabled again.
+    pub(crate) fn enable(&self, controller: &Controller) -> Result<(Cap, Version)> {
+        let mut engine = self.engine.lock();
+        // Whoever ends that state takes the lock afterwards, and undoes what follows.
+        if !controller.state().may_enable() {
+            return Err(ECANCELED);
+        }
+        self.binding.enable()?;
+        engine.enabled = true;
+
+        let registers = self.registers();
+        let status = registers.status().ok_or(ENODEV)?;
+        let cap = registers.capabilities();
+        let refuse = |reason: CapError| {
+            dev_err!(
+                controller.device(),
+                "unsupported controller: {}\n",
+                Shown(reason)
+            );
+            ENODEV
+        };
+        let config = Cc::new(cap).map_err(refuse)?;
+        let doorbells = registers
+            .doorbells(cap)
+            .map_err(refuse)?
+            .pair(0)
+            .ok_or(ENODEV)?;
+        if status.subsystem_was_reset(cap) {
+            registers.clear_subsystem_reset()?;
+        }
+
+        // Until it has been reset, it may still act on addresses from firmware or from before.
+        self.reset_controller(controller, &engine)?;
+        self.binding.allow_dma();
+        engine.vectors = Some(Vectors::single(&self.binding)?);
+
+        // The rings stay in the engine until they run, so a failure cannot free them too early.
+        let rings = match &mut engine.pair(0)?.rings {
+            Some(rings) => rings,
+            none => none.insert(Rings::new(
+                &self.binding,
+                self.binding.node(),
+                Depth::ADMIN,
+            )?),
+        };
+        registers.set_admin_queue(rings.addresses())?;
+        engine.config = config;
+        let cap = registers.enable(config)?;
+
+        let hw = self.admin_hw_queue()?;
+        let rings = engine.pair(0)?.rings.take().ok_or(EINVAL)?;
+        let (sq, cq) = rings.start(&self.binding, doorbells, None);
+        hw.install(sq, cq).map_err(|_| EBUSY)?;
+        engine.request_irq(hw, 0)?;
+        Ok((cap, registers.version()))
+    }
+
+    fn reset_controller(&self, controller: &Controller, engine: &Engine) -> Result {
+        let disable = || self.registers().disable(engine.config);
+        disable().or_else(|error| {
+            dev_warn!(
+                controller.device(),
+                "no answer to a reset: resetting the function\n"
+            );
+            self.binding.reset_function().map_err(|_| error)?;
+            disable()
+        })
+    }
+}

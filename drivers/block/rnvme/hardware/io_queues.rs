@@ -1,0 +1,306 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Creating the I/O queues.
+
+use super::{
+    max_io_queues,
+    Hardware, //
+};
+use crate::{
+    admin::{
+        answer,
+        Admin, //
+    },
+    controller::Controller,
+    io::{
+        Nvme,
+        QueueInfo, //
+    },
+    log::Shown,
+    params,
+    queue::{
+        Rings,
+        Shadows, //
+    },
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use kernel_ext::{
+    block::mq::{
+        CpuMap,
+        HwQueueRef,
+        QueueCounts,
+        TagSet,
+        TagSetConfig, //
+    },
+    cpu,
+    numa::Node,
+    pci::Vectors,
+};
+use nvme_proto::{
+    command::{
+        granted_queues,
+        Command, //
+    },
+    data::prp,
+    doorbell::Doorbells,
+    identify::{
+        ControllerInfo,
+        ControllerType, //
+    },
+    limits::QueueLimits,
+    plan::{
+        Budget,
+        Demand,
+        Plan,
+        Sets, //
+    },
+    regs::Cap,
+    ring::Depth,
+};
+
+/// The I/O queues that a bring-up has set running.
+pub(crate) struct IoQueues {
+    pub(crate) count: u16,
+    pub(crate) depth: Depth,
+    /// The map that the disks have to move to, if it is not the one they have.
+    pub(crate) changed_map: Option<CpuMap>,
+}
+
+/// One bring-up's work on the I/O queues. It holds the engine's lock only between commands.
+struct Builder<'a> {
+    hardware: &'a Hardware,
+    controller: &'a Arc<Controller>,
+    admin: &'a Admin<'a>,
+    info: &'a ControllerInfo,
+    demand: Demand,
+    doorbells: Doorbells,
+    depth: Depth,
+}
+
+impl Hardware {
+    /// Creates as many I/O queues as can be had.
+    ///
+    /// Getting none is no error: the admin queue is how a sick drive gets new firmware.
+    pub(crate) fn create_io_queues(
+        &self,
+        controller: &Arc<Controller>,
+        admin: &Admin<'_>,
+        cap: Cap,
+        info: &ControllerInfo,
+    ) -> Result<Option<IoQueues>> {
+        if info.controller_type == ControllerType::Admin {
+            return Ok(None);
+        }
+        let dev = controller.device();
+        // A tag set keeps its depth.
+        let fixed = self.io_tag_set().map(|set| set.tags().saturating_add(1));
+        let depth = match cap.io_queue_depth(fixed.unwrap_or(params::IO_QUEUE_DEPTH.get())) {
+            Ok(depth) if fixed.is_none_or(|slots| slots as usize == depth.slots()) => depth,
+            Err(reason) if fixed.is_none() => {
+                dev_warn!(dev, "no I/O queues: {}\n", Shown(reason));
+                return Ok(None);
+            }
+            _ => {
+                dev_err!(dev, "the I/O queues have become shorter\n");
+                return Err(ENODEV);
+            }
+        };
+        let builder = Builder {
+            hardware: self,
+            controller,
+            admin,
+            info,
+            demand: Demand {
+                cpus: cpu::num_possible(),
+                write_queues: params::WRITE_QUEUES.get(),
+                poll_queues: params::POLL_QUEUES.get(),
+            },
+            doorbells: self.registers().doorbells(cap).map_err(|_| ENODEV)?,
+            depth,
+        };
+        let queues = builder.build()?;
+        if queues.is_none() {
+            dev_warn!(dev, "no I/O queues: the controller refused them\n");
+        }
+        Ok(queues)
+    }
+}
+
+impl Builder<'_> {
+    fn build(&self) -> Result<Option<IoQueues>> {
+        let asked = self.demand.queues();
+        let granted = answer(self.admin.run(Command::set_queue_count(asked)))?
+            .map_or(0, |result| granted_queues(asked, result));
+
+        // Each round has fewer queues than the one before.
+        let mut available = granted.min(self.doorbells.max_io_queues());
+        while let Some(budget) = self.demand.fit(available) {
+            let (plan, map) = self.spread_vectors(&budget)?;
+            available = self.create_all(&plan, &map)?;
+            if available == plan.queues() {
+                self.offer_shadows(available)?;
+                return self.start_all(&plan, map).map(Some);
+            }
+            self.delete_all(available)?;
+        }
+        Ok(None)
+    }
+
+    /// Trades the vectors in for a set that is spread over the CPUs.
+    fn spread_vectors(&self, budget: &Budget) -> Result<(Plan, CpuMap)> {
+        let mut engine = self.hardware.running_engine()?;
+        engine.free_interrupts();
+        let default_set = |vectors| Sets::split(vectors, self.demand.write_queues).default;
+        let vectors = Vectors::spread(&self.hardware.binding, budget.max_vectors(), default_set)?;
+        engine.vectors = Some(vectors.clone());
+        engine.request_irq(self.hardware.admin_hw_queue()?, 0)?;
+
+        let plan = budget.plan(vectors.count());
+        let counts = QueueCounts {
+            default: plan.default,
+            read: plan.read,
+            poll: plan.poll,
+        };
+        let map = CpuMap::new(counts, (!plan.shares_admin_vector).then_some(&*vectors));
+        // Under the lock, so that a disable really frees them.
+        drop(vectors);
+        Ok((plan, map?))
+    }
+
+    /// Returns the node of the CPUs that submit to queue `id`.
+    fn node(&self, map: &CpuMap, id: u16) -> Node {
+        map.node(hw_index(id))
+            .unwrap_or(self.hardware.binding.node())
+    }
+
+    /// Creates the queues of `plan` until one cannot be had, and returns how many there are.
+    fn create_all(&self, plan: &Plan, map: &CpuMap) -> Result<u16> {
+        let mut created = 0;
+        for id in 1..=plan.queues() {
+            let addresses = match self.rings(id, self.node(map, id)) {
+                Err(ENOMEM) if created != 0 => break,
+                result => result?,
+            };
+            if !self.create(id, addresses, plan.vector(id))? {
+                break;
+            }
+            created = id;
+            self.hardware.running_engine()?.created = created;
+        }
+        Ok(created)
+    }
+
+    /// Returns the addresses of the rings for queue `id`, which are allocated on first use.
+    fn rings(&self, id: u16, node: Node) -> Result<(u64, u64)> {
+        let mut engine = self.hardware.running_engine()?;
+        let rings = &mut engine.pair(id)?.rings;
+        Ok(match rings {
+            Some(rings) if rings.depth() == self.depth => rings,
+            _ => rings.insert(Rings::new(&self.hardware.binding, node, self.depth)?),
+        }
+        .addresses())
+    }
+
+    /// Creates queue pair `id`, and returns whether the controller agreed.
+    fn create(&self, id: u16, (sq, cq): (u64, u64), vector: Option<u16>) -> Result<bool> {
+        let run = |command| answer(self.admin.run(command)).map(|answer| answer.is_ok());
+        if !run(Command::create_cq(id, self.depth, cq, vector))? {
+            return Ok(false);
+        }
+        let created = run(Command::create_sq(id, self.depth, sq))?;
+        if !created {
+            run(Command::delete_cq(id))?;
+        }
+        Ok(created)
+    }
+
+    fn delete_all(&self, count: u16) -> Result {
+        for delete in [Command::delete_sq, Command::delete_cq] {
+            (1..=count).try_for_each(|id| self.admin.run(delete(id)).map(drop))?;
+        }
+        self.hardware.running_engine()?.created = 0;
+        Ok(())
+    }
+
+    /// Sets up shadow doorbells if it can. The queues work without them too.
+    fn offer_shadows(&self, queues: u16) -> Result {
+        let dwords = self.doorbells.shadow_dwords(queues);
+        let make = || Shadows::new(&self.hardware.binding, dwords).ok();
+        let Some(shadows) = self.info.has_shadow_doorbells.then(make).flatten() else {
+            return Ok(());
+        };
+        let command = shadows.config_command();
+        self.hardware.running_engine()?.shadows = Some(shadows);
+        if answer(self.admin.run(command))?.is_err() {
+            self.hardware.running_engine()?.shadows = None;
+        }
+        Ok(())
+    }
+
+    /// Hands the queues, which the controller has created, to blk-mq.
+    fn start_all(&self, plan: &Plan, map: CpuMap) -> Result<IoQueues> {
+        let Hardware { binding, io, .. } = self.hardware;
+        let mut engine = self.hardware.running_engine()?;
+        if io.as_ref().is_none() {
+            io.populate(self.tag_set(map.try_clone()?)?);
+        }
+        let set = io.as_ref().ok_or(EINVAL)?;
+
+        for id in 1..=plan.queues() {
+            if set.hw_queue(hw_index(id)).is_none() {
+                let controller = self.controller.clone();
+                set.add_hw_queue(
+                    hw_index(id),
+                    self.node(&map, id),
+                    QueueInfo { id, controller },
+                )?;
+            }
+            let hw = HwQueueRef::new(set, hw_index(id)).ok_or(EINVAL)?;
+            let doorbells = self.doorbells.pair(id).ok_or(EINVAL)?;
+            let rings = engine.pair(id)?.rings.take().ok_or(EINVAL)?;
+            let (sq, cq) = rings.start(binding, doorbells, engine.shadows.as_ref());
+            hw.install(sq, cq).map_err(|_| EBUSY)?;
+            if let Some(vector) = plan.vector(id) {
+                engine.request_irq(hw, vector)?;
+            }
+        }
+
+        let Plan {
+            default,
+            read,
+            poll,
+            ..
+        } = plan;
+        dev_info!(
+            self.controller.device(),
+            "{}/{}/{} default/read/poll queues\n",
+            default,
+            read,
+            poll
+        );
+        Ok(IoQueues {
+            count: plan.queues(),
+            depth: self.depth,
+            changed_map: (!set.has_map(&map)).then_some(map),
+        })
+    }
+
+    fn tag_set(&self, map: CpuMap) -> Result<Arc<TagSet<Nvme>>> {
+        let limits = QueueLimits::admin(Some(self.info), &self.hardware.host_limits());
+        let config = TagSetConfig {
+            tags: self.depth.capacity(),
+            max_hw_queues: max_io_queues(),
+            timeout: params::io_timeout(),
+            reserved_lists: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
+        };
+        TagSet::new(&self.hardware.binding, config, map)
+    }
+}
+
+/// Returns blk-mq's number for I/O queue `id`.
+fn hw_index(id: u16) -> u32 {
+    id.saturating_sub(1).into()
+}

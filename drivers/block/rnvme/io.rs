@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The I/O path: what blk-mq calls, for the admin queue and the I/O queues alike.
+//!
+//! It takes no reference count and no lock that CPUs share. A batch costs one lock and one
+//! doorbell on the way down, and the same on the way up.
+
+mod complete;
+mod data;
+mod prepare;
+
+use crate::{
+    controller::Controller,
+    namespace::Namespace,
+    queue::{
+        Cq,
+        Sq, //
+    },
+};
+pub(crate) use complete::{
+    cancel,
+    reap, //
+};
+use kernel::sync::Arc;
+use kernel_ext::{
+    block::{
+        mq::{
+            Batch,
+            Dispatch,
+            Done,
+            HwQueue,
+            HwQueueRef,
+            Id,
+            Op,
+            Operations,
+            Request,
+            RequestList,
+            Run,
+            Submitter, //
+        },
+        Status,
+    },
+    pci,
+};
+use nvme_proto::{
+    command::Command,
+    status, //
+};
+use prepare::prepare;
+
+/// What the driver keeps with each request.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Pdu {
+    pub(crate) command: Command,
+    /// The first dword of the command's result.
+    pub(crate) result: u32,
+    pub(crate) status: status::Status,
+    /// Whether an Abort has been sent for this attempt.
+    pub(crate) aborted: bool,
+}
+
+impl Pdu {
+    pub(crate) fn new(command: Command) -> Self {
+        Self {
+            command,
+            ..Self::default()
+        }
+    }
+}
+
+/// Which queue pair a hardware queue is.
+pub(crate) struct QueueInfo {
+    /// The admin queue is number 0.
+    pub(crate) id: u16,
+    pub(crate) controller: Arc<Controller>,
+}
+
+pub(crate) struct Nvme;
+
+impl Operations for Nvme {
+    type Disk = Namespace;
+    type Queue = QueueInfo;
+    type Sq = Sq;
+    type Cq = Cq;
+    type Pdu = Pdu;
+
+    #[inline(always)]
+    fn queue_rq<'r>(
+        hw: &Dispatch<'r, Self>,
+        mut request: Request<'r, Self>,
+        last: bool,
+    ) -> Result<(), Request<'r, Self>> {
+        match prepare(&mut request) {
+            Ok(()) => match hw.lock() {
+                Some(mut sq) => {
+                    start(&mut sq, request);
+                    if last {
+                        sq.commit();
+                    }
+                }
+                None => refuse(request),
+            },
+            Err(Status::Resource) => return Err(request),
+            Err(status) => {
+                request.fail(status);
+                // blk-mq takes this request for sent, and with it those before.
+                Self::commit_rqs(hw);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn queue_rqs<'r>(hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>) {
+        let mut ready = RequestList::default();
+        while let Some(mut request) = run.pop() {
+            match prepare(&mut request) {
+                Ok(()) => ready.push(request),
+                Err(_) => run.decline(request),
+            }
+        }
+        if let Some(mut sq) = hw.lock() {
+            while let Some(request) = ready.pop() {
+                start(&mut sq, request);
+            }
+            sq.commit();
+        }
+        while let Some(request) = ready.pop() {
+            run.decline(request);
+        }
+    }
+
+    fn commit_rqs(hw: &Dispatch<'_, Self>) {
+        if let Some(mut sq) = hw.lock() {
+            sq.commit();
+        }
+    }
+
+    fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool {
+        hw.try_reap()
+            .is_some_and(|cq| complete::drain_and_commit(hw, cq, batch))
+    }
+
+    fn complete(done: Done<'_, Self>) {
+        complete::finish(done, None);
+    }
+
+    fn timeout(hw: &HwQueue<Self>, id: Id) {
+        hw.data().controller.handle_timeout(hw, id);
+    }
+}
+
+#[inline(always)]
+fn start<'r>(sq: &mut Submitter<'_, 'r, Nvme>, request: Request<'r, Nvme>) {
+    sq.start(request, |sq, id, pdu| sq.push(pdu.command.with_id(id.0)));
+}
+
+/// Fails a request that found its queue stopped.
+///
+/// Disks are quiesced while a queue may come back, so this one will not. The admin queue never is:
+/// a command that waited through a reset would reach a controller that it was not meant for.
+#[cold]
+fn refuse(request: Request<'_, Nvme>) {
+    let status = match request.op() {
+        Op::Passthrough => Status::Transport,
+        _ => Status::IoError,
+    };
+    request.fail(status);
+}
+
+/// The interrupt of one queue pair.
+pub(crate) struct Interrupt(pub(crate) HwQueueRef<Nvme>);
+
+impl pci::Handler for Interrupt {
+    #[inline(always)]
+    fn handle(&self) -> bool {
+        reap(&self.0)
+    }
+}

@@ -1,0 +1,134 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From a request to a command.
+
+use super::{
+    data::Layout,
+    Nvme, //
+};
+use crate::namespace::IoFormat;
+use kernel_ext::block::{
+    mq::{
+        self,
+        ListSize,
+        Op,
+        Request, //
+    },
+    Status,
+};
+use nvme_proto::{
+    block::{
+        BlockSize,
+        Extent,
+        Nsid, //
+    },
+    command::{
+        Command,
+        DsmRange,
+        Hints, //
+    },
+    data::{
+        prp,
+        Segment, //
+    },
+};
+
+/// Maps `request` and leaves its command in the PDU.
+#[inline(always)]
+pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    let command = match request.op() {
+        op @ (Op::Read | Op::Write) => transfer(request, op)?,
+        op => other(request, op)?,
+    };
+    let pdu = request.pdu_mut();
+    pdu.command = command;
+    pdu.aborted = false;
+    Ok(())
+}
+
+#[inline(always)]
+fn target(request: &Request<'_, Nvme>) -> Result<(Nsid, IoFormat), Status> {
+    let namespace = request.disk().ok_or(Status::IoError)?;
+    Ok((namespace.nsid(), namespace.format().ok_or(Status::IoError)?))
+}
+
+#[inline(always)]
+fn blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
+    Extent::new(size.lba(extent.sector), size.blocks(extent.bytes)).ok_or(Status::Invalid)
+}
+
+#[inline(always)]
+fn transfer(request: &mut Request<'_, Nvme>, op: Op) -> Result<Command, Status> {
+    let (nsid, format) = target(request)?;
+    let data = request.map(&Layout::new(request, format.has_sgls))?;
+    let extent = blocks(request.extent(), format.block_size)?;
+    let hints = Hints {
+        fua: request.is_fua(),
+        limited_retry: request.device_fails_fast() || request.is_read_ahead(),
+        prefetch: request.is_read_ahead(),
+    };
+    let command = match op {
+        Op::Write => Command::write(nsid, extent, hints),
+        _ => Command::read(nsid, extent, hints),
+    };
+    Ok(command.with_data(data))
+}
+
+#[inline(never)]
+fn other(request: &mut Request<'_, Nvme>, op: Op) -> Result<Command, Status> {
+    if op == Op::Passthrough {
+        return passthrough(request);
+    }
+    let (nsid, format) = target(request)?;
+    match op {
+        Op::Flush => Ok(Command::flush(nsid)),
+        Op::Discard => discard(request, nsid, format.block_size),
+        Op::WriteZeroes => {
+            let extent = blocks(request.extent(), format.block_size)?;
+            let deallocate = format.deallocates_to_zeroes && !request.keeps_allocation();
+            Ok(Command::write_zeroes(nsid, extent, deallocate))
+        }
+        _ => Err(Status::NotSupported),
+    }
+}
+
+fn passthrough(request: &mut Request<'_, Nvme>) -> Result<Command, Status> {
+    let command = request.pdu().command;
+    if request.extent().bytes == 0 {
+        // The command may carry addresses of its own, as those that create queues do.
+        return Ok(command);
+    }
+    Ok(command.with_data(request.map(&Layout::new(request, false))?))
+}
+
+fn discard(
+    request: &mut Request<'_, Nvme>,
+    nsid: Nsid,
+    size: BlockSize,
+) -> Result<Command, Status> {
+    const BYTES: usize = ListSize::Large.bytes();
+    const { assert!(BYTES == size_of::<[DsmRange; DsmRange::MAX]>()) };
+
+    let (extents, mut lists) = request.extents();
+    // Some drives read the whole page, whatever the command says.
+    let mut list = lists
+        .alloc_zeroed(ListSize::Large)
+        .ok_or(Status::Resource)?;
+    let mut words: usize = 0;
+    for extent in extents {
+        let range = DsmRange::new(size.lba(extent.sector), size.blocks(extent.bytes));
+        let range: [u64; 2] = zerocopy::transmute!(range);
+        for word in range {
+            list.put(words, word).then_some(()).ok_or(Status::Invalid)?;
+            words = words.saturating_add(1);
+        }
+    }
+    let page = Segment {
+        address: list.address(),
+        len: BYTES as u32,
+    };
+    let (command, data) = Command::deallocate(nsid, words / 2)
+        .zip(prp::single(page))
+        .ok_or(Status::Invalid)?;
+    Ok(command.with_data(data))
+}

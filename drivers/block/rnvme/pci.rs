@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver as the PCI bus sees it.
+
+use crate::controller::{
+    Controller,
+    Pause,
+    Shared, //
+};
+use kernel::{
+    dma::DmaMask,
+    pci::IdTable,
+    prelude::*,
+    sync::Arc, //
+};
+use kernel_ext::{
+    class,
+    pci::{
+        Binding,
+        Channel,
+        DmaLimits,
+        Driver,
+        Recovery, //
+    },
+};
+use nvme_proto::lifecycle::Cause;
+
+/// A drive that is bound.
+pub(crate) struct Drive {
+    controller: Arc<Controller>,
+    _device: class::Device<Arc<Controller>>,
+}
+
+impl Driver for Drive {
+    type IdInfo = ();
+    type Shared = Arc<Shared>;
+
+    const ID_TABLE: IdTable<()> = &crate::PCI_TABLE;
+
+    fn dma_limits(_info: Option<&()>) -> DmaLimits {
+        DmaLimits {
+            mask: DmaMask::new::<64>(),
+            // PRPs rely on a buffer's offset within its page.
+            min_align_mask: nvme_proto::PAGE_SIZE - 1,
+        }
+    }
+
+    fn probe(shared: &Arc<Shared>, binding: Arc<Binding>) -> Result<Self> {
+        let (controller, device) = Controller::new(shared, binding.device())?;
+        controller.start(binding)?;
+        Ok(Self {
+            controller,
+            _device: device,
+        })
+    }
+
+    fn unbind(&self) {
+        self.controller.remove();
+    }
+
+    fn shutdown(&self) {
+        self.controller.pause(Pause::PowerDown);
+    }
+
+    fn suspend(&self) {
+        self.controller.pause(Pause::PowerDown);
+    }
+
+    fn resume(&self) {
+        // I/O waits for the drive, so the rest of the system need not.
+        self.controller.resume(Cause::Resume);
+    }
+
+    fn reset_prepare(&self) {
+        self.controller.pause(Pause::Reset);
+    }
+
+    fn reset_done(&self) {
+        self.controller.resume(Cause::PciReset);
+        self.controller.wait_for_reset();
+    }
+
+    fn error_detected(&self, channel: Channel) -> Recovery {
+        match channel {
+            Channel::Normal => Recovery::Continue,
+            Channel::Frozen if self.controller.seize() => Recovery::Reset,
+            Channel::Frozen | Channel::Failed => {
+                self.controller.lose();
+                Recovery::Disconnect
+            }
+        }
+    }
+
+    fn slot_reset(&self) {
+        if let Some(hardware) = self.controller.hardware() {
+            hardware.binding().restore_state();
+        }
+    }
+
+    fn error_resume(&self) {
+        self.controller.resume(Cause::PciError);
+        self.controller.wait_for_reset();
+    }
+}

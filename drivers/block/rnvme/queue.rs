@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A queue pair: two rings in host memory and their doorbells.
+
+use kernel::{
+    io::Io,
+    prelude::*,
+    sync::{
+        barrier::{
+            self,
+            dma_mb, //
+        },
+        Arc,
+    },
+};
+use kernel_ext::{
+    dma::Array,
+    numa::Node,
+    pci::Binding, //
+};
+use nvme_proto::{
+    command::Command,
+    completion::Outcome,
+    doorbell::{
+        self,
+        DoorbellPair, //
+    },
+    ring::{
+        Depth,
+        Head,
+        Tail, //
+    },
+};
+
+/// Doorbells in host memory, with which an emulated controller saves most register writes.
+pub(crate) struct Shadows {
+    values: Array<u32, 1>,
+    /// The controller asks here for a register write once a doorbell passes a value.
+    events: Array<u32, 1>,
+}
+
+impl Shadows {
+    pub(crate) fn new(binding: &Arc<Binding>, dwords: usize) -> Result<Arc<Self>> {
+        let shadows = Self {
+            values: Array::new(binding, binding.node(), dwords)?,
+            events: Array::new(binding, binding.node(), dwords)?,
+        };
+        Ok(Arc::new(shadows, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn config_command(&self) -> Command {
+        Command::doorbell_buffer_config(self.values.address(), self.events.address())
+    }
+
+    /// Moves a shadow from `old` to `new`, and returns whether the register must follow.
+    #[inline]
+    fn update(&self, index: usize, old: u16, new: u16) -> bool {
+        let (Some([value]), Some([event])) = (
+            self.values.entries().get(index),
+            self.events.entries().get(index),
+        ) else {
+            return true;
+        };
+        // The controller may act on the shadow at once, so the entries have to be there first.
+        dma_mb(barrier::Write);
+        value.set(u32::from(new).to_le());
+        // It writes the event index and then reads the shadow, so one side sees the other.
+        dma_mb(barrier::Full);
+        doorbell::need_event(u32::from_le(event.get()) as u16, new, old)
+    }
+}
+
+struct Doorbell {
+    value: u16,
+    offset: usize,
+    binding: Arc<Binding>,
+    shadow: Option<(Arc<Shadows>, usize)>,
+}
+
+impl Doorbell {
+    fn new(
+        binding: &Arc<Binding>,
+        place: doorbell::Doorbell,
+        shadows: Option<&Arc<Shadows>>,
+    ) -> Self {
+        Self {
+            value: 0,
+            offset: place.offset(),
+            binding: binding.clone(),
+            shadow: shadows.map(|shadows| (shadows.clone(), place.shadow_index())),
+        }
+    }
+
+    /// Tells the controller of `value`, unless it knows already.
+    #[inline(always)]
+    fn ring(&mut self, value: u16) {
+        let old = core::mem::replace(&mut self.value, value);
+        let shadow = self.shadow.as_ref();
+        if old != value && shadow.is_none_or(|(shadows, index)| shadows.update(*index, old, value))
+        {
+            // This write is ordered after those to memory. `Doorbells` keeps it within the BAR.
+            let _ = self.binding.bar().try_write32(value.into(), self.offset);
+        }
+    }
+}
+
+/// The memory of a queue pair that is not running. It is kept across resets.
+pub(crate) struct Rings {
+    commands: Array<u64, 8>,
+    completions: Array<u32, 4>,
+    depth: Depth,
+}
+
+impl Rings {
+    pub(crate) fn new(binding: &Arc<Binding>, node: Node, depth: Depth) -> Result<Self> {
+        Ok(Self {
+            commands: Array::new(binding, node, depth.slots())?,
+            completions: Array::new(binding, node, depth.slots())?,
+            depth,
+        })
+    }
+
+    /// Takes back the memory of a queue pair that has been stopped.
+    pub(crate) fn recycle((sq, cq): (Sq, Cq)) -> Self {
+        // A phase bit from before would pass for a new completion.
+        cq.entries
+            .entries()
+            .iter()
+            .flatten()
+            .for_each(|word| word.set(0));
+        Self {
+            commands: sq.entries,
+            completions: cq.entries,
+            depth: cq.depth,
+        }
+    }
+
+    pub(crate) fn depth(&self) -> Depth {
+        self.depth
+    }
+
+    /// Returns the bus addresses of the submission ring and the completion ring.
+    pub(crate) fn addresses(&self) -> (u64, u64) {
+        (self.commands.address(), self.completions.address())
+    }
+
+    /// Makes the halves of a queue pair that the controller has just created.
+    pub(crate) fn start(
+        self,
+        binding: &Arc<Binding>,
+        doorbells: DoorbellPair,
+        shadows: Option<&Arc<Shadows>>,
+    ) -> (Sq, Cq) {
+        let sq = Sq {
+            entries: self.commands,
+            tail: Tail::new(self.depth),
+            doorbell: Doorbell::new(binding, doorbells.submission, shadows),
+        };
+        let cq = Cq {
+            entries: self.completions,
+            head: Head::new(self.depth),
+            depth: self.depth,
+            doorbell: Doorbell::new(binding, doorbells.completion, shadows),
+        };
+        (sq, cq)
+    }
+}
+
+/// A submission queue. It cannot overflow, because it has more slots than there are tags.
+pub(crate) struct Sq {
+    entries: Array<u64, 8>,
+    tail: Tail,
+    doorbell: Doorbell,
+}
+
+impl Sq {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, command: Command) {
+        if let Some(entry) = self.entries.entries().get(usize::from(self.tail.slot())) {
+            let words: [u64; 8] = zerocopy::transmute!(command);
+            entry.iter().zip(words).for_each(|(to, word)| to.set(word));
+            self.tail.advance();
+        }
+    }
+
+    /// Tells the controller of the commands that have been pushed.
+    #[inline(always)]
+    pub(crate) fn commit(&mut self) {
+        self.doorbell.ring(self.tail.slot());
+    }
+}
+
+/// A completion queue.
+pub(crate) struct Cq {
+    entries: Array<u32, 4>,
+    head: Head,
+    depth: Depth,
+    doorbell: Doorbell,
+}
+
+impl Cq {
+    /// Returns how many entries the controller can post before it needs a [`Self::commit`].
+    #[inline(always)]
+    pub(crate) fn capacity(&self) -> u32 {
+        self.depth.capacity()
+    }
+
+    /// Takes the next entry, and returns it with the first dword of its result.
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<(Outcome, u32)> {
+        let [result, _, _, outcome] = self.entries.entries().get(usize::from(self.head.slot()))?;
+        let outcome = Outcome::from_le(outcome.get());
+        if !self.head.is_new(outcome) {
+            return None;
+        }
+        // The rest of the entry, and the data, are valid only once the phase bit has been seen.
+        dma_mb(barrier::Read);
+        self.head.advance();
+        Some((outcome, u32::from_le(result.get())))
+    }
+
+    /// Gives the entries that have been popped back to the controller.
+    #[inline(always)]
+    pub(crate) fn commit(&mut self) {
+        self.doorbell.ring(self.head.slot());
+    }
+}

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! NVM Express over PCI, in safe Rust.
+//!
+//! - [`pci`] binds to drives and passes on what the bus asks for.
+//! - [`controller`] is a drive's life cycle. Open files keep it alive after the drive is gone.
+//! - [`hardware`] owns what is tied to the device: registers, interrupts and [`queue`] pairs.
+//! - [`io`] turns requests into commands and completions into results.
+//! - [`admin`] sends the driver's own commands, and [`namespace`] is what a disk stands for.
+//!
+//! # Lock order
+//!
+//! 1. The device lock, which the bus holds around each call into [`pci`].
+//! 2. `Controller::disks`, held throughout a scan. Reset and timeouts never take it.
+//! 3. `Hardware::engine`. Its holder waits only with a deadline of its own.
+//! 4. A queue's submit lock, then its reap lock.
+//! 5. The controller's spinlocks, none of which nests in another.
+
+#![forbid(unsafe_code)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod admin;
+mod controller;
+mod hardware;
+mod io;
+mod log;
+mod namespace;
+mod params;
+mod pci;
+mod queue;
+
+use kernel::{
+    pci::{
+        Class,
+        ClassMask,
+        DeviceId, //
+    },
+    prelude::*,
+    InPlaceModule,
+    ModuleMetadata, //
+};
+use kernel_ext::pci::Registration;
+
+module! {
+    type: Rnvme,
+    name: "rnvme",
+    description: "NVM Express PCI driver in Rust",
+    license: "GPL v2",
+}
+
+// The table takes the module's name from the file that it is in.
+kernel::pci_device_table!(
+    PCI_TABLE,
+    (),
+    [(
+        DeviceId::from_class(Class::STORAGE_EXPRESS.as_raw(), ClassMask::Full.as_raw()),
+        ()
+    )]
+);
+
+#[pin_data]
+struct Rnvme {
+    #[pin]
+    _driver: Registration<pci::Drive>,
+}
+
+impl InPlaceModule for Rnvme {
+    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            _driver <- Registration::new(Self::NAME, module, controller::Shared::new()?),
+        })
+    }
+}
