@@ -100,9 +100,9 @@ class Driver:
 
     def controller(self, serial: str = "lab0") -> str:
         """Return a controller's folder in sysfs. Its number depends on the order of probing."""
-        for folder in self.guest.glob("/sys/class/nvme/nvme*"):
-            if self.guest.read(f"{folder}/serial") == serial:
-                return folder
+        for path, text in self.guest.read_all("/sys/class/nvme/nvme*/serial").items():
+            if text == serial:
+                return str(PurePosixPath(path).parent)
         raise NotFoundError(f"no controller has the serial number {serial}")
 
     def pci_address(self, serial: str = "lab0") -> str:
@@ -111,12 +111,8 @@ class Driver:
 
     def disks(self, serial: str = "lab0") -> dict[int, Disk]:
         """Return a controller's disks by NSID."""
-        controller = self.guest.realpath(self.controller(serial))
-        return {
-            int(self.guest.read(f"{folder}/nsid")): Disk(PurePosixPath(folder).name)
-            for folder in self.guest.glob("/sys/block/nvme*")
-            if self.guest.realpath(f"{folder}/device") == controller
-        }
+        nsids = self.guest.read_all(f"{self.controller(serial)}/nvme*/nsid")
+        return {int(nsid): Disk(PurePosixPath(path).parent.name) for path, nsid in nsids.items()}
 
     def disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
         """Return one disk."""

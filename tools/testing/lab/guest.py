@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """A running guest: its commands, its files and its kernel log."""
 
-import contextlib
 import itertools
 import os
 import shlex
@@ -153,12 +152,8 @@ class Guest:
         self.vm.call("write", path, _to_wire(data), mode)
 
     def read_all(self, *patterns: str) -> dict[str, str]:
-        """Return every readable file that matches, by path."""
-        contents = {}
-        for path in itertools.chain(*map(self.glob, patterns)):
-            with contextlib.suppress(OSError):
-                contents[path] = self.read(path)
-        return contents
+        """Return every readable text file that matches, by path."""
+        return dict(self.vm.call("read_all", patterns))
 
     def glob(self, pattern: str) -> list[str]:
         """Return the paths that match a pattern, sorted."""

@@ -16,7 +16,7 @@ import threading
 import time
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 MAP_HUGETLB = 0x40000
 HUGE_PAGE = 2 << 20
@@ -46,6 +46,15 @@ def read(path: str) -> str:
     """Return a file's contents."""
     with open(path, "rb") as file:
         return b64encode(file.read()).decode()
+
+
+def read_all(patterns: list[str]) -> dict[str, str]:
+    """Return the text of every readable file that matches."""
+    contents = {}
+    for path in sorted(path for pattern in patterns for path in glob.glob(pattern)):
+        with suppress(OSError), open(path, errors="replace") as file:
+            contents[path] = file.read().strip()
+    return contents
 
 
 def write(path: str, data: str, mode: int) -> None:
@@ -102,6 +111,7 @@ CALLS: dict[str, Callable[..., object]] = {
     "wait": wait,
     "kill": os.kill,
     "read": read,
+    "read_all": read_all,
     "write": write,
     "read_direct": read_direct,
     "write_direct": write_direct,

@@ -110,11 +110,17 @@ def test_one_discard_carries_several_ranges(guest):
         guest.fsync("/mnt/comb")
         holes = range(0, len(data), 2 * piece)
         guest.run("xfs_io", *(f"-cfpunch {hole} {piece}" for hole in holes), "-cfsync", "/mnt/comb")
+
+        def stored():
+            image = guest.read_image(0, 8 * MIB, nsid=2)
+            return [data[hole : hole + 512] in image for hole in holes]
+
+        assert all(stored())
         with guest.vm.trace("pci_nvme_dsm") as discards:
             guest.run("fstrim", "/mnt")
         assert max(event["nr"] for event in discards) > 1
+        assert not any(stored())
         for hole in holes:
-            assert data[hole : hole + 512] not in guest.read_image(0, 8 * MIB, nsid=2)
             data[hole : hole + piece] = bytes(piece)
         assert guest.read_direct("/mnt/comb", 0, len(data)) == data
         guest.run("umount", "/mnt")

@@ -60,7 +60,9 @@ def test_sparse_namespaces_are_numbered_in_order(guest):
             256: f"{prefix}n4",
         }
         for ns in SPARSE:
-            assert int(guest.read(f"{disks[ns.nsid].sysfs}/size")) * 512 == ns.size
+            sysfs = disks[ns.nsid].sysfs
+            assert int(guest.read(f"{sysfs}/size")) * 512 == ns.size
+            assert guest.realpath(f"{sysfs}/device") == guest.realpath(driver.controller("sparse"))
 
 
 def test_every_disk_reaches_its_own_namespace(guest):
