@@ -39,8 +39,6 @@ const _: () = assert!(size_of::<Command>() == 64);
 impl Command {
     /// PRP or SGL for Data Transfer.
     const PSDT: u64 = 0b11 << 14;
-    /// The data pointer is an SGL descriptor, and MPTR is a plain address.
-    const PSDT_SGL: u64 = 0b01 << 14;
     /// Command Identifier.
     const CID: u64 = 0xffff << 16;
 
@@ -76,7 +74,7 @@ impl Command {
     pub const fn with_data(mut self, data: DataPointer) -> Self {
         self.0[3] = data.words[0].to_le();
         self.0[4] = data.words[1].to_le();
-        self.with_field(Self::PSDT, if data.is_sgl { Self::PSDT_SGL } else { 0 })
+        self.with_field(Self::PSDT, data.psdt)
     }
 
     /// Returns the [`opcode`], whose meaning depends on the kind of queue.

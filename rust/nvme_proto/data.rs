@@ -38,7 +38,8 @@ impl Segment {
 pub struct DataPointer {
     /// In the CPU's byte order.
     pub(crate) words: [u64; 2],
-    pub(crate) is_sgl: bool,
+    /// PSDT, as it stands in dword 0: a whole word is cheaper to pass around than a flag.
+    pub(crate) psdt: u64,
 }
 
 impl DataPointer {
@@ -46,7 +47,7 @@ impl DataPointer {
     pub(crate) const fn prp(first: u64, second: u64) -> Self {
         Self {
             words: [first, second],
-            is_sgl: false,
+            psdt: 0,
         }
     }
 
@@ -54,7 +55,8 @@ impl DataPointer {
     const fn sgl(descriptor: [u64; 2]) -> Self {
         Self {
             words: descriptor,
-            is_sgl: true,
+            // An SGL descriptor, with a plain address in MPTR.
+            psdt: 0b01 << 14,
         }
     }
 }

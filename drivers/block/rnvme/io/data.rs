@@ -87,7 +87,7 @@ impl Describe for Layout {
         lists: &mut Lists<'_>,
     ) -> Result<DataPointer, Status> {
         let has_gap = self.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
-        let (segments, mut pool) = (segments.map(convert), Pool(lists));
+        let (segments, mut pool) = (Converted(segments), Pool(lists));
         if self.policy().wants_sgl(self.bytes, count, has_gap) {
             sgl::describe(self.bytes, count, segments, &mut pool)
         } else {
@@ -103,6 +103,18 @@ impl Describe for Layout {
 #[inline(always)]
 fn convert(dma::Segment { address, len }: dma::Segment) -> Segment {
     Segment { address, len }
+}
+
+/// `Iterator::map` would do, but it is not inlined into the loops over pages.
+struct Converted<I>(I);
+
+impl<I: Iterator<Item = dma::Segment>> Iterator for Converted<I> {
+    type Item = Segment;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Segment> {
+        self.0.next().map(convert)
+    }
 }
 
 struct Pool<'a, 'rq>(&'a mut Lists<'rq>);

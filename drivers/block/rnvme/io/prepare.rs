@@ -36,13 +36,19 @@ use nvme_proto::{
 /// Maps `request` and leaves its command in the PDU.
 #[inline(always)]
 pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
-    let command = match request.op() {
-        op @ (Op::Read | Op::Write) => transfer(request, op)?,
-        op => other(request, op)?,
-    };
-    let pdu = request.pdu_mut();
-    pdu.command = command;
-    pdu.aborted = false;
+    request.pdu_mut().aborted = false;
+    match request.transfer() {
+        Some(op) => transfer(request, op),
+        None => other(request),
+    }
+}
+
+/// Maps the buffer of `request`, and points the command in its PDU there.
+#[inline(always)]
+fn attach_data(request: &mut Request<'_, Nvme>, has_sgls: bool) -> Result<(), Status> {
+    let data = request.map(&Layout::new(request, has_sgls))?;
+    let command = &mut request.pdu_mut().command;
+    *command = command.with_data(data);
     Ok(())
 }
 
@@ -58,47 +64,43 @@ fn blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
 }
 
 #[inline(always)]
-fn transfer(request: &mut Request<'_, Nvme>, op: Op) -> Result<Command, Status> {
+fn transfer(request: &mut Request<'_, Nvme>, op: Op) -> Result<(), Status> {
     let (nsid, format) = target(request)?;
-    let data = request.map(&Layout::new(request, format.has_sgls))?;
     let extent = blocks(request.extent(), format.block_size)?;
     let hints = Hints {
         fua: request.is_fua(),
         limited_retry: request.device_fails_fast() || request.is_read_ahead(),
         prefetch: request.is_read_ahead(),
     };
-    let command = match op {
+    request.pdu_mut().command = match op {
         Op::Write => Command::write(nsid, extent, hints),
         _ => Command::read(nsid, extent, hints),
     };
-    Ok(command.with_data(data))
+    attach_data(request, format.has_sgls)
 }
 
 #[inline(never)]
-fn other(request: &mut Request<'_, Nvme>, op: Op) -> Result<Command, Status> {
+fn other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    let op = request.op();
     if op == Op::Passthrough {
-        return passthrough(request);
+        // A command with no buffer may carry addresses of its own, as those that create queues do.
+        return match request.extent().bytes {
+            0 => Ok(()),
+            _ => attach_data(request, false),
+        };
     }
     let (nsid, format) = target(request)?;
-    match op {
-        Op::Flush => Ok(Command::flush(nsid)),
-        Op::Discard => discard(request, nsid, format.block_size),
+    request.pdu_mut().command = match op {
+        Op::Flush => Command::flush(nsid),
+        Op::Discard => discard(request, nsid, format.block_size)?,
         Op::WriteZeroes => {
             let extent = blocks(request.extent(), format.block_size)?;
             let deallocate = format.deallocates_to_zeroes && !request.keeps_allocation();
-            Ok(Command::write_zeroes(nsid, extent, deallocate))
+            Command::write_zeroes(nsid, extent, deallocate)
         }
-        _ => Err(Status::NotSupported),
-    }
-}
-
-fn passthrough(request: &mut Request<'_, Nvme>) -> Result<Command, Status> {
-    let command = request.pdu().command;
-    if request.extent().bytes == 0 {
-        // The command may carry addresses of its own, as those that create queues do.
-        return Ok(command);
-    }
-    Ok(command.with_data(request.map(&Layout::new(request, false))?))
+        _ => return Err(Status::NotSupported),
+    };
+    Ok(())
 }
 
 fn discard(

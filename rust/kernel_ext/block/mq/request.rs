@@ -195,6 +195,19 @@ impl<T: Operations> Owned<T> {
         }
     }
 
+    /// Returns [`Self::op`] if that is a read or a write, which takes just one comparison.
+    #[inline(always)]
+    pub fn transfer(&self) -> Option<Op> {
+        // SAFETY: The request is valid, and the field does not change while it is ours.
+        let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
+        let is_write = op == bindings::req_op_REQ_OP_WRITE;
+        (is_write || op == bindings::req_op_REQ_OP_READ).then_some(if is_write {
+            Op::Write
+        } else {
+            Op::Read
+        })
+    }
+
     /// Returns where the request starts, and its whole length.
     #[inline(always)]
     pub fn extent(&self) -> Extent {

@@ -75,7 +75,8 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl Iterator for Walk<'_> {
+// On the reference, because the blanket implementation for one is not inlined.
+impl Iterator for &mut Walk<'_> {
     type Item = Segment;
 
     #[inline(always)]
