@@ -123,9 +123,13 @@ impl CpuMap {
 
     /// Returns the node of the first CPU that submits to `queue`, if any does.
     pub fn node(&self, queue: u32) -> Option<Node> {
-        let (queues, _) = (self.queues.iter().zip(self.counts.offsets()))
-            .filter(|&(_, offset)| offset <= queue)
-            .next_back()?;
+        let [_, first_read, first_poll] = self.counts.offsets();
+        let [default, read, poll] = &self.queues;
+        let queues = match queue {
+            _ if queue >= first_poll => poll,
+            _ if queue >= first_read => read,
+            _ => default,
+        };
         (queues.iter().zip(0..u32::MAX))
             .filter(|&(&mapped, _)| mapped == queue)
             .find_map(|(_, cpu)| Node::of_cpu(cpu))
