@@ -6,7 +6,9 @@
 //! The caller adds the buffer with [`Command::with_data`] and the tag with [`Command::with_id`].
 
 mod admin;
+pub(crate) mod feature;
 mod io;
+mod log;
 pub mod opcode;
 
 pub use admin::{
@@ -17,6 +19,7 @@ pub use io::{
     DsmRange,
     Hints, //
 };
+pub use log::Log;
 
 use zerocopy_derive::{
     FromBytes,
@@ -42,15 +45,29 @@ impl Command {
     /// Command Identifier.
     const CID: u64 = 0xffff << 16;
 
-    /// Makes a command from its dwords 10 to 13. None of ours uses dwords 14 and 15.
+    /// Makes a command from its dwords 10 to 13, which are all that most commands use.
     #[inline]
     const fn new(opcode: u8, nsid: u32, [cdw10, cdw11, cdw12, cdw13]: [u32; 4]) -> Self {
+        Self::whole(opcode, nsid, [0; 2], [cdw10, cdw11, cdw12, cdw13, 0, 0])
+    }
+
+    /// Makes a command from its dwords 2 and 3 and its dwords 10 to 15.
+    #[inline]
+    pub(crate) const fn whole(opcode: u8, nsid: u32, early: [u32; 2], late: [u32; 6]) -> Self {
         const fn word(low: u32, high: u32) -> u64 {
             (((high as u64) << 32) | low as u64).to_le()
         }
 
-        let first = word(opcode as u32, nsid);
-        Self([first, 0, 0, 0, 0, word(cdw10, cdw11), word(cdw12, cdw13), 0])
+        Self([
+            word(opcode as u32, nsid),
+            word(early[0], early[1]),
+            0,
+            0,
+            0,
+            word(late[0], late[1]),
+            word(late[2], late[3]),
+            word(late[4], late[5]),
+        ])
     }
 
     /// Replaces the bits of dword 0 that `mask` selects.
@@ -87,5 +104,20 @@ impl Command {
     #[inline]
     pub const fn nsid(&self) -> u32 {
         (u64::from_le(self.0[0]) >> 32) as u32
+    }
+
+    /// Returns dwords 10 to 15.
+    #[inline]
+    pub fn dwords(&self) -> [u32; 6] {
+        let halves = |word| (u64::from_le(word) as u32, (u64::from_le(word) >> 32) as u32);
+        let [.., a, b, c] = self.0;
+        let (a, b, c) = (halves(a), halves(b), halves(c));
+        [a.0, a.1, b.0, b.1, c.0, c.1]
+    }
+
+    /// Returns whether its data, if it has any, goes to the controller.
+    #[inline]
+    pub const fn sends_data(&self) -> bool {
+        self.opcode() & 1 != 0
     }
 }

@@ -9,6 +9,7 @@ mod controller;
 mod field;
 mod format;
 mod ids;
+mod layout;
 mod list;
 mod namespace;
 mod text;
@@ -27,6 +28,7 @@ pub use ids::{
     Descriptors,
     NamespaceIds, //
 };
+pub use layout::Layout;
 pub use list::ActiveList;
 pub use namespace::{
     Attributes,
@@ -35,6 +37,9 @@ pub use namespace::{
     Unavailable, //
 };
 pub use text::Text;
+
+pub(crate) use controller::NQN_SIZE;
+pub(crate) use text::Escaped;
 
 use crate::block::Nsid;
 

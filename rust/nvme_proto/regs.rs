@@ -33,6 +33,8 @@ pub const VS: usize = 0x08;
 pub const CC: usize = 0x14;
 /// Controller Status.
 pub const CSTS: usize = 0x1c;
+/// NVM Subsystem Reset. Works only if [`Cap::has_subsystem_reset`].
+pub const NSSR: usize = 0x20;
 /// Admin Queue Attributes.
 pub const AQA: usize = 0x24;
 /// Admin Submission Queue Base Address, low half.
@@ -48,6 +50,9 @@ pub const CRTO: usize = 0x68;
 /// The first doorbell, and so the end of the registers above.
 pub const DOORBELLS: usize = 0x1000;
 
+/// The value that resets the NVM subsystem when it is written to [`NSSR`].
+pub const NSSR_RESET: u32 = u32::from_be_bytes(*b"NVMe");
+
 /// The revision of the specification that a controller follows (VS).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u32);
@@ -61,6 +66,11 @@ impl Version {
     /// Returns whether this is revision `major`.`minor` or a later one.
     pub(crate) fn at_least(self, major: u16, minor: u8) -> bool {
         self.0 >= (u32::from(major) << 16) | (u32::from(minor) << 8)
+    }
+
+    /// Returns whether SUBNQN is mandatory, as it is from revision 1.2.1.
+    pub(crate) fn requires_nqn(self) -> bool {
+        self.0 >= 0x0001_0201
     }
 }
 

@@ -56,7 +56,7 @@ impl Status {
     }
 
     /// Returns whether the Error Information log says more (M).
-    fn has_more(self) -> bool {
+    pub(crate) fn has_more(self) -> bool {
         bit(self.0, 13)
     }
 

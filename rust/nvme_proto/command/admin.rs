@@ -11,6 +11,7 @@ use zerocopy_derive::{
 };
 
 use super::{
+    feature,
     opcode::admin as opcode,
     Command, //
 };
@@ -27,11 +28,6 @@ use crate::{
 const CONTIGUOUS: u16 = 1 << 0;
 /// Interrupts Enabled (IEN).
 const INTERRUPTS: u16 = 1 << 1;
-
-/// The Feature Identifier of Number of Queues.
-const NUMBER_OF_QUEUES: u32 = 0x07;
-/// The Feature Identifier of Host Behavior Support.
-const HOST_BEHAVIOR: u32 = 0x16;
 
 /// Packs two 16-bit fields.
 fn dword(low: u16, high: u16) -> u32 {
@@ -52,13 +48,12 @@ impl Command {
     pub fn set_queue_count(count: NonZeroU16) -> Self {
         // NSQR and NCQR are 0's based.
         let count = count.get().saturating_sub(1);
-        let dwords = [NUMBER_OF_QUEUES, dword(count, count), 0, 0];
-        Self::new(opcode::SET_FEATURES, 0, dwords)
+        Self::set_feature(feature::NUMBER_OF_QUEUES, dword(count, count))
     }
 
     /// Makes the command that sends a [`HostBehavior`] as its data.
     pub fn set_host_behavior() -> Self {
-        Self::new(opcode::SET_FEATURES, 0, [HOST_BEHAVIOR, 0, 0, 0])
+        Self::set_feature(feature::HOST_BEHAVIOR, 0)
     }
 
     /// Makes the command that creates completion queue `id` on the page-aligned ring at `address`.

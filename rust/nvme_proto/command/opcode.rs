@@ -25,12 +25,18 @@ pub mod admin {
     opcodes! {
         DELETE_SQ = 0x00, "Delete I/O Submission Queue";
         CREATE_SQ = 0x01, "Create I/O Submission Queue";
+        GET_LOG_PAGE = 0x02, "Get Log Page";
         DELETE_CQ = 0x04, "Delete I/O Completion Queue";
         CREATE_CQ = 0x05, "Create I/O Completion Queue";
         IDENTIFY = 0x06, "Identify";
         ABORT = 0x08, "Abort";
         SET_FEATURES = 0x09, "Set Features";
+        GET_FEATURES = 0x0a, "Get Features";
+        EVENT_REQUEST = 0x0c, "Asynchronous Event Request";
         DOORBELL_BUFFER_CONFIG = 0x7c, "Doorbell Buffer Config";
+        FORMAT_NVM = 0x80, "Format NVM";
+        SECURITY_RECEIVE = 0x82, "Security Receive";
+        SANITIZE = 0x84, "Sanitize";
     }
 }
 
@@ -40,6 +46,8 @@ pub mod io {
         FLUSH = 0x00, "Flush";
         WRITE = 0x01, "Write";
         READ = 0x02, "Read";
+        WRITE_UNCORRECTABLE = 0x04, "Write Uncorrectable";
+        COMPARE = 0x05, "Compare";
         WRITE_ZEROES = 0x08, "Write Zeroes";
         DATASET_MANAGEMENT = 0x09, "Dataset Management";
     }

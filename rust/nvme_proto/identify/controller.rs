@@ -22,6 +22,7 @@ use super::{
 use crate::{
     bit,
     block::Nsid,
+    health::Kelvin,
     regs::{
         Cap,
         Version, //
@@ -36,6 +37,9 @@ const MAX_SEQUENTIAL_NSID: u32 = 4096;
 
 /// The most that a controller can make a shutdown wait, in seconds.
 const MAX_SHUTDOWN_SECS: u32 = 60;
+
+/// The most bytes in an NVMe Qualified Name that Linux takes, its NUL included.
+pub(crate) const NQN_SIZE: usize = 223;
 
 /// What a controller is for (CNTRLTYPE).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +83,10 @@ pub struct ControllerInfo {
     pub abort_limit: u32,
     /// The delays that a failed command can ask for.
     pub retry_delays: RetryDelays,
+    /// Whether [`Log::Effects`](crate::command::Log::Effects) is supported (LPA).
+    pub has_effects_log: bool,
+    /// The composite temperature at which the drive is in danger (CCTEMP).
+    pub critical_temperature: Kelvin,
     /// The limits of the NVM Command Set. They come from [`Identify::NvmController`], so
     /// [`Self::parse`] leaves them at "none reported".
     pub nvm: NvmLimits,
@@ -93,7 +101,20 @@ pub struct ControllerInfo {
     pub(crate) has_write_cache: bool,
     /// CTRATT.ELBAS.
     pub(crate) has_extended_formats: bool,
+    /// Whether an NSID means the same on every controller even if its namespace is private. That
+    /// goes with namespace management (OACS), asymmetric access (CMIC) and NVM sets (CTRATT).
+    pub(crate) has_unique_nsids: bool,
+    /// OAES.
+    pub(crate) optional_events: u32,
+    /// WCTEMP.
+    pub(crate) warning_temperature: Kelvin,
+    /// SUBNQN.
+    pub(crate) nqn: Text<NQN_SIZE>,
     pub(super) cap: Cap,
+    /// Whether CNTRLTYPE is other than zero.
+    reports_type: bool,
+    /// DCTYPE.
+    discovery_type: u8,
     /// NN.
     max_nsid: u32,
     /// RTD3E.
@@ -129,9 +150,39 @@ impl ControllerInfo {
             has_write_zeroes: bit(oncs, 3),
             has_write_cache: bit(byte::<525>(data), 0),
             has_sgls: le32::<536>(data) & 0b11 != 0,
+            has_effects_log: bit(byte::<261>(data), 1),
+            has_unique_nsids: bit(le16::<256>(data), 3)
+                || bit(byte::<76>(data), 3)
+                || bit(le32::<96>(data), 2),
+            optional_events: le32::<92>(data),
+            warning_temperature: Kelvin(le16::<266>(data)),
+            critical_temperature: Kelvin(le16::<268>(data)),
+            nqn: Text(field::<_, 768>(data)),
+            reports_type: byte::<111>(data) != 0,
+            discovery_type: byte::<1806>(data),
             nvm: NvmLimits::default(),
             version,
             cap,
+        }
+    }
+
+    /// Returns the `cntrltype` attribute.
+    pub fn type_name(&self) -> &'static str {
+        match self.controller_type {
+            ControllerType::Io if self.reports_type => "io",
+            ControllerType::Discovery => "discovery",
+            ControllerType::Admin => "admin",
+            ControllerType::Io | ControllerType::Reserved => "reserved",
+        }
+    }
+
+    /// Returns the `dctype` attribute.
+    pub fn discovery_type_name(&self) -> &'static str {
+        match self.discovery_type {
+            0 => "none",
+            1 => "ddc",
+            2 => "cdc",
+            _ => "reserved",
         }
     }
 

@@ -15,6 +15,7 @@ use super::{
         le64,
         zeros_based, //
     },
+    layout::Guards,
     Data, //
 };
 use crate::{
@@ -81,12 +82,17 @@ impl Format {
     }
 }
 
+/// Returns which LBA format the namespace has (FLBAS), from 0 to 63.
+pub(super) fn format_index(data: &Data) -> u8 {
+    let flbas = byte::<26>(data);
+    (flbas & 0x0f) | ((flbas & 0x60) >> 1)
+}
+
 /// Returns the "LBA Format" data structure that FLBAS selects.
-fn current_lba_format(data: &Data) -> Result<[u8; 4], Unsupported> {
+pub(super) fn current_lba_format(data: &Data) -> Result<[u8; 4], Unsupported> {
     const TABLE: usize = 128;
 
-    let flbas = byte::<26>(data);
-    let index = (flbas & 0x0f) | ((flbas & 0x60) >> 1);
+    let index = format_index(data);
     // NLBAF is 0's based. The NULBAF formats with unique attributes come after those.
     let last = byte::<25>(data).saturating_add(byte::<82>(data));
 
@@ -132,6 +138,7 @@ pub struct NvmNamespace {
     npdgl: Option<NonZeroU32>,
     /// The large form of NPDA. Not 0's based.
     npdal: Option<NonZeroU32>,
+    pub(super) guards: Guards,
 }
 
 impl NvmNamespace {
@@ -140,6 +147,7 @@ impl NvmNamespace {
         Self {
             npdgl: NonZeroU32::new(le32::<268>(data)),
             npdal: NonZeroU32::new(le32::<284>(data)),
+            guards: Guards::parse(data),
         }
     }
 }

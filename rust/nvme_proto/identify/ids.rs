@@ -29,6 +29,15 @@ pub struct NamespaceIds {
 }
 
 impl NamespaceIds {
+    /// Returns only the command set, for a controller whose identifiers are not unique.
+    #[must_use]
+    pub fn cleared(self) -> Self {
+        Self {
+            csi: self.csi,
+            ..Self::default()
+        }
+    }
+
     /// Fills in what is missing from Identify Namespace, as far as `version` has the fields.
     pub(super) fn complete(mut self, data: &Data, version: Version) -> Self {
         if version.at_least(1, 1) && self.eui64 == [0; 8] {

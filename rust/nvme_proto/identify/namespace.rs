@@ -15,6 +15,7 @@ use super::{
     Data,
     Descriptors,
     Format,
+    Layout,
     NamespaceIds,
     NvmNamespace,
     Unsupported, //
@@ -93,12 +94,21 @@ pub struct NamespaceInfo {
     pub attributes: Attributes,
     /// Its blocks, or why it gets no block I/O.
     pub format: Result<Format, Unsupported>,
+    /// The size of its blocks, even if it gets no block I/O.
+    pub layout: Layout,
 }
 
 impl NamespaceInfo {
     /// Returns whether Identify Namespace says that the NSID is unused (NCAP is zero).
     pub fn is_absent(data: &Data) -> bool {
         le64::<8>(data) == 0
+    }
+
+    /// Returns how many blocks Identify Namespace says are allocated (NUSE).
+    ///
+    /// Any write may change that, so it is no part of a [`NamespaceInfo`].
+    pub fn blocks_in_use(data: &Data) -> u64 {
+        le64::<16>(data)
     }
 
     /// Parses the answer to [`Identify::Namespace`](super::Identify::Namespace).
@@ -129,8 +139,22 @@ impl NamespaceInfo {
             csi => Err(Unsupported::CommandSet(csi)),
         };
 
+        let layout = match ids.csi {
+            CSI_NVM | CSI_ZONED if !is_unknown => {
+                let nvm = supplements.nvm.filter(|_| controller.has_extended_formats);
+                Layout::parse(data, nvm.unwrap_or_default().guards)
+            }
+            _ => Layout::default(),
+        };
+
         Ok(Self {
-            ids: ids.complete(data, controller.version),
+            // The C driver takes no identifiers from Identify Namespace once it has the independent
+            // structure. One more here could rename the disk.
+            ids: match supplements.attributes {
+                Some(_) => ids,
+                None => ids.complete(data, controller.version),
+            },
+            layout,
             attributes,
             format,
         })

@@ -11,22 +11,53 @@ use core::fmt::{
 ///
 /// It displays without the padding and with anything unprintable escaped, so it is safe to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Text<const N: usize>(pub(super) [u8; N]);
+pub struct Text<const N: usize>(pub(crate) [u8; N]);
 
 impl<const N: usize> Text<N> {
     /// Returns the bytes as the controller gave them, padding included.
     pub fn padded(&self) -> &[u8; N] {
         &self.0
     }
-}
 
-impl<const N: usize> fmt::Display for Text<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// Returns what sysfs shows: the bytes before the first NUL, with any spaces that pad them.
+    ///
+    /// They are not escaped, so keep them out of the log and of uevents.
+    pub fn until_nul(&self) -> &[u8] {
+        let end = self.0.iter().position(|&byte| byte == 0);
+        end.and_then(|end| self.0.get(..end)).unwrap_or(&self.0)
+    }
+
+    /// Returns the bytes without the spaces and NULs at their end.
+    pub(crate) fn trimmed(&self) -> &[u8] {
         let mut text = self.0.as_slice();
         while let [rest @ .., b' ' | 0] = text {
             text = rest;
         }
-        text.iter().try_for_each(|&byte| match byte {
+        text
+    }
+
+    /// Returns whether this is `text`, padded with nothing but spaces.
+    pub(crate) fn is(&self, text: &str) -> bool {
+        self.0
+            .split_at_checked(text.len())
+            .is_some_and(|(start, padding)| {
+                start == text.as_bytes() && padding.iter().all(|&byte| byte == b' ')
+            })
+    }
+}
+
+impl<const N: usize> fmt::Display for Text<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Escaped(self.trimmed()).fmt(f)
+    }
+}
+
+/// Displays bytes with anything unprintable escaped.
+pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|&byte| match byte {
             b' '..=b'~' if byte != b'\\' => f.write_char(byte.into()),
             _ => write!(f, "\\x{byte:02x}"),
         })

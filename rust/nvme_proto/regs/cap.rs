@@ -48,8 +48,8 @@ impl Cap {
         (self.0 >> 32) as u32 & 0xf
     }
 
-    /// NSSRS.
-    pub(crate) fn has_subsystem_reset(self) -> bool {
+    /// Returns whether the [`NSSR`](super::NSSR) register works (NSSRS).
+    pub fn has_subsystem_reset(self) -> bool {
         bit(self.0, 36)
     }
 

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Feature Identifiers (FID), and the commands that take one.
+
+use super::{
+    opcode::admin as opcode,
+    Command, //
+};
+
+pub(crate) const TEMPERATURE_THRESHOLD: u8 = 0x04;
+pub(crate) const NUMBER_OF_QUEUES: u8 = 0x07;
+pub(crate) const EVENT_CONFIGURATION: u8 = 0x0b;
+pub(crate) const AUTONOMOUS_POWER_STATES: u8 = 0x0c;
+pub(crate) const HOST_MEMORY_BUFFER: u8 = 0x0d;
+pub(crate) const KEEP_ALIVE_TIMER: u8 = 0x0f;
+pub(crate) const HOST_BEHAVIOR: u8 = 0x16;
+
+impl Command {
+    /// Makes the command that asks for the current value of feature `id`.
+    pub(crate) fn get_feature(id: u8, cdw11: u32) -> Self {
+        Self::new(opcode::GET_FEATURES, 0, [id.into(), cdw11, 0, 0])
+    }
+
+    /// Makes the command that sets feature `id`, without saving it.
+    pub(crate) fn set_feature(id: u8, cdw11: u32) -> Self {
+        Self::new(opcode::SET_FEATURES, 0, [id.into(), cdw11, 0, 0])
+    }
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Get Log Page.
+
+use super::{
+    opcode::admin as opcode,
+    Command, //
+};
+use crate::{
+    health::Health,
+    passthrough::EffectsLog, //
+};
+
+/// A log page that the driver reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Log {
+    /// SMART / Health Information of the whole controller, for [`Health::parse`].
+    Health,
+    /// Firmware Slot Information.
+    FirmwareSlots,
+    /// Changed Namespace List. User space may have emptied it, so never go by its contents.
+    ChangedNamespaces,
+    /// Commands Supported and Effects, for [`EffectsLog::new`]. Ask only if the controller
+    /// [has it](crate::identify::ControllerInfo::has_effects_log).
+    Effects {
+        /// The command set whose I/O commands it describes. Zero is the NVM Command Set.
+        csi: u8,
+    },
+}
+
+impl Log {
+    /// Returns the size of the page, which is at most [`PAGE_SIZE`](crate::PAGE_SIZE).
+    pub const fn bytes(self) -> usize {
+        match self {
+            Self::Health => Health::SIZE,
+            Self::FirmwareSlots => 512,
+            Self::ChangedNamespaces => 4096,
+            Self::Effects { .. } => EffectsLog::SIZE,
+        }
+    }
+}
+
+impl Command {
+    /// Makes the command that reads all of `log`. That also acknowledges the events it records.
+    pub fn get_log(log: Log) -> Self {
+        const ALL_NAMESPACES: u32 = u32::MAX;
+
+        let (lid, nsid, csi) = match log {
+            Log::Health => (0x02, ALL_NAMESPACES, 0),
+            Log::FirmwareSlots => (0x03, ALL_NAMESPACES, 0),
+            Log::ChangedNamespaces => (0x04, ALL_NAMESPACES, 0),
+            Log::Effects { csi } => (0x05, 0, csi),
+        };
+        // NUMDL counts dwords, and is 0's based.
+        let numdl = (log.bytes() as u32 / 4).saturating_sub(1);
+        let dwords = [(numdl << 16) | lid, 0, 0, 0, u32::from(csi) << 24, 0];
+        Self::whole(opcode::GET_LOG_PAGE, nsid, [0; 2], dwords)
+    }
+}

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `NVME_IOCTL_SUBMIT_IO`, where the driver works out the lengths.
+
+use super::Invalid;
+use crate::{
+    bit,
+    block::{
+        BlockSize,
+        Nsid, //
+    },
+    command::{
+        opcode::io as opcode,
+        Command, //
+    },
+    identify::Layout, //
+};
+
+/// The fields of `nvme_user_io`, less the address of the data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UserIo {
+    /// Read, Write or Compare.
+    pub opcode: u8,
+    /// Must be zero.
+    pub flags: u8,
+    /// The upper half of dword 12.
+    pub control: u16,
+    /// The number of blocks, 0's based.
+    pub nblocks: u16,
+    /// The address of the metadata, cut to 32 bits for a 32-bit caller.
+    pub metadata: u64,
+    /// The first block.
+    pub slba: u64,
+    /// Dword 13.
+    pub dsmgmt: u32,
+    /// The first reference tag.
+    pub reftag: u32,
+    /// The application tag.
+    pub apptag: u16,
+    /// The bits of the application tag that are checked.
+    pub appmask: u16,
+}
+
+/// A command and the lengths of its buffers, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// The command.
+    pub command: Command,
+    /// The data, with any metadata that is interleaved with it.
+    pub data_len: u32,
+    /// The metadata that has a buffer of its own.
+    pub metadata_len: u32,
+}
+
+impl UserIo {
+    /// Makes the command for namespace `nsid`, whose blocks have `layout`.
+    pub fn transfer(&self, nsid: Nsid, layout: Layout) -> Result<Transfer, Invalid> {
+        if self.flags != 0 {
+            return Err(Invalid::Flags);
+        }
+        if !matches!(self.opcode, opcode::READ | opcode::WRITE | opcode::COMPARE) {
+            return Err(Invalid::Opcode);
+        }
+
+        let data = BlockSize::from_shift(layout.block_shift).ok_or(Invalid::Length)?;
+        let (inline, separate) = self.metadata_per_block(layout)?;
+        let blocks = u32::from(self.nblocks).saturating_add(1);
+        let total = |bytes: u32| bytes.checked_mul(blocks).ok_or(Invalid::Length);
+
+        let dwords = [
+            self.slba as u32,
+            (self.slba >> 32) as u32,
+            (u32::from(self.control) << 16) | u32::from(self.nblocks),
+            self.dsmgmt,
+            self.reftag,
+            (u32::from(self.appmask) << 16) | u32::from(self.apptag),
+        ];
+        Ok(Transfer {
+            command: Command::whole(self.opcode, nsid.get(), [0; 2], dwords),
+            data_len: total(data.bytes().saturating_add(inline))?,
+            metadata_len: total(separate)?,
+        })
+    }
+
+    /// Returns how many bytes of metadata a block has in the data buffer and in the other one.
+    fn metadata_per_block(&self, layout: Layout) -> Result<(u32, u32), Invalid> {
+        let bytes = u32::from(layout.metadata_bytes);
+        // With PRACT the controller adds and strips protection information itself.
+        let pract = bit(self.control, 13);
+        if pract && (bytes == 0 || layout.protection_fills_metadata) {
+            (self.metadata == 0).then_some((0, 0))
+        } else if bytes == 0 || layout.is_extended {
+            Some((bytes, 0))
+        } else {
+            (self.metadata != 0 && self.metadata & 3 == 0).then_some((0, bytes))
+        }
+        .ok_or(Invalid::Metadata)
+    }
+}

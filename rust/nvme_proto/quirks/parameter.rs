@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `quirks` module parameter.
+
+use core::{
+    fmt,
+    iter, //
+};
+
+use super::Quirks;
+use crate::identify::Escaped;
+
+/// Entries of the form `VID:DID:name,^name`, joined by `-`.
+///
+/// The IDs are hexadecimal. A name sets a quirk, and `^` before it clears the quirk. Whatever
+/// [`Self::problems`] reports is skipped, and the rest still counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Parameter<'a>(pub &'a [u8]);
+
+impl<'a> Parameter<'a> {
+    /// Returns `quirks` as changed by the first entry for this PCI ID.
+    ///
+    /// A quirk that the entry both sets and clears ends up clear.
+    pub fn apply(self, quirks: Quirks, vendor: u16, device: u16) -> Quirks {
+        let mut entries = self.entries().flatten();
+        let Some(entry) = entries.find(|entry| entry.id == (vendor, device)) else {
+            return quirks;
+        };
+        let (mut set, mut clear) = (quirks, Quirks::default());
+        for change in entry.changes().flatten() {
+            match change {
+                Change::Set(quirk) => set = set | quirk,
+                Change::Clear(quirk) => clear = clear | quirk,
+            }
+        }
+        set.without(clear)
+    }
+
+    /// Calls `report` for each part that has no effect on any device, from left to right.
+    pub fn problems(self, mut report: impl FnMut(Problem<'a>)) {
+        for entry in self.entries() {
+            match entry {
+                Ok(entry) => entry
+                    .changes()
+                    .filter_map(Result::err)
+                    .for_each(&mut report),
+                Err(problem) => report(problem),
+            }
+        }
+    }
+
+    fn entries(self) -> impl Iterator<Item = Result<Entry<'a>, Problem<'a>>> {
+        items(self.0, b'-').map(|text| Entry::parse(text).ok_or(Problem::Malformed(text)))
+    }
+}
+
+/// A part of a [`Parameter`] that is skipped. It displays as a line that is safe to log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Problem<'a> {
+    /// This entry does not start with two IDs.
+    Malformed(&'a [u8]),
+    /// No quirk has this name.
+    Unknown(&'a [u8]),
+    /// The C driver has this quirk, and this driver does not.
+    Unsupported(&'static str),
+}
+
+impl fmt::Display for Problem<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Malformed(text) => write!(f, "\"{}\" is not VID:DID:names", Escaped(text)),
+            Self::Unknown(name) => write!(f, "no quirk is called \"{}\"", Escaped(name)),
+            Self::Unsupported(name) => write!(f, "quirk \"{name}\" is known but not supported"),
+        }
+    }
+}
+
+struct Entry<'a> {
+    id: (u16, u16),
+    names: &'a [u8],
+}
+
+enum Change {
+    Set(Quirks),
+    Clear(Quirks),
+}
+
+impl<'a> Entry<'a> {
+    fn parse(text: &'a [u8]) -> Option<Self> {
+        let (vendor, rest) = cut(text, b':')?;
+        let (device, names) = cut(rest, b':')?;
+        let id = (hex(vendor)?, hex(device)?);
+        Some(Self { id, names })
+    }
+
+    fn changes(&self) -> impl Iterator<Item = Result<Change, Problem<'a>>> {
+        items(self.names, b',').map(|item| match item {
+            [b'^', name @ ..] => quirk(name).map(Change::Clear),
+            name => quirk(name).map(Change::Set),
+        })
+    }
+}
+
+fn quirk(name: &[u8]) -> Result<Quirks, Problem<'_>> {
+    match Quirks::named().find(|(_, known)| known.as_bytes() == name) {
+        Some((quirk, _)) if Quirks::SUPPORTED.contains(quirk) => Ok(quirk),
+        Some((_, known)) => Err(Problem::Unsupported(known)),
+        None => Err(Problem::Unknown(name)),
+    }
+}
+
+/// Parses a hexadecimal number, which may start with `0x`.
+fn hex(text: &[u8]) -> Option<u16> {
+    let ([b'0', b'x' | b'X', digits @ ..] | digits) = text;
+    digits.first()?;
+    digits.iter().try_fold(0u16, |value, &digit| {
+        let digit = char::from(digit).to_digit(16)?;
+        Some(value.checked_mul(16)? | digit as u16)
+    })
+}
+
+/// Returns what comes before and after the first `separator`.
+fn cut(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = text.iter().position(|&byte| byte == separator)?;
+    let (before, rest) = text.split_at_checked(at)?;
+    Some((before, rest.get(1..)?))
+}
+
+/// Returns the items of a list that are not empty.
+fn items(mut list: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        list.first()?;
+        let item;
+        (item, list) = cut(list, separator).unwrap_or((list, &[]));
+        Some(item)
+    })
+    .filter(|item| !item.is_empty())
+}
