@@ -17,7 +17,7 @@ use crate::drive::Drive;
 
 /// Checks all 16 dwords. Those that are not listed must be zero.
 #[track_caller]
-fn check(command: Command, dwords: &[(usize, u32)]) {
+pub(crate) fn check(command: Command, dwords: &[(usize, u32)]) {
     let mut expected = [0; 16];
     for &(index, dword) in dwords {
         expected[index] = dword;

@@ -136,7 +136,7 @@ impl Drive {
 }
 
 /// Random bytes, many of them zero, small or all ones, which is where the edge cases are.
-fn noise() -> impl Strategy<Value = Data> {
+pub(crate) fn noise() -> impl Strategy<Value = Data> {
     Just(()).prop_perturb(|(), mut rng| {
         let mut data = [0; 4096];
         rng.fill_bytes(&mut data);

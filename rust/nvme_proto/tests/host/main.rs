@@ -7,9 +7,15 @@
 mod commands;
 mod data;
 mod drive;
+mod events;
+mod failures;
+mod health;
 mod identify;
+mod identity;
 mod limits;
+mod passthrough;
 mod plan;
+mod quirks;
 mod reader;
 mod regs;
 mod rings;

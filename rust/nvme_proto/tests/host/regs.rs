@@ -104,3 +104,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn subsystem_reset_register() {
+    assert_eq!((NSSR, NSSR_RESET), (0x20, 0x4e56_4d65));
+    assert!(Cap::from_halves(0, 0x10).has_subsystem_reset());
+    assert!(!Cap::from_halves(!0, !0x10).has_subsystem_reset());
+}

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Asynchronous events.
+
+use nvme_proto::{
+    command::*,
+    event::*,
+    status::Status, //
+};
+
+use crate::{
+    commands::check,
+    drive::Drive, //
+};
+
+fn event(result: u32) -> Event {
+    Event::from_completion(Status::SUCCESS, result).unwrap()
+}
+
+#[test]
+fn commands() {
+    check(Command::event_request(), &[(0, 0x001e_000c)]);
+
+    let enable = |oaes: u32| {
+        let drive = Drive::qemu().with_controller(&[(92, &oaes.to_le_bytes())]);
+        Command::enable_notices(&drive.controller())
+    };
+    check(
+        enable(!0).unwrap(),
+        &[(0, 9), (10, 0x0b), (11, 0x8000_0b00)],
+    );
+    check(enable(0x1100).unwrap(), &[(0, 9), (10, 0x0b), (11, 0x100)]);
+    assert_eq!(enable(0x7fff_f4ff), None);
+}
+
+#[test]
+fn events_for_the_driver() {
+    for (result, expected, log) in [
+        (0x04_0002, Event::Rescan, Some(Log::ChangedNamespaces)),
+        (
+            0x03_0102,
+            Event::FirmwareActivation,
+            Some(Log::FirmwareSlots),
+        ),
+        (0x01_0300, Event::Reset, None),
+        (0x0c_0302, Event::UnknownNotice(0x0c_0302), None),
+        (0x00_0003, Event::Ignore, None),
+        (0x00_0000, Event::Ignore, None),
+    ] {
+        assert_eq!((event(result), event(result).log()), (expected, log));
+    }
+    assert_eq!(
+        Event::from_completion(Status::from_raw(0x105), 0x04_0002),
+        None
+    );
+}
+
+#[test]
+fn events_for_user_space() {
+    for (result, variable) in [
+        (0x0002_0101, "NVME_AEN=0x020101"),
+        (0x0001_0000, "NVME_AEN=0x010000"),
+        (0x0070_f002, "NVME_AEN=0x70f002"),
+        (0x0000_0006, "NVME_AEN=0x000006"),
+        (0xffff_ffff, "NVME_AEN=0xffffffff"),
+    ] {
+        let Event::Report(uevent) = event(result) else {
+            panic!("{result:#x} is not reported");
+        };
+        assert_eq!(uevent.to_string(), variable);
+    }
+}
