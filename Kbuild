@@ -12,6 +12,7 @@ rnvme-ext	:= rust/kernel_ext/lib
 rnvme-proto	:= rust/nvme_proto/lib
 rnvme-shims	:= rust/kernel_ext/shims/shims
 rnvme-bindings	:= rust/kernel_ext/shims_generated.rs
+rnvme-uapi	:= drivers/block/rnvme/uapi_generated.rs
 
 # Users before what they use: llvm-link hides a file's symbols from later ones.
 rnvme-parts	:= $(rnvme-driver) $(rnvme-ext) $(rnvme-proto) $(rnvme-shims)
@@ -23,13 +24,14 @@ rnvme-file	= $(addprefix $(obj)/,$(addsuffix .$(rnvme-suffix),$(1)))
 obj-$(CONFIG_BLK_DEV_RNVME) += rnvme.o
 rnvme-y := $(if $(CONFIG_RUST_INLINE_HELPERS),$(rnvme-driver).o,$(addsuffix .o,$(rnvme-parts)))
 
-targets += $(rnvme-bindings) $(addsuffix .$(rnvme-suffix),$(rnvme-parts))
+targets += $(rnvme-bindings) $(rnvme-uapi) $(addsuffix .$(rnvme-suffix),$(rnvme-parts))
 clean-files += rust/kernel_ext/libkernel_ext.rmeta rust/nvme_proto/libnvme_proto.rmeta
 
 $(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings): \
 	private part-of-module := $(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),y)
 $(call rnvme-file,$(rnvme-parts)): private part-of-builtin := $(filter y,$(CONFIG_BLK_DEV_RNVME))
-$(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings): private modname := rnvme
+$(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings) $(obj)/$(rnvme-uapi): \
+	private modname := rnvme
 
 # The crates
 
@@ -42,9 +44,10 @@ RUSTFLAGS_$(rnvme-driver).o := $(call rnvme-extern,kernel_ext) $(call rnvme-exte
 
 $(call rnvme-file,$(rnvme-ext)): export KERNEL_EXT_SHIMS := $(abspath $(obj)/$(rnvme-bindings))
 $(call rnvme-file,$(rnvme-ext)): $(obj)/$(rnvme-bindings)
-$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto))
+$(call rnvme-file,$(rnvme-driver)): export RNVME_UAPI := $(abspath $(obj)/$(rnvme-uapi))
+$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto)) $(obj)/$(rnvme-uapi)
 
-# The shims and their bindings
+# The shims, and bindings for what the kernel's own lack
 
 CFLAGS_REMOVE_$(rnvme-shims).o := -Wmissing-prototypes -Wmissing-declarations
 
@@ -58,14 +61,22 @@ rnvme-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 quiet_cmd_rnvme_bindgen = BINDGEN $@
       cmd_rnvme_bindgen = \
 	$(BINDGEN) $< -o $@ --rust-target 1.85 --use-core --ctypes-prefix kernel::ffi \
-		--no-layout-tests --no-doc-comments --no-derive-debug --no-recursive-allowlist \
-		--allowlist-item '(kernel_ext|KERNEL_EXT)_.*' \
-		--allowlist-item 'blk_(dma|map)_iter|blk_rq_dma_map_iter_.*' \
+		--no-layout-tests --no-doc-comments --no-derive-debug $(rnvme-bindgen-flags) \
 		-- $(rnvme-bindgen-cflags); \
 	sed -Ei -e 's/pub fn kernel_ext_(\w+)/$(pound)[link_name = "kernel_ext_\1"] pub fn \1/g' \
 		-e 's/pub const KERNEL_EXT_/pub const /g' $@
 
+$(obj)/$(rnvme-bindings): private rnvme-bindgen-flags := --no-recursive-allowlist \
+	--allowlist-item '(kernel_ext|KERNEL_EXT)_.*' \
+	--allowlist-item 'blk_(dma|map)_iter|blk_rq_dma_map_iter_.*' \
+	--allowlist-type 'io_(tw_req|tw_state|tw_token_t|req_tw_func_t)' \
+	--allowlist-type 'hwmon_(ops|chip_info|channel_info|sensor_types|temp_attributes)'
 $(obj)/$(rnvme-bindings): $(src)/rust/kernel_ext/shims/bindings.h FORCE
+	$(call if_changed_dep,rnvme_bindgen)
+
+$(obj)/$(rnvme-uapi): private rnvme-bindgen-flags := --allowlist-type 'nvme_.*' \
+	--with-derive-custom-struct 'nvme_(uring_cmd|user_io)=zerocopy_derive::FromBytes'
+$(obj)/$(rnvme-uapi): $(srctree)/include/uapi/linux/nvme_ioctl.h FORCE
 	$(call if_changed_dep,rnvme_bindgen)
 
 # Inlining across all parts

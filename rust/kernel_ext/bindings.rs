@@ -19,3 +19,7 @@
 pub(crate) use kernel::bindings::*;
 
 include!(env!("KERNEL_EXT_SHIMS"));
+
+/// Only ever pointed to.
+#[repr(C)]
+pub struct io_kiocb([u8; 0]);

@@ -6,8 +6,9 @@
 
 use crate::{
     bindings,
+    chrdev::Number,
     sysfs::{
-        Attribute,
+        Group,
         Groups, //
     },
 };
@@ -22,6 +23,7 @@ use kernel::{
         to_result, //
     },
     prelude::*,
+    str::CString,
     sync::Arc,
 };
 
@@ -29,18 +31,54 @@ use kernel::{
 ///
 /// It has to be static, because a device names its class in log messages even after both have
 /// been unregistered.
-pub struct Class(bindings::class);
+#[repr(C)]
+pub struct Class {
+    /// First, so that the callback can cast a device's class.
+    raw: bindings::class,
+    name: &'static CStr,
+    variable: Option<&'static CStr>,
+}
 
-// SAFETY: It is immutable, and points only to a static string.
+// SAFETY: It is immutable, and points only to a function and static strings.
 unsafe impl Sync for Class {}
 
 impl Class {
     /// Describes the class that appears as `/sys/class/<name>`.
-    pub const fn new(name: &'static CStr) -> Self {
-        Self(bindings::class {
+    ///
+    /// `variable`, as in `NAME=value`, is added to every uevent of its devices.
+    pub const fn new(name: &'static CStr, variable: Option<&'static CStr>) -> Self {
+        let raw = bindings::class {
             name: kernel::str::as_char_ptr_in_const_context(name),
+            dev_uevent: Some(Self::uevent_callback),
             ..pin_init::zeroed()
-        })
+        };
+        Self {
+            raw,
+            name,
+            variable,
+        }
+    }
+
+    /// Returns the name.
+    pub fn name(&self) -> &'static CStr {
+        self.name
+    }
+
+    /// # Safety
+    ///
+    /// The driver core must be making the uevent `env` for a device of a `Class`.
+    unsafe extern "C" fn uevent_callback(
+        dev: *const bindings::device,
+        env: *mut bindings::kobj_uevent_env,
+    ) -> c_int {
+        // SAFETY: By the caller's promise, and the format takes one C string.
+        unsafe {
+            (*(*dev).class.cast::<Self>())
+                .variable
+                .map_or(0, |variable| {
+                    bindings::add_uevent_var(env, c"%s".as_char_ptr(), variable.as_char_ptr())
+                })
+        }
     }
 }
 
@@ -55,7 +93,7 @@ impl Registration {
     /// Registers `class`, which fails if its name is taken.
     pub fn new(class: &'static Class) -> Result<Arc<Self>> {
         // SAFETY: The class is valid for good, and the driver core does not write to it.
-        to_result(unsafe { bindings::class_register(&class.0) })?;
+        to_result(unsafe { bindings::class_register(&class.raw) })?;
         // INVARIANT: Registered above.
         Ok(Arc::new(Self(class), GFP_KERNEL)?)
     }
@@ -64,7 +102,7 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: It is registered by the type invariant, and each `Device` holds a reference.
-        unsafe { bindings::class_unregister(&self.0 .0) }
+        unsafe { bindings::class_unregister(&self.0.raw) }
     }
 }
 
@@ -78,7 +116,7 @@ impl Drop for Registration {
 pub struct Device<T> {
     raw: NonNull<bindings::device>,
     _groups: Groups<T>,
-    _data: KBox<T>,
+    data: KBox<T>,
     _class: Arc<Registration>,
 }
 
@@ -88,22 +126,27 @@ unsafe impl<T: Send + Sync> Send for Device<T> {}
 unsafe impl<T: Send + Sync> Sync for Device<T> {}
 
 impl<T: Send + Sync + 'static> Device<T> {
-    /// Adds a device below `parent`.
+    /// Adds a device, with a node in `/dev` if it has a `number`.
     pub fn new(
         class: &Arc<Registration>,
-        parent: &device::Device,
-        name: &CStr,
+        parent: Option<&device::Device>,
+        name: kernel::fmt::Arguments<'_>,
+        number: Option<Number>,
         data: T,
-        attributes: &'static [Attribute<T>],
+        attributes: &'static [Group<T>],
     ) -> Result<Self> {
-        let (groups, data) = (Groups::new(attributes)?, KBox::new(data, GFP_KERNEL)?);
-        // SAFETY: The class is registered, `parent` wraps a valid device, and the format takes
+        let name = CString::try_from_fmt(name)?;
+        let (groups, data) = (
+            Groups::new(attributes, &data)?,
+            KBox::new(data, GFP_KERNEL)?,
+        );
+        // SAFETY: The class is registered, `parent` is null or a valid device, and the format takes
         // one C string. The class, `groups` and `data` are kept until the device is deleted.
         let raw = from_err_ptr(unsafe {
             bindings::device_create_with_groups(
-                &class.0 .0,
-                ptr::from_ref(parent).cast_mut().cast(),
-                0,
+                &class.0.raw,
+                parent.map_or(ptr::null_mut(), as_raw),
+                number.map_or(0, |number| number.0),
                 ptr::from_ref::<T>(&data).cast_mut().cast(),
                 groups.as_ptr(),
                 c"%s".as_char_ptr(),
@@ -114,10 +157,53 @@ impl<T: Send + Sync + 'static> Device<T> {
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             _groups: groups,
-            _data: data,
+            data,
             _class: class.clone(),
         })
     }
+
+    /// Adds attributes that were not known when the device was added.
+    pub fn add_attributes(&self, attributes: &'static [Group<T>]) -> Result {
+        let groups = Groups::new(attributes, &*self.data)?;
+        // SAFETY: The device is registered, with a `T` as its data. The files keep pointers only
+        // to the static attributes, and go with the device's directory.
+        to_result(unsafe { bindings::device_add_groups(self.raw.as_ptr(), groups.as_ptr()) })
+    }
+
+    /// Adds a link to `target`, under its name.
+    pub fn add_link(&self, target: &device::Device) -> Result {
+        let (name, target) = (target.name().as_char_ptr(), as_raw(target));
+        // SAFETY: This device is registered. The function copes with a target that is not.
+        to_result(unsafe {
+            bindings::sysfs_create_link(
+                &raw mut (*self.raw.as_ptr()).kobj,
+                &raw mut (*target).kobj,
+                name,
+            )
+        })
+    }
+
+    /// Undoes [`Self::add_link`].
+    pub fn remove_link(&self, target: &device::Device) {
+        let name = target.name().as_char_ptr();
+        // SAFETY: This device is registered, and the name is a C string.
+        unsafe { bindings::sysfs_remove_link(&raw mut (*self.raw.as_ptr()).kobj, name) }
+    }
+}
+
+fn as_raw(dev: &device::Device) -> *mut bindings::device {
+    ptr::from_ref(dev).cast_mut().cast()
+}
+
+/// Sends a `change` uevent for `dev`, with one more `variable`, as in `NAME=value`.
+pub fn announce_change(dev: &device::Device, variable: kernel::fmt::Arguments<'_>) -> Result {
+    let variable = CString::try_from_fmt(variable)?;
+    let mut variables = [variable.as_char_ptr().cast_mut(), ptr::null_mut()];
+    let action = bindings::kobject_action_KOBJ_CHANGE;
+    // SAFETY: The device is valid, and the list of C strings ends with null and is only read.
+    to_result(unsafe {
+        bindings::kobject_uevent_env(&raw mut (*as_raw(dev)).kobj, action, variables.as_mut_ptr())
+    })
 }
 
 impl<T> AsRef<device::Device> for Device<T> {

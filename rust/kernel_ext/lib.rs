@@ -19,10 +19,13 @@
 
 mod bindings;
 pub mod block;
+pub mod chrdev;
 pub mod class;
 pub mod cpu;
 pub mod dma;
+pub mod hwmon;
 pub mod ida;
+pub mod log;
 pub mod memalloc;
 mod mempool;
 pub mod module;
@@ -32,4 +35,5 @@ pub mod pci;
 pub mod ratelimit;
 pub mod sysfs;
 pub mod time;
+pub mod user;
 pub mod workqueue;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Module parameters that appear in sysfs and can be written there.
+//! Module parameters that appear in sysfs.
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
@@ -8,6 +8,7 @@ use crate::{
     bindings,
     module::this_module, //
 };
+use core::cell::UnsafeCell;
 use kernel::{
     module_param::KernelParam,
     prelude::*,
@@ -17,7 +18,82 @@ use kernel::{
     },
 };
 
-/// An unsigned parameter with a range. Declare it with [`module_params!`](crate::module_params).
+const fn describe<T>(
+    name: &'static CStr,
+    ops: *const bindings::kernel_param_ops,
+    perm: u16,
+    value: &'static T,
+) -> KernelParam {
+    KernelParam::new(bindings::kernel_param {
+        name: kernel::str::as_char_ptr_in_const_context(name),
+        mod_: this_module(),
+        ops,
+        perm,
+        level: -1,
+        flags: 0,
+        __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
+            arg: core::ptr::from_ref(value).cast_mut().cast(),
+        },
+    })
+}
+
+/// A boolean parameter that is off unless it is set at load time.
+#[repr(transparent)]
+pub struct Flag(UnsafeCell<bool>);
+
+// SAFETY: It is written only while parameters are parsed, before the module's code runs.
+unsafe impl Sync for Flag {}
+
+impl Flag {
+    #[doc(hidden)]
+    pub const fn off() -> Self {
+        Self(UnsafeCell::new(false))
+    }
+
+    #[doc(hidden)]
+    pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
+        describe(name, &raw const bindings::param_ops_bool, 0o444, self)
+    }
+
+    /// Returns the value.
+    pub fn get(&self) -> bool {
+        // SAFETY: Nothing writes it any more.
+        unsafe { *self.0.get() }
+    }
+}
+
+/// A string parameter that is empty unless it is set at load time.
+///
+/// # Invariants
+///
+/// It points to a C string, which the kernel frees only after the module has exited.
+#[repr(transparent)]
+pub struct Text(UnsafeCell<*const c_char>);
+
+// SAFETY: It is written only while parameters are parsed, before the module's code runs.
+unsafe impl Sync for Text {}
+
+impl Text {
+    #[doc(hidden)]
+    pub const fn empty() -> Self {
+        Self(UnsafeCell::new(kernel::str::as_char_ptr_in_const_context(
+            c"",
+        )))
+    }
+
+    #[doc(hidden)]
+    pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
+        describe(name, &raw const bindings::param_ops_charp, 0o444, self)
+    }
+
+    /// Returns the value.
+    pub fn get(&self) -> &CStr {
+        // SAFETY: By the type invariant, and nothing writes it any more.
+        unsafe { CStr::from_char_ptr(*self.0.get()) }
+    }
+}
+
+/// An unsigned parameter with a range, which root can change at any time.
 #[repr(C)]
 pub struct Uint {
     /// First, because the C helpers take the parameter's address for that of an `unsigned int`.
@@ -43,17 +119,7 @@ impl Uint {
 
     #[doc(hidden)]
     pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
-        KernelParam::new(bindings::kernel_param {
-            name: kernel::str::as_char_ptr_in_const_context(name),
-            mod_: this_module(),
-            ops: Self::OPS,
-            perm: 0o644,
-            level: -1,
-            flags: 0,
-            __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
-                arg: core::ptr::from_ref(self).cast_mut().cast(),
-            },
-        })
+        describe(name, Self::OPS, 0o644, self)
     }
 
     /// Returns the current value.
@@ -85,25 +151,35 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     }
 }
 
-/// Declares [`Uint`] parameters of the module that is called `$module`.
+/// Declares [`Uint`], [`Flag`] and [`Text`] parameters of the module that is called `$module`.
 ///
 /// # Examples
 ///
 /// ```ignore
 /// module_params! {
 ///     module: "sample",
-///     DEPTH: "depth" = 64, 1..=256, "Commands for each queue";
+///     DEPTH: "depth" = uint(64, 1..=256), "Commands for each queue";
+///     QUIET: "quiet" = bool(), "Log nothing";
+///     LABEL: "label" = charp(), "What to call the disk";
 /// }
 /// ```
 #[macro_export]
 macro_rules! module_params {
+    (@type uint) => { $crate::module_param::Uint };
+    (@type bool) => { $crate::module_param::Flag };
+    (@type charp) => { $crate::module_param::Text };
+    (@new uint($default:expr, $range:expr)) => {
+        $crate::module_param::Uint::new($default, || $range)
+    };
+    (@new bool()) => { $crate::module_param::Flag::off() };
+    (@new charp()) => { $crate::module_param::Text::empty() };
     (
         module: $module:literal,
-        $($item:ident: $name:literal = $default:expr, $range:expr, $description:literal;)*
+        $($item:ident: $name:literal = $kind:ident $args:tt, $description:literal;)*
     ) => {$(
         #[doc = $description]
-        pub(crate) static $item: $crate::module_param::Uint =
-            $crate::module_param::Uint::new($default, || $range);
+        pub(crate) static $item: $crate::module_params!(@type $kind) =
+            $crate::module_params!(@new $kind $args);
 
         const _: () = {
             #[link_section = "__param"]
@@ -117,11 +193,14 @@ macro_rules! module_params {
             );
 
             const INFO: &str = if cfg!(MODULE) {
-                concat!("parm=", $name, ":", $description, "\0parmtype=", $name, ":uint\0")
+                concat!(
+                    "parm=", $name, ":", $description, "\0",
+                    "parmtype=", $name, ":", stringify!($kind), "\0",
+                )
             } else {
                 concat!(
                     $module, ".parm=", $name, ":", $description, "\0",
-                    $module, ".parmtype=", $name, ":uint\0",
+                    $module, ".parmtype=", $name, ":", stringify!($kind), "\0",
                 )
             };
 

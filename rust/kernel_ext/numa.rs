@@ -44,7 +44,8 @@ impl Node {
         Self(unsafe { bindings::dev_to_node(dev) })
     }
 
-    pub(crate) fn as_raw(self) -> c_int {
+    /// Returns the number, which is -1 for no preference.
+    pub fn as_raw(self) -> c_int {
         self.0
     }
 

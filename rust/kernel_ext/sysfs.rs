@@ -21,8 +21,7 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
-    /// Appends `bytes` as they are.
-    pub fn write_bytes(&mut self, bytes: &[u8]) -> Result {
+    fn write_bytes(&mut self, bytes: &[u8]) -> Result {
         let (head, rest) = core::mem::take(&mut self.free)
             .split_at_mut_checked(bytes.len())
             .ok_or(EOVERFLOW)?;
@@ -33,10 +32,15 @@ impl Output<'_> {
         Ok(())
     }
 
-    /// Appends `text` and a newline.
-    pub fn line(&mut self, text: fmt::Arguments<'_>) -> Result {
-        fmt::write(self, text).map_err(|_| EOVERFLOW)?;
+    /// Appends `bytes` as they are, and a newline.
+    pub fn raw_line(&mut self, bytes: &[u8]) -> Result {
+        self.write_bytes(bytes)?;
         self.write_bytes(b"\n")
+    }
+
+    /// Appends `value` and a newline.
+    pub fn show(&mut self, value: impl kernel::fmt::Display) -> Result {
+        fmt::write(self, fmt!("{}\n", value)).map_err(|_| EOVERFLOW)
     }
 }
 
@@ -46,11 +50,30 @@ impl fmt::Write for Output<'_> {
     }
 }
 
+/// What was written to an attribute.
+#[derive(Clone, Copy)]
+pub struct Input<'a>(&'a CStr);
+
+impl Input<'_> {
+    /// Parses a number, whose base is taken from its prefix if `base` is `None`.
+    pub fn number<N: TryFrom<u64>>(self, base: Option<u8>) -> Result<N> {
+        let (base, mut value) = (base.unwrap_or(0).min(16).into(), 0);
+        // SAFETY: The text is a C string, the base is in range, and `value` is valid for writes.
+        let error = unsafe { bindings::kstrtoull(self.0.as_char_ptr(), base, &mut value) };
+        N::try_from(value).ok().filter(|_| error == 0).ok_or(EINVAL)
+    }
+
+    /// Parses any of the kernel's spellings of a boolean.
+    pub fn flag(self) -> Result<bool> {
+        kernel::str::kstrtobool(self.0)
+    }
+}
+
 /// Produces the text of an attribute.
 pub type Show<T> = fn(&T, &mut Output<'_>) -> Result;
 
-/// Acts on the bytes that were written to an attribute.
-pub type Store<T> = fn(&T, &[u8]) -> Result;
+/// Acts on what was written to an attribute.
+pub type Store<T> = fn(&T, Input<'_>) -> Result;
 
 /// A file in the directory of a device whose data is a `T`.
 #[repr(C)]
@@ -59,6 +82,7 @@ pub struct Attribute<T> {
     raw: bindings::device_attribute,
     show: Option<Show<T>>,
     store: Option<Store<T>>,
+    exists: Option<fn(&T) -> bool>,
 }
 
 // SAFETY: It is immutable, and points only to functions and a static string.
@@ -75,6 +99,17 @@ impl<T> Attribute<T> {
         Self::new(name, 0o200, None, Some(store))
     }
 
+    /// Creates a file that anyone can read and root can write.
+    pub const fn read_write(name: &'static CStr, show: Show<T>, store: Store<T>) -> Self {
+        Self::new(name, 0o644, Some(show), Some(store))
+    }
+
+    /// Leaves the file out unless `exists` is true when the files are made.
+    pub const fn only_if(mut self, exists: fn(&T) -> bool) -> Self {
+        self.exists = Some(exists);
+        self
+    }
+
     const fn new(
         name: &'static CStr,
         mode: u16,
@@ -87,7 +122,12 @@ impl<T> Attribute<T> {
         raw.attr.mode = mode;
         raw.__bindgen_anon_1.show = Some(Self::show_callback);
         raw.__bindgen_anon_2.store = Some(Self::store_callback);
-        Self { raw, show, store }
+        Self {
+            raw,
+            show,
+            store,
+            exists: None,
+        }
     }
 
     /// # Safety
@@ -132,8 +172,8 @@ impl<T> Attribute<T> {
                 &*bindings::dev_get_drvdata(dev).cast(),
             )
         };
-        // SAFETY: sysfs lends this call `len` bytes.
-        let bytes = unsafe { core::slice::from_raw_parts(bytes, len) };
+        // SAFETY: sysfs lends this call the bytes, with a NUL after them.
+        let bytes = Input(unsafe { CStr::from_char_ptr(bytes) });
         let result = this.store.ok_or(EIO).and_then(|store| store(data, bytes));
         count_or_errno(result.map(|()| len))
     }
@@ -144,11 +184,21 @@ fn count_or_errno(result: Result<usize>) -> isize {
     result.map_or_else(|error| error.to_errno() as isize, |count| count as isize)
 }
 
+/// Attributes that share a directory.
+pub struct Group<T: 'static> {
+    /// The name of a subdirectory, or `None` for the device's own.
+    pub name: Option<&'static CStr>,
+    /// The files.
+    pub attributes: &'static [Attribute<T>],
+}
+
 /// The null-terminated tables through which the driver core finds attributes.
 pub(crate) struct Groups<T> {
-    list: KBox<[*const bindings::attribute_group; 2]>,
-    _group: KBox<bindings::attribute_group>,
-    _attributes: KVec<*const bindings::attribute>,
+    list: KVec<*const bindings::attribute_group>,
+    _groups: KVec<(
+        KBox<bindings::attribute_group>,
+        KVec<*const bindings::attribute>,
+    )>,
     _data: PhantomData<fn(&T)>,
 }
 
@@ -158,19 +208,28 @@ unsafe impl<T> Send for Groups<T> {}
 unsafe impl<T> Sync for Groups<T> {}
 
 impl<T: Sync> Groups<T> {
-    pub(crate) fn new(attributes: &'static [Attribute<T>]) -> Result<Self> {
-        let mut pointers = KVec::with_capacity(attributes.len().saturating_add(1), GFP_KERNEL)?;
-        for attribute in attributes {
-            pointers.push_within_capacity(ptr::from_ref(attribute).cast())?;
-        }
-        pointers.push_within_capacity(ptr::null())?;
+    pub(crate) fn new(groups: &'static [Group<T>], data: &T) -> Result<Self> {
+        let mut list = KVec::with_capacity(groups.len().saturating_add(1), GFP_KERNEL)?;
+        let mut tables = KVec::with_capacity(groups.len(), GFP_KERNEL)?;
+        for Group { name, attributes } in groups {
+            let mut files = KVec::with_capacity(attributes.len().saturating_add(1), GFP_KERNEL)?;
+            for attribute in *attributes {
+                if attribute.exists.is_none_or(|exists| exists(data)) {
+                    files.push_within_capacity(ptr::from_ref(attribute).cast())?;
+                }
+            }
+            files.push_within_capacity(ptr::null())?;
 
-        let mut group = KBox::new(bindings::attribute_group::default(), GFP_KERNEL)?;
-        group.__bindgen_anon_2.attrs_const = pointers.as_ptr();
+            let mut group = KBox::new(bindings::attribute_group::default(), GFP_KERNEL)?;
+            group.name = name.map_or(ptr::null(), |name| name.as_char_ptr());
+            group.__bindgen_anon_2.attrs_const = files.as_ptr();
+            list.push_within_capacity(ptr::from_ref(&*group))?;
+            tables.push_within_capacity((group, files))?;
+        }
+        list.push_within_capacity(ptr::null())?;
         Ok(Self {
-            list: KBox::new([ptr::from_ref(&*group), ptr::null()], GFP_KERNEL)?,
-            _group: group,
-            _attributes: pointers,
+            list,
+            _groups: tables,
             _data: PhantomData,
         })
     }

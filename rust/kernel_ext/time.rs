@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Bounded waits.
+//! Timeouts and bounded waits.
 
 use crate::bindings;
 use kernel::{
@@ -26,6 +26,11 @@ impl Deadline {
         Self(now().saturating_add(i64::from(timeout).saturating_mul(NSEC_PER_MSEC)))
     }
 
+    /// Tells whether the moment has come.
+    pub fn has_passed(self) -> bool {
+        now() >= self.0
+    }
+
     /// Calls `check`, with sleeps between, until it returns a value or the deadline passes.
     ///
     /// The last call is made after the deadline, so a task that was not scheduled for a while
@@ -33,7 +38,7 @@ impl Deadline {
     pub fn poll<R>(self, mut check: impl FnMut() -> Option<R>) -> Result<R> {
         let mut sleep = Self::FIRST_SLEEP_US;
         loop {
-            let expired = now() >= self.0;
+            let expired = self.has_passed();
             match check() {
                 Some(value) => return Ok(value),
                 None if expired => return Err(ETIMEDOUT),
@@ -61,4 +66,22 @@ pub(crate) fn timeout_jiffies(timeout: Msecs) -> c_uint {
     const LONGEST: c_uint = c_uint::MAX / 4;
 
     c_uint::try_from(msecs_to_jiffies(timeout)).map_or(LONGEST, |jiffies| jiffies.min(LONGEST))
+}
+
+/// Returns `timeout` as it comes into force, in whole jiffies.
+pub fn effective_timeout(timeout: Msecs) -> Msecs {
+    // SAFETY: Always safe to call.
+    let rounded = unsafe { bindings::jiffies_to_msecs(timeout_jiffies(timeout) as usize) };
+    // Rounding up can overflow.
+    rounded.max(timeout)
+}
+
+/// Returns the milliseconds since 1970.
+pub fn wall_clock_ms() -> u64 {
+    // SAFETY: Always safe to call outside of NMI context.
+    let now = unsafe { bindings::ktime_get_real() };
+    kernel::time::Delta::from_nanos(now)
+        .as_millis()
+        .try_into()
+        .unwrap_or(0)
 }

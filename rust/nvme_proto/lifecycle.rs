@@ -128,6 +128,8 @@ pub enum Cause {
     PciReset,
     /// The PCI core has recovered from an error.
     PciError,
+    /// The controller has reported a persistent internal error.
+    InternalError,
     /// A command timed out.
     Timeout(Overdue),
 }
@@ -139,6 +141,7 @@ impl fmt::Display for Cause {
             Self::Resume => f.write_str("resume"),
             Self::PciReset => f.write_str("PCI reset"),
             Self::PciError => f.write_str("PCI error"),
+            Self::InternalError => f.write_str("persistent internal error"),
             Self::Timeout(overdue) => overdue.fmt(f),
         }
     }

@@ -45,6 +45,14 @@ pub const ASQ_HIGH: usize = 0x2c;
 pub const ACQ_LOW: usize = 0x30;
 /// Admin Completion Queue Base Address, high half.
 pub const ACQ_HIGH: usize = 0x34;
+/// Controller Memory Buffer Location.
+pub const CMBLOC: usize = 0x38;
+/// Controller Memory Buffer Size, which is zero if there is no such buffer.
+pub const CMBSZ: usize = 0x3c;
+/// Controller Memory Buffer Memory Space Control, low half. Exists only if [`Cap::has_cmbmsc`].
+pub const CMBMSC_LOW: usize = 0x50;
+/// The value for [`CMBMSC_LOW`] that reveals [`CMBLOC`] and [`CMBSZ`], and enables nothing (CRE).
+pub const CMBMSC_REVEAL: u32 = 1;
 /// Controller Ready Timeouts. Exists only if [`Cap::has_crto`].
 pub const CRTO: usize = 0x68;
 /// The first doorbell, and so the end of the registers above.

@@ -7,26 +7,28 @@ use crate::{
         Controller,
         Facts, //
     },
-    hardware::Hardware,
     io::{
         Nvme,
         Pdu, //
     },
-    params,
 };
 use kernel::{
     fmt,
     prelude::*, //
 };
-use kernel_ext::block::mq::{
-    Buffer,
-    Queue, //
+use kernel_ext::{
+    block::mq::{
+        Buffer,
+        RequestQueue, //
+    },
+    time,
 };
 use nvme_proto::{
     block::Nsid,
     command::{
         Command,
-        HostBehavior, //
+        HostBehavior,
+        Log, //
     },
     identify::{
         self,
@@ -40,6 +42,7 @@ use nvme_proto::{
         Supplements,
         Unavailable, //
     },
+    passthrough::EffectsLog,
     regs::{
         Cap,
         Version, //
@@ -97,30 +100,36 @@ pub(crate) enum Found {
     Refused(Status),
 }
 
-/// The admin queue, and a page for what comes back.
+/// The admin queue, and what the last command brought back.
 pub(crate) struct Admin<'a> {
-    queue: &'a Queue<Nvme>,
-    page: KVec<u8>,
+    queue: &'a RequestQueue<Nvme>,
+    data: KVec<u8>,
 }
 
-fn execute(queue: &Queue<Nvme>, command: Command, buffer: Buffer<'_>) -> Result<u32, AdminError> {
-    let pdu = queue
-        .execute(Pdu::new(command), buffer, params::admin_timeout())
-        // The I/O path fails a command with this only when it finds the queue stopped.
-        .map_err(|error| if error == ENOLINK { ECANCELED } else { error })?;
-    if pdu.status.is_success() {
-        Ok(pdu.result)
-    } else {
-        Err(AdminError::Refused(pdu.status))
+fn execute(
+    queue: &RequestQueue<Nvme>,
+    command: Command,
+    buffer: Buffer<'_>,
+) -> Result<u32, AdminError> {
+    let ended = queue.execute(Pdu::new(command), buffer)?;
+    match (ended.pdu.status, ended.result) {
+        (status, Ok(())) if status.is_success() => Ok(ended.pdu.result as u32),
+        (status, Ok(())) => Err(AdminError::Refused(status)),
+        (Status::HOST_ABORTED | Status::HOST_PATH_ERROR, Err(_)) => Err(ECANCELED.into()),
+        (_, Err(error)) => Err(error.into()),
     }
 }
 
+fn zeroed(len: usize) -> Result<KVec<u8>> {
+    Ok(KVec::zeroed(len, GFP_KERNEL)?)
+}
+
 impl<'a> Admin<'a> {
-    pub(crate) fn new(hardware: &'a Hardware) -> Result<Self> {
-        Ok(Self {
-            queue: hardware.admin_queue(),
-            page: KVec::zeroed(identify::DATA_SIZE, GFP_KERNEL)?,
-        })
+    pub(crate) fn new(queue: &'a RequestQueue<Nvme>) -> Self {
+        Self {
+            queue,
+            data: KVec::new(),
+        }
     }
 
     /// Runs a command that has no data, and returns its result.
@@ -128,14 +137,36 @@ impl<'a> Admin<'a> {
         execute(self.queue, command, Buffer::None)
     }
 
+    fn read(&mut self, command: Command, len: usize) -> Result<&[u8], AdminError> {
+        self.data = zeroed(len)?;
+        execute(self.queue, command, Buffer::In(&mut self.data))?;
+        Ok(&self.data)
+    }
+
+    fn write(&self, command: Command, bytes: &[u8]) -> Result<u32, AdminError> {
+        let mut data = zeroed(bytes.len())?;
+        data.iter_mut()
+            .zip(bytes)
+            .for_each(|(to, from)| *to = *from);
+        execute(self.queue, command, Buffer::Out(&data))
+    }
+
     pub(crate) fn identify(&mut self, what: Identify) -> Result<&identify::Data, AdminError> {
-        self.page.fill(0);
-        execute(
-            self.queue,
-            Command::identify(what),
-            Buffer::In(&mut self.page),
-        )?;
-        Ok(self.page.first_chunk().ok_or(EINVAL)?)
+        let data = self.read(Command::identify(what), identify::DATA_SIZE)?;
+        Ok(data.first_chunk().ok_or(EINVAL)?)
+    }
+
+    pub(crate) fn log(&mut self, log: Log) -> Result<&[u8], AdminError> {
+        self.read(Command::get_log(log), log.bytes())
+    }
+
+    /// Finds out what each opcode disturbs, as far as the controller tells.
+    pub(crate) fn effects(&mut self, info: &ControllerInfo) -> Result<EffectsLog> {
+        let page = info
+            .has_effects_log
+            .then(|| self.log(Log::Effects { csi: 0 }));
+        let page = answer(page.transpose())?.unwrap_or(None);
+        Ok(EffectsLog::new(page.and_then(<[u8]>::first_chunk)))
     }
 
     /// Asks for a structure that the controller need not have, and parses it.
@@ -172,33 +203,35 @@ impl<'a> Admin<'a> {
             info,
             lacks_nvm_limits,
             io_queues: None,
+            memory_buffer: None,
         })
     }
 
-    /// Tells the controller which of its optional behaviours the driver understands.
-    pub(crate) fn set_host_behavior(
-        &self,
-        controller: &Controller,
-        info: &ControllerInfo,
-    ) -> Result {
-        let Some(behavior) = HostBehavior::new(info) else {
-            return Ok(());
+    /// Sets the features that a reset clears. The controller works even if it refuses them.
+    pub(crate) fn set_features(&self, controller: &Controller, info: &ControllerInfo) -> Result {
+        let check = |feature: &str, result| {
+            if let Err(status) = answer(result)? {
+                dev_warn!(
+                    controller.device(),
+                    "cannot set {}: {}\n",
+                    feature,
+                    AdminError::Refused(status)
+                );
+            }
+            Ok::<_, Error>(())
         };
-        let mut data = KVec::zeroed(size_of::<HostBehavior>(), GFP_KERNEL)?;
-        data.iter_mut()
-            .zip(behavior.as_bytes())
-            .for_each(|(to, from)| *to = *from);
-        if let Err(error) = answer(execute(
-            self.queue,
-            Command::set_host_behavior(),
-            Buffer::Out(&data),
-        ))? {
-            let error = AdminError::Refused(error);
-            dev_warn!(
-                controller.device(),
-                "cannot set the host's behaviour: {}\n",
-                error
-            );
+        if info.has_timestamp {
+            let now = time::wall_clock_ms().to_le_bytes();
+            check("the clock", self.write(Command::set_timestamp(), &now))?;
+        }
+        if let Some(behavior) = HostBehavior::new(info) {
+            check(
+                "the host's behaviour",
+                self.write(Command::set_host_behavior(), behavior.as_bytes()),
+            )?;
+        }
+        if let Some(command) = Command::enable_notices(info) {
+            check("which events are sent", self.run(command))?;
         }
         Ok(())
     }
@@ -223,10 +256,7 @@ impl<'a> Admin<'a> {
         nsid: Nsid,
     ) -> Result<Result<NamespaceInfo, Unavailable>, AdminError> {
         // This comes first because it is the one question that an unused NSID is sure to answer.
-        let mut base = Admin {
-            queue: self.queue,
-            page: KVec::zeroed(identify::DATA_SIZE, GFP_KERNEL).map_err(Error::from)?,
-        };
+        let mut base = Admin::new(self.queue);
         let data = base.identify(Identify::Namespace(nsid))?;
         if NamespaceInfo::is_absent(data) {
             return Ok(Err(Unavailable::Absent));

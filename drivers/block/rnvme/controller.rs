@@ -3,31 +3,48 @@
 //! A controller: its identity, its state, and the work that changes them.
 
 mod disks;
+mod events;
+mod presence;
 mod remove;
 mod reset;
 mod scan;
+mod sensors;
 mod state;
 mod sysfs;
 mod timeout;
 
 use crate::{
+    admin::Admin,
+    diagnostics::{
+        Counter,
+        Diagnostics, //
+    },
     hardware::Hardware,
-    namespace::Namespace, //
+    io::Nvme,
+    namespace::Namespace,
+    params,
+    shared::Shared,
+    subsystem::Subsystem,
 };
 use disks::Disks;
 use kernel::{
     device, new_mutex, new_spinlock, new_spinlock_irq,
     prelude::*,
     rbtree::RBTree,
-    str::CString,
     sync::{
         aref::ARef,
+        atomic::{
+            Atomic,
+            AtomicFlag,
+            Relaxed, //
+        },
         Arc,
         Mutex,
         SetOnce,
         SpinLock,
         SpinLockIrq, //
     },
+    time::Msecs,
     workqueue::{
         impl_has_work,
         new_work,
@@ -35,53 +52,27 @@ use kernel::{
     },
 };
 use kernel_ext::{
-    class::{
-        self,
-        Class, //
+    block::mq::{
+        Handle,
+        RequestQueue, //
     },
-    ida::{
-        Id,
-        Ida, //
-    },
+    ida::Id,
+    numa::Node,
+    pci::Binding,
     ratelimit::RateLimit,
-    workqueue::ReclaimQueue,
 };
 use nvme_proto::{
     block::Nsid,
+    event::Event,
     identify::ControllerInfo,
+    passthrough::EffectsLog,
+    quirks::Quirks,
     ring::Depth,
     status::RetryDelays, //
 };
+pub(crate) use presence::Presence;
 pub(crate) use reset::Pause;
 use state::Lifecycle;
-
-static CLASS: Class = Class::new(c"nvme");
-
-/// What all controllers share.
-pub(crate) struct Shared {
-    class: Arc<class::Registration>,
-    instances: Arc<Ida>,
-    // Apart, because a scan can wait for I/O that only a reset will finish.
-    resets: ReclaimQueue,
-    scans: ReclaimQueue,
-}
-
-impl Shared {
-    pub(crate) fn new() -> Result<Arc<Self>> {
-        // Finding out by registering the class would print a stack trace.
-        if kernel_ext::module::is_exported(c"nvme_wq") {
-            pr_err!("nvme-core owns the NVMe device names: unload nvme and nvme_core first\n");
-            return Err(EBUSY);
-        }
-        let shared = Self {
-            class: class::Registration::new(&CLASS)?,
-            instances: Ida::new()?,
-            resets: ReclaimQueue::new(c"rnvme-reset")?,
-            scans: ReclaimQueue::new(c"rnvme-scan")?,
-        };
-        Ok(Arc::new(shared, GFP_KERNEL)?)
-    }
-}
 
 /// What the last bring-up found out.
 #[derive(Clone)]
@@ -91,21 +82,33 @@ pub(crate) struct Facts {
     pub(crate) lacks_nvm_limits: bool,
     /// The number of I/O queues and their depth, if there are any.
     pub(crate) io_queues: Option<(u16, Depth)>,
+    /// CMBLOC and CMBSZ, if the controller has a memory buffer.
+    pub(crate) memory_buffer: Option<(u32, u32)>,
 }
 
 const RESET_WORK: u64 = 0;
 const SCAN_WORK: u64 = 1;
+const EVENT_WORK: u64 = 2;
 
-/// A controller, from probe until its last disk has been closed.
+/// A controller, from probe until its last file has been closed.
 ///
 /// Removal empties `hardware`, `disks` and `attached`, which all refer back to it. What is left
 /// does not keep the device bound.
 #[pin_data]
 pub(crate) struct Controller {
-    instance: Id,
+    instance: Arc<Id>,
     shared: Arc<Shared>,
     pci_device: ARef<device::Device>,
     class_device: SetOnce<ARef<device::Device>>,
+    node: Node,
+    admin: SetOnce<Handle<Nvme>>,
+    // The first bring-up fills these two in.
+    subsystem: SetOnce<Arc<Subsystem>>,
+    effects: SetOnce<EffectsLog>,
+    #[pin]
+    quirks: SpinLock<Quirks>,
+    admin_timeout: Atomic<Msecs>,
+    io_timeout: Atomic<Msecs>,
     #[pin]
     lifecycle: Lifecycle,
     #[pin]
@@ -117,55 +120,108 @@ pub(crate) struct Controller {
     /// The namespaces of `disks`, for a reset, which cannot wait for a scan.
     #[pin]
     attached: SpinLock<RBTree<Nsid, Arc<Namespace>>>,
-    disk_numbers: Arc<Ida>,
+    /// Whether the controller has an event request, or has refused one.
+    awaits_event: AtomicFlag,
+    #[pin]
+    event: SpinLockIrq<Option<Event>>,
     #[pin]
     reset_work: Work<Self, RESET_WORK>,
     #[pin]
     scan_work: Work<Self, SCAN_WORK>,
     #[pin]
+    event_work: Work<Self, EVENT_WORK>,
+    #[pin]
     log_limit: RateLimit,
+    pub(crate) diagnostics: Diagnostics,
+    resets: Counter,
 }
 
 impl_has_work! {
     impl HasWork<Self, RESET_WORK> for Controller { self.reset_work }
     impl HasWork<Self, SCAN_WORK> for Controller { self.scan_work }
+    impl HasWork<Self, EVENT_WORK> for Controller { self.event_work }
 }
 
 impl Controller {
-    /// Creates a controller and its directory in sysfs. The drive is not touched.
-    pub(crate) fn new(
-        shared: &Arc<Shared>,
-        pci_device: &device::Device,
-    ) -> Result<(Arc<Self>, class::Device<Arc<Self>>)> {
+    /// Creates a controller. The drive is not touched.
+    pub(crate) fn new(shared: &Arc<Shared>, binding: &Binding) -> Result<Arc<Self>> {
+        let (vendor, device) = binding.ids();
+        let quirks = params::quirks().apply(Quirks::of_device(vendor, device), vendor, device);
         let init = try_pin_init!(Self {
-            instance: Id::new(&shared.instances, 0)?,
+            instance: shared.new_instance()?,
             shared: shared.clone(),
-            pci_device: pci_device.into(),
+            pci_device: binding.device().into(),
             class_device: SetOnce::new(),
+            node: binding.node(),
+            admin: SetOnce::new(),
+            subsystem: SetOnce::new(),
+            effects: SetOnce::new(),
+            quirks <- new_spinlock!(quirks),
+            admin_timeout: Atomic::new(params::admin_timeout()),
+            io_timeout: Atomic::new(params::io_timeout()),
             lifecycle <- Lifecycle::new(),
             facts <- new_spinlock_irq!(None),
             hardware <- new_spinlock!(None),
             disks <- new_mutex!(Disks::new()),
             attached <- new_spinlock!(RBTree::new()),
-            disk_numbers: Ida::new()?,
+            awaits_event: AtomicFlag::new(false),
+            event <- new_spinlock_irq!(None),
             reset_work <- new_work!("Controller::reset_work"),
             scan_work <- new_work!("Controller::scan_work"),
+            event_work <- new_work!("Controller::event_work"),
             log_limit <- RateLimit::new(c"rnvme"),
+            diagnostics: Diagnostics::new(),
+            resets: Counter::new(),
         });
-        let this = Arc::pin_init(init, GFP_KERNEL)?;
-
-        let name = CString::try_from_fmt(fmt!("nvme{}", this.instance()))?;
-        let attributes = sysfs::ATTRIBUTES;
-        let device =
-            class::Device::new(&shared.class, pci_device, &name, this.clone(), attributes)?;
-        this.class_device.populate(device.as_ref().into());
-        dev_info!(this.device(), "pci function {}\n", pci_device.name());
-        Ok((this, device))
+        Arc::pin_init(init, GFP_KERNEL)
     }
 
     /// Returns the C in `nvmeC`.
     pub(crate) fn instance(&self) -> u32 {
         self.instance.get()
+    }
+
+    /// Returns what keeps that number taken.
+    pub(crate) fn instance_id(&self) -> &Arc<Id> {
+        &self.instance
+    }
+
+    pub(crate) fn subsystem(&self) -> Result<&Subsystem> {
+        self.subsystem
+            .as_ref()
+            .map(|subsystem| &**subsystem)
+            .ok_or(ENODATA)
+    }
+
+    #[inline]
+    pub(crate) fn effects(&self) -> Option<&EffectsLog> {
+        self.effects.as_ref()
+    }
+
+    pub(crate) fn quirks(&self) -> Quirks {
+        *self.quirks.lock()
+    }
+
+    pub(crate) fn add_quirks(&self, more: Quirks) {
+        let mut quirks = self.quirks.lock();
+        *quirks = *quirks | more;
+    }
+
+    pub(crate) fn admin_timeout(&self) -> Msecs {
+        self.admin_timeout.load(Relaxed)
+    }
+
+    pub(crate) fn io_timeout(&self) -> Msecs {
+        self.io_timeout.load(Relaxed)
+    }
+
+    /// Returns the admin queue, which refuses commands once the controller has been removed.
+    pub(crate) fn admin_queue(&self) -> Result<&RequestQueue<Nvme>> {
+        self.admin.as_ref().map(|handle| &**handle).ok_or(ENODEV)
+    }
+
+    pub(crate) fn admin(&self) -> Result<Admin<'_>> {
+        self.admin_queue().map(Admin::new)
     }
 
     /// Returns the device that log messages name and that disks hang from.

@@ -16,10 +16,10 @@ use crate::{
         QueueInfo, //
     },
     namespace::block_limits,
-    params,
     queue::{
         Rings,
-        Shadows, //
+        Shadows,
+        Sq, //
     },
 };
 pub(crate) use disable::Stop;
@@ -40,6 +40,7 @@ use kernel_ext::{
         self,
         mq::{
             CpuMap,
+            Handle,
             HwQueueRef,
             Id,
             Outstanding,
@@ -59,11 +60,15 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
+    lifecycle::State,
     limits::{
         HostLimits,
         QueueLimits, //
     },
-    regs::Cc,
+    regs::{
+        Cap,
+        Cc, //
+    },
     ring::ADMIN_TAGS,
     timeout::{
         Health,
@@ -151,7 +156,7 @@ impl Hardware {
         let config = TagSetConfig {
             tags: ADMIN_TAGS,
             max_hw_queues: 1,
-            timeout: params::admin_timeout(),
+            timeout: controller.admin_timeout(),
             reserved_lists: 0,
         };
         let set = TagSet::new(&binding, config, CpuMap::new(QueueCounts::ONE, None)?)?;
@@ -207,8 +212,33 @@ impl Hardware {
         &self.binding
     }
 
-    pub(crate) fn admin_queue(&self) -> &Queue<Nvme> {
-        &self.admin
+    pub(crate) fn admin_queue(&self) -> &Handle<Nvme> {
+        self.admin.handle()
+    }
+
+    /// Calls `f` with the admin submission queue, unless that is stopped.
+    pub(crate) fn with_admin_sq(&self, f: impl FnOnce(&mut Sq)) {
+        self.admin
+            .tag_set()
+            .hw_queue(0)
+            .and_then(|hw| hw.with_sq(f));
+    }
+
+    /// Returns CMBLOC and CMBSZ, if the controller has a memory buffer.
+    pub(crate) fn memory_buffer(&self, cap: Cap) -> Result<Option<(u32, u32)>> {
+        self.running_engine()
+            .and_then(|_engine| self.registers().memory_buffer(cap))
+    }
+
+    pub(crate) fn reset_subsystem(&self, controller: &Controller) -> Result {
+        let _engine = self.running_engine().map_err(|_| EBUSY)?;
+        if !self.registers().capabilities().has_subsystem_reset() {
+            return Err(ENOTTY);
+        }
+        if controller.state() != State::Live {
+            return Err(EBUSY);
+        }
+        self.registers().reset_subsystem()
     }
 
     pub(crate) fn io_tag_set(&self) -> Option<&Arc<TagSet<Nvme>>> {
@@ -237,8 +267,7 @@ impl Hardware {
     /// Asks the controller to abort a command, unless `limit` such requests are open.
     pub(crate) fn abort(&self, queue: u16, id: Id, limit: u32) -> Result {
         let pdu = Pdu::new(Command::abort(queue, id.0));
-        self.admin
-            .submit(pdu, params::admin_timeout(), &self.aborts, limit)
+        self.admin.submit(pdu, &self.aborts, limit)
     }
 
     /// Holds new I/O back, and gives the rest up to `timeout` to finish.

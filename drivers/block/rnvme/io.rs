@@ -8,10 +8,12 @@
 mod complete;
 mod data;
 mod prepare;
+mod report;
 
 use crate::{
     controller::Controller,
     namespace::Namespace,
+    passthrough,
     queue::{
         Cq,
         Sq, //
@@ -28,10 +30,10 @@ use kernel_ext::{
             Batch,
             Dispatch,
             Done,
+            Ended,
             HwQueue,
             HwQueueRef,
             Id,
-            Op,
             Operations,
             Request,
             RequestList,
@@ -53,11 +55,12 @@ use prepare::prepare;
 #[repr(C)]
 pub(crate) struct Pdu {
     pub(crate) command: Command,
-    /// The first dword of the command's result.
-    pub(crate) result: u32,
+    pub(crate) result: u64,
     pub(crate) status: status::Status,
     /// Whether an Abort has been sent for this attempt.
     pub(crate) aborted: bool,
+    /// Whether user space made the command. Stale unless the request is a passthrough.
+    pub(crate) from_user: bool,
 }
 
 impl Pdu {
@@ -149,6 +152,15 @@ impl Operations for Nvme {
     fn timeout(hw: &HwQueue<Self>, id: Id) {
         hw.data().controller.handle_timeout(hw, id);
     }
+
+    #[inline(always)]
+    fn uring_result(ended: &Ended<Pdu>) -> (i32, u64) {
+        let status = passthrough::status_of(ended);
+        (
+            status.map_or_else(|error| error.to_errno(), i32::from),
+            ended.pdu.result,
+        )
+    }
 }
 
 #[inline(always)]
@@ -161,12 +173,9 @@ fn start<'r>(sq: &mut Submitter<'_, 'r, Nvme>, request: Request<'r, Nvme>) {
 /// Disks are quiesced while a queue may come back, so this one will not. The admin queue never is:
 /// a command that waited through a reset would reach a controller that it was not meant for.
 #[cold]
-fn refuse(request: Request<'_, Nvme>) {
-    let status = match request.op() {
-        Op::Passthrough => Status::Transport,
-        _ => Status::IoError,
-    };
-    request.fail(status);
+fn refuse(mut request: Request<'_, Nvme>) {
+    request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
+    request.fail(Status::IoError);
 }
 
 /// The interrupt of one queue pair.

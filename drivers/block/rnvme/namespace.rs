@@ -2,177 +2,97 @@
 
 //! A namespace, as requests and open files see it.
 
-use crate::controller::Controller;
+mod shape;
+mod sysfs;
+
+use crate::{
+    controller::Controller,
+    diagnostics::{
+        Counter,
+        Diagnostics, //
+    },
+    io::Nvme,
+    subsystem::Head,
+};
 use kernel::{
-    fmt,
+    fmt, new_spinlock,
     prelude::*,
     sync::{
         atomic::{
             Atomic,
             Relaxed, //
         },
-        Arc,
+        Arc, SetOnce, SpinLock,
     },
+    time::Msecs,
 };
 use kernel_ext::{
-    block::{
-        DiskConfig,
-        Limits, //
-    },
-    ida::Id,
-    sysfs::Attribute,
+    block::mq::Handle,
+    time::Deadline, //
 };
 use nvme_proto::{
-    block::{
-        BlockSize,
-        Nsid, //
-    },
+    block::Nsid,
     identify::{
         ControllerInfo,
+        Identify,
+        Layout,
         NamespaceIds,
         NamespaceInfo,
-        Text,
-        Unsupported, //
+        Text, //
     },
-    limits::{
-        HostLimits,
-        QueueLimits, //
-    },
+    quirks::Quirks,
 };
+pub(crate) use shape::{
+    block_limits,
+    IoFormat,
+    Shape, //
+};
+pub(crate) use sysfs::ATTRIBUTES;
 
-pub(crate) static ATTRIBUTES: &[Attribute<Namespace>] =
-    &[Attribute::read_only(c"nsid", |this, out| {
-        out.line(fmt!("{}", this.nsid.get()))
-    })];
-
-/// What it takes to make a command for a namespace.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct IoFormat {
-    pub(crate) block_size: BlockSize,
-    pub(crate) has_sgls: bool,
-    pub(crate) deallocates_to_zeroes: bool,
-}
-
-impl IoFormat {
-    // Neither is a format, as no block has a size of 2^0.
-    const UNSUPPORTED: u32 = 0;
-    const RETIRED: u32 = 1 << 31;
-
-    const SGLS: u32 = 1 << 8;
-    const DEALLOCATES: u32 = 1 << 9;
-
-    fn pack(self) -> u32 {
-        let flag = |is_set, bit| if is_set { bit } else { 0 };
-        u32::from(self.block_size.shift())
-            | flag(self.has_sgls, Self::SGLS)
-            | flag(self.deallocates_to_zeroes, Self::DEALLOCATES)
-    }
-
-    #[inline(always)]
-    fn unpack(word: u32) -> Option<Self> {
-        Some(Self {
-            block_size: BlockSize::from_shift(word as u8)?,
-            has_sgls: word & Self::SGLS != 0,
-            deallocates_to_zeroes: word & Self::DEALLOCATES != 0,
-        })
-    }
-}
-
-/// All that a scan can change about a disk.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Shape {
-    pub(crate) config: DiskConfig,
-    /// An error leaves the disk with a size of zero.
-    pub(crate) format: Result<IoFormat, Unsupported>,
-}
-
-impl Shape {
-    pub(crate) fn new(
-        controller: &ControllerInfo,
-        namespace: &NamespaceInfo,
-        host: &HostLimits,
-    ) -> Result<Self> {
-        let usable = QueueLimits::namespace(controller, namespace, host)
-            .and_then(|limits| Ok((limits, namespace.format?)));
-        let (limits, sectors) = match usable {
-            Ok((limits, format)) => (limits, format.sectors),
-            Err(_) => (
-                QueueLimits::admin(Some(controller), host).map_err(|_| EINVAL)?,
-                0,
-            ),
-        };
-        Ok(Self {
-            config: DiskConfig {
-                limits: block_limits(&limits),
-                sectors,
-                read_only: namespace.attributes.read_only,
-            },
-            format: usable.map(|(_, format)| IoFormat {
-                block_size: format.block_size,
-                has_sgls: controller.has_sgls,
-                deallocates_to_zeroes: format.deallocates_to_zeroes,
-            }),
-        })
-    }
-
-    fn packed_format(&self) -> u32 {
-        self.format.map_or(IoFormat::UNSUPPORTED, IoFormat::pack)
-    }
-}
-
-pub(crate) fn block_limits(limits: &QueueLimits) -> Limits {
-    Limits {
-        max_hw_sectors: limits.max_hw_sectors,
-        max_segments: limits.max_segments,
-        virt_boundary_mask: limits.virt_boundary_mask,
-        dma_alignment: limits.dma_alignment,
-        logical_block_size: limits.logical_block_size,
-        physical_block_size: limits.physical_block_size,
-        io_min: limits.io_min,
-        io_opt: limits.io_opt,
-        chunk_sectors: limits.chunk_sectors,
-        max_hw_discard_sectors: limits.max_hw_discard_sectors,
-        max_discard_segments: limits.max_discard_segments,
-        discard_granularity: limits.discard_granularity,
-        max_write_zeroes_sectors: limits.max_write_zeroes_sectors,
-        max_hw_wzeroes_unmap_sectors: limits.max_hw_wzeroes_unmap_sectors,
-        write_cache: limits.write_cache,
-        fua: limits.write_cache,
-        rotational: limits.rotational,
-    }
-}
+/// How long an answer about the blocks in use is given out again. Anyone can ask.
+const USAGE_LIFETIME: Msecs = 5000;
 
 /// The media behind one disk. It displays as the disk's name.
 ///
 /// That name stays taken until the last file is closed, since a mounted file system uses it too.
+#[pin_data]
 pub(crate) struct Namespace {
     nsid: Nsid,
     /// A packed [`IoFormat`], so that the I/O path needs one load and no lock.
     format: Atomic<u32>,
-    serial: Text<20>,
-    ids: NamespaceIds,
-    number: Id,
     controller: Arc<Controller>,
+    head: Arc<Head>,
+    /// Set once the disk has been added.
+    handle: SetOnce<Handle<Nvme>>,
+    serial: Text<20>,
+    #[pin]
+    shape: SpinLock<Shape>,
+    #[pin]
+    usage: SpinLock<Option<(u64, Deadline)>>,
+    pub(crate) diagnostics: Diagnostics,
+    pub(crate) retries: Counter,
 }
 
 impl Namespace {
     pub(crate) fn new(
         controller: &Arc<Controller>,
-        number: Id,
-        nsid: Nsid,
+        head: Arc<Head>,
         info: &ControllerInfo,
-        found: &NamespaceInfo,
         shape: &Shape,
     ) -> Result<Arc<Self>> {
-        let namespace = Self {
-            nsid,
+        let init = pin_init!(Self {
+            nsid: head.claim.nsid,
             format: Atomic::new(shape.packed_format()),
-            serial: info.serial,
-            ids: found.ids,
-            number,
             controller: controller.clone(),
-        };
-        Ok(Arc::new(namespace, GFP_KERNEL)?)
+            head,
+            handle: SetOnce::new(),
+            serial: info.serial,
+            shape <- new_spinlock!(*shape),
+            usage <- new_spinlock!(None),
+            diagnostics: Diagnostics::new(),
+            retries: Counter::new(),
+        });
+        Arc::pin_init(init, GFP_KERNEL)
     }
 
     #[inline(always)]
@@ -180,8 +100,51 @@ impl Namespace {
         self.nsid
     }
 
-    pub(crate) fn controller(&self) -> &Controller {
+    /// Returns the H in `nvmeCnH`.
+    pub(crate) fn number(&self) -> u32 {
+        self.head.number.get()
+    }
+
+    /// Returns the identifiers, less any that are not to be trusted.
+    #[inline]
+    pub(crate) fn ids(&self) -> &NamespaceIds {
+        &self.head.claim.ids
+    }
+
+    #[inline]
+    pub(crate) fn controller(&self) -> &Arc<Controller> {
         &self.controller
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> Option<&Handle<Nvme>> {
+        self.handle.as_ref()
+    }
+
+    pub(crate) fn set_handle(&self, handle: Handle<Nvme>) {
+        self.handle.populate(handle);
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        *self.shape.lock()
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.shape().layout
+    }
+
+    fn blocks_in_use(&self) -> Result<u64> {
+        if let Some((blocks, _)) = self.usage.lock().filter(|(_, expiry)| !expiry.has_passed()) {
+            return Ok(blocks);
+        }
+        let mut admin = self.controller.admin()?;
+        let blocks = NamespaceInfo::blocks_in_use(admin.identify(Identify::Namespace(self.nsid))?);
+        *self.usage.lock() = Some((blocks, Deadline::after(USAGE_LIFETIME)));
+        Ok(blocks)
+    }
+
+    pub(crate) fn forget_blocks_in_use(&self) {
+        *self.usage.lock() = None;
     }
 
     /// Returns the format, or `None` if the namespace takes no I/O.
@@ -190,8 +153,15 @@ impl Namespace {
         IoFormat::unpack(self.format.load(Relaxed))
     }
 
+    /// Tells whether its commands may use SGLs, whatever its format.
+    #[inline(always)]
+    pub(crate) fn has_sgls(&self) -> bool {
+        self.format.load(Relaxed) & IoFormat::SGLS != 0
+    }
+
     /// Changes the format, unless the namespace is retired. The disk must be frozen.
     pub(crate) fn set_shape(&self, shape: &Shape) {
+        *self.shape.lock() = *shape;
         let old = self.format.load(Relaxed);
         if old != IoFormat::RETIRED {
             // Only `retire` can get in between, and it has the last word.
@@ -204,13 +174,16 @@ impl Namespace {
         self.format.store(IoFormat::RETIRED, Relaxed);
     }
 
+    #[inline]
     pub(crate) fn is_retired(&self) -> bool {
         self.format.load(Relaxed) == IoFormat::RETIRED
     }
 
     /// Tells whether `found`, on the drive that `info` describes, is the same media.
     pub(crate) fn is(&self, info: &ControllerInfo, found: &NamespaceInfo) -> bool {
-        self.serial == info.serial && self.ids == found.ids
+        let is_bogus = self.controller.quirks().contains(Quirks::BOGUS_NID);
+        let trusted = |ids: NamespaceIds| if is_bogus { ids.cleared() } else { ids };
+        self.serial == info.serial && trusted(*self.ids()) == trusted(found.ids)
     }
 
     /// Tells whether requests that were made for this namespace still fit `found`.
@@ -223,11 +196,6 @@ impl Namespace {
 
 impl fmt::Display for Namespace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "nvme{}n{}",
-            self.controller.instance(),
-            self.number.get()
-        )
+        write!(f, "nvme{}n{}", self.controller.instance(), self.number())
     }
 }

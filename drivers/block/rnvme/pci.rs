@@ -2,10 +2,14 @@
 
 //! The driver as the PCI bus sees it.
 
-use crate::controller::{
-    Controller,
-    Pause,
-    Shared, //
+use crate::{
+    controller::{
+        Controller,
+        Pause,
+        Presence, //
+    },
+    params,
+    shared::Shared,
 };
 use kernel::{
     dma::DmaMask,
@@ -13,22 +17,19 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use kernel_ext::{
-    class,
-    pci::{
-        Binding,
-        Channel,
-        DmaLimits,
-        Driver,
-        Recovery, //
-    },
+use kernel_ext::pci::{
+    Binding,
+    Channel,
+    DmaLimits,
+    Driver,
+    Recovery, //
 };
 use nvme_proto::lifecycle::Cause;
 
 /// A drive that is bound.
 pub(crate) struct Drive {
     controller: Arc<Controller>,
-    _device: class::Device<Arc<Controller>>,
+    _presence: Presence,
 }
 
 impl Driver for Drive {
@@ -36,6 +37,10 @@ impl Driver for Drive {
     type Shared = Arc<Shared>;
 
     const ID_TABLE: IdTable<()> = &crate::PCI_TABLE;
+
+    fn needs_override() -> bool {
+        params::BESIDE.get()
+    }
 
     fn dma_limits(_info: Option<&()>) -> DmaLimits {
         DmaLimits {
@@ -46,11 +51,13 @@ impl Driver for Drive {
     }
 
     fn probe(shared: &Arc<Shared>, binding: Arc<Binding>) -> Result<Self> {
-        let (controller, device) = Controller::new(shared, binding.device())?;
+        let controller = Controller::new(shared, &binding)?;
+        let mut presence = Presence::new(&controller)?;
         controller.start(binding)?;
+        presence.complete(&controller);
         Ok(Self {
             controller,
-            _device: device,
+            _presence: presence,
         })
     }
 

@@ -205,10 +205,10 @@ impl Cq {
         self.depth.capacity()
     }
 
-    /// Takes the next entry, and returns it with the first dword of its result.
+    /// Takes the next entry, and returns it with its result.
     #[inline(always)]
-    pub(crate) fn pop(&mut self) -> Option<(Outcome, u32)> {
-        let [result, _, _, outcome] = self.entries.entries().get(usize::from(self.head.slot()))?;
+    pub(crate) fn pop(&mut self) -> Option<(Outcome, u64)> {
+        let [low, high, _, outcome] = self.entries.entries().get(usize::from(self.head.slot()))?;
         let outcome = Outcome::from_le(outcome.get());
         if !self.head.is_new(outcome) {
             return None;
@@ -216,7 +216,8 @@ impl Cq {
         // The rest of the entry, and the data, are valid only once the phase bit has been seen.
         dma_mb(barrier::Read);
         self.head.advance();
-        Some((outcome, u32::from_le(result.get())))
+        let [low, high] = [low, high].map(|word| u64::from(u32::from_le(word.get())));
+        Some((outcome, (high << 32) | low))
     }
 
     /// Gives the entries that have been popped back to the controller.

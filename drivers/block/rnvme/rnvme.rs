@@ -7,12 +7,13 @@
 //! - [`hardware`] owns what is tied to the device: registers, interrupts and [`queue`] pairs.
 //! - [`io`] turns requests into commands and completions into results.
 //! - [`admin`] sends the driver's own commands, and [`namespace`] is what a disk stands for.
+//! - [`passthrough`] serves ioctls and io_uring, and [`subsystem`] settles names and identifiers.
 //!
 //! # Lock order
 //!
 //! 1. The device lock, which the bus holds around each call into [`pci`].
 //! 2. `Controller::disks`, held throughout a scan. Reset and timeouts never take it.
-//! 3. `Hardware::engine`. Its holder waits only with a deadline of its own.
+//! 3. The registry of subsystems, or `Hardware::engine`, whose holder waits only with a deadline.
 //! 4. A queue's submit lock, then its reap lock.
 //! 5. The controller's spinlocks, none of which nests in another.
 
@@ -27,13 +28,17 @@
 
 mod admin;
 mod controller;
+mod diagnostics;
 mod hardware;
 mod io;
 mod log;
 mod namespace;
 mod params;
+mod passthrough;
 mod pci;
 mod queue;
+mod shared;
+mod subsystem;
 
 use kernel::{
     pci::{
@@ -73,7 +78,7 @@ struct Rnvme {
 impl InPlaceModule for Rnvme {
     fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            _driver <- Registration::new(Self::NAME, module, controller::Shared::new()?),
+            _driver <- Registration::new(Self::NAME, module, shared::Shared::new()?),
         })
     }
 }

@@ -3,18 +3,19 @@
 //! Disks.
 
 use super::{
+    disk_operations::Callbacks,
     mq::{
-        Member,
+        Handle,
         Operations,
         TagSet, //
     },
+    DiskOperations,
     Limits, //
 };
 use crate::{
     bindings,
-    module::this_module,
     sysfs::{
-        Attribute,
+        Group,
         Groups, //
     },
 };
@@ -56,11 +57,12 @@ pub struct DiskConfig {
 /// # Invariants
 ///
 /// - `raw` is a disk that this value added and holds a reference to.
-/// - Its queue is `member`, of `set`.
+/// - Its queue is `handle`, of `set`. This value holds one freeze of it while `frozen` is set.
 /// - Its private data and its queue's are an `Arc<T::Disk>` in raw form, which `free_disk` drops.
 pub struct GenDisk<T: Operations> {
     raw: NonNull<bindings::gendisk>,
-    member: Arc<Member>,
+    handle: Handle<T>,
+    frozen: bool,
     _groups: Groups<T::Disk>,
     set: Arc<TagSet<T>>,
 }
@@ -70,13 +72,7 @@ unsafe impl<T: Operations> Send for GenDisk<T> {}
 // SAFETY: The block layer locks what the methods on `&self` touch.
 unsafe impl<T: Operations> Sync for GenDisk<T> {}
 
-impl<T: Operations> GenDisk<T> {
-    const FOPS: &'static bindings::block_device_operations = &bindings::block_device_operations {
-        owner: this_module(),
-        free_disk: Some(Self::free_callback),
-        ..pin_init::zeroed()
-    };
-
+impl<T: DiskOperations> GenDisk<T> {
     /// Adds a disk below `parent`, and reads its partition table.
     pub fn add(
         set: &Arc<TagSet<T>>,
@@ -84,9 +80,9 @@ impl<T: Operations> GenDisk<T> {
         name: kernel::fmt::Arguments<'_>,
         config: &DiskConfig,
         data: Arc<T::Disk>,
-        attributes: &'static [Attribute<T::Disk>],
+        attributes: &'static [Group<T::Disk>],
     ) -> Result<Self> {
-        let groups = Groups::new(attributes)?;
+        let groups = Groups::new(attributes, &data)?;
         let private = Arc::as_ptr(&data).cast_mut().cast();
         let mut limits = config.limits.to_raw();
         // SAFETY: The tag set is valid, and is kept until the disk has been deleted or released.
@@ -103,7 +99,7 @@ impl<T: Operations> GenDisk<T> {
             NullTerminatedFormatter::new(&mut (*disk).disk_name)
                 .ok_or(EINVAL)?
                 .write_fmt(name)?;
-            (*disk).fops = Self::FOPS;
+            (*disk).fops = Callbacks::<T>::FOPS;
             (*disk).private_data = private;
             bindings::dev_set_drvdata(bindings::disk_to_dev(disk), private);
             bindings::set_capacity(disk, config.sectors);
@@ -123,15 +119,22 @@ impl<T: Operations> GenDisk<T> {
         let _ = Arc::into_raw(data);
         Ok(Self {
             raw,
-            member,
+            // SAFETY: The disk owns its queue, so deleting it marks that dying and drains it.
+            handle: unsafe { Handle::new(member) },
+            frozen: false,
             _groups: groups,
             set: set.clone(),
         })
     }
 
+    /// Returns what commands are sent through. Clones of it outlive the disk.
+    pub fn handle(&self) -> &Handle<T> {
+        &self.handle
+    }
+
     /// Changes the disk, and calls `while_idle` when no request of either shape exists.
     pub fn update(&self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
-        let (disk, queue) = (self.raw.as_ptr(), self.member.as_raw());
+        let (disk, queue) = (self.raw.as_ptr(), self.handle.member().as_raw());
         let mut limits = bindings::queue_limits::default();
         // SAFETY: The disk and its queue are live by the type invariant. The commit releases the
         // lock that starting the update takes, and the queue is unfrozen by the task that froze
@@ -156,23 +159,38 @@ impl<T: Operations> GenDisk<T> {
         // SAFETY: The disk is live by the type invariant.
         unsafe { bindings::blk_mark_disk_dead(self.raw.as_ptr()) }
     }
+}
 
-    /// # Safety
-    ///
-    /// The block layer must be releasing a disk that [`Self::add`] added.
-    unsafe extern "C" fn free_callback(disk: *mut bindings::gendisk) {
-        // SAFETY: By the type invariant, and a disk is released once.
-        drop(unsafe { Arc::<T::Disk>::from_raw((*disk).private_data.cast()) });
+impl<T: Operations> GenDisk<T> {
+    /// Makes new I/O wait, and waits for the rest. Calls do not nest.
+    pub fn freeze(&mut self) {
+        let queue = self.handle.member().as_raw();
+        if !core::mem::replace(&mut self.frozen, true) {
+            // SAFETY: The queue is live by the type invariant.
+            unsafe {
+                bindings::blk_freeze_queue_start_non_owner(queue);
+                bindings::blk_mq_freeze_queue_wait(queue);
+            }
+        }
+    }
+
+    /// Undoes [`Self::freeze`], if there is anything to undo.
+    pub fn unfreeze(&mut self) {
+        if core::mem::take(&mut self.frozen) {
+            // SAFETY: The queue is live, and we hold a freeze, by the type invariant.
+            unsafe { bindings::blk_mq_unfreeze_queue_non_owner(self.handle.member().as_raw()) };
+        }
     }
 }
 
 impl<T: Operations> Drop for GenDisk<T> {
     fn drop(&mut self) {
+        self.unfreeze();
         // Deleting writes data while it holds a lock that `TagSet::remap` needs before a thaw.
-        self.set.members().exempt(&self.member);
+        self.set.members().exempt(self.handle.member());
         // SAFETY: We added the disk, by the type invariant.
         unsafe { bindings::del_gendisk(self.raw.as_ptr()) };
-        self.set.members().leave(&self.member);
+        self.set.members().leave(self.handle.member());
         // SAFETY: We hold a reference, by the type invariant.
         unsafe { bindings::put_disk(self.raw.as_ptr()) };
     }

@@ -20,9 +20,11 @@ mod hw_queue;
 mod mapping;
 mod members;
 mod operations;
+mod passthrough;
 mod queue;
 mod request;
 mod tag_set;
+mod uring;
 
 pub use cpu_map::{
     CpuMap,
@@ -55,8 +57,16 @@ pub use mapping::{
 };
 pub(super) use members::Member;
 pub use operations::Operations;
-pub use queue::{
+pub use passthrough::{
     Buffer,
+    Ended,
+    Handle,
+    Passthrough,
+    RequestQueue,
+    UserBuffer,
+    UserCommand, //
+};
+pub use queue::{
     Outstanding,
     Queue, //
 };
@@ -70,3 +80,4 @@ pub use tag_set::{
     TagSet,
     TagSetConfig, //
 };
+pub use uring::UringCmd;

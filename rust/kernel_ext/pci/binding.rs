@@ -158,6 +158,12 @@ impl Binding {
         (*self.dev).as_ref()
     }
 
+    /// Returns the function's vendor and device ids.
+    pub fn ids(&self) -> (u16, u16) {
+        // SAFETY: The device is valid, and the fields do not change.
+        unsafe { ((*self.as_raw()).vendor, (*self.as_raw()).device) }
+    }
+
     /// Returns the first BAR.
     #[inline]
     pub fn bar(&self) -> &pci::Bar<'_> {

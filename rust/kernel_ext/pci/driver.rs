@@ -61,6 +61,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// The devices that this driver takes.
     const ID_TABLE: pci::IdTable<Self::IdInfo>;
 
+    /// Tells whether to take only devices whose `driver_override` names this driver.
+    fn needs_override() -> bool;
+
     /// Returns what a device can address.
     fn dma_limits(info: Option<&Self::IdInfo>) -> DmaLimits;
 
@@ -152,8 +155,14 @@ impl<T: Driver> pci::Driver for Adapter<T> {
                 CStr::from_char_ptr((*driver).name),
             )
         };
-        // SAFETY: This is probe, and `T` has not seen the device yet.
-        let binding = unsafe { Binding::new(dev, name, T::dma_limits(info)) };
+        // SAFETY: The device is valid. An override for another driver would have kept it from here.
+        let is_named = unsafe { bindings::pci_has_driver_override(raw.cast_mut()) };
+        let binding = if is_named || !T::needs_override() {
+            // SAFETY: This is probe, and `T` has not seen the device yet.
+            unsafe { Binding::new(dev, name, T::dma_limits(info)) }
+        } else {
+            Err(ENODEV)
+        };
         // Deferred until the driver data is allocated, so that `unbind` follows every success.
         pin_init::pin_init_scope(move || Ok(T::probe(shared, binding?)))
     }

@@ -23,6 +23,8 @@ CONSTANT(blk_status_t, BLK_STS_INVAL);
 CONSTANT(blk_opf_t, REQ_OP_MASK);
 CONSTANT(blk_opf_t, REQ_FUA);
 CONSTANT(blk_opf_t, REQ_RAHEAD);
+CONSTANT(blk_opf_t, REQ_NOWAIT);
+CONSTANT(blk_opf_t, REQ_POLLED);
 CONSTANT(blk_opf_t, REQ_NOUNMAP);
 CONSTANT(blk_opf_t, REQ_FAILFAST_DEV);
 CONSTANT(blk_opf_t, REQ_FAILFAST_DRIVER);
@@ -32,3 +34,21 @@ CONSTANT(blk_features_t, BLK_FEAT_FUA);
 CONSTANT(blk_features_t, BLK_FEAT_ROTATIONAL);
 
 CONSTANT(unsigned int, BLK_MAX_BLOCK_SIZE);
+CONSTANT(blk_mode_t, BLK_OPEN_WRITE);
+
+CONSTANT(u32, HWMON_C_REGISTER_TZ);
+CONSTANT(u32, HWMON_T_INPUT);
+CONSTANT(u32, HWMON_T_LABEL);
+CONSTANT(u32, HWMON_T_MIN);
+CONSTANT(u32, HWMON_T_MAX);
+CONSTANT(u32, HWMON_T_CRIT);
+CONSTANT(u32, HWMON_T_ALARM);
+
+const unsigned int KERNEL_EXT_URING_SQE128 = IO_URING_F_SQE128;
+const unsigned int KERNEL_EXT_URING_CQE32 = IO_URING_F_CQE32;
+const unsigned int KERNEL_EXT_URING_NONBLOCK = IO_URING_F_NONBLOCK;
+const unsigned int KERNEL_EXT_URING_IOPOLL = IO_URING_F_IOPOLL;
+const unsigned int KERNEL_EXT_URING_IN_TASK_WORK = IO_URING_CMD_TASK_WORK_ISSUE_FLAGS;
+const size_t KERNEL_EXT_URING_PDU_SIZE = sizeof_field(struct io_uring_cmd, pdu);
+const size_t KERNEL_EXT_URING_PAYLOAD_SIZE =
+	2 * sizeof(struct io_uring_sqe) - offsetof(struct io_uring_sqe, cmd);

@@ -106,3 +106,30 @@ __shim void kernel_ext_blk_mq_requeue_after(struct request *rq, unsigned long ms
 	blk_mq_delay_kick_requeue_list(q, msecs);
 	percpu_ref_put(&q->q_usage_counter);
 }
+
+__shim bool kernel_ext_bdev_is_partition(struct block_device *bdev)
+{
+	return bdev_is_partition(bdev);
+}
+
+/*
+ * Unlike blk_rq_poll(), this needs no request, which may have ended on another
+ * CPU and gone with its tag set.
+ */
+__shim int kernel_ext_blk_poll_hw_queue(struct request_queue *q, unsigned int index,
+					struct io_comp_batch *iob)
+{
+	int found = 0;
+
+	if (!percpu_ref_tryget(&q->q_usage_counter))
+		return 0;
+	if (index < q->nr_hw_queues)
+		found = q->mq_ops->poll(queue_hctx(q, index), iob);
+	percpu_ref_put(&q->q_usage_counter);
+	return found;
+}
+
+__shim sector_t kernel_ext_get_capacity(struct gendisk *disk)
+{
+	return get_capacity(disk);
+}

@@ -77,3 +77,13 @@ __shim bool kernel_ext_symbol_is_exported(const char *name)
 #endif
 	return false;
 }
+
+__shim unsigned int kernel_ext_jiffies_to_msecs(unsigned long jiffies)
+{
+	return jiffies_to_msecs(jiffies);
+}
+
+__shim void kernel_ext_print_error(const void *arguments)
+{
+	printk(KERN_ERR "%pA", arguments);
+}

@@ -23,3 +23,8 @@ __shim void kernel_ext_pci_free_irq_vectors(struct pci_dev *pdev)
 {
 	pci_free_irq_vectors(pdev);
 }
+
+__shim bool kernel_ext_pci_has_driver_override(struct pci_dev *pdev)
+{
+	return device_has_driver_override(&pdev->dev);
+}

@@ -16,5 +16,8 @@
 
 #include "blk.c"
 #include "dma.c"
+#include "file.c"
+#include "hwmon.c"
 #include "misc.c"
 #include "pci.c"
+#include "uring.c"

@@ -12,10 +12,18 @@ pub(crate) const NUMBER_OF_QUEUES: u8 = 0x07;
 pub(crate) const EVENT_CONFIGURATION: u8 = 0x0b;
 pub(crate) const AUTONOMOUS_POWER_STATES: u8 = 0x0c;
 pub(crate) const HOST_MEMORY_BUFFER: u8 = 0x0d;
+const TIMESTAMP: u8 = 0x0e;
 pub(crate) const KEEP_ALIVE_TIMER: u8 = 0x0f;
 pub(crate) const HOST_BEHAVIOR: u8 = 0x16;
 
 impl Command {
+    /// Makes the command that sets the controller's clock.
+    ///
+    /// Its data is the milliseconds since 1970, as a little-endian `u64`.
+    pub fn set_timestamp() -> Self {
+        Self::set_feature(TIMESTAMP, 0)
+    }
+
     /// Makes the command that asks for the current value of feature `id`.
     pub(crate) fn get_feature(id: u8, cdw11: u32) -> Self {
         Self::new(opcode::GET_FEATURES, 0, [id.into(), cdw11, 0, 0])

@@ -77,6 +77,8 @@ pub struct ControllerInfo {
     pub may_have_peers: bool,
     /// Whether Doorbell Buffer Config is supported (OACS).
     pub has_shadow_doorbells: bool,
+    /// Whether the controller has a clock to set (ONCS).
+    pub has_timestamp: bool,
     /// Whether I/O commands may use SGLs (SGLS).
     pub has_sgls: bool,
     /// How many Abort commands may be in flight, from 1 to 256 (ACL).
@@ -148,6 +150,7 @@ impl ControllerInfo {
             max_nsid: le32::<516>(data),
             has_dataset_management: bit(oncs, 2),
             has_write_zeroes: bit(oncs, 3),
+            has_timestamp: bit(oncs, 6),
             has_write_cache: bit(byte::<525>(data), 0),
             has_sgls: le32::<536>(data) & 0b11 != 0,
             has_effects_log: bit(byte::<261>(data), 1),

@@ -27,6 +27,11 @@ impl Cap {
         Depth::new(wanted.max(2).min(most)).ok_or(CapError::QueueSize)
     }
 
+    /// Returns whether the [`CMBMSC_LOW`](super::CMBMSC_LOW) register exists (CMBS).
+    pub fn has_cmbmsc(self) -> bool {
+        bit(self.0, 57)
+    }
+
     /// Returns whether the [`CRTO`](super::CRTO) register exists (CRMS.CRWMS).
     pub fn has_crto(self) -> bool {
         bit(self.0, 59)

@@ -17,13 +17,14 @@ use kernel::{
     prelude::*,
     rbtree::{
         RBTree,
-        RBTreeNode,
         RBTreeNodeReservation, //
     },
     sync::Arc,
 };
 use kernel_ext::{
     block::GenDisk,
+    chrdev::Node,
+    class,
     ida::Id, //
 };
 use nvme_proto::{
@@ -32,6 +33,8 @@ use nvme_proto::{
         ControllerInfo,
         NamespaceInfo, //
     },
+    identity::Claim,
+    quirks::Quirks,
 };
 
 /// Returns the first entry of `tree` whose NSID is above `last`.
@@ -41,28 +44,86 @@ fn first_after<V>(tree: &RBTree<Nsid, V>, last: Option<Nsid>) -> Option<(Nsid, &
     Some((nsid, tree.get(&nsid)?))
 }
 
-/// Keeps a namespace in [`Controller::attached`].
+/// Keeps a namespace in [`Controller::attached`] and in its subsystem.
 struct Attachment(Arc<Namespace>);
 
 impl Attachment {
-    fn new(namespace: Arc<Namespace>) -> Result<Self> {
-        let node = RBTreeNode::new(namespace.nsid(), namespace.clone(), GFP_KERNEL)?;
-        namespace.controller().attached.lock().insert(node);
-        Ok(Self(namespace))
+    /// Returns `None` if the namespace is at odds with another.
+    fn new(
+        controller: &Arc<Controller>,
+        info: &ControllerInfo,
+        nsid: Nsid,
+        found: &NamespaceInfo,
+        shape: &Shape,
+    ) -> Result<Option<Self>> {
+        let is_bogus = controller.quirks().contains(Quirks::BOGUS_NID);
+        let claim = Claim {
+            nsid,
+            ids: if is_bogus {
+                found.ids.cleared()
+            } else {
+                found.ids
+            },
+            shared: found.attributes.shared,
+        };
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let subsystems = &controller.shared.subsystems;
+        let Some(head) = subsystems.claim(controller, info, claim)? else {
+            return Ok(None);
+        };
+        let namespace = Namespace::new(controller, head, info, shape)
+            .inspect_err(|_| subsystems.release(controller, nsid))?;
+        controller
+            .attached
+            .lock()
+            .insert(node.into_node(nsid, namespace.clone()));
+        Ok(Some(Self(namespace)))
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.0.controller().attached.lock().remove(&self.0.nsid());
+        let (controller, nsid) = (self.0.controller(), self.0.nsid());
+        controller.attached.lock().remove(&nsid);
+        controller.shared.subsystems.release(controller, nsid);
+    }
+}
+
+/// `/dev/ngCnH`.
+struct Generic {
+    _device: class::Device<()>,
+    _node: Node<Namespace>,
+    _minor: Id,
+}
+
+impl Generic {
+    fn new(namespace: &Arc<Namespace>) -> Result<Self> {
+        let controller = namespace.controller();
+        let nodes = &controller.shared.generics;
+        let minor = Id::new(&controller.shared.generic_minors, 0)?;
+        let node = Node::new(&nodes.region, minor.get(), namespace.clone())?;
+        let (instance, number) = (controller.instance(), namespace.number());
+        let (parent, device) = (Some(controller.device()), Some(node.number()));
+        Ok(Self {
+            _device: class::Device::new(
+                &nodes.class,
+                parent,
+                fmt!("ng{}n{}", instance, number),
+                device,
+                (),
+                &[],
+            )?,
+            _node: node,
+            _minor: minor,
+        })
     }
 }
 
 struct Disk {
-    // Dropped first: a reset has to know of the namespace for as long as it can be written.
+    _generic: Generic,
     gendisk: GenDisk<Nvme>,
+    // Dropped last: a reset has to know of the namespace for as long as it can be written.
     attachment: Attachment,
-    shape: Shape,
 }
 
 impl Disk {
@@ -98,9 +159,12 @@ impl Disks {
             );
             self.remove(nsid);
         }
-        let disk = self.0.get_mut(&nsid);
-        if disk.as_ref().is_some_and(|disk| disk.shape == shape) {
-            return Ok(());
+        let disk = self.0.get(&nsid);
+        if let Some(disk) = disk {
+            disk.namespace().forget_blocks_in_use();
+            if disk.namespace().shape() == shape {
+                return Ok(());
+            }
         }
         if let Err(reason) = shape.format {
             let dev = controller.device();
@@ -113,28 +177,33 @@ impl Disks {
         }
 
         if let Some(disk) = disk {
-            disk.gendisk
-                .update(&shape.config, || disk.namespace().set_shape(&shape))?;
-            disk.shape = shape;
-            return Ok(());
+            return disk
+                .gendisk
+                .update(&shape.config, || disk.namespace().set_shape(&shape));
         }
 
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
-        let number = Id::new(&controller.disk_numbers, 1)?;
-        let namespace = Namespace::new(controller, number, nsid, info, found, &shape)?;
-        let attachment = Attachment::new(namespace.clone())?;
+        let Some(attachment) = Attachment::new(controller, info, nsid, found, &shape)? else {
+            return Ok(());
+        };
+        let namespace = &attachment.0;
         let gendisk = GenDisk::add(
             hardware.io_tag_set().ok_or(ENODEV)?,
             controller.device(),
-            fmt!("{}", *namespace),
+            fmt!("{}", **namespace),
             &shape.config,
             namespace.clone(),
             namespace::ATTRIBUTES,
         )?;
+        namespace.set_handle(gendisk.handle().clone());
+        {
+            let _attached = controller.attached.lock();
+            gendisk.handle().set_timeout(controller.io_timeout());
+        }
         let disk = Disk {
+            _generic: Generic::new(namespace)?,
             gendisk,
             attachment,
-            shape,
         };
         self.0.insert(node.into_node(nsid, disk));
         Ok(())
@@ -168,6 +237,14 @@ impl Disks {
         }
     }
 
+    pub(super) fn freeze(&mut self) {
+        self.0.values_mut().for_each(|disk| disk.gendisk.freeze());
+    }
+
+    pub(super) fn unfreeze(&mut self) {
+        self.0.values_mut().for_each(|disk| disk.gendisk.unfreeze());
+    }
+
     pub(super) fn mark_dead(&self) {
         self.0.values().for_each(|disk| disk.gendisk.mark_dead());
     }
@@ -176,6 +253,15 @@ impl Disks {
 impl Controller {
     pub(super) fn attached_after(&self, last: Option<Nsid>) -> Option<Arc<Namespace>> {
         first_after(&self.attached.lock(), last).map(|(_, namespace)| namespace.clone())
+    }
+
+    /// Returns the namespace that an I/O command on the controller's own node is for.
+    pub(crate) fn only_namespace(&self) -> Result<Arc<Namespace>> {
+        let first = self.attached_after(None).ok_or(ENOTTY)?;
+        match self.attached_after(Some(first.nsid())) {
+            None => Ok(first),
+            Some(_) => Err(EINVAL),
+        }
     }
 
     /// Deletes every disk. Dirty data is written first if the controller `works`.

@@ -31,6 +31,12 @@ impl Controller {
         self.delete_disks(works);
         self.stop(&hardware, Stop::SHUTDOWN);
 
+        // With the interrupts gone, no event can follow.
+        workqueue::flush(&self.event_work);
+        if let Ok(subsystem) = self.subsystem() {
+            self.shared.subsystems.leave(subsystem, self);
+        }
+
         // With the last timeout handler gone, none of them can be the one to drop the hardware.
         hardware.close();
         *self.hardware.lock() = None;

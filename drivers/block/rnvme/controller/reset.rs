@@ -4,7 +4,6 @@
 
 use super::{
     Controller,
-    Facts,
     RESET_WORK, //
 };
 use crate::{
@@ -13,23 +12,30 @@ use crate::{
         Hardware,
         Stop, //
     },
-    params, //
 };
 use kernel::{
     prelude::*,
-    sync::Arc,
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
     time::Msecs,
     workqueue::WorkItem, //
 };
 use kernel_ext::{
+    class,
     memalloc,
     pci::Binding,
     workqueue, //
 };
-use nvme_proto::lifecycle::{
-    Cause,
-    Event,
-    State, //
+use nvme_proto::{
+    identify::ControllerInfo,
+    lifecycle::{
+        Cause,
+        Event,
+        State, //
+    },
+    quirks::Quirks,
 };
 
 /// How long I/O gets to finish before a reset that no fault called for. A command that is cancelled
@@ -49,6 +55,7 @@ impl Controller {
     /// Brings a new controller up and waits for its disks. On failure it is removed.
     pub(crate) fn start(self: &Arc<Self>, binding: Arc<Binding>) -> Result {
         let hardware = Hardware::new(self, binding)?;
+        self.admin.populate(hardware.admin_queue().clone());
         *self.hardware.lock() = Some(hardware.clone());
         memalloc::without_io(|| self.connect(&hardware)).inspect_err(|_| self.remove())?;
         workqueue::flush(&self.scan_work);
@@ -69,26 +76,43 @@ impl Controller {
     }
 
     fn bring_up(self: &Arc<Self>, hardware: &Hardware) -> Result {
+        self.awaits_event.store(false, Relaxed);
         let (cap, version) = hardware.enable(self)?;
-        let mut admin = Admin::new(hardware)?;
+        let mut admin = self.admin()?;
         let mut facts = admin.identify_controller(cap, version, self.facts().as_ref())?;
-        admin.set_host_behavior(self, &facts.info)?;
+        facts.memory_buffer = hardware.memory_buffer(cap)?;
+        self.introduce(&mut admin, &facts.info)?;
+        admin.set_features(self, &facts.info)?;
 
         let queues = hardware.create_io_queues(self, &admin, cap, &facts.info)?;
         facts.io_queues = queues.as_ref().map(|queues| (queues.count, queues.depth));
         self.retire_changed_namespaces(&mut admin, &facts)?;
-        self.publish(facts);
+        *self.facts.lock() = Some(facts);
 
         if let Some(map) = queues.and_then(|queues| queues.changed_map) {
             self.apply(Event::Remap).then_some(()).ok_or(ENODEV)?;
             hardware.remap(map)?;
         }
         hardware.resume_io()?;
-        self.apply(Event::Ready).then_some(()).ok_or(ENODEV)
+        self.apply(Event::Ready).then_some(()).ok_or(ENODEV)?;
+
+        self.await_event();
+        // The controller works whether or not user space hears of it.
+        let _ = class::announce_change(self.device(), fmt!("NVME_EVENT=connected"));
+        Ok(())
     }
 
-    fn publish(&self, facts: Facts) {
-        *self.facts.lock() = Some(facts);
+    /// Learns, the first time, what stays the same from one bring-up to the next.
+    fn introduce(&self, admin: &mut Admin<'_>, info: &ControllerInfo) -> Result {
+        if let Ok(subsystem) = self.subsystem() {
+            subsystem.set_firmware(info.firmware);
+            return Ok(());
+        }
+        self.add_quirks(Quirks::of_controller(info));
+        self.effects.populate(admin.effects(info)?);
+        self.subsystem
+            .populate(self.shared.subsystems.join(self, info)?);
+        Ok(())
     }
 
     /// Disables the controller. I/O then waits for the next bring-up, or fails if none will come.
@@ -101,12 +125,17 @@ impl Controller {
     }
 
     /// Resets a live controller and waits for the result.
-    pub(super) fn reset(self: &Arc<Self>) -> Result {
+    pub(crate) fn reset(self: &Arc<Self>) -> Result {
         if !self.start_reset(Event::Reset, Cause::Requested) {
             return Err(EBUSY);
         }
         self.wait_for_reset();
         (self.state() == State::Live).then_some(()).ok_or(ENETRESET)
+    }
+
+    /// Resets the whole NVM subsystem. The link goes down, so the bus takes it from there.
+    pub(crate) fn reset_subsystem(&self) -> Result {
+        self.hardware().ok_or(ENODEV)?.reset_subsystem(self)
     }
 
     pub(crate) fn wait_for_reset(&self) {
@@ -122,7 +151,7 @@ impl Controller {
         };
         match why {
             Pause::PowerDown => {
-                hardware.drain(params::io_timeout());
+                hardware.drain(self.io_timeout());
                 self.stop(&hardware, Stop::SHUTDOWN);
                 // A request that kept its tag would keep its CPU from going offline.
                 hardware.fail_cancelled_io();

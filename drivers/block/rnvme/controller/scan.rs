@@ -15,12 +15,23 @@ use crate::{
         Found, //
     },
     hardware::Hardware,
+    io::{
+        Nvme,
+        Pdu, //
+    },
     log::Shown,
 };
 use kernel::{
     prelude::*,
     sync::Arc,
     workqueue::WorkItem, //
+};
+use kernel_ext::{
+    block::mq::{
+        Ended,
+        Passthrough, //
+    },
+    workqueue,
 };
 use nvme_proto::{
     block::Nsid,
@@ -29,6 +40,7 @@ use nvme_proto::{
         Identify, //
     },
     lifecycle::State,
+    passthrough::Effects,
 };
 
 /// One pass over the namespaces, in ascending order.
@@ -63,7 +75,7 @@ impl Scan<'_> {
 
     fn walk_list(&mut self) -> Result<(), AdminError> {
         // The page has to stay while `self.admin` asks about each entry.
-        let mut lister = Admin::new(self.hardware)?;
+        let mut lister = self.controller.admin()?;
         let mut list = ActiveList::default();
         while let Some(request) = list.request() {
             for nsid in list.parse(lister.identify(request)?) {
@@ -126,10 +138,35 @@ impl Controller {
             hardware: &hardware,
             facts: &facts,
             disks,
-            admin: Admin::new(&hardware)?,
+            admin: self.admin()?,
             last: None,
         }
         .run()
+    }
+
+    /// Runs a user's command, with I/O stopped if need be, and catches up with what it changed.
+    pub(crate) fn with_effects(
+        self: &Arc<Self>,
+        effects: Effects,
+        request: Passthrough<Nvme>,
+    ) -> Ended<Pdu> {
+        let frozen = effects.needs_freeze().then(|| {
+            let mut disks = self.disks.lock();
+            disks.freeze();
+            disks
+        });
+        let ended = request.execute(|| frozen.into_iter().for_each(|mut disks| disks.unfreeze()));
+        if effects.changes_controller() && self.may_log() {
+            dev_info!(
+                self.device(),
+                "a command may have changed the controller: reset it to be sure\n"
+            );
+        }
+        if effects.needs_rescan() {
+            self.request_scan();
+            workqueue::flush(&self.scan_work);
+        }
+        ended
     }
 
     /// Cuts off each disk that the drive no longer has the same media for.

@@ -102,17 +102,20 @@ impl Controller {
                 return false;
             }
             inner.last_reset = Some(cause);
+            self.resets.count();
         }
         let dev = self.device();
         match cause {
-            Cause::Timeout(_) | Cause::PciError => dev_warn!(dev, "reset: {}\n", Shown(cause)),
+            Cause::Timeout(_) | Cause::PciError | Cause::InternalError => {
+                dev_warn!(dev, "reset: {}\n", Shown(cause))
+            }
             _ => dev_info!(dev, "reset: {}\n", Shown(cause)),
         }
         true
     }
 
     /// Queues a scan, if the controller is live.
-    pub(super) fn request_scan(self: &Arc<Self>) {
+    pub(crate) fn request_scan(self: &Arc<Self>) {
         let inner = self.lifecycle.inner.lock();
         if inner.state == State::Live {
             self.shared.scans.enqueue::<_, SCAN_WORK>(self.clone());

@@ -7,57 +7,168 @@ use super::{
     Facts, //
 };
 use crate::log::Shown;
+use core::num::NonZeroU32;
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
+    time::Msecs,
 };
-use kernel_ext::sysfs::{
-    Attribute,
-    Output, //
+use kernel_ext::{
+    sysfs::{
+        Attribute,
+        Group,
+        Input, //
+    },
+    time::effective_timeout,
 };
 
-pub(super) static ATTRIBUTES: &[Attribute<Arc<Controller>>] = &[
-    Attribute::read_only(c"model", |this, out| {
-        text(out, facts(this)?.info.model.padded())
+type File = Attribute<Arc<Controller>>;
+
+pub(super) static ATTRIBUTES: &[Group<Arc<Controller>>] = &[
+    Group {
+        name: None,
+        attributes: FILES,
+    },
+    Group {
+        name: Some(c"diag"),
+        attributes: COUNTERS,
+    },
+];
+
+static FILES: &[File] = &[
+    File::read_only(c"model", |this, out| {
+        out.raw_line(this.subsystem()?.identity.model.until_nul())
     }),
-    Attribute::read_only(c"serial", |this, out| {
-        text(out, facts(this)?.info.serial.padded())
+    File::read_only(c"serial", |this, out| {
+        out.raw_line(this.subsystem()?.identity.serial.until_nul())
     }),
-    Attribute::read_only(c"firmware_rev", |this, out| {
-        text(out, facts(this)?.info.firmware.padded())
+    File::read_only(c"firmware_rev", |this, out| {
+        out.raw_line(this.subsystem()?.firmware().until_nul())
     }),
-    Attribute::read_only(c"state", |this, out| {
-        out.line(fmt!("{}", this.state().name()))
+    File::read_only(c"subsysnqn", |this, out| {
+        out.raw_line(this.subsystem()?.identity.nqn())
     }),
-    Attribute::read_only(c"queue_count", |this, out| {
+    File::read_only(c"cntlid", |this, out| {
+        out.show(facts(this)?.info.controller_id)
+    }),
+    File::read_only(c"cntrltype", |this, out| {
+        out.show(facts(this)?.info.type_name())
+    }),
+    File::read_only(c"dctype", |this, out| {
+        out.show(facts(this)?.info.discovery_type_name())
+    }),
+    File::read_only(c"transport", |_, out| out.show("pcie")),
+    File::read_only(c"address", |this, out| {
+        out.raw_line(this.pci_device.name().to_bytes())
+    }),
+    File::read_only(c"numa_node", |this, out| out.show(this.node.as_raw())),
+    // A drive on PCI is never sent a keep-alive.
+    File::read_only(c"kato", |_, out| out.show(0u32)),
+    File::read_only(c"quirks", |this, out| out.show(Shown(this.quirks()))),
+    File::read_only(c"state", |this, out| out.show(this.state().name())),
+    File::read_only(c"queue_count", |this, out| {
         let io_queues = facts(this)?
             .io_queues
             .map_or(0, |(count, _)| u32::from(count));
-        out.line(fmt!("{}", io_queues.saturating_add(1)))
+        out.show(io_queues.saturating_add(1))
     }),
-    Attribute::read_only(c"sqsize", |this, out| {
-        let size = facts(this)?
-            .io_queues
-            .map_or(0, |(_, depth)| depth.capacity());
-        out.line(fmt!("{}", size))
+    File::read_only(c"sqsize", |this, out| {
+        out.show(
+            facts(this)?
+                .io_queues
+                .map_or(0, |(_, depth)| depth.capacity()),
+        )
     }),
-    Attribute::read_only(c"last_reset_cause", |this, out| match this.last_reset() {
-        Some(cause) => out.line(fmt!("{}", Shown(cause))),
-        None => out.line(fmt!("none")),
+    File::read_only(c"last_reset_cause", |this, out| match this.last_reset() {
+        Some(cause) => out.show(Shown(cause)),
+        None => out.show("none"),
     }),
-    Attribute::write_only(c"reset_controller", |this, _| this.reset()),
-    Attribute::write_only(c"rescan_controller", |this, _| {
+    File::write_only(c"reset_controller", |this, _| this.reset()),
+    File::write_only(c"rescan_controller", |this, _| {
         this.request_scan();
         Ok(())
     }),
+    File::read_write(
+        c"admin_timeout",
+        |this, out| out.show(effective_timeout(this.admin_timeout())),
+        |this, input| this.set_admin_timeout(timeout(input)?),
+    ),
+    File::read_write(
+        c"io_timeout",
+        |this, out| out.show(effective_timeout(this.io_timeout())),
+        |this, input| timeout(input).map(|timeout| this.set_io_timeout(timeout)),
+    ),
+    File::read_write(
+        c"passthru_err_log_enabled",
+        |this, out| this.diagnostics.show_logging(out),
+        |this, input| this.diagnostics.set_logging(input),
+    ),
 ];
+
+static COUNTERS: &[File] = &[
+    File::read_write(
+        c"command_error_count",
+        |this, out| this.diagnostics.errors.show(out),
+        |this, input| this.diagnostics.errors.set(input),
+    ),
+    File::read_write(
+        c"reset_count",
+        |this, out| this.resets.show(out),
+        |this, input| this.resets.set(input),
+    ),
+];
+
+/// The registers that describe a Controller Memory Buffer, if there is one.
+pub(super) static MEMORY_BUFFER: &[Group<Arc<Controller>>] = &[Group {
+    name: None,
+    attributes: &[
+        File::read_only(c"cmb", |this, out| {
+            let (location, size) = memory_buffer(this)?;
+            out.show(fmt!("cmbloc : {:#010x}\ncmbsz  : {:#010x}", location, size))
+        })
+        .only_if(has_memory_buffer),
+        File::read_only(c"cmbloc", |this, out| out.show(memory_buffer(this)?.0))
+            .only_if(has_memory_buffer),
+        File::read_only(c"cmbsz", |this, out| out.show(memory_buffer(this)?.1))
+            .only_if(has_memory_buffer),
+    ],
+}];
 
 fn facts(controller: &Controller) -> Result<Facts> {
     controller.facts().ok_or(ENODATA)
 }
 
-/// Shows an Identify string with its padding, up to a NUL if it has one.
-fn text(out: &mut Output<'_>, padded: &[u8]) -> Result {
-    out.write_bytes(padded.split(|&byte| byte == 0).next().unwrap_or_default())?;
-    out.write_bytes(b"\n")
+fn memory_buffer(controller: &Controller) -> Result<(u32, u32)> {
+    facts(controller)?.memory_buffer.ok_or(ENODATA)
+}
+
+fn has_memory_buffer(controller: &Arc<Controller>) -> bool {
+    memory_buffer(controller).is_ok()
+}
+
+fn timeout(input: Input<'_>) -> Result<Msecs> {
+    NonZeroU32::new(input.number(Some(10))?)
+        .map(NonZeroU32::get)
+        .ok_or(EINVAL)
+}
+
+impl Controller {
+    fn set_admin_timeout(&self, timeout: Msecs) -> Result {
+        self.admin_queue().map_err(|_| EBUSY)?.set_timeout(timeout);
+        self.admin_timeout.store(timeout, Relaxed);
+        Ok(())
+    }
+
+    fn set_io_timeout(&self, timeout: Msecs) {
+        // Under the lock, so that writers and a new disk all end up with the last value.
+        let attached = self.attached.lock();
+        self.io_timeout.store(timeout, Relaxed);
+        attached
+            .values()
+            .filter_map(|namespace| namespace.handle())
+            .for_each(|queue| queue.set_timeout(timeout));
+    }
 }

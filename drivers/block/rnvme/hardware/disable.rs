@@ -88,7 +88,7 @@ impl Hardware {
         let dev = controller.device();
         if how.deletes_queues {
             // A completion queue can go only after its submission queue.
-            let deadline = Deadline::after(params::admin_timeout());
+            let deadline = Deadline::after(controller.admin_timeout());
             let result = self
                 .delete_queues(engine.created, Command::delete_sq, deadline)
                 .and_then(|()| self.delete_queues(engine.created, Command::delete_cq, deadline));
@@ -117,9 +117,7 @@ impl Hardware {
         let admin = self.admin_hw_queue()?;
         let submit = |&id: &u16| {
             let pdu = Pdu::new(delete(id));
-            self.admin
-                .submit(pdu, params::admin_timeout(), &self.deletions, u32::MAX)
-                .is_ok()
+            self.admin.submit(pdu, &self.deletions, u32::MAX).is_ok()
         };
         let mut ids = (1..=count).peekable();
         deadline.poll(|| {

@@ -293,7 +293,7 @@ impl Builder<'_> {
         let config = TagSetConfig {
             tags: self.depth.capacity(),
             max_hw_queues: max_io_queues(),
-            timeout: params::io_timeout(),
+            timeout: self.controller.io_timeout(),
             reserved_lists: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
         };
         TagSet::new(&self.hardware.binding, config, map)

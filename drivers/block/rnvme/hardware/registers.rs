@@ -64,6 +64,21 @@ impl<'a> Registers<'a> {
         self.write(regs::CSTS, Csts::CLEAR_NSSRO)
     }
 
+    pub(super) fn reset_subsystem(self) -> Result {
+        self.write(regs::NSSR, regs::NSSR_RESET)?;
+        // The write is posted, and a read is what makes some platforms notice the link go down.
+        self.status();
+        Ok(())
+    }
+
+    pub(super) fn memory_buffer(self, cap: Cap) -> Result<Option<(u32, u32)>> {
+        if cap.has_cmbmsc() {
+            self.write(regs::CMBMSC_LOW, regs::CMBMSC_REVEAL)?;
+        }
+        let size = self.read(regs::CMBSZ);
+        Ok((size != 0).then(|| (self.read(regs::CMBLOC), size)))
+    }
+
     pub(super) fn set_admin_queue(self, (sq, cq): (u64, u64)) -> Result {
         self.write(regs::AQA, Aqa::DEFAULT.raw())?;
         self.write(regs::ASQ_LOW, sq as u32)?;

@@ -2,9 +2,11 @@
 
 //! From a completion to the end of a request.
 
-use super::Nvme;
+use super::{
+    report,
+    Nvme, //
+};
 use crate::{
-    log::Shown,
     params,
     queue::Rings, //
 };
@@ -25,7 +27,8 @@ use kernel_ext::{
     pci::DmaOff,
 };
 use nvme_proto::{
-    command::opcode,
+    completion::Outcome,
+    event,
     status::{
         Disposition,
         ErrorKind,
@@ -70,16 +73,18 @@ fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme>, batch: Option<&Batch>) -
                 }
             }
             Err(Miss::Injected) => {}
-            Err(Miss::Unknown) => report_unknown(hw, outcome.id()),
+            Err(Miss::Unknown) => without_request(hw, outcome, result),
         }
     }
     true
 }
 
 #[cold]
-fn report_unknown(hw: &HwQueue<Nvme>, id: u16) {
-    let (queue, controller) = (hw.data().id, &hw.data().controller);
-    if controller.may_log() {
+fn without_request(hw: &HwQueue<Nvme>, outcome: Outcome, result: u64) {
+    let (queue, controller, id) = (hw.data().id, &hw.data().controller, outcome.id());
+    if queue == 0 && id == event::REQUEST_ID {
+        controller.event_arrived(outcome.status(), result as u32);
+    } else if controller.may_log() {
         dev_warn!(
             controller.device(),
             "invalid id {} completed on queue {}\n",
@@ -96,7 +101,8 @@ pub(crate) fn cancel(hw: &HwQueue<Nvme>, off: &DmaOff<'_>) -> Option<Rings> {
     let halves = hw.stop(off, |mut done| {
         done.pdu_mut().status = Status::HOST_ABORTED;
         if done.op() == Op::Passthrough {
-            done.end(block::Status::Transport);
+            report::passthrough(&done);
+            done.end(block::Status::IoError);
         } else {
             recover(done);
         }
@@ -107,8 +113,7 @@ pub(crate) fn cancel(hw: &HwQueue<Nvme>, off: &DmaOff<'_>) -> Option<Rings> {
 /// Ends a request according to the status in its PDU, or has it sent again.
 #[inline(always)]
 pub(super) fn finish(done: Done<'_, Nvme>, batch: Option<&Batch>) {
-    // Whoever sent a passthrough command reads its status for themselves.
-    if done.pdu().status.is_success() || done.op() == Op::Passthrough {
+    if done.pdu().status.is_success() {
         done.end_in(batch);
     } else {
         recover(done);
@@ -117,6 +122,11 @@ pub(super) fn finish(done: Done<'_, Nvme>, batch: Option<&Batch>) {
 
 #[cold]
 fn recover(done: Done<'_, Nvme>) {
+    if done.op() == Op::Passthrough {
+        report::passthrough(&done);
+        // Whoever sent it reads the status for themselves.
+        return done.end(block::Status::Ok);
+    }
     let status = done.pdu().status;
     let delays = done.hw_queue().data().controller.retry_delays();
     match status.disposition(
@@ -125,33 +135,15 @@ fn recover(done: Done<'_, Nvme>) {
         params::max_retries(),
         done.may_retry(),
     ) {
-        Disposition::Retry { delay_ms } => done.requeue(delay_ms),
+        Disposition::Retry { delay_ms } => {
+            done.disk().inspect(|namespace| namespace.retries.count());
+            done.requeue(delay_ms);
+        }
         Disposition::Complete => {
-            report_failure(&done);
+            report::request(&done);
             done.end(status.error().map_or(block::Status::Ok, block_status));
         }
     }
-}
-
-fn report_failure(done: &Done<'_, Nvme>) {
-    let Some((namespace, format)) = done.disk().and_then(|disk| Some((disk, disk.format()?)))
-    else {
-        return;
-    };
-    if done.is_quiet() || !namespace.controller().may_log() {
-        return;
-    }
-    let (pdu, extent) = (done.pdu(), done.extent());
-    let opcode = pdu.command.opcode();
-    pr_err!(
-        "{}: {}({:#x}) @ LBA {}, {} blocks, {}\n",
-        namespace,
-        opcode::io::name(opcode),
-        opcode,
-        format.block_size.lba(extent.sector),
-        format.block_size.blocks(extent.bytes),
-        Shown(pdu.status)
-    );
 }
 
 fn block_status(error: ErrorKind) -> block::Status {

@@ -40,15 +40,17 @@ pub(super) struct Layout {
     bytes: u32,
     gap_mask: usize,
     has_sgls: bool,
+    wants_sgl: bool,
 }
 
 impl Layout {
     #[inline(always)]
-    pub(super) fn new(request: &Owned<Nvme>, has_sgls: bool) -> Self {
+    pub(super) fn new(request: &Owned<Nvme>, has_sgls: bool, wants_sgl: bool) -> Self {
         Self {
             bytes: request.extent().bytes,
             gap_mask: request.gap_mask(),
             has_sgls,
+            wants_sgl,
         }
     }
 
@@ -73,7 +75,7 @@ impl Describe for Layout {
     #[inline(always)]
     fn one(&self, segment: dma::Segment, lists: &mut Lists<'_>) -> Result<DataPointer, Status> {
         // The threshold has no say about a single segment.
-        match SglPolicy::new(self.has_sgls, 0).single(convert(segment), false) {
+        match SglPolicy::new(self.has_sgls, 0).single(convert(segment), self.wants_sgl) {
             Some(data) => Ok(data),
             None => self.one_with_list(segment, lists),
         }
@@ -88,7 +90,10 @@ impl Describe for Layout {
     ) -> Result<DataPointer, Status> {
         let has_gap = self.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
         let (segments, mut pool) = (Converted(segments), Pool(lists));
-        if self.policy().wants_sgl(self.bytes, count, has_gap) {
+        if self
+            .policy()
+            .wants_sgl(self.bytes, count, has_gap || self.wants_sgl)
+        {
             sgl::describe(self.bytes, count, segments, &mut pool)
         } else {
             prp::describe(self.bytes, segments, &mut pool)

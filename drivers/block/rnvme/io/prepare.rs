@@ -31,6 +31,8 @@ use nvme_proto::{
         prp,
         Segment, //
     },
+    lifecycle::State,
+    status,
 };
 
 /// Maps `request` and leaves its command in the PDU.
@@ -45,8 +47,12 @@ pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 
 /// Maps the buffer of `request`, and points the command in its PDU there.
 #[inline(always)]
-fn attach_data(request: &mut Request<'_, Nvme>, has_sgls: bool) -> Result<(), Status> {
-    let data = request.map(&Layout::new(request, has_sgls))?;
+fn attach_data(
+    request: &mut Request<'_, Nvme>,
+    has_sgls: bool,
+    wants_sgl: bool,
+) -> Result<(), Status> {
+    let data = request.map(&Layout::new(request, has_sgls, wants_sgl))?;
     let command = &mut request.pdu_mut().command;
     *command = command.with_data(data);
     Ok(())
@@ -76,18 +82,14 @@ fn transfer(request: &mut Request<'_, Nvme>, op: Op) -> Result<(), Status> {
         Op::Write => Command::write(nsid, extent, hints),
         _ => Command::read(nsid, extent, hints),
     };
-    attach_data(request, format.has_sgls)
+    attach_data(request, format.has_sgls, false)
 }
 
 #[inline(never)]
 fn other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let op = request.op();
     if op == Op::Passthrough {
-        // A command with no buffer may carry addresses of its own, as those that create queues do.
-        return match request.extent().bytes {
-            0 => Ok(()),
-            _ => attach_data(request, false),
-        };
+        return passthrough(request);
     }
     let (nsid, format) = target(request)?;
     request.pdu_mut().command = match op {
@@ -101,6 +103,29 @@ fn other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
         _ => return Err(Status::NotSupported),
     };
     Ok(())
+}
+
+#[inline(always)]
+fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    let from_user = request.pdu().from_user;
+    let (is_welcome, has_sgls) = match request.disk() {
+        Some(namespace) => (!namespace.is_retired(), namespace.has_sgls()),
+        // A bring-up must have the controller to itself.
+        None => (
+            !from_user || request.hw_queue().data().controller.state() == State::Live,
+            false,
+        ),
+    };
+    if !is_welcome {
+        request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
+        return Err(Status::IoError);
+    }
+    match request.extent().bytes {
+        // It may carry addresses of its own, as the commands that create queues do.
+        0 => Ok(()),
+        // An SGL has a length, which lets the controller catch a buffer that is too short.
+        _ => attach_data(request, has_sgls, from_user),
+    }
 }
 
 fn discard(

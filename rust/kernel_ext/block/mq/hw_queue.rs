@@ -200,6 +200,12 @@ impl<T: Operations> HwQueue<T> {
         Ok(())
     }
 
+    /// Calls `f` under the submit lock, for a command that is no request. Returns `None` if the
+    /// queue is stopped. Do not call it from an interrupt handler.
+    pub fn with_sq<R>(&self, f: impl FnOnce(&mut T::Sq) -> R) -> Option<R> {
+        self.sq.lock().as_mut().get_mut().as_mut().map(f)
+    }
+
     /// Takes the reap lock, or returns `None` if the queue is stopped.
     #[inline(always)]
     pub fn reap(&self) -> Option<Reaper<'_, T>> {

@@ -7,6 +7,7 @@ use super::{
     Batch,
     Dispatch,
     Done,
+    Ended,
     HwQueue,
     Id,
     Owned,
@@ -62,6 +63,9 @@ pub trait Operations: Sized + 'static {
     ///
     /// If it is still in flight afterwards, its timer starts again.
     fn timeout(hw: &HwQueue<Self>, id: Id);
+
+    /// Returns the result, and the extra word, that io_uring reports for a command.
+    fn uring_result(ended: &Ended<Self::Pdu>) -> (i32, u64);
 }
 
 /// The `blk_mq_ops` of `T`.

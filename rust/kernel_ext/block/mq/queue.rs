@@ -3,22 +3,18 @@
 //! A request queue with no disk, for commands that the driver makes itself.
 
 use super::{
-    request::Private,
-    Member,
+    passthrough::direction,
+    Handle,
     Operations,
     TagSet, //
 };
 use crate::{
     bindings,
-    block::Limits,
-    time::timeout_jiffies, //
+    block::Limits, //
 };
 use core::ptr;
 use kernel::{
-    error::{
-        from_err_ptr,
-        to_result, //
-    },
+    error::from_err_ptr,
     prelude::*,
     sync::{
         atomic::{
@@ -30,22 +26,11 @@ use kernel::{
         },
         Arc,
     },
-    time::Msecs,
     types::{
         ForeignOwnable,
         ScopeGuard, //
     },
 };
-
-/// The data of a command. It is a `KVec` because DMA cannot reach every kind of memory.
-pub enum Buffer<'a> {
-    /// There is none.
-    None,
-    /// The device fills it.
-    In(&'a mut KVec<u8>),
-    /// The device reads it.
-    Out(&'a KVec<u8>),
-}
 
 /// Counts commands from [`Queue::submit`] that have not ended.
 pub struct Outstanding(Atomic<u32>);
@@ -62,14 +47,14 @@ impl Outstanding {
     }
 }
 
-/// A queue whose requests have [`Op::Passthrough`](super::Op::Passthrough) and are never retried.
+/// The owner of a queue that has no disk.
 ///
 /// # Invariants
 ///
-/// `member` is a queue of `set` with no queue data. It has been destroyed, or is being destroyed,
+/// `handle` is a queue of `set` with no queue data. It has been destroyed, or is being destroyed,
 /// exactly if `closed` is set.
 pub struct Queue<T: Operations> {
-    member: Arc<Member>,
+    handle: Handle<T>,
     closed: AtomicFlag,
     set: Arc<TagSet<T>>,
 }
@@ -93,7 +78,8 @@ impl<T: Operations> Queue<T> {
         };
         // INVARIANT: Created above.
         Ok(Self {
-            member,
+            // SAFETY: It has no queue data, and `close` destroys it before the set is let go.
+            handle: unsafe { Handle::new(member) },
             closed: AtomicFlag::new(false),
             set: set.clone(),
         })
@@ -104,84 +90,24 @@ impl<T: Operations> Queue<T> {
         &self.set
     }
 
-    /// Returns a new request, which the caller owns.
-    fn alloc(
-        &self,
-        op: bindings::req_op,
-        flags: bindings::blk_mq_req_flags_t,
-        pdu: T::Pdu,
-        timeout: Msecs,
-    ) -> Result<*mut bindings::request> {
-        let op = op | bindings::REQ_FAILFAST_DRIVER;
-        // SAFETY: The queue is valid, and refuses once it is being destroyed.
-        let request = from_err_ptr(unsafe {
-            bindings::blk_mq_alloc_request(self.member.as_raw(), op, flags)
-        })?;
-        // SAFETY: The request is ours, and of a `TagSet<T>`.
-        unsafe {
-            (*request).timeout = timeout_jiffies(timeout);
-            (*Private::<T>::of(request)).pdu = pdu;
-        }
-        Ok(request)
-    }
-
-    /// Runs a command, and returns its PDU as the driver left it if it ended with success.
-    ///
-    /// The wait ends only when the driver ends the request, so its timeout handler must see to
-    /// that.
-    pub fn execute(&self, pdu: T::Pdu, buffer: Buffer<'_>, timeout: Msecs) -> Result<T::Pdu> {
-        let (op, data, len) = match buffer {
-            Buffer::None => (bindings::req_op_REQ_OP_DRV_IN, ptr::null_mut(), 0),
-            Buffer::In(data) => (
-                bindings::req_op_REQ_OP_DRV_IN,
-                data.as_mut_ptr(),
-                data.len(),
-            ),
-            Buffer::Out(data) => (
-                bindings::req_op_REQ_OP_DRV_OUT,
-                data.as_ptr().cast_mut(),
-                data.len(),
-            ),
-        };
-        let request = self.alloc(op, 0, pdu, timeout)?;
-        // SAFETY: The request is ours before and after it has been executed.
-        let _free = ScopeGuard::new(|| unsafe { bindings::blk_mq_free_request(request) });
-        // SAFETY: The buffer is from `kmalloc`, stays borrowed until the request has ended, and
-        // is written only if the borrow is exclusive. The request is then ours again.
-        unsafe {
-            if len != 0 {
-                let len = len.try_into()?;
-                to_result(bindings::blk_rq_map_kern(
-                    request,
-                    data.cast(),
-                    len,
-                    bindings::GFP_KERNEL,
-                ))?;
-            }
-            to_result(bindings::blk_status_to_errno(bindings::blk_execute_rq(
-                request, false,
-            )))?;
-            Ok((*Private::<T>::of(request)).pdu)
-        }
+    /// Returns what commands are sent through. Clones of it outlive the queue.
+    pub fn handle(&self) -> &Handle<T> {
+        &self.handle
     }
 
     /// Sends a command with no data, and waits neither for it nor for a tag.
     ///
     /// It counts in `outstanding` until it ends, and fails with `EAGAIN` if that would make more
     /// than `limit`, or if no tag is free.
-    pub fn submit(
-        &self,
-        pdu: T::Pdu,
-        timeout: Msecs,
-        outstanding: &Arc<Outstanding>,
-        limit: u32,
-    ) -> Result {
+    pub fn submit(&self, pdu: T::Pdu, outstanding: &Arc<Outstanding>, limit: u32) -> Result {
         let uncount = ScopeGuard::new(|| _ = outstanding.0.fetch_sub(1, Relaxed));
         if outstanding.0.fetch_add(1, Relaxed) >= limit {
             return Err(EAGAIN);
         }
-        let op = bindings::req_op_REQ_OP_DRV_IN;
-        let request = self.alloc(op, bindings::BLK_MQ_REQ_NOWAIT, pdu, timeout)?;
+        let (request, _) = self
+            .handle
+            .alloc(direction(false), bindings::BLK_MQ_REQ_NOWAIT, pdu, 0)?
+            .into_raw();
         uncount.dismiss();
         // SAFETY: The request is ours to give up. Going to the head keeps it off the task's plug.
         unsafe {
@@ -210,8 +136,8 @@ impl<T: Operations> Queue<T> {
     pub fn close(&self) {
         if !self.closed.xchg(true, Full) {
             // SAFETY: By the type invariant the queue is valid, and no one else destroys it.
-            unsafe { bindings::blk_mq_destroy_queue(self.member.as_raw()) };
-            self.set.members().leave(&self.member);
+            unsafe { bindings::blk_mq_destroy_queue(self.handle.as_raw()) };
+            self.set.members().leave(self.handle.member());
         }
     }
 }

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A controller's place in `/dev` and `/sys`.
+
+use super::{
+    sensors::Sensors,
+    sysfs,
+    Controller, //
+};
+use crate::passthrough::ControllerNode;
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use kernel_ext::{
+    chrdev::Node,
+    class,
+    hwmon, //
+};
+
+/// Keeps a controller visible.
+pub(crate) struct Presence {
+    // Children are dropped before their parent.
+    sensors: Option<hwmon::Registration<Sensors>>,
+    device: class::Device<Arc<Controller>>,
+    _node: Node<ControllerNode>,
+}
+
+impl Presence {
+    /// Adds `/dev/nvmeC` and its directory in sysfs.
+    pub(crate) fn new(controller: &Arc<Controller>) -> Result<Self> {
+        let (nodes, instance) = (&controller.shared.controllers, controller.instance());
+        let file = Arc::new(ControllerNode(controller.clone()), GFP_KERNEL)?;
+        let node = Node::new(&nodes.region, instance, file)?;
+        let device = class::Device::new(
+            &nodes.class,
+            Some(&controller.pci_device),
+            fmt!("nvme{}", instance),
+            Some(node.number()),
+            controller.clone(),
+            sysfs::ATTRIBUTES,
+        )?;
+        controller.class_device.populate(device.as_ref().into());
+        dev_info!(
+            controller.device(),
+            "pci function {}\n",
+            controller.pci_device.name()
+        );
+        Ok(Self {
+            sensors: None,
+            device,
+            _node: node,
+        })
+    }
+
+    /// Adds what depends on the drive's answers. The disks work without any of it.
+    pub(crate) fn complete(&mut self, controller: &Arc<Controller>) {
+        if let Err(error) = self.device.add_attributes(sysfs::MEMORY_BUFFER) {
+            dev_warn!(
+                controller.device(),
+                "cannot show the memory buffer: {:?}\n",
+                error
+            );
+        }
+        match Sensors::register(controller) {
+            Ok(sensors) => self.sensors = Some(sensors),
+            Err(EOPNOTSUPP) => {}
+            Err(error) => dev_warn!(
+                controller.device(),
+                "cannot show temperatures: {:?}\n",
+                error
+            ),
+        }
+    }
+}

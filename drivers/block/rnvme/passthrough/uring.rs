@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Commands that come through io_uring. They cause no freeze and no scan.
+
+use super::{
+    request,
+    uapi,
+    Target, //
+};
+use kernel::prelude::*;
+use kernel_ext::{
+    block::mq::{
+        UringCmd,
+        UserBuffer, //
+    },
+    user,
+};
+
+impl Target<'_> {
+    #[inline(always)]
+    pub(super) fn submit_uring(&self, uring: &mut UringCmd<'_>, is_vectored: bool) -> Result {
+        let fields: uapi::nvme_uring_cmd = uring.payload()?;
+        let command = self.command(&fields)?;
+        self.authorize(&command)?;
+
+        let buffer = (fields.data_len != 0).then_some(UserBuffer {
+            address: fields.addr,
+            len: fields.data_len,
+            is_vectored,
+        });
+        // No disk has an integrity profile.
+        if buffer.is_some() && fields.metadata_len != 0 && user::address(fields.metadata) != 0 {
+            return Err(EINVAL);
+        }
+        self.queue
+            .submit_uring(uring, request(command, buffer, fields.timeout_ms))
+    }
+}

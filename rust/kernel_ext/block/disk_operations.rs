@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The calls that reach a disk through its open files.
+
+use super::mq::{
+    Operations,
+    RequestQueue, //
+};
+use crate::{
+    bindings,
+    module::this_module,
+    user::{
+        Access,
+        Ioctl, //
+    },
+};
+use core::marker::PhantomData;
+use kernel::{
+    prelude::*,
+    sync::Arc,
+    uaccess::UserPtr, //
+};
+
+/// What user space can ask of a disk, besides I/O.
+pub trait DiskOperations: Operations {
+    /// The heads, and the sectors in each track, that old partitioning tools are told of.
+    const GEOMETRY: (u8, u8);
+
+    /// Serves an ioctl that the block layer does not know. The disk may have been deleted.
+    fn ioctl(disk: &Self::Disk, queue: &RequestQueue<Self>, call: Ioctl) -> Result<u32>;
+
+    /// Returns the disk's IEEE identifier, of 8 or 16 bytes.
+    fn eui(disk: &Self::Disk) -> Option<&[u8]>;
+}
+
+/// The `block_device_operations` of `T`.
+///
+/// The block layer calls each function only for a disk that a `GenDisk<T>` added and that has not
+/// been freed. That is the safety requirement of each.
+pub(super) struct Callbacks<T>(PhantomData<T>);
+
+impl<T: DiskOperations> Callbacks<T> {
+    pub(super) const FOPS: &'static bindings::block_device_operations =
+        &bindings::block_device_operations {
+            owner: this_module(),
+            ioctl: Some(Self::ioctl),
+            #[cfg(CONFIG_COMPAT)]
+            compat_ioctl: Some(bindings::blkdev_compat_ptr_ioctl),
+            getgeo: Some(Self::geometry),
+            get_unique_id: Some(Self::unique_id),
+            free_disk: Some(Self::free),
+            ..pin_init::zeroed()
+        };
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn ioctl(
+        bdev: *mut bindings::block_device,
+        mode: bindings::blk_mode_t,
+        number: c_uint,
+        arg: c_ulong,
+    ) -> c_int {
+        // SAFETY: The open file keeps the disk, and with it the queue and the data.
+        let (data, queue, is_partition) = unsafe {
+            let disk = (*bdev).bd_disk;
+            let queue = RequestQueue::from_raw((*disk).queue);
+            (
+                &*(*disk).private_data.cast(),
+                queue,
+                bindings::bdev_is_partition(bdev),
+            )
+        };
+        let call = Ioctl {
+            number,
+            arg: UserPtr::from_addr(arg),
+            access: Access {
+                can_write: mode & bindings::BLK_OPEN_WRITE != 0,
+                is_partition,
+            },
+        };
+        T::ioctl(data, queue, call).map_or_else(Error::to_errno, |value| value as c_int)
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn geometry(
+        disk: *mut bindings::gendisk,
+        geometry: *mut bindings::hd_geometry,
+    ) -> c_int {
+        let (heads, sectors) = T::GEOMETRY;
+        let cylinder = u64::from(heads).saturating_mul(sectors.into());
+        // SAFETY: The disk is valid, and `geometry` is valid for writes.
+        unsafe {
+            // The field has always been too narrow, and tools know that it wraps.
+            let cylinders = bindings::get_capacity(disk)
+                .checked_div(cylinder)
+                .unwrap_or(0) as u16;
+            bindings::set_geometry(geometry, heads, sectors, cylinders);
+        }
+        0
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn unique_id(
+        disk: *mut bindings::gendisk,
+        id: *mut u8,
+        kind: bindings::blk_unique_id,
+    ) -> c_int {
+        // SAFETY: The disk keeps its data.
+        match T::eui(unsafe { &*(*disk).private_data.cast() }) {
+            Some(eui) if kind == bindings::blk_unique_id_BLK_UID_EUI64 && eui.len() <= 16 => {
+                // SAFETY: The caller has room for 16 bytes.
+                unsafe { id.copy_from_nonoverlapping(eui.as_ptr(), eui.len()) };
+                eui.len() as c_int
+            }
+            _ => EINVAL.to_errno(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn free(disk: *mut bindings::gendisk) {
+        // SAFETY: `GenDisk::add` gave this reference up, and a disk is released once.
+        drop(unsafe { Arc::<T::Disk>::from_raw((*disk).private_data.cast()) });
+    }
+}

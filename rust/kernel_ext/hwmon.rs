@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Temperature sensors.
+//!
+//! C header: [`include/linux/hwmon.h`](srctree/include/linux/hwmon.h)
+
+use crate::bindings;
+use core::ptr::{
+    self,
+    NonNull, //
+};
+use kernel::{
+    device,
+    error::{
+        from_err_ptr,
+        from_result, //
+    },
+    prelude::*,
+};
+
+/// The most sensors of a device.
+pub const MAX_SENSORS: usize = 16;
+
+/// A file of one sensor. Temperatures are in thousandths of a degree Celsius.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Item {
+    /// The temperature.
+    Input,
+    /// The sensor's name.
+    Label,
+    /// The lower threshold.
+    Min,
+    /// The upper threshold.
+    Max,
+    /// The temperature at which the device is at risk.
+    Critical,
+    /// Whether a threshold has been crossed.
+    Alarm,
+}
+
+impl Item {
+    const ALL: u32 = bindings::HWMON_T_INPUT
+        | bindings::HWMON_T_LABEL
+        | bindings::HWMON_T_MIN
+        | bindings::HWMON_T_MAX
+        | bindings::HWMON_T_CRIT
+        | bindings::HWMON_T_ALARM;
+
+    fn of_sensor(
+        kind: bindings::hwmon_sensor_types,
+        attribute: u32,
+        sensor: c_int,
+    ) -> Result<(Self, u8)> {
+        let item = match attribute {
+            _ if kind != bindings::hwmon_sensor_types_hwmon_temp => return Err(EOPNOTSUPP),
+            bindings::hwmon_temp_attributes_hwmon_temp_input => Self::Input,
+            bindings::hwmon_temp_attributes_hwmon_temp_label => Self::Label,
+            bindings::hwmon_temp_attributes_hwmon_temp_min => Self::Min,
+            bindings::hwmon_temp_attributes_hwmon_temp_max => Self::Max,
+            bindings::hwmon_temp_attributes_hwmon_temp_crit => Self::Critical,
+            bindings::hwmon_temp_attributes_hwmon_temp_alarm => Self::Alarm,
+            _ => return Err(EOPNOTSUPP),
+        };
+        Ok((item, sensor.try_into()?))
+    }
+}
+
+/// What can be done with a file.
+#[derive(Clone, Copy)]
+#[repr(u16)]
+pub enum Mode {
+    /// Nothing: it does not exist.
+    Absent = 0,
+    /// Anyone can read it.
+    ReadOnly = 0o444,
+    /// Root can also write it.
+    ReadWrite = 0o644,
+}
+
+/// The temperature sensors of a device, numbered from 0.
+pub trait Sensors: Send + Sync + 'static {
+    /// Decides, once, which files there are.
+    fn mode(&self, sensor: u8, item: Item) -> Mode;
+
+    /// Returns the text of [`Item::Label`].
+    fn label(&self, sensor: u8) -> Result<&'static CStr>;
+
+    /// Returns the value of any other item.
+    fn read(&self, sensor: u8, item: Item) -> Result<i32>;
+
+    /// Changes a value.
+    fn write(&self, sensor: u8, item: Item, value: i64) -> Result;
+}
+
+/// Keeps sensors registered. Dropping it waits for calls that are running.
+///
+/// # Invariants
+///
+/// `raw` is a hwmon device that this value registered, with `_data` as its driver data.
+pub struct Registration<T> {
+    raw: NonNull<bindings::device>,
+    _data: KBox<T>,
+}
+
+// SAFETY: A device is tied to no thread.
+unsafe impl<T: Send> Send for Registration<T> {}
+// SAFETY: A shared reference gives nothing.
+unsafe impl<T> Sync for Registration<T> {}
+
+impl<T: Sensors> Registration<T> {
+    /// A list of sensors ends with a zero.
+    const SENSORS: &'static [u32] = &{
+        let mut sensors = [Item::ALL; MAX_SENSORS + 1];
+        sensors[MAX_SENSORS] = 0;
+        sensors
+    };
+
+    const CHANNELS: &'static [*const bindings::hwmon_channel_info] = &[
+        &bindings::hwmon_channel_info {
+            type_: bindings::hwmon_sensor_types_hwmon_chip,
+            config: [bindings::HWMON_C_REGISTER_TZ, 0].as_ptr(),
+        },
+        &bindings::hwmon_channel_info {
+            type_: bindings::hwmon_sensor_types_hwmon_temp,
+            config: Self::SENSORS.as_ptr(),
+        },
+        ptr::null(),
+    ];
+
+    const CHIP: &'static bindings::hwmon_chip_info = &bindings::hwmon_chip_info {
+        ops: &bindings::hwmon_ops {
+            visible: 0,
+            is_visible: Some(Self::mode_callback),
+            read: Some(Self::read_callback),
+            read_string: Some(Self::label_callback),
+            write: Some(Self::write_callback),
+        },
+        info: Self::CHANNELS.as_ptr(),
+    };
+
+    /// Adds a hwmon device below `parent`. A kernel without hwmon gives `EOPNOTSUPP`.
+    pub fn new(parent: &device::Device, name: &'static CStr, data: T) -> Result<Self> {
+        let data = KBox::new(data, GFP_KERNEL)?;
+        let parent = ptr::from_ref(parent).cast_mut().cast();
+        let private = ptr::from_ref::<T>(&data).cast_mut().cast();
+        // SAFETY: `parent` wraps a valid device, the name and the tables are static, and the data
+        // is kept until `drop` has unregistered the device.
+        let raw = from_err_ptr(unsafe {
+            bindings::hwmon_register(parent, name.as_char_ptr(), private, Self::CHIP)
+        })?;
+        // INVARIANT: Registered above.
+        Ok(Self {
+            raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            _data: data,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `dev` must be the device of a `Self`, and stay registered throughout `'a`.
+    unsafe fn data<'a>(dev: *mut bindings::device) -> &'a T {
+        // SAFETY: By the caller's promise and the type invariant.
+        unsafe { &*bindings::dev_get_drvdata(dev).cast() }
+    }
+
+    /// # Safety
+    ///
+    /// `data` must point to a `T`.
+    unsafe extern "C" fn mode_callback(
+        data: *const c_void,
+        kind: bindings::hwmon_sensor_types,
+        attribute: u32,
+        sensor: c_int,
+    ) -> bindings::umode_t {
+        // SAFETY: By the caller's promise.
+        let data = unsafe { &*data.cast::<T>() };
+        Item::of_sensor(kind, attribute, sensor)
+            .map_or(Mode::Absent, |(item, sensor)| data.mode(sensor, item))
+            as bindings::umode_t
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::data`], and `value` must be valid for writes.
+    unsafe extern "C" fn read_callback(
+        dev: *mut bindings::device,
+        kind: bindings::hwmon_sensor_types,
+        attribute: u32,
+        sensor: c_int,
+        value: *mut c_long,
+    ) -> c_int {
+        from_result(|| {
+            let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
+            // SAFETY: By the caller's promise.
+            unsafe { *value = Self::data(dev).read(sensor, item)? as c_long };
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::data`], and `label` must be valid for writes.
+    unsafe extern "C" fn label_callback(
+        dev: *mut bindings::device,
+        kind: bindings::hwmon_sensor_types,
+        attribute: u32,
+        sensor: c_int,
+        label: *mut *const c_char,
+    ) -> c_int {
+        from_result(|| {
+            let (_, sensor) = Item::of_sensor(kind, attribute, sensor)?;
+            // SAFETY: By the caller's promise.
+            unsafe { *label = Self::data(dev).label(sensor)?.as_char_ptr() };
+            Ok(0)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::data`].
+    unsafe extern "C" fn write_callback(
+        dev: *mut bindings::device,
+        kind: bindings::hwmon_sensor_types,
+        attribute: u32,
+        sensor: c_int,
+        value: c_long,
+    ) -> c_int {
+        from_result(|| {
+            let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
+            // SAFETY: By the caller's promise.
+            unsafe { Self::data(dev) }.write(sensor, item, value as i64)?;
+            Ok(0)
+        })
+    }
+}
+
+impl<T> Drop for Registration<T> {
+    fn drop(&mut self) {
+        // SAFETY: It is registered by the type invariant.
+        unsafe { bindings::hwmon_unregister(self.raw.as_ptr()) }
+    }
+}

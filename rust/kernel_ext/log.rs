@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Log messages with no prefix.
+
+use crate::bindings;
+use kernel::{
+    fmt,
+    prelude::*, //
+};
+
+/// Logs an error that, unlike with `pr_err!`, does not start with the module's name.
+pub fn error(text: fmt::Arguments<'_>) {
+    // SAFETY: `text` is what `%pA` takes.
+    unsafe { bindings::print_error(core::ptr::from_ref(&text).cast::<c_void>()) }
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/compat.h>
+#include <linux/fs.h>
+#include <linux/hdreg.h>
+#include <linux/xarray.h>
+
+/* The character devices that can be opened, by device number. */
+static DEFINE_XARRAY(kernel_ext_nodes);
+
+struct xarray *kernel_ext_char_nodes(void)
+{
+	return &kernel_ext_nodes;
+}
+
+__shim dev_t kernel_ext_mkdev(unsigned int major, unsigned int minor)
+{
+	return MKDEV(major, minor);
+}
+
+__shim bool kernel_ext_file_is_writable(const struct file *file)
+{
+	return file->f_mode & FMODE_WRITE;
+}
+
+/* A 32-bit caller need not have cleared the upper half. */
+__shim unsigned long kernel_ext_user_address(u64 address)
+{
+	return in_compat_syscall() ? (u32)address : (unsigned long)address;
+}
+
+/* `struct hd_geometry` is opaque in the kernel's bindings. */
+__shim void kernel_ext_set_geometry(struct hd_geometry *geo, u8 heads, u8 sectors, u16 cylinders)
+{
+	geo->heads = heads;
+	geo->sectors = sectors;
+	geo->cylinders = cylinders;
+}
