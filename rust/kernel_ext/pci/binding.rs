@@ -29,7 +29,6 @@ use kernel::{
         MutexGuard,
         UniqueArc, //
     },
-    types::ForeignOwnable,
 };
 
 /// What a device can address.
@@ -69,43 +68,33 @@ pub struct Binding {
 /// Keeps a device from finishing its unbind.
 struct UnbindHold(Arc<Completion>);
 
-impl UnbindHold {
-    fn new(dev: &device::Device<Bound>) -> Result<Self> {
-        /// # Safety
-        ///
-        /// `released` must be an `Arc<Completion>` in foreign form, which this call consumes.
-        unsafe extern "C" fn wait(released: *mut c_void) {
-            // SAFETY: By the caller's promise.
-            unsafe { Arc::<Completion>::from_foreign(released) }.wait_for_completion();
-        }
-
-        let released = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
-        let foreign = released.clone().into_foreign();
-        let raw = ptr::from_ref(dev).cast_mut().cast();
-        // `devres::register` will not do: when it fails it drops its data, which would wait.
-        // SAFETY: `dev` is bound, so the action runs once, when it is unbound.
-        to_result(unsafe { bindings::devm_add_action(raw, Some(wait), foreign) })
-            // SAFETY: The action was not added, so the reference is still ours.
-            .inspect_err(|_| drop(unsafe { Arc::<Completion>::from_foreign(foreign) }))?;
-        Ok(Self(released))
-    }
-}
-
 impl Drop for UnbindHold {
     fn drop(&mut self) {
         self.0.complete_all();
     }
 }
 
+/// Dropping this waits until a [`Binding`] is gone.
+///
+/// A devres action would come too late: the MSI core adds its own later, so they run earlier.
+pub(super) struct UnbindWait(Arc<Completion>);
+
+impl Drop for UnbindWait {
+    fn drop(&mut self) {
+        self.0.wait_for_completion();
+    }
+}
+
 impl Binding {
     /// # Safety
     ///
-    /// The caller must be the probe callback of `dev`, before any use of the DMA API on it.
+    /// The caller must be the probe callback of `dev`, before any use of the DMA API on it. The
+    /// [`UnbindWait`] must be dropped before the device's managed resources are released.
     pub(super) unsafe fn new(
         dev: &pci::Device<Core<'_>>,
         name: &'static CStr,
         dma: DmaLimits,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<(Arc<Self>, UnbindWait)> {
         // SAFETY: Nothing maps or allocates yet, by the caller's promise.
         unsafe {
             dev.dma_set_mask_and_coherent(dma.mask)?;
@@ -117,7 +106,8 @@ impl Binding {
         // SAFETY: As above, and `raw` is a PCI device, which has DMA parameters.
         unsafe { bindings::dma_set_min_align_mask(raw, dma.min_align_mask) };
 
-        let unbind = UnbindHold::new(AsRef::<device::Device<Core<'_>>>::as_ref(dev))?;
+        let released = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
+        let unbind = UnbindHold(released.clone());
 
         // SAFETY: The device stays bound, and so allocated, until `unbind` is dropped. That
         // happens after the BAR is dropped, here and in `Self`.
@@ -125,7 +115,7 @@ impl Binding {
         let bar = bound.iomap_region(0, name)?;
 
         let slot = UniqueArc::new_uninit(GFP_KERNEL)?;
-        // INVARIANT: The waiter is registered, and the device is not enabled yet.
+        // INVARIANT: The caller waits for `unbind`, and the device is not enabled yet.
         let this = slot.pin_init_with(pin_init!(Self {
             bar,
             dev: dev.into(),
@@ -136,7 +126,7 @@ impl Binding {
             has_vectors: Atomic::new(0),
             _unbind: unbind,
         }))?;
-        Ok(this.into())
+        Ok((this.into(), UnbindWait(released)))
     }
 
     pub(crate) fn as_raw(&self) -> *mut bindings::pci_dev {

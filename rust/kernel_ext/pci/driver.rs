@@ -3,6 +3,7 @@
 //! Registration of a PCI driver, with power management and error recovery.
 
 use super::{
+    binding::UnbindWait,
     Binding,
     DmaLimits, //
 };
@@ -121,6 +122,13 @@ impl<T: Driver> Registration<T> {
     }
 }
 
+/// The driver data of a device, which the driver core drops before it releases managed resources.
+struct Data<T> {
+    // Dropped first: it may hold the binding.
+    driver: T,
+    _wait: UnbindWait,
+}
+
 /// Presents `T` to the kernel's own adapter, and adds the callbacks that it lacks.
 ///
 /// # Invariants
@@ -130,14 +138,14 @@ struct Adapter<T>(PhantomData<T>);
 
 impl<T: Driver> pci::Driver for Adapter<T> {
     type IdInfo = T::IdInfo;
-    type Data<'bound> = T;
+    type Data<'bound> = Data<T>;
 
     const ID_TABLE: pci::IdTable<T::IdInfo> = T::ID_TABLE;
 
     fn probe<'bound>(
         dev: &'bound pci::Device<Core<'_>>,
         info: Option<&'bound T::IdInfo>,
-    ) -> impl PinInit<T, Error> + 'bound {
+    ) -> impl PinInit<Data<T>, Error> + 'bound {
         const { assert!(size_of::<driver::Registration<Self>>() == size_of::<bindings::pci_driver>()) };
 
         let raw: *const bindings::pci_dev = ptr::from_ref(dev).cast();
@@ -152,21 +160,25 @@ impl<T: Driver> pci::Driver for Adapter<T> {
                 CStr::from_char_ptr((*driver).name),
             )
         };
-        // SAFETY: This is probe, and `T` has not seen the device yet.
-        let binding = unsafe { Binding::new(dev, name, T::dma_limits(info)) };
+        // SAFETY: This is probe, and `T` has not seen the device yet. The wait is dropped when
+        // probe fails, or else with the driver data.
+        let bound = unsafe { Binding::new(dev, name, T::dma_limits(info)) };
         // Deferred until the driver data is allocated, so that `unbind` follows every success.
-        pin_init::pin_init_scope(move || Ok(T::probe(shared, binding?)))
+        pin_init::pin_init_scope(move || {
+            let (binding, _wait) = bound?;
+            Ok(T::probe(shared, binding).map(|driver| Data { driver, _wait }))
+        })
     }
 
-    fn unbind<'bound>(_dev: &'bound pci::Device<Core<'_>>, this: Pin<&T>) {
-        this.unbind();
+    fn unbind<'bound>(_dev: &'bound pci::Device<Core<'_>>, this: Pin<&Data<T>>) {
+        this.driver.unbind();
     }
 }
 
 // SAFETY: The layout is that of the kernel's adapter, which does the probing.
 unsafe impl<T: Driver> driver::DriverLayout for Adapter<T> {
     type DriverType = bindings::pci_driver;
-    type DriverData<'bound> = T;
+    type DriverData<'bound> = Data<T>;
 
     const DEVICE_DRIVER_OFFSET: usize = offset_of!(bindings::pci_driver, driver);
 }
@@ -220,8 +232,11 @@ impl<T: Driver> Adapter<T> {
     ///
     /// `dev` must be locked and bound to this driver throughout `'a`.
     unsafe fn data<'a>(dev: *mut bindings::device) -> &'a T {
-        // SAFETY: By the caller's promise, probe has stored a `T` that is not dropped yet.
-        unsafe { device::Device::<CoreInternal<'a>>::from_raw(dev).drvdata_borrow::<T>() }.get_ref()
+        // SAFETY: By the caller's promise, probe has stored a `Data<T>` that is not dropped yet.
+        let data = unsafe {
+            device::Device::<CoreInternal<'a>>::from_raw(dev).drvdata_borrow::<Data<T>>()
+        };
+        &data.get_ref().driver
     }
 
     /// # Safety
