@@ -22,7 +22,6 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
-        atomic::Atomic,
         Arc,
         Completion,
         Mutex,
@@ -60,8 +59,10 @@ pub struct Binding {
     /// Held while the device's node is borrowed by [`Self::on_node`].
     #[pin]
     placement: Mutex<()>,
-    /// Whether a [`Vectors`](super::Vectors) exists.
-    pub(super) has_vectors: Atomic<u32>,
+    /// Whether a [`Vectors`](super::Vectors) exists. Held, inside of `enabled`, around all that
+    /// changes or restores the function's interrupts, for which the PCI core has no lock.
+    #[pin]
+    pub(super) has_vectors: Mutex<bool>,
     _unbind: UnbindHold,
 }
 
@@ -123,7 +124,7 @@ impl Binding {
             node: unsafe { Node::of_device(raw) },
             enabled <- new_mutex!(false),
             placement <- new_mutex!(()),
-            has_vectors: Atomic::new(0),
+            has_vectors <- new_mutex!(false),
             _unbind: unbind,
         }))?;
         Ok((this.into(), UnbindWait(released)))
@@ -183,6 +184,7 @@ impl Binding {
     pub fn enable(&self) -> Result {
         let mut enabled = self.enabled.lock();
         if !*enabled {
+            let _interrupts = self.has_vectors.lock();
             // SAFETY: The device is bound to this driver.
             to_result(unsafe { bindings::pci_enable_device_mem(self.as_raw()) })?;
             // INVARIANT: The count was taken above.
@@ -214,6 +216,7 @@ impl Binding {
         // Reading back pushes the device's posted writes ahead of the answer.
         self.is_present();
         if core::mem::take(&mut *enabled) {
+            let _interrupts = self.has_vectors.lock();
             // SAFETY: We held an enable count, by the type invariant.
             unsafe { bindings::pci_disable_device(self.as_raw()) };
         }
@@ -236,7 +239,8 @@ impl Binding {
     /// Restores the saved configuration after a reset.
     pub fn restore_state(&self) {
         let _enabled = self.enabled.lock();
-        // SAFETY: The device is bound to this driver.
+        let _interrupts = self.has_vectors.lock();
+        // SAFETY: The device is bound to this driver, and its vectors stay as they are.
         unsafe { bindings::pci_restore_state(self.as_raw()) };
     }
 

@@ -9,20 +9,15 @@ use kernel::{
     error::to_result,
     prelude::*,
     str::CString,
-    sync::{
-        atomic::{
-            Acquire,
-            Release, //
-        },
-        Arc,
-    },
+    sync::Arc, //
 };
 
 /// The interrupt vectors of a function: MSI-X, MSI or its pin, whichever works first.
 ///
 /// # Invariants
 ///
-/// This value owns `binding.has_vectors`, and vectors `0..count` are allocated.
+/// - This value set `binding.has_vectors`, and vectors `0..count` are allocated.
+/// - It holds an enable count of the device, because enabling and disabling can renumber the pin.
 pub struct Vectors {
     binding: Arc<Binding>,
     count: u32,
@@ -85,21 +80,26 @@ impl Vectors {
         };
         let flags = bindings::PCI_IRQ_ALL_TYPES | affinity;
         let max = max.clamp(1, u16::MAX.into());
+        let dev = binding.as_raw();
 
-        binding
-            .has_vectors
-            .cmpxchg(0, 1, Acquire)
-            .map_err(|_| EBUSY)?;
-        // SAFETY: The device is bound and has no vectors. The caller vouches for `sets`.
-        let count = unsafe {
-            bindings::pci_alloc_irq_vectors_affinity(binding.as_raw(), 1, max, flags, sets)
-        };
+        let mut has_vectors = binding.has_vectors.lock();
+        if *has_vectors {
+            return Err(EBUSY);
+        }
+        // SAFETY: The device is bound to this driver.
+        to_result(unsafe { bindings::pci_enable_device_mem(dev) })?;
+        // SAFETY: The device is enabled and has no vectors. The caller vouches for `sets`.
+        let count = unsafe { bindings::pci_alloc_irq_vectors_affinity(dev, 1, max, flags, sets) };
         let Ok(count) = u32::try_from(count) else {
-            binding.has_vectors.store(0, Release);
+            // SAFETY: The count was taken above.
+            unsafe { bindings::pci_disable_device(dev) };
             return Err(Error::from_errno(count));
         };
+        *has_vectors = true;
+        // A failure below drops the vectors, which takes the lock.
+        drop(has_vectors);
         let binding = binding.clone();
-        // INVARIANT: Both were taken above.
+        // INVARIANT: All was taken above.
         Ok(Arc::new(Self { binding, count }, GFP_KERNEL)?)
     }
 
@@ -116,9 +116,14 @@ impl Vectors {
 
 impl Drop for Vectors {
     fn drop(&mut self) {
-        // SAFETY: The vectors are ours, and have no handler, as each `Irq` holds a reference.
-        unsafe { bindings::pci_free_irq_vectors(self.binding.as_raw()) };
-        self.binding.has_vectors.store(0, Release);
+        let mut has_vectors = self.binding.has_vectors.lock();
+        // SAFETY: The vectors and an enable count are ours, by the type invariants. There is no
+        // handler, as each `Irq` holds a reference.
+        unsafe {
+            bindings::pci_free_irq_vectors(self.binding.as_raw());
+            bindings::pci_disable_device(self.binding.as_raw());
+        }
+        *has_vectors = false;
     }
 }
 
