@@ -19,3 +19,18 @@
 pub(crate) use kernel::bindings::*;
 
 include!(env!("KERNEL_EXT_SHIMS"));
+
+/// Enums that callbacks return, which the kernel's bindings make integers of.
+///
+/// CFI checks the name of such a type, and knows a `repr(C)` one by its name alone.
+pub(crate) mod cfi {
+    #[repr(C)]
+    pub(crate) enum blk_eh_timer_return {
+        ResetTimer = super::blk_eh_timer_return_BLK_EH_RESET_TIMER as isize,
+    }
+
+    #[repr(C)]
+    pub(crate) enum rq_end_io_ret {
+        Free = super::rq_end_io_ret_RQ_END_IO_FREE as isize,
+    }
+}

@@ -15,10 +15,16 @@ use super::{
     TagSet, //
 };
 use crate::{
-    bindings,
-    block::Status, //
+    bindings::{
+        self,
+        cfi, //
+    },
+    block::Status,
 };
-use core::marker::PhantomData;
+use core::{
+    marker::PhantomData,
+    mem::transmute, //
+};
 use kernel::prelude::*;
 
 /// A blk-mq driver. Only [`Self::timeout`] may sleep.
@@ -77,7 +83,13 @@ impl<T: Operations> Callbacks<T> {
         commit_rqs: Some(Self::commit_rqs),
         poll: Some(Self::poll),
         complete: Some(Self::complete),
-        timeout: Some(Self::timeout),
+        // SAFETY: The function has the C prototype, of which the field's type is a translation.
+        timeout: Some(unsafe {
+            transmute::<
+                unsafe extern "C" fn(_) -> cfi::blk_eh_timer_return,
+                unsafe extern "C" fn(*mut bindings::request) -> bindings::blk_eh_timer_return,
+            >(Self::timeout)
+        }),
         init_hctx: Some(Self::init_hctx),
         init_request: Some(Self::init_request),
         map_queues: Some(Self::map_queues),
@@ -150,7 +162,7 @@ impl<T: Operations> Callbacks<T> {
     /// # Safety
     ///
     /// See [`Callbacks`].
-    unsafe extern "C" fn timeout(request: *mut bindings::request) -> bindings::blk_eh_timer_return {
+    unsafe extern "C" fn timeout(request: *mut bindings::request) -> cfi::blk_eh_timer_return {
         // SAFETY: blk-mq keeps the request from being reused and has entered its queue, so
         // `mq_hctx` is stable and the tag set alive.
         let (hw, tag) = unsafe {
@@ -164,7 +176,7 @@ impl<T: Operations> Callbacks<T> {
         }
         // A timer does nothing to a request that has ended, whereas a wrong `BLK_EH_DONE` would
         // keep one that was requeued meanwhile from ever timing out again.
-        bindings::blk_eh_timer_return_BLK_EH_RESET_TIMER
+        cfi::blk_eh_timer_return::ResetTimer
     }
 
     /// # Safety

@@ -9,11 +9,17 @@ use super::{
     TagSet, //
 };
 use crate::{
-    bindings,
+    bindings::{
+        self,
+        cfi, //
+    },
     block::Limits,
     time::timeout_jiffies, //
 };
-use core::ptr;
+use core::{
+    mem::transmute,
+    ptr, //
+};
 use kernel::{
     error::{
         from_err_ptr,
@@ -183,9 +189,15 @@ impl<T: Operations> Queue<T> {
         let op = bindings::req_op_REQ_OP_DRV_IN;
         let request = self.alloc(op, bindings::BLK_MQ_REQ_NOWAIT, pdu, timeout)?;
         uncount.dismiss();
+        // SAFETY: The function has the C prototype, of which the field's type is a translation.
+        let end_io = unsafe {
+            transmute::<unsafe extern "C" fn(_, _, _) -> cfi::rq_end_io_ret, bindings::rq_end_io_fn>(
+                Self::end_callback,
+            )
+        };
         // SAFETY: The request is ours to give up. Going to the head keeps it off the task's plug.
         unsafe {
-            (*request).end_io = Some(Self::end_callback);
+            (*request).end_io = end_io;
             (*request).end_io_data = outstanding.clone().into_foreign();
             bindings::blk_execute_rq_nowait(request, true);
         }
@@ -199,11 +211,11 @@ impl<T: Operations> Queue<T> {
         request: *mut bindings::request,
         _status: bindings::blk_status_t,
         _batch: *const bindings::io_comp_batch,
-    ) -> bindings::rq_end_io_ret {
+    ) -> cfi::rq_end_io_ret {
         // SAFETY: `submit` stored this reference, and a request ends once.
         let outstanding = unsafe { Arc::<Outstanding>::from_foreign((*request).end_io_data) };
         outstanding.0.fetch_sub(1, Full);
-        bindings::rq_end_io_ret_RQ_END_IO_FREE
+        cfi::rq_end_io_ret::Free
     }
 
     /// Refuses new commands, and waits for the others and for the queue's timeout handler.
