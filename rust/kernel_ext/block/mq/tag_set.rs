@@ -53,6 +53,8 @@ struct Layout {
     map: CpuMap,
     /// Whether blk-mq is using `map`.
     in_force: bool,
+    /// How many calls of [`TagSet::remap`] are under way.
+    remaps: u32,
 }
 
 /// Hardware queues that the disks of one device share.
@@ -109,7 +111,7 @@ impl<T: Operations> TagSet<T> {
         };
         let init = try_pin_init!(&this in Self {
             hw_queues,
-            layout <- new_mutex!(Layout { map, in_force: false }),
+            layout <- new_mutex!(Layout { map, in_force: false, remaps: 0 }),
             members <- Members::new(),
             quiesced <- new_mutex!(false),
             config,
@@ -188,13 +190,19 @@ impl<T: Operations> TagSet<T> {
         if (0..total).any(|index| self.hw_queue(index).is_none()) {
             return Err(EINVAL);
         }
-        *self.layout.lock() = Layout {
+        let total = total.try_into()?;
+        let mut layout = self.layout.lock();
+        *layout = Layout {
             map,
             in_force: false,
+            remaps: layout.remaps.saturating_add(1),
         };
+        drop(layout);
         // SAFETY: The set is valid. `fill_maps` copes with whatever number of queues results.
-        unsafe { bindings::blk_mq_update_nr_hw_queues(self.as_raw(), total.try_into()?) };
-        self.layout.lock().in_force.then_some(()).ok_or(ENOMEM)
+        unsafe { bindings::blk_mq_update_nr_hw_queues(self.as_raw(), total) };
+        let mut layout = self.layout.lock();
+        layout.remaps = layout.remaps.saturating_sub(1);
+        layout.in_force.then_some(()).ok_or(ENOMEM)
     }
 
     /// Stops dispatching, and waits for dispatches that are running. Calls do not nest.
@@ -235,9 +243,15 @@ impl<T: Operations> TagSet<T> {
     }
 
     /// Waits for requests that were steered to another CPU to end.
+    ///
+    /// It does nothing during a [`Self::remap`], which waits for them itself and may be waiting for
+    /// the caller too.
     pub fn wait_completed(&self) {
-        // SAFETY: The set is valid.
-        unsafe { bindings::blk_mq_tagset_wait_completed_request(self.as_raw()) }
+        let layout = self.layout.lock();
+        if layout.remaps == 0 {
+            // SAFETY: The set is valid, and the lock keeps its array of tags from being replaced.
+            unsafe { bindings::blk_mq_tagset_wait_completed_request(self.as_raw()) }
+        }
     }
 
     /// Waits for timeout handlers, and stops the timers until a request is started.
