@@ -89,14 +89,14 @@ impl<T: Operations> GenDisk<T> {
         let groups = Groups::new(attributes)?;
         let private = Arc::as_ptr(&data).cast_mut().cast();
         let mut limits = config.limits.to_raw();
-        // SAFETY: The tag set is valid, and is kept until the disk has been deleted or released.
+        // SAFETY: The tag set is valid, and is kept until the disk has been deleted or abandoned.
         let raw = from_err_ptr(unsafe {
             bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, private)
         })?;
         let raw = NonNull::new(raw).ok_or(ENOMEM)?;
         let disk = raw.as_ptr();
-        // SAFETY: The disk is new, so this is its only reference.
-        let release = ScopeGuard::new(move || unsafe { bindings::put_disk(disk) });
+        // SAFETY: The reference is ours, and this runs only if the disk has not been added.
+        let release = ScopeGuard::new(move || unsafe { bindings::blk_mq_abandon_disk(disk) });
 
         // SAFETY: The disk is valid, and nothing else sees it before it is added.
         unsafe {

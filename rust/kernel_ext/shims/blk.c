@@ -9,6 +9,17 @@ __shim struct gendisk *kernel_ext_blk_mq_alloc_disk(struct blk_mq_tag_set *set,
 	return blk_mq_alloc_disk(set, lim, queuedata);
 }
 
+/*
+ * Puts a disk that was never added. Its release would use the tag set, and
+ * may come later: a failed add lets others see the disk for a moment.
+ */
+__shim void kernel_ext_blk_mq_abandon_disk(struct gendisk *disk)
+{
+	clear_bit(GD_OWNS_QUEUE, &disk->state);
+	blk_mq_destroy_queue(disk->queue);
+	put_disk(disk);
+}
+
 __shim struct device *kernel_ext_disk_to_dev(struct gendisk *disk)
 {
 	return disk_to_dev(disk);
