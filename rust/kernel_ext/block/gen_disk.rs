@@ -88,7 +88,7 @@ impl<T: Operations> GenDisk<T> {
     ) -> Result<Self> {
         let groups = Groups::new(attributes)?;
         let private = Arc::as_ptr(&data).cast_mut().cast();
-        let mut limits = config.limits.to_raw();
+        let mut limits = config.limits.to_raw()?;
         // SAFETY: The tag set is valid, and is kept until the disk has been deleted or abandoned.
         let raw = from_err_ptr(unsafe {
             bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, private)
@@ -131,6 +131,7 @@ impl<T: Operations> GenDisk<T> {
 
     /// Changes the disk, and calls `while_idle` when no request of either shape exists.
     pub fn update(&self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
+        config.limits.check()?;
         let (disk, queue) = (self.raw.as_ptr(), self.member.as_raw());
         let mut limits = bindings::queue_limits::default();
         // SAFETY: The disk and its queue are live by the type invariant. The commit releases the

@@ -2,8 +2,12 @@
 
 //! What a queue accepts.
 
+use super::mq::MAX_SEGMENTS;
 use crate::bindings;
-use kernel::ffi::c_uint;
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*, //
+};
 
 /// The largest logical block that the block layer supports, in bytes.
 pub const MAX_BLOCK_SIZE: u32 = bindings::BLK_MAX_BLOCK_SIZE;
@@ -11,9 +15,9 @@ pub const MAX_BLOCK_SIZE: u32 = bindings::BLK_MAX_BLOCK_SIZE;
 /// The part of `struct queue_limits` that a driver sets, under the same names.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
-    /// The longest transfer.
+    /// The longest transfer, which must hold a page and a logical block.
     pub max_hw_sectors: u32,
-    /// The most segments in a transfer, up to [`MAX_SEGMENTS`](super::mq::MAX_SEGMENTS).
+    /// The most segments in a transfer, up to [`MAX_SEGMENTS`].
     pub max_segments: u16,
     /// The address bits that must be zero where two segments meet.
     pub virt_boundary_mask: u32,
@@ -48,6 +52,15 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Refuses what mapping cannot serve, and what the block layer would refuse with a warning.
+    pub(super) fn check(&self) -> Result {
+        let unit = PAGE_SIZE.max(self.logical_block_size as usize);
+        let is_valid = self.max_hw_sectors as usize >= unit >> bindings::SECTOR_SHIFT
+            && (self.dma_alignment as usize) < PAGE_SIZE
+            && usize::from(self.max_segments) <= MAX_SEGMENTS;
+        is_valid.then_some(()).ok_or(EINVAL)
+    }
+
     /// Writes these limits into `raw`, and leaves what users have set there.
     pub(super) fn apply(&self, raw: &mut bindings::queue_limits) {
         raw.max_hw_sectors = self.max_hw_sectors;
@@ -77,9 +90,10 @@ impl Limits {
         }
     }
 
-    pub(super) fn to_raw(self) -> bindings::queue_limits {
+    pub(super) fn to_raw(self) -> Result<bindings::queue_limits> {
+        self.check()?;
         let mut raw = bindings::queue_limits::default();
         self.apply(&mut raw);
-        raw
+        Ok(raw)
     }
 }

@@ -76,10 +76,12 @@ impl<W: FromBytes, const N: usize> Array<W, N> {
             return Err(EINVAL);
         }
         let mut address = 0;
+        // The page allocator would warn about a size that it can never serve.
+        let flags = bindings::GFP_KERNEL | bindings::__GFP_NOWARN;
         // SAFETY: The device is bound, and `address` is valid for writes.
         let memory = binding.on_node(node, || unsafe {
             let dev = binding.raw_device();
-            bindings::dma_alloc_attrs(dev, bytes, &mut address, bindings::GFP_KERNEL, 0)
+            bindings::dma_alloc_attrs(dev, bytes, &mut address, flags, 0)
         });
         let memory = NonNull::new(memory.cast()).ok_or(ENOMEM)?;
         // INVARIANT: Allocated above, zeroed, and any bytes are a valid `W`.

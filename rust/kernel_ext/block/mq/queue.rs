@@ -83,7 +83,7 @@ pub struct Queue<T: Operations> {
 impl<T: Operations> Queue<T> {
     /// Creates a queue.
     pub fn new(set: &Arc<TagSet<T>>, limits: &Limits) -> Result<Self> {
-        let mut limits = limits.to_raw();
+        let mut limits = limits.to_raw()?;
         // SAFETY: The tag set is valid, and is kept until the queue has been destroyed.
         let raw = from_err_ptr(unsafe {
             bindings::blk_mq_alloc_queue(set.as_raw(), &mut limits, ptr::null_mut())
