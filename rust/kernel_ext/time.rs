@@ -7,6 +7,7 @@ use kernel::{
     prelude::*,
     time::{
         msecs_to_jiffies,
+        Delta,
         Msecs,
         NSEC_PER_MSEC, //
     },
@@ -46,7 +47,7 @@ impl Deadline {
 
     /// Returns the jiffies that are left.
     pub(crate) fn remaining(self) -> c_uint {
-        let left = self.0.saturating_sub(now()).max(0) / NSEC_PER_MSEC;
+        let left = Delta::from_nanos(self.0.saturating_sub(now()).max(0)).as_millis();
         timeout_jiffies(left.try_into().unwrap_or(Msecs::MAX))
     }
 }
