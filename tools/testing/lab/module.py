@@ -59,6 +59,12 @@ def snapshot(kernel: Kernel) -> bytes:
         return path.read_bytes()
 
 
+def kernel_ext_metadata(kernel: Kernel) -> bytes:
+    """Build the module and return what rustc needs to check other code against kernel_ext."""
+    with _kbuild(kernel, "module") as path:
+        return (path.parent / "rust/kernel_ext/libkernel_ext.rmeta").read_bytes()
+
+
 def lint(kernel: Kernel) -> Path:
     """Build the module with Clippy, and fail on any warning."""
     with _kbuild(kernel, "clippy", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror") as path:

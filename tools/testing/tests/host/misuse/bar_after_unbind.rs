@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The registers go with the binding.
+//!
+//! error: [E0505] cannot move out of `binding` because it is borrowed
+
+use kernel::{
+    io::Io,
+    sync::Arc, //
+};
+use kernel_ext::pci::Binding;
+
+pub fn unbind(binding: Arc<Binding>) {
+    let bar = binding.bar();
+    drop(binding);
+    #[cfg(misuse)]
+    bar.try_read32(0);
+}

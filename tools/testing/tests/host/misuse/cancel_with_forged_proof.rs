@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Only disabling the device makes that proof.
+//!
+//! error: [E0451] of struct `DmaOff` is private
+
+use kernel_ext::{
+    block::mq::*,
+    pci::{
+        Binding,
+        DmaOff, //
+    },
+};
+
+pub fn cancel<T: Operations>(hw: &HwQueue<T>, binding: &Binding, other: &Binding) {
+    let off = other.disable();
+    #[cfg(misuse)]
+    let off = DmaOff { binding, ..off };
+    hw.stop(&off, |_| {});
+}

@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Cancelling needs proof that DMA is off.
+//!
+//! error: [E0308] mismatched types
+
+use kernel_ext::{
+    block::mq::*,
+    pci::Binding, //
+};
+
+pub fn cancel<T: Operations>(hw: &HwQueue<T>, binding: &Binding) {
+    let off = binding.disable();
+    #[cfg(misuse)]
+    let off = binding.allow_dma();
+    hw.stop(&off, |_| {});
+}

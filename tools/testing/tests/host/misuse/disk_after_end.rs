@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Only the request keeps its disk's data alive.
+//!
+//! error: [E0505] cannot move out of `done` because it is borrowed
+
+use kernel_ext::block::{
+    mq::*,
+    Status, //
+};
+
+pub fn complete<T: Operations>(done: Done<'_, T>) {
+    let disk = done.disk();
+    done.end(Status::Ok);
+    #[cfg(misuse)]
+    disk.is_some();
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A request that may have gone to another CPU cannot end here too.
+//!
+//! error: [E0382] use of moved value: `done`
+
+use kernel_ext::block::{
+    mq::*,
+    Status, //
+};
+
+pub fn reap<T: Operations>(done: Done<'_, T>) {
+    match done.steer() {
+        Some(here) => here.end(Status::Ok),
+        #[cfg(misuse)]
+        None => done.end(Status::Ok),
+        _ => {}
+    }
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The data of a request in flight is lent only while the table owns the request.
+//!
+//! error: [E0499] cannot borrow `*cq` as mutable more than once
+
+use kernel_ext::block::mq::*;
+
+pub fn timeout<T: Operations>(cq: &mut Reaper<'_, T>, id: Id) {
+    let pdu = cq.peek(id);
+    drop(cq.take(id));
+    #[cfg(misuse)]
+    pdu.copied();
+}

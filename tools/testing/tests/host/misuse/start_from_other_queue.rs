@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A request's tag means nothing to another queue, even one whose call is longer.
+//!
+//! error: lifetime may not live long enough
+
+use kernel_ext::block::mq::*;
+
+pub fn start<'outer: 'inner, 'inner, T: Operations>(
+    own: &Dispatch<'inner, T>,
+    other: &Dispatch<'outer, T>,
+    request: Request<'inner, T>,
+) {
+    #[cfg(misuse)]
+    let own = other;
+    if let Some(mut sq) = own.lock() {
+        sq.start(request, |_, _, _| {});
+    }
+}
