@@ -19,9 +19,9 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 def first_run_notice() -> str:
     """Say what set-up is about to cost."""
     return (
-        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 15 minutes "
-        "and 5 GB, of which 0.7 GB is downloaded. Each debug kernel for the tests adds about "
-        "15 minutes and 0.5 GB. If it is interrupted, the next run resumes."
+        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 17 minutes "
+        "and 5 GB. Each debug kernel for the tests takes at least as long again, and up to 1 GB. "
+        "If it is interrupted, the next run resumes."
     )
 
 

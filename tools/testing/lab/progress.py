@@ -31,7 +31,9 @@ def step(title: str, argv: Argv, log: Path) -> None:
     start = time.monotonic()
     with (
         log.open("a") as out,
-        subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=out, stderr=out) as child,
+        subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=out, stderr=out, close_fds=False
+        ) as child,
     ):
         while child.returncode is None:
             try:

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from lab import progress
 from lab.cache import Stage
 
 processes = multiprocessing.get_context("fork")
@@ -38,6 +39,19 @@ def test_a_killed_build_is_resumed_or_redone(stage, resumable, leftovers):
     stage.ensure(lambda folder: found.append(os.listdir(folder)), resumable=resumable)
     assert found == [leftovers]
     assert stage.done
+
+
+def test_a_step_that_outlives_the_lab_keeps_the_next_run_out(stage):
+    def orphan(folder):
+        script = 'kill -KILL $PPID; sleep 1; : >"$1"'
+        progress.step("outliving", ["sh", "-c", script, "sh", folder / "late"], folder / "log")
+
+    child = processes.Process(target=stage.ensure, args=[orphan])
+    child.start()
+    child.join()
+    found = []
+    stage.ensure(lambda folder: found.extend(os.listdir(folder)), resumable=True)
+    assert "late" in found
 
 
 def test_a_failed_build_is_not_done(stage):
