@@ -116,6 +116,10 @@ impl Vectors {
 
 impl Drop for Vectors {
     fn drop(&mut self) {
+        // Freeing a handler does not wait for a CPU that has only just taken the interrupt. If the
+        // vector went too, that CPU would report an unexpected one.
+        // SAFETY: Always safe to call.
+        unsafe { bindings::synchronize_rcu_expedited() };
         let mut has_vectors = self.binding.has_vectors.lock();
         // SAFETY: The vectors and an enable count are ours, by the type invariants. There is no
         // handler, as each `Irq` holds a reference.

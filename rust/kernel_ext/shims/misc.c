@@ -5,6 +5,7 @@
 #include <linux/mempool.h>
 #include <linux/module.h>
 #include <linux/ratelimit.h>
+#include <linux/rcupdate.h>
 #include <linux/sched/mm.h>
 #include <linux/topology.h>
 #include <linux/workqueue.h>
@@ -27,6 +28,11 @@ __shim int kernel_ext_possible_cpu_to_node(unsigned int cpu)
 __shim unsigned int kernel_ext_num_possible_cpus(void)
 {
 	return num_possible_cpus();
+}
+
+__shim void kernel_ext_synchronize_rcu_expedited(void)
+{
+	synchronize_rcu_expedited();
 }
 
 __shim void kernel_ext_ida_init(struct ida *ida)
