@@ -26,10 +26,13 @@ use kernel_ext::{
     pci::Binding,
     workqueue, //
 };
-use nvme_proto::lifecycle::{
-    Cause,
-    Event,
-    State, //
+use nvme_proto::{
+    lifecycle::{
+        Cause,
+        Event,
+        State, //
+    },
+    timeout::Link,
 };
 
 /// How long I/O gets to finish before a reset that no fault called for. A command that is cancelled
@@ -146,7 +149,11 @@ impl Controller {
 
     /// Starts to bring a paused controller up again.
     pub(crate) fn resume(self: &Arc<Self>, cause: Cause) {
-        self.start_reset(Event::Resume, cause);
+        // Timeouts wait for error recovery, which waits for the device lock, whose holder may wait
+        // for this bring-up. The end of recovery calls this again.
+        if self.hardware().map(|hardware| hardware.link()) != Some(Link::Recovering) {
+            self.start_reset(Event::Resume, cause);
+        }
     }
 
     /// Gives the controller up. Its I/O fails from now on.
