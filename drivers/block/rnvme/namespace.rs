@@ -208,9 +208,14 @@ impl Namespace {
         self.format.load(Relaxed) == IoFormat::RETIRED
     }
 
+    /// Tells whether `info` describes the drive that the namespace was found on.
+    pub(crate) fn is_on(&self, info: &ControllerInfo) -> bool {
+        self.serial == info.serial
+    }
+
     /// Tells whether `found`, on the drive that `info` describes, is the same media.
     pub(crate) fn is(&self, info: &ControllerInfo, found: &NamespaceInfo) -> bool {
-        self.serial == info.serial && self.ids == found.ids
+        self.is_on(info) && self.ids == found.ids
     }
 
     /// Tells whether requests that were made for this namespace still fit `found`.

@@ -141,6 +141,7 @@ impl Controller {
             let nsid = namespace.nsid();
             last = Some(nsid);
             let is_same = facts.io_queues.is_some()
+                && namespace.is_on(&facts.info)
                 && match admin.identify_namespace(&facts.info, nsid)? {
                     Found::Present(now) => {
                         namespace.is(&facts.info, &now) && namespace.has_block_size_of(&now)
