@@ -92,6 +92,8 @@ impl Driver for Drive {
     }
 
     fn slot_reset(&self) {
+        // Another function may have asked for the reset, after an error that left ours running.
+        self.controller.seize();
         if let Some(hardware) = self.controller.hardware() {
             hardware.binding().restore_state();
         }
