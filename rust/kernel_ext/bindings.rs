@@ -23,3 +23,31 @@ include!(env!("KERNEL_EXT_SHIMS"));
 /// Only ever pointed to.
 #[repr(C)]
 pub struct io_kiocb([u8; 0]);
+
+/// Enums that callbacks return, which the kernel's bindings make integers of.
+///
+/// CFI checks the name of such a type, and knows a `repr(C)` one by its name alone.
+pub(crate) mod cfi {
+    #[repr(C)]
+    pub(crate) enum blk_eh_timer_return {
+        ResetTimer = super::blk_eh_timer_return_BLK_EH_RESET_TIMER as isize,
+    }
+
+    #[repr(C)]
+    pub(crate) enum rq_end_io_ret {
+        Free = super::rq_end_io_ret_RQ_END_IO_FREE as isize,
+    }
+
+    type EndIo = unsafe extern "C" fn(
+        *mut super::request,
+        super::blk_status_t,
+        *const super::io_comp_batch,
+    ) -> rq_end_io_ret;
+
+    /// Returns `callback` as a request's `end_io`.
+    #[inline(always)]
+    pub(crate) fn end_io(callback: EndIo) -> super::rq_end_io_fn {
+        // SAFETY: The function has the C prototype, of which the field's type is a translation.
+        unsafe { core::mem::transmute::<EndIo, super::rq_end_io_fn>(callback) }
+    }
+}

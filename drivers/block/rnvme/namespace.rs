@@ -179,11 +179,16 @@ impl Namespace {
         self.format.load(Relaxed) == IoFormat::RETIRED
     }
 
+    /// Tells whether `info` describes the drive that the namespace was found on.
+    pub(crate) fn is_on(&self, info: &ControllerInfo) -> bool {
+        self.serial == info.serial
+    }
+
     /// Tells whether `found`, on the drive that `info` describes, is the same media.
     pub(crate) fn is(&self, info: &ControllerInfo, found: &NamespaceInfo) -> bool {
         let is_bogus = self.controller.quirks().contains(Quirks::BOGUS_NID);
         let trusted = |ids: NamespaceIds| if is_bogus { ids.cleared() } else { ids };
-        self.serial == info.serial && trusted(*self.ids()) == trusted(found.ids)
+        self.is_on(info) && trusted(*self.ids()) == trusted(found.ids)
     }
 
     /// Tells whether requests that were made for this namespace still fit `found`.

@@ -36,6 +36,7 @@ use nvme_proto::{
         State, //
     },
     quirks::Quirks,
+    timeout::Link,
 };
 
 /// How long I/O gets to finish before a reset that no fault called for. A command that is cancelled
@@ -175,7 +176,17 @@ impl Controller {
 
     /// Starts to bring a paused controller up again.
     pub(crate) fn resume(self: &Arc<Self>, cause: Cause) {
-        self.start_reset(Event::Resume, cause);
+        // Timeouts wait for error recovery, which waits for the device lock, whose holder may wait
+        // for this bring-up. The end of recovery calls this again.
+        if self.hardware().map(|hardware| hardware.link()) != Some(Link::Recovering) {
+            // Error recovery resumes it when the link is back. Until then no command would time out.
+            if self
+                .hardware()
+                .is_some_and(|hardware| hardware.link() != Link::Recovering)
+            {
+                self.start_reset(Event::Resume, cause);
+            }
+        }
     }
 
     /// Gives the controller up. Its I/O fails from now on.

@@ -9,8 +9,11 @@ use super::{
     TagSet, //
 };
 use crate::{
-    bindings,
-    block::Limits, //
+    bindings::{
+        self,
+        cfi, //
+    },
+    block::Limits,
 };
 use core::ptr;
 use kernel::{
@@ -62,7 +65,7 @@ pub struct Queue<T: Operations> {
 impl<T: Operations> Queue<T> {
     /// Creates a queue.
     pub fn new(set: &Arc<TagSet<T>>, limits: &Limits) -> Result<Self> {
-        let mut limits = limits.to_raw();
+        let mut limits = limits.to_raw()?;
         // SAFETY: The tag set is valid, and is kept until the queue has been destroyed.
         let raw = from_err_ptr(unsafe {
             bindings::blk_mq_alloc_queue(set.as_raw(), &mut limits, ptr::null_mut())
@@ -111,7 +114,7 @@ impl<T: Operations> Queue<T> {
         uncount.dismiss();
         // SAFETY: The request is ours to give up. Going to the head keeps it off the task's plug.
         unsafe {
-            (*request).end_io = Some(Self::end_callback);
+            (*request).end_io = cfi::end_io(Self::end_callback);
             (*request).end_io_data = outstanding.clone().into_foreign();
             bindings::blk_execute_rq_nowait(request, true);
         }
@@ -125,11 +128,11 @@ impl<T: Operations> Queue<T> {
         request: *mut bindings::request,
         _status: bindings::blk_status_t,
         _batch: *const bindings::io_comp_batch,
-    ) -> bindings::rq_end_io_ret {
+    ) -> cfi::rq_end_io_ret {
         // SAFETY: `submit` stored this reference, and a request ends once.
         let outstanding = unsafe { Arc::<Outstanding>::from_foreign((*request).end_io_data) };
         outstanding.0.fetch_sub(1, Full);
-        bindings::rq_end_io_ret_RQ_END_IO_FREE
+        cfi::rq_end_io_ret::Free
     }
 
     /// Refuses new commands, and waits for the others and for the queue's timeout handler.

@@ -12,7 +12,10 @@ use super::{
     RequestQueue,
     UserCommand, //
 };
-use crate::bindings;
+use crate::bindings::{
+    self,
+    cfi, //
+};
 use core::{
     marker::PhantomData,
     mem::MaybeUninit,
@@ -178,7 +181,7 @@ impl<T: Operations> RequestQueue<T> {
                 result: 0,
                 extra: 0,
             });
-            (*request).end_io = Some(Self::end_callback);
+            (*request).end_io = cfi::end_io(Self::end_callback);
             (*request).end_io_data = raw.cast();
             bindings::blk_execute_rq_nowait(request, false);
         }
@@ -192,7 +195,7 @@ impl<T: Operations> RequestQueue<T> {
         request: *mut bindings::request,
         status: bindings::blk_status_t,
         batch: *const bindings::io_comp_batch,
-    ) -> bindings::rq_end_io_ret {
+    ) -> cfi::rq_end_io_ret {
         // SAFETY: The request is ours during the call, and its command waits for it. A batch that
         // names the command's ring is being ended by that ring's poller, in a task of its owner.
         unsafe {
@@ -215,7 +218,7 @@ impl<T: Operations> RequestQueue<T> {
                 bindings::io_uring_cmd_do_in_task_lazy(command, Some(finish_in_task));
             }
         }
-        bindings::rq_end_io_ret_RQ_END_IO_FREE
+        cfi::rq_end_io_ret::Free
     }
 
     /// Polls the hardware queue that `command` went to.
