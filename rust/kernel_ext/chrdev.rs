@@ -163,7 +163,7 @@ impl<T: File> Callbacks<T> {
         release: Some(Self::release),
         unlocked_ioctl: Some(Self::ioctl),
         #[cfg(CONFIG_COMPAT)]
-        compat_ioctl: Some(bindings::compat_ptr_ioctl),
+        compat_ioctl: bindings::compat_ptr_ioctl,
         uring_cmd: Some(Self::uring_cmd),
         uring_cmd_iopoll: if T::CAN_POLL { Some(Self::poll) } else { None },
         ..pin_init::zeroed()
