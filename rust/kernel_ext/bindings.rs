@@ -24,7 +24,7 @@ include!(env!("KERNEL_EXT_SHIMS"));
 #[repr(C)]
 pub struct io_kiocb([u8; 0]);
 
-/// Enums that callbacks return, which the kernel's bindings make integers of.
+/// Enums that callbacks take or return, which the kernel's bindings make integers of.
 ///
 /// CFI checks the name of such a type, and knows a `repr(C)` one by its name alone.
 pub(crate) mod cfi {
@@ -36,6 +36,20 @@ pub(crate) mod cfi {
     #[repr(C)]
     pub(crate) enum rq_end_io_ret {
         Free = super::rq_end_io_ret_RQ_END_IO_FREE as isize,
+    }
+
+    #[repr(C)]
+    pub(crate) enum blk_unique_id {
+        T10 = super::blk_unique_id_BLK_UID_T10 as isize,
+        Eui64 = super::blk_unique_id_BLK_UID_EUI64 as isize,
+        Naa = super::blk_unique_id_BLK_UID_NAA as isize,
+    }
+
+    /// hwmon names only the types of a device's own channels.
+    #[repr(C)]
+    pub(crate) enum hwmon_sensor_types {
+        Chip = super::hwmon_sensor_types_hwmon_chip as isize,
+        Temp = super::hwmon_sensor_types_hwmon_temp as isize,
     }
 
     type EndIo = unsafe extern "C" fn(

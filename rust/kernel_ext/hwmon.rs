@@ -4,10 +4,16 @@
 //!
 //! C header: [`include/linux/hwmon.h`](srctree/include/linux/hwmon.h)
 
-use crate::bindings;
-use core::ptr::{
+use crate::bindings::{
     self,
-    NonNull, //
+    cfi, //
+};
+use core::{
+    mem::transmute,
+    ptr::{
+        self,
+        NonNull, //
+    },
 };
 use kernel::{
     device,
@@ -47,12 +53,12 @@ impl Item {
         | bindings::HWMON_T_ALARM;
 
     fn of_sensor(
-        kind: bindings::hwmon_sensor_types,
+        kind: cfi::hwmon_sensor_types,
         attribute: u32,
         sensor: c_int,
     ) -> Result<(Self, u8)> {
         let item = match attribute {
-            _ if kind != bindings::hwmon_sensor_types_hwmon_temp => return Err(EOPNOTSUPP),
+            _ if !matches!(kind, cfi::hwmon_sensor_types::Temp) => return Err(EOPNOTSUPP),
             bindings::hwmon_temp_attributes_hwmon_temp_input => Self::Input,
             bindings::hwmon_temp_attributes_hwmon_temp_label => Self::Label,
             bindings::hwmon_temp_attributes_hwmon_temp_min => Self::Min,
@@ -92,6 +98,11 @@ pub trait Sensors: Send + Sync + 'static {
     fn write(&self, sensor: u8, item: Item, value: i64) -> Result;
 }
 
+type IsVisible<Kind = bindings::hwmon_sensor_types> =
+    unsafe extern "C" fn(*const c_void, Kind, u32, c_int) -> bindings::umode_t;
+type Call<Value, Kind = bindings::hwmon_sensor_types> =
+    unsafe extern "C" fn(*mut bindings::device, Kind, u32, c_int, Value) -> c_int;
+
 /// Keeps sensors registered. Dropping it waits for calls that are running.
 ///
 /// # Invariants
@@ -128,12 +139,25 @@ impl<T: Sensors> Registration<T> {
     ];
 
     const CHIP: &'static bindings::hwmon_chip_info = &bindings::hwmon_chip_info {
-        ops: &bindings::hwmon_ops {
-            visible: 0,
-            is_visible: Some(Self::mode_callback),
-            read: Some(Self::read_callback),
-            read_string: Some(Self::label_callback),
-            write: Some(Self::write_callback),
+        // SAFETY: Each function has the C prototype, of which its field's type is a translation.
+        ops: &unsafe {
+            bindings::hwmon_ops {
+                visible: 0,
+                is_visible: Some(transmute::<IsVisible<cfi::hwmon_sensor_types>, IsVisible>(
+                    Self::mode_callback,
+                )),
+                read: Some(transmute::<
+                    Call<_, cfi::hwmon_sensor_types>,
+                    Call<*mut c_long>,
+                >(Self::read_callback)),
+                read_string: Some(transmute::<
+                    Call<_, cfi::hwmon_sensor_types>,
+                    Call<*mut *const c_char>,
+                >(Self::label_callback)),
+                write: Some(transmute::<Call<_, cfi::hwmon_sensor_types>, Call<c_long>>(
+                    Self::write_callback,
+                )),
+            }
         },
         info: Self::CHANNELS.as_ptr(),
     };
@@ -168,7 +192,7 @@ impl<T: Sensors> Registration<T> {
     /// `data` must point to a `T`.
     unsafe extern "C" fn mode_callback(
         data: *const c_void,
-        kind: bindings::hwmon_sensor_types,
+        kind: cfi::hwmon_sensor_types,
         attribute: u32,
         sensor: c_int,
     ) -> bindings::umode_t {
@@ -184,7 +208,7 @@ impl<T: Sensors> Registration<T> {
     /// As for [`Self::data`], and `value` must be valid for writes.
     unsafe extern "C" fn read_callback(
         dev: *mut bindings::device,
-        kind: bindings::hwmon_sensor_types,
+        kind: cfi::hwmon_sensor_types,
         attribute: u32,
         sensor: c_int,
         value: *mut c_long,
@@ -202,7 +226,7 @@ impl<T: Sensors> Registration<T> {
     /// As for [`Self::data`], and `label` must be valid for writes.
     unsafe extern "C" fn label_callback(
         dev: *mut bindings::device,
-        kind: bindings::hwmon_sensor_types,
+        kind: cfi::hwmon_sensor_types,
         attribute: u32,
         sensor: c_int,
         label: *mut *const c_char,
@@ -220,7 +244,7 @@ impl<T: Sensors> Registration<T> {
     /// As for [`Self::data`].
     unsafe extern "C" fn write_callback(
         dev: *mut bindings::device,
-        kind: bindings::hwmon_sensor_types,
+        kind: cfi::hwmon_sensor_types,
         attribute: u32,
         sensor: c_int,
         value: c_long,

@@ -7,14 +7,20 @@ use super::mq::{
     RequestQueue, //
 };
 use crate::{
-    bindings,
+    bindings::{
+        self,
+        cfi, //
+    },
     module::this_module,
     user::{
         Access,
         Ioctl, //
     },
 };
-use core::marker::PhantomData;
+use core::{
+    marker::PhantomData,
+    mem::transmute, //
+};
 use kernel::{
     prelude::*,
     sync::Arc,
@@ -47,7 +53,13 @@ impl<T: DiskOperations> Callbacks<T> {
             #[cfg(CONFIG_COMPAT)]
             compat_ioctl: Some(bindings::blkdev_compat_ptr_ioctl),
             getgeo: Some(Self::geometry),
-            get_unique_id: Some(Self::unique_id),
+            // SAFETY: The function has the C prototype, of which the field's type is a translation.
+            get_unique_id: Some(unsafe {
+                transmute::<
+                    unsafe extern "C" fn(_, _, cfi::blk_unique_id) -> _,
+                    unsafe extern "C" fn(_, _, bindings::blk_unique_id) -> _,
+                >(Self::unique_id)
+            }),
             free_disk: Some(Self::free),
             ..pin_init::zeroed()
         };
@@ -108,11 +120,11 @@ impl<T: DiskOperations> Callbacks<T> {
     unsafe extern "C" fn unique_id(
         disk: *mut bindings::gendisk,
         id: *mut u8,
-        kind: bindings::blk_unique_id,
+        kind: cfi::blk_unique_id,
     ) -> c_int {
         // SAFETY: The disk keeps its data.
         match T::eui(unsafe { &*(*disk).private_data.cast() }) {
-            Some(eui) if kind == bindings::blk_unique_id_BLK_UID_EUI64 && eui.len() <= 16 => {
+            Some(eui) if matches!(kind, cfi::blk_unique_id::Eui64) && eui.len() <= 16 => {
                 // SAFETY: The caller has room for 16 bytes.
                 unsafe { id.copy_from_nonoverlapping(eui.as_ptr(), eui.len()) };
                 eui.len() as c_int
