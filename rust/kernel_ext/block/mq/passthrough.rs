@@ -153,6 +153,8 @@ impl<T: Operations> RequestQueue<T> {
         let mut request =
             self.alloc(direction(command.is_write), 0, command.pdu, command.timeout)?;
         if let Some(buffer) = command.buffer {
+            // Pinning takes an address space for granted, and a kernel thread has none.
+            current!().mm().ok_or(EFAULT)?;
             request.map_user(buffer, command.is_write)?;
         }
         Ok(request)
