@@ -27,6 +27,7 @@ use crate::{
     subsystem::Subsystem,
 };
 use disks::Disks;
+use events::EventRequest;
 use kernel::{
     device, new_mutex, new_spinlock, new_spinlock_irq,
     prelude::*,
@@ -35,7 +36,6 @@ use kernel::{
         aref::ARef,
         atomic::{
             Atomic,
-            AtomicFlag,
             Relaxed, //
         },
         Arc,
@@ -63,7 +63,6 @@ use kernel_ext::{
 };
 use nvme_proto::{
     block::Nsid,
-    event::Event,
     identify::ControllerInfo,
     passthrough::EffectsLog,
     quirks::Quirks,
@@ -120,10 +119,8 @@ pub(crate) struct Controller {
     /// The namespaces of `disks`, for a reset, which cannot wait for a scan.
     #[pin]
     attached: SpinLock<RBTree<Nsid, Arc<Namespace>>>,
-    /// Whether the controller has an event request, or has refused one.
-    awaits_event: AtomicFlag,
     #[pin]
-    event: SpinLockIrq<Option<Event>>,
+    event: SpinLockIrq<EventRequest>,
     #[pin]
     reset_work: Work<Self, RESET_WORK>,
     #[pin]
@@ -164,8 +161,7 @@ impl Controller {
             hardware <- new_spinlock!(None),
             disks <- new_mutex!(Disks::new()),
             attached <- new_spinlock!(RBTree::new()),
-            awaits_event: AtomicFlag::new(false),
-            event <- new_spinlock_irq!(None),
+            event <- new_spinlock_irq!(EventRequest::Unsent),
             reset_work <- new_work!("Controller::reset_work"),
             scan_work <- new_work!("Controller::scan_work"),
             event_work <- new_work!("Controller::event_work"),

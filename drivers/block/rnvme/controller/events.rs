@@ -12,14 +12,8 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::{
-            Full,
-            Relaxed, //
-        },
-        Arc,
-    },
-    workqueue::WorkItem,
+    sync::Arc,
+    workqueue::WorkItem, //
 };
 use kernel_ext::class;
 use nvme_proto::{
@@ -33,17 +27,56 @@ use nvme_proto::{
     status::Status,
 };
 
+/// Where the one event request is. The admin queue has a slot and an id for no more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EventRequest {
+    Unsent,
+    /// The controller has it, or has refused it.
+    Open,
+    /// The event work has yet to take the answer.
+    Answered(Event),
+}
+
+impl EventRequest {
+    /// Changes to `to` if it is `from`, and returns whether it was.
+    fn advance(&mut self, from: Self, to: Self) -> bool {
+        let applies = *self == from;
+        if applies {
+            *self = to;
+        }
+        applies
+    }
+
+    fn take_answer(&mut self) -> Option<Event> {
+        let Self::Answered(event) = *self else {
+            return None;
+        };
+        *self = Self::Unsent;
+        Some(event)
+    }
+}
+
 impl Controller {
     /// Takes in the completion of the event request. It runs in an interrupt handler.
     pub(crate) fn event_arrived(self: &Arc<Self>, status: Status, result: u32) {
         // After a failure the request still counts as open, so that no other is sent.
-        if let Some(event) = Event::from_completion(status, result) {
-            *self.event.lock() = Some(event);
+        let Some(answered) = Event::from_completion(status, result).map(EventRequest::Answered)
+        else {
+            return;
+        };
+        if self.event.lock().advance(EventRequest::Open, answered) {
             self.shared.scans.enqueue::<_, EVENT_WORK>(self.clone());
         }
     }
 
-    /// Sends the event request, unless the controller has it already.
+    /// Takes note that a disabled controller has no event request.
+    pub(super) fn forget_event_request(&self) {
+        self.event
+            .lock()
+            .advance(EventRequest::Open, EventRequest::Unsent);
+    }
+
+    /// Sends the event request, unless it is open or its answer is waiting.
     pub(super) fn await_event(&self) {
         let wants_events = |facts: super::Facts| Command::enable_notices(&facts.info).is_some();
         let Some(hardware) = self
@@ -52,9 +85,13 @@ impl Controller {
         else {
             return;
         };
-        // Under the queue's lock, so the flag cannot be set for a queue that is stopped.
+        // Under the queue's lock, so it cannot count as open on a queue that is stopped.
         hardware.with_admin_sq(|sq| {
-            if !self.awaits_event.xchg(true, Full) {
+            if self
+                .event
+                .lock()
+                .advance(EventRequest::Unsent, EventRequest::Open)
+            {
                 sq.push(Command::event_request());
                 sq.commit();
             }
@@ -85,7 +122,7 @@ impl WorkItem<EVENT_WORK> for Controller {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let Some(event) = this.event.lock().take() else {
+        let Some(event) = this.event.lock().take_answer() else {
             return;
         };
         match this.handle(event) {
@@ -94,7 +131,6 @@ impl WorkItem<EVENT_WORK> for Controller {
             Err(error) => dev_warn!(this.device(), "cannot handle an event: {:?}\n", error),
         }
         if this.state() == State::Live {
-            this.awaits_event.store(false, Relaxed);
             this.await_event();
         }
     }

@@ -15,10 +15,7 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{
-        atomic::Relaxed,
-        Arc, //
-    },
+    sync::Arc,
     time::Msecs,
     workqueue::WorkItem, //
 };
@@ -77,7 +74,7 @@ impl Controller {
     }
 
     fn bring_up(self: &Arc<Self>, hardware: &Hardware) -> Result {
-        self.awaits_event.store(false, Relaxed);
+        self.forget_event_request();
         let (cap, version) = hardware.enable(self)?;
         let mut admin = self.admin()?;
         let mut facts = admin.identify_controller(cap, version, self.facts().as_ref())?;
