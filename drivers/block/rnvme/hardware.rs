@@ -60,6 +60,7 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
+    identify::ControllerInfo,
     lifecycle::State,
     limits::{
         HostLimits,
@@ -243,6 +244,14 @@ impl Hardware {
 
     pub(crate) fn io_tag_set(&self) -> Option<&Arc<TagSet<Nvme>>> {
         self.io.as_ref()
+    }
+
+    /// Holds admin commands to the longest transfer that the controller takes.
+    pub(crate) fn limit_admin_transfers(&self, info: &ControllerInfo) -> Result {
+        // The block layer cannot enforce less than a page.
+        QueueLimits::admin(Some(info), &self.host_limits()).map_or(Ok(()), |limits| {
+            self.admin.set_limits(&block_limits(&limits))
+        })
     }
 
     pub(crate) fn host_limits(&self) -> HostLimits {

@@ -78,6 +78,7 @@ impl Controller {
         let (cap, version) = hardware.enable(self)?;
         let mut admin = self.admin()?;
         let mut facts = admin.identify_controller(cap, version, self.facts().as_ref())?;
+        hardware.limit_admin_transfers(&facts.info)?;
         facts.memory_buffer = hardware.memory_buffer(cap)?;
         self.introduce(&mut admin, &facts.info)?;
         admin.set_features(self, &facts.info)?;

@@ -17,7 +17,10 @@ use crate::{
 };
 use core::ptr;
 use kernel::{
-    error::from_err_ptr,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     prelude::*,
     sync::{
         atomic::{
@@ -86,6 +89,22 @@ impl<T: Operations> Queue<T> {
             closed: AtomicFlag::new(false),
             set: set.clone(),
         })
+    }
+
+    /// Changes the limits for buffers that are mapped from now on.
+    ///
+    /// It does not freeze the queue, whose requests may be waiting for the caller.
+    pub fn set_limits(&self, limits: &Limits) -> Result {
+        limits.check()?;
+        let queue = self.handle.as_raw();
+        let mut raw = bindings::queue_limits::default();
+        // SAFETY: The handle keeps the queue allocated. The commit releases the lock that starting
+        // the update takes.
+        unsafe {
+            bindings::queue_limits_start_update(queue, &mut raw);
+            limits.apply(&mut raw);
+            to_result(bindings::queue_limits_commit_update(queue, &mut raw))
+        }
     }
 
     /// Returns the tag set.
