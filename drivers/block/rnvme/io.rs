@@ -59,6 +59,8 @@ pub(crate) struct Pdu {
     pub(crate) status: status::Status,
     /// Whether an Abort has been sent for this attempt.
     pub(crate) aborted: bool,
+    /// Whether the controller was stopped because of it. Stale unless the request is a passthrough.
+    pub(crate) timed_out: bool,
     /// Whether user space made the command. Stale unless the request is a passthrough.
     pub(crate) from_user: bool,
 }

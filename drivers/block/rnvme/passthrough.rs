@@ -145,6 +145,8 @@ fn request(command: Command, buffer: Option<UserBuffer>, timeout: Msecs) -> User
 #[inline]
 pub(crate) fn status_of(ended: &Ended<Pdu>) -> Result<u16> {
     match (ended.pdu.status, ended.result) {
+        // The drive may still answer while its queues are being deleted.
+        _ if ended.pdu.timed_out => Err(EINTR),
         (Status::HOST_ABORTED, Err(_)) => Err(EINTR),
         (Status::SUCCESS, Err(error)) => Err(error),
         (status, _) => Ok(status.raw()),

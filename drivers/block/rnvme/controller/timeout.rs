@@ -6,7 +6,8 @@ use super::Controller;
 use crate::{
     io::{
         self,
-        Nvme, //
+        Nvme,
+        Pdu, //
     },
     log::Shown, //
 };
@@ -59,6 +60,12 @@ impl Controller {
             health,
         };
 
+        let mark = |set: fn(&mut Pdu)| {
+            if let Some(pdu) = hw.reap().as_mut().and_then(|reaper| reaper.peek(id)) {
+                set(pdu);
+            }
+        };
+
         match overdue.escalate(self.state(), link) {
             Step::Wait => {}
             Step::Abort => {
@@ -67,15 +74,17 @@ impl Controller {
                     // The aborts that are in the way will complete, or time out themselves.
                     return;
                 }
-                if let Some(pdu) = hw.reap().as_mut().and_then(|reaper| reaper.peek(id)) {
-                    pdu.aborted = true;
-                }
+                mark(|pdu| pdu.aborted = true);
                 if self.may_log() {
                     dev_warn!(dev, "aborting: {}\n", Shown(overdue));
                 }
             }
-            Step::Reset => _ = self.start_reset(Event::Reset, Cause::Timeout(overdue)),
+            Step::Reset => {
+                mark(|pdu| pdu.timed_out = true);
+                _ = self.start_reset(Event::Reset, Cause::Timeout(overdue));
+            }
             Step::GiveUp => {
+                mark(|pdu| pdu.timed_out = true);
                 dev_err!(dev, "giving up the controller: {}\n", Shown(overdue));
                 self.lose();
             }
