@@ -202,6 +202,7 @@ impl<'a> Admin<'a> {
         Ok(Facts {
             info,
             lacks_nvm_limits,
+            has_subsystem_reset: cap.has_subsystem_reset(),
             io_queues: None,
             memory_buffer: None,
         })

@@ -79,6 +79,8 @@ pub(crate) struct Facts {
     pub(crate) info: ControllerInfo,
     /// Whether the controller has refused to report the limits of the NVM Command Set.
     pub(crate) lacks_nvm_limits: bool,
+    /// CAP.NSSRS.
+    pub(crate) has_subsystem_reset: bool,
     /// The number of I/O queues and their depth, if there are any.
     pub(crate) io_queues: Option<(u16, Depth)>,
     /// CMBLOC and CMBSZ, if the controller has a memory buffer.

@@ -233,9 +233,6 @@ impl Hardware {
 
     pub(crate) fn reset_subsystem(&self, controller: &Controller) -> Result {
         let _engine = self.running_engine().map_err(|_| EBUSY)?;
-        if !self.registers().capabilities().has_subsystem_reset() {
-            return Err(ENOTTY);
-        }
         if controller.state() != State::Live {
             return Err(EBUSY);
         }

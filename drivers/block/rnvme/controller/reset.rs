@@ -134,6 +134,9 @@ impl Controller {
 
     /// Resets the whole NVM subsystem. The link goes down, so the bus takes it from there.
     pub(crate) fn reset_subsystem(&self) -> Result {
+        if !self.facts().is_some_and(|facts| facts.has_subsystem_reset) {
+            return Err(ENOTTY);
+        }
         self.hardware().ok_or(ENODEV)?.reset_subsystem(self)
     }
 
