@@ -77,8 +77,6 @@ pub struct QueueLimits {
 
 impl QueueLimits {
     /// Returns the limits of the admin queue. Until it has been identified, `controller` is `None`.
-    ///
-    /// They also suit the empty disk of a namespace that gets no block I/O.
     pub fn admin(
         controller: Option<&ControllerInfo>,
         host: &HostLimits,
@@ -104,6 +102,18 @@ impl QueueLimits {
         })
     }
 
+    /// Returns the limits of a namespace that gets no block I/O, but only passthrough.
+    pub fn passthrough(
+        controller: &ControllerInfo,
+        host: &HostLimits,
+    ) -> Result<Self, Unsupported> {
+        let mut limits = Self::admin(Some(controller), host)?;
+        if controller.has_sgls {
+            limits.virt_boundary_mask = 0;
+        }
+        Ok(limits)
+    }
+
     /// Returns the limits of a namespace's disk, or why it gets no block I/O on this host.
     ///
     /// Every read, write and write-zeroes request within them is an [`Extent`].
@@ -119,12 +129,9 @@ impl QueueLimits {
         if block > host.max_block_size {
             return Err(Unsupported::BlockSize(format.block_size.shift()));
         }
-        let mut limits = Self::admin(Some(controller), host)?;
+        let mut limits = Self::passthrough(controller, host)?;
         check_transfer(limits.max_hw_sectors, block)?;
 
-        if controller.has_sgls {
-            limits.virt_boundary_mask = 0;
-        }
         limits.write_cache =
             controller.has_write_cache && !namespace.attributes.bypasses_write_cache;
         limits.rotational = namespace.attributes.rotational;

@@ -74,7 +74,7 @@ impl Shape {
         let (limits, sectors) = match usable {
             Ok((limits, format)) => (limits, format.sectors),
             Err(_) => (
-                QueueLimits::admin(Some(controller), host).map_err(|_| EINVAL)?,
+                QueueLimits::passthrough(controller, host).map_err(|_| EINVAL)?,
                 0,
             ),
         };
