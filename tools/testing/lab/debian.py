@@ -23,6 +23,7 @@ TOOL_PACKAGES = (
 GUEST_PACKAGES = (
     *("python3", "kmod", "udev", "util-linux", "mount", "procps", "pciutils", "kexec-tools"),
     *("fio", "liburing2", "nvme-cli", "smartmontools", "e2fsprogs", "xfsprogs", "fdisk"),
+    "lm-sensors",
 )
 
 # Backports also has a newer rustc, so only QEMU and its firmware may come from there.

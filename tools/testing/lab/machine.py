@@ -52,3 +52,5 @@ class Machine:
     qemu_args: Sequence[str] = ()
     #: Emulate even where KVM works, as TCG plugins require.
     force_tcg: bool = False
+    #: The ids of NVM subsystems. A controller joins one with the option "subsys".
+    subsystems: Sequence[str] = ()

@@ -108,6 +108,8 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         backend = {"driver": "file", "node-name": name, "filename": str(image), "read-only": True}
         argv += ["-blockdev", json.dumps(backend)]
         argv += _device({"driver": "virtio-blk-pci", "drive": name, "num-queues": 1})
+    for subsystem in machine.subsystems:
+        argv += _device({"driver": "nvme-subsys", "id": subsystem})
     for index, controller in enumerate(machine.controllers):
         argv += _controller(controller, index, folder)
     argv += ["-kernel", str(kernel.ensure(machine.kernel).image)]

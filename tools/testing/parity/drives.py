@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The machine on which the drivers are compared.
+
+The controllers are bound in this order, so the first is nvme0.
+"""
+
+import errno
+
+from lab.machine import MIB, Controller, Machine, Namespace
+
+#: Away from the places where udev looks for signatures.
+BAD_SECTOR = 21504
+FORGED = "FORGED"
+
+_UUID = "11111111-2222-4333-8444-555555555555"
+_NGUID = "0102030405060708090a0b0c0d0e0f10"
+_FAULTS = [
+    {"event": "read_aio", "iotype": kind, "errno": errno.EIO, "sector": BAD_SECTOR}
+    for kind in ("read", "write")
+]
+
+
+def _namespace(nsid: int, block_size: int = 512, **options: object) -> Namespace:
+    return Namespace(nsid, 16 * MIB, block_size, {"shared": False, **options})
+
+
+_TWIN = {"serial": "twin", "subsys": "twins"}
+_CONTROLLERS = [
+    Controller(
+        "plain",
+        [
+            _namespace(1, uuid=_UUID, nguid="f" + _NGUID[1:], eui64=0x1122334455667788),
+            _namespace(2, 4096, nguid=_NGUID),
+            Namespace(7, 16 * MIB, options={"eui64": 0x0A0B0C0D}, faults=_FAULTS),
+            # Extended metadata: a disk of size 0 under either driver.
+            _namespace(9, ms=16, mset=1),
+        ],
+    ),
+    # A duplicate identifier is cleared on a private namespace...
+    Controller("copy", [_namespace(1, uuid=_UUID)], {"cmb_size_mb": 16, "mdts": 5}),
+    Controller(
+        "twin0",
+        [
+            _namespace(1, shared=True, uuid="9" + _UUID[1:]),
+            # A format with larger blocks loses the last sector, and so changes the size.
+            Namespace(2, 16 * MIB + 512, options={"shared": False}),
+            # ...and a shared one is ignored for it.
+            _namespace(4, shared=True, nguid=_NGUID),
+            _namespace(5, shared=True, detached=True),
+        ],
+        _TWIN,
+    ),
+    Controller("twin1", [_namespace(3)], _TWIN),
+    Controller(
+        "hostile",
+        [_namespace(1)],
+        {"serial": f"é\n{FORGED}=1", "model": f' "/ÿ\n{FORGED}=2\n', "firmware-version": "1\n2"},
+    ),
+    Controller(
+        "special",
+        [_namespace(1, ms=8), _namespace(2, 512, zoned=True, **{"zoned.zone_size": 4 * MIB})],
+    ),
+    Controller("empty", []),
+]
+
+MACHINE = Machine(_CONTROLLERS, subsystems=["twins"])
+ADDRESSES = [f"0000:{bus:02x}:00.0" for bus in range(1, len(_CONTROLLERS) + 1)]

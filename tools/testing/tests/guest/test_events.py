@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Asynchronous events change the disks, or reach user space as uevents."""
+
+import random
+from pathlib import PurePosixPath
+
+import pytest
+
+from lab import udev
+from lab.drivers import Driver
+from lab.machine import KIB, MIB, Controller, Machine, Namespace
+
+# Commands go to one twin, so that the other has only the drive's events to go by.
+TWIN = {"serial": "twin", "subsys": "twins"}
+SHARED = Namespace(1, 16 * MIB + 512)
+SPARE = Namespace(2, 8 * MIB, options={"detached": True})
+MACHINE = Machine(
+    [Controller("actor", [SHARED, SPARE], TWIN), Controller("watcher", [], TWIN)],
+    subsystems=["twins"],
+)
+
+RING_A_MISSING_DOORBELL = """
+import mmap, os, sys
+registers = memoryview(mmap.mmap(os.open(sys.argv[1], os.O_RDWR), 0x2000)).cast("I")
+registers[0x1000 // 4 + 2 * 60] = 0
+"""
+
+
+class Twins:
+    def __init__(self, guest):
+        self.guest = guest
+        self.actor, self.watcher = (
+            PurePosixPath(guest.glob(f"/sys/bus/pci/devices/0000:0{bus}:00.0/nvme/*")[0]).name
+            for bus in (1, 2)
+        )
+        self.sysfs = f"/sys/class/nvme/{self.watcher}"
+
+    def spare(self, verb):
+        cntlid = self.guest.read(f"{self.sysfs}/cntlid")
+        self.guest.run("nvme", f"{verb}-ns", f"/dev/{self.actor}", "-n2", f"-c{cntlid}")
+
+
+@pytest.fixture
+def guest(boot):
+    guest = boot(MACHINE)
+    guest.expect_log("[Ss]hared namespace|one disk for each path", "resetting controller")
+    return guest
+
+
+def nodes(events):
+    return [(event["ACTION"], event["DEVNAME"]) for event in events if "DEVNAME" in event]
+
+
+def test_a_namespace_comes_and_goes(guest):
+    with Driver(guest).loaded(), udev.listening(guest) as listener:
+        twins = Twins(guest)
+        disk = f"{twins.watcher}n2"
+        generic = disk.replace("nvme", "ng")
+        # A driver must ask for each further event, and ask again after a reset.
+        for reset in (False, False, True):
+            if reset:
+                guest.write(f"{twins.sysfs}/reset_controller", "1")
+                listener.take()
+            twins.spare("attach")
+            listener.wait_for(ACTION="add", DEVNAME=generic)
+            data = random.randbytes(4 * KIB)
+            guest.write_direct(f"/dev/{disk}", MIB, data)
+            assert guest.read_image(MIB, len(data), "actor", SPARE.nsid) == data
+            twins.spare("detach")
+            listener.wait_for(ACTION="remove", DEVNAME=disk)
+            expected = [("add", disk), ("add", generic), ("remove", generic), ("remove", disk)]
+            assert nodes(listener.take()) == expected
+            assert not guest.glob(f"/dev/{disk}") + guest.glob(f"/dev/{generic}")
+
+
+def test_a_namespace_changes_its_size(guest):
+    """QEMU cannot resize. So larger blocks lose a sector, and the spare raises the event."""
+    with Driver(guest).loaded(), udev.listening(guest) as listener:
+        twins = Twins(guest)
+        disk = f"{twins.watcher}n1"
+        for lbaf, verb, size in ((4, "attach", 16 * MIB), (0, "detach", SHARED.size)):
+            guest.run("nvme", "format", f"/dev/{twins.actor}n1", "--force", f"--lbaf={lbaf}")
+            assert int(guest.read(f"/sys/block/{disk}/size")) * 512 != size
+            twins.spare(verb)
+            listener.wait_for(ACTION="change", DEVNAME=disk, RESIZE="1")
+            assert int(guest.read(f"/sys/block/{disk}/size")) * 512 == size
+            listener.take()
+
+
+def test_overheating_is_a_uevent(guest):
+    with Driver(guest).loaded(), udev.listening(guest) as listener:
+        name = Twins(guest).watcher
+        guest.run("nvme", "set-feature", f"/dev/{name}", "-f11", "-V0x1ff")
+        for _ in range(2):
+            guest.run("nvme", "set-feature", f"/dev/{name}", "-f4", "-V280")
+            listener.wait_for(DEVNAME=name, NVME_AEN="0x020101", NVME_TRTYPE="pcie")
+            guest.run("nvme", "set-feature", f"/dev/{name}", "-f4", "-V343")
+            # Until its log is read, the drive sends no more events of a kind.
+            guest.run("nvme", "get-log", f"/dev/{name}", "-i2", "-l512")
+            assert nodes(listener.take()) == [("change", name)]
+
+
+def test_an_error_is_a_uevent(guest):
+    guest.expect_log("pci_nvme_ub_db_wr_invalid_sq")
+    with Driver(guest).loaded(), udev.listening(guest) as listener:
+        twins = Twins(guest)
+        guest.run("python3", "-ISc", RING_A_MISSING_DOORBELL, f"{twins.sysfs}/device/resource0")
+        listener.wait_for(ACTION="change", DEVNAME=twins.watcher, NVME_AEN="0x010000")
