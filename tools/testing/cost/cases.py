@@ -22,7 +22,7 @@ class Case:
 
     name: str
     title: str
-    operation: Literal["pread", "read", "write"]
+    operation: Literal["pread", "read", "write", "passthrough"]
     size: int
     batch: int
     rounds: int
@@ -46,4 +46,5 @@ CASES = (
     Case("write-4k", "4 KiB write, batches of 32", "write", 4 * KIB, 32, 128, Column.KERNEL),
     Case("read-16k", "16 KiB read, batches of 32", "read", 16 * KIB, 32, 128, Column.KERNEL),
     Case("read-128k", "128 KiB read, batches of 8", "read", 128 * KIB, 8, 128, Column.KERNEL),
+    Case("passthru", "4 KiB ng read, batches of 32", "passthrough", 4096, 32, 128, Column.KERNEL),
 )

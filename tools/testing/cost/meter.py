@@ -71,7 +71,8 @@ class Meter:
 
     def _run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
         self.counts.unlink(missing_ok=True)
-        self.guest.run(WORKLOAD, disk.path, case.operation, case.size, case.batch, case.rounds)
+        node = disk.path.replace("nvme", "ng") if case.operation == "passthrough" else disk.path
+        self.guest.run(WORKLOAD, node, case.operation, case.size, case.batch, case.rounds)
         return Profile.parse(self.counts.read_text(), symbols, case.ios)
 
 

@@ -3,30 +3,37 @@
  * The I/O that "make cost" counts. It runs in the guest, on a disk that reads as
  * zeroes. fio cannot mark where counting starts, nor choose its physical pages.
  *
- *	workload DISK pread|read|write SIZE BATCH ROUNDS
+ *	workload DISK pread|read|write|passthrough SIZE BATCH ROUNDS
  *
- * "read" and "write" go through io_uring with registered buffers.
+ * All but "pread" go through io_uring with registered buffers. "passthrough"
+ * sends Read commands to a generic node, /dev/ngXnY, with blocks of 512 bytes.
  */
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
 #include <liburing.h>
+#include <linux/nvme_ioctl.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "marker.h"
 
 #define PAGE_SIZE	4096
+#define BLOCK_SHIFT	9
+#define NVME_READ	0x02
 #define POISON		0xa5
 #define WARM_UP_ROUNDS	32
 
 struct job {
 	int disk;
 	bool write;
+	bool passthrough;
+	int nsid;
 	unsigned int size;
 	unsigned int batch;
 	size_t stride;		/* each buffer starts on a page of its own */
@@ -98,7 +105,8 @@ static off_t disk_offset(const struct job *job, unsigned int i)
 
 static void check_result(const struct job *job, long result)
 {
-	if (result != job->size)
+	/* Passthrough returns the NVMe status. */
+	if (result != (job->passthrough ? 0 : job->size))
 		errx(1, "an I/O of %u bytes returned %ld", job->size, result);
 }
 
@@ -128,6 +136,8 @@ static void ring_setup(const struct job *job)
 			     IORING_SETUP_TASKRUN_FLAG;
 	struct iovec iov[job->batch];
 
+	if (job->passthrough)
+		flags |= IORING_SETUP_SQE128 | IORING_SETUP_CQE32;
 	for (unsigned int i = 0; i < job->batch; i++)
 		iov[i] = (struct iovec){ buffer(job, i), job->size };
 	check_ring(io_uring_queue_init(job->batch, &ring, flags), "io_uring_queue_init");
@@ -151,6 +161,24 @@ static int ring_wait(void)
 	return result;
 }
 
+static void prep_passthrough(const struct job *job, struct io_uring_sqe *sqe, unsigned int i)
+{
+	struct nvme_uring_cmd cmd = {
+		.opcode = NVME_READ,
+		.nsid = job->nsid,
+		.addr = (uintptr_t)buffer(job, i),
+		.data_len = job->size,
+		.cdw10 = disk_offset(job, i) >> BLOCK_SHIFT,
+		.cdw12 = (job->size >> BLOCK_SHIFT) - 1,
+	};
+
+	io_uring_prep_rw(IORING_OP_URING_CMD, sqe, job->disk, NULL, 0, 0);
+	sqe->cmd_op = NVME_URING_CMD_IO;
+	sqe->uring_cmd_flags = IORING_URING_CMD_FIXED;
+	sqe->buf_index = i;
+	memcpy(sqe->cmd, &cmd, sizeof(cmd));
+}
+
 static void ring_round(const struct job *job)
 {
 	for (unsigned int i = 0; i < job->batch; i++) {
@@ -158,7 +186,9 @@ static void ring_round(const struct job *job)
 		off_t offset = disk_offset(job, i);
 		char *buf = buffer(job, i);
 
-		if (job->write)
+		if (job->passthrough)
+			prep_passthrough(job, sqe, i);
+		else if (job->write)
 			io_uring_prep_write_fixed(sqe, job->disk, buf, job->size, offset, i);
 		else
 			io_uring_prep_read_fixed(sqe, job->disk, buf, job->size, offset, i);
@@ -167,6 +197,20 @@ static void ring_round(const struct job *job)
 
 	for (unsigned int i = 0; i < job->batch; i++)
 		check_result(job, ring_wait());
+}
+
+static void open_disk(struct job *job, const char *path)
+{
+	int direct = job->passthrough ? 0 : O_DIRECT;
+
+	job->disk = open(path, (job->write ? O_WRONLY : O_RDONLY) | direct);
+	if (job->disk < 0)
+		err(1, "%s", path);
+	if (!job->passthrough)
+		return;
+	job->nsid = ioctl(job->disk, NVME_IOCTL_ID);
+	if (job->nsid < 0)
+		err(1, "NVME_IOCTL_ID");
 }
 
 static unsigned int number(const char *text)
@@ -186,20 +230,20 @@ int main(int argc, char **argv)
 	unsigned int rounds;
 
 	if (argc != 6)
-		errx(2, "usage: workload DISK pread|read|write SIZE BATCH ROUNDS");
+		errx(2, "usage: workload DISK pread|read|write|passthrough SIZE BATCH ROUNDS");
 	if (!strcmp(argv[2], "pread"))
 		run_round = pread_round;
 	else if (!strcmp(argv[2], "write"))
 		job.write = true;
+	else if (!strcmp(argv[2], "passthrough"))
+		job.passthrough = true;
 	else if (strcmp(argv[2], "read"))
 		errx(2, "unknown operation: %s", argv[2]);
 	job.size = number(argv[3]);
 	job.batch = number(argv[4]);
 	rounds = number(argv[5]);
 
-	job.disk = open(argv[1], (job.write ? O_WRONLY : O_RDONLY) | O_DIRECT);
-	if (job.disk < 0)
-		err(1, "%s", argv[1]);
+	open_disk(&job, argv[1]);
 	job.stride = (job.size + PAGE_SIZE - 1) / PAGE_SIZE * PAGE_SIZE;
 	job.buffers = alloc_scattered(job.batch * job.stride);
 	if (run_round == ring_round)
