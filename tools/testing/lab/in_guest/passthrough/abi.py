@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The numbers and layouts of nvme_ioctl.h, and a call as plain data."""
+
+import enum
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .memory import ARGUMENT
+
+
+class Request(enum.IntEnum):
+    """NVME_IOCTL_* and NVME_URING_CMD_*."""
+
+    ID = 0x4E40
+    ADMIN_CMD = 0xC0484E41
+    SUBMIT_IO = 0x40304E42
+    #: i386 does not pad the structure to 48 bytes, and the size is part of the number.
+    SUBMIT_IO32 = 0x402C4E42
+    IO_CMD = 0xC0484E43
+    RESET = 0x4E44
+    SUBSYS_RESET = 0x4E45
+    RESCAN = 0x4E46
+    ADMIN64_CMD = 0xC0504E47
+    IO64_CMD = 0xC0504E48
+    IO64_CMD_VEC = 0xC0504E49
+    URING_IO = 0xC0484E80
+    URING_IO_VEC = 0xC0484E81
+    URING_ADMIN = 0xC0484E82
+    URING_ADMIN_VEC = 0xC0484E83
+
+
+URING = (Request.URING_IO, Request.URING_IO_VEC, Request.URING_ADMIN, Request.URING_ADMIN_VEC)
+ADMIN = (Request.ADMIN_CMD, Request.ADMIN64_CMD, Request.URING_ADMIN, Request.URING_ADMIN_VEC)
+VECTORED = (Request.IO64_CMD_VEC, Request.URING_IO_VEC, Request.URING_ADMIN_VEC)
+SUBMIT = (Request.SUBMIT_IO, Request.SUBMIT_IO32)
+
+#: Where an ioctl's structure has its result: the offset and the size.
+RESULT_FIELD: dict[int, tuple[int, int]] = {
+    **dict.fromkeys((Request.ADMIN_CMD, Request.IO_CMD), (68, 4)),
+    **dict.fromkeys((Request.ADMIN64_CMD, Request.IO64_CMD, Request.IO64_CMD_VEC), (72, 8)),
+}
+
+# IORING_SETUP_*
+IOPOLL = 1 << 0
+SQE128 = 1 << 10
+CQE32 = 1 << 11
+BIG_RING = SQE128 | CQE32
+
+# IOSQE_*
+LINK = 1 << 2
+HARDLINK = 1 << 3
+ASYNC = 1 << 4
+
+#: What a buffer and a result hold before a call.
+POISON = b"\xa5"
+
+_PASSTHRU = struct.Struct("<BB2xIIIQQII6II")
+_USER_IO = struct.Struct("<BBHH2xQQQIIHH")
+_SQE = struct.Struct("<BB2xiI4x12xIQH6x")
+_OP_URING_CMD = 46
+
+
+class Call(NamedTuple):
+    """One ioctl or SQE. Addresses are those of `memory`."""
+
+    request: int
+    node: str
+    opcode: int = 0
+    nsid: int = 0
+    flags: int = 0
+    cdw2: int = 0
+    cdw3: int = 0
+    #: SUBMIT_IO takes its fields from where a Read command has them.
+    cdw10: int = 0
+    cdw11: int = 0
+    cdw12: int = 0
+    cdw13: int = 0
+    cdw14: int = 0
+    cdw15: int = 0
+    timeout_ms: int = 0
+    #: The address and length of each piece of the buffer. A plain request uses the first.
+    pieces: Sequence[tuple[int, int]] = ()
+    #: These replace the command's addr and data_len, which otherwise follow from the pieces.
+    address: int | None = None
+    length: int | None = None
+    metadata: tuple[int, int] = (0, 0)
+    #: Where an ioctl is told that its structure is.
+    argument: int = ARGUMENT
+    #: The setup flags of the ring that takes the call, or None for an ioctl.
+    ring: int | None = None
+    sqe_flags: int = 0
+    #: The index of a registered buffer. Only 0 exists.
+    fixed: int | None = None
+    privileged: bool = True
+    writable: bool = True
+    #: Use the 32-bit system calls.
+    compat: bool = False
+
+    def vector(self) -> bytes:
+        """Return the pieces as an array of struct iovec."""
+        size = 4 if self.compat else 8
+        words = (word % (1 << 8 * size) for piece in self.pieces for word in piece)
+        return b"".join(word.to_bytes(size, "little") for word in words)
+
+    def structure(self, vector: int) -> bytes:
+        """Return the request's structure, given where its vector is."""
+        address, length = self.pieces[0] if self.pieces else (0, 0)
+        if self.request in VECTORED:
+            address, length = vector, len(self.pieces)
+        address = address if self.address is None else self.address
+        length = length if self.length is None else self.length
+        if self.request in SUBMIT:
+            return _USER_IO.pack(
+                *(self.opcode, self.flags, self.cdw12 >> 16, self.cdw12 & 0xFFFF),
+                *(self.metadata[0], address, self.cdw11 << 32 | self.cdw10),
+                *(self.cdw13, self.cdw14, self.cdw15 & 0xFFFF, self.cdw15 >> 16),
+            )
+        fields = _PASSTHRU.pack(
+            *(self.opcode, self.flags, self.nsid, self.cdw2, self.cdw3),
+            *(self.metadata[0], address, self.metadata[1], length & 0xFFFFFFFF),
+            *(self.cdw10, self.cdw11, self.cdw12, self.cdw13, self.cdw14, self.cdw15),
+            self.timeout_ms,
+        )
+        return fields + POISON * 12
+
+    def sqe(self, fd: int, vector: int, user_data: int) -> bytes:
+        """Return the call as a 128-byte SQE."""
+        head = _SQE.pack(
+            *(_OP_URING_CMD, self.sqe_flags, fd, self.request),
+            *(self.fixed is not None, user_data, self.fixed or 0),
+        )
+        return (head + self.structure(vector)).ljust(128, b"\0")

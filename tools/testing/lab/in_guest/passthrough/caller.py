@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Making calls, as root or as nobody."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from . import memory
+from .abi import POISON, RESULT_FIELD, Call
+from .memory import ARGUMENT, VECTOR_SIZE, VECTORS
+from .ring import Ring
+from .syscall import IOCTL, syscall
+
+_NOBODY = 65534
+
+#: A call's return value, and its result if the kernel wrote one.
+Answer = tuple[int, int | None]
+
+
+@contextmanager
+def _credentials(call: Call) -> Iterator[None]:
+    # The effective capabilities go and come back with the effective user.
+    os.seteuid(0 if call.privileged else _NOBODY)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
+def _place_vector(call: Call, slot: int) -> int:
+    address = VECTORS + slot * VECTOR_SIZE
+    memory.write(address, call.vector())
+    return address
+
+
+def _ioctl(fd: int, call: Call) -> Answer:
+    memory.write(ARGUMENT, call.structure(_place_vector(call, 0)))
+    with _credentials(call):
+        value = syscall(IOCTL, fd, call.request, call.argument, compat=call.compat)
+    offset, size = RESULT_FIELD.get(call.request, (0, 0))
+    result = memory.read(ARGUMENT + offset, size)
+    return value, None if result == POISON * size else int.from_bytes(result, "little")
+
+
+class Caller:
+    """Keeps a ring of each kind that its calls have asked for."""
+
+    def __init__(self) -> None:
+        self._rings: dict[tuple[int, bool], Ring] = {}
+
+    def call(self, fd: int, call: Call) -> Answer:
+        """Make one call, and wait for its end."""
+        return self.batch(fd, [call])[0]
+
+    def batch(self, fd: int, calls: Sequence[Call]) -> Sequence[Answer]:
+        """Make calls that agree in their ring, width and privilege. SQEs go in together."""
+        first = calls[0]
+        if first.ring is None:
+            return [_ioctl(fd, call) for call in calls]
+        kind = (first.ring, first.compat)
+        if kind not in self._rings:
+            self._rings[kind] = Ring(first.ring, compat=first.compat)
+        sqes = [call.sqe(fd, _place_vector(call, n), n) for n, call in enumerate(calls)]
+        with _credentials(first):
+            return self._rings[kind].run(sqes)

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Carries out a list of steps from standard input, and prints what each did.
+
+Every node is opened before the first step and stays open to the last.
+"""
+
+import glob
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from base64 import b64decode, b64encode
+from typing import Any, NamedTuple
+
+from . import device, memory
+from .abi import POISON, Call
+from .caller import Answer, Caller
+from .device import Device, wait_until
+from .memory import ARENA, ARENA_SIZE
+
+
+class Step(NamedTuple):
+    """A call and its circumstances."""
+
+    call: Call
+    #: The start of the buffer. The rest of the arena is poison.
+    sends: bytes = b""
+    #: "unbind" or "bind".
+    before: str = ""
+    #: "kill" or "unbind", once the command has reached the drive.
+    during: str = ""
+
+
+class Outcome(NamedTuple):
+    """What a step did. A killed caller's value is that of `os.waitstatus_to_exitcode`."""
+
+    value: int
+    result: int | None
+    #: The buffer afterwards, without any pieces outside the arena.
+    data: bytes
+    #: Whether the arena changed outside the buffer.
+    strayed: bool
+    seconds: float
+
+
+def encode(value: object) -> str:
+    """Pack built-in types as text. This package has another name on the host."""
+    return b64encode(pickle.dumps(value)).decode()
+
+
+def decode(text: str) -> Any:
+    """Undo `encode`."""
+    return pickle.loads(b64decode(text))
+
+
+def _in_flight() -> bool:
+    return any(map(device.read, glob.glob("/sys/kernel/debug/block/nvme*/hctx*/busy")))
+
+
+class _Runner:
+    def __init__(self, target: Device, nodes: dict[str, str]) -> None:
+        self._target = target
+        self._caller = Caller()
+        self._blank = POISON * ARENA_SIZE
+        memory.write(ARENA, self._blank)
+        self._fds = {
+            (name, writable): os.open(path, os.O_RDWR if writable else os.O_RDONLY)
+            for name, path in nodes.items()
+            for writable in (False, True)
+        }
+
+    def _killed(self, fd: int, call: Call) -> Answer:
+        if not (child := os.fork()):
+            try:
+                Caller().call(fd, call)
+            finally:
+                os._exit(0)
+        wait_until(_in_flight)
+        os.kill(child, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        # An SQE outlives its process.
+        wait_until(lambda: not _in_flight())
+        return status, None
+
+    def _unbound(self, fd: int, call: Call) -> Answer:
+        remover = threading.Thread(target=lambda: wait_until(_in_flight) and self._target.unbind())
+        remover.start()
+        answer = self._caller.call(fd, call)
+        remover.join()
+        return answer
+
+    def _prepare(self, action: str) -> None:
+        if action == "unbind":
+            self._target.unbind()
+        elif action == "bind":
+            self._target.bind()
+            wait_until(self._target.state)
+        # A timeout leaves a reset behind.
+        wait_until(lambda: self._target.state() in ("live", ""))
+
+    def run(self, step: Step) -> Outcome:
+        self._prepare(step.before)
+        call, rest = step.call, step.sends
+        pieces = [piece for piece in call.pieces if memory.in_arena(*piece)]
+        for address, length in pieces:
+            memory.write(address, rest[:length])
+            rest = rest[length:]
+
+        make = {"": self._caller.call, "kill": self._killed, "unbind": self._unbound}[step.during]
+        start = time.monotonic()
+        value, result = make(self._fds[call.node, call.writable], call)
+        seconds = time.monotonic() - start
+
+        data = b"".join(memory.read(*piece) for piece in pieces)
+        for address, length in pieces:
+            memory.write(address, POISON * length)
+        if strayed := not memory.holds(ARENA, self._blank):
+            memory.write(ARENA, self._blank)
+        return Outcome(value, result, data, strayed, seconds)
+
+
+def _main() -> None:
+    target, nodes, steps = decode(sys.stdin.read())
+    memory.set_up()
+    runner = _Runner(Device(*target), nodes)
+    print(encode([tuple(runner.run(Step(Call(*call), *rest))) for call, *rest in steps]))
+
+
+if __name__ == "__main__":
+    _main()
