@@ -152,13 +152,7 @@ impl Controller {
         // Timeouts wait for error recovery, which waits for the device lock, whose holder may wait
         // for this bring-up. The end of recovery calls this again.
         if self.hardware().map(|hardware| hardware.link()) != Some(Link::Recovering) {
-            // Error recovery resumes it when the link is back. Until then no command would time out.
-            if self
-                .hardware()
-                .is_some_and(|hardware| hardware.link() != Link::Recovering)
-            {
-                self.start_reset(Event::Resume, cause);
-            }
+            self.start_reset(Event::Resume, cause);
         }
     }
 
