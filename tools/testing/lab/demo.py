@@ -5,7 +5,7 @@ import shlex
 
 from lab import fio, module, progress, qemu
 from lab.drivers import Driver
-from lab.guest import Guest
+from lab.guest import DEFAULT_SECONDS, Guest
 from lab.machine import GIB, MIB, Controller, Machine, Namespace
 
 _MACHINE = Machine([Controller(namespaces=[Namespace(size=GIB)])])
@@ -24,6 +24,7 @@ def _fio(guest: Guest, job_file: str, target: str) -> list[fio.Report]:
 
 def _exercise(driver: Driver) -> dict[str, str]:
     guest = driver.guest
+    guest.allow(DEFAULT_SECONDS)
     print(f"\nguest# modprobe {driver.name}", flush=True)
     with driver.loaded():
         disk = driver.disk()

@@ -20,7 +20,7 @@ _FATAL = re.compile(
 # Warnings that come of loading a module, or of emulating a CPU on a busy host.
 _HARMLESS = re.compile(
     r"loading out-of-tree module taints kernel|hrtimer: interrupt took|clocksource:"
-    r"|sched: DL replenish lagged|workqueue: .* hogged CPU"
+    r"|sched: DL replenish lagged|workqueue: .* hogged CPU|hpet: Lost \d+ RTC interrupts"
 )
 
 
