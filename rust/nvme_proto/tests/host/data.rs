@@ -241,3 +241,17 @@ fn sgls_are_forced_only_where_they_exist() {
     assert!(!SglPolicy::new(true, 0).wants_sgl(u32::MAX, 1, false));
     assert!(!SglPolicy::new(false, 1).wants_sgl(1 << 20, 1, true));
 }
+
+#[test]
+fn lists_for_is_what_the_worst_buffer_takes() {
+    assert_eq!(prp::lists_for(0), 1);
+    // Each side of each length at which another list is needed.
+    for pages in [0, 1, 512, 1023, 1534, 2045] {
+        for sectors in [pages * 8, pages * 8 + 1, pages * 8 + 8] {
+            let mut memory = Memory::default();
+            by_prp(&scattered(4092, sectors.max(1) * 512), &mut memory).unwrap();
+            let taken = memory.lists.len().max(1);
+            assert_eq!(prp::lists_for(sectors), taken, "{sectors} sectors");
+        }
+    }
+}

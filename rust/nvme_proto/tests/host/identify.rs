@@ -260,3 +260,12 @@ fn attributes() {
         Err(Unavailable::Absent)
     );
 }
+
+#[test]
+fn only_ncap_tells_whether_a_namespace_is_absent() {
+    assert!(NamespaceInfo::is_absent(&data(&[])));
+    for offset in 0..4096 {
+        let absent = NamespaceInfo::is_absent(&data(&[(offset, &[1])]));
+        assert_eq!(absent, !(8..16).contains(&offset), "byte {offset}");
+    }
+}

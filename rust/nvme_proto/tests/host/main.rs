@@ -8,12 +8,14 @@ mod commands;
 mod data;
 mod drive;
 mod identify;
+mod lifecycle;
 mod limits;
 mod plan;
 mod reader;
 mod regs;
 mod rings;
 mod status;
+mod timeout;
 
 use proptest::test_runner::{
     Config,

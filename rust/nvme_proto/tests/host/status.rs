@@ -68,3 +68,13 @@ fn log_text() {
     );
     assert_eq!(text(0x27c0), "Error (sct 0x7 / sc 0xc0) MORE");
 }
+
+#[test]
+fn only_a_final_invalid_namespace_means_that_there_is_none() {
+    for raw in 0..0x8000 {
+        // CRD and M have no say.
+        let expected = raw & 0x47ff == 0x400b;
+        let found = Status::from_raw(raw).means_no_namespace();
+        assert_eq!(found, expected, "{raw:#x}");
+    }
+}

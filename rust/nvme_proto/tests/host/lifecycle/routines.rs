@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The driver's routines, as lists of steps between which any other task may run.
+//!
+//! Change these along with `drivers/block/rnvme/{pci.rs,controller/}`.
+
+use nvme_proto::lifecycle::Event;
+use Op::*;
+
+/// One step. A wait that has a deadline of its own is left out: it holds nothing up for good.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Op {
+    /// Applies an event, whether or not it applies.
+    Apply(Event),
+    /// Applies an event, or else gives up.
+    Require(Event),
+    /// Applies `Connect`, or else returns.
+    Connect,
+    /// Applies `Resume`, unless error recovery is under way.
+    Resume,
+    /// Waits until the state is settled and applies an event. Skips so many steps unless the
+    /// controller was live.
+    Pause(u8),
+    /// The same for `Remove`. It skips so many steps if the controller was live.
+    Remove(u8),
+    /// Skips so many steps if the device is still there.
+    IfGone(u8),
+    /// Skips so many steps if the controller is paused.
+    SkipIfPaused(u8),
+    /// May skip so many steps.
+    Maybe(u8),
+
+    /// Takes the engine's lock and asks `may_enable`.
+    Lock,
+    /// Enables the controller and drops the lock. It may fail.
+    Enable,
+    /// Sends an admin command.
+    Send,
+    /// Waits for that command. It may have failed.
+    Await,
+    /// Unquiesces, unless the controller has been disabled.
+    RunQueued,
+    /// Unquiesces and unfreezes, unless the controller has been disabled.
+    ResumeIo,
+    /// `Hardware::disable`.
+    Disable,
+    /// The second half of `Controller::stop`.
+    ReleaseIfFinal,
+    /// `Hardware::fail_cancelled_io`.
+    Unquiesce,
+
+    /// Waits until no request holds a tag.
+    WaitDrained,
+    /// Does I/O and waits for it, so a freeze holds it up too.
+    WaitIo,
+    WaitReset,
+    WaitScan,
+    WaitTimeouts,
+    Unbound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Routine {
+    Probe,
+    ProbeFailed,
+    Unbind,
+    /// Shutdown is the same, as far as it goes.
+    Suspend,
+    Wake,
+    FunctionReset,
+    ErrorDetected,
+    SlotReset,
+    ErrorResume,
+    Lose,
+    ResetWork,
+    ResetFailed,
+    ScanWork,
+    TimeoutReset,
+}
+
+const STOP: &[Op] = &[Disable, ReleaseIfFinal];
+const LOSE: &[Op] = &[Apply(Event::Lose), Disable, ReleaseIfFinal];
+const BRING_UP: &[Op] = &[Connect, Lock, Enable, Send, Await];
+const REMAP: &[Op] = &[Maybe(3), Require(Event::Remap), RunQueued, WaitDrained];
+const GO_LIVE: &[Op] = &[ResumeIo, Require(Event::Ready)];
+
+impl Routine {
+    /// Returns step `index`, or `None` after the last.
+    pub(super) fn op(self, index: u8) -> Option<Op> {
+        let parts: &[&[Op]] = match self {
+            Self::Probe => &[BRING_UP, GO_LIVE, &[WaitScan]],
+            Self::ProbeFailed | Self::ResetFailed => &[&[Apply(Event::Fail)], STOP],
+            Self::Unbind => &[
+                &[IfGone(3)],
+                LOSE,
+                &[Remove(3), WaitReset],
+                STOP,
+                &[WaitReset, WaitScan, WaitIo],
+                STOP,
+                &[WaitTimeouts, Unbound],
+            ],
+            Self::Suspend => &[&[Pause(3)], STOP, &[Unquiesce]],
+            Self::Wake => &[&[Resume]],
+            Self::FunctionReset => &[&[Pause(2)], STOP, &[Resume, WaitReset]],
+            Self::ErrorDetected => &[
+                &[Apply(Event::Seize)],
+                STOP,
+                &[WaitReset, SkipIfPaused(3)],
+                LOSE,
+            ],
+            Self::SlotReset => &[&[Apply(Event::Seize)], STOP, &[WaitReset]],
+            Self::ErrorResume => &[&[Resume, WaitReset]],
+            Self::Lose => &[LOSE],
+            Self::ResetWork => &[STOP, &[WaitTimeouts], BRING_UP, REMAP, GO_LIVE],
+            // Adding a disk reads its partition table.
+            Self::ScanWork => &[&[Send, Await, WaitIo]],
+            Self::TimeoutReset => &[&[Apply(Event::Reset)]],
+        };
+        let mut index = usize::from(index);
+        for part in parts {
+            match part.get(index) {
+                Some(&op) => return Some(op),
+                None => index -= part.len(),
+            }
+        }
+        None
+    }
+
+    /// Returns what runs instead once a step has failed.
+    pub(super) fn on_error(self) -> Option<Self> {
+        match self {
+            Self::Probe => Some(Self::ProbeFailed),
+            Self::ResetWork => Some(Self::ResetFailed),
+            _ => None,
+        }
+    }
+
+    /// Returns what runs after the last step.
+    pub(super) fn then(self) -> Option<Self> {
+        (self == Self::ProbeFailed).then_some(Self::Unbind)
+    }
+}
