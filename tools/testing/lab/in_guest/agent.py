@@ -11,6 +11,7 @@ import io
 import json
 import mmap
 import os
+import select
 import subprocess
 import threading
 import time
@@ -20,6 +21,8 @@ from contextlib import contextmanager, suppress
 
 MAP_HUGETLB = 0x40000
 HUGE_PAGE = 2 << 20
+PORT_DRIVER = "/sys/bus/virtio/drivers/virtio_console"
+CONNECT_SECONDS = 60
 
 #: The offset and the length of each piece of a buffer.
 Layout = list[tuple[int, int]]
@@ -121,17 +124,44 @@ CALLS: dict[str, Callable[..., object]] = {
 }
 
 
-def main() -> None:
-    """Serve until the host goes away."""
+def connect() -> int:
+    """Open the port, once the host is at its other end."""
     # The port appears a moment after its device, when QEMU announces it.
     while not (ports := glob.glob("/dev/vport*")):
         time.sleep(0.01)
     port = os.open(ports[0], os.O_RDWR)
+    if not select.select([], [port], [], CONNECT_SECONDS)[1]:
+        raise SystemExit("the host has gone away")
+    return port
+
+
+def reconnect(port: int) -> None:
+    """Revive a port that has hung up, under the same number.
+
+    On resuming, its driver misses QEMU's word that the host is there. Binding asks again.
+    """
+    poll = select.poll()
+    poll.register(port, select.POLLHUP)
+    if not poll.poll(0):
+        return
+    (device,) = glob.glob(f"{PORT_DRIVER}/virtio*")
+    for action in ("unbind", "bind"):
+        with open(f"{PORT_DRIVER}/{action}", "w") as file:
+            file.write(os.path.basename(device))
+    fresh = connect()
+    os.dup2(fresh, port, inheritable=False)
+    os.close(fresh)
+
+
+def main() -> None:
+    """Serve until the host goes away."""
+    port = connect()
     replies = open(port, "wb", closefd=False)  # noqa: SIM115
     lock = threading.Lock()
 
     def reply(**message: object) -> None:
         with lock:
+            reconnect(port)
             replies.write(json.dumps(message).encode() + b"\n")
             replies.flush()
 
@@ -142,9 +172,12 @@ def main() -> None:
             reply(id=number, error=[error.errno, error.strerror, args[0]])
 
     reply(id=0, value="ready")
-    with open(port, "rb") as requests:
-        for line in requests:
-            threading.Thread(target=serve, args=json.loads(line), daemon=True).start()
+    while True:
+        with suppress(OSError), open(port, "rb", closefd=False) as requests:
+            for line in requests:
+                threading.Thread(target=serve, args=json.loads(line), daemon=True).start()
+        with lock:
+            reconnect(port)
 
 
 if __name__ == "__main__":
