@@ -9,7 +9,7 @@ import tempfile
 import time
 import warnings
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -150,6 +150,10 @@ class Guest:
     def write(self, path: str, data: str | bytes, mode: int = 0o644) -> None:
         """Write a file, or an attribute in sysfs."""
         self.vm.call("write", path, _to_wire(data), mode)
+
+    def start_write(self, path: str, data: str) -> Callable[[], object]:
+        """Start a write that may stop the machine, and return a function that waits for it."""
+        return self.vm.send("write", path, _to_wire(data), 0o644)
 
     def read_all(self, *patterns: str) -> dict[str, str]:
         """Return every readable text file that matches, by path."""

@@ -34,6 +34,8 @@ class Controller:
     namespaces: Sequence[Namespace] = (Namespace(),)
     #: Further properties of QEMU's nvme device, such as {"mqes": 1, "dbcs": False}.
     options: Properties = field(default_factory=dict)
+    #: Put the namespaces in a subsystem, which keeps them while the controller is unplugged.
+    replugs: bool = False
 
 
 @dataclass(frozen=True)

@@ -42,12 +42,21 @@ def _backend(namespace: Namespace, image: Path) -> Properties:
     return {"driver": "raw", "file": data, "discard": "unmap"}
 
 
+def controller_device(controller: Controller, index: int) -> Properties:
+    """Return what -device or device_add needs to put a controller into its root port."""
+    serial = controller.serial
+    device = {"driver": "nvme", "id": serial, "serial": serial, "bus": f"port{index}"}
+    subsystem = {"subsys": f"{serial}-subsystem"} if controller.replugs else {}
+    return {**device, **subsystem, **controller.options}
+
+
 def _controller(controller: Controller, index: int, folder: Path) -> Iterator[str]:
     serial, port = controller.serial, f"port{index}"
     yield from _device({"driver": "pcie-root-port", "id": port, "chassis": index + 1})
-    yield from _device(
-        {"driver": "nvme", "id": serial, "serial": serial, "bus": port, **controller.options}
-    )
+    device = controller_device(controller, index)
+    if controller.replugs:
+        yield from _device({"driver": "nvme-subsys", "id": device["subsys"]})
+    yield from _device(device)
     for namespace in controller.namespaces:
         node = f"{serial}-n{namespace.nsid}"
         backend = _backend(namespace, image_path(folder, serial, namespace.nsid))

@@ -123,15 +123,24 @@ class VirtualMachine:
         with self._waiting("booting"):
             self._channel.receive(READY, self.deadline)
 
+    def send(self, name: str, *args: object, what: str = "") -> Callable[[], Any]:
+        """Start a call to the agent, and return a function that waits for its result."""
+        what = what or f"{name}({str(args[0])[:80]})"
+        with self._waiting(what):
+            number = self._channel.send(name, args, self.deadline)
+
+        def result() -> Any:
+            with self._waiting(what):
+                reply = self._channel.receive(number, self.deadline)
+            if "error" in reply:
+                raise OSError(*reply["error"])
+            return reply["value"]
+
+        return result
+
     def call(self, name: str, *args: object, what: str = "") -> Any:
         """Call a function of the agent. An OSError in the guest is raised here."""
-        with self._waiting(what or f"{name}({str(args[0])[:80]})"):
-            reply = self._channel.receive(
-                self._channel.send(name, args, self.deadline), self.deadline
-            )
-        if "error" in reply:
-            raise OSError(*reply["error"])
-        return reply["value"]
+        return self.send(name, *args, what=what)()
 
     def qmp(self, command: str, **arguments: object) -> object:
         """Run a QMP command."""
