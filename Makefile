@@ -5,6 +5,7 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MO ?= build
+MINUTES ?= 30
 
 # Text from the user reaches commands through the environment, where no shell parses it.
 export RNVME_KDIR = $(KDIR)
@@ -12,8 +13,9 @@ export RNVME_MO = $(abspath $(MO))
 export LAB_DRIVER = $(DRIVER)
 
 lab := scripts/lab.sh
+stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
-.PHONY: help run shell cost check test test-all format modules clean
+.PHONY: help run shell cost check test test-all stress soak format modules clean
 .NOTPARALLEL:
 
 help:
@@ -28,6 +30,8 @@ help:
 	@echo '  check     linters and host tests: no guest, and seconds'
 	@echo '  test      check, and the guest tests'
 	@echo '  test-all  test, at full length and on one more kernel'
+	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
+	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  format    reformat the Rust and Python sources'
 	@echo
 	@echo '  ARGS=...               more arguments for pytest or for cost, such as ARGS="-k discard"'
@@ -51,6 +55,12 @@ shell:
 
 cost:
 	@$(lab) exec python3 -m cost $(if $(filter-out 0,$(BREAKDOWN)),--breakdown) $(ARGS)
+
+stress:
+	@$(stress) $(ARGS)
+
+soak:
+	@$(stress) --soak=$(MINUTES)
 
 check test test-all:
 	@$(lab) $@ $(ARGS)

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Asking kmemleak."""
+
+import time
+
+from lab import kernel
+from lab.guest import Guest
+
+_KMEMLEAK = "/sys/kernel/debug/kmemleak"
+_MIN_AGE_SECONDS = 5
+
+
+def check(guest: Guest) -> None:
+    """Fail if the kernel has kmemleak and it finds something."""
+    if not kernel.ensure(guest.machine.kernel).has("DEBUG_KMEMLEAK"):
+        return
+    # It reports an object once it is old enough, and unchanged between two scans.
+    guest.write(_KMEMLEAK, "scan")
+    time.sleep(_MIN_AGE_SECONDS)
+    guest.write(_KMEMLEAK, "scan")
+    report = guest.read(_KMEMLEAK)
+    assert not report, report[:8000]

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The machines that get disturbed."""
+
+import errno
+
+from lab.machine import GIB, MIB, Controller, Machine, Namespace
+from stress import traffic
+
+#: Reads and writes fail at this offset of the standard machine's first namespace.
+BAD_SECTOR = traffic.END
+
+#: The namespace without traffic, for a file system or for swap.
+SPARE = 2
+
+# With PCIe's own hot-plug in the place of ACPI's, the guest can cut a slot's power.
+_NATIVE_HOTPLUG = ("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off")
+_CMDLINE = ("no_console_suspend", "hibernate=nocompress", "suspend.pm_test_delay=0")
+
+
+def standard(kernel: str) -> Machine:
+    """Return the machine on which every disturbance works."""
+    faults = [
+        {"event": "read_aio", "iotype": kind, "errno": errno.EIO, "sector": BAD_SECTOR // 512}
+        for kind in ("read", "write")
+    ]
+    namespaces = [Namespace(1, faults=faults), Namespace(SPARE, size=GIB)]
+    return Machine(
+        [Controller(namespaces=namespaces, replugs=True)],
+        kernel=kernel,
+        # A kernel without ASPM does not ask the firmware for hot-plug and AER.
+        cmdline=(*_CMDLINE, "pcie_ports=native"),
+        qemu_args=_NATIVE_HOTPLUG,
+    )
+
+
+def two_nodes(kernel: str) -> Machine:
+    """Return a machine with two NUMA nodes of two CPUs."""
+    return Machine(kernel=kernel, cpus=4, numa_nodes=2, cmdline=_CMDLINE)
+
+
+def many_namespaces(kernel: str) -> Machine:
+    """Return a machine with 64 namespaces on one controller."""
+    namespaces = [Namespace(nsid, size=16 * MIB) for nsid in range(1, 65)]
+    return Machine([Controller(namespaces=namespaces)], kernel=kernel, cmdline=_CMDLINE)
+
+
+def many_controllers(kernel: str) -> Machine:
+    """Return a machine with 8 controllers."""
+    return Machine([Controller(f"lab{n}") for n in range(8)], kernel=kernel, cmdline=_CMDLINE)

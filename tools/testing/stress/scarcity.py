@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Taking CPUs and memory away."""
+
+import re
+
+from lab import fio
+from lab.machine import KIB, MIB
+from stress import resets, traffic
+from stress.rig import Rig
+
+_CPUS = "/sys/devices/system/cpu"
+_HUGE_PAGES = "/proc/sys/vm/nr_hugepages"
+_HUGE_PAGE = 2 * MIB
+_LEFT_FREE = 32 * MIB
+_OVERDRAFT = 16 * MIB
+
+
+def cpu_hotplug(rig: Rig) -> None:
+    """Take every CPU but the first offline, and bring them back."""
+    guest, count = rig.guest, rig.guest.machine.cpus
+    guest.expect_log(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop")
+    for online, expected in ((0, "0"), (1, f"0-{count - 1}")):
+        with rig.unnoticed(), rig.resets("", 0):
+            for cpu in rig.random.sample(range(1, count), count - 1):
+                guest.write(f"{_CPUS}/cpu{cpu}/online", str(online))
+        assert guest.read(f"{_CPUS}/online") == expected
+
+
+def _counter(rig: Rig, file: str, name: str) -> int:
+    return int(re.findall(rf"^{name}:? +(\d+)", rig.guest.read(file), re.MULTILINE)[0])
+
+
+def swap(rig: Rig) -> None:
+    """Verify more data than fits in memory, with swap on the drive, and reset it meanwhile."""
+    guest, spare = rig.guest, rig.spare().path
+
+    def available() -> int:
+        return _counter(rig, "/proc/meminfo", "MemAvailable") * KIB
+
+    def pages(direction: str) -> int:
+        return _counter(rig, "/proc/vmstat", f"pswp{direction}")
+
+    rig.traffic()
+    guest.run("sh", "-c", 'mkswap "$0" && swapon "$0"', spare)
+    written, read = pages("out"), pages("in")
+    # Reserving huge pages uses memory up without the time that it takes to touch it.
+    with rig.setting(_HUGE_PAGES, (available() - _LEFT_FREE) // _HUGE_PAGE):
+        hog = {"filename": "/tmp/hog", "size": available() + _OVERDRAFT, "direct": 0, "bs": "64k"}
+        job = fio.start(guest, {"hog": hog}, rw="write", fallocate="none", **traffic.VERIFY)
+        guest.vm.wait_until(lambda: pages("out") > written, "swapping")
+        resets.reset(rig)
+        fio.finish(job)
+    assert pages("in") > read, "nothing came back from swap"
+    guest.run("sh", "-c", 'rm /tmp/hog && swapoff "$0"', spare)

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The start of a soak, with a new seed each time. `make soak` goes on for longer."""
+
+import itertools
+import random
+
+from stress import machines, soak
+from stress.rig import Rig
+
+
+def test_a_brief_soak(boot, request):
+    seed = random.randrange(1 << 32)
+    print(f"to repeat this: make soak SEED={seed}")
+    rig = Rig(boot(machines.standard("fast")), seed)
+    steps = 40 if request.config.getoption("full") else 5
+    for disturbance in itertools.islice(soak.schedule(seed), steps):
+        print(disturbance.name)
+        disturbance.run(rig)
+    rig.close()

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Each disturbance, repeated under verified traffic."""
+
+import pytest
+
+from stress import catalog, leaks, machines
+from stress.rig import Rig
+
+full = pytest.mark.full
+
+
+@pytest.fixture
+def is_full(request):
+    return request.config.getoption("full")
+
+
+@pytest.mark.parametrize("name", catalog.ALL)
+def test_disturbance(boot, is_full, name):
+    disturbance = catalog.ALL[name]
+    rig = Rig(boot(machines.standard("fast")))
+    # A frequent one runs twice even in short, since the first round may spoil the second.
+    disturbance.run(rig, disturbance.rounds if is_full else 1 + (disturbance.rounds >= 30))
+    rig.close()
+
+
+def test_a_short_tour_on_the_debug_kernel(boot):
+    rig = Rig(boot(machines.standard("debug")))
+    for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle", "surprise"):
+        catalog.ALL[name].run(rig)
+    rig.close()
+
+
+@full
+@pytest.mark.parametrize("group", ["IN_PLACE", "REMOVALS", "RESTARTS"], ids=str.lower)
+@pytest.mark.parametrize("kernel", ["debug", "dma-debug"])
+def test_every_disturbance_on_a_debug_kernel(boot, kernel, group):
+    rig = Rig(boot(machines.standard(kernel)))
+    for disturbance in getattr(catalog, group):
+        disturbance.run(rig, max(disturbance.rounds // 20, 1))
+    rig.close()
+    leaks.check(rig.guest)
+
+
+@pytest.mark.parametrize(
+    ("machine", "names"),
+    [
+        (machines.two_nodes, ["reset", "cpu_hotplug"]),
+        (machines.many_namespaces, ["reset"]),
+        (machines.many_controllers, ["reset", "s2idle"]),
+    ],
+    ids=["two_nodes", "many_namespaces", "many_controllers"],
+)
+@pytest.mark.parametrize(
+    "kernel", ["fast", pytest.param("debug", marks=full), pytest.param("dma-debug", marks=full)]
+)
+def test_a_large_machine(boot, is_full, kernel, machine, names):
+    rig = Rig(boot(machine(kernel)))
+    assert len(rig.guest.glob("/sys/devices/system/node/node?")) == rig.guest.machine.numa_nodes
+    for name in names:
+        catalog.ALL[name].run(rig, 3 if is_full and kernel == "fast" else 1)
+    rig.close()
+    leaks.check(rig.guest)
