@@ -12,6 +12,7 @@ mod failures;
 mod health;
 mod identify;
 mod identity;
+mod lifecycle;
 mod limits;
 mod passthrough;
 mod plan;
@@ -20,6 +21,7 @@ mod reader;
 mod regs;
 mod rings;
 mod status;
+mod timeout;
 
 use proptest::test_runner::{
     Config,
