@@ -67,6 +67,14 @@ impl Input<'_> {
     pub fn flag(self) -> Result<bool> {
         kernel::str::kstrtobool(self.0)
     }
+
+    /// Returns the one of `words` that was written, with or without a newline.
+    pub fn one_of<'w>(self, words: &[&'w str]) -> Result<&'w str> {
+        let text = self.0.to_bytes();
+        let text = text.strip_suffix(b"\n").unwrap_or(text);
+        let mut words = words.iter().copied();
+        words.find(|word| word.as_bytes() == text).ok_or(EINVAL)
+    }
 }
 
 /// Produces the text of an attribute.

@@ -49,6 +49,9 @@ pub(crate) struct Subsystem {
     pub(crate) identity: identity::Subsystem,
     #[pin]
     firmware: SpinLock<Text<8>>,
+    /// Tools read it and udev rules set it. As in C without multipath, it has no effect.
+    #[pin]
+    io_policy: SpinLock<&'static str>,
     numbers: Arc<Ida>,
 }
 
@@ -78,6 +81,14 @@ static ATTRIBUTES: &[Group<Arc<Subsystem>>] = &[Group {
         Attribute::read_only(c"subsystype", |this, out| {
             out.show(this.identity.type_name())
         }),
+        Attribute::read_write(
+            c"iopolicy",
+            |this, out| out.show(*this.io_policy.lock()),
+            |this, input| {
+                *this.io_policy.lock() = input.one_of(&["numa", "round-robin", "queue-depth"])?;
+                Ok(())
+            },
+        ),
     ],
 }];
 
@@ -123,6 +134,7 @@ impl Registry {
             instance: instance.clone(),
             identity,
             firmware <- new_spinlock!(info.firmware),
+            io_policy <- new_spinlock!("numa"),
             numbers: Ida::new()?,
         });
         let subsystem = Arc::pin_init(init, GFP_KERNEL)?;
