@@ -25,6 +25,8 @@ Layout = Sequence[tuple[int, int]]
 
 DEFAULT_SECONDS = 300
 _BOOT_SECONDS = 120
+# Emulated, a kernel with sanitizers is many times slower, and its deadlines that much later.
+_SANITIZER_SLOWDOWN = 6
 _MARK = "lab: mark "
 _LOG_LINES_SHOWN = 200
 
@@ -71,6 +73,8 @@ class Guest:
 
     def __init__(self, machine: Machine, seconds: float = DEFAULT_SECONDS) -> None:
         self.machine = machine
+        slow = kernel.ensure(machine.kernel).has("KASAN") and not qemu.uses_kvm(machine)
+        self._patience = _SANITIZER_SLOWDOWN if slow else 1
         self._temporary = tempfile.TemporaryDirectory(prefix="guest-")
         self.folder = Path(self._temporary.name)
         self._marks = itertools.count()
@@ -87,7 +91,7 @@ class Guest:
         self.allow(seconds)
 
     def _boot(self) -> None:
-        self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS)
+        self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS * self._patience)
         try:
             self.vm.wait_for_agent()
             # What the kernel says about QEMU's firmware is not under test.
@@ -122,8 +126,8 @@ class Guest:
         self._temporary.cleanup()
 
     def allow(self, seconds: float) -> None:
-        """Set the deadline to this long from now."""
-        self.vm.deadline = time.monotonic() + seconds
+        """Set the deadline to this long from now, or longer on a kernel with sanitizers."""
+        self.vm.deadline = time.monotonic() + seconds * self._patience
 
     def image(self, serial: str = "lab0", nsid: int = 1) -> Path:
         """Return the host's file behind a namespace."""

@@ -31,7 +31,6 @@ MACHINES = {
     "dbcs=off": machine({"dbcs": False}),
     "nomsi": machine(cmdline=["pci=nomsi"]),
 }
-SHORT = {**MACHINES, "debug": machine(kernel="debug")}
 FULL = {
     **{f"debug-{name}": replace(each, kernel="debug") for name, each in MACHINES.items()},
     **{
@@ -44,7 +43,7 @@ FULL = {
 @pytest.fixture(
     scope="module",
     params=[
-        *(pytest.param(each, id=name) for name, each in SHORT.items()),
+        *(pytest.param(each, id=name) for name, each in MACHINES.items()),
         *(pytest.param(each, id=name, marks=pytest.mark.full) for name, each in FULL.items()),
     ],
 )
