@@ -16,13 +16,16 @@ IDENTITIES = {
     "eui64": [1, 2],
     "nguid": [f"{n:032x}" for n in (1, 2)],
 }
+# QEMU's identifiers are otherwise ignored.
+QUIRKS = "1b36:0010:^bogus_nid"
+ABORT, EVENT_REQUEST_ID = 0x08, 30
 COMPLAINTS = ("namespace 1 is gone or has changed", r"nvme0n1\b", "callbacks suppressed")
 
-pytestmark = pytest.mark.rnvme_only("C hears of each change at once, and resends before it scans")
+pytestmark = pytest.mark.rnvme_only("C resends before it scans")
 
 
 class Bay:
-    """Plugs namespaces into a controller and out of it. rnvme asks for no notice of that."""
+    """Plugs namespaces into a controller and out of it."""
 
     def __init__(self, guest):
         self.guest = guest
@@ -59,6 +62,12 @@ def guest(boot, kernel):
             Bay(guest).unplug(child["name"])
 
 
+def deafen(driver):
+    """Abort the event request, so that no change is announced until the next reset."""
+    node = f"/dev/{driver.controller().rpartition('/')[2]}"
+    driver.guest.run("nvme", "admin-passthru", node, "-o", ABORT, "-4", EVENT_REQUEST_ID << 16)
+
+
 def sizes(driver):
     try:
         disks = driver.disks().items()
@@ -77,11 +86,13 @@ def test_namespaces_appear_change_size_and_vanish(guest, trigger):
         assert sizes(driver) != expected
         guest.write(f"{driver.controller()}/{trigger}", "1")
         guest.vm.wait_until(lambda: sizes(driver) == expected, f"disks of {expected}")
+        deafen(driver)
 
     def generation(nsid):
         return guest.read(f"{driver.disk(nsid=nsid).sysfs}/diskseq")
 
-    with Driver(guest).loaded() as driver:
+    with Driver(guest).loaded(quirks=QUIRKS) as driver:
+        deafen(driver)
         steady = generation(2)
         bay.plug("changing", 7, eui64=7)
         scan_finds({2: SIZE, 7: SIZE})
@@ -147,7 +158,8 @@ def test_cached_writes_stay_off_other_media(guest, way, identifier):
         bay.unplug(f"old-{identifier}")
         images.append(bay.plug(f"new-{identifier}", 1, **new_id))
 
-    with Driver(guest).loaded() as driver:
+    with Driver(guest).loaded(quirks=QUIRKS) as driver:
+        deafen(driver)
         old = driver.disk()
         mount_and_dirty(guest, old)
         way(driver, swap)
@@ -162,7 +174,8 @@ def test_waiting_writes_stay_off_other_media(guest):
     bay = Bay(guest)
     bay.plug("old", 1, eui64=1)
     guest.expect_log(*COMPLAINTS)
-    with Driver(guest).loaded() as driver:
+    with Driver(guest).loaded(quirks=QUIRKS) as driver:
+        deafen(driver)
         old = driver.disk()
         # blk-mq ignores the write's completion, so it is still in flight at the reset.
         for name, value in {"verbose": 0, "probability": 100, "times": 1}.items():
