@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A failed allocation gives an error or a working disk, and leaves nothing behind."""
+
+import json
+import time
+from collections import Counter
+
+import pytest
+
+from lab.drivers import Driver
+from lab.machine import KIB, MIB, Controller, Machine, Namespace
+
+pytestmark = pytest.mark.rnvme_only("C probes in the background, and has no reserves to test")
+
+SLAB, PAGE = "failslab", "fail_page_alloc"
+KMEMLEAK = "/sys/kernel/debug/kmemleak"
+KMEMLEAK_MIN_AGE_SECONDS = 5
+ADDRESS = "0000:01:00.0"
+
+# How many stack frames may lie between the allocator and the driver. NEAR takes in the driver's
+# own allocations and those of the functions it calls, and not the hundreds for sysfs and debugfs.
+# DEEP stops short of the partition scan, where the kernel answers a failure with a stack trace.
+NEAR, DEEP, FAR = 7, 11, 32
+
+# Short queues have the same allocation sites as long ones, and far fewer allocations.
+DRIVE = Controller(namespaces=[Namespace(size=16 * MIB)], options={"mqes": 7})
+
+SHORT = [("probe", SLAB, NEAR, 11), ("probe", PAGE, FAR, 11), ("reset", SLAB, NEAR, 11)]
+EVERY_SITE = [
+    *((action, SLAB, NEAR, 1) for action in ("load", "probe", "reset")),
+    *((action, PAGE, FAR, 1) for action in ("probe", "reset")),
+]
+DEEP_SAMPLE = [("probe", SLAB, DEEP, 5), ("reset", SLAB, FAR, 3)]
+
+
+def assert_no_leak(guest):
+    # kmemleak reports an object once it is old enough, and unchanged between two scans.
+    guest.write(KMEMLEAK, "scan")
+    time.sleep(KMEMLEAK_MIN_AGE_SECONDS)
+    guest.write(KMEMLEAK, "scan")
+    assert guest.read(KMEMLEAK) == ""
+
+
+def sweep(guest, action, *settings):
+    module = guest.run("modinfo", "-n", "rnvme").stdout.strip()
+    script = ("python3", "-I", "-S", "/opt/lab/fail_allocations.py")
+    output = guest.run(*script, action, *settings, ADDRESS, module).stdout
+    rounds = [json.loads(line) for line in output.splitlines()]
+    outcomes = Counter()
+    for each in rounds:
+        assert not each["leftovers"], each
+        if not each["fired"]:
+            assert (each["error"], each["disks"]) == (None, 1), each
+        elif each["error"]:
+            assert not each["disks"], each
+            outcomes["failed"] += 1
+        elif each["disks"]:
+            outcomes["worked"] += 1
+        else:
+            assert any(line.startswith("nvme nvme0: ") for line in each["log"]), each
+            outcomes["logged"] += 1
+    print(action, *settings, dict(outcomes))
+    assert outcomes, f"no fault fired in {action}: {rounds}"
+    return outcomes
+
+
+@pytest.mark.parametrize(
+    ("kernel", "sweeps"),
+    [
+        pytest.param("debug", SHORT, id="sample"),
+        pytest.param("debug", EVERY_SITE, id="every-site", marks=pytest.mark.full),
+        pytest.param("debug", DEEP_SAMPLE, id="deep-in-the-kernel", marks=pytest.mark.full),
+        # This kernel reports coherent memory that is left at unbind, which kmemleak cannot see.
+        pytest.param("dma-debug", SHORT, id="dma-debug", marks=pytest.mark.full),
+    ],
+)
+def test_load_probe_scan_and_reset(boot, kernel, sweeps):
+    guest = boot(Machine([DRIVE], kernel=kernel, cpus=1), seconds=3000)
+    # Whoever misses memory may say so. Bug reports and stack traces still fail the test.
+    guest.expect_log("")
+    outcomes = sum((sweep(guest, *each) for each in sweeps), Counter())
+    assert outcomes["failed"], "no fault made anything fail"
+    assert outcomes["logged"], "no fault reached the scan, which runs in a worker"
+    assert_no_leak(guest)
+
+
+@pytest.mark.parametrize("threshold", [0, 1], ids=["prp", "sgl"])
+@pytest.mark.parametrize("injector", [SLAB, PAGE])
+def test_io_needs_no_allocation(boot, injector, threshold):
+    """Bouncing makes each request need records for unmapping, besides its list."""
+    guest = boot(Machine(cpus=1, cmdline=["swiotlb=force"]))
+    folder = f"/sys/kernel/debug/{injector}"
+    budget = 1_000_000
+    # The I/O path cannot sleep, and by default only such allocations fail. The task filter
+    # spares the agent's port, which allocates in the same way.
+    settings = {"verbose": 0, "times": budget, "task-filter": 1, "interval": 1, "probability": 100}
+    script = (
+        'echo 1 >/proc/self/make-it-fail; exec fio --name=starved --filename="$1" --thread '
+        "--direct=1 --ioengine=libaio --iodepth=16 --iodepth_batch=16 --rw=randwrite "
+        f"--bsrange={16 * KIB}-{256 * KIB} --size={4 * MIB} --verify=crc32c --verify_state_save=0"
+    )
+    with Driver(guest).loaded(sgl_threshold=threshold) as driver:
+        if injector == PAGE:
+            guest.write(f"{folder}/min-order", "0")
+        for name, value in settings.items():
+            guest.write(f"{folder}/{name}", str(value))
+        guest.run("sh", "-ec", script, "starved", driver.disk().path)
+        guest.write(f"{folder}/probability", "0")
+    fired = budget - int(guest.read(f"{folder}/times"))
+    print(injector, fired)
+    assert fired
+    assert guest.read("/sys/kernel/debug/swiotlb/io_tlb_used") == "0"
