@@ -39,4 +39,8 @@ impl Operations for Driver {
     fn complete(_: Done<'_, Self>) {}
 
     fn timeout(_: &HwQueue<Self>, _: Id) {}
+
+    fn uring_result(_: &Ended<()>) -> (i32, u64) {
+        (0, 0)
+    }
 }
