@@ -102,6 +102,11 @@ impl Doorbell {
             let _ = self.binding.bar().try_write32(value.into(), self.offset);
         }
     }
+
+    /// Moves the register out of the BAR, which costs `ring` no test of its own.
+    fn mute(&mut self) {
+        self.offset = usize::MAX;
+    }
 }
 
 /// The memory of a queue pair that is not running. It is kept across resets.
@@ -188,6 +193,11 @@ impl Sq {
     pub(crate) fn commit(&mut self) {
         self.doorbell.ring(self.tail.slot());
     }
+
+    /// Writes no register from now on. Commands wait to be cancelled.
+    pub(crate) fn mute(&mut self) {
+        self.doorbell.mute();
+    }
 }
 
 /// A completion queue.
@@ -224,5 +234,10 @@ impl Cq {
     #[inline(always)]
     pub(crate) fn commit(&mut self) {
         self.doorbell.ring(self.head.slot());
+    }
+
+    /// Writes no register from now on.
+    pub(crate) fn mute(&mut self) {
+        self.doorbell.mute();
     }
 }

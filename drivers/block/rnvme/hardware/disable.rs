@@ -12,7 +12,8 @@ use crate::{
         self,
         Pdu, //
     },
-    params, //
+    params,
+    queue::Sq, //
 };
 use kernel::prelude::*;
 use kernel_ext::time::Deadline;
@@ -94,6 +95,15 @@ impl Hardware {
                 .and_then(|()| self.delete_queues(engine.created, Command::delete_cq, deadline));
             if let Err(error) = result {
                 dev_warn!(dev, "cannot delete the I/O queues: {:?}\n", error);
+            }
+        }
+
+        // A scan or an interrupt may still use the admin queue, and what a disabled controller
+        // makes of a doorbell is undefined.
+        if let Ok(admin) = self.admin_hw_queue() {
+            admin.with_sq(Sq::mute);
+            if let Some(mut cq) = admin.reap() {
+                cq.mute();
             }
         }
 
