@@ -13,7 +13,7 @@ export LAB_DRIVER = $(DRIVER)
 
 lab := scripts/lab.sh
 
-.PHONY: help run shell cost check test test-all format modules clean
+.PHONY: help run shell cost fuzz check test test-all format modules clean
 .NOTPARALLEL:
 
 help:
@@ -25,6 +25,7 @@ help:
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=fast|debug|dma-debug'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
+	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20 SEED=<number>'
 	@echo '  check     linters and host tests: no guest, and seconds'
 	@echo '  test      check, and the guest tests'
 	@echo '  test-all  test, at full length and on one more kernel'
@@ -51,6 +52,9 @@ shell:
 
 cost:
 	@$(lab) exec python3 -m cost $(if $(filter-out 0,$(BREAKDOWN)),--breakdown) $(ARGS)
+
+fuzz:
+	@$(lab) exec python3 -m lab.fuzz $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%)
 
 check test test-all:
 	@$(lab) $@ $(ARGS)

@@ -14,7 +14,9 @@ _RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
 _FATAL = re.compile(
     r"WARNING:|BUG[: ]|Oops|Call Trace:|Kernel panic|panicked at|KASAN:|UBSAN:"
     r"|blocked for more than|nobody cared|suspected memory leaks"
-    r"|DMAR:.*fault |DMA-API: .*device driver"
+    r"|DMA-API: .*device driver"
+    # A passthrough command that is longer than its buffer sends the drive to address 0.
+    r"|DMAR:.*fault (index|addr (?!0x0 ))"
 )
 
 # Warnings that come of loading a module, or of emulating a CPU on a busy host.
