@@ -5,7 +5,6 @@
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 MO ?= build
-MINUTES ?= 30
 
 # Text from the user reaches commands through the environment, where no shell parses it.
 export RNVME_KDIR = $(KDIR)
@@ -15,7 +14,7 @@ export LAB_DRIVER = $(DRIVER)
 lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
-.PHONY: help run shell cost check test test-all stress soak format modules clean
+.PHONY: help run shell cost check test test-all stress soak fuzz format modules clean
 .NOTPARALLEL:
 
 help:
@@ -27,6 +26,7 @@ help:
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=fast|debug|dma-debug'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
+	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20 SEED=<number>'
 	@echo '  check     linters and host tests: no guest, and seconds'
 	@echo '  test      check, and the guest tests'
 	@echo '  test-all  test, at full length and on one more kernel'
@@ -60,7 +60,10 @@ stress:
 	@$(stress) $(ARGS)
 
 soak:
-	@$(stress) --soak=$(MINUTES)
+	@$(stress) --soak=$(or $(MINUTES),30)
+
+fuzz:
+	@$(lab) exec python3 -m lab.fuzz $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%)
 
 check test test-all:
 	@$(lab) $@ $(ARGS)
