@@ -183,7 +183,11 @@ impl Sq {
     pub(crate) fn push(&mut self, command: Command) {
         if let Some(entry) = self.entries.entries().get(usize::from(self.tail.slot())) {
             let words: [u64; 8] = zerocopy::transmute!(command);
-            entry.iter().zip(words).for_each(|(to, word)| to.set(word));
+            // Not `zip`, whose index has an overflow check where it is not inlined.
+            let mut words = words.iter();
+            for to in entry {
+                to.set(words.next().copied().unwrap_or_default());
+            }
             self.tail.advance();
         }
     }
