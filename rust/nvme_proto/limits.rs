@@ -59,6 +59,10 @@ pub struct QueueLimits {
     pub io_opt: u32,
     /// The boundary at which requests are split, or zero.
     pub chunk_sectors: u32,
+    /// The longest write that a power failure cannot tear in bytes, or zero if none is promised.
+    pub atomic_write_hw_max: u32,
+    /// What such a write must not straddle in bytes, or zero.
+    pub atomic_write_hw_boundary: u32,
     /// The longest discard, or zero if there is none.
     pub max_hw_discard_sectors: u32,
     /// The most ranges in a discard.
@@ -136,6 +140,7 @@ impl QueueLimits {
             controller.has_write_cache && !namespace.attributes.bypasses_write_cache;
         limits.rotational = namespace.attributes.rotational;
         limits.set_geometry(&format);
+        limits.set_atomic_writes(&format);
         limits.set_discard(controller, &format);
         limits.set_write_zeroes(controller, &format);
         Ok(limits)
@@ -159,6 +164,24 @@ impl QueueLimits {
                 .boundary
                 .saturating_mul(format.block_size.sectors());
         }
+    }
+
+    fn set_atomic_writes(&mut self, format: &Format) {
+        let granules = format.granules;
+        let block = format.block_size.bytes();
+        let Some(boundary) = granules.atomic_boundary.checked_mul(block) else {
+            return;
+        };
+        if granules.atomic_is_offset || (boundary != 0 && !boundary.is_power_of_two()) {
+            return;
+        }
+
+        // The block layer warns of an atomic write that is longer than either boundary.
+        let or_none = |bytes| if bytes == 0 { u32::MAX } else { bytes };
+        let chunk = self.chunk_sectors.saturating_mul(1 << SECTOR_SHIFT);
+        let most = granules.atomic.checked_mul(block).unwrap_or(block);
+        self.atomic_write_hw_max = most.min(or_none(boundary)).min(or_none(chunk));
+        self.atomic_write_hw_boundary = boundary;
     }
 
     fn set_discard(&mut self, controller: &ControllerInfo, format: &Format) {

@@ -33,6 +33,10 @@ pub struct Limits {
     pub io_opt: u32,
     /// The boundary at which requests are split, or zero.
     pub chunk_sectors: u32,
+    /// The longest write that a power failure cannot tear in bytes, or zero if none is promised.
+    pub atomic_write_hw_max: u32,
+    /// What such a write must not straddle in bytes, or zero.
+    pub atomic_write_hw_boundary: u32,
     /// The longest discard, or zero if there is none.
     pub max_hw_discard_sectors: u32,
     /// The most ranges in a discard.
@@ -74,6 +78,12 @@ impl Limits {
         raw.io_min = self.io_min;
         raw.io_opt = self.io_opt;
         raw.chunk_sectors = self.chunk_sectors;
+        raw.atomic_write_hw_max = self.atomic_write_hw_max;
+        raw.atomic_write_hw_boundary = self.atomic_write_hw_boundary;
+        raw.atomic_write_hw_unit_min = self.logical_block_size;
+        raw.atomic_write_hw_unit_max = (self.atomic_write_hw_max.checked_ilog2())
+            .and_then(|shift| 1u32.checked_shl(shift))
+            .unwrap_or(0);
         raw.max_hw_discard_sectors = self.max_hw_discard_sectors;
         raw.max_discard_segments = self.max_discard_segments;
         raw.discard_granularity = self.discard_granularity;
@@ -84,6 +94,10 @@ impl Limits {
             (bindings::BLK_FEAT_WRITE_CACHE, self.write_cache),
             (bindings::BLK_FEAT_FUA, self.fua),
             (bindings::BLK_FEAT_ROTATIONAL, self.rotational),
+            (
+                bindings::BLK_FEAT_ATOMIC_WRITES,
+                self.atomic_write_hw_max != 0,
+            ),
         ] {
             raw.features &= !feature;
             raw.features |= if wanted { feature } else { 0 };

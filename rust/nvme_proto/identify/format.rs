@@ -41,6 +41,10 @@ pub struct Format {
 pub(crate) struct Granules {
     /// What a power failure cannot tear (NAWUPF).
     pub(crate) atomic: u32,
+    /// What such a write must not straddle (NABSPF), or zero if nothing.
+    pub(crate) atomic_boundary: u32,
+    /// Whether those boundaries are offset from block 0 (NABO), which Linux cannot express.
+    pub(crate) atomic_is_offset: bool,
     /// The least that is written without a read first (NPWG).
     pub(crate) write: u32,
     /// NOWS, or zero if not reported.
@@ -110,8 +114,8 @@ impl Granules {
         let has_short = bit(nsfeat, 4);
         let has_long = bit(nsfeat, 5) && version.at_least(2, 1);
         let has_any = has_short || has_long;
-        // Atomic units are of no use if they are offset from block 0 (NABO).
-        let has_atomic = bit(nsfeat, 1) && le16::<42>(data) == 0;
+        let atomic_is_offset = le16::<42>(data) != 0;
+        let has_atomic = bit(nsfeat, 1) && le16::<36>(data) != 0 && !atomic_is_offset;
 
         let or_one = |valid, field: u16| if valid { zeros_based(field) } else { 1 };
         let long = |field: Option<NonZeroU32>| field.filter(|_| has_long).map(NonZeroU32::get);
@@ -120,6 +124,11 @@ impl Granules {
 
         Self {
             atomic: or_one(has_atomic, le16::<36>(data)),
+            atomic_boundary: match le16::<44>(data) {
+                nabspf @ 1.. if has_atomic => zeros_based(nabspf),
+                _ => 0,
+            },
+            atomic_is_offset,
             write: or_one(has_any, le16::<64>(data)),
             optimal_write: match le16::<72>(data) {
                 nows @ 1.. if has_any => zeros_based(nows),

@@ -71,11 +71,6 @@ DIFFERENCES = [
         ours=r"[01]\n?|write through\n",
     ),
     Difference(
-        "Not yet: atomic writes.",
-        [r"sysfs \S+/queue/atomic_write_(max|unit_max|unit_min)_bytes"],
-        ours=_NOTHING,
-    ),
-    Difference(
         "Not yet: persistent reservations through the block layer's ioctls.",
         [r"ioctl \S+ IOC_PR_REGISTER .*"],
         ours="ENOTSUP .*",

@@ -111,6 +111,8 @@ pub(crate) fn block_limits(limits: &QueueLimits) -> Limits {
         io_min: limits.io_min,
         io_opt: limits.io_opt,
         chunk_sectors: limits.chunk_sectors,
+        atomic_write_hw_max: limits.atomic_write_hw_max,
+        atomic_write_hw_boundary: limits.atomic_write_hw_boundary,
         max_hw_discard_sectors: limits.max_hw_discard_sectors,
         max_discard_segments: limits.max_discard_segments,
         discard_granularity: limits.discard_granularity,

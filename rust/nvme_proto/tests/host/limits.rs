@@ -48,6 +48,11 @@ fn assert_usable(limits: &QueueLimits, host: &HostLimits) {
     assert!(limits.discard_granularity >= block);
     assert!(limits.chunk_sectors == 0 || limits.chunk_sectors.is_power_of_two());
 
+    let (atomic, boundary) = (limits.atomic_write_hw_max, limits.atomic_write_hw_boundary);
+    assert!(atomic % block == 0);
+    assert!(boundary == 0 || (boundary.is_power_of_two() && (block..=boundary).contains(&atomic)));
+    assert!(limits.chunk_sectors == 0 || atomic / 512 <= limits.chunk_sectors);
+
     let zeroes = limits.max_write_zeroes_sectors;
     assert!(zeroes == 0 || (block / 512..=block / 512 * 65536).contains(&zeroes));
     assert!([0, zeroes].contains(&limits.max_hw_wzeroes_unmap_sectors));
@@ -58,6 +63,8 @@ fn qemu_default_disk() {
     let expected = QueueLimits {
         max_hw_sectors: 1024,
         max_segments: 129,
+        atomic_write_hw_max: 512,
+        atomic_write_hw_boundary: 0,
         max_segment_size: u32::MAX,
         virt_boundary_mask: 0,
         dma_alignment: 3,
@@ -148,6 +155,29 @@ fn geometry() {
             .limits()
     };
     assert_eq!([32, 24].map(|noiob| chunk(noiob).chunk_sectors), [256, 0]);
+}
+
+#[test]
+fn atomic_writes() {
+    // NSFEAT, NAWUPF, NABO, NABSPF and NOIOB.
+    let atomic = |fields: [u8; 5]| {
+        let [nsfeat, nawupf, nabo, nabspf, noiob] = fields.map(|field| [field]);
+        let fields = [
+            (24, &nsfeat[..]),
+            (36, &nawupf),
+            (42, &nabo),
+            (44, &nabspf),
+            (46, &noiob),
+        ];
+        let limits = Drive::qemu().with_namespace(&fields).limits();
+        (limits.atomic_write_hw_max, limits.atomic_write_hw_boundary)
+    };
+    assert_eq!(atomic([2, 23, 0, 63, 0]), (12288, 32768));
+    assert_eq!(atomic([0, 23, 0, 63, 0]), (512, 0));
+    assert_eq!(atomic([2, 23, 1, 63, 0]), (0, 0));
+    assert_eq!(atomic([2, 23, 0, 47, 0]), (0, 0));
+    assert_eq!(atomic([2, 23, 0, 7, 0]), (4096, 4096));
+    assert_eq!(atomic([2, 23, 0, 0, 16]), (8192, 0));
 }
 
 #[test]

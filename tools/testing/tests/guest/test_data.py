@@ -113,6 +113,8 @@ def test_queue_limits_are_those_of_c(guest):
             (nsid, path.removeprefix(disk.sysfs)): text
             for nsid, disk in driver.disks().items()
             for path, text in guest.read_all(*(f"{disk.sysfs}/{name}" for name in names)).items()
+            # It limits metadata, which rnvme does not carry.
+            if not path.endswith("/max_integrity_segments")
         }
 
     ours, theirs = under_both(guest, limits)
