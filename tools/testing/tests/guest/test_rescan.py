@@ -65,7 +65,8 @@ def guest(boot, kernel):
 def deafen(driver):
     """Abort the event request, so that no change is announced until the next reset."""
     node = f"/dev/{driver.controller().rpartition('/')[2]}"
-    driver.guest.run("nvme", "admin-passthru", node, "-o", ABORT, "-4", EVENT_REQUEST_ID << 16)
+    command = (f"--opcode={ABORT}", f"--cdw10={EVENT_REQUEST_ID << 16}")
+    driver.guest.run("nvme", "admin-passthru", node, *command)
 
 
 def sizes(driver):
