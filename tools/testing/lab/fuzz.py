@@ -13,7 +13,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from lab import passthrough, progress, workloads
+from lab import leaks, passthrough, progress, workloads
 from lab.drivers import Driver
 from lab.errors import LabError
 from lab.guest import Guest
@@ -30,8 +30,6 @@ MACHINE = Machine(
 
 _ROUND_SECONDS = 1800
 _SPARE_ROUNDS = 5
-_KMEMLEAK = "/sys/kernel/debug/kmemleak"
-_KMEMLEAK_MIN_AGE_SECONDS = 5
 
 _OUTCOMES = ("ok", "status", "errno")
 _WAYS = ("fixed", "fixed, vectored", "polled", "32-bit", "unprivileged")
@@ -118,15 +116,6 @@ def _check_the_disk(driver: Driver, address: str) -> None:
     workloads.exercise(guest, *disks)
 
 
-def _check_for_leaks(guest: Guest) -> None:
-    # kmemleak reports an object once it is old enough, and unchanged between two scans.
-    guest.write(_KMEMLEAK, "scan")
-    time.sleep(_KMEMLEAK_MIN_AGE_SECONDS)
-    guest.write(_KMEMLEAK, "scan")
-    if leaks := guest.read(_KMEMLEAK):
-        raise LabError(f"kmemleak reports:\n{leaks[:8000]}")
-
-
 def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
     """Fuzz for at least one round and this long, then check what is left. Return the counts."""
     driver = Driver(guest)
@@ -145,7 +134,7 @@ def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
     guest.allow(_ROUND_SECONDS)
     _check_the_disk(driver, address)
     passthrough.unload(driver)
-    _check_for_leaks(guest)
+    leaks.check(guest)
     return counts
 
 

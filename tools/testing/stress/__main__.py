@@ -7,10 +7,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 
-from lab import kernel, progress
+from lab import kernel, leaks, progress
 from lab.errors import LabError
 from lab.guest import Guest
-from stress import catalog, leaks, machines, soak
+from stress import catalog, machines, soak
 from stress.catalog import Disturbance
 from stress.rig import Rig
 

@@ -7,14 +7,13 @@ from collections import Counter
 
 import pytest
 
+from lab import leaks
 from lab.drivers import Driver
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
 pytestmark = pytest.mark.rnvme_only("C probes in the background, and has no reserves to test")
 
 SLAB, PAGE = "failslab", "fail_page_alloc"
-KMEMLEAK = "/sys/kernel/debug/kmemleak"
-KMEMLEAK_MIN_AGE_SECONDS = 5
 ADDRESS = "0000:01:00.0"
 
 # How many stack frames may lie between the allocator and the driver. NEAR takes in the driver's
@@ -31,14 +30,6 @@ EVERY_SITE = [
     *((action, PAGE, FAR, 1) for action in ("probe", "reset")),
 ]
 DEEP_SAMPLE = [("probe", SLAB, DEEP, 5), ("reset", SLAB, FAR, 3)]
-
-
-def assert_no_leak(guest):
-    # kmemleak reports an object once it is old enough, and unchanged between two scans.
-    guest.write(KMEMLEAK, "scan")
-    time.sleep(KMEMLEAK_MIN_AGE_SECONDS)
-    guest.write(KMEMLEAK, "scan")
-    assert guest.read(KMEMLEAK) == ""
 
 
 def sweep(guest, action, *settings):
@@ -81,7 +72,7 @@ def test_load_probe_scan_and_reset(boot, kernel, sweeps):
     outcomes = sum((sweep(guest, *each) for each in sweeps), Counter())
     assert outcomes["failed"], "no fault made anything fail"
     assert outcomes["logged"], "no fault reached the scan, which runs in a worker"
-    assert_no_leak(guest)
+    leaks.check(guest)
 
 
 @pytest.mark.parametrize("threshold", [0, 1], ids=["prp", "sgl"])

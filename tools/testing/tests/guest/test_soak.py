@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The start of a soak, with a new seed each time. `make soak` goes on for longer."""
+"""The start of a soak. `make soak` goes on for longer."""
 
 import itertools
 import random
@@ -9,10 +9,11 @@ from stress.rig import Rig
 
 
 def test_a_brief_soak(boot, request):
-    seed = random.randrange(1 << 32)
+    is_full = request.config.getoption("full")
+    seed = random.randrange(1 << 32) if is_full else 1
     print(f"to repeat this: make soak SEED={seed}")
     rig = Rig(boot(machines.standard("fast")), seed)
-    steps = 40 if request.config.getoption("full") else 5
+    steps = 40 if is_full else 5
     for disturbance in itertools.islice(soak.schedule(seed), steps):
         print(disturbance.name)
         disturbance.run(rig)

@@ -3,7 +3,8 @@
 
 import pytest
 
-from stress import catalog, leaks, machines
+from lab import leaks
+from stress import catalog, machines
 from stress.rig import Rig
 
 full = pytest.mark.full

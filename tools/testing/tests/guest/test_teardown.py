@@ -6,13 +6,11 @@ import time
 
 import pytest
 
-from lab import workloads
+from lab import leaks, workloads
 from lab.drivers import Driver
 from lab.machine import MIB, Controller, Machine, Namespace
 
 MACHINE = Machine()
-KMEMLEAK = "/sys/kernel/debug/kmemleak"
-KMEMLEAK_MIN_AGE_SECONDS = 5
 BUS_MASTER = 0x4
 
 each_way = pytest.mark.parametrize("way", ["rmmod", "unbind"])
@@ -119,9 +117,4 @@ def test_nothing_leaks_and_no_sanitizer_objects(boot, kernel):
         driver.bind(address)
         driver.wait_for_disk(nsid=5)
 
-    # kmemleak reports an object once it is old enough, and unchanged between two scans.
-    guest.write(KMEMLEAK, "scan")
-    time.sleep(KMEMLEAK_MIN_AGE_SECONDS)
-    guest.write(KMEMLEAK, "scan")
-    guest.write(KMEMLEAK, "scan")
-    assert guest.read(KMEMLEAK) == ""
+    leaks.check(guest)

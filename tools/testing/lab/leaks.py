@@ -4,6 +4,7 @@
 import time
 
 from lab import kernel
+from lab.errors import LabError
 from lab.guest import Guest
 
 _KMEMLEAK = "/sys/kernel/debug/kmemleak"
@@ -18,5 +19,5 @@ def check(guest: Guest) -> None:
     guest.write(_KMEMLEAK, "scan")
     time.sleep(_MIN_AGE_SECONDS)
     guest.write(_KMEMLEAK, "scan")
-    report = guest.read(_KMEMLEAK)
-    assert not report, report[:8000]
+    if report := guest.read(_KMEMLEAK):
+        raise LabError(f"kmemleak reports:\n{report[:8000]}")
