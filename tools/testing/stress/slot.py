@@ -58,6 +58,12 @@ def _wait_until_empty(rig: Rig) -> None:
     assert not rig.guest.glob("/sys/class/nvme/*") + rig.guest.glob("/dev/nvme*")
 
 
+def _wait_after_power_cut(rig: Rig) -> None:
+    _wait_until_empty(rig)
+    # QEMU delivers a doorbell write that another CPU had begun, to the controller it has deleted.
+    rig.guest.excuse_misuse("pci_nvme_ub_db_wr_invalid")
+
+
 def _set_power(rig: Rig, value: str) -> None:
     (power,) = rig.guest.glob("/sys/bus/pci/slots/*/power")
     rig.guest.write(power, value)
@@ -73,7 +79,7 @@ def pull(rig: Rig) -> None:
     """Cut the power behind the kernel's back."""
     _, values = _power_cut(rig)
     rig.guest.run("setpci", "-s", rig.port, *(f"{_CONTROL}={value:x}" for value in values))
-    _wait_until_empty(rig)
+    _wait_after_power_cut(rig)
 
 
 def pull_during(rig: Rig, bring_up: Callable[[], None]) -> None:
@@ -89,7 +95,7 @@ def pull_during(rig: Rig, bring_up: Callable[[], None]) -> None:
         with suppress(OSError):
             bring_up()
     ambush.wait()
-    _wait_until_empty(rig)
+    _wait_after_power_cut(rig)
 
 
 def plug(rig: Rig) -> None:
