@@ -126,10 +126,13 @@ CALLS: dict[str, Callable[..., object]] = {
 
 def connect() -> int:
     """Open the port, once the host is at its other end."""
-    # The port appears a moment after its device, when QEMU announces it.
-    while not (ports := glob.glob("/dev/vport*")):
-        time.sleep(0.01)
-    port = os.open(ports[0], os.O_RDWR)
+    # The port appears a moment after its device, when QEMU announces it, and opens later still.
+    port = None
+    while port is None:
+        try:
+            port = os.open(glob.glob("/dev/vport*")[0], os.O_RDWR)
+        except (IndexError, OSError):
+            time.sleep(0.01)
     if not select.select([], [port], [], CONNECT_SECONDS)[1]:
         raise SystemExit("the host has gone away")
     return port
