@@ -47,11 +47,15 @@ def _throttle(rig: Rig, iops: int) -> None:
 
 def stall(rig: Rig) -> None:
     """Slow the media down until aborts have failed to help and a reset has begun."""
+    burst = ("dd", f"if={rig.driver.disk().path}", "of=/dev/null", "iflag=direct", "bs=8M")
     with _timing_out(rig):
         # QEMU stands still while it deletes a queue, so the commands have to trickle on.
         with rig.guest.vm.trace("pci_nvme_admin_cmd") as commands, rig.until_logged(_RESETTING):
             _throttle(rig, 4)
+            # In a short queue every abort works, until the retries are used up.
+            backlog = rig.guest.start(*burst, "count=1")
         _throttle(rig, 0)
+        backlog.wait()
     assert any("ABORT" in command.text for command in commands), "no Abort came before the reset"
 
 

@@ -70,10 +70,27 @@ def s2idle(rig: Rig) -> None:
         rig.guest.write("/sys/power/pm_test", "none")
 
 
+@contextmanager
+def _keeping_the_chipset(rig: Rig) -> Iterator[None]:
+    """Restore what QEMU's firmware forgets after S3, and later disturbances need."""
+    forgotten = (
+        # The ACPI ports, for sleep and power-off.
+        ("00:1f.0", "40.l", "44.b"),
+        # Extended configuration space, and what the kernel could not restore without it.
+        ("00:00.0", "60.l"),
+        (rig.port, "ECAP_AER+2c.l"),
+    )
+    words = [word for device, *registers in forgotten for word in ("-s", device, *registers)]
+    values = iter(rig.guest.run("setpci", *words).stdout.split())
+    yield
+    for device, *registers in forgotten:
+        rig.guest.run("setpci", "-s", device, *(f"{name}={next(values)}" for name in registers))
+
+
 def s3(rig: Rig) -> None:
     """Suspend to RAM, which resets every device."""
     rig.guest.write("/sys/power/mem_sleep", "deep")
-    with rig.unnoticed(), rig.resets("resume", len(rig.serials)):
+    with rig.unnoticed(), rig.resets("resume", len(rig.serials)), _keeping_the_chipset(rig):
         with _clean_shutdown(rig):
             awake = rig.guest.start_write("/sys/power/state", "mem")
             _wait_for_status(rig, "suspended")

@@ -12,7 +12,8 @@ from stress.rig import Rig
 _CONTROL = "CAP_EXP+18.w"
 _POWER_AND_INDICATOR_OFF = 0x0700
 _INTERRUPT_ENABLE = 0x0020
-_FORGET_BUTTON = "CAP_EXP+1a.w=1"
+# Writing Slot Status back as it is clears its events.
+_FORGET_EVENTS = "CAP_EXP+1a.w=0:0"
 
 # A bring-up is over before a program has started, so this waits with the register open.
 _AMBUSH = r"""
@@ -57,10 +58,14 @@ def _wait_until_empty(rig: Rig) -> None:
     assert not rig.guest.glob("/sys/class/nvme/*") + rig.guest.glob("/dev/nvme*")
 
 
+def _set_power(rig: Rig, value: str) -> None:
+    (power,) = rig.guest.glob("/sys/bus/pci/slots/*/power")
+    rig.guest.write(power, value)
+
+
 def eject(rig: Rig) -> None:
     """Have the kernel remove the driver, and then the power."""
-    (power,) = rig.guest.glob("/sys/bus/pci/slots/*/power")
-    rig.guest.write(power, "0")
+    _set_power(rig, "0")
     _wait_until_empty(rig)
 
 
@@ -95,6 +100,7 @@ def plug(rig: Rig) -> None:
     setpci, on = ("setpci", "-s", rig.port), _INTERRUPT_ENABLE
     rig.guest.run(*setpci, f"{_CONTROL}=0:{on:x}")
     rig.guest.vm.qmp("device_add", **qemu.controller_device(rig.guest.machine.controllers[0], 0))
-    # QEMU also presses the slot's button, which the kernel would take as a request to eject.
-    rig.guest.run(*setpci, _FORGET_BUTTON, f"{_CONTROL}={on:x}:{on:x}")
+    # QEMU raises several events, and the kernel may take a late one as a reason to eject.
+    rig.guest.run(*setpci, _FORGET_EVENTS, f"{_CONTROL}={on:x}:{on:x}")
+    _set_power(rig, "1")
     rig.check_disks()
