@@ -52,6 +52,7 @@ DIFFERENCES = [
             rf"sysfs \S+/{_USABLE_IN_C}/(size|integrity/\w+)",
             r"sysfs \S+/nvme5n2/queue/(\w*zone\w*|chunk_sectors)( mode)?",
             r"sysfs \S+/queue/max_integrity_segments",
+            rf"sysfs \S+/{_EMPTY}/queue/atomic_write_\w+",
             rf"lsblk blockdevices {_USABLE_IN_C} (size|zone\S+)",
             f"nvme-list .* {_USABLE_IN_C} (MaximumLBA|PhysicalSize)",
             "parameter disable_pi_offsets",
