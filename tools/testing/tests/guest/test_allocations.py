@@ -2,7 +2,6 @@
 """A failed allocation gives an error or a working disk, and leaves nothing behind."""
 
 import json
-import time
 from collections import Counter
 
 import pytest

@@ -2,7 +2,6 @@
 """rmmod and unbind shut the controller down in order, and leave nothing behind."""
 
 import re
-import time
 
 import pytest
 
