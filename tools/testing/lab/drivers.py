@@ -110,9 +110,10 @@ class Driver:
         return PurePosixPath(self.guest.realpath(f"{self.controller(serial)}/device")).name
 
     def disks(self, serial: str = "lab0") -> dict[int, Disk]:
-        """Return a controller's disks by NSID."""
+        """Return a controller's disks by NSID, and in that order, which C's names may not be."""
         nsids = self.guest.read_all(f"{self.controller(serial)}/nvme*/nsid")
-        return {int(nsid): Disk(PurePosixPath(path).parent.name) for path, nsid in nsids.items()}
+        found = sorted((int(nsid), PurePosixPath(path).parent.name) for path, nsid in nsids.items())
+        return {nsid: Disk(name) for nsid, name in found}
 
     def disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
         """Return one disk."""

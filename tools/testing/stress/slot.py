@@ -108,5 +108,12 @@ def plug(rig: Rig) -> None:
     rig.guest.vm.qmp("device_add", **qemu.controller_device(rig.guest.machine.controllers[0], 0))
     # QEMU raises several events, and the kernel may take a late one as a reason to eject.
     rig.guest.run(*setpci, _FORGET_EVENTS, f"{_CONTROL}={on:x}:{on:x}")
-    _set_power(rig, "1")
+
+    def powered() -> bool:
+        # The kernel refuses while it is busy with the slot, and if it has found the drive itself.
+        with suppress(OSError):
+            _set_power(rig, "1")
+        return bool(rig.guest.glob(rig.function))
+
+    rig.guest.vm.wait_until(powered, "the function to come back")
     rig.check_disks()
