@@ -9,13 +9,19 @@ from stress.rig import Rig
 
 full = pytest.mark.full
 
+# They delete the controller while another CPU is busy with its registers.
+MAY_END_QEMU = ("surprise_in_reset", "surprise_in_probe")
+
 
 @pytest.fixture
 def is_full(request):
     return request.config.getoption("full")
 
 
-@pytest.mark.parametrize("name", catalog.ALL)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[full] if name in MAY_END_QEMU else []) for name in catalog.ALL],
+)
 def test_disturbance(boot, is_full, name):
     disturbance = catalog.ALL[name]
     rig = Rig(boot(machines.standard("fast")))
