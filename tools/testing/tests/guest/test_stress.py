@@ -9,8 +9,8 @@ from stress.rig import Rig
 
 full = pytest.mark.full
 
-# They delete the controller while another CPU is busy with its registers.
-MAY_END_QEMU = ("surprise_in_reset", "surprise_in_probe")
+# QEMU sometimes crashes when its controller is deleted while the guest uses the registers.
+MAY_END_QEMU = [name for name in catalog.ALL if name.startswith("surprise")]
 
 
 @pytest.fixture
