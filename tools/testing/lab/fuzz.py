@@ -50,10 +50,12 @@ _PROVOKED = (
     "NVME_IOCTL_IO_CMD",
     "resetting controller",
     r"QID \d+ timeout",
+    r"lost an interrupt on queue \d+: completion polled",
     r"(aborting|reset): timeout of",
     r"namespace \d+(: unsupported format| has changed| is gone)",
     "Abort status",
-    # A scan that a reset cuts short.
+    # A scan or a first reading of the sensors that a reset cuts short.
+    r"cannot show temperatures: Error\(125\)",
     r"Identify (namespace|NS List|Descriptors) failed",
     # Failed commands, and the block layer's view of them.
     r"nvme\d+(n\d+)?: .*\(sct 0x",
