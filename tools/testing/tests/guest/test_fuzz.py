@@ -6,6 +6,7 @@ import pytest
 from lab import fuzz
 
 
-@pytest.mark.parametrize(("seed", "minutes"), [(1, 0), pytest.param(2, 3, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize(("seed", "minutes"), [(1, 0), (2, 3)])
 def test_fuzzing_leaves_a_working_disk(boot, seed, minutes):
     fuzz.run(boot(fuzz.MACHINE), seed, minutes)
