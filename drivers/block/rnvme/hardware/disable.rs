@@ -10,13 +10,17 @@ use crate::{
     controller::Controller,
     io::{
         self,
+        Nvme,
         Pdu, //
     },
     params,
     queue::Sq, //
 };
 use kernel::prelude::*;
-use kernel_ext::time::Deadline;
+use kernel_ext::{
+    block::mq::TagSet,
+    time::Deadline, //
+};
 use nvme_proto::command::Command;
 
 /// How much is asked of a controller that still answers.
@@ -47,6 +51,19 @@ impl Stop {
         deletes_queues: false,
         shuts_down: true,
     };
+}
+
+/// Keeps scans, interrupts and pollers from the doorbells of queues that are about to go. What a
+/// controller makes of the doorbell of a queue that it does not have is undefined.
+fn mute(set: &TagSet<Nvme>) {
+    for hw in set.hw_queues() {
+        hw.with_sq(Sq::mute);
+        // A pin stays asserted for as long as an entry has not been given back.
+        io::reap(hw);
+        if let Some(mut cq) = hw.reap() {
+            cq.mute();
+        }
+    }
 }
 
 impl Hardware {
@@ -88,24 +105,13 @@ impl Hardware {
     fn wind_down(&self, controller: &Controller, engine: &Engine, how: Stop) {
         let dev = controller.device();
         if how.deletes_queues {
-            // A completion queue can go only after its submission queue.
             let deadline = Deadline::after(controller.admin_timeout());
-            let result = self
-                .delete_queues(engine.created, Command::delete_sq, deadline)
-                .and_then(|()| self.delete_queues(engine.created, Command::delete_cq, deadline));
-            if let Err(error) = result {
+            if let Err(error) = self.delete_io_queues(engine.created, deadline) {
                 dev_warn!(dev, "cannot delete the I/O queues: {:?}\n", error);
             }
         }
 
-        // A scan or an interrupt may still use the admin queue, and what a disabled controller
-        // makes of a doorbell is undefined.
-        if let Ok(admin) = self.admin_hw_queue() {
-            admin.with_sq(Sq::mute);
-            if let Some(mut cq) = admin.reap() {
-                cq.mute();
-            }
-        }
+        self.tag_sets().for_each(|set| mute(set));
 
         if how.shuts_down {
             let least = params::SHUTDOWN_TIMEOUT.get();
@@ -120,6 +126,13 @@ impl Hardware {
             // If this fails, the next bring-up tries harder.
             let _ = self.registers().disable(engine.config);
         }
+    }
+
+    /// A completion queue can go only after its submission queue, and serves it until then.
+    fn delete_io_queues(&self, count: u16, deadline: Deadline) -> Result {
+        self.delete_queues(count, Command::delete_sq, deadline)?;
+        self.io_tag_set().inspect(|io| mute(io));
+        self.delete_queues(count, Command::delete_cq, deadline)
     }
 
     /// Sends `delete` for queues 1 to `count`, as many at a time as there are free tags.
