@@ -12,6 +12,8 @@ from pathlib import Path
 
 from lab import paths, progress
 
+_STAMP = ".done"
+
 
 def digest(*inputs: str) -> str:
     """Return a short name for a sequence of strings."""
@@ -46,7 +48,7 @@ class Stage:
 
     @property
     def _stamp(self) -> Path:
-        return self.path / ".done"
+        return self.path / _STAMP
 
     @property
     def done(self) -> bool:
@@ -68,6 +70,12 @@ class Stage:
                 build(self.path)
                 self._stamp.touch()
         return self.path
+
+
+def copy_unfinished(stage: Path, folder: Path) -> None:
+    """Copy a stage, with its files' times, to where another is being built."""
+    leave = shutil.ignore_patterns(_STAMP)
+    shutil.copytree(stage, folder, symlinks=True, ignore=leave, dirs_exist_ok=True)
 
 
 def scratch(name: str) -> Path:

@@ -80,7 +80,7 @@ class Guest:
         self._marks = itertools.count()
         self._expected: list[str] = []
         self._checked = 0
-        self._misuse_seen: set[int] = set()
+        self._misuse_checked = 0
         payload.build(kernel.ensure(machine.kernel), self.folder)
         try:
             self._boot()
@@ -203,19 +203,14 @@ class Guest:
         """Let the next check pass warnings that match. It never passes a bug report."""
         self._expected += patterns
 
-    def excuse_misuse(self, event: str) -> None:
-        """Let the next check pass this complaint of QEMU's as it stands now, but no later one."""
-        self._misuse_seen |= {n for n, line in enumerate(self.vm.misuse) if event in line}
-
     def check_log(self) -> None:
         """Fail if the kernel or a controller has complained since the last check."""
         records, misuse = self._records(), self.vm.misuse
         news = records[self._checked :]
-        unseen = (line for n, line in enumerate(misuse) if n not in self._misuse_seen)
-        news += [klog.Record(klog.WARNING, line) for line in unseen]
+        news += [klog.Record(klog.WARNING, line) for line in misuse[self._misuse_checked :]]
         complaints = klog.complaints(news, self._expected)
         self._checked, self._expected = len(records), []
-        self._misuse_seen = set(range(len(misuse)))
+        self._misuse_checked = len(misuse)
         if complaints:
             raise GuestError("the log has complaints:\n" + "\n".join(complaints[:20]))
 

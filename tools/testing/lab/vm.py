@@ -107,6 +107,15 @@ class VirtualMachine:
         self._kill()
         return GuestError(f"the guest missed its deadline in {what}")
 
+    def _post_mortem(self, what: str) -> GuestError:
+        """Tell a crash of QEMU from a guest that ended it, by the exit status."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_PANIC_SECONDS)
+        self._kill()
+        last_words = self._log.read_text(errors="replace")[-500:]
+        status = f"QEMU ended with status {self._process.returncode}"
+        return GuestError(f"the guest died in {what}; {status}\n{last_words}".strip())
+
     @contextmanager
     def _waiting(self, what: str) -> Iterator[None]:
         try:
@@ -114,9 +123,7 @@ class VirtualMachine:
         except TimeoutError:
             raise self._give_up(what) from None
         except ConnectionError:
-            self._kill()
-            last_words = self._log.read_text(errors="replace")[-500:]
-            raise GuestError(f"the guest died in {what}\n{last_words}".strip()) from None
+            raise self._post_mortem(what) from None
 
     def wait_for_agent(self) -> None:
         """Wait until the guest has booted, or booted again."""
@@ -147,6 +154,10 @@ class VirtualMachine:
         self._monitor.settimeout(max(self.deadline - time.monotonic(), _POLL_SECONDS))
         with self._waiting(command):
             return self._monitor.cmd(command, **arguments)
+
+    def human_monitor(self, line: str) -> str:
+        """Run a command that QMP lacks, and return what it prints."""
+        return str(self.qmp("human-monitor-command", **{"command-line": line}))
 
     def wait_event(self, name: str) -> dict[str, Any]:
         """Return the next QMP event of this name, and drop the ones before it."""

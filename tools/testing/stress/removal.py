@@ -91,22 +91,18 @@ def surprise_in_reset(rig: Rig) -> None:
     rig.guest.expect_log(*FAILED_START, *_CUT_OFF)
     path = f"{rig.driver.controller()}/reset_controller"
     with _unplugging(rig):
-        slot.pull_during(rig, lambda: rig.guest.write(path, "1"))
+        slot.pull_during(rig, 'echo 1 >"$0"', path)
 
 
 def surprise_in_probe(rig: Rig) -> None:
     """Remove the drive while probe brings it up."""
-
-    def probe() -> None:
-        rig.driver.bind(rig.address)
-        rig.driver.unbind(rig.address)
-
+    probe = 'echo "$1" >"$0/bind"; echo "$1" >"$0/unbind"'
     rig.guest.expect_log(*FAILED_START, *_CUT_OFF)
     with _unplugging(rig):
         rig.driver.unbind(rig.address)
         # The bus cannot tell a driver that is still probing, so only a timeout ends the probe.
         with rig.setting(rig.driver.parameter_path("admin_timeout"), 2):
-            slot.pull_during(rig, probe)
+            slot.pull_during(rig, probe, rig.driver.sysfs, rig.address)
 
 
 def failed_reset(rig: Rig) -> None:

@@ -29,9 +29,8 @@ def _aer(rig: Rig, error: int, severity: str) -> None:
     """QEMU's controller has no AER capability, so its root port reports the error."""
     rig.guest.expect_log(f"pcieport {rig.port}", "reset: PCI error", "error detected")
     with rig.until_logged(rf"(?s)severity=Uncorrectable \({severity}\).*device recovery \w+\s"):
-        line = f"pcie_aer_inject_error port0 {error}"
-        answer = rig.guest.vm.qmp("human-monitor-command", **{"command-line": line})
-        assert str(answer).startswith("OK"), answer
+        answer = rig.guest.vm.human_monitor(f"pcie_aer_inject_error port0 {error}")
+        assert answer.startswith("OK"), answer
     assert not any("recovery failed" in line for line in rig.guest.log())
 
 

@@ -9,19 +9,13 @@ from stress.rig import Rig
 
 full = pytest.mark.full
 
-# QEMU sometimes crashes when its controller is deleted while the guest uses the registers.
-MAY_END_QEMU = [name for name in catalog.ALL if name.startswith("surprise")]
-
 
 @pytest.fixture
 def is_full(request):
     return request.config.getoption("full")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[full] if name in MAY_END_QEMU else []) for name in catalog.ALL],
-)
+@pytest.mark.parametrize("name", catalog.ALL)
 def test_disturbance(boot, is_full, name):
     disturbance = catalog.ALL[name]
     rig = Rig(boot(machines.standard("fast")))
@@ -31,9 +25,8 @@ def test_disturbance(boot, is_full, name):
 
 
 def test_a_short_tour_on_the_debug_kernel(boot):
-    """It has no unplug, because lockdep objects to pciehp's own locks at the first one."""
     rig = Rig(boot(machines.standard("debug")))
-    for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle"):
+    for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle", "surprise"):
         catalog.ALL[name].run(rig)
     rig.close()
 
