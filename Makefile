@@ -26,7 +26,7 @@ help:
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=fast|debug|dma-debug'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
-	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20 SEED=<number>'
+	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
 	@echo '  check     linters and host tests: no guest, and seconds'
 	@echo '  test      check, and the guest tests'
 	@echo '  test-all  test, at full length and on one more kernel'
@@ -63,7 +63,7 @@ soak:
 	@$(stress) --soak=$(or $(MINUTES),30)
 
 fuzz:
-	@$(lab) exec python3 -m lab.fuzz $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%)
+	@$(lab) exec python3 -m lab.fuzz $(KERNEL:%=--kernel=%) $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%)
 
 check test test-all:
 	@$(lab) $@ $(ARGS)

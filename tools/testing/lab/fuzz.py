@@ -6,6 +6,7 @@ scheduler, so a failure may need several runs to come back.
 """
 
 import argparse
+import dataclasses
 import json
 import random
 import sys
@@ -13,7 +14,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from lab import leaks, passthrough, progress, workloads
+from lab import kernel, leaks, passthrough, progress, workloads
 from lab.drivers import Driver
 from lab.errors import LabError
 from lab.guest import Guest
@@ -142,10 +143,11 @@ def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
 
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="fuzz", description=__doc__)
+    parser.add_argument("--kernel", choices=kernel.FLAVOURS, default=MACHINE.kernel)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--seed", type=int, default=random.getrandbits(32))
     options = parser.parse_args()
-    with Guest(MACHINE) as guest:
+    with Guest(dataclasses.replace(MACHINE, kernel=options.kernel)) as guest:
         run(guest, options.seed, options.minutes)
     print("The disks work, the log is clean and nothing has leaked.")
 
