@@ -4,6 +4,10 @@
 //!
 //! C header: [`include/linux/device/class.h`](srctree/include/linux/device/class.h)
 
+mod latency;
+
+pub use latency::LatencyTolerance;
+
 use crate::{
     bindings,
     chrdev::Number,
@@ -115,6 +119,8 @@ impl Drop for Registration {
 /// `raw` is a device that this value registered.
 pub struct Device<T> {
     raw: NonNull<bindings::device>,
+    /// Whether a latency tolerance has been offered.
+    has_tolerance: bool,
     _groups: Groups<T>,
     data: KBox<T>,
     _class: Arc<Registration>,
@@ -156,6 +162,7 @@ impl<T: Send + Sync + 'static> Device<T> {
         // INVARIANT: Registered above.
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
+            has_tolerance: false,
             _groups: groups,
             data,
             _class: class.clone(),
@@ -215,6 +222,10 @@ impl<T> AsRef<device::Device> for Device<T> {
 
 impl<T> Drop for Device<T> {
     fn drop(&mut self) {
+        if self.has_tolerance {
+            // SAFETY: It is registered by the type invariant. Nothing else frees the user's request.
+            unsafe { bindings::dev_pm_qos_hide_latency_tolerance(self.raw.as_ptr()) };
+        }
         // SAFETY: It is registered by the type invariant.
         unsafe { bindings::device_unregister(self.raw.as_ptr()) }
     }

@@ -5,12 +5,14 @@
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
 mod array;
+mod loan;
 mod pool;
 
 pub use array::{
     Array,
     Word, //
 };
+pub use loan::Loan;
 pub(crate) use pool::{
     Block,
     Pool, //

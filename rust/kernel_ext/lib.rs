@@ -23,6 +23,7 @@ pub mod chrdev;
 pub mod class;
 pub mod cpu;
 pub mod dma;
+pub mod firmware;
 pub mod hwmon;
 pub mod ida;
 pub mod log;

@@ -18,17 +18,27 @@ use kernel::{
     },
 };
 
+/// When a parameter can be set.
+#[derive(Clone, Copy)]
+#[repr(u16)]
+pub enum Access {
+    /// At load time.
+    Fixed = 0o444,
+    /// By root at any time too.
+    Writable = 0o644,
+}
+
 const fn describe<T>(
     name: &'static CStr,
     ops: *const bindings::kernel_param_ops,
-    perm: u16,
+    access: Access,
     value: &'static T,
 ) -> KernelParam {
     KernelParam::new(bindings::kernel_param {
         name: kernel::str::as_char_ptr_in_const_context(name),
         mod_: this_module(),
         ops,
-        perm,
+        perm: access as u16,
         level: -1,
         flags: 0,
         __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
@@ -37,28 +47,28 @@ const fn describe<T>(
     })
 }
 
-/// A boolean parameter that is off unless it is set at load time.
+/// A boolean parameter.
 #[repr(transparent)]
 pub struct Flag(UnsafeCell<bool>);
 
-// SAFETY: It is written only while parameters are parsed, before the module's code runs.
+// SAFETY: Only C writes it, as one byte, and Rust reads it as `READ_ONCE` does.
 unsafe impl Sync for Flag {}
 
 impl Flag {
     #[doc(hidden)]
-    pub const fn off() -> Self {
-        Self(UnsafeCell::new(false))
+    pub const fn new(default: bool) -> Self {
+        Self(UnsafeCell::new(default))
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
-        describe(name, &raw const bindings::param_ops_bool, 0o444, self)
+    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+        describe(name, &raw const bindings::param_ops_bool, access, self)
     }
 
     /// Returns the value.
     pub fn get(&self) -> bool {
-        // SAFETY: Nothing writes it any more.
-        unsafe { *self.0.get() }
+        // SAFETY: The reference is valid, and C stores nothing but a `bool` there.
+        unsafe { self.0.get().read_volatile() }
     }
 }
 
@@ -82,8 +92,13 @@ impl Text {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
-        describe(name, &raw const bindings::param_ops_charp, 0o444, self)
+    #[inline]
+    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+        assert!(
+            matches!(access, Access::Fixed),
+            "a write would free the string under its readers"
+        );
+        describe(name, &raw const bindings::param_ops_charp, access, self)
     }
 
     /// Returns the value.
@@ -93,7 +108,28 @@ impl Text {
     }
 }
 
-/// An unsigned parameter with a range, which root can change at any time.
+/// An `unsigned long` parameter.
+#[repr(transparent)]
+pub struct Ulong(Atomic<usize>);
+
+impl Ulong {
+    #[doc(hidden)]
+    pub const fn new(default: usize) -> Self {
+        Self(Atomic::new(default))
+    }
+
+    #[doc(hidden)]
+    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+        describe(name, &raw const bindings::param_ops_ulong, access, self)
+    }
+
+    /// Returns the current value.
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed) as u64
+    }
+}
+
+/// An unsigned parameter with a range.
 #[repr(C)]
 pub struct Uint {
     /// First, because the C helpers take the parameter's address for that of an `unsigned int`.
@@ -118,8 +154,8 @@ impl Uint {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr) -> KernelParam {
-        describe(name, Self::OPS, 0o644, self)
+    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+        describe(name, Self::OPS, access, self)
     }
 
     /// Returns the current value.
@@ -151,31 +187,33 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     }
 }
 
-/// Declares [`Uint`], [`Flag`] and [`Text`] parameters of the module that is called `$module`.
+/// Declares [`Uint`], [`Ulong`], [`Flag`] and [`Text`] parameters of the module `$module`.
 ///
 /// # Examples
 ///
 /// ```ignore
 /// module_params! {
 ///     module: "sample",
-///     DEPTH: "depth" = uint(64, 1..=256), "Commands for each queue";
-///     QUIET: "quiet" = bool(), "Log nothing";
-///     LABEL: "label" = charp(), "What to call the disk";
+///     DEPTH: "depth" = uint(64, 1..=256), Writable, "Commands for each queue";
+///     QUIET: "quiet" = bool(false), Writable, "Log nothing";
+///     LABEL: "label" = charp(), Fixed, "What to call the disk";
 /// }
 /// ```
 #[macro_export]
 macro_rules! module_params {
     (@type uint) => { $crate::module_param::Uint };
+    (@type ulong) => { $crate::module_param::Ulong };
     (@type bool) => { $crate::module_param::Flag };
     (@type charp) => { $crate::module_param::Text };
     (@new uint($default:expr, $range:expr)) => {
         $crate::module_param::Uint::new($default, || $range)
     };
-    (@new bool()) => { $crate::module_param::Flag::off() };
+    (@new ulong($default:expr)) => { $crate::module_param::Ulong::new($default) };
+    (@new bool($default:expr)) => { $crate::module_param::Flag::new($default) };
     (@new charp()) => { $crate::module_param::Text::empty() };
     (
         module: $module:literal,
-        $($item:ident: $name:literal = $kind:ident $args:tt, $description:literal;)*
+        $($item:ident: $name:literal = $kind:ident $args:tt, $access:ident, $description:literal;)*
     ) => {$(
         #[doc = $description]
         pub(crate) static $item: $crate::module_params!(@type $kind) =
@@ -190,6 +228,7 @@ macro_rules! module_params {
                 } else {
                     ::kernel::c_str!(concat!($module, ".", $name))
                 },
+                $crate::module_param::Access::$access,
             );
 
             const INFO: &str = if cfg!(MODULE) {

@@ -17,10 +17,13 @@ pub use driver::{
     Channel,
     Driver,
     Recovery,
-    Registration, //
+    Registration,
+    Sleep, //
 };
 pub use irq::{
+    Context,
     Handler,
     Irq,
+    IrqTypes,
     Vectors, //
 };

@@ -77,6 +77,12 @@ pub fn effective_timeout(timeout: Msecs) -> Msecs {
     rounded.max(timeout)
 }
 
+/// Sleeps for at least `time`.
+pub fn sleep(time: Msecs) {
+    // SAFETY: Always safe to call.
+    unsafe { bindings::msleep(time) }
+}
+
 /// Returns the milliseconds since 1970.
 pub fn wall_clock_ms() -> u64 {
     // SAFETY: Always safe to call outside of NMI context.

@@ -11,8 +11,7 @@ use crate::{
     command::{
         feature,
         opcode::admin as opcode,
-        Command,
-        Log, //
+        Command, //
     },
     identify::ControllerInfo,
     ring::ADMIN_TAGS,
@@ -45,9 +44,9 @@ impl Command {
 /// What a completed request calls for. Send the next one after any but [`Self::Reset`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Namespaces have changed. Read [`Self::log`] first and then scan, so that no change is lost.
+    /// Namespaces have changed. Read their log first and then scan, so that no change is lost.
     Rescan,
-    /// New firmware is being activated, and the controller may pause.
+    /// New firmware is being activated, and the controller may pause. Read the slots' log after.
     FirmwareActivation,
     /// It is user space's business. Send this in a `change` uevent of the controller.
     Report(Uevent),
@@ -84,15 +83,6 @@ impl Event {
             _ => Self::Ignore,
         };
         (status == Status::SUCCESS).then_some(event)
-    }
-
-    /// Returns the log that the driver has to read before the controller sends more notices.
-    pub fn log(self) -> Option<Log> {
-        match self {
-            Self::Rescan => Some(Log::ChangedNamespaces),
-            Self::FirmwareActivation => Some(Log::FirmwareSlots),
-            _ => None,
-        }
     }
 }
 

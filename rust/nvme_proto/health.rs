@@ -8,7 +8,8 @@ use crate::{
         feature,
         Command, //
     },
-    identify::ControllerInfo, //
+    identify::ControllerInfo,
+    quirks::Quirks, //
 };
 
 /// 0 degrees Celsius in thousandths of a kelvin.
@@ -149,16 +150,17 @@ impl Health {
         // Zero kelvin stands for "not implemented" throughout.
         let is_composite = channel == Channel::COMPOSITE;
         let is_sensor = !is_composite && self.temperature(channel).0 != 0;
+        let has = |quirk| controller.quirks.contains(quirk);
         let exists = match attribute {
             Attribute::Input | Attribute::Label => is_composite || is_sensor,
             Attribute::Alarm => is_composite,
             Attribute::Critical => is_composite && controller.critical_temperature.0 != 0,
             Attribute::Threshold(_) if is_composite => controller.warning_temperature.0 != 0,
-            Attribute::Threshold(_) => is_sensor,
+            Attribute::Threshold(_) => is_sensor && !has(Quirks::NO_SECONDARY_TEMP_THRESH),
         };
         match attribute {
             _ if !exists => 0,
-            Attribute::Threshold(_) => 0o644,
+            Attribute::Threshold(_) if !has(Quirks::NO_TEMP_THRESH_CHANGE) => 0o644,
             _ => 0o444,
         }
     }

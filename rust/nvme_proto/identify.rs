@@ -6,7 +6,7 @@
 //! command after command. Nothing in the data is trusted.
 
 mod controller;
-mod field;
+pub(crate) mod field;
 mod format;
 mod ids;
 mod layout;

@@ -17,6 +17,8 @@ pub enum State {
     Remapping,
     /// It works.
     Live,
+    /// It has paused to start new firmware, and the reset work waits for that.
+    Activating,
     /// The reset work is about to disable it, or is doing so.
     Resetting,
     /// The bus has it, for a sleep state, a reset or error recovery. It is disabled or about to be.
@@ -34,9 +36,11 @@ pub enum Event {
     Connect,
     /// Bring-up has found that the queues are not those from before.
     Remap,
-    /// Bring-up has succeeded.
+    /// It has announced that it is starting new firmware.
+    Activate,
+    /// Bring-up or activation has succeeded.
     Ready,
-    /// Bring-up has failed.
+    /// Bring-up or activation has failed.
     Fail,
     /// Someone wants a reset.
     Reset,
@@ -60,11 +64,12 @@ impl State {
         Some(match (self, event) {
             (New | Resetting, Event::Connect) => Connecting,
             (Connecting, Event::Remap) => Remapping,
-            (Connecting | Remapping, Event::Ready) => Live,
+            (Live, Event::Activate) => Activating,
+            (Connecting | Remapping | Activating, Event::Ready) => Live,
             (Connecting | Remapping, Event::Fail) => Dead,
-            (Live, Event::Reset) | (Paused, Event::Resume) => Resetting,
+            (Live, Event::Reset) | (Paused, Event::Resume) | (Activating, Event::Fail) => Resetting,
             (Live | Paused, Event::Pause) => Paused,
-            (Live | Paused | Resetting | Connecting, Event::Seize) => Paused,
+            (Live | Paused | Activating | Resetting | Connecting, Event::Seize) => Paused,
             // Remapping waits for I/O, which a pause would hold back for good.
             (Remapping, Event::Seize) => Dead,
             (Dead | Deleting, Event::Lose) => return None,
@@ -74,9 +79,9 @@ impl State {
         })
     }
 
-    /// Returns whether no bring-up is due or under way.
+    /// Returns whether no bring-up or activation is due or under way.
     ///
-    /// Any other state ends by itself, since each wait of a bring-up has a deadline.
+    /// Any other state ends by itself, since each of its waits has a deadline.
     pub fn is_settled(self) -> bool {
         matches!(
             self,
@@ -96,7 +101,7 @@ impl State {
 
     /// Returns whether entering this state calls for the reset work.
     pub fn needs_reset(self) -> bool {
-        self == Self::Resetting
+        matches!(self, Self::Resetting | Self::Activating)
     }
 
     /// Returns whether entering this state calls for a scan, which brings the disks up to date.
@@ -110,7 +115,7 @@ impl State {
             Self::New => "new",
             Self::Connecting | Self::Remapping => "connecting",
             Self::Live => "live",
-            Self::Resetting | Self::Paused => "resetting",
+            Self::Activating | Self::Resetting | Self::Paused => "resetting",
             Self::Dead => "dead",
             Self::Deleting => "deleting",
         }
@@ -130,6 +135,8 @@ pub enum Cause {
     PciError,
     /// The controller has reported a persistent internal error.
     InternalError,
+    /// New firmware took longer to start than the controller had said.
+    Activation,
     /// A command timed out.
     Timeout(Overdue),
 }
@@ -142,6 +149,7 @@ impl fmt::Display for Cause {
             Self::PciReset => f.write_str("PCI reset"),
             Self::PciError => f.write_str("PCI error"),
             Self::InternalError => f.write_str("persistent internal error"),
+            Self::Activation => f.write_str("firmware activation timed out"),
             Self::Timeout(overdue) => overdue.fmt(f),
         }
     }

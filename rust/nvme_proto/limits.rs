@@ -19,6 +19,7 @@ use crate::{
         NamespaceInfo,
         Unsupported, //
     },
+    quirks::Quirks,
     PAGE_SHIFT,
     PAGE_SIZE,
     SECTOR_SHIFT, //
@@ -85,6 +86,18 @@ impl QueueLimits {
         controller: Option<&ControllerInfo>,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
+        let mut limits = Self::transfers(controller, host)?;
+        if controller.is_some_and(|controller| controller.quirks.contains(Quirks::ADMIN_PAGE_ALIGN))
+        {
+            limits.dma_alignment = PAGE_SIZE - 1;
+        }
+        Ok(limits)
+    }
+
+    fn transfers(
+        controller: Option<&ControllerInfo>,
+        host: &HostLimits,
+    ) -> Result<Self, Unsupported> {
         let mapping = u32::try_from(host.dma_mapping_size).unwrap_or(u32::MAX);
         let mdts = controller.and_then(|controller| controller.max_transfer_sectors);
         let sectors =
@@ -111,7 +124,7 @@ impl QueueLimits {
         controller: &ControllerInfo,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
-        let mut limits = Self::admin(Some(controller), host)?;
+        let mut limits = Self::transfers(Some(controller), host)?;
         if controller.has_sgls {
             limits.virt_boundary_mask = 0;
         }
@@ -120,7 +133,7 @@ impl QueueLimits {
 
     /// Returns the limits of a namespace's disk, or why it gets no block I/O on this host.
     ///
-    /// Every read, write and write-zeroes request within them is an [`Extent`].
+    /// Every read and write within them is an [`Extent`], and so is every Write Zeroes.
     pub fn namespace(
         controller: &ControllerInfo,
         namespace: &NamespaceInfo,
@@ -140,6 +153,11 @@ impl QueueLimits {
             controller.has_write_cache && !namespace.attributes.bypasses_write_cache;
         limits.rotational = namespace.attributes.rotational;
         limits.set_geometry(&format);
+        if controller.quirks.contains(Quirks::STRIPE_SIZE)
+            && limits.max_hw_sectors.is_power_of_two()
+        {
+            limits.chunk_sectors = limits.max_hw_sectors;
+        }
         limits.set_atomic_writes(&format);
         limits.set_discard(controller, &format);
         limits.set_write_zeroes(controller, &format);
@@ -210,12 +228,15 @@ impl QueueLimits {
     fn set_write_zeroes(&mut self, controller: &ControllerInfo, format: &Format) {
         // MDTS does not bind a command that moves no data, but without WZSL it is the best guess.
         let sectors = match controller.nvm.max_write_zeroes_sectors {
+            _ if controller.quirks.contains(Quirks::DISABLE_WRITE_ZEROES) => 0,
             Some(sectors) => sectors.get(),
             None if controller.has_write_zeroes => self.max_hw_sectors,
             None => 0,
         };
         let block = format.block_size.sectors();
-        if sectors >= block {
+        if controller.zeroes_by_deallocating() {
+            self.max_write_zeroes_sectors = self.max_hw_discard_sectors;
+        } else if sectors >= block {
             self.max_write_zeroes_sectors = sectors.min(Extent::MAX_BLOCKS.saturating_mul(block));
         }
         if format.deallocates_to_zeroes {

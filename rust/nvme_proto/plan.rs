@@ -7,6 +7,8 @@
 
 use core::num::NonZeroU16;
 
+use crate::quirks::Quirks;
+
 /// The queues that the host would like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
@@ -16,11 +18,16 @@ pub struct Demand {
     pub write_queues: u32,
     /// Queues without an interrupt, for polled I/O.
     pub poll_queues: u32,
+    /// Those of the controller.
+    pub quirks: Quirks,
 }
 
 impl Demand {
     /// Returns how many queues to ask the controller for.
     pub fn queues(&self) -> NonZeroU16 {
+        if self.quirks.contains(Quirks::SHARED_TAGS) {
+            return NonZeroU16::MIN;
+        }
         let sum = self
             .cpus
             .saturating_add(self.write_queues)
@@ -43,8 +50,13 @@ impl Demand {
         // One queue always has an interrupt, for I/O that nobody polls for.
         let spare = queues.checked_sub(1)?;
         let poll = spare.min(self.poll_queues.try_into().unwrap_or(u16::MAX));
+        let is_single = self.quirks.contains(Quirks::SINGLE_VECTOR);
         Some(Budget {
-            interrupt_queues: queues.saturating_sub(poll),
+            own_vectors: if is_single {
+                0
+            } else {
+                queues.saturating_sub(poll)
+            },
             write_queues: self.write_queues,
             poll,
         })
@@ -54,8 +66,8 @@ impl Demand {
 /// The queues that the controller has room for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
-    /// At least one.
-    interrupt_queues: u16,
+    /// The most vectors that I/O queues can have to themselves.
+    own_vectors: u16,
     write_queues: u32,
     poll: u16,
 }
@@ -63,7 +75,7 @@ pub struct Budget {
 impl Budget {
     /// Returns how many vectors to ask for, the admin queue's included. Any number will do.
     pub fn max_vectors(&self) -> u32 {
-        u32::from(self.interrupt_queues).saturating_add(1)
+        u32::from(self.own_vectors).saturating_add(1)
     }
 
     /// Returns the queues to create, now that there are `vectors`, the admin queue's included.
@@ -71,7 +83,7 @@ impl Budget {
         let own = vectors.min(self.max_vectors()).saturating_sub(1);
         let sets = Sets::split(own, self.write_queues);
         Plan {
-            // Neither set is larger than `interrupt_queues`.
+            // Both sets fit, as `own` does.
             default: sets.default as u16,
             read: sets.read as u16,
             poll: self.poll,

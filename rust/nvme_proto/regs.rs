@@ -6,12 +6,14 @@
 //! 64-bit register appears as two halves. Access the low half first.
 
 mod cap;
+mod cmb;
 
 pub use cap::{
     Cap,
     CapError,
     Crto, //
 };
+pub use cmb::Cmb;
 
 use core::fmt;
 
@@ -29,6 +31,10 @@ pub const CAP_LOW: usize = 0x00;
 pub const CAP_HIGH: usize = 0x04;
 /// Version.
 pub const VS: usize = 0x08;
+/// Interrupt Mask Set. It must be left alone under MSI-X.
+pub const INTMS: usize = 0x0c;
+/// Interrupt Mask Clear, likewise.
+pub const INTMC: usize = 0x10;
 /// Controller Configuration.
 pub const CC: usize = 0x14;
 /// Controller Status.
@@ -53,6 +59,12 @@ pub const CMBSZ: usize = 0x3c;
 pub const CMBMSC_LOW: usize = 0x50;
 /// The value for [`CMBMSC_LOW`] that reveals [`CMBLOC`] and [`CMBSZ`], and enables nothing (CRE).
 pub const CMBMSC_REVEAL: u32 = 1;
+/// What to add to the low half of the buffer's address so that commands can refer to it (CMSE).
+pub const CMBMSC_ENABLE: u32 = CMBMSC_REVEAL | 1 << 1;
+/// The high half. Write it first, since the low half puts the address in force.
+pub const CMBMSC_HIGH: usize = 0x54;
+/// Controller Memory Buffer Status, which is odd if the address was refused (CBAI).
+pub const CMBSTS: usize = 0x58;
 /// Controller Ready Timeouts. Exists only if [`Cap::has_crto`].
 pub const CRTO: usize = 0x68;
 /// The first doorbell, and so the end of the registers above.
@@ -175,6 +187,11 @@ impl Csts {
     /// Returns whether a shutdown has finished (SHST).
     pub fn is_shut_down(self) -> bool {
         (self.0 >> 2) & 0b11 == 0b10
+    }
+
+    /// Returns whether the controller has stopped serving commands for now (PP).
+    pub fn is_paused(self) -> bool {
+        bit(self.0, 5)
     }
 
     /// Returns whether the NVM subsystem was reset (NSSRO).

@@ -67,7 +67,7 @@ pub struct Overdue {
 /// The next step against an [`Overdue`] command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Do nothing: someone else is about to disable the controller.
+    /// Do nothing: someone else is about to disable the controller, or is timing its pause.
     Wait,
     /// Send an Abort if the controller has room for one, and wait again.
     Abort,
@@ -82,7 +82,9 @@ impl Overdue {
     pub fn escalate(&self, state: State, link: Link) -> Step {
         match (link, state) {
             (Link::Gone, _) | (_, State::Dead | State::Deleting) => Step::GiveUp,
-            (Link::Recovering, _) | (_, State::Resetting | State::Paused) => Step::Wait,
+            (Link::Recovering, _) | (_, State::Activating | State::Resetting | State::Paused) => {
+                Step::Wait
+            }
             (_, State::New | State::Connecting | State::Remapping) => Step::GiveUp,
             (_, State::Live) if self.admin_queue_works() && !self.aborted => Step::Abort,
             (_, State::Live) => Step::Reset,

@@ -43,6 +43,7 @@ use nvme_proto::{
         Unavailable, //
     },
     passthrough::EffectsLog,
+    quirks::Quirks,
     regs::{
         Cap,
         Version, //
@@ -143,7 +144,7 @@ impl<'a> Admin<'a> {
         Ok(&self.data)
     }
 
-    fn write(&self, command: Command, bytes: &[u8]) -> Result<u32, AdminError> {
+    pub(crate) fn write(&self, command: Command, bytes: &[u8]) -> Result<u32, AdminError> {
         let mut data = zeroed(bytes.len())?;
         data.iter_mut()
             .zip(bytes)
@@ -186,9 +187,11 @@ impl<'a> Admin<'a> {
         &mut self,
         cap: Cap,
         version: Version,
+        quirks: Quirks,
         before: Option<&Facts>,
     ) -> Result<Facts> {
-        let mut info = ControllerInfo::parse(self.identify(Identify::Controller)?, cap, version);
+        let data = self.identify(Identify::Controller)?;
+        let mut info = ControllerInfo::parse(data, cap, version, quirks);
         // A drive counts each refusal in its error log, so only new firmware is asked again.
         let mut lacks_nvm_limits = before
             .is_some_and(|before| before.lacks_nvm_limits && before.info.firmware == info.firmware);

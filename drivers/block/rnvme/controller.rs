@@ -4,6 +4,8 @@
 
 mod disks;
 mod events;
+mod firmware;
+mod power;
 mod presence;
 mod remove;
 mod reset;
@@ -22,7 +24,7 @@ use crate::{
     hardware::Hardware,
     io::Nvme,
     namespace::Namespace,
-    params,
+    params, quirks,
     shared::Shared,
     subsystem::Subsystem,
 };
@@ -65,10 +67,13 @@ use nvme_proto::{
     block::Nsid,
     identify::ControllerInfo,
     passthrough::EffectsLog,
+    power::PowerState,
     quirks::Quirks,
+    regs::Cmb,
     ring::Depth,
     status::RetryDelays, //
 };
+use power::Tolerance;
 pub(crate) use presence::Presence;
 pub(crate) use reset::Pause;
 use state::Lifecycle;
@@ -83,8 +88,7 @@ pub(crate) struct Facts {
     pub(crate) has_subsystem_reset: bool,
     /// The number of I/O queues and their depth, if there are any.
     pub(crate) io_queues: Option<(u16, Depth)>,
-    /// CMBLOC and CMBSZ, if the controller has a memory buffer.
-    pub(crate) memory_buffer: Option<(u32, u32)>,
+    pub(crate) memory_buffer: Option<Cmb>,
 }
 
 const RESET_WORK: u64 = 0;
@@ -124,6 +128,11 @@ pub(crate) struct Controller {
     #[pin]
     event: SpinLockIrq<EventRequest>,
     #[pin]
+    tolerance: Mutex<Tolerance>,
+    /// Set while the drive sits out the system's sleep without a shutdown.
+    #[pin]
+    state_before_sleep: SpinLock<Option<PowerState>>,
+    #[pin]
     reset_work: Work<Self, RESET_WORK>,
     #[pin]
     scan_work: Work<Self, SCAN_WORK>,
@@ -144,8 +153,6 @@ impl_has_work! {
 impl Controller {
     /// Creates a controller. The drive is not touched.
     pub(crate) fn new(shared: &Arc<Shared>, binding: &Binding) -> Result<Arc<Self>> {
-        let (vendor, device) = binding.ids();
-        let quirks = params::quirks().apply(Quirks::of_device(vendor, device), vendor, device);
         let init = try_pin_init!(Self {
             instance: shared.new_instance()?,
             shared: shared.clone(),
@@ -155,7 +162,7 @@ impl Controller {
             admin: SetOnce::new(),
             subsystem: SetOnce::new(),
             effects: SetOnce::new(),
-            quirks <- new_spinlock!(quirks),
+            quirks <- new_spinlock!(quirks::of(binding.function())),
             admin_timeout: Atomic::new(params::admin_timeout()),
             io_timeout: Atomic::new(params::io_timeout()),
             lifecycle <- Lifecycle::new(),
@@ -164,6 +171,8 @@ impl Controller {
             disks <- new_mutex!(Disks::new()),
             attached <- new_spinlock!(RBTree::new()),
             event <- new_spinlock_irq!(EventRequest::Unsent),
+            tolerance <- new_mutex!(Tolerance::new()),
+            state_before_sleep <- new_spinlock!(None),
             reset_work <- new_work!("Controller::reset_work"),
             scan_work <- new_work!("Controller::scan_work"),
             event_work <- new_work!("Controller::event_work"),

@@ -4,6 +4,7 @@
 
 mod disable;
 mod enable;
+mod host_memory;
 mod io_queues;
 mod registers;
 
@@ -16,6 +17,7 @@ use crate::{
         QueueInfo, //
     },
     namespace::block_limits,
+    params,
     queue::{
         Rings,
         Shadows,
@@ -23,6 +25,7 @@ use crate::{
     },
 };
 pub(crate) use disable::Stop;
+use host_memory::HostMemory;
 use kernel::{
     new_mutex,
     page::PAGE_SIZE,
@@ -53,7 +56,9 @@ use kernel_ext::{
     cpu,
     pci::{
         Binding,
+        Context,
         Irq,
+        IrqTypes,
         Vectors, //
     },
     time::Deadline,
@@ -66,9 +71,12 @@ use nvme_proto::{
         HostLimits,
         QueueLimits, //
     },
+    quirks::Quirks,
     regs::{
         Cap,
-        Cc, //
+        Cc,
+        Cmb,
+        Csts, //
     },
     ring::ADMIN_TAGS,
     timeout::{
@@ -111,14 +119,25 @@ impl Engine {
         self.vectors = None;
     }
 
+    fn uses_pin(&self) -> bool {
+        self.vectors
+            .as_ref()
+            .is_some_and(|vectors| vectors.is_pin())
+    }
+
     /// Lets `vector` drive queue `id`, which is `hw`.
     fn request_irq(&mut self, hw: HwQueueRef<Nvme>, vector: u16) -> Result {
         let (id, instance) = (hw.data().id, hw.data().controller.instance());
         let vectors = self.vectors.as_ref().ok_or(ENODEV)?;
+        let context = match params::USE_THREADED_INTERRUPTS.get() {
+            0 => Context::Interrupt,
+            _ => Context::Thread,
+        };
         let irq = Irq::new(
             vectors,
             vector.into(),
             fmt!("nvme{}q{}", instance, id),
+            context,
             Interrupt(hw),
         )?;
         self.pair(id)?.irq = Some(irq);
@@ -130,6 +149,8 @@ impl Engine {
 pub(crate) struct Hardware {
     #[pin]
     engine: Mutex<Engine>,
+    #[pin]
+    host_memory: Mutex<HostMemory>,
     admin: Queue<Nvme>,
     /// Made by the first bring-up that gets I/O queues.
     io: SetOnce<Arc<TagSet<Nvme>>>,
@@ -141,6 +162,14 @@ pub(crate) struct Hardware {
 /// Returns the most I/O queues that the parameters allow: default, write and poll for each CPU.
 fn max_io_queues() -> u32 {
     cpu::num_possible().saturating_mul(3)
+}
+
+fn irq_types(quirks: Quirks) -> IrqTypes {
+    if quirks.contains(Quirks::BROKEN_MSI) {
+        IrqTypes::WithoutMsi
+    } else {
+        IrqTypes::All
+    }
 }
 
 fn host_limits(binding: &Binding) -> HostLimits {
@@ -156,6 +185,8 @@ impl Hardware {
     pub(crate) fn new(controller: &Arc<Controller>, binding: Arc<Binding>) -> Result<Arc<Self>> {
         let config = TagSetConfig {
             tags: ADMIN_TAGS,
+            unused_tags: 0,
+            counts_generations: !controller.quirks().contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: 1,
             timeout: controller.admin_timeout(),
             reserved_lists: 0,
@@ -179,6 +210,7 @@ impl Hardware {
                 vectors: None,
                 shadows: None,
             }),
+            host_memory <- new_mutex!(HostMemory::default()),
             admin: Queue::new(&set, &block_limits(&limits))?,
             io: SetOnce::new(),
             aborts: Outstanding::new()?,
@@ -225,8 +257,7 @@ impl Hardware {
             .and_then(|hw| hw.with_sq(f));
     }
 
-    /// Returns CMBLOC and CMBSZ, if the controller has a memory buffer.
-    pub(crate) fn memory_buffer(&self, cap: Cap) -> Result<Option<(u32, u32)>> {
+    pub(crate) fn memory_buffer(&self, cap: Cap) -> Result<Option<Cmb>> {
         self.running_engine()
             .and_then(|_engine| self.registers().memory_buffer(cap))
     }
@@ -260,6 +291,16 @@ impl Hardware {
         Health::new(registers.status(), registers.capabilities())
     }
 
+    /// Tells whether the controller is enabled and can be expected to serve a command.
+    pub(crate) fn answers(&self) -> bool {
+        let status = || self.registers().status();
+        !self.binding.is_offline() && status().is_some_and(|s| s.is_ready() && !s.is_fatal())
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.registers().status().is_some_and(Csts::is_paused)
+    }
+
     pub(crate) fn link(&self) -> Link {
         if self.binding.is_disconnected() {
             Link::Gone
@@ -291,7 +332,14 @@ impl Hardware {
         io.remap(map)
     }
 
-    /// Lets I/O flow again at the end of a bring-up.
+    /// Sends no more I/O to the controller until [`Self::resume_io`].
+    pub(crate) fn hold_io(&self) -> Result {
+        let _engine = self.running_engine()?;
+        self.io_tag_set().inspect(|io| io.quiesce());
+        Ok(())
+    }
+
+    /// Lets I/O flow again, unless the controller has been disabled.
     pub(crate) fn resume_io(&self) -> Result {
         self.running_engine().map(|_engine| self.release_io())
     }

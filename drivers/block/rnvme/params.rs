@@ -8,29 +8,55 @@ use kernel_ext::{
     module_param::Uint,
     module_params, //
 };
-use nvme_proto::quirks::Parameter;
+use nvme_proto::{
+    power::{
+        Policy,
+        Tier, //
+    },
+    quirks::Parameter,
+};
 
 module_params! {
     module: "rnvme",
-    IO_QUEUE_DEPTH: "io_queue_depth" = uint(1024, 2..=4095),
+    IO_QUEUE_DEPTH: "io_queue_depth" = uint(1024, 2..=4095), Writable,
         "Entries in each I/O queue, from 2 to 4095";
-    WRITE_QUEUES: "write_queues" = uint(0, 0..=cpu::num_possible()),
+    WRITE_QUEUES: "write_queues" = uint(0, 0..=cpu::num_possible()), Writable,
         "Queues set aside for writes; with 0, reads and writes share theirs";
-    POLL_QUEUES: "poll_queues" = uint(0, 0..=cpu::num_possible()),
+    POLL_QUEUES: "poll_queues" = uint(0, 0..=cpu::num_possible()), Writable,
         "Queues without an interrupt, for polled I/O";
-    SGL_THRESHOLD: "sgl_threshold" = uint(32768, 0..=u32::MAX),
+    SGL_THRESHOLD: "sgl_threshold" = uint(32768, 0..=u32::MAX), Writable,
         "Average segment size in bytes from which SGLs are preferred; 0 for never";
-    IO_TIMEOUT: "io_timeout" = uint(30, 0..=u32::MAX),
+    IO_TIMEOUT: "io_timeout" = uint(30, 0..=u32::MAX), Writable,
         "Seconds that an I/O command may take";
-    ADMIN_TIMEOUT: "admin_timeout" = uint(60, 0..=u32::MAX),
+    ADMIN_TIMEOUT: "admin_timeout" = uint(60, 0..=u32::MAX), Writable,
         "Seconds that an admin command may take";
-    SHUTDOWN_TIMEOUT: "shutdown_timeout" = uint(5, 0..=u32::MAX),
+    SHUTDOWN_TIMEOUT: "shutdown_timeout" = uint(5, 0..=u32::MAX), Writable,
         "Seconds that a shutdown may take, unless the drive asks for more";
-    MAX_RETRIES: "max_retries" = uint(5, 0..=u32::MAX),
+    MAX_RETRIES: "max_retries" = uint(5, 0..=u32::MAX), Writable,
         "How often a failed command is sent again";
-    QUIRKS: "quirks" = charp(),
+    USE_THREADED_INTERRUPTS: "use_threaded_interrupts" = uint(0, 0..=u32::MAX), Fixed,
+        "Complete commands in a thread and not in the interrupt, unless this is 0";
+    USE_CMB_SQES: "use_cmb_sqes" = bool(true), Fixed,
+        "Put submission queues in the drive's own memory, if it offers that";
+    MAX_HOST_MEM_SIZE_MB: "max_host_mem_size_mb" = uint(128, 0..=u32::MAX), Fixed,
+        "MiB of memory that a drive may borrow";
+    DEFAULT_PS_MAX_LATENCY_US: "default_ps_max_latency_us" = ulong(100_000), Writable,
+        "Microseconds that a new drive may take to wake from idleness; 0 turns APST off";
+    FORCE_APST: "force_apst" = bool(false), Writable,
+        "Use APST even on a new drive that is known to fail with it";
+    APST_PRIMARY_TIMEOUT_MS: "apst_primary_timeout_ms" = ulong(100), Writable,
+        "Milliseconds of idleness before the first step down";
+    APST_PRIMARY_LATENCY_TOL_US: "apst_primary_latency_tol_us" = ulong(15_000), Writable,
+        "Microseconds that entering and leaving the state of the first step may take";
+    APST_SECONDARY_TIMEOUT_MS: "apst_secondary_timeout_ms" = ulong(2000), Writable,
+        "Milliseconds of idleness before the second step down";
+    APST_SECONDARY_LATENCY_TOL_US: "apst_secondary_latency_tol_us" = ulong(100_000), Writable,
+        "Microseconds that entering and leaving the state of the second step may take";
+    NOACPI: "noacpi" = bool(false), Fixed,
+        "Ignore ACPI's wish that drives be shut down for every kind of sleep";
+    QUIRKS: "quirks" = charp(), Fixed,
         "Quirks to set or clear, as VID:DID:name,^name with a - between devices";
-    BESIDE: "beside" = bool(),
+    BESIDE: "beside" = bool(false), Fixed,
         "Leave the usual names to nvme-core, and take only drives named by driver_override";
 }
 
@@ -54,6 +80,20 @@ pub(crate) fn admin_timeout() -> Msecs {
 
 pub(crate) fn max_retries() -> u8 {
     MAX_RETRIES.get().try_into().unwrap_or(u8::MAX)
+}
+
+pub(crate) fn apst_policy(exit_us: u64) -> Policy {
+    Policy {
+        exit_us,
+        primary: Tier {
+            idle_ms: APST_PRIMARY_TIMEOUT_MS.get(),
+            round_trip_us: APST_PRIMARY_LATENCY_TOL_US.get(),
+        },
+        secondary: Tier {
+            idle_ms: APST_SECONDARY_TIMEOUT_MS.get(),
+            round_trip_us: APST_SECONDARY_LATENCY_TOL_US.get(),
+        },
+    }
 }
 
 pub(crate) fn quirks() -> Parameter<'static> {

@@ -8,12 +8,15 @@ use crate::{
         Pause,
         Presence, //
     },
-    params,
+    params, quirks,
     shared::Shared,
 };
 use kernel::{
     dma::DmaMask,
-    pci::IdTable,
+    pci::{
+        self,
+        IdTable, //
+    },
     prelude::*,
     sync::Arc, //
 };
@@ -22,9 +25,13 @@ use kernel_ext::pci::{
     Channel,
     DmaLimits,
     Driver,
-    Recovery, //
+    Recovery,
+    Sleep, //
 };
-use nvme_proto::lifecycle::Cause;
+use nvme_proto::{
+    lifecycle::Cause,
+    quirks::Quirks, //
+};
 
 /// A drive that is bound.
 pub(crate) struct Drive {
@@ -33,7 +40,6 @@ pub(crate) struct Drive {
 }
 
 impl Driver for Drive {
-    type IdInfo = ();
     type Shared = Arc<Shared>;
 
     const ID_TABLE: IdTable<()> = &crate::PCI_TABLE;
@@ -42,9 +48,14 @@ impl Driver for Drive {
         params::BESIDE.get()
     }
 
-    fn dma_limits(_info: Option<&()>) -> DmaLimits {
+    fn dma_limits(function: &pci::Device) -> DmaLimits {
+        let is_narrow = quirks::of(function).contains(Quirks::DMA_ADDRESS_BITS_48);
         DmaLimits {
-            mask: DmaMask::new::<64>(),
+            mask: if is_narrow {
+                DmaMask::new::<48>()
+            } else {
+                DmaMask::new::<64>()
+            },
             // PRPs rely on a buffer's offset within its page.
             min_align_mask: nvme_proto::PAGE_SIZE - 1,
         }
@@ -69,13 +80,12 @@ impl Driver for Drive {
         self.controller.pause(Pause::PowerDown);
     }
 
-    fn suspend(&self) {
-        self.controller.pause(Pause::PowerDown);
+    fn suspend(&self, sleep: Sleep) {
+        self.controller.suspend(sleep);
     }
 
-    fn resume(&self) {
-        // I/O waits for the drive, so the rest of the system need not.
-        self.controller.resume(Cause::Resume);
+    fn resume(&self, sleep: Sleep) {
+        self.controller.wake(sleep);
     }
 
     fn reset_prepare(&self) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue pair: two rings in host memory and their doorbells.
+//! A queue pair: two rings and their doorbells.
 
 use kernel::{
     io::Io,
@@ -25,6 +25,8 @@ use nvme_proto::{
         self,
         DoorbellPair, //
     },
+    quirks::Quirks,
+    regs::Cmb,
     ring::{
         Depth,
         Head,
@@ -109,19 +111,62 @@ impl Doorbell {
     }
 }
 
+/// How the rings of a queue pair lie in memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Layout {
+    depth: Depth,
+    /// The distance between submission slots, in commands.
+    stride: u8,
+    /// The BAR and the offset at which the controller has room for the submission ring.
+    place: Option<(u8, u64)>,
+}
+
+impl Layout {
+    pub(crate) const ADMIN: Self = Self {
+        depth: Depth::ADMIN,
+        stride: 1,
+        place: None,
+    };
+
+    pub(crate) fn io(id: u16, depth: Depth, quirks: Quirks, cmb: Option<Cmb>) -> Self {
+        let stride = if quirks.contains(Quirks::WIDE_SQES) {
+            2
+        } else {
+            1
+        };
+        let mut layout = Self {
+            depth,
+            stride,
+            place: None,
+        };
+        let bytes = layout.commands().saturating_mul(size_of::<Command>());
+        layout.place = cmb.and_then(|cmb| Some((cmb.bar(), cmb.place(id, bytes)?)));
+        layout
+    }
+
+    /// Returns the length of the submission ring, in commands.
+    fn commands(&self) -> usize {
+        self.depth.slots().saturating_mul(self.stride.into())
+    }
+}
+
 /// The memory of a queue pair that is not running. It is kept across resets.
 pub(crate) struct Rings {
     commands: Array<u64, 8>,
     completions: Array<u32, 4>,
-    depth: Depth,
+    layout: Layout,
 }
 
 impl Rings {
-    pub(crate) fn new(binding: &Arc<Binding>, node: Node, depth: Depth) -> Result<Self> {
+    pub(crate) fn new(binding: &Arc<Binding>, node: Node, layout: Layout) -> Result<Self> {
+        // The BAR may be shorter than the controller thinks, as behind some bridges.
+        let on_drive = layout
+            .place
+            .and_then(|(bar, offset)| Array::in_bar(binding, bar, offset, layout.commands()).ok());
         Ok(Self {
-            commands: Array::new(binding, node, depth.slots())?,
-            completions: Array::new(binding, node, depth.slots())?,
-            depth,
+            commands: on_drive.map_or_else(|| Array::new(binding, node, layout.commands()), Ok)?,
+            completions: Array::new(binding, node, layout.depth.slots())?,
+            layout,
         })
     }
 
@@ -136,12 +181,12 @@ impl Rings {
         Self {
             commands: sq.entries,
             completions: cq.entries,
-            depth: cq.depth,
+            layout: sq.layout,
         }
     }
 
-    pub(crate) fn depth(&self) -> Depth {
-        self.depth
+    pub(crate) fn layout(&self) -> Layout {
+        self.layout
     }
 
     /// Returns the bus addresses of the submission ring and the completion ring.
@@ -156,15 +201,17 @@ impl Rings {
         doorbells: DoorbellPair,
         shadows: Option<&Arc<Shadows>>,
     ) -> (Sq, Cq) {
+        let depth = self.layout.depth;
         let sq = Sq {
             entries: self.commands,
-            tail: Tail::new(self.depth),
+            layout: self.layout,
+            tail: Tail::new(depth),
             doorbell: Doorbell::new(binding, doorbells.submission, shadows),
         };
         let cq = Cq {
             entries: self.completions,
-            head: Head::new(self.depth),
-            depth: self.depth,
+            head: Head::new(depth),
+            depth,
             doorbell: Doorbell::new(binding, doorbells.completion, shadows),
         };
         (sq, cq)
@@ -174,6 +221,7 @@ impl Rings {
 /// A submission queue. It cannot overflow, because it has more slots than there are tags.
 pub(crate) struct Sq {
     entries: Array<u64, 8>,
+    layout: Layout,
     tail: Tail,
     doorbell: Doorbell,
 }
@@ -181,7 +229,8 @@ pub(crate) struct Sq {
 impl Sq {
     #[inline(always)]
     pub(crate) fn push(&mut self, command: Command) {
-        if let Some(entry) = self.entries.entries().get(usize::from(self.tail.slot())) {
+        let index = usize::from(self.tail.slot()).wrapping_mul(self.layout.stride.into());
+        if let Some(entry) = self.entries.entries().get(index) {
             let words: [u64; 8] = zerocopy::transmute!(command);
             // Not `zip`, whose index has an overflow check where it is not inlined.
             let mut words = words.iter();

@@ -13,9 +13,11 @@
 //!
 //! 1. The device lock, which the bus holds around each call into [`pci`].
 //! 2. `Controller::disks`, held throughout a scan. Reset and timeouts never take it.
-//! 3. The registry of subsystems, or `Hardware::engine`, whose holder waits only with a deadline.
-//! 4. A queue's submit lock, then its reap lock.
-//! 5. The controller's spinlocks, none of which nests in another.
+//! 3. `Controller::tolerance` or `Hardware::host_memory`, held around an admin command. A bring-up
+//!    takes each before it enables, so whoever has seen `Live` under one cannot disturb it.
+//! 4. The registry of subsystems, or `Hardware::engine`, whose holder waits only with a deadline.
+//! 5. A queue's submit lock, then its reap lock.
+//! 6. The controller's spinlocks, none of which nests in another.
 
 #![forbid(unsafe_code)]
 #![deny(
@@ -37,6 +39,7 @@ mod params;
 mod passthrough;
 mod pci;
 mod queue;
+mod quirks;
 mod shared;
 mod subsystem;
 
@@ -44,7 +47,8 @@ use kernel::{
     pci::{
         Class,
         ClassMask,
-        DeviceId, //
+        DeviceId,
+        Vendor, //
     },
     prelude::*,
     InPlaceModule,
@@ -63,10 +67,16 @@ module! {
 kernel::pci_device_table!(
     PCI_TABLE,
     (),
-    [(
-        DeviceId::from_class(Class::STORAGE_EXPRESS.as_raw(), ClassMask::Full.as_raw()),
-        ()
-    )]
+    [
+        // These report another class.
+        (DeviceId::from_id(Vendor::APPLE, 0x2001), ()),
+        (DeviceId::from_id(Vendor::APPLE, 0x2003), ()),
+        (DeviceId::from_id(Vendor::APPLE, 0x2005), ()),
+        (
+            DeviceId::from_class(Class::STORAGE_EXPRESS.as_raw(), ClassMask::Full.as_raw()),
+            ()
+        ),
+    ]
 );
 
 #[pin_data]

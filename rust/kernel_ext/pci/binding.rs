@@ -149,10 +149,25 @@ impl Binding {
         (*self.dev).as_ref()
     }
 
-    /// Returns the function's vendor and device ids.
-    pub fn ids(&self) -> (u16, u16) {
-        // SAFETY: The device is valid, and the fields do not change.
-        unsafe { ((*self.as_raw()).vendor, (*self.as_raw()).device) }
+    /// Returns the function.
+    pub fn function(&self) -> &pci::Device {
+        &self.dev
+    }
+
+    /// Returns the bus address and the size of BAR `bar`, if that is memory.
+    pub fn memory_bar(&self, bar: u8) -> Option<(u64, u64)> {
+        let (dev, bar) = (self.as_raw(), c_int::from(bar));
+        if bar >= bindings::PCI_STD_NUM_BARS as c_int {
+            return None;
+        }
+        // SAFETY: The device is bound, so its resources stay put, and `bar` is in range.
+        let (start, size) = unsafe {
+            (
+                bindings::pci_bus_address(dev, bar),
+                bindings::pci_memory_bar_len(dev, bar),
+            )
+        };
+        (size != 0).then_some((start, size))
     }
 
     /// Returns the first BAR.
@@ -248,6 +263,23 @@ impl Binding {
         let _interrupts = self.has_vectors.lock();
         // SAFETY: The device is bound to this driver, and its vectors stay as they are.
         unsafe { bindings::pci_restore_state(self.as_raw()) };
+    }
+
+    /// Tells whether the sleep that is starting leaves the device powered, on a link that can
+    /// save power by itself.
+    pub fn can_stay_on(&self) -> bool {
+        let dev = self.as_raw();
+        // SAFETY: The device is bound, and so on its bus.
+        unsafe { bindings::pci_suspend_retains_context(dev) && bindings::pcie_aspm_enabled(dev) }
+    }
+
+    /// Has the PCI core leave the device's power alone in the sleep that is starting.
+    pub fn stay_on(&self) {
+        let _enabled = self.enabled.lock();
+        let _interrupts = self.has_vectors.lock();
+        // SAFETY: The device is bound to this driver. The PCI core takes a saved state for a sign
+        // that the driver has seen to the power.
+        unsafe { bindings::pci_save_state(self.as_raw()) };
     }
 
     /// Tells whether the device answers in configuration space.

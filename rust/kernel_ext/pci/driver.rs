@@ -49,24 +49,30 @@ pub enum Recovery {
     Disconnect,
 }
 
+/// Why a device is suspended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sleep {
+    /// The system sleeps with its memory on.
+    Memory,
+    /// It is a step of hibernation. Memory may come back as it was at an earlier step.
+    Disk,
+}
+
 /// A PCI driver. A value stands for one bound device.
 ///
 /// The bus holds the device lock around each of these calls.
 pub trait Driver: Send + Sync + Sized + 'static {
-    /// What the id table says about a device.
-    type IdInfo: 'static;
-
     /// What all devices of this driver share.
     type Shared: Send + Sync;
 
     /// The devices that this driver takes.
-    const ID_TABLE: pci::IdTable<Self::IdInfo>;
+    const ID_TABLE: pci::IdTable<()>;
 
     /// Tells whether to take only devices whose `driver_override` names this driver.
     fn needs_override() -> bool;
 
     /// Returns what a device can address.
-    fn dma_limits(info: Option<&Self::IdInfo>) -> DmaLimits;
+    fn dma_limits(function: &pci::Device) -> DmaLimits;
 
     /// Takes a device. Devices are probed in parallel.
     ///
@@ -79,11 +85,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Prepares for power-off, reboot or kexec.
     fn shutdown(&self);
 
-    /// Prepares for a system sleep state, or for a step of hibernation.
-    fn suspend(&self);
+    /// Prepares for sleep.
+    fn suspend(&self, sleep: Sleep);
 
     /// Undoes [`Self::suspend`].
-    fn resume(&self);
+    fn resume(&self, sleep: Sleep);
 
     /// Prepares for a reset of the function or its bus.
     fn reset_prepare(&self);
@@ -140,14 +146,14 @@ struct Data<T> {
 struct Adapter<T>(PhantomData<T>);
 
 impl<T: Driver> pci::Driver for Adapter<T> {
-    type IdInfo = T::IdInfo;
+    type IdInfo = ();
     type Data<'bound> = Data<T>;
 
-    const ID_TABLE: pci::IdTable<T::IdInfo> = T::ID_TABLE;
+    const ID_TABLE: pci::IdTable<()> = T::ID_TABLE;
 
     fn probe<'bound>(
         dev: &'bound pci::Device<Core<'_>>,
-        info: Option<&'bound T::IdInfo>,
+        _info: Option<&'bound ()>,
     ) -> impl PinInit<Data<T>, Error> + 'bound {
         const { assert!(size_of::<driver::Registration<Self>>() == size_of::<bindings::pci_driver>()) };
 
@@ -168,7 +174,7 @@ impl<T: Driver> pci::Driver for Adapter<T> {
         let bound = if is_named || !T::needs_override() {
             // SAFETY: This is probe, and `T` has not seen the device yet. The wait is dropped when
             // probe fails, or else with the driver data.
-            unsafe { Binding::new(dev, name, T::dma_limits(info)) }
+            unsafe { Binding::new(dev, name, T::dma_limits(dev)) }
         } else {
             Err(ENODEV)
         };
@@ -221,10 +227,10 @@ impl<T: Driver> Adapter<T> {
     const PM_OPS: &'static bindings::dev_pm_ops = &bindings::dev_pm_ops {
         suspend: Some(Self::suspend),
         resume: Some(Self::resume),
-        freeze: Some(Self::suspend),
-        thaw: Some(Self::resume),
-        poweroff: Some(Self::suspend),
-        restore: Some(Self::resume),
+        freeze: Some(Self::freeze),
+        thaw: Some(Self::thaw),
+        poweroff: Some(Self::freeze),
+        restore: Some(Self::thaw),
         ..pin_init::zeroed()
     };
 
@@ -258,13 +264,25 @@ impl<T: Driver> Adapter<T> {
 
     extern "C" fn suspend(dev: *mut bindings::device) -> c_int {
         // SAFETY: Only the PM core calls this, with the device locked and bound.
-        unsafe { Self::data(dev) }.suspend();
+        unsafe { Self::data(dev) }.suspend(Sleep::Memory);
         0
     }
 
     extern "C" fn resume(dev: *mut bindings::device) -> c_int {
         // SAFETY: Only the PM core calls this, with the device locked and bound.
-        unsafe { Self::data(dev) }.resume();
+        unsafe { Self::data(dev) }.resume(Sleep::Memory);
+        0
+    }
+
+    extern "C" fn freeze(dev: *mut bindings::device) -> c_int {
+        // SAFETY: Only the PM core calls this, with the device locked and bound.
+        unsafe { Self::data(dev) }.suspend(Sleep::Disk);
+        0
+    }
+
+    extern "C" fn thaw(dev: *mut bindings::device) -> c_int {
+        // SAFETY: Only the PM core calls this, with the device locked and bound.
+        unsafe { Self::data(dev) }.resume(Sleep::Disk);
         0
     }
 

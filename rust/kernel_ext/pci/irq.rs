@@ -12,7 +12,25 @@ use kernel::{
     sync::Arc, //
 };
 
-/// The interrupt vectors of a function: MSI-X, MSI or its pin, whichever works first.
+/// The kinds of interrupt that a function may be given.
+#[derive(Clone, Copy)]
+pub enum IrqTypes {
+    /// MSI-X, MSI and the pin.
+    All,
+    /// MSI-X and the pin.
+    WithoutMsi,
+}
+
+impl IrqTypes {
+    fn flags(self) -> c_uint {
+        match self {
+            Self::All => bindings::PCI_IRQ_ALL_TYPES,
+            Self::WithoutMsi => bindings::PCI_IRQ_MSIX | bindings::PCI_IRQ_INTX,
+        }
+    }
+}
+
+/// The interrupt vectors of a function: MSI-X, MSI or its pin, the first that is allowed and works.
 ///
 /// # Invariants
 ///
@@ -21,13 +39,14 @@ use kernel::{
 pub struct Vectors {
     binding: Arc<Binding>,
     count: u32,
+    is_pin: bool,
 }
 
 impl Vectors {
     /// Allocates one vector.
-    pub fn single(binding: &Arc<Binding>) -> Result<Arc<Self>> {
+    pub fn single(binding: &Arc<Binding>, types: IrqTypes) -> Result<Arc<Self>> {
         // SAFETY: Null asks for no spreading.
-        unsafe { Self::alloc(binding, 1, ptr::null_mut()) }
+        unsafe { Self::alloc(binding, types, 1, ptr::null_mut()) }
     }
 
     /// Allocates between one and `max` vectors, of which all but the first are tied to CPUs.
@@ -36,6 +55,7 @@ impl Vectors {
     /// and returns how many go in the first set.
     pub fn spread<F: Fn(u32) -> u32>(
         binding: &Arc<Binding>,
+        types: IrqTypes,
         max: u32,
         first_set: F,
     ) -> Result<Arc<Self>> {
@@ -62,7 +82,7 @@ impl Vectors {
             ..Default::default()
         };
         // SAFETY: `sets` and `first_set` outlive the call, which is the only user of `split`.
-        unsafe { Self::alloc(binding, max, &mut sets) }
+        unsafe { Self::alloc(binding, types, max, &mut sets) }
     }
 
     /// # Safety
@@ -70,6 +90,7 @@ impl Vectors {
     /// `sets` must be null or valid for `pci_alloc_irq_vectors_affinity`.
     unsafe fn alloc(
         binding: &Arc<Binding>,
+        types: IrqTypes,
         max: u32,
         sets: *mut bindings::irq_affinity,
     ) -> Result<Arc<Self>> {
@@ -78,7 +99,7 @@ impl Vectors {
         } else {
             bindings::PCI_IRQ_AFFINITY
         };
-        let flags = bindings::PCI_IRQ_ALL_TYPES | affinity;
+        let flags = types.flags() | affinity;
         let max = max.clamp(1, u16::MAX.into());
         let dev = binding.as_raw();
 
@@ -96,17 +117,31 @@ impl Vectors {
             return Err(Error::from_errno(count));
         };
         *has_vectors = true;
+        // SAFETY: The device is valid.
+        let is_pin = !unsafe { bindings::pci_dev_msi_enabled(dev) };
         // A failure below drops the vectors, which takes the lock.
         drop(has_vectors);
         let binding = binding.clone();
         // INVARIANT: All was taken above.
-        Ok(Arc::new(Self { binding, count }, GFP_KERNEL)?)
+        Ok(Arc::new(
+            Self {
+                binding,
+                count,
+                is_pin,
+            },
+            GFP_KERNEL,
+        )?)
     }
 
     /// Returns how many vectors there are.
     #[inline]
     pub fn count(&self) -> u32 {
         self.count
+    }
+
+    /// Tells whether it is the pin, which interrupts for as long as the device asserts it.
+    pub fn is_pin(&self) -> bool {
+        self.is_pin
     }
 
     pub(crate) fn binding(&self) -> &Binding {
@@ -137,6 +172,16 @@ pub trait Handler: Send + Sync + 'static {
     fn handle(&self) -> bool;
 }
 
+/// Where a handler runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Context {
+    /// In the interrupt itself.
+    Interrupt,
+    /// In a thread of its own, unless the vector is the pin. That would have to stay masked
+    /// meanwhile, which whoever shares it need not agree to.
+    Thread,
+}
+
 /// Keeps a handler on a vector. Dropping it waits for a call that is running.
 ///
 /// # Invariants
@@ -154,6 +199,7 @@ impl<H: Handler> Irq<H> {
         vectors: &Arc<Vectors>,
         vector: u32,
         name: kernel::fmt::Arguments<'_>,
+        context: Context,
         handler: H,
     ) -> Result<Self> {
         // The address identifies the handler, so it has to be unique.
@@ -163,14 +209,19 @@ impl<H: Handler> Irq<H> {
         }
         let name = CString::try_from_fmt(name)?;
         let handler = KBox::new(handler, GFP_KERNEL)?;
+        let callback: bindings::irq_handler_t = Some(Self::callback);
+        let (at_once, in_thread) = match context {
+            Context::Thread if !vectors.is_pin => (None, callback),
+            _ => (callback, None),
+        };
         // SAFETY: The vector is allocated, and the format takes one C string. Both the vector and
         // the handler are kept until `drop` has freed the interrupt.
         to_result(unsafe {
             bindings::pci_request_irq(
                 vectors.binding.as_raw(),
                 vector,
-                Some(Self::callback),
-                None,
+                at_once,
+                in_thread,
                 ptr::from_ref::<H>(&handler).cast_mut().cast(),
                 c"%s".as_char_ptr(),
                 name.as_char_ptr(),

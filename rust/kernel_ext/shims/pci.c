@@ -28,3 +28,33 @@ __shim bool kernel_ext_pci_has_driver_override(struct pci_dev *pdev)
 {
 	return device_has_driver_override(&pdev->dev);
 }
+
+__shim bool kernel_ext_pci_dev_msi_enabled(struct pci_dev *pdev)
+{
+	return pci_dev_msi_enabled(pdev);
+}
+
+/* Zero for a BAR that is not memory, or has been given no address. */
+__shim u64 kernel_ext_pci_memory_bar_len(struct pci_dev *pdev, int bar)
+{
+	struct resource *resource = pci_resource_n(pdev, bar);
+
+	return resource_type(resource) == IORESOURCE_MEM && resource->parent ?
+		resource_size(resource) : 0;
+}
+
+__shim u64 kernel_ext_pci_bus_address(struct pci_dev *pdev, int bar)
+{
+	return pci_bus_address(pdev, bar);
+}
+
+__shim void __iomem *kernel_ext_pci_iomap_range(struct pci_dev *pdev, int bar,
+						unsigned long offset, unsigned long len)
+{
+	return pci_iomap_range(pdev, bar, offset, len);
+}
+
+__shim void kernel_ext_pci_iounmap(struct pci_dev *pdev, void __iomem *address)
+{
+	pci_iounmap(pdev, address);
+}

@@ -20,4 +20,5 @@
 #include "hwmon.c"
 #include "misc.c"
 #include "pci.c"
+#include "power.c"
 #include "uring.c"

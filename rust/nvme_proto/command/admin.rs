@@ -21,6 +21,7 @@ use crate::{
         ControllerInfo,
         Identify, //
     },
+    quirks::Quirks,
     ring::Depth, //
 };
 
@@ -28,6 +29,8 @@ use crate::{
 const CONTIGUOUS: u16 = 1 << 0;
 /// Interrupts Enabled (IEN).
 const INTERRUPTS: u16 = 1 << 1;
+/// Queue Priority (QPRIO), in which zero would mean urgent.
+const MEDIUM_PRIORITY: u16 = 0b10 << 1;
 
 /// Packs two 16-bit fields.
 fn dword(low: u16, high: u16) -> u32 {
@@ -70,8 +73,13 @@ impl Command {
     /// Makes the command that creates submission queue `id` on the page-aligned ring at `address`.
     ///
     /// Its commands complete on the completion queue of the same number, which must exist.
-    pub fn create_sq(id: u16, depth: Depth, address: u64) -> Self {
-        Self::create(opcode::CREATE_SQ, id, depth, address, dword(CONTIGUOUS, id))
+    pub fn create_sq(id: u16, depth: Depth, address: u64, quirks: Quirks) -> Self {
+        let flags = if quirks.contains(Quirks::MEDIUM_PRIO_SQ) {
+            CONTIGUOUS | MEDIUM_PRIORITY
+        } else {
+            CONTIGUOUS
+        };
+        Self::create(opcode::CREATE_SQ, id, depth, address, dword(flags, id))
     }
 
     fn create(opcode: u8, id: u16, depth: Depth, address: u64, cdw11: u32) -> Self {

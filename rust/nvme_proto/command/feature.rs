@@ -7,6 +7,7 @@ use super::{
     Command, //
 };
 
+pub(crate) const POWER_MANAGEMENT: u8 = 0x02;
 pub(crate) const TEMPERATURE_THRESHOLD: u8 = 0x04;
 pub(crate) const NUMBER_OF_QUEUES: u8 = 0x07;
 pub(crate) const EVENT_CONFIGURATION: u8 = 0x0b;

@@ -7,6 +7,7 @@ use super::{
     Command, //
 };
 use crate::{
+    firmware,
     health::Health,
     passthrough::EffectsLog, //
 };
@@ -16,7 +17,7 @@ use crate::{
 pub enum Log {
     /// SMART / Health Information of the whole controller, for [`Health::parse`].
     Health,
-    /// Firmware Slot Information.
+    /// Firmware Slot Information, for [`firmware::running_revision`].
     FirmwareSlots,
     /// Changed Namespace List. User space may have emptied it, so never go by its contents.
     ChangedNamespaces,
@@ -33,7 +34,7 @@ impl Log {
     pub const fn bytes(self) -> usize {
         match self {
             Self::Health => Health::SIZE,
-            Self::FirmwareSlots => 512,
+            Self::FirmwareSlots => firmware::SLOTS_SIZE,
             Self::ChangedNamespaces => 4096,
             Self::Effects { .. } => EffectsLog::SIZE,
         }

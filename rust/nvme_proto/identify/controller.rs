@@ -23,6 +23,9 @@ use crate::{
     bit,
     block::Nsid,
     health::Kelvin,
+    host_memory,
+    power::PowerStates,
+    quirks::Quirks,
     regs::{
         Cap,
         Version, //
@@ -92,6 +95,12 @@ pub struct ControllerInfo {
     /// The limits of the NVM Command Set. They come from [`Identify::NvmController`], so
     /// [`Self::parse`] leaves them at "none reported".
     pub nvm: NvmLimits,
+    /// Those given to [`Self::parse`], and those that its strings give away.
+    pub quirks: Quirks,
+    /// Its power states.
+    pub power: PowerStates,
+    /// The host memory that it would like to borrow.
+    pub host_memory: Option<host_memory::Needs>,
 
     /// MDTS.
     pub(crate) max_transfer_sectors: Option<NonZeroU32>,
@@ -121,13 +130,15 @@ pub struct ControllerInfo {
     max_nsid: u32,
     /// RTD3E.
     shutdown_us: u32,
+    /// MTFA, in tenths of a second.
+    activation_time: u16,
 }
 
 impl ControllerInfo {
     /// Parses the answer to [`Identify::Controller`], given the registers of the same controller.
-    pub fn parse(data: &Data, cap: Cap, version: Version) -> Self {
+    pub fn parse(data: &Data, cap: Cap, version: Version, quirks: Quirks) -> Self {
         let oncs = le16::<520>(data);
-        Self {
+        let mut info = Self {
             vendor_id: le16::<0>(data),
             subsystem_vendor_id: le16::<2>(data),
             serial: Text(field::<_, 4>(data)),
@@ -164,9 +175,15 @@ impl ControllerInfo {
             reports_type: byte::<111>(data) != 0,
             discovery_type: byte::<1806>(data),
             nvm: NvmLimits::default(),
+            activation_time: le16::<270>(data),
+            power: PowerStates::parse(data),
+            host_memory: host_memory::Needs::parse(data),
+            quirks,
             version,
             cap,
-        }
+        };
+        info.quirks = quirks | Quirks::of_controller(&info);
+        info
     }
 
     /// Returns the `cntrltype` attribute.
@@ -195,9 +212,13 @@ impl ControllerInfo {
     /// answers a different question with success, so trying is no way to find out.
     pub fn supports(&self, what: Identify) -> bool {
         let since = |major, minor| self.version.at_least(major, minor);
+        let has = |quirk| self.quirks.contains(quirk);
         match what {
             Identify::Controller | Identify::Namespace(_) => true,
-            Identify::ActiveList { .. } => since(1, 1),
+            Identify::ActiveList { .. } => {
+                since(1, 2) || (since(1, 1) && !has(Quirks::IDENTIFY_CNS))
+            }
+            Identify::Descriptors(_) if has(Quirks::NO_NS_DESC_LIST) => false,
             Identify::Descriptors(_) => since(1, 3) || self.cap.has_io_command_sets(),
             Identify::NvmNamespace(_) => since(1, 2),
             Identify::NvmController => since(1, 2) && self.controller_type != ControllerType::Admin,
@@ -208,6 +229,16 @@ impl ControllerInfo {
     /// Returns the NSIDs to try one by one when there is no active list, in ascending order.
     pub fn possible_nsids(&self) -> impl Iterator<Item = Nsid> {
         (1..=self.max_nsid.min(MAX_SEQUENTIAL_NSID)).filter_map(Nsid::new)
+    }
+
+    /// Returns how long activating firmware may pause the controller, if it says.
+    pub fn activation_timeout_ms(&self) -> Option<u32> {
+        (self.activation_time != 0).then(|| u32::from(self.activation_time).saturating_mul(100))
+    }
+
+    /// Returns whether blocks are to be zeroed by deallocating them.
+    pub fn zeroes_by_deallocating(&self) -> bool {
+        self.has_dataset_management && self.quirks.contains(Quirks::DEALLOCATE_ZEROES)
     }
 
     /// Returns how long to wait for a shutdown, in milliseconds.

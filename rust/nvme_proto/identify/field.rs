@@ -10,7 +10,7 @@ use super::{
 };
 
 /// Returns the bytes at `OFFSET` as a `T`. A field beyond the end of the data fails the build.
-pub(super) fn field<T: FromBytes, const OFFSET: usize>(data: &Data) -> T {
+pub(crate) fn field<T: FromBytes, const OFFSET: usize>(data: &Data) -> T {
     const { assert!(OFFSET + size_of::<T>() <= DATA_SIZE) };
 
     data.get(OFFSET..)
@@ -19,17 +19,17 @@ pub(super) fn field<T: FromBytes, const OFFSET: usize>(data: &Data) -> T {
 }
 
 /// Returns the byte at `OFFSET`.
-pub(super) fn byte<const OFFSET: usize>(data: &Data) -> u8 {
+pub(crate) fn byte<const OFFSET: usize>(data: &Data) -> u8 {
     field::<_, OFFSET>(data)
 }
 
 /// Returns the little-endian word at `OFFSET`.
-pub(super) fn le16<const OFFSET: usize>(data: &Data) -> u16 {
+pub(crate) fn le16<const OFFSET: usize>(data: &Data) -> u16 {
     u16::from_le(field::<_, OFFSET>(data))
 }
 
 /// Returns the little-endian dword at `OFFSET`.
-pub(super) fn le32<const OFFSET: usize>(data: &Data) -> u32 {
+pub(crate) fn le32<const OFFSET: usize>(data: &Data) -> u32 {
     u32::from_le(field::<_, OFFSET>(data))
 }
 

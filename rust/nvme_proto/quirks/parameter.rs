@@ -7,7 +7,10 @@ use core::{
     iter, //
 };
 
-use super::Quirks;
+use super::{
+    PciId,
+    Quirks, //
+};
 use crate::identify::Escaped;
 
 /// Entries of the form `VID:DID:name,^name`, joined by `-`.
@@ -21,9 +24,9 @@ impl<'a> Parameter<'a> {
     /// Returns `quirks` as changed by the first entry for this PCI ID.
     ///
     /// A quirk that the entry both sets and clears ends up clear.
-    pub fn apply(self, quirks: Quirks, vendor: u16, device: u16) -> Quirks {
+    pub fn apply(self, quirks: Quirks, id: PciId) -> Quirks {
         let mut entries = self.entries().flatten();
-        let Some(entry) = entries.find(|entry| entry.id == (vendor, device)) else {
+        let Some(entry) = entries.find(|entry| entry.id == id) else {
             return quirks;
         };
         let (mut set, mut clear) = (quirks, Quirks::default());
@@ -61,8 +64,6 @@ pub enum Problem<'a> {
     Malformed(&'a [u8]),
     /// No quirk has this name.
     Unknown(&'a [u8]),
-    /// The C driver has this quirk, and this driver does not.
-    Unsupported(&'static str),
 }
 
 impl fmt::Display for Problem<'_> {
@@ -70,13 +71,12 @@ impl fmt::Display for Problem<'_> {
         match self {
             Self::Malformed(text) => write!(f, "\"{}\" is not VID:DID:names", Escaped(text)),
             Self::Unknown(name) => write!(f, "no quirk is called \"{}\"", Escaped(name)),
-            Self::Unsupported(name) => write!(f, "quirk \"{name}\" is known but not supported"),
         }
     }
 }
 
 struct Entry<'a> {
-    id: (u16, u16),
+    id: PciId,
     names: &'a [u8],
 }
 
@@ -102,11 +102,10 @@ impl<'a> Entry<'a> {
 }
 
 fn quirk(name: &[u8]) -> Result<Quirks, Problem<'_>> {
-    match Quirks::named().find(|(_, known)| known.as_bytes() == name) {
-        Some((quirk, _)) if Quirks::SUPPORTED.contains(quirk) => Ok(quirk),
-        Some((_, known)) => Err(Problem::Unsupported(known)),
-        None => Err(Problem::Unknown(name)),
-    }
+    Quirks::NAMED
+        .iter()
+        .find_map(|&(quirk, known)| (known.as_bytes() == name).then_some(quirk))
+        .ok_or(Problem::Unknown(name))
 }
 
 /// Parses a hexadecimal number, which may start with `0x`.

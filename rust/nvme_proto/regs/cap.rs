@@ -6,6 +6,7 @@ use core::fmt;
 
 use crate::{
     bit,
+    quirks::Quirks,
     ring::Depth,
     PAGE_SHIFT, //
 };
@@ -20,11 +21,18 @@ impl Cap {
         Self((u64::from(high) << 32) | u64::from(low))
     }
 
-    /// Returns the depth of the I/O rings: `wanted`, as far as MQES allows, and at least 2.
-    pub fn io_queue_depth(self, wanted: u32) -> Result<Depth, CapError> {
-        // MQES is 0's based.
-        let most = u32::from(self.0 as u16).saturating_add(1);
-        Depth::new(wanted.max(2).min(most)).ok_or(CapError::QueueSize)
+    /// Returns the depth of the I/O rings: `wanted`, as far as MQES allows, with room for a command.
+    pub fn io_queue_depth(self, wanted: u32, quirks: Quirks) -> Result<Depth, CapError> {
+        let most = match self.0 as u16 {
+            _ if quirks.contains(Quirks::QDEPTH_ONE) => 2,
+            0 if quirks.contains(Quirks::NO_QUEUE_SIZE) => 64,
+            // MQES is 0's based.
+            mqes => u32::from(mqes).saturating_add(1),
+        };
+        let least = quirks.reserved_tags().saturating_add(2);
+        Depth::new(wanted.max(least).min(most))
+            .filter(|_| most >= least)
+            .ok_or(CapError::QueueSize)
     }
 
     /// Returns whether the [`CMBMSC_LOW`](super::CMBMSC_LOW) register exists (CMBS).
@@ -102,7 +110,7 @@ pub enum CapError {
         /// The base-2 logarithm of that page's size.
         shift: u32,
     },
-    /// Its I/O rings have one slot, and so hold no command.
+    /// Its I/O rings hold no command.
     QueueSize,
     /// BAR 0 ends before the admin queue's doorbells.
     BarSize,

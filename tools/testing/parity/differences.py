@@ -76,15 +76,4 @@ DIFFERENCES = [
         [r"ioctl \S+ IOC_PR_REGISTER .*"],
         ours="ENOTSUP .*",
     ),
-    Difference(
-        "Not yet: the features behind these parameters.",
-        [
-            r"parameter (apst_\w+|force_apst|default_ps_max_latency_us)",
-            "parameter max_host_mem_size_mb",
-            "parameter use_cmb_sqes",
-            "parameter noacpi",
-            "parameter use_threaded_interrupts",
-        ],
-        ours=ABSENT,
-    ),
 ]

@@ -17,7 +17,10 @@ use kernel::{
 };
 use kernel_ext::class;
 use nvme_proto::{
-    command::Command,
+    command::{
+        Command,
+        Log, //
+    },
     event::Event,
     lifecycle::{
         self,
@@ -100,11 +103,13 @@ impl Controller {
 
     fn handle(self: &Arc<Self>, event: Event) -> Result {
         // The controller sends no more notices of a kind until its log has been read.
-        let cleared = event
-            .log()
-            .map_or(Ok(()), |log| answer(self.admin()?.log(log)).map(drop));
         match event {
-            Event::Rescan => self.request_scan(),
+            Event::Rescan => {
+                let cleared = answer(self.admin()?.log(Log::ChangedNamespaces)).map(drop);
+                self.request_scan();
+                cleared?
+            }
+            Event::FirmwareActivation => self.follow_activation()?,
             Event::Report(variable) => {
                 class::announce_change(self.device(), fmt!("{}", Shown(variable)))?
             }
@@ -114,7 +119,7 @@ impl Controller {
             }
             _ => {}
         }
-        cleared
+        Ok(())
     }
 }
 

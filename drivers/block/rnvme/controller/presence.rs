@@ -55,21 +55,18 @@ impl Presence {
 
     /// Adds what depends on the drive's answers. The disks work without any of it.
     pub(crate) fn complete(&mut self, controller: &Arc<Controller>) {
-        if let Err(error) = self.device.add_attributes(sysfs::MEMORY_BUFFER) {
-            dev_warn!(
-                controller.device(),
-                "cannot show the memory buffer: {:?}\n",
-                error
-            );
+        let report = |what: &str, result: Result| match result {
+            Ok(()) | Err(EOPNOTSUPP) => {}
+            Err(error) => dev_warn!(controller.device(), "cannot show {}: {:?}\n", what, error),
+        };
+        let result = self.device.add_attributes(sysfs::MEMORY_BUFFERS);
+        report("the memory buffers", result);
+        if let Some(limit_us) = controller.latency_tolerance() {
+            let limit_us = limit_us.try_into().unwrap_or(u32::MAX);
+            let result = self.device.offer_latency_tolerance(limit_us);
+            report("the latency tolerance", result);
         }
-        match Sensors::register(controller) {
-            Ok(sensors) => self.sensors = Some(sensors),
-            Err(EOPNOTSUPP) => {}
-            Err(error) => dev_warn!(
-                controller.device(),
-                "cannot show temperatures: {:?}\n",
-                error
-            ),
-        }
+        let result = Sensors::register(controller).map(|sensors| self.sensors = Some(sensors));
+        report("temperatures", result);
     }
 }

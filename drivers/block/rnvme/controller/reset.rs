@@ -32,7 +32,6 @@ use nvme_proto::{
         Event,
         State, //
     },
-    quirks::Quirks,
     timeout::Link,
 };
 
@@ -75,15 +74,20 @@ impl Controller {
 
     fn bring_up(self: &Arc<Self>, hardware: &Hardware) -> Result {
         self.forget_event_request();
+        self.forget_transitions();
         let (cap, version) = hardware.enable(self)?;
         let mut admin = self.admin()?;
-        let mut facts = admin.identify_controller(cap, version, self.facts().as_ref())?;
+        let mut facts =
+            admin.identify_controller(cap, version, self.quirks(), self.facts().as_ref())?;
+        self.add_quirks(facts.info.quirks);
         hardware.limit_admin_transfers(&facts.info)?;
         facts.memory_buffer = hardware.memory_buffer(cap)?;
         self.introduce(&mut admin, &facts.info)?;
         admin.set_features(self, &facts.info)?;
+        self.update_transitions(&facts.info)?;
+        hardware.host_memory().lend(self, facts.info.host_memory)?;
 
-        let queues = hardware.create_io_queues(self, &admin, cap, &facts.info)?;
+        let queues = hardware.create_io_queues(self, &admin, cap, &facts)?;
         facts.io_queues = queues.as_ref().map(|queues| (queues.count, queues.depth));
         self.retire_changed_namespaces(&mut admin, &facts)?;
         *self.facts.lock() = Some(facts);
@@ -107,7 +111,6 @@ impl Controller {
             subsystem.set_firmware(info.firmware);
             return Ok(());
         }
-        self.add_quirks(Quirks::of_controller(info));
         self.effects.populate(admin.effects(info)?);
         self.subsystem
             .populate(self.shared.subsystems.join(self, info)?);
@@ -200,6 +203,9 @@ impl WorkItem<RESET_WORK> for Controller {
         let Some(hardware) = this.hardware() else {
             return;
         };
+        if this.state() == State::Activating {
+            return this.sit_out_activation(&hardware);
+        }
         // Reclaim could otherwise wait for a write to the very disk that is stopped.
         memalloc::without_io(|| {
             let how = match this.last_reset() {

@@ -144,6 +144,15 @@ impl Controller {
         .run()
     }
 
+    /// Runs `f` once all I/O has ended, and holds new I/O back meanwhile.
+    pub(super) fn without_disk_io<R>(&self, f: impl FnOnce() -> R) -> R {
+        let mut disks = self.disks.lock();
+        disks.freeze();
+        let result = f();
+        disks.unfreeze();
+        result
+    }
+
     /// Runs a user's command, with I/O stopped if need be, and catches up with what it changed.
     pub(crate) fn with_effects(
         self: &Arc<Self>,
@@ -204,6 +213,8 @@ impl WorkItem<SCAN_WORK> for Controller {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
+        // A user may have changed it during the bring-up.
+        this.follow_tolerance();
         let mut disks = this.disks.lock();
         match this.state() {
             State::Dead => disks.mark_dead(),

@@ -106,7 +106,7 @@ impl Controller {
         }
         let dev = self.device();
         match cause {
-            Cause::Timeout(_) | Cause::PciError | Cause::InternalError => {
+            Cause::Timeout(_) | Cause::PciError | Cause::InternalError | Cause::Activation => {
                 dev_warn!(dev, "reset: {}\n", Shown(cause))
             }
             _ => dev_info!(dev, "reset: {}\n", Shown(cause)),

@@ -24,6 +24,7 @@ use kernel_ext::{
     },
     time::effective_timeout,
 };
+use nvme_proto::regs::Cmb;
 
 type File = Attribute<Arc<Controller>>;
 
@@ -121,19 +122,31 @@ static COUNTERS: &[File] = &[
     ),
 ];
 
-/// The registers that describe a Controller Memory Buffer, if there is one.
-pub(super) static MEMORY_BUFFER: &[Group<Arc<Controller>>] = &[Group {
+/// The controller's memory that the host can use, and the other way round, where there is any.
+pub(super) static MEMORY_BUFFERS: &[Group<Arc<Controller>>] = &[Group {
     name: None,
     attributes: &[
         File::read_only(c"cmb", |this, out| {
-            let (location, size) = memory_buffer(this)?;
+            let Cmb { location, size } = memory_buffer(this)?;
             out.show(fmt!("cmbloc : {:#010x}\ncmbsz  : {:#010x}", location, size))
         })
         .only_if(has_memory_buffer),
-        File::read_only(c"cmbloc", |this, out| out.show(memory_buffer(this)?.0))
+        File::read_only(c"cmbloc", |this, out| {
+            out.show(memory_buffer(this)?.location)
+        })
+        .only_if(has_memory_buffer),
+        File::read_only(c"cmbsz", |this, out| out.show(memory_buffer(this)?.size))
             .only_if(has_memory_buffer),
-        File::read_only(c"cmbsz", |this, out| out.show(memory_buffer(this)?.1))
-            .only_if(has_memory_buffer),
+        File::read_write(
+            c"hmb",
+            |this, out| {
+                let hardware = this.hardware().ok_or(ENODEV)?;
+                let is_lent = hardware.host_memory().is_lent();
+                out.show(u8::from(is_lent))
+            },
+            |this, input| this.set_host_memory(input.flag()?),
+        )
+        .only_if(|this| facts(this).is_ok_and(|facts| facts.info.host_memory.is_some())),
     ],
 }];
 
@@ -141,7 +154,7 @@ fn facts(controller: &Controller) -> Result<Facts> {
     controller.facts().ok_or(ENODATA)
 }
 
-fn memory_buffer(controller: &Controller) -> Result<(u32, u32)> {
+fn memory_buffer(controller: &Controller) -> Result<Cmb> {
     facts(controller)?.memory_buffer.ok_or(ENODATA)
 }
 

@@ -58,8 +58,6 @@ impl Stop {
 fn mute(set: &TagSet<Nvme>) {
     for hw in set.hw_queues() {
         hw.with_sq(Sq::mute);
-        // A pin stays asserted for as long as an entry has not been given back.
-        io::reap(hw);
         if let Some(mut cq) = hw.reap() {
             cq.mute();
         }
@@ -97,13 +95,12 @@ impl Hardware {
         self.io_tag_set().inspect(|io| io.wait_completed());
     }
 
-    fn answers(&self) -> bool {
-        let status = || self.registers().status();
-        !self.binding.is_offline() && status().is_some_and(|s| s.is_ready() && !s.is_fatal())
-    }
-
     fn wind_down(&self, controller: &Controller, engine: &Engine, how: Stop) {
         let dev = controller.device();
+        // It would stay asserted for an entry that a muted queue cannot give back.
+        if engine.uses_pin() {
+            let _ = self.registers().mask_pin(true);
+        }
         if how.deletes_queues {
             let deadline = Deadline::after(controller.admin_timeout());
             if let Err(error) = self.delete_io_queues(engine.created, deadline) {
@@ -124,7 +121,7 @@ impl Hardware {
             }
         } else {
             // If this fails, the next bring-up tries harder.
-            let _ = self.registers().disable(engine.config);
+            let _ = self.registers().disable(engine.config, controller.quirks());
         }
     }
 

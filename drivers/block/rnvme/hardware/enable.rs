@@ -3,29 +3,31 @@
 //! From a controller in any state to one with a working admin queue.
 
 use super::{
+    irq_types,
     Engine,
     Hardware, //
 };
 use crate::{
     controller::Controller,
     log::Shown,
-    queue::Rings, //
+    queue::{
+        Layout,
+        Rings, //
+    },
 };
 use kernel::prelude::*;
 use kernel_ext::pci::Vectors;
-use nvme_proto::{
-    regs::{
-        Cap,
-        CapError,
-        Cc,
-        Version, //
-    },
-    ring::Depth,
+use nvme_proto::regs::{
+    Cap,
+    CapError,
+    Cc,
+    Version, //
 };
 
 impl Hardware {
     /// Enables the controller. After a failure it has to be disabled again.
     pub(crate) fn enable(&self, controller: &Controller) -> Result<(Cap, Version)> {
+        self.host_memory().forget_loan();
         let mut engine = self.engine.lock();
         // Whoever ends that state takes the lock afterwards, and undoes what follows.
         if !controller.state().may_enable() {
@@ -58,7 +60,10 @@ impl Hardware {
         // Until it has been reset, it may still act on addresses from firmware or from before.
         self.reset_controller(controller, &engine)?;
         self.binding.allow_dma();
-        engine.vectors = Some(Vectors::single(&self.binding)?);
+        engine.vectors = Some(Vectors::single(
+            &self.binding,
+            irq_types(controller.quirks()),
+        )?);
 
         // The rings stay in the engine until they run, so a failure cannot free them too early.
         let rings = match &mut engine.pair(0)?.rings {
@@ -66,7 +71,7 @@ impl Hardware {
             none => none.insert(Rings::new(
                 &self.binding,
                 self.binding.node(),
-                Depth::ADMIN,
+                Layout::ADMIN,
             )?),
         };
         registers.set_admin_queue(rings.addresses())?;
@@ -78,11 +83,14 @@ impl Hardware {
         let (sq, cq) = rings.start(&self.binding, doorbells, None);
         hw.install(sq, cq).map_err(|_| EBUSY)?;
         engine.request_irq(hw, 0)?;
+        if engine.uses_pin() {
+            registers.mask_pin(false)?;
+        }
         Ok((cap, registers.version()))
     }
 
     fn reset_controller(&self, controller: &Controller, engine: &Engine) -> Result {
-        let disable = || self.registers().disable(engine.config);
+        let disable = || self.registers().disable(engine.config, controller.quirks());
         disable().or_else(|error| {
             dev_warn!(
                 controller.device(),

@@ -3,6 +3,7 @@
 //! Creating the I/O queues.
 
 use super::{
+    irq_types,
     max_io_queues,
     Hardware, //
 };
@@ -11,7 +12,10 @@ use crate::{
         answer,
         Admin, //
     },
-    controller::Controller,
+    controller::{
+        Controller,
+        Facts, //
+    },
     io::{
         Nvme,
         QueueInfo, //
@@ -19,6 +23,7 @@ use crate::{
     log::Shown,
     params,
     queue::{
+        Layout,
         Rings,
         Shadows, //
     },
@@ -57,7 +62,11 @@ use nvme_proto::{
         Plan,
         Sets, //
     },
-    regs::Cap,
+    quirks::Quirks,
+    regs::{
+        Cap,
+        Cmb, //
+    },
     ring::Depth,
 };
 
@@ -78,6 +87,8 @@ struct Builder<'a> {
     demand: Demand,
     doorbells: Doorbells,
     depth: Depth,
+    /// The controller's memory, if submission queues are to go there.
+    cmb: Option<Cmb>,
 }
 
 impl Hardware {
@@ -89,15 +100,17 @@ impl Hardware {
         controller: &Arc<Controller>,
         admin: &Admin<'_>,
         cap: Cap,
-        info: &ControllerInfo,
+        facts: &Facts,
     ) -> Result<Option<IoQueues>> {
+        let info = &facts.info;
         if info.controller_type == ControllerType::Admin {
             return Ok(None);
         }
         let dev = controller.device();
         // A tag set keeps its depth.
         let fixed = self.io_tag_set().map(|set| set.tags().saturating_add(1));
-        let depth = match cap.io_queue_depth(fixed.unwrap_or(params::IO_QUEUE_DEPTH.get())) {
+        let wanted = fixed.unwrap_or(params::IO_QUEUE_DEPTH.get());
+        let depth = match cap.io_queue_depth(wanted, info.quirks) {
             Ok(depth) if fixed.is_none_or(|slots| slots as usize == depth.slots()) => depth,
             Err(reason) if fixed.is_none() => {
                 dev_warn!(dev, "no I/O queues: {}\n", Shown(reason));
@@ -108,6 +121,12 @@ impl Hardware {
                 return Err(ENODEV);
             }
         };
+        let cmb = self.running_engine().map(|_engine| {
+            let open = |&cmb: &Cmb| self.registers().open_memory_buffer(cap, cmb);
+            facts
+                .memory_buffer
+                .filter(|cmb| params::USE_CMB_SQES.get() && open(cmb))
+        })?;
         let builder = Builder {
             hardware: self,
             controller,
@@ -117,9 +136,11 @@ impl Hardware {
                 cpus: cpu::num_possible(),
                 write_queues: params::WRITE_QUEUES.get(),
                 poll_queues: params::POLL_QUEUES.get(),
+                quirks: info.quirks,
             },
             doorbells: self.registers().doorbells(cap).map_err(|_| ENODEV)?,
             depth,
+            cmb,
         };
         let queues = builder.build()?;
         if queues.is_none() {
@@ -154,7 +175,12 @@ impl Builder<'_> {
         let mut engine = self.hardware.running_engine()?;
         engine.free_interrupts();
         let default_set = |vectors| Sets::split(vectors, self.demand.write_queues).default;
-        let vectors = Vectors::spread(&self.hardware.binding, budget.max_vectors(), default_set)?;
+        let vectors = Vectors::spread(
+            &self.hardware.binding,
+            irq_types(self.info.quirks),
+            budget.max_vectors(),
+            default_set,
+        )?;
         engine.vectors = Some(vectors.clone());
         engine.request_irq(self.hardware.admin_hw_queue()?, 0)?;
 
@@ -196,10 +222,11 @@ impl Builder<'_> {
     /// Returns the addresses of the rings for queue `id`, which are allocated on first use.
     fn rings(&self, id: u16, node: Node) -> Result<(u64, u64)> {
         let mut engine = self.hardware.running_engine()?;
+        let layout = Layout::io(id, self.depth, self.info.quirks, self.cmb);
         let rings = &mut engine.pair(id)?.rings;
         Ok(match rings {
-            Some(rings) if rings.depth() == self.depth => rings,
-            _ => rings.insert(Rings::new(&self.hardware.binding, node, self.depth)?),
+            Some(rings) if rings.layout() == layout => rings,
+            _ => rings.insert(Rings::new(&self.hardware.binding, node, layout)?),
         }
         .addresses())
     }
@@ -210,7 +237,7 @@ impl Builder<'_> {
         if !run(Command::create_cq(id, self.depth, cq, vector))? {
             return Ok(false);
         }
-        let created = run(Command::create_sq(id, self.depth, sq))?;
+        let created = run(Command::create_sq(id, self.depth, sq, self.info.quirks))?;
         if !created {
             run(Command::delete_cq(id))?;
         }
@@ -292,6 +319,8 @@ impl Builder<'_> {
         let limits = QueueLimits::admin(Some(self.info), &self.hardware.host_limits());
         let config = TagSetConfig {
             tags: self.depth.capacity(),
+            unused_tags: self.info.quirks.reserved_tags(),
+            counts_generations: !self.info.quirks.contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: max_io_queues(),
             timeout: self.controller.io_timeout(),
             reserved_lists: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),

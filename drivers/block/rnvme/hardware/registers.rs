@@ -9,21 +9,29 @@ use kernel::{
 };
 use kernel_ext::{
     pci::Binding,
-    time::Deadline, //
+    time::{
+        self,
+        Deadline, //
+    },
 };
 use nvme_proto::{
     doorbell::Doorbells,
+    quirks::Quirks,
     regs::{
         self,
         Aqa,
         Cap,
         CapError,
         Cc,
+        Cmb,
         Crto,
         Csts,
         Version, //
     },
 };
+
+/// How long some drives must not be asked for their status after a reset.
+const SETTLING_TIME: Msecs = 2300;
 
 #[derive(Clone, Copy)]
 pub(super) struct Registers<'a>(&'a Binding);
@@ -71,12 +79,35 @@ impl<'a> Registers<'a> {
         Ok(())
     }
 
-    pub(super) fn memory_buffer(self, cap: Cap) -> Result<Option<(u32, u32)>> {
+    pub(super) fn memory_buffer(self, cap: Cap) -> Result<Option<Cmb>> {
         if cap.has_cmbmsc() {
             self.write(regs::CMBMSC_LOW, regs::CMBMSC_REVEAL)?;
         }
         let size = self.read(regs::CMBSZ);
-        Ok((size != 0).then(|| (self.read(regs::CMBLOC), size)))
+        Ok((size != 0).then(|| Cmb {
+            location: self.read(regs::CMBLOC),
+            size,
+        }))
+    }
+
+    /// Lets commands refer to the memory buffer, and returns whether they can.
+    pub(super) fn open_memory_buffer(self, cap: Cap, cmb: Cmb) -> bool {
+        let (Some((bar, _)), Some(start)) = (self.0.memory_bar(cmb.bar()), cmb.start_for_queues())
+        else {
+            return false;
+        };
+        let address = bar.wrapping_add(start);
+        let enable = || {
+            self.write(regs::CMBMSC_HIGH, (address >> 32) as u32)?;
+            self.write(regs::CMBMSC_LOW, address as u32 | regs::CMBMSC_ENABLE)
+        };
+        // Before revision 1.4 it is always open, at its place on the bus.
+        !cap.has_cmbmsc() || (enable().is_ok() && self.read(regs::CMBSTS) & 1 == 0)
+    }
+
+    /// Keeps the controller from asserting its pin, or lets it again.
+    pub(super) fn mask_pin(self, masked: bool) -> Result {
+        self.write(if masked { regs::INTMS } else { regs::INTMC }, 1)
     }
 
     pub(super) fn set_admin_queue(self, (sq, cq): (u64, u64)) -> Result {
@@ -87,9 +118,11 @@ impl<'a> Registers<'a> {
         self.write(regs::ACQ_HIGH, (cq >> 32) as u32)
     }
 
-    /// Writes `config` and waits until `is_done`.
-    fn configure(self, config: Cc, timeout: Msecs, is_done: fn(Csts) -> bool) -> Result {
-        self.write(regs::CC, config.raw())?;
+    fn configure(self, config: Cc) -> Result {
+        self.write(regs::CC, config.raw())
+    }
+
+    fn wait(self, timeout: Msecs, is_done: fn(Csts) -> bool) -> Result {
         Deadline::after(timeout).poll(|| match self.status() {
             None => Some(Err(ENODEV)),
             Some(status) => is_done(status).then_some(Ok(())),
@@ -97,28 +130,30 @@ impl<'a> Registers<'a> {
     }
 
     /// Resets the controller, which makes it forget its queues and their commands.
-    pub(super) fn disable(self, config: Cc) -> Result {
+    pub(super) fn disable(self, config: Cc, quirks: Quirks) -> Result {
         let timeout = self.capabilities().ready_timeout_ms(None);
-        self.configure(config.disabled(), timeout, |status| !status.is_ready())
+        self.configure(config.disabled())?;
+        if quirks.contains(Quirks::DELAY_BEFORE_CHK_RDY) {
+            time::sleep(SETTLING_TIME);
+        }
+        self.wait(timeout, |status| !status.is_ready())
     }
 
     /// Starts the controller, and returns its capabilities under `config`.
     pub(super) fn enable(self, config: Cc) -> Result<Cap> {
-        self.write(regs::CC, config.disabled().raw())?;
+        self.configure(config.disabled())?;
         let cap = self.capabilities();
         let crto = cap
             .has_crto()
             .then(|| Crto::from_raw(self.read(regs::CRTO)));
-        self.configure(config.enabled(), cap.ready_timeout_ms(crto), Csts::is_ready)?;
+        self.configure(config.enabled())?;
+        self.wait(cap.ready_timeout_ms(crto), Csts::is_ready)?;
         Ok(cap)
     }
 
     /// Has the controller make everything durable, so that power may go.
     pub(super) fn shut_down(self, config: Cc, timeout: Msecs) -> Result {
-        self.configure(
-            config.enabled().shutting_down(),
-            timeout,
-            Csts::is_shut_down,
-        )
+        self.configure(config.enabled().shutting_down())?;
+        self.wait(timeout, Csts::is_shut_down)
     }
 }

@@ -95,6 +95,7 @@ fn other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     request.pdu_mut().command = match op {
         Op::Flush => Command::flush(nsid),
         Op::Discard => discard(request, nsid, format.block_size)?,
+        Op::WriteZeroes if format.zeroes_by_discard => discard(request, nsid, format.block_size)?,
         Op::WriteZeroes => {
             let extent = blocks(request.extent(), format.block_size)?;
             let deallocate = format.deallocates_to_zeroes && !request.keeps_allocation();

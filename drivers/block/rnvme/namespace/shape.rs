@@ -27,6 +27,8 @@ pub(crate) struct IoFormat {
     pub(crate) block_size: BlockSize,
     pub(crate) has_sgls: bool,
     pub(crate) deallocates_to_zeroes: bool,
+    /// Whether a discard takes the place of Write Zeroes.
+    pub(crate) zeroes_by_discard: bool,
 }
 
 impl IoFormat {
@@ -35,12 +37,14 @@ impl IoFormat {
 
     pub(super) const SGLS: u32 = 1 << 8;
     const DEALLOCATES: u32 = 1 << 9;
+    const DISCARDS: u32 = 1 << 10;
 
     fn pack(self) -> u32 {
         let flag = |is_set, bit| if is_set { bit } else { 0 };
         u32::from(self.block_size.shift())
             | flag(self.has_sgls, Self::SGLS)
             | flag(self.deallocates_to_zeroes, Self::DEALLOCATES)
+            | flag(self.zeroes_by_discard, Self::DISCARDS)
     }
 
     #[inline(always)]
@@ -49,6 +53,7 @@ impl IoFormat {
             block_size: BlockSize::from_shift(word as u8)?,
             has_sgls: word & Self::SGLS != 0,
             deallocates_to_zeroes: word & Self::DEALLOCATES != 0,
+            zeroes_by_discard: word & Self::DISCARDS != 0,
         })
     }
 }
@@ -90,6 +95,7 @@ impl Shape {
                 block_size: format.block_size,
                 has_sgls: controller.has_sgls,
                 deallocates_to_zeroes: format.deallocates_to_zeroes,
+                zeroes_by_discard: controller.zeroes_by_deallocating(),
             }),
         })
     }

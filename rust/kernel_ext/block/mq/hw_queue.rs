@@ -7,7 +7,8 @@ use super::{
     request::Private,
     Done,
     Operations,
-    Owned, //
+    Owned,
+    TagSetConfig, //
 };
 use crate::{
     bindings,
@@ -93,6 +94,8 @@ pub enum Miss {
 #[repr(C, align(64))]
 pub struct HwQueue<T: Operations> {
     slots: KBox<[Atomic<usize>]>,
+    /// What each use of a slot adds to its generation.
+    generation_step: usize,
     data: T::Queue,
     #[pin]
     sq: SpinLock<Option<T::Sq>>,
@@ -106,17 +109,17 @@ impl<T: Operations> HwQueue<T> {
     pub(super) fn new(
         binding: &Arc<Binding>,
         node: Node,
-        tags: u32,
-        reserved_lists: usize,
+        config: &TagSetConfig,
         data: T::Queue,
     ) -> Result<Pin<KBox<Self>>> {
         node.alloc()?.write_pin_init(try_pin_init!(Self {
             // INVARIANT: Every slot is empty.
-            slots: node.alloc_slice(tags as usize, || Atomic::new(0))?,
+            slots: node.alloc_slice(config.tags as usize, || Atomic::new(0))?,
+            generation_step: config.counts_generations.into(),
             data,
             sq <- new_spinlock!(None),
             cq <- new_spinlock_irq!(None),
-            mapper: Mapper::new(binding, node, reserved_lists)?,
+            mapper: Mapper::new(binding, node, config.reserved_lists)?,
         }))
     }
 
@@ -163,7 +166,7 @@ impl<T: Operations> HwQueue<T> {
             return;
         };
         // The slot is empty, since blk-mq gives a tag to one request at a time.
-        let generation = slot.load(Relaxed).wrapping_add(1) & GENERATION;
+        let generation = slot.load(Relaxed).wrapping_add(self.generation_step) & GENERATION;
         // SAFETY: The request is idle, by the caller's promise.
         unsafe { bindings::blk_mq_start_request(raw) };
         write(Id::new(tag, generation), request.pdu());

@@ -41,6 +41,10 @@ use kernel::{
 pub struct TagSetConfig {
     /// The tags of each hardware queue, up to [`Id::MAX_TAGS`].
     pub tags: u32,
+    /// How many of the first tags no request gets.
+    pub unused_tags: u32,
+    /// Whether an [`Id`] tells one use of a tag from the next. Otherwise it is just the tag.
+    pub counts_generations: bool,
     /// The most hardware queues that there will ever be.
     pub max_hw_queues: u32,
     /// How long a request may take, unless its queue or the request says otherwise.
@@ -92,7 +96,10 @@ impl<T: Operations> TagSet<T> {
     /// Creates a set. Add each hardware queue of `map` before the first disk or queue.
     pub fn new(binding: &Arc<Binding>, config: TagSetConfig, map: CpuMap) -> Result<Arc<Self>> {
         let nr_hw_queues = map.counts().total();
-        if config.tags > Id::MAX_TAGS || nr_hw_queues > config.max_hw_queues {
+        if config.tags > Id::MAX_TAGS
+            || config.unused_tags >= config.tags
+            || nr_hw_queues > config.max_hw_queues
+        {
             return Err(EINVAL);
         }
         let mut hw_queues = KVec::with_capacity(config.max_hw_queues as usize, GFP_KERNEL)?;
@@ -104,6 +111,7 @@ impl<T: Operations> TagSet<T> {
             nr_maps: bindings::hctx_type_HCTX_MAX_TYPES,
             nr_hw_queues,
             queue_depth: config.tags,
+            reserved_tags: config.unused_tags,
             cmd_size: size_of::<Private<T>>().try_into()?,
             numa_node: binding.node().as_raw(),
             timeout: timeout_jiffies(config.timeout),
@@ -157,9 +165,8 @@ impl<T: Operations> TagSet<T> {
     /// Creates hardware queue `index`, stopped, on `node`.
     pub fn add_hw_queue(&self, index: u32, node: Node, data: T::Queue) -> Result {
         let place = self.hw_queues.get(index as usize).ok_or(EINVAL)?;
-        let (tags, lists) = (self.config.tags, self.config.reserved_lists);
         // INVARIANT: It gets a slot for each tag, and `SetOnce` never gives it up.
-        let hw = HwQueue::new(&self.binding, node, tags, lists, data)?;
+        let hw = HwQueue::new(&self.binding, node, &self.config, data)?;
         place.populate(hw).then_some(()).ok_or(EEXIST)
     }
 

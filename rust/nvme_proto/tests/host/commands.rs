@@ -9,6 +9,7 @@ use nvme_proto::{
     command::*,
     data::*,
     identify::Identify,
+    quirks::Quirks,
     ring::Depth, //
 };
 use zerocopy::IntoBytes;
@@ -163,7 +164,15 @@ fn queue_management() {
         &create(0x05, 0x9_0003),
     );
     check(Command::create_cq(4, depth, ring, None), &create(0x05, 0x1));
-    check(Command::create_sq(4, depth, ring), &create(0x01, 0x4_0001));
+    for (quirks, cdw11) in [
+        (Quirks::default(), 0x4_0001),
+        (Quirks::MEDIUM_PRIO_SQ, 0x4_0005),
+    ] {
+        check(
+            Command::create_sq(4, depth, ring, quirks),
+            &create(0x01, cdw11),
+        );
+    }
     check(Command::delete_sq(4), &[(10, 4)]);
     check(Command::delete_cq(4), &[(0, 0x04), (10, 4)]);
     check(Command::abort(4, 0x1234), &[(0, 0x08), (10, 0x1234_0004)]);

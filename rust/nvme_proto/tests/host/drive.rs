@@ -5,6 +5,7 @@
 use nvme_proto::{
     identify::*,
     limits::*,
+    quirks::Quirks,
     regs::*, //
 };
 use proptest::prelude::*;
@@ -34,6 +35,7 @@ pub(crate) struct Drive {
     pub(crate) cap_high: u32,
     pub(crate) version: u32,
     pub(crate) supplements: Supplements,
+    quirks: Quirks,
     controller: Data,
     nvm_controller: Data,
     namespace: Data,
@@ -45,6 +47,7 @@ impl Drive {
             cap_high: 0x0040_1820,
             version: 0x0001_0400,
             supplements: Supplements::default(),
+            quirks: Quirks::default(),
             controller: data(&[
                 (0, &[0x36, 0x1b, 0xf4, 0x1a]),
                 (4, b"lab0                "),
@@ -91,12 +94,17 @@ impl Drive {
                     cap_high,
                     version,
                     supplements,
+                    quirks: Quirks::default(),
                     controller,
                     nvm_controller: other,
                     namespace,
                 }
             },
         )
+    }
+
+    pub(crate) fn with_quirks(self, quirks: Quirks) -> Self {
+        Self { quirks, ..self }
     }
 
     pub(crate) fn with_controller(mut self, fields: &[(usize, &[u8])]) -> Self {
@@ -116,8 +124,12 @@ impl Drive {
 
     pub(crate) fn controller(&self) -> ControllerInfo {
         let cap = Cap::from_halves(0x0f01_07ff, self.cap_high);
-        let mut info =
-            ControllerInfo::parse(&self.controller, cap, Version::from_raw(self.version));
+        let mut info = ControllerInfo::parse(
+            &self.controller,
+            cap,
+            Version::from_raw(self.version),
+            self.quirks,
+        );
         info.nvm = NvmLimits::parse(&self.nvm_controller);
         info
     }

@@ -35,19 +35,15 @@ fn commands() {
 
 #[test]
 fn events_for_the_driver() {
-    for (result, expected, log) in [
-        (0x04_0002, Event::Rescan, Some(Log::ChangedNamespaces)),
-        (
-            0x03_0102,
-            Event::FirmwareActivation,
-            Some(Log::FirmwareSlots),
-        ),
-        (0x01_0300, Event::Reset, None),
-        (0x0c_0302, Event::UnknownNotice(0x0c_0302), None),
-        (0x00_0003, Event::Ignore, None),
-        (0x00_0000, Event::Ignore, None),
+    for (result, expected) in [
+        (0x04_0002, Event::Rescan),
+        (0x03_0102, Event::FirmwareActivation),
+        (0x01_0300, Event::Reset),
+        (0x0c_0302, Event::UnknownNotice(0x0c_0302)),
+        (0x00_0003, Event::Ignore),
+        (0x00_0000, Event::Ignore),
     ] {
-        assert_eq!((event(result), event(result).log()), (expected, log));
+        assert_eq!(event(result), expected);
     }
     assert_eq!(
         Event::from_completion(Status::from_raw(0x105), 0x04_0002),
@@ -69,4 +65,15 @@ fn events_for_user_space() {
         };
         assert_eq!(uevent.to_string(), variable);
     }
+}
+
+#[test]
+fn the_running_revision_is_that_of_the_active_slot() {
+    let revision = |afi| {
+        let page = crate::drive::data(&[(0, &[afi]), (8, b"one     two     "), (56, b"seven   ")]);
+        nvme_proto::firmware::running_revision(&page[..512]).map(|text| text.to_string())
+    };
+    let found = [0x01, 0x22, 0x07, 0x21, 0x00].map(revision);
+    let expected = [Some("one"), Some("two"), Some("seven"), None, None];
+    assert_eq!(found.each_ref().map(Option::as_deref), expected);
 }

@@ -29,8 +29,8 @@ use world::{
     World, //
 };
 
-const STATES: [State; 8] = [
-    New, Connecting, Remapping, Live, Resetting, Paused, Dead, Deleting,
+const STATES: [State; 9] = [
+    New, Connecting, Remapping, Live, Activating, Resetting, Paused, Dead, Deleting,
 ];
 
 /// Every world that can come about, nearest first. Events may repeat without limit.
@@ -166,7 +166,7 @@ fn only_a_bring_up_may_enable() {
 
 #[test]
 fn texts() {
-    let names = "new connecting connecting live resetting resetting dead deleting";
+    let names = "new connecting connecting live resetting resetting resetting dead deleting";
     assert_eq!(STATES.map(State::name).join(" "), names);
     for (cause, text) in [
         (Cause::Requested, "requested"),

@@ -4,6 +4,7 @@
 //!
 //! Offsets and bit positions are written out here on purpose, and never taken from the crate.
 
+mod buffers;
 mod commands;
 mod data;
 mod drive;
@@ -16,6 +17,7 @@ mod lifecycle;
 mod limits;
 mod passthrough;
 mod plan;
+mod power;
 mod quirks;
 mod reader;
 mod regs;

@@ -10,6 +10,7 @@ fn demand([cpus, write_queues, poll_queues]: [u32; 3]) -> Demand {
         cpus,
         write_queues,
         poll_queues,
+        quirks: Default::default(),
     }
 }
 

@@ -2,16 +2,41 @@
 
 //! The quirk tables and the `quirks` parameter.
 
-use nvme_proto::quirks::*;
+use std::ffi::CStr;
+
+use nvme_proto::{
+    quirks::*,
+    regs::Cap, //
+};
 use proptest::prelude::*;
 
 use crate::drive::Drive;
 
+#[derive(Default)]
+struct Board {
+    strings: &'static [(Dmi, &'static CStr)],
+    wants_power_down: bool,
+}
+
+impl Machine for Board {
+    fn has(&self, field: Dmi, text: &CStr) -> bool {
+        self.strings.contains(&(field, text))
+    }
+
+    fn wants_power_down(&self) -> bool {
+        self.wants_power_down
+    }
+}
+
+fn of(id: PciId) -> Quirks {
+    Quirks::of_device(id, &Board::default())
+}
+
 /// Returns the attribute of a QEMU controller under `parameter`.
 fn qemu_with(parameter: &str) -> String {
-    let quirks = Quirks::of_device(0x1b36, 0x0010);
+    let id = (0x1b36, 0x0010);
     Parameter(parameter.as_bytes())
-        .apply(quirks, 0x1b36, 0x0010)
+        .apply(of(id), id)
         .to_string()
 }
 
@@ -26,11 +51,66 @@ fn by_pci_id() {
     for (vendor, device, names) in [
         (0x1b36, 0x0010, "bogus_nid"),
         (0x8086, 0xf1a6, "ignore_dev_subnqn"),
-        (0x8086, 0x0a54, "ignore_dev_subnqn\nbogus_nid"),
-        (0x1d97, 0x2263, "none"),
+        (0x8086, 0x0a54, "stripe_size\nignore_dev_subnqn\nbogus_nid"),
+        (0x1d97, 0x2263, "disable_write_zeroes"),
         (0x1b36, 0x0a54, "none"),
     ] {
-        assert_eq!(Quirks::of_device(vendor, device).to_string(), names);
+        assert_eq!(of((vendor, device)).to_string(), names);
+    }
+}
+
+#[test]
+fn by_machine() {
+    const DELL: (Dmi, &CStr) = (Dmi::SystemVendor, c"Dell Inc.");
+    const XPS: (Dmi, &CStr) = (Dmi::ProductName, c"XPS 15 9550");
+    const TUXEDO: (Dmi, &CStr) = (Dmi::BoardName, c"PH4PG31");
+
+    for (id, strings, wants_power_down, names) in [
+        (
+            (0x144d, 0xa802),
+            &[DELL, XPS][..],
+            false,
+            "no_deepest_ps\nbogus_nid",
+        ),
+        ((0x144d, 0xa802), &[XPS], false, "bogus_nid"),
+        ((0x144d, 0xa802), &[DELL], false, "bogus_nid"),
+        ((1, 2), &[DELL, XPS], false, "none"),
+        (
+            (1, 2),
+            &[(Dmi::BoardName, c"LXKT-ZXEG-N6")],
+            false,
+            "no_apst",
+        ),
+        ((1, 2), &[TUXEDO], true, "simple_suspend"),
+        ((0x144d, 0xa80d), &[TUXEDO], true, "force_no_simple_suspend"),
+    ] {
+        let board = Board {
+            strings,
+            wants_power_down,
+        };
+        assert_eq!(Quirks::of_device(id, &board).to_string(), names);
+    }
+}
+
+#[test]
+fn by_firmware() {
+    let drive = Drive::qemu().with_controller(&[(0, &[0xa4, 0x14]), (64, b"22301111")]);
+    let quirks = drive.with_quirks(Quirks::BOGUS_NID).controller().quirks;
+    assert_eq!(quirks, Quirks::SIMPLE_SUSPEND | Quirks::BOGUS_NID);
+}
+
+#[test]
+fn queue_depths() {
+    let (pm1725, macbook, t2) = ((0x144d, 0xa821), (0x106b, 0x2001), (0x106b, 0x2005));
+    for (id, mqes, wanted, slots) in [
+        (pm1725, 0, 1024, Some(64)),
+        (pm1725, 99, 1024, Some(100)),
+        (macbook, 99, 1024, Some(2)),
+        (t2, 99, 2, Some(34)),
+        (t2, 32, 1024, None),
+    ] {
+        let depth = Cap::from_halves(mqes, 0).io_queue_depth(wanted, of(id));
+        assert_eq!(depth.ok().map(|depth| depth.slots()), slots);
     }
 }
 
@@ -43,7 +123,7 @@ fn by_model() {
     let (x5, none) = ("Samsung Portable SSD X5", Quirks::default());
     assert_eq!(
         quirks(0x144d, format!("{x5:40}")),
-        Quirks::IGNORE_DEV_SUBNQN
+        Quirks::DELAY_BEFORE_CHK_RDY | Quirks::NO_DEEPEST_PS | Quirks::IGNORE_DEV_SUBNQN
     );
     assert_eq!(quirks(0x144e, format!("{x5:40}")), none);
     assert_eq!(quirks(0x144d, format!("{x5:39}0")), none);
@@ -72,7 +152,7 @@ fn parameter_sets_and_clears() {
 
 #[test]
 fn parameter_skips_and_reports_what_is_wrong() {
-    let parameter = "1b36:10-11b36:10:-0x:1:-1b36:10:no_apst,^bogus\n,^,^bogus_nid";
+    let parameter = "1b36:10-11b36:10:-0x:1:-1b36:10:no_apts,^bogus\n,^,^bogus_nid";
     assert_eq!(qemu_with(parameter), "none");
     assert_eq!(
         problems(parameter.as_bytes()),
@@ -80,7 +160,7 @@ fn parameter_skips_and_reports_what_is_wrong() {
             r#""1b36:10" is not VID:DID:names"#,
             r#""11b36:10:" is not VID:DID:names"#,
             r#""0x:1:" is not VID:DID:names"#,
-            r#"quirk "no_apst" is known but not supported"#,
+            r#"no quirk is called "no_apts""#,
             r#"no quirk is called "bogus\x0a""#,
             r#"no quirk is called """#,
         ]
@@ -102,7 +182,7 @@ proptest! {
         ),
     ) {
         let parameter = parts.concat();
-        Parameter(&parameter).apply(Quirks::default(), 1, 2);
+        Parameter(&parameter).apply(Quirks::default(), (1, 2));
         for line in problems(&parameter) {
             prop_assert!(line.bytes().all(|byte| matches!(byte, b' '..=b'~')));
         }

@@ -62,7 +62,7 @@ fn ready_timeout() {
 fn queue_depth() {
     let depth = |mqes, wanted| {
         Cap::from_halves(mqes, 0)
-            .io_queue_depth(wanted)
+            .io_queue_depth(wanted, Default::default())
             .map(Depth::slots)
     };
     assert_eq!(depth(2047, 1024), Ok(1024));

@@ -42,6 +42,8 @@ pub(super) enum Op {
     RunQueued,
     /// Unquiesces and unfreezes, unless the controller has been disabled.
     ResumeIo,
+    /// Quiesces, unless the controller has been disabled.
+    HoldIo,
     /// `Hardware::disable`.
     Disable,
     /// The second half of `Controller::stop`.
@@ -74,6 +76,9 @@ pub(super) enum Routine {
     Lose,
     ResetWork,
     ResetFailed,
+    /// The reset work, if it finds the controller activating.
+    Activation,
+    ActivationFailed,
     ScanWork,
     TimeoutReset,
 }
@@ -112,6 +117,8 @@ impl Routine {
             Self::ErrorResume => &[&[Resume, WaitReset]],
             Self::Lose => &[LOSE],
             Self::ResetWork => &[STOP, &[WaitTimeouts], BRING_UP, REMAP, GO_LIVE],
+            Self::Activation => &[&[HoldIo], GO_LIVE],
+            Self::ActivationFailed => &[&[Apply(Event::Fail)]],
             // Adding a disk reads its partition table.
             Self::ScanWork => &[&[Send, Await, WaitIo]],
             Self::TimeoutReset => &[&[Apply(Event::Reset)]],
@@ -131,6 +138,7 @@ impl Routine {
         match self {
             Self::Probe => Some(Self::ProbeFailed),
             Self::ResetWork => Some(Self::ResetFailed),
+            Self::Activation => Some(Self::ActivationFailed),
             _ => None,
         }
     }

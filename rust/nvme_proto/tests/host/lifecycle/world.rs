@@ -186,7 +186,11 @@ impl World {
 
     fn start_work(self, moves: &mut Vec<(Move, Self)>) {
         if self.rest.reset_queued && self.is_idle(RESET) {
-            let world = self.starting(RESET, Routine::ResetWork);
+            let routine = match self.state {
+                State::Activating => Routine::Activation,
+                _ => Routine::ResetWork,
+            };
+            let world = self.starting(RESET, routine);
             moves.push((Move::Due("reset"), world.with(|r| r.reset_queued = false)));
         }
         if self.rest.scan_queued && self.is_idle(SCAN) {
@@ -194,9 +198,14 @@ impl World {
             moves.push((Move::Due("scan"), world.with(|r| r.scan_queued = false)));
         }
         // The user then only waits for the reset work, and holds nothing up but the unbind.
-        let mut world = self;
-        if world.apply(Event::Reset) {
-            moves.push((Move::Chance("reset_controller"), world));
+        for (event, what) in [
+            (Event::Reset, "reset_controller"),
+            (Event::Activate, "new firmware"),
+        ] {
+            let mut world = self;
+            if world.apply(event) {
+                moves.push((Move::Chance(what), world));
+            }
         }
     }
 
@@ -306,7 +315,11 @@ impl World {
                 skip(world, steps)
             }
 
-            Op::Lock | Op::Disable | Op::RunQueued | Op::ResumeIo if rest.engine_locked => return,
+            Op::Lock | Op::Disable | Op::RunQueued | Op::ResumeIo | Op::HoldIo
+                if rest.engine_locked =>
+            {
+                return
+            }
             Op::Lock if self.state.may_enable() => go_on(world.with(|r| r.engine_locked = true)),
             Op::Lock => fail(world),
             Op::Enable => {
@@ -314,7 +327,12 @@ impl World {
                 moves.push((Move::Chance("cannot enable"), fail(world)));
                 go_on(world)
             }
-            Op::Send | Op::RunQueued | Op::ResumeIo if !rest.enabled => fail(world),
+            Op::Send | Op::RunQueued | Op::ResumeIo | Op::HoldIo if !rest.enabled => fail(world),
+            Op::HoldIo => {
+                world.rest.quiesced = true;
+                moves.push((Move::Chance("pause ends"), go_on(world)));
+                fail(world)
+            }
             Op::Send => go_on(world.with(|r| r.commands[task] = Command::InFlight)),
             Op::Await => match rest.commands[task] {
                 Command::InFlight => return,

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the machine's firmware says of it.
+//!
+//! C headers: [`include/linux/dmi.h`](srctree/include/linux/dmi.h),
+//! [`include/linux/acpi.h`](srctree/include/linux/acpi.h)
+
+use crate::bindings;
+use core::ptr;
+use kernel::{
+    device,
+    prelude::*, //
+};
+
+/// A string of the DMI tables.
+#[derive(Clone, Copy)]
+pub struct Dmi(c_int);
+
+impl Dmi {
+    /// The maker of the machine.
+    pub const SYS_VENDOR: Self = Self(bindings::DMI_SYS_VENDOR);
+    /// The name of the machine.
+    pub const PRODUCT_NAME: Self = Self(bindings::DMI_PRODUCT_NAME);
+    /// The maker of the main board.
+    pub const BOARD_VENDOR: Self = Self(bindings::DMI_BOARD_VENDOR);
+    /// The name of the main board.
+    pub const BOARD_NAME: Self = Self(bindings::DMI_BOARD_NAME);
+
+    /// Tells whether the string is exactly `text`. Without DMI it never is.
+    pub fn is(self, text: &CStr) -> bool {
+        // SAFETY: The field is one of the constants above, and `text` is a C string.
+        unsafe { bindings::dmi_match(self.0, text.as_char_ptr()) }
+    }
+}
+
+/// Tells whether ACPI wants a storage device in D3 while the system sleeps.
+pub fn wants_storage_d3(dev: &device::Device) -> bool {
+    // SAFETY: The device is valid.
+    unsafe { bindings::acpi_storage_d3(ptr::from_ref(dev).cast_mut().cast()) }
+}
