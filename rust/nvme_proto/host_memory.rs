@@ -65,7 +65,12 @@ impl Needs {
             if allocate(piece) {
                 total = total.saturating_add(piece);
                 room = room.saturating_sub(1);
-                piece = piece.min(goal.saturating_sub(total));
+                // A remainder that is too small for a piece gets a whole one, if that is allowed.
+                let rest = match goal.saturating_sub(total) {
+                    0 => 0,
+                    rest => rest.max(self.least_piece),
+                };
+                piece = piece.min(rest).min(limit.saturating_sub(total));
             } else {
                 // Allocators deal in powers of two.
                 let below = piece.saturating_sub(1).checked_ilog2();

@@ -168,12 +168,14 @@ impl Quirks {
         }
     }
 
-    const fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+    /// Returns this set less the quirks of `other`.
+    #[must_use]
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
     }
 
-    const fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
+    const fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
 

@@ -112,6 +112,8 @@ pub(crate) struct Controller {
     effects: SetOnce<EffectsLog>,
     #[pin]
     quirks: SpinLock<Quirks>,
+    /// The parameter as it was at probe.
+    forces_apst: bool,
     admin_timeout: Atomic<Msecs>,
     io_timeout: Atomic<Msecs>,
     #[pin]
@@ -163,6 +165,7 @@ impl Controller {
             subsystem: SetOnce::new(),
             effects: SetOnce::new(),
             quirks <- new_spinlock!(quirks::of(binding.function())),
+            forces_apst: params::FORCE_APST.get(),
             admin_timeout: Atomic::new(params::admin_timeout()),
             io_timeout: Atomic::new(params::io_timeout()),
             lifecycle <- Lifecycle::new(),
@@ -212,6 +215,9 @@ impl Controller {
     pub(crate) fn add_quirks(&self, more: Quirks) {
         let mut quirks = self.quirks.lock();
         *quirks = *quirks | more;
+        if self.forces_apst {
+            *quirks = quirks.without(Quirks::NO_DEEPEST_PS);
+        }
     }
 
     pub(crate) fn admin_timeout(&self) -> Msecs {

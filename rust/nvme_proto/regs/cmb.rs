@@ -31,7 +31,11 @@ impl Cmb {
 
     /// Returns where the buffer starts in its BAR (OFST), if it takes submission queues (SQS).
     pub fn start_for_queues(self) -> Option<u64> {
-        self.bytes(self.location).filter(|_| bit(self.size, 0))
+        // The C driver uses no other size, so no drive has had to show that one works.
+        const TRIED_UNIT: u64 = 2 << 20;
+
+        let is_tried = self.bytes(self.size)? % TRIED_UNIT == 0;
+        self.bytes(self.location).filter(|_| bit(self.size, 0) && is_tried)
     }
 
     /// Returns where in the BAR the ring of I/O queue `id` goes, if there is room for it.

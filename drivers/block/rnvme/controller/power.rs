@@ -42,8 +42,6 @@ pub(super) struct Tolerance {
     wanted_us: u64,
     /// What the controller's table was made for, if it has been given one since it was enabled.
     in_force_us: Option<u64>,
-    /// The parameter as it was at probe.
-    overrules_quirk: bool,
 }
 
 impl Tolerance {
@@ -51,7 +49,6 @@ impl Tolerance {
         Self {
             wanted_us: params::DEFAULT_PS_MAX_LATENCY_US.get(),
             in_force_us: None,
-            overrules_quirk: params::FORCE_APST.get(),
         }
     }
 }
@@ -59,9 +56,8 @@ impl Tolerance {
 impl Controller {
     /// Returns the tolerance in microseconds, if users may set one.
     pub(super) fn latency_tolerance(&self) -> Option<u64> {
-        let (info, tolerance) = (self.facts()?.info, self.tolerance.lock());
-        info.may_use_apst(tolerance.overrules_quirk)
-            .then_some(tolerance.wanted_us)
+        let may_use_apst = self.facts()?.info.may_use_apst(self.forces_apst);
+        may_use_apst.then(|| self.tolerance.lock().wanted_us)
     }
 
     /// Takes note that a disabled controller has no table of transitions.
@@ -90,7 +86,7 @@ impl Controller {
             return Ok(());
         }
         // A drive that must not use APST may have it on by default.
-        let is_allowed = info.may_use_apst(tolerance.overrules_quirk);
+        let is_allowed = info.may_use_apst(self.forces_apst);
         let policy = params::apst_policy(if is_allowed { tolerance.wanted_us } else { 0 });
         let (command, table) = Transitions::new(info, policy);
         if let Err(status) = answer(self.admin()?.write(command, table.as_bytes()))? {
@@ -133,6 +129,10 @@ impl Controller {
     /// Enters the last power state, and returns the one that the drive was in.
     fn doze(&self, hardware: &Hardware) -> Result<PowerState> {
         self.wait_for_reset();
+        // Requests that error recovery has cancelled wait for the device lock, which we hold.
+        if self.state() != State::Live {
+            return Err(EBUSY);
+        }
         let deepest = self.facts().and_then(|facts| facts.info.sleep_state());
         let deepest = deepest.ok_or(EOPNOTSUPP)?;
         // A command that is still under way would wake the drive again.

@@ -80,6 +80,7 @@ impl Controller {
         let mut facts =
             admin.identify_controller(cap, version, self.quirks(), self.facts().as_ref())?;
         self.add_quirks(facts.info.quirks);
+        facts.info.quirks = self.quirks();
         hardware.limit_admin_transfers(&facts.info)?;
         facts.memory_buffer = hardware.memory_buffer(cap)?;
         self.introduce(&mut admin, &facts.info)?;

@@ -42,7 +42,8 @@ fn pieces_are_as_large_as_can_be_had() {
     assert_eq!(gather([100, 0, 0], 0, 999, 999), Some(vec![100]));
     assert_eq!(gather([100, 0, 0], 0, 40, 999), Some(vec![40]));
     assert_eq!(gather([100, 0, 0], 0, 999, 63), Some(vec![32, 32, 32, 4]));
-    assert_eq!(gather([100, 0, 8], 0, 999, 63), Some(vec![32, 32, 32]));
+    assert_eq!(gather([100, 0, 8], 0, 999, 63), Some(vec![32, 32, 32, 8]));
+    assert_eq!(gather([100, 0, 8], 0, 100, 63), Some(vec![32, 32, 32]));
     assert_eq!(gather([100, 64, 0], 2, 999, 63), Some(vec![32, 32]));
     assert_eq!(gather([100, 65, 0], 2, 999, 63), None);
     assert_eq!(gather([100, 41, 0], 0, 40, 999), None);
@@ -78,23 +79,24 @@ fn host_memory_commands() {
 
 #[test]
 fn rings_take_whole_pages_of_the_controllers_memory() {
-    // Three units of 64 KiB, from the second unit of BAR 2.
+    // Two units of 1 MiB, from the second unit of BAR 2.
     let cmb = |flags: u32| Cmb {
         location: 0x1002,
-        size: 0x3000 | flags,
+        size: 0x2000 | flags,
     };
-    assert_eq!(cmb(0x101).bar(), 2);
-    let places = [0, 1, 2, 3, 4].map(|id| cmb(0x101).place(id, 0xffc0));
+    assert_eq!(cmb(0x201).bar(), 2);
+    let places = [0, 1, 2, 32, 33].map(|id| cmb(0x201).place(id, 0xffc0));
     assert_eq!(
         places,
-        [None, Some(0x1_0000), Some(0x2_0000), Some(0x3_0000), None]
+        [None, Some(0x10_0000), Some(0x11_0000), Some(0x2f_0000), None]
     );
     assert_eq!(
-        cmb(0x11e).place(1, 64),
+        cmb(0x21e).place(1, 64),
         None,
         "it takes all but submission queues"
     );
     assert_eq!(cmb(0x701).place(1, 64), None, "its unit is reserved");
+    assert_eq!(cmb(0x101).place(1, 64), None, "it has only 128 KiB");
 }
 
 proptest! {
