@@ -19,7 +19,8 @@ def build(kernel: Kernel, folder: Path) -> None:
         root = Path(name)
         root.chmod(0o755)
         shutil.copytree(paths.PACKAGE / "in_guest", (root / INIT).parent)
-        shutil.copytree(paths.CHECKOUT / "samples/fio", root / "opt/samples/fio")
+        for part in ("samples/fio", "scripts", "tools/check_drive"):
+            shutil.copytree(paths.CHECKOUT / part, root / "opt" / part)
 
         (root / "etc/modprobe.d").mkdir(parents=True)
         # A blacklisted module loads by name only, so udev cannot pick a driver.

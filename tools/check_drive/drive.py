@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A controller that rnvme drives, and the two admin commands that read about it."""
+
+import ctypes
+import errno
+import fcntl
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
+_ADDRESS = re.compile(r"([0-9a-f]{4,}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
+
+# struct nvme_passthru_cmd: opcode, NSID, buffer, length and dword 10.
+_COMMAND = struct.Struct("=B3xI16xQ4xII28x")
+_ADMIN_CMD = 0xC0484E41
+
+
+class RefusalError(Exception):
+    """The drive cannot or must not be checked."""
+
+
+def attribute(path: Path) -> str:
+    """Return a file of sysfs, or nothing if it cannot be read."""
+    try:
+        return path.read_text(encoding="latin-1").strip()
+    except OSError:
+        return ""
+
+
+def _function(name: str) -> Path:
+    if address := _ADDRESS.fullmatch(name.lower()):
+        path = _PCI_DEVICES / f"{address[1] or '0000:'}{address[2]}"
+        if path.exists():
+            return path.resolve()
+    node = Path("/dev", name).resolve()
+    if node.is_block_device() or node.is_char_device():
+        kind = "block" if node.is_block_device() else "*nvme*"
+        for device in Path("/sys/class").glob(f"{kind}/{node.name}"):
+            for parent in device.resolve().parents:
+                if _ADDRESS.fullmatch(parent.name):
+                    return parent
+    raise RefusalError(f"{name!r} names no drive on PCI")
+
+
+@dataclass(frozen=True)
+class Drive:
+    """The folders in sysfs of a PCI function and of its controller."""
+
+    function: Path
+    controller: Path
+
+    @classmethod
+    def find(cls, name: str) -> "Drive":
+        """Return the drive with this PCI address, or that has this node."""
+        function = _function(name)
+        driver = function / "driver"
+        controllers = list(function.glob("*nvme/nvme*"))
+        if not (driver.exists() and driver.resolve().name == "rnvme" and controllers):
+            raise RefusalError(f"rnvme does not drive {function.name}")
+        return cls(function, controllers[0])
+
+    @property
+    def disks(self) -> list[Path]:
+        """The folder of each disk."""
+        return sorted(self.controller.glob("nvme*n*"))
+
+    def require_whole(self, name: str) -> None:
+        """Refuse if there is more to this drive than the user can have meant by a name."""
+        node = Path("/dev", name).resolve()
+        wholes = [self.controller.name]
+        if len(self.disks) == 1:
+            wholes.append(self.disks[0].name)
+        if node.exists() and node.name not in wholes:
+            raise RefusalError(f"{node} is only a part of the drive {self.controller.name}")
+        for file in Path("/sys/class").glob("*nvme/nvme*/subsysnqn"):
+            is_other = file.parent.resolve() != self.controller
+            if is_other and attribute(file) == attribute(self.controller / "subsysnqn"):
+                raise RefusalError(f"{file.parent.name} reaches the same drive")
+
+    def _admin(self, opcode: int, nsid: int, dword10: int, length: int) -> bytes:
+        data = ctypes.create_string_buffer(length)
+        command = _COMMAND.pack(opcode, nsid, ctypes.addressof(data), length, dword10)
+        with Path("/dev", self.controller.name).open("rb", buffering=0) as node:
+            if status := fcntl.ioctl(node, _ADMIN_CMD, bytearray(command)):
+                raise OSError(errno.EIO, f"admin command {opcode:#x} has status {status:#x}")
+        return data.raw
+
+    def identify(self) -> bytes:
+        """Return Identify Controller."""
+        return self._admin(0x06, 0, 1, 4096)
+
+    def error_counts(self) -> dict[str, int]:
+        """Return what the drive and the driver count that should not grow during a check."""
+        health = self._admin(0x02, 0xFFFFFFFF, 127 << 16 | 2, 512)
+        counters = (self.controller, *self.disks)
+        return {
+            "critical warnings": health[0].bit_count(),
+            "media errors": int.from_bytes(health[160:176], "little"),
+            "entries in the error log": int.from_bytes(health[176:192], "little"),
+            "failed commands": sum(
+                int(attribute(each / "diag/command_error_count") or 0) for each in counters
+            ),
+        }
