@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Loading either driver in a guest, and finding its devices."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from lab.vm import GuestError
 _T = TypeVar("_T")
 
 # The C driver is two modules, and these parameters belong to the other one.
-_CORE_PARAMETERS = ("admin_timeout", "io_timeout", "shutdown_timeout", "max_retries")
+_CORE_PARAMETERS = re.compile(r"\w+_timeout|max_retries|default_ps_\w+|\w*apst\w*")
 
 
 class NotFoundError(GuestError):
@@ -48,7 +49,8 @@ class Driver:
 
     def module_of(self, parameter: str) -> str:
         """Return the module that has a parameter."""
-        return "nvme_core" if self.name == C_DRIVER and parameter in _CORE_PARAMETERS else self.name
+        is_core = self.name == C_DRIVER and _CORE_PARAMETERS.fullmatch(parameter)
+        return "nvme_core" if is_core else self.name
 
     def parameter_path(self, parameter: str) -> str:
         """Return a parameter's file in sysfs."""

@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The host memory buffer, and submission queues in the drive's own memory."""
+
+import pytest
+
+from lab.bench import PAGE, Bench
+from lab.machine import MIB, modelled
+from lab.model import Admin, Cap, Drive, Feature, Pci, admin
+from lab.model.spec import DNR, INVALID_FIELD
+
+ENABLE, RETURNED = 1, 2
+WITH_CMB = Pci(cmb_size=2 * MIB)
+
+
+def wants(preferred, least=0, **fields):
+    return {"hmpre": preferred // PAGE, "hmmin": least // PAGE, **fields}
+
+
+def pieces(bench):
+    return [length for _, length in bench.model.state().hmb or ()]
+
+
+def test_the_same_memory_is_handed_back_after_a_reset(plug):
+    bench = plug(identify=wants(9 * MIB))
+    with bench.loaded() as record:
+        lent = bench.model.state().hmb
+        assert sum(pieces(bench)) == 9 * MIB
+        bench.reset()
+        bench.round_trip()
+        assert bench.model.state().hmb == lent
+    offers = record.admin(Admin.SET_FEATURES, Feature.HOST_MEMORY)
+    assert [offer.dwords[11] for offer in offers] == [ENABLE, ENABLE | RETURNED]
+
+
+def test_a_user_can_take_the_memory_back_and_lend_it_again(plug):
+    bench = plug(identify=wants(MIB))
+    with bench.loaded():
+        for value in (0, 0, 1, 1):
+            bench.guest.write(f"{bench.controller}/hmb", str(value))
+            assert bench.guest.read(f"{bench.controller}/hmb") == str(value)
+            assert sum(pieces(bench)) == value * MIB
+            bench.round_trip()
+
+
+@pytest.mark.parametrize(
+    ("identify", "limit", "expected"),
+    [
+        pytest.param(wants(64 * MIB), 3, 3 * MIB, id="the-parameter"),
+        pytest.param(wants(64 * MIB, 4 * MIB), 3, 0, id="too-little"),
+        pytest.param(wants(64 * MIB, hmmaxd=2), 128, 8 * MIB, id="two-pieces"),
+        pytest.param({"hmpre": 2**32 - 1, "hmminds": 2**19}, 128, 0, id="huge-pieces"),
+    ],
+)
+def test_the_memory_keeps_to_every_limit(plug, identify, limit, expected):
+    bench = plug(identify=identify)
+    bench.expect(ours="no host memory buffer", c="host memory")
+    with bench.loaded(max_host_mem_size_mb=limit):
+        assert sum(pieces(bench)) == expected
+        bench.round_trip()
+
+
+def test_without_large_allocations_the_pieces_are_smaller(plug):
+    bench = plug(identify=wants(8 * MIB, 8 * MIB))
+    folder = "/sys/kernel/debug/fail_page_alloc"
+    settings = {"verbose": 0, "times": -1, "min-order": 8, "ignore-gfp-wait": 0, "probability": 100}
+    with bench.loaded():
+        bench.guest.write(f"{bench.controller}/hmb", "0")
+        for name, value in settings.items():
+            bench.guest.write(f"{folder}/{name}", str(value))
+        bench.guest.write(f"{bench.controller}/hmb", "1")
+        bench.guest.write(f"{folder}/probability", "0")
+        assert pieces(bench) == [MIB // 2] * 16
+        bench.round_trip()
+
+
+@pytest.mark.rnvme_only("the C driver fails a reset after this")
+def test_a_drive_that_refuses_the_memory_works_without(plug):
+    refusal = admin(Admin.SET_FEATURES, Feature.HOST_MEMORY).fail(INVALID_FIELD | DNR)
+    bench = plug(identify=wants(MIB), faults=[refusal])
+    bench.guest.expect_log("no host memory buffer", r"Set Features\(0x9\)")
+    with bench.loaded():
+        assert bench.guest.read(f"{bench.controller}/hmb") == "0"
+        bench.round_trip()
+
+
+@pytest.mark.rnvme_only("the C driver needs PCI_P2PDMA, which this kernel lacks")
+@pytest.mark.parametrize(
+    ("version", "wanted"), [((1, 3), True), ((1, 4), True), ((1, 4), False)], ids=str
+)
+def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
+    drive = Drive(pci=WITH_CMB, version=version, cap=Cap(cmbs=version >= (1, 4), mqes=7))
+    bench = Bench(boot(modelled(Drive(pci=WITH_CMB))), drive)
+    with bench.loaded(use_cmb_sqes=int(wanted)) as record:
+        for _ in range(2):
+            for _ in range(5):
+                bench.use_every_queue()
+            bench.reset()
+    assert {(command.queue, command.in_cmb) for command in record.io()} == {
+        (1, wanted),
+        (2, wanted),
+    }

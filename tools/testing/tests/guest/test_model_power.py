@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0
+"""APST, and sleeping in a power state."""
+
+import pytest
+
+from lab.bench import Bench
+from lab.drivers import under_both
+from lab.machine import modelled
+from lab.model import Admin, Demands, Drive, Feature, Pci, PowerState, admin
+from lab.model.spec import DNR, INVALID_FIELD
+
+STATES = (
+    PowerState(),
+    PowerState(300),
+    PowerState(5, operational=False, entry_us=2000, exit_us=8000),
+    PowerState(1, operational=False, entry_us=5000, exit_us=45_000),
+)
+LAPTOP = {"power_states": STATES, "identify": {"apsta": 1, "hmpre": 512}}
+BOTH_STEPS, FIRST_STEP = [(2, 100), (2, 100), (3, 2000), (0, 0)], [(2, 100)] * 2 + [(0, 0)] * 2
+
+WITH_ASPM = modelled(
+    qemu_args=("-smbios", "type=1,manufacturer=Dell Inc.,product=XPS 15 9550"),
+    cmdline=["pcie_aspm=force", "pcie_aspm.policy=powersave", "no_console_suspend"],
+)
+
+
+def transitions(model):
+    """Return the target and the idle time of each state, or None if APST is off."""
+    table = model.state().apst
+    return table and [(entry >> 3 & 31, entry >> 8) for entry in table[: len(STATES)]]
+
+
+def knob(bench):
+    return f"{bench.controller}/power/pm_qos_latency_tolerance_us"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "expected"),
+    [
+        ({}, BOTH_STEPS),
+        ({"default_ps_max_latency_us": 44_999}, FIRST_STEP),
+        ({"default_ps_max_latency_us": 0}, None),
+        ({"apst_secondary_timeout_ms": 0}, FIRST_STEP),
+        ({"apst_primary_timeout_ms": 0}, [(2, 500), (2, 500), (3, 2500), (0, 0)]),
+        ({"quirks": "1b36:0f10:no_deepest_ps"}, FIRST_STEP),
+        ({"quirks": "1b36:0f10:no_apst"}, None),
+        ({"quirks": "1b36:0f10:no_apst,no_deepest_ps", "force_apst": 1}, BOTH_STEPS),
+    ],
+    ids=lambda value: ",".join(value) if isinstance(value, dict) else "",
+)
+def test_the_table_is_that_of_c(plug, parameters, expected):
+    bench = plug(**LAPTOP)
+    bench.guest.expect_log("forcibly allowing")
+
+    def observe(_):
+        return transitions(bench.model), list(bench.guest.read_all(knob(bench)).values())
+
+    ours, theirs = under_both(bench.guest, observe, **parameters)
+    assert ours == theirs
+    assert ours[0] == expected
+
+
+def test_the_tolerance_takes_effect_at_once_and_outlasts_a_reset(plug):
+    bench = plug(**LAPTOP)
+    with bench.loaded():
+        for value, expected in (("0", None), ("any", BOTH_STEPS), ("10000", FIRST_STEP)):
+            bench.guest.write(knob(bench), value)
+            assert transitions(bench.model) == expected
+        bench.reset()
+        assert transitions(bench.model) == FIRST_STEP
+
+
+def test_a_drive_with_too_many_states_gets_no_table(plug):
+    bench = plug(identify={"apsta": 1, "npss": 32})
+    bench.guest.expect_log("NPSS is invalid")
+    with bench.loaded() as record:
+        bench.round_trip()
+    assert not record.admin(Admin.SET_FEATURES, Feature.APST)
+
+
+def sleep(guest, seconds=0):
+    """Start a suspend-to-idle that turns back once the devices are down."""
+    guest.write("/sys/module/suspend/parameters/pm_test_delay", str(seconds))
+    guest.write("/sys/power/pm_test", "platform")
+    return guest.start_write("/sys/power/state", "freeze")
+
+
+def test_without_aspm_a_drive_is_shut_down(plug):
+    bench = plug(**LAPTOP)
+    with bench.loaded():
+        sleep(bench.guest)()
+        bench.round_trip()
+        assert bench.model.state().shutdowns == 1
+
+
+def test_a_drive_sleeps_in_its_last_state_and_wakes_in_the_users(boot):
+    bench = Bench(boot(WITH_ASPM), Drive(**LAPTOP))
+    with bench.driver.loaded():
+        bench.guest.run("nvme", "set-feature", bench.node, "--feature-id=2", "--value=1")
+        with bench.model.record() as record:
+            sleep(bench.guest)()
+        steps = [(each.selector, each.dwords[11]) for each in record.admin(Admin.SET_FEATURES)]
+        power, memory = Feature.POWER_MANAGEMENT, Feature.HOST_MEMORY
+        assert steps == [(memory, 0), (power, 3), (power, 1), (memory, 3)]
+        bench.round_trip()
+        assert (bench.model.state().shutdowns, bench.model.state().enables) == (0, 1)
+
+
+@pytest.mark.parametrize("why", ["quirk", "refusal"])
+def test_a_drive_that_cannot_stay_on_is_shut_down(boot, why):
+    refusal = admin(Admin.SET_FEATURES, Feature.POWER_MANAGEMENT).fail(INVALID_FIELD | DNR)
+    drive = Drive(**LAPTOP, faults=[refusal] if why == "refusal" else [])
+    bench = Bench(boot(WITH_ASPM), drive)
+    bench.guest.expect_log(r"Set Features\(0x9\)")
+    with bench.loaded(**{"quirks": "1b36:0f10:simple_suspend"} if why == "quirk" else {}):
+        sleep(bench.guest)()
+        bench.round_trip()
+        state = bench.model.state()
+        assert (state.shutdowns, state.enables, bool(state.hmb)) == (1, 2, True)
+
+
+@pytest.mark.rnvme_only("the C driver finds out through a timeout")
+def test_a_drive_that_fails_in_its_sleep_is_reset(boot):
+    bench = Bench(boot(WITH_ASPM), Drive(**LAPTOP))
+    with bench.loaded():
+        awake = sleep(bench.guest, seconds=2)
+        bench.wait_until(lambda: bench.model.state().power_state == 3, "the drive to sleep")
+        bench.model.fatal()
+        awake()
+        bench.round_trip()
+        assert bench.guest.read(f"{bench.controller}/last_reset_cause") == "resume"
+
+
+def test_a_quirk_that_goes_by_the_machine(boot):
+    samsung = Pci(vendor=0x144D, device=0xA802)
+    bench = Bench(
+        boot(WITH_ASPM), Drive(**LAPTOP, pci=samsung, demands=Demands(no_deepest_state=True))
+    )
+    bench.guest.expect_log("Ignoring bogus")
+    with bench.loaded():
+        assert transitions(bench.model) == FIRST_STEP
