@@ -1,20 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Cargo, for the one crate that also builds on the host."""
+"""Cargo, for the crates that build on the host."""
 
 from pathlib import Path
 
 from lab import cache, paths, progress
 
-CRATE = paths.CHECKOUT / "rust/nvme_proto"
+PROTOCOL = paths.CHECKOUT / "rust/nvme_proto"
+MODEL = paths.CHECKOUT / "tools/testing/model"
 
 
-def _fetch(folder: Path) -> None:
-    argv = ["env", f"--chdir={CRATE}", "cargo", "fetch", "--locked"]
-    progress.step("fetching nvme_proto's dependencies", argv, folder / "log")
+def target(crate: Path) -> Path:
+    """Return the folder in which a crate is built."""
+    return cache.scratch(f"cargo-{crate.name}")
 
 
-def command(*arguments: str) -> list[str]:
+def command(*arguments: str, crate: Path = PROTOCOL) -> list[str]:
     """Fetch the dependencies if need be, and return a cargo command that needs no network."""
-    cache.Stage.of("crates", (CRATE / "Cargo.lock").read_text()).ensure(_fetch)
-    target = f"CARGO_TARGET_DIR={cache.scratch('cargo')}"
-    return ["env", f"--chdir={CRATE}", target, "cargo", "--frozen", *arguments]
+    there = ["env", f"--chdir={crate}"]
+
+    def fetch(folder: Path) -> None:
+        argv = [*there, "cargo", "fetch", "--locked"]
+        progress.step(f"fetching {crate.name}'s dependencies", argv, folder / "log")
+
+    cache.Stage.of("crates", (crate / "Cargo.lock").read_text()).ensure(fetch)
+    return [*there, f"CARGO_TARGET_DIR={target(crate)}", "cargo", "--frozen", *arguments]

@@ -9,14 +9,17 @@ import tempfile
 import time
 import warnings
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self, cast
 
 from lab import kernel, klog, payload, qemu
+from lab.errors import LabError
 from lab.machine import Machine
+from lab.model import Drive, Model
 from lab.vm import GuestError, VirtualMachine
 
 #: The offset and the length of each piece of a buffer in huge pages.
@@ -29,6 +32,7 @@ _BOOT_SECONDS = 120
 _SANITIZER_SLOWDOWN = 6
 _MARK = "lab: mark "
 _LOG_LINES_SHOWN = 200
+_PCI_IDS = ("vendor", "device", "subsystem_vendor", "subsystem_device", "class_code")
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,12 @@ def _to_wire(data: str | bytes) -> str:
     return b64encode(data.encode() if isinstance(data, str) else data).decode()
 
 
+def _functions(devices: list[Any]) -> Iterator[Any]:
+    for device in devices:
+        yield device
+        yield from _functions(device.get("pci_bridge", {}).get("devices", []))
+
+
 class Guest:
     """Boots a machine, with no NVMe driver loaded.
 
@@ -81,6 +91,7 @@ class Guest:
         self._expected: list[str] = []
         self._checked = 0
         self._misuse_checked = 0
+        self.models: dict[str, Model] = {}
         payload.build(kernel.ensure(machine.kernel), self.folder)
         try:
             self._boot()
@@ -91,7 +102,13 @@ class Guest:
         self.allow(seconds)
 
     def _boot(self) -> None:
-        self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS * self._patience)
+        try:
+            for drive in self.machine.models:
+                self.models[drive.serial] = Model(drive, self.folder)
+            self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS * self._patience)
+        except BaseException:
+            self._close_models()
+            raise
         try:
             self.vm.wait_for_agent()
             # What the kernel says about QEMU's firmware is not under test.
@@ -99,9 +116,14 @@ class Guest:
             self.check_log()
         except BaseException as error:
             self.vm.close()
+            self._close_models()
             if isinstance(error, GuestError):
                 raise GuestError(f"{error}\n{self.log_tail()}") from None
             raise
+
+    def _close_models(self) -> None:
+        while self.models:
+            self.models.popitem()[1].close()
 
     def __enter__(self) -> Self:
         return self
@@ -123,6 +145,7 @@ class Guest:
     def close(self) -> None:
         """End the guest and delete its disks."""
         self.vm.close()
+        self._close_models()
         self._temporary.cleanup()
 
     def allow(self, seconds: float) -> None:
@@ -137,6 +160,36 @@ class Guest:
         """Return what a namespace really holds."""
         with self.image(serial, nsid).open("rb") as file:
             return os.pread(file.fileno(), length, offset)
+
+    def address_of(self, serial: str = "lab0") -> str:
+        """Return a controller's PCI address, which needs no driver."""
+        (root,) = cast("list[Any]", self.vm.qmp("query-pci"))
+        (found,) = (it for it in _functions(root["devices"]) if it["qdev_id"] == serial)
+        return f"0000:{found['bus']:02x}:{found['slot']:02x}.{found['function']}"
+
+    def plug(self, drive: Drive) -> Model:
+        """Put a new drive in place of the model with its serial number, while no driver has it."""
+        model = self.models[drive.serial]
+        old, new = model.drive.pci, drive.pci
+        if replace(old, **{name: getattr(new, name) for name in _PCI_IDS}) != new:
+            raise LabError(f"only the ids of {old} can change while the guest runs")
+        # What the kernel knows of a function that it has seen vanish is wrong too.
+        stale = old != new or model.state().gone
+        if stale:
+            self.remove_function(drive.serial)
+        model.replace(drive)
+        if stale:
+            self.rescan_bus()
+        return model
+
+    def remove_function(self, serial: str = "lab0") -> None:
+        """Make the kernel forget a controller's PCI function, if it knows it."""
+        with suppress(FileNotFoundError):
+            self.write(f"/sys/bus/pci/devices/{self.address_of(serial)}/remove", "1")
+
+    def rescan_bus(self) -> None:
+        """Make the kernel find the functions that it does not know."""
+        self.write("/sys/bus/pci/rescan", "1")
 
     def start(self, *argv: object) -> Job:
         """Start a command. No shell reads the arguments."""
@@ -203,11 +256,15 @@ class Guest:
         """Let the next check pass warnings that match. It never passes a bug report."""
         self._expected += patterns
 
+    def _violations(self) -> list[str]:
+        return [line for model in self.models.values() for line in model.violations()]
+
     def check_log(self) -> None:
         """Fail if the kernel or a controller has complained since the last check."""
         records, misuse = self._records(), self.vm.misuse
         news = records[self._checked :]
         news += [klog.Record(klog.WARNING, line) for line in misuse[self._misuse_checked :]]
+        news += [klog.Record(klog.WARNING, line) for line in self._violations()]
         complaints = klog.complaints(news, self._expected)
         self._checked, self._expected = len(records), []
         self._misuse_checked = len(misuse)
@@ -219,4 +276,8 @@ class Guest:
         lines = [line for line in self.vm.console.splitlines() if _MARK not in line]
         reports = (n for n, line in enumerate(lines) if klog.complaints(klog.parse(line), [""]))
         start = max(min(next(reports, len(lines)) - 20, len(lines) - _LOG_LINES_SHOWN), 0)
-        return "\n".join(["kernel log:", *lines[start : start + 4 * _LOG_LINES_SHOWN]])
+        try:
+            violations = self._violations()
+        except LabError as error:
+            violations = [str(error)]
+        return "\n".join(["kernel log:", *lines[start : start + 4 * _LOG_LINES_SHOWN], *violations])

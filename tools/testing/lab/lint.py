@@ -45,6 +45,7 @@ def _linters() -> dict[str, Argv]:
         "clippy (nvme_proto)": cargo.command(
             "clippy", "--quiet", "--all-targets", "--", "-Dwarnings"
         ),
+        "clippy (model)": cargo.command("clippy", "--quiet", "--", "-Dwarnings", crate=cargo.MODEL),
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
         "mypy": ["mypy", "--no-error-summary", f"--cache-dir={cache.scratch('mypy')}"],

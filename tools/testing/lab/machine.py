@@ -3,6 +3,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+from lab.model import Drive
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -56,3 +59,10 @@ class Machine:
     force_tcg: bool = False
     #: The ids of NVM subsystems. A controller joins one with the option "subsys".
     subsystems: Sequence[str] = ()
+    #: Controllers that the strict model plays.
+    models: Sequence[Drive] = ()
+
+
+def modelled(*drives: Drive, **options: Any) -> Machine:
+    """Return a machine that has only modelled drives: these, or a plain one."""
+    return Machine(controllers=(), models=drives or (Drive(),), **options)

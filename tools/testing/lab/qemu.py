@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lab import kernel, payload
 from lab.machine import MIB, Controller, Machine, Namespace, Properties
+from lab.model.process import socket_path
 from lab.sandbox import kvm_usable
 
 _CMDLINE = (
@@ -74,11 +75,49 @@ def _controller(controller: Controller, index: int, folder: Path) -> Iterator[st
         )
 
 
+def _models(machine: Machine, folder: Path) -> Iterator[str]:
+    bridged = 0
+    for index, drive in enumerate(machine.models, len(machine.controllers)):
+        place: Properties = {"bus": f"port{index}"}
+        if drive.pci.behind == "bridge":
+            if not bridged:
+                yield from _device({"driver": "pcie-pci-bridge", "id": "bridge"})
+            bridged += 1
+            # Every fourth slot has the same interrupt line.
+            place = {"bus": "bridge", "addr": f"{4 * bridged:x}"}
+        else:
+            port = {"driver": "pcie-root-port", "id": f"port{index}", "chassis": index + 1}
+            yield from _device(port)
+        if drive.pci.behind == "switch":
+            up, down = f"up{index}", f"down{index}"
+            yield from _device({"driver": "x3130-upstream", "id": up, **place})
+            downstream = {"driver": "xio3130-downstream", "id": down, "bus": up}
+            yield from _device({**downstream, "chassis": index + 1, "slot": 1})
+            place = {"bus": down}
+        yield from _device(
+            {
+                "driver": "vfio-user-pci",
+                "id": drive.serial,
+                "socket": {"type": "unix", "path": str(socket_path(folder, drive.serial))},
+                "x-no-posted-writes": not drive.pci.posted_writes,
+                # The default of five seconds is too short for a busy host.
+                "x-msg-timeout": 600_000,
+                **place,
+            }
+        )
+
+
+def _ram(machine: Machine, name: str, size: int) -> tuple[str, str]:
+    # A model does its DMA through the file.
+    kind = "memfd,share=on" if machine.models else "ram"
+    return "-object", f"memory-backend-{kind},id={name},size={size}"
+
+
 def _numa(machine: Machine) -> Iterator[str]:
     cpus, memory = machine.cpus // machine.numa_nodes, machine.memory // machine.numa_nodes
     for node in range(machine.numa_nodes):
         first, last = node * cpus, (node + 1) * cpus - 1
-        yield from ("-object", f"memory-backend-ram,id=ram{node},size={memory}")
+        yield from _ram(machine, f"ram{node}", memory)
         yield from ("-numa", f"node,nodeid={node},cpus={first}-{last},memdev=ram{node}")
 
 
@@ -107,8 +146,12 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     argv += ["-boot", "strict=on"]
     if machine.numa_nodes > 1:
         argv += _numa(machine)
+    elif machine.models:
+        argv += [*_ram(machine, "ram", machine.memory), "-machine", "memory-backend=ram"]
     if machine.iommu:
-        argv += _device({"driver": "intel-iommu", "intremap": "on"})
+        # Only in caching mode does the guest tell QEMU, and so a model, of each new mapping.
+        caching = {"caching-mode": True} if machine.models else {}
+        argv += _device({"driver": "intel-iommu", "intremap": "on", **caching})
         cmdline += _IOMMU_CMDLINE
     for name, image in (
         ("root", os.environ["LAB_GUEST_ROOT"]),
@@ -121,6 +164,7 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         argv += _device({"driver": "nvme-subsys", "id": subsystem})
     for index, controller in enumerate(machine.controllers):
         argv += _controller(controller, index, folder)
+    argv += _models(machine, folder)
     argv += ["-kernel", str(kernel.ensure(machine.kernel).image)]
     argv += ["-append", " ".join((*_CMDLINE, *cmdline, *machine.cmdline, _INIT))]
     return [*argv, *machine.qemu_args]

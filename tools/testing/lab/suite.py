@@ -11,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from lab import cache, cargo, kernel, lint, module
+from lab.model import process
 
 # A guest has a few virtual CPUs and a gigabyte or two.
 _WORKERS = min(len(os.sched_getaffinity(0)), 8)
@@ -81,6 +82,7 @@ def _everything(flavours: tuple[str, ...], arguments: list[str]) -> int:
     # Build here, where the progress shows, and not inside the first test.
     for flavour in flavours:
         kernel.ensure(flavour)
+    process.program()
     # Only these two differ in a way that the module's source can see.
     linted = flavours[:2] if module.driver_under_test() == module.RNVME else ()
     failed_linters = lint.run(*linted)

@@ -37,6 +37,8 @@ class Lender:
             self.close()
         self.guest = self.guest or Guest(machine)
         self.guest.allow(seconds)
+        for drive in machine.models:
+            self.guest.plug(drive)
         self.lent = True
         return self.guest
 
@@ -62,7 +64,7 @@ def lender():
 def boot(lender):
     """boot(machine) returns a guest with no driver loaded. Leave it that way.
 
-    Its disks may hold what an earlier test wrote.
+    Its disks may hold what an earlier test wrote. Its models are as the machine describes them.
     """
     return lender.lend
 

@@ -1,0 +1,176 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A host without QEMU, which speaks vfio-user to a model so that tests can break rules at will."""
+
+import itertools
+import json
+import mmap
+import os
+import socket
+import struct
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.model.drive import Drive
+from lab.model.process import Model, socket_path
+from lab.model.spec import Admin, Feature, Register
+
+PAGE = 4096
+MEMORY = 16 << 20
+#: Entries of 64 and 16 bytes, and not enabled.
+CC = 6 << 16 | 4 << 20
+SLOTS = 16
+
+_VERSION, _DMA_MAP, _DMA_UNMAP, _REGION_READ, _REGION_WRITE = 1, 2, 3, 9, 10
+_CONFIG = 7
+_HEADER = struct.Struct("<HHIII")
+_SECONDS = 30
+
+
+@dataclass
+class Pair:
+    """A submission queue and its completion queue."""
+
+    sq: int
+    cq: int
+    slots: int = SLOTS
+    tail: int = 0
+    #: The number of completions that were taken.
+    taken: int = 0
+
+
+class BareHost:
+    """Starts a model and gives it memory. By default each step keeps the rules."""
+
+    def __init__(self, drive: Drive, folder: Path) -> None:
+        self.model = Model(drive, folder)
+        self.pairs: dict[int, Pair] = {}
+        self._ids = itertools.count()
+        self._free = PAGE
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.connect(str(socket_path(folder, drive.serial)))
+        self._call(_VERSION, bytes(4) + json.dumps({"capabilities": {}}).encode() + b"\0")
+        with os.fdopen(os.memfd_create("memory"), "r+b") as file:
+            file.truncate(MEMORY)
+            self.memory = mmap.mmap(file.fileno(), MEMORY)
+            self._call(_DMA_MAP, struct.pack("<IIQQQ", 32, 3, 0, 0, MEMORY), [file.fileno()])
+        self.set_master(on=True)
+
+    def close(self) -> None:
+        """End the model."""
+        self._socket.close()
+        self.model.close()
+
+    def _call(self, command: int, body: bytes, fds: Sequence[int] = ()) -> bytes:
+        header = _HEADER.pack(0, command, _HEADER.size + len(body), 0, 0)
+        socket.send_fds(self._socket, [header + body], fds)
+        size = _HEADER.unpack(self._socket.recv(_HEADER.size, socket.MSG_WAITALL))[2] - _HEADER.size
+        return self._socket.recv(size, socket.MSG_WAITALL) if size else b""
+
+    def read(self, offset: int, size: int = 4) -> int:
+        """Read a register."""
+        reply = self._call(_REGION_READ, struct.pack("<QII", offset, 0, size))
+        return int.from_bytes(reply[16:], "little")
+
+    def write(self, offset: int, value: int, size: int = 4, region: int = 0) -> None:
+        """Write a register, or to another BAR."""
+        access = struct.pack("<QII", offset, region, size)
+        self._call(_REGION_WRITE, access + value.to_bytes(size, "little"))
+
+    def set_master(self, *, on: bool) -> None:
+        """Allow or forbid DMA."""
+        self.write(4, 6 if on else 2, 2, _CONFIG)
+
+    def unmap(self, address: int) -> None:
+        """Take a page from the drive's reach."""
+        self._call(_DMA_UNMAP, struct.pack("<IIQQ", 24, 0, address, PAGE))
+
+    def allocate(self, data: bytes = b"", pages: int = 1) -> int:
+        """Return the address of fresh pages that start with the data."""
+        address, self._free = self._free, self._free + pages * PAGE
+        self.memory[address : address + len(data)] = data
+        return address
+
+    def wait(self, condition: Callable[[], object]) -> None:
+        """Poll, with sleeps."""
+        deadline = time.monotonic() + _SECONDS
+        while not condition():
+            if time.monotonic() > deadline:
+                raise TimeoutError(self.model.violations())
+            time.sleep(0.002)
+
+    def prepare(self, cc: int = CC) -> None:
+        """Do all that comes before CC.EN is set."""
+        pair = self.pairs[0] = Pair(self.allocate(), self.allocate())
+        self.write(Register.AQA, (SLOTS - 1) * 0x10001)
+        for register, address in ((Register.ASQ, pair.sq), (Register.ACQ, pair.cq)):
+            self.write(register, address)
+            self.write(register + 4, 0)
+        self.write(Register.CC, cc)
+        self.read(Register.CAP)
+        self.read(Register.CAP + 4)
+
+    def enable(self, cc: int = CC) -> None:
+        """Bring the admin queue up."""
+        self.prepare(cc)
+        self.write(Register.CC, cc | 1)
+        self.wait(lambda: self.read(Register.CSTS) & 1)
+
+    def disable(self) -> None:
+        """Reset the controller."""
+        self.write(Register.CC, CC)
+        self.wait(lambda: not self.read(Register.CSTS) & 1)
+
+    def doorbell(self, queue: int, *, head: bool = False) -> int:
+        """Return a doorbell's offset."""
+        return Register.DOORBELLS + (2 * queue + head) * (4 << self.model.drive.cap.dstrd)
+
+    def entry(self, opcode: int, **fields: int) -> bytes:
+        """Build a command from flags, cid, nsid, prp1, prp2 and dw10 to dw15."""
+        fields = {"cid": next(self._ids)} | fields
+        names = ("flags", "cid", "nsid", "dw2", "mptr", "prp1", "prp2")
+        values = [fields.pop(name, 0) for name in (*names, *(f"dw{n}" for n in range(10, 16)))]
+        assert not fields, fields
+        return struct.pack("<BBHIQQQQ6I", opcode, *values)
+
+    def submit(self, queue: int, opcode: int, **fields: int) -> None:
+        """Submit a command. The model has fetched it when this returns."""
+        pair = self.pairs[queue]
+        slot = pair.sq + 64 * pair.tail
+        self.memory[slot : slot + 64] = self.entry(opcode, **fields)
+        pair.tail = (pair.tail + 1) % pair.slots
+        self.write(self.doorbell(queue), pair.tail)
+
+    def reap(self, queue: int) -> tuple[int, int] | None:
+        """Take a completion if there is one, and return its status and its result."""
+        pair = self.pairs[queue]
+        lap, head = divmod(pair.taken, pair.slots)
+        result, _, _, _, status = struct.unpack_from("<IIIHH", self.memory, pair.cq + 16 * head)
+        if status & 1 == lap % 2:
+            return None
+        pair.taken += 1
+        self.write(self.doorbell(queue, head=True), pair.taken % pair.slots)
+        return status >> 1, result
+
+    def run(self, queue: int, opcode: int, **fields: int) -> tuple[int, int] | None:
+        """Submit a command, and take a completion."""
+        self.submit(queue, opcode, **fields)
+        return self.reap(queue)
+
+    def set_feature(self, feature: int, value: int, **fields: int) -> tuple[int, int] | None:
+        """Run Set Features."""
+        return self.run(0, Admin.SET_FEATURES, dw10=feature, dw11=value, **fields)
+
+    def create_pair(self, queue: int = 1, slots: int = SLOTS, sq: int | None = None) -> None:
+        """Create I/O queues without an interrupt."""
+        pair = self.pairs[queue] = Pair(sq or self.allocate(), self.allocate(), slots)
+        size = (slots - 1) << 16 | queue
+        self.run(0, Admin.CREATE_CQ, prp1=pair.cq, dw10=size, dw11=1)
+        self.run(0, Admin.CREATE_SQ, prp1=pair.sq, dw10=size, dw11=queue << 16 | 1)
+
+    def bring_up(self) -> None:
+        """Enable the controller, agree on four I/O queues, and create the first."""
+        self.enable()
+        self.set_feature(Feature.NUMBER_OF_QUEUES, 0x30003)
+        self.create_pair()

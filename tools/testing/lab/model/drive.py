@@ -1,0 +1,176 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What a modelled drive is like. These are plain values; `Model` runs them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from lab.model.faults import Fault
+
+#: Fields of an Identify data structure, under their names in the specification: {"mdts": 0}.
+#: The model enforces what they say. model/src/fields.rs lists them.
+Fields = Mapping[str, int | str | bytes]
+
+#: A delay that does not end.
+NEVER = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Pci:
+    """The PCI function. Only its ids and its class can change while the guest runs."""
+
+    # No driver has a quirk for this.
+    vendor: int = 0x1B36
+    device: int = 0x0F10
+    subsystem_vendor: int = 0x1B36
+    subsystem_device: int = 0x1100
+    class_code: int = 0x010802
+    #: BAR 0 holds only registers and doorbells. Sizes are powers of two.
+    bar_size: int = 16 << 10
+    #: A controller memory buffer for submission queues, which fills BAR 2.
+    cmb_size: int = 0
+    #: The number of vectors, or 0 for no such capability.
+    msix: int = 65
+    msi: int = 0
+    intx: bool = True
+    flr: bool = True
+    #: All drives behind "bridge" share one conventional PCI bus, and one interrupt line.
+    behind: Literal["port", "switch", "bridge"] = "port"
+    #: The model sees a posted write a little late. Without them its times are exact, and I/O slow.
+    posted_writes: bool = True
+
+
+@dataclass(frozen=True)
+class Cap:
+    """The fields of CAP, as the register has them."""
+
+    mqes: int = 1023
+    to: int = 60
+    dstrd: int = 0
+    nssrs: bool = False
+    css: int = 1
+    mpsmin: int = 0
+    mpsmax: int = 4
+    cmbs: bool = False
+    crms: int = 0
+
+
+@dataclass(frozen=True)
+class Media:
+    """A namespace, backed by a sparse file. It can be formatted to blocks of 512 or 4096."""
+
+    nsid: int = 1
+    size: int = 256 << 20
+    block_size: int = 512
+    identify: Fields = field(default_factory=dict)
+    uuid: bytes | None = None
+    attached: bool = True
+    #: Opts out of the volatile write cache, which takes NVMe 2.0.
+    uncached: bool = False
+
+
+@dataclass(frozen=True)
+class PowerState:
+    """A power state descriptor."""
+
+    centiwatts: int = 500
+    operational: bool = True
+    entry_us: int = 0
+    exit_us: int = 0
+
+
+@dataclass(frozen=True)
+class Delays:
+    """How long the drive takes. None is zero, so that a driver which does not wait is caught."""
+
+    ready_ms: int = 10
+    disable_ms: int = 10
+    shutdown_ms: int = 10
+    #: CSTS.PP is set for this long, and no I/O is fetched.
+    activation_ms: int = 500
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a drive with quirks needs. A driver that does otherwise breaks a rule."""
+
+    io_entry_size: int = 64
+    single_vector: bool = False
+    #: One I/O queue, whose ids are not those of the admin queue.
+    shared_tags: bool = False
+    #: The top four bits of each command id are zero.
+    no_generation: bool = False
+    #: No read of CSTS for this long after CC.EN is cleared. See Pci.posted_writes.
+    quiet_after_disable_ms: int = 0
+    medium_priority: bool = False
+    #: I/O rings have two slots.
+    one_command: bool = False
+    address_bits: int = 64
+    #: PRP lists and SGL segments are fetched in steps of this size, and must be aligned to it.
+    list_alignment: int = 8
+    forbidden_cns: Sequence[int] = ()
+    #: No read or write crosses a multiple of this many bytes.
+    stripe: int = 0
+    no_write_zeroes: bool = False
+    #: Deallocating writes zeroes, and is the only way to.
+    deallocate_zeroes: bool = False
+    #: The limit that holds, whatever CAP.MQES says.
+    real_mqes: int | None = None
+    no_apst: bool = False
+    no_deepest_state: bool = False
+    #: APST targets no state that takes longer to leave.
+    max_exit_us: int = 100_000
+    #: The thresholds of this sensor and all after it are never set. The composite one is 0.
+    fixed_thresholds_from: int | None = None
+
+
+@dataclass(frozen=True)
+class Chaos:
+    """Seeded lies, each with its probability. A drive that lies reports no violations."""
+
+    seed: int
+    #: For each Identify data structure and log page.
+    data: float = 0.0
+    #: For each command: its completion is late, repeated, an error, or follows a wrong id.
+    completions: float = 0.0
+    #: For each read of a register.
+    registers: float = 0.0
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A modelled controller. By default it is a consumer drive: no SGLs, no shadow doorbells."""
+
+    serial: str = "lab0"
+    namespaces: Sequence[Media] = (Media(),)
+    pci: Pci = Pci()
+    version: tuple[int, int] = (1, 4)
+    cap: Cap = Cap()
+    crto: int = 0
+    #: Identify Controller. model/src/admin/identify.rs has the defaults.
+    identify: Fields = field(default_factory=dict)
+    #: Identify CNS 6. With None, a drive before NVMe 2.0 refuses it.
+    nvm_identify: Fields | None = None
+    #: These also set NPSS.
+    power_states: Sequence[PowerState] = (PowerState(),)
+    #: Admin opcodes and their entries in the effects log. An unknown one succeeds, doing nothing.
+    effects: Sequence[tuple[int, int]] = ()
+    #: What Number of Queues grants.
+    submission_queues: int = 64
+    completion_queues: int = 64
+    #: In kelvin: the composite temperature, then each sensor's.
+    temperatures: Sequence[int] = (310,)
+    #: Keep track of what is not flushed, so that `Model.cut_power` can lose it.
+    loses_cache: bool = False
+    #: Abort ends a held command. Otherwise it does nothing.
+    obeys_abort: bool = False
+    #: Plain MSI never fires.
+    dead_msi: bool = False
+    #: How the driver finds it. "stuck" is enabled, and only a function level reset clears RDY.
+    start: Literal["disabled", "enabled", "stuck", "after_subsystem_reset"] = "disabled"
+    #: It falls off the bus when CC.EN next changes in this way.
+    vanishes_at: Literal["enable", "disable"] | None = None
+    delays: Delays = Delays()
+    demands: Demands = Demands()
+    faults: Sequence[Fault] = ()
+    chaos: Chaos | None = None

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Numbers from the NVMe specification."""
+
+from enum import IntEnum
+
+DNR = 1 << 14
+MORE = 1 << 13
+#: Multiply by the number of the retry delay, 1 to 3.
+CRD = 1 << 11
+
+INVALID_FIELD = 0x02
+INTERNAL_ERROR = 0x06
+NAMESPACE_NOT_READY = 0x82
+UNRECOVERED_READ = 0x281
+
+#: In dword 12 of a write.
+FUA = 1 << 30
+
+
+class Admin(IntEnum):
+    """Admin opcodes."""
+
+    DELETE_SQ = 0x00
+    CREATE_SQ = 0x01
+    GET_LOG_PAGE = 0x02
+    DELETE_CQ = 0x04
+    CREATE_CQ = 0x05
+    IDENTIFY = 0x06
+    ABORT = 0x08
+    SET_FEATURES = 0x09
+    GET_FEATURES = 0x0A
+    EVENT_REQUEST = 0x0C
+    MANAGE_NAMESPACE = 0x0D
+    COMMIT_FIRMWARE = 0x10
+    DOWNLOAD_FIRMWARE = 0x11
+    ATTACH_NAMESPACE = 0x15
+    SHADOW_DOORBELLS = 0x7C
+    FORMAT = 0x80
+
+
+class Io(IntEnum):
+    """Opcodes of the NVM command set."""
+
+    FLUSH = 0x00
+    WRITE = 0x01
+    READ = 0x02
+    WRITE_ZEROES = 0x08
+    DATASET = 0x09
+
+
+class Feature(IntEnum):
+    """Feature identifiers."""
+
+    POWER_MANAGEMENT = 0x02
+    TEMPERATURE_THRESHOLD = 0x04
+    WRITE_CACHE = 0x06
+    NUMBER_OF_QUEUES = 0x07
+    EVENT_CONFIGURATION = 0x0B
+    APST = 0x0C
+    HOST_MEMORY = 0x0D
+    TIMESTAMP = 0x0E
+    HOST_BEHAVIOR = 0x16
+
+
+class Register(IntEnum):
+    """Offsets in BAR 0. The high half of a wide register is four bytes on."""
+
+    CAP = 0x00
+    VS = 0x08
+    INTMS = 0x0C
+    INTMC = 0x10
+    CC = 0x14
+    CSTS = 0x1C
+    NSSR = 0x20
+    AQA = 0x24
+    ASQ = 0x28
+    ACQ = 0x30
+    CMBLOC = 0x38
+    CMBSZ = 0x3C
+    CMBMSC = 0x50
+    CRTO = 0x68
+    DOORBELLS = 0x1000

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The admin command set.
+
+pub mod events;
+pub mod features;
+pub mod firmware;
+pub mod hmb;
+pub mod identify;
+pub mod logs;
+mod namespaces;
+mod power;
+mod queues;
+
+use crate::{
+    command::{admin, refuse, status, Command, Outcome, DONE},
+    completion::Delivery,
+    controller::Controller,
+    fields::ctrl,
+};
+
+impl Controller {
+    /// Whether OACS offers an optional command. The others are always there.
+    fn offers(&self, opcode: u8) -> bool {
+        let bit = match opcode {
+            admin::FORMAT => 1,
+            admin::COMMIT_FIRMWARE | admin::DOWNLOAD_FIRMWARE => 2,
+            admin::MANAGE_NAMESPACE | admin::ATTACH_NAMESPACE => 3,
+            admin::SHADOW_DOORBELLS => 8,
+            _ => return true,
+        };
+        self.id.has(ctrl::OACS, bit)
+    }
+
+    pub fn admin(&mut self, command: &Command) -> Outcome {
+        match command.opcode() {
+            opcode if !self.offers(opcode) => refuse(status::INVALID_OPCODE),
+            admin::DELETE_SQ => self.delete_sq(command),
+            admin::CREATE_SQ => self.create_sq(command),
+            admin::GET_LOG_PAGE => self.get_log_page(command),
+            admin::DELETE_CQ => self.delete_cq(command),
+            admin::CREATE_CQ => self.create_cq(command),
+            admin::IDENTIFY => self.identify(command),
+            admin::ABORT => self.abort(command),
+            admin::SET_FEATURES => self.set_features(command),
+            admin::GET_FEATURES => self.get_features(command),
+            admin::EVENT_REQUEST => self.request_event(command),
+            admin::MANAGE_NAMESPACE => self.manage_namespace(command),
+            admin::COMMIT_FIRMWARE => self.commit_firmware(command),
+            admin::DOWNLOAD_FIRMWARE => self.download_firmware(command),
+            admin::ATTACH_NAMESPACE => self.attach_namespace(command),
+            admin::SHADOW_DOORBELLS => self.configure_shadow_doorbells(command),
+            admin::FORMAT => self.format(command),
+            // A vendor's command exists if the effects log lists it, and does nothing.
+            opcode if self.effects(opcode) != 0 => DONE,
+            _ => refuse(status::INVALID_OPCODE),
+        }
+    }
+
+    fn abort(&mut self, command: &Command) -> Outcome {
+        let victim = (command.dw[10] as u16, (command.dw[10] >> 16) as u16);
+        let held = &mut self.session.held;
+        let place = held.iter().position(|it| (it.sqid, it.id()) == victim);
+        let Some(place) = place.filter(|_| self.spec.obeys_abort) else {
+            return Ok(Some(1));
+        };
+        let victim = held.remove(place);
+        self.complete(&victim, status::ABORT_REQUESTED, 0, Delivery::Prompt);
+        DONE
+    }
+
+    /// No I/O may overlap an admin command whose effects restrict submission.
+    pub fn check_exclusion(&mut self, command: &Command) {
+        let exclusive = |it: &Command| it.sqid == 0 && (self.effects(it.opcode()) >> 16) & 7 != 0;
+        let clash = match command.sqid {
+            0 => exclusive(command) && self.outstanding().any(|it| it.sqid > 0),
+            _ => self
+                .outstanding()
+                .take_while(|it| it.sqid == 0)
+                .any(exclusive),
+        };
+        check!(
+            self,
+            !clash,
+            58,
+            "I/O overlaps a command that must run alone: {command}"
+        );
+    }
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The control channel: a request and its reply are one line of JSON each.
+
+use serde::Deserialize;
+use serde_json::{json, Value};
+
+use crate::{controller::Controller, faults::Fault, memory::Access, spec::Spec};
+
+#[derive(Deserialize)]
+#[serde(tag = "request", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Request {
+    Replace { drive: Box<Spec> },
+    Change { drive: Box<Spec> },
+    Inject { faults: Vec<Fault> },
+    Heal,
+    Release { numbers: Vec<u64> },
+    PostEvent { result: u32 },
+    Fatal,
+    Vanish,
+    ResetSubsystem,
+    CutPower { seed: u64 },
+    PowerOn,
+    ExcuseRaces { on: bool },
+    Record { on: bool },
+    Events,
+    Violations,
+    Reaches { address: u64 },
+    State,
+}
+
+pub fn reply(result: Result<Value, String>) {
+    match result {
+        Ok(value) => println!("{}", json!({"value": value})),
+        Err(error) => println!("{}", json!({"error": error})),
+    }
+}
+
+impl Controller {
+    pub fn serve(&mut self, request: Request) -> Result<Value, String> {
+        match request {
+            Request::Replace { drive } => {
+                self.spec = *drive;
+                self.renew()?;
+            }
+            Request::Change { drive } => {
+                let old = std::mem::replace(&mut self.spec, *drive);
+                self.describe()?;
+                self.update_namespaces(&old.namespaces)?;
+                self.watch_temperature();
+            }
+            Request::Inject { faults } => self.faults.extend(faults),
+            Request::Heal => self.faults.clear(),
+            Request::Release { numbers } => self.release(&numbers),
+            Request::PostEvent { result } => self.post_event(result),
+            Request::Fatal => self.registers.fatal = true,
+            Request::Vanish => self.gone = true,
+            Request::ResetSubsystem => self.reset_subsystem(),
+            Request::CutPower { seed } => return self.cut_power(seed),
+            Request::PowerOn => self.power_on(),
+            Request::ExcuseRaces { on } => self.excuses_races = on,
+            Request::Record { on } => self.journal.events = on.then(Vec::new),
+            Request::Events => return Ok(json!(self.journal.events)),
+            Request::Violations => return Ok(json!(std::mem::take(&mut self.journal.violations))),
+            Request::Reaches { address } => {
+                let reaches = |access| self.memory.reaches(address, 1, access).is_ok();
+                return Ok(json!(reaches(Access::Read) || reaches(Access::Write)));
+            }
+            Request::State => return Ok(self.state()),
+        }
+        Ok(Value::Null)
+    }
+
+    fn cut_power(&mut self, seed: u64) -> Result<Value, String> {
+        let (mut random, mut lost) = (fastrand::Rng::with_seed(seed), 0);
+        self.gone = true;
+        for namespace in self.namespaces.values_mut() {
+            lost += namespace
+                .lose_cache(&mut random)
+                .map_err(|error| error.to_string())?;
+        }
+        Ok(json!(lost))
+    }
+
+    fn state(&self) -> Value {
+        let (session, features) = (&self.session, &self.session.features);
+        let io_queues: Vec<_> = session.sqs.keys().filter(|&&id| id > 0).collect();
+        let held: Vec<_> = session.held.iter().map(|command| command.number).collect();
+        let mut state = json!({
+            "cc": self.registers.cc,
+            "csts": self.csts(),
+            "gone": self.gone,
+            "io_queues": io_queues,
+            "held": held,
+            "event_requests": session.events.requests.len(),
+            "power_state": features.power_state,
+            "apst": features.apst,
+            "hmb": self.hmb.enabled.then_some(&self.hmb.pieces),
+            "retry_delays": features.retry_delays,
+        });
+        for (name, count) in json!(self.counts).as_object().into_iter().flatten() {
+            state[name] = count.clone();
+        }
+        state
+    }
+}

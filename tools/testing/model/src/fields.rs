@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The layouts of the Identify data structures, with each field under its name.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::command::little_endian;
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub offset: usize,
+    pub len: usize,
+}
+
+pub type Layout = &'static [(&'static str, Field)];
+
+macro_rules! layout {
+    ($module:ident: $($name:ident $offset:literal $len:literal,)+) => {
+        pub mod $module {
+            use super::{Field, Layout};
+            $(pub const $name: Field = Field { offset: $offset, len: $len };)+
+            pub const LAYOUT: Layout = &[$((stringify!($name), $name)),+];
+        }
+    };
+}
+
+layout! { ctrl:
+    VID 0 2, SSVID 2 2, SN 4 20, MN 24 40, FR 64 8, RAB 72 1, IEEE 73 3, CMIC 76 1, MDTS 77 1,
+    CNTLID 78 2, VER 80 4, RTD3R 84 4, RTD3E 88 4, OAES 92 4, CTRATT 96 4, CNTRLTYPE 111 1,
+    FGUID 112 16, CRDT1 128 2, CRDT2 130 2, CRDT3 132 2,
+    OACS 256 2, ACL 258 1, AERL 259 1, FRMW 260 1, LPA 261 1, ELPE 262 1, NPSS 263 1,
+    AVSCC 264 1, APSTA 265 1, WCTEMP 266 2, CCTEMP 268 2, MTFA 270 2, HMPRE 272 4, HMMIN 276 4,
+    TNVMCAP 280 16, UNVMCAP 296 16, RPMBS 312 4, EDSTT 316 2, DSTO 318 1, FWUG 319 1, KAS 320 2,
+    HCTMA 322 2, MNTMT 324 2, MXTMT 326 2, SANICAP 328 4, HMMINDS 332 4, HMMAXD 336 2,
+    NSETIDMAX 338 2, ENDGIDMAX 340 2, ANATT 342 1, ANACAP 343 1, ANAGRPMAX 344 4, NANAGRPID 348 4,
+    SQES 512 1, CQES 513 1, MAXCMD 514 2, NN 516 4, ONCS 520 2, FUSES 522 2, FNA 524 1, VWC 525 1,
+    AWUN 526 2, AWUPF 528 2, NVSCC 530 1, NWPC 531 1, ACWU 532 2, SGLS 536 4, MNAN 540 4,
+    SUBNQN 768 256, PSD 2048 1024, VS 3072 1024,
+}
+
+layout! { ns:
+    NSZE 0 8, NCAP 8 8, NUSE 16 8, NSFEAT 24 1, NLBAF 25 1, FLBAS 26 1, MC 27 1, DPC 28 1,
+    DPS 29 1, NMIC 30 1, RESCAP 31 1, FPI 32 1, DLFEAT 33 1, NAWUN 34 2, NAWUPF 36 2, NACWU 38 2,
+    NABSN 40 2, NABO 42 2, NABSPF 44 2, NOIOB 46 2, NVMCAP 48 16, NPWG 64 2, NPWA 66 2, NPDG 68 2,
+    NPDA 70 2, NOWS 72 2, ANAGRPID 92 4, NSATTR 99 1, NVMSETID 100 2, ENDGID 102 2, NGUID 104 16,
+    EUI64 120 8, LBAF 128 256,
+}
+
+// The NVM command set's own Identify Controller, CNS 6.
+layout! { limits: VSL 0 1, WZSL 1 1, WUSL 2 1, DMRL 3 1, DMRSL 4 4, DMSL 8 8, }
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(untagged)]
+pub enum Setting {
+    Number(u64),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+pub type Overrides = BTreeMap<String, Setting>;
+
+/// One data structure of 4 KiB.
+#[derive(Clone)]
+pub struct Page(pub Vec<u8>);
+
+impl Default for Page {
+    fn default() -> Self {
+        Self(vec![0; 4096])
+    }
+}
+
+impl Page {
+    pub fn bytes(&self, field: Field) -> &[u8] {
+        &self.0[field.offset..][..field.len]
+    }
+
+    pub fn get(&self, field: Field) -> u64 {
+        little_endian(&self.bytes(field)[..field.len.min(8)])
+    }
+
+    pub fn has(&self, field: Field, bit: u32) -> bool {
+        (self.get(field) >> bit) & 1 == 1
+    }
+
+    /// Stores bytes, cut or padded to the field's length.
+    pub fn fill(&mut self, field: Field, bytes: &[u8], padding: u8) {
+        for (n, byte) in self.0[field.offset..][..field.len].iter_mut().enumerate() {
+            *byte = bytes.get(n).copied().unwrap_or(padding);
+        }
+    }
+
+    pub fn set(&mut self, field: Field, value: u64) {
+        self.fill(field, &value.to_le_bytes(), 0);
+    }
+
+    /// Stores a number that has no name.
+    pub fn put(&mut self, offset: usize, len: usize, value: u64) {
+        self.set(Field { offset, len }, value);
+    }
+
+    pub fn apply(&mut self, layout: Layout, overrides: &Overrides) -> Result<(), String> {
+        for (name, setting) in overrides {
+            let found = layout.iter().find(|(n, _)| n.eq_ignore_ascii_case(name));
+            let &(name, field) = found.ok_or(format!("there is no field {name}"))?;
+            match setting {
+                Setting::Number(value) if field.len < 8 && value >> (8 * field.len) != 0 => {
+                    return Err(format!("{value} does not fit {name}"));
+                }
+                Setting::Number(value) => self.set(field, *value),
+                Setting::Bytes(bytes) => self.fill(field, bytes, 0),
+                Setting::Text(text) if name == "SUBNQN" => self.fill(field, text.as_bytes(), 0),
+                Setting::Text(text) => self.fill(field, text.as_bytes(), b' '),
+            }
+        }
+        Ok(())
+    }
+}

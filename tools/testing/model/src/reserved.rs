@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which bits of each command have a meaning. All others must be zero.
+
+use crate::{
+    command::{admin, nvm, Command},
+    controller::Controller,
+};
+
+const ANY: u32 = !0;
+
+/// Whether the command has an NSID, how many dwords of its data pointer it uses, and the bits
+/// of dwords 10 to 15. No namespace has metadata, so the fields for that are reserved too.
+fn shape(command: &Command) -> Option<(bool, usize, [u32; 6])> {
+    Some(match (command.sqid, command.opcode()) {
+        (0, admin::DELETE_SQ | admin::DELETE_CQ) => (false, 0, [0xffff, 0, 0, 0, 0, 0]),
+        (0, admin::CREATE_SQ) => (false, 2, [ANY, 0xffff_0007, 0, 0, 0, 0]),
+        (0, admin::CREATE_CQ) => (false, 2, [ANY, 0xffff_0003, 0, 0, 0, 0]),
+        (0, admin::GET_LOG_PAGE) => (true, 4, [ANY, ANY, !3, ANY, 0xff80_007f, 0]),
+        (0, admin::IDENTIFY) => {
+            let has_nsid = !matches!(command.dw[10] & 0xff, 0x01 | 0x06 | 0x13);
+            (has_nsid, 4, [0xffff_00ff, 0xff00_ffff, 0, 0, 0x7f, 0])
+        }
+        (0, admin::ABORT) => (false, 0, [ANY, 0, 0, 0, 0, 0]),
+        (0, admin::SET_FEATURES) => (true, 4, [0x8000_00ff, ANY, ANY, ANY, ANY, ANY]),
+        (0, admin::GET_FEATURES) => (true, 4, [0x7ff, ANY, 0, 0, 0x7f, 0]),
+        (0, admin::EVENT_REQUEST) => (false, 0, [0; 6]),
+        (0, admin::COMMIT_FIRMWARE) => (false, 0, [0x8000_003f, 0, 0, 0, 0, 0]),
+        (0, admin::DOWNLOAD_FIRMWARE) => (false, 4, [ANY, ANY, 0, 0, 0, 0]),
+        (0, admin::SHADOW_DOORBELLS) => (false, 4, [0; 6]),
+        (0, admin::FORMAT) => (true, 0, [0x3fff, 0, 0, 0, 0, 0]),
+        (0, _) => return None,
+        (_, nvm::FLUSH) => (true, 0, [0; 6]),
+        (_, nvm::READ | nvm::WRITE) => (true, 4, [ANY, ANY, 0xc000_ffff, 0xff, 0, 0]),
+        (_, nvm::WRITE_ZEROES) => (true, 0, [ANY, ANY, 0xc200_ffff, 0, 0, 0]),
+        (_, nvm::DATASET) => (true, 4, [0xff, 7, 0, 0, 0, 0]),
+        _ => return None,
+    })
+}
+
+impl Controller {
+    pub fn check_reserved(&mut self, command: &Command) {
+        let Some((has_nsid, pointer, specific)) = shape(command) else {
+            return;
+        };
+        let mut meaningful = [0; 16];
+        // The model has no fused operations.
+        meaningful[0] = 0xffff_c0ff;
+        meaningful[1] = if has_nsid { ANY } else { 0 };
+        meaningful[6..][..pointer].fill(ANY);
+        meaningful[10..].copy_from_slice(&specific);
+        for (n, (dword, meaningful)) in command.dw.iter().zip(meaningful).enumerate() {
+            let stray = dword & !meaningful;
+            check!(
+                self,
+                stray == 0,
+                34,
+                "dword {n} has the reserved bits {stray:#x}: {command}"
+            );
+        }
+    }
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a test chooses about the drive. `lab/model/drive.py` has the defaults and the meanings.
+
+use serde::Deserialize;
+
+use crate::{chaos::Chaos, faults::Fault, fields::Overrides};
+
+pub const V1_1: u32 = 0x1_0100;
+pub const V1_2: u32 = 0x1_0200;
+pub const V1_3: u32 = 0x1_0300;
+pub const V2_0: u32 = 0x2_0000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    pub serial: String,
+    /// A namespace's file is this, its NSID and `.img`.
+    pub image_prefix: String,
+    pub pci: Pci,
+    pub version: u32,
+    pub cap: Cap,
+    pub crto: u32,
+    pub identify: Overrides,
+    pub nvm_identify: Option<Overrides>,
+    pub power_states: Vec<PowerState>,
+    pub effects: Vec<(u8, u32)>,
+    pub namespaces: Vec<NamespaceSpec>,
+    pub submission_queues: u16,
+    pub completion_queues: u16,
+    pub temperatures: Vec<u16>,
+    pub loses_cache: bool,
+    pub obeys_abort: bool,
+    pub dead_msi: bool,
+    pub start: Start,
+    pub vanishes_at: Option<Transition>,
+    pub delays: Delays,
+    pub demands: Demands,
+    pub faults: Vec<Fault>,
+    pub chaos: Option<Chaos>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Pci {
+    pub vendor: u16,
+    pub device: u16,
+    pub subsystem_vendor: u16,
+    pub subsystem_device: u16,
+    pub class_code: u32,
+    pub bar_size: u64,
+    pub cmb_size: u64,
+    pub msix: u16,
+    pub msi: u16,
+    pub intx: bool,
+    pub flr: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cap {
+    pub mqes: u16,
+    pub to: u8,
+    pub dstrd: u8,
+    pub nssrs: bool,
+    pub css: u8,
+    pub mpsmin: u8,
+    pub mpsmax: u8,
+    pub cmbs: bool,
+    pub crms: u8,
+}
+
+impl Cap {
+    /// The register. Queues must be contiguous, and arbitration is round robin.
+    pub fn bits(&self) -> u64 {
+        u64::from(self.mqes)
+            | (1 << 16)
+            | (u64::from(self.to) << 24)
+            | (u64::from(self.dstrd & 0xf) << 32)
+            | (u64::from(self.nssrs) << 36)
+            | (u64::from(self.css) << 37)
+            | (u64::from(self.mpsmin & 0xf) << 48)
+            | (u64::from(self.mpsmax & 0xf) << 52)
+            | (u64::from(self.cmbs) << 57)
+            | (u64::from(self.crms & 3) << 59)
+    }
+
+    /// The distance between doorbells, in bytes.
+    pub fn stride(&self) -> u64 {
+        4 << (self.dstrd & 0xf)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PowerState {
+    pub centiwatts: u16,
+    pub operational: bool,
+    pub entry_us: u32,
+    pub exit_us: u32,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamespaceSpec {
+    pub nsid: u32,
+    pub size: u64,
+    pub block_size: u32,
+    pub identify: Overrides,
+    pub uuid: Option<[u8; 16]>,
+    pub attached: bool,
+    pub uncached: bool,
+}
+
+/// The state in which the driver finds the controller.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Disabled,
+    Enabled,
+    /// Enabled, and RDY stays set until a function level reset.
+    Stuck,
+    AfterSubsystemReset,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transition {
+    Enable,
+    Disable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Delays {
+    pub ready_ms: u32,
+    pub disable_ms: u32,
+    pub shutdown_ms: u32,
+    pub activation_ms: u32,
+}
+
+/// What a quirky drive needs beyond the specification.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Demands {
+    pub io_entry_size: u64,
+    pub single_vector: bool,
+    pub shared_tags: bool,
+    pub no_generation: bool,
+    pub quiet_after_disable_ms: u32,
+    pub medium_priority: bool,
+    pub one_command: bool,
+    pub address_bits: u32,
+    pub list_alignment: u64,
+    pub forbidden_cns: Vec<u8>,
+    pub stripe: u64,
+    pub no_write_zeroes: bool,
+    pub deallocate_zeroes: bool,
+    pub real_mqes: Option<u16>,
+    pub no_apst: bool,
+    pub no_deepest_state: bool,
+    pub max_exit_us: u32,
+    pub fixed_thresholds_from: Option<u8>,
+}

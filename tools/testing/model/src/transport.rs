@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The vfio-user server. It never answers with an error, since a posted write must get no reply.
+
+use std::{fs::File, io, path::Path, sync::Arc};
+
+use vfio_bindings::bindings::vfio::{
+    vfio_region_info, VFIO_IRQ_INFO_AUTOMASKED, VFIO_IRQ_INFO_EVENTFD, VFIO_IRQ_INFO_MASKABLE,
+    VFIO_PCI_CONFIG_REGION_INDEX, VFIO_PCI_NUM_REGIONS, VFIO_REGION_INFO_FLAG_READ,
+    VFIO_REGION_INFO_FLAG_WRITE,
+};
+use vfio_user::{DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion};
+
+use crate::{pci, spec::Pci, timers::Shared};
+
+fn region(index: u32, pci: &Pci) -> ServerRegion {
+    let size = match index {
+        0 => pci.bar_size,
+        pci::CMB_BAR => pci.cmb_size,
+        pci::MSIX_BAR if pci.msix > 0 => pci::MSIX_BAR_SIZE,
+        VFIO_PCI_CONFIG_REGION_INDEX => pci::SIZE as u64,
+        _ => 0,
+    };
+    let access = VFIO_REGION_INFO_FLAG_READ | VFIO_REGION_INFO_FLAG_WRITE;
+    ServerRegion {
+        region_info: vfio_region_info {
+            argsz: size_of::<vfio_region_info>() as u32,
+            flags: if size > 0 { access } else { 0 },
+            index,
+            size,
+            ..Default::default()
+        },
+        sparse_areas: Vec::new(),
+        mmap_fd: None,
+    }
+}
+
+pub fn listen(socket: &Path, pci: &Pci) -> Result<Server, vfio_user::Error> {
+    let level = VFIO_IRQ_INFO_MASKABLE | VFIO_IRQ_INFO_AUTOMASKED;
+    // In VFIO's order. QEMU insists on the fourth, for errors; the fifth asks for an unplug.
+    let kinds = [
+        (pci.intx.into(), level),
+        (pci.msi, 0),
+        (pci.msix, 0),
+        (1, 0),
+        (0, 0),
+    ];
+    let irqs = (0..).zip(kinds).map(|(index, (count, flags))| IrqInfo {
+        index,
+        flags: flags | VFIO_IRQ_INFO_EVENTFD,
+        count: count.into(),
+    });
+    let regions = (0..VFIO_PCI_NUM_REGIONS).map(|index| region(index, pci));
+    Server::new(socket, true, irqs.collect(), regions.collect())
+}
+
+pub struct Backend(pub Arc<Shared>);
+
+impl ServerBackend for Backend {
+    fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
+        self.0.with(|model| match region {
+            0 => model.read_register(offset, data),
+            _ if model.gone => data.fill(0xff),
+            pci::CMB_BAR => {
+                data.copy_from_slice(&model.memory.cmb[offset as usize..][..data.len()])
+            }
+            VFIO_PCI_CONFIG_REGION_INDEX => model.config.read(offset as usize, data),
+            _ => data.fill(0),
+        });
+        Ok(())
+    }
+
+    fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.0.with(|model| match region {
+            0 => model.write_register(offset, data),
+            pci::CMB_BAR => model.memory.cmb[offset as usize..][..data.len()].copy_from_slice(data),
+            VFIO_PCI_CONFIG_REGION_INDEX => model.write_config(offset as usize, data),
+            _ => {}
+        });
+        Ok(())
+    }
+
+    fn dma_map(
+        &mut self,
+        flags: DmaMapFlags,
+        offset: u64,
+        address: u64,
+        size: u64,
+        fd: Option<File>,
+    ) -> io::Result<()> {
+        // A window without a descriptor is a ROM or a BAR, not the guest's memory.
+        let Some(file) = fd else { return Ok(()) };
+        let access = (
+            flags.contains(DmaMapFlags::READ),
+            flags.contains(DmaMapFlags::WRITE),
+        );
+        let mapped = self
+            .0
+            .with(|model| model.memory.map((address, size), (file, offset), access));
+        mapped.expect("cannot map the guest's memory");
+        Ok(())
+    }
+
+    fn dma_unmap(&mut self, flags: DmaUnmapFlags, address: u64, size: u64) -> io::Result<()> {
+        let all = flags.contains(DmaUnmapFlags::UNMAP_ALL);
+        let (address, size) = if all { (0, u64::MAX) } else { (address, size) };
+        self.0.with(|model| model.memory.unmap(address, size));
+        Ok(())
+    }
+
+    fn reset(&mut self) -> io::Result<()> {
+        self.0.with(|model| {
+            model.config.reset();
+            model.power_on();
+        });
+        Ok(())
+    }
+
+    fn set_irqs(
+        &mut self,
+        index: u32,
+        flags: u32,
+        start: u32,
+        count: u32,
+        fds: Vec<File>,
+    ) -> io::Result<()> {
+        self.0
+            .with(|model| model.set_irqs(index, flags, start, count, fds));
+        Ok(())
+    }
+}
