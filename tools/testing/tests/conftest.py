@@ -4,7 +4,9 @@
 import pytest
 
 from lab import module
+from lab.bench import MACHINE, Bench
 from lab.guest import DEFAULT_SECONDS, Guest
+from lab.model import Drive
 
 
 def pytest_addoption(parser):
@@ -67,6 +69,12 @@ def boot(lender):
     Its disks may hold what an earlier test wrote. Its models are as the machine describes them.
     """
     return lender.lend
+
+
+@pytest.fixture
+def plug(boot):
+    """plug(**fields) returns a Bench: a modelled drive with these fields, in a shared guest."""
+    return lambda **fields: Bench(boot(MACHINE), Drive(**fields))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -175,9 +175,13 @@ class Model:
 
     @contextmanager
     def record(self) -> Iterator[Record]:
-        """Record all that happens. The list is filled when the block ends."""
-        record = Record()
-        self._ask("record", on=True)
-        yield record
-        record += self.seen()
-        self._ask("record", on=False)
+        """Record all that happens. The list is filled when the block ends. Blocks can nest."""
+        record, earlier = Record(), self._ask("events")
+        if earlier is None:
+            self._ask("record", on=True)
+        try:
+            yield record
+            record += self.seen()[len(earlier or ()) :]
+        finally:
+            if earlier is None:
+                self._ask("record", on=False)

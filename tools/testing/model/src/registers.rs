@@ -59,7 +59,7 @@ pub struct Registers {
     pub surprised: bool,
     pub disabled_at: Option<Instant>,
     pub cap_read_since_cc: bool,
-    previous_read: Option<u64>,
+    cap_half_read: bool,
     previous_write: Option<u64>,
     polling: Option<(Instant, u32)>,
 }
@@ -109,12 +109,12 @@ impl Controller {
                 .record("read", || json!({"offset": offset, "value": u32::MAX}));
             return data.fill(0xff);
         }
-        let previous = self.registers.previous_read.replace(offset);
         match offset {
+            CAP => self.registers.cap_half_read = true,
             CAP_HIGH => {
                 check!(
                     self,
-                    previous == Some(CAP),
+                    std::mem::take(&mut self.registers.cap_half_read),
                     1,
                     "CAP's high half was read first"
                 );

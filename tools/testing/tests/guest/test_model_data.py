@@ -1,24 +1,235 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Describing data to a drive that checks every pointer."""
+"""Describing data to a drive that checks every pointer and every limit."""
 
+import json
 import os
+import zlib
 
 import pytest
 
 from lab import workloads
-from lab.drivers import Driver
+from lab.bench import PAGE, QUIET, QUIET_LBA, Bench
 from lab.machine import KIB, MIB, modelled
-from lab.model import Drive
+from lab.model import Admin, Drive, Io, Media, io
+from lab.model.spec import DNR, FUA, UNRECOVERED_READ
 
-MACHINE = modelled()
+DEAC = 1 << 25
 
 
-@pytest.mark.parametrize("identify", [{}, {"sgls": 1, "oacs": 0x100}], ids=["prp", "sgl-shadow"])
-def test_fio_matrix(boot, identify):
-    guest = boot(MACHINE)
-    guest.plug(Drive(identify=identify))
-    with Driver(guest).loaded(poll_queues=1) as driver:
-        workloads.verify(guest, driver.disk(), workloads.matrix())
-        data = os.urandom(64 * KIB)
-        guest.write_direct(driver.disk().path, 250 * MIB, data)
-        assert guest.read_image(250 * MIB, len(data)) == data
+def copy(bench, shapes):
+    """Copy fresh data within the disk through a buffer of each length and offset."""
+    data = os.urandom(max(length for length, _ in shapes))
+    with bench.guest.image().open("r+b") as image:
+        image.seek(QUIET)
+        image.write(data)
+    step = -(-len(data) // PAGE) * PAGE
+    copies = [(QUIET, QUIET + n * step, *shape) for n, shape in enumerate(shapes, 1)]
+    script = ("python3", "-IS", "/opt/lab/copy_blocks.py", bench.disk.path, json.dumps(copies))
+    sums = bench.guest.run(*script).stdout.split()
+    for (_, destination, length, offset), crc in zip(copies, sums, strict=True):
+        read = int(crc) == zlib.crc32(data[:length])
+        written = bench.guest.read_image(destination, length) == data[:length]
+        assert (read, written) == (True, True), (length, offset)
+
+
+def allow_the_largest_requests(bench):
+    path = f"{bench.disk.sysfs}/queue/max_sectors_kb"
+    bench.guest.write(path, str(bench.limit("max_hw_sectors_kb")))
+
+
+def ranges(command):
+    """Return the first block and the length of each range of a Dataset Management."""
+    entries = (command.data[16 * n :][:16] for n in range(command.selector + 1))
+    return [(int.from_bytes(e[8:], "little"), int.from_bytes(e[4:8], "little")) for e in entries]
+
+
+def erase(bench, length, *options):
+    bench.guest.run("blkdiscard", "-f", *options, "-o", QUIET, "-l", length, bench.disk.path)
+
+
+@pytest.mark.parametrize(
+    "identify",
+    [{}, {"sgls": 1, "oacs": 0x100}, pytest.param({"sgls": 2}, marks=pytest.mark.full)],
+    ids=["prp", "sgl-shadow", "sgl-dwords"],
+)
+def test_fio_matrix(plug, identify):
+    bench = plug(identify=identify)
+    with bench.loaded(poll_queues=1) as record:
+        workloads.verify(bench.guest, bench.disk, workloads.matrix())
+    assert any(command.uses_sgl for command in record.io()) == ("sgls" in identify)
+
+
+def test_prp_lists_are_chained(plug):
+    pages = [*range(511, 515), *range(1023, 1027)]
+    shapes = [(count * PAGE, offset) for count in pages for offset in (0, 512)]
+    bench = plug(identify={"mdts": 0})
+    with bench.loaded() as record:
+        allow_the_largest_requests(bench)
+        copy(bench, shapes)
+    writes = record.io(Io.WRITE)
+    assert [512 * write.blocks for write in writes] == [length for length, _ in shapes]
+    assert {len(write.lists) for write in writes} == {1, 2, 3}
+
+
+@pytest.mark.parametrize("mdts", [0, 1, 20, 255])
+def test_mdts_limits_transfers_unless_it_is_zero_or_huge(plug, mdts):
+    bench = plug(identify={"mdts": mdts})
+    with bench.loaded() as record:
+        allow_the_largest_requests(bench)
+        copy(bench, [(2 * MIB if mdts != 1 else 64 * KIB, 512)])
+    largest = max(512 * write.blocks for write in record.io(Io.WRITE))
+    assert largest == (8 * KIB if mdts == 1 else 2 * MIB)
+
+
+def test_mdts_binds_admin_commands(plug):
+    bench = plug(identify={"mdts": 1})
+
+    def get_log(length):
+        log = f"--cdw10={(length // 4 - 1) << 16 | 1}"
+        command = ("nvme", "admin-passthru", bench.node, "--opcode=2", "--read", "--raw-binary")
+        return bench.guest.run(*command, log, f"--data-len={length}", check=False).status
+
+    with bench.loaded() as record:
+        assert (bool(get_log(8 * KIB)), bool(get_log(12 * KIB))) == (False, True)
+    assert len(record.admin(Admin.GET_LOG_PAGE, 1)) == 1
+
+
+@pytest.mark.parametrize(("sgls", "commands"), [(0, 16), (1, 1)], ids=["split", "sgl"])
+def test_a_buffer_with_gaps(plug, sgls, commands):
+    bench, layout = plug(identify={"sgls": sgls}), [(1024 * n + 512, 512) for n in range(16)]
+    data = os.urandom(16 * 512)
+    with bench.loaded() as record:
+        bench.guest.write_direct(bench.disk.path, QUIET, data, layout=layout)
+        assert bench.guest.read_direct(bench.disk.path, QUIET, len(data), layout) == data
+    assert bench.guest.read_image(QUIET, len(data)) == data
+    assert len(record.io(Io.WRITE)) == commands
+
+
+def test_discards_obey_dmrl_and_dmrsl_and_need_no_oncs(plug):
+    limits = {"dmrl": 2, "dmrsl": 256}
+    bench = plug(identify={"oncs": 0}, nvm_identify=limits, namespaces=[Media(block_size=PAGE)])
+    with bench.loaded() as record:
+        assert (bench.limit("max_discard_segments"), bench.limit("discard_max_bytes")) == (2, MIB)
+        erase(bench, 5 * MIB)
+    found = [each for command in record.io(Io.DATASET) for each in ranges(command)]
+    assert sorted(found) == [(QUIET // PAGE + 256 * n, 256) for n in range(5)]
+
+
+def test_a_drive_without_discard_or_write_zeroes_is_zeroed_by_writes(plug):
+    bench = plug(identify={"oncs": 0})
+    with bench.loaded() as record:
+        assert bench.limit("discard_max_bytes") == 0
+        bench.round_trip()
+        erase(bench, 5 * PAGE, "--zeroout")
+    assert bench.guest.read_image(QUIET, 5 * PAGE) == bytes(5 * PAGE)
+    assert {command.opcode for command in record.io()} <= {Io.READ, Io.WRITE, Io.FLUSH}
+
+
+@pytest.mark.parametrize(
+    ("fields", "largest"),
+    [
+        pytest.param({"nvm_identify": {"wzsl": 9}}, 2 * MIB, id="wzsl"),
+        pytest.param({"identify": {"mdts": 8}}, MIB, id="mdts"),
+        pytest.param(
+            {"nvm_identify": {"wzsl": 15}},
+            32 * MIB,
+            id="sixteen-bits",
+            marks=pytest.mark.rnvme_only("the C driver lets the count overflow"),
+        ),
+    ],
+)
+def test_write_zeroes_keeps_to_its_limit(plug, fields, largest):
+    bench, length = plug(**fields), 40 * MIB
+    with bench.loaded() as record:
+        bench.round_trip(offset=QUIET + length - 2 * PAGE)
+        erase(bench, length, "--zeroout")
+    sizes = [512 * command.blocks for command in record.io(Io.WRITE_ZEROES)]
+    assert (sum(sizes), max(sizes)) == (length, largest)
+    end = bench.guest.read_image(QUIET + length - PAGE, 2 * PAGE)
+    assert (any(end[:PAGE]), any(end[PAGE:])) == (False, True)
+
+
+@pytest.mark.parametrize(("dlfeat", "deac"), [(0, 0), (0b1000, 0), (0b0001, 0), (0b1001, DEAC)])
+def test_write_zeroes_deallocates_only_where_that_gives_zeroes(plug, dlfeat, deac):
+    bench = plug(namespaces=[Media(identify={"dlfeat": dlfeat})])
+    with bench.loaded() as record:
+        bench.guest.run("fallocate", "--punch-hole", "-o", QUIET, "-l", PAGE, bench.disk.path)
+    assert [command.dwords[12] & DEAC for command in record.io(Io.WRITE_ZEROES)] == [deac]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cached"),
+    [
+        pytest.param({}, True, id="cache"),
+        pytest.param({"identify": {"vwc": 6}}, False, id="no-cache"),
+        pytest.param(
+            {"version": (2, 1), "namespaces": [Media(uncached=True)]}, False, id="opt-out"
+        ),
+    ],
+)
+def test_flush_and_fua_are_sent_only_to_a_cache(plug, fields, cached):
+    bench = plug(**fields)
+    with bench.loaded() as record:
+        path = bench.disk.path
+        bench.guest.write_direct(path, QUIET, bytes(PAGE))
+        bench.guest.write_direct(path, QUIET, bytes(PAGE), os.O_DSYNC)
+        bench.guest.fsync(path)
+    assert [bool(write.dwords[12] & FUA) for write in record.io(Io.WRITE)] == [False, cached]
+    assert bool(record.io(Io.FLUSH)) == cached
+
+
+@pytest.mark.parametrize("sgls", [0, 1], ids=["prp", "sgl"])
+def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot, sgls):
+    guest = boot(modelled(iommu=True, cpus=1, cmdline=["hugepages=1"]))
+    bench = Bench(guest, Drive(identify={"sgls": sgls}))
+    model = bench.model
+    guest.expect_log(r"nvme\d+n\d+")
+    layouts = [[(0, 512)], [(PAGE - 512, PAGE)], [(2 * n * PAGE, PAGE) for n in range(8)]]
+    layouts += [[(2 * n * PAGE + 512, 1024) for n in range(3)]] * sgls
+
+    def reachable(commands):
+        pieces = [piece for command in commands for piece in command.pieces]
+        return {model.reaches(at) for start, size in pieces for at in (start, start + size - 1)}
+
+    with bench.driver.loaded(sgl_threshold=1):
+        path = bench.disk.path
+        for layout in layouts:
+            length = sum(size for _, size in layout)
+            with model.record() as record:
+                guest.write_direct(path, QUIET, bytes(length), layout=layout)
+                assert reachable(model.seen().io()) == {False}
+                guest.read_direct(path, QUIET, length, layout)
+            assert reachable(record.io()) == {False}
+
+        # Lists and discard ranges are the driver's own memory, which may stay mapped.
+        read = ("--opcode=2", "--namespace-id=1", "--read", "--data-len=12288", "--cdw12=23")
+        for command in (
+            ("nvme", "id-ctrl", bench.node),
+            ("nvme", "io-passthru", path, *read, "--raw-binary"),
+        ):
+            with model.record() as record:
+                guest.run(*command)
+            assert reachable(record.of("command")) == {False}
+
+        # A read that fails, and one that a reset cancels: mapped while held, and not after.
+        for ending in ("failure", "reset"):
+            with model.record() as record:
+                model.inject(io(Io.READ, lba=QUIET_LBA).hold())
+                job = bench.start_read()
+                bench.wait_for_held()
+                assert reachable(model.seen().io(lba=QUIET_LBA)) == {True}
+                if ending == "failure":
+                    model.inject(io(Io.READ).fail(UNRECOVERED_READ | DNR))
+                bench.reset()
+                assert bool(job.wait(check=False).status) == (ending == "failure")
+            assert reachable(record.io(lba=QUIET_LBA)) == {False}
+
+
+def test_bounce_buffers_keep_the_offset_within_a_page(boot):
+    bench = Bench(boot(modelled(cpus=1, cmdline=["hugepages=4", "swiotlb=force"])), Drive())
+    lengths = [pages * PAGE + extra for pages in (1, 2, 3, 64) for extra in (-512, 0, 512)]
+    shapes = [(length, offset) for length in lengths for offset in (0, 4, 512, 2052, PAGE - 4)]
+    with bench.loaded() as record:
+        copy(bench, shapes)
+    offsets = {write.pieces[0][0] % PAGE for write in record.io(Io.WRITE)}
+    assert offsets >= {offset for _, offset in shapes}

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A drive that lies at random is refused with a reason, or works, and never harms the kernel."""
+
+import random
+import re
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from lab import leaks
+from lab.bench import ANY_WARNING, PAGE, Bench
+from lab.machine import MIB, modelled
+from lab.model import Cap, Chaos, Delays, Drive, Media, PowerState
+
+pytestmark = pytest.mark.rnvme_only("the C driver trusts a repeated completion")
+
+PROBE_SECONDS = 60
+VERSIONS = [(1, 0), (1, 1), (1, 2), (1, 3), (1, 4), (2, 0), (2, 2), (0, 0), (0xFFFF, 0xFF)]
+# The PCI core prints the second, and the errno alone is no cause.
+NO_CAUSE = re.compile(r"lab: |probe with driver|cannot start the controller: E[A-Z]+$")
+
+
+def broken_drive(seed):
+    """Return the drive of one probe. Most tell one kind of lie, so as to get far with it."""
+    rng = random.Random(seed)
+
+    def rarely(usual, *odd):
+        return rng.choice(odd) if rng.random() < 0.12 else usual
+
+    rates = {"data": 0.4, "completions": 0.15, "registers": 0.04}
+    kinds = rng.choice([["data"], ["data"], ["completions"], ["registers"], list(rates)])
+    return Drive(
+        namespaces=[Media(1, 8 * MIB), Media(rng.randrange(2, 9), 8 * MIB, PAGE)],
+        version=rng.choice(VERSIONS),
+        cap=Cap(
+            mqes=rarely(63, 0, 1, 2, 0xFFFF),
+            to=rarely(4, 0, 255),
+            dstrd=rarely(0, *range(16)),
+            nssrs=rng.random() < 0.5,
+            css=rarely(rng.choice([1, 0x41]), 0, 0x40, 0x80, 0xFF),
+            mpsmin=rarely(0, 0, 1, 15),
+            cmbs=rarely(False, True),
+            crms=rng.randrange(4),
+        ),
+        crto=rarely(0, 0xFFFFFFFF),
+        identify={"sgls": rng.randrange(3), "oacs": rng.choice([0, 0x10E]), "apsta": 1},
+        power_states=[PowerState(), PowerState(operational=False, entry_us=500, exit_us=500)],
+        submission_queues=rarely(64, 1, 0xFFFF),
+        completion_queues=rarely(64, 1, 0xFFFF),
+        delays=Delays(0, 0, 0),
+        chaos=Chaos(seed, **{kind: rates[kind] for kind in kinds}),
+    )
+
+
+def use(bench, seed):
+    """Do what the first users of a new drive do. Any of it may fail."""
+    guest = bench.guest
+    guest.read_all("/sys/class/nvme/nvme*/hwmon*/temp*", "/sys/class/nvme/nvme*/[fms]*")
+    guest.read_all("/sys/block/nvme*/[enuw]*")
+    if seed % 4 == 0:
+        with suppress(OSError):
+            guest.write(guest.glob("/sys/class/nvme/nvme*/reset_controller")[0], "1")
+    disks = guest.glob("/dev/nvme*n*")
+    for disk in disks[:2]:
+        with suppress(OSError):
+            guest.read_direct(disk, 0, 4 * PAGE)
+    return "disks" if disks else "no disks"
+
+
+def probe(bench, address, seed):
+    """Bind and unbind a broken drive, and return what became of it."""
+    guest = bench.guest
+    guest.allow(PROBE_SECONDS)
+    guest.plug(broken_drive(seed))
+    start = len(guest.vm.console)
+    try:
+        bench.driver.bind(address)
+    except OSError:
+        guest.log()
+        lines = guest.vm.console[start:].splitlines()
+        reasons = [
+            line for line in lines if re.match("<[0-4]>", line) and not NO_CAUSE.search(line)
+        ]
+        return "refused" if reasons else "refused without a cause"
+    outcome = use(bench, seed)
+    bench.driver.unbind(address)
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("kernel", "seeds"),
+    [
+        pytest.param("fast", range(30), id="fast"),
+        pytest.param("debug", range(30, 36), id="debug"),
+        *(
+            pytest.param(kernel, range(n, n + 250), id=f"{kernel}-{n}", marks=pytest.mark.full)
+            for kernel in ("fast", "debug")
+            for n in range(1000, 2000, 250)
+        ),
+    ],
+)
+def test_a_broken_drive(boot, kernel, seeds):
+    guest = boot(modelled(kernel=kernel, cpus=2))
+    bench, address, outcomes = Bench(guest, Drive()), guest.address_of(), {}
+    with bench.driver.loaded(admin_timeout=2, io_timeout=1, max_retries=1):
+        bench.driver.unbind(address)
+        for seed in seeds:
+            try:
+                outcomes[seed] = probe(bench, address, seed)
+            except Exception as error:
+                error.add_note(f"with {broken_drive(seed)}")
+                raise
+        guest.expect_log(ANY_WARNING)
+        guest.check_log()
+
+        guest.plug(Drive())
+        bench.driver.bind(address)
+        bench.round_trip()
+    guest.expect_log(ANY_WARNING)
+    print(Counter(outcomes.values()))
+    assert [seed for seed in seeds if outcomes[seed] == "refused without a cause"] == []
+    assert "disks" in outcomes.values()
+    if len(seeds) > 100:
+        assert "refused" in outcomes.values()
+        leaks.check(guest)

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What was fsynced survives a drive that loses a random part of its cache."""
+
+import random
+
+import pytest
+
+from lab.bench import ANY_WARNING, PAGE
+from lab.machine import MIB
+from lab.model import Media, io
+
+FOLDER = "/tmp/mounted"
+SCRIPT = ("python3", "-IS", "/opt/lab/durable.py")
+MAKE = {
+    "ext4": ("mkfs.ext4", "-qF", "-b", PAGE, "-E", "nodiscard,lazy_itable_init=0"),
+    "xfs": ("mkfs.xfs", "-qfK"),
+}
+CHECK = {"ext4": ("e2fsck", "-fn"), "xfs": ("xfs_repair", "-n", "-P", "-o", "bhash=64")}
+
+
+def cut(bench, kind, seed):
+    """Cut the power under a writer, and check. Return the steps kept and the blocks lost."""
+    guest, model = bench.guest, bench.model
+    guest.run("mount", "-t", kind, bench.disk.path, FOLDER)
+    model.inject(io().vanish().after(random.Random(seed).randrange(40, 300)))
+    writer = guest.start(*SCRIPT, "write", FOLDER, seed)
+    bench.wait_until(lambda: model.state().gone, "the power cut")
+    lost = model.cut_power(seed)
+
+    # As when the drive is pulled: its I/O fails, and nothing in memory can reach it later.
+    guest.expect_log(ANY_WARNING)
+    guest.remove_function()
+    steps = int(writer.wait().stdout)
+    guest.run("umount", FOLDER)
+    model.power_on()
+    guest.rescan_bus()
+    path = bench.driver.wait_for_disk().path
+
+    guest.run("mount", "-t", kind, path, FOLDER)
+    missing = guest.run(*SCRIPT, "check", FOLDER, seed, steps).stdout.split()
+    guest.run("umount", FOLDER)
+    assert not missing, f"cut {seed} lost these of {steps} acknowledged writes"
+    guest.run(*CHECK[kind], path)
+    return steps, lost
+
+
+@pytest.mark.parametrize("count", [2, pytest.param(50, marks=pytest.mark.full)])
+@pytest.mark.parametrize("kind", MAKE)
+def test_what_was_fsynced_survives(plug, kind, count):
+    # A drive tears nothing smaller than its block, and ext4's superblock needs that to be 1 KiB.
+    bench = plug(namespaces=[Media(size=320 * MIB, block_size=PAGE)])
+    guest, results = bench.guest, []
+    with bench.driver.loaded():
+        guest.run("mkdir", "-p", FOLDER)
+        guest.run(*MAKE[kind], bench.disk.path)
+        bench.model.change(loses_cache=True)
+        for seed in range(count):
+            guest.allow(300)
+            results.append(cut(bench, kind, seed))
+    steps, lost = map(sum, zip(*results, strict=True))
+    print(f"{count} cuts: {steps} acknowledged writes kept, {lost} cached blocks lost")
+    assert steps > count
+    assert lost or count == 2
