@@ -4,7 +4,9 @@
 import pytest
 
 from lab import module
+from lab.bench import MACHINE, Bench
 from lab.guest import DEFAULT_SECONDS, Guest
+from lab.model import Drive
 
 
 def pytest_addoption(parser):
@@ -37,6 +39,8 @@ class Lender:
             self.close()
         self.guest = self.guest or Guest(machine)
         self.guest.allow(seconds)
+        for drive in machine.models:
+            self.guest.plug(drive)
         self.lent = True
         return self.guest
 
@@ -62,9 +66,15 @@ def lender():
 def boot(lender):
     """boot(machine) returns a guest with no driver loaded. Leave it that way.
 
-    Its disks may hold what an earlier test wrote.
+    Its disks may hold what an earlier test wrote. Its models are as the machine describes them.
     """
     return lender.lend
+
+
+@pytest.fixture
+def plug(boot):
+    """plug(**fields) returns a Bench: a modelled drive with these fields, in a shared guest."""
+    return lambda **fields: Bench(boot(MACHINE), Drive(**fields))
 
 
 @pytest.hookimpl(wrapper=True)
