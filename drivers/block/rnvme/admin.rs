@@ -192,9 +192,8 @@ impl<'a> Admin<'a> {
     ) -> Result<Facts> {
         let data = self.identify(Identify::Controller)?;
         let mut info = ControllerInfo::parse(data, cap, version, quirks);
-        // A drive counts each refusal in its error log, so only new firmware is asked again.
-        let mut lacks_nvm_limits = before
-            .is_some_and(|before| before.lacks_nvm_limits && before.info.firmware == info.firmware);
+        // A drive counts each refusal in its error log, so it is asked only once.
+        let mut lacks_nvm_limits = before.is_some_and(|before| before.lacks_nvm_limits);
         if !lacks_nvm_limits {
             match answer(self.identify_optional(&info, Identify::NvmController, NvmLimits::parse))?
             {

@@ -12,11 +12,11 @@ from stress.rig import IO_ERRORS
 pytestmark = pytest.mark.rnvme_only("the check refuses a drive that the C driver has")
 
 SERIAL, DAMAGED = "S3CR3T", "damaged"
-BAD_SECTOR = {"event": "read_aio", "iotype": "read", "errno": errno.EIO, "sector": 9000}
+BAD_SECTOR = {"event": "read_aio", "iotype": "read", "errno": errno.EIO, "sector": 3000}
 MACHINE = Machine(
     [
-        Controller(SERIAL, [Namespace(size=10 * MIB)]),
-        Controller(DAMAGED, [Namespace(size=10 * MIB, faults=[BAD_SECTOR])]),
+        Controller(SERIAL, [Namespace(size=2 * MIB)]),
+        Controller(DAMAGED, [Namespace(size=2 * MIB, faults=[BAD_SECTOR])]),
         Controller("pair", [Namespace(1, size=MIB), Namespace(2, size=MIB)]),
     ]
 )

@@ -88,14 +88,11 @@ def test_a_drive_that_refuses_the_memory_works_without(plug):
     ("version", "wanted"), [((1, 3), True), ((1, 4), True), ((1, 4), False)], ids=str
 )
 def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
-    drive = Drive(pci=WITH_CMB, version=version, cap=Cap(cmbs=version >= (1, 4), mqes=7))
+    drive = Drive(pci=WITH_CMB, version=version, cap=Cap(cmbs=version >= (1, 4), mqes=3))
     bench = Bench(boot(modelled(Drive(pci=WITH_CMB))), drive)
     with bench.loaded(use_cmb_sqes=int(wanted)) as record:
         for _ in range(2):
-            for _ in range(5):
+            for _ in range(3):
                 bench.use_every_queue()
             bench.reset()
-    assert {(command.queue, command.in_cmb) for command in record.io()} == {
-        (1, wanted),
-        (2, wanted),
-    }
+    assert [command.in_cmb for command in record.admin(Admin.CREATE_SQ)] == [wanted] * 6
