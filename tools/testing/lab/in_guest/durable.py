@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Runs in the guest: makes data durable until the disk fails, or checks that it still is.
 
-    durable.py write FOLDER SEED         prints how many steps were acknowledged
+    durable.py write FOLDER SEED TALLY   adds a byte to TALLY for each acknowledged step
     durable.py check FOLDER SEED STEPS   prints each of those that was lost
 
 A step replaces a file, appends to a log or overwrites a block, each in the way that programs do.
@@ -61,16 +61,14 @@ def take_steps(seed: str) -> Iterator[None]:
             os.pwrite(table, page, offset)
         yield
         # Something for the cache to lose.
-        os.pwritev(noise, [page] * 4, step % 8 * PAGE)
+        os.pwritev(noise, [page] * 16, step % 8 * PAGE)
 
 
-def write(seed: str) -> None:
+def write(seed: str, path: str) -> None:
     """Take steps until one fails."""
-    done = 0
-    with suppress(OSError):
+    with open(path, "ab", 0) as tally, suppress(OSError):
         for _ in take_steps(seed):
-            done += 1
-    print(done)
+            tally.write(b".")
 
 
 def check(seed: str, steps: int) -> None:
@@ -86,6 +84,6 @@ def check(seed: str, steps: int) -> None:
 if __name__ == "__main__":
     os.chdir(sys.argv[2])
     if sys.argv[1] == "write":
-        write(sys.argv[3])
+        write(sys.argv[3], sys.argv[4])
     else:
         check(sys.argv[3], int(sys.argv[4]))

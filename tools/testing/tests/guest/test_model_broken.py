@@ -17,8 +17,11 @@ pytestmark = pytest.mark.rnvme_only("the C driver trusts a repeated completion")
 
 PROBE_SECONDS = 60
 VERSIONS = [(1, 0), (1, 1), (1, 2), (1, 3), (1, 4), (2, 0), (2, 2), (0, 0), (0xFFFF, 0xFF)]
-# The PCI core prints the second, and the errno alone is no cause.
-NO_CAUSE = re.compile(r"lab: |probe with driver|cannot start the controller: E[A-Z]+$")
+# Neither an errno alone nor a warning that the driver carries on after names a cause.
+NO_CAUSE = re.compile(
+    r"probe with driver|cannot start the controller: (E[A-Z]+|Error\(\d+\))$"
+    r"|invalid id|callbacks suppressed|making one up|cannot set |no I/O queues|did not finish"
+)
 
 
 def broken_drive(seed):
@@ -28,7 +31,7 @@ def broken_drive(seed):
     def rarely(usual, *odd):
         return rng.choice(odd) if rng.random() < 0.12 else usual
 
-    rates = {"data": 0.4, "completions": 0.15, "registers": 0.04}
+    rates = {"data": 0.4, "completions": 0.15, "registers": 0.08}
     kinds = rng.choice([["data"], ["data"], ["completions"], ["registers"], list(rates)])
     return Drive(
         namespaces=[Media(1, 8 * MIB), Media(rng.randrange(2, 9), 8 * MIB, PAGE)],
@@ -39,7 +42,7 @@ def broken_drive(seed):
             dstrd=rarely(0, *range(16)),
             nssrs=rng.random() < 0.5,
             css=rarely(rng.choice([1, 0x41]), 0, 0x40, 0x80, 0xFF),
-            mpsmin=rarely(0, 0, 1, 15),
+            mpsmin=rarely(0, *[0] * 8, 1, 15),
             cmbs=rarely(False, True),
             crms=rng.randrange(4),
         ),

@@ -10,6 +10,7 @@ from lab.machine import MIB
 from lab.model import Media, io
 
 FOLDER = "/tmp/mounted"
+TALLY = "/tmp/tally"
 SCRIPT = ("python3", "-IS", "/opt/lab/durable.py")
 MAKE = {
     "ext4": ("mkfs.ext4", "-qF", "-b", PAGE, "-E", "nodiscard,lazy_itable_init=0"),
@@ -23,14 +24,17 @@ def cut(bench, kind, seed):
     guest, model = bench.guest, bench.model
     guest.run("mount", "-t", kind, bench.disk.path, FOLDER)
     model.inject(io().vanish().after(random.Random(seed).randrange(40, 300)))
-    writer = guest.start(*SCRIPT, "write", FOLDER, seed)
+    guest.write(TALLY, "")
+    writer = guest.start(*SCRIPT, "write", FOLDER, seed, TALLY)
     bench.wait_until(lambda: model.state().gone, "the power cut")
     lost = model.cut_power(seed)
+    # Count before any I/O has failed: on its way down, XFS can return 0 from a folder's fsync.
+    steps = len(guest.read(TALLY))
 
     # As when the drive is pulled: its I/O fails, and nothing in memory can reach it later.
     guest.expect_log(ANY_WARNING)
     guest.remove_function()
-    steps = int(writer.wait().stdout)
+    writer.wait()
     guest.run("umount", FOLDER)
     model.power_on()
     guest.rescan_bus()
