@@ -35,7 +35,8 @@ impl Cmb {
         const TRIED_UNIT: u64 = 2 << 20;
 
         let is_tried = self.bytes(self.size)? % TRIED_UNIT == 0;
-        self.bytes(self.location).filter(|_| bit(self.size, 0) && is_tried)
+        self.bytes(self.location)
+            .filter(|_| bit(self.size, 0) && is_tried)
     }
 
     /// Returns where in the BAR the ring of I/O queue `id` goes, if there is room for it.

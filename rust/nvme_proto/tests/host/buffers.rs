@@ -88,7 +88,13 @@ fn rings_take_whole_pages_of_the_controllers_memory() {
     let places = [0, 1, 2, 32, 33].map(|id| cmb(0x201).place(id, 0xffc0));
     assert_eq!(
         places,
-        [None, Some(0x10_0000), Some(0x11_0000), Some(0x2f_0000), None]
+        [
+            None,
+            Some(0x10_0000),
+            Some(0x11_0000),
+            Some(0x2f_0000),
+            None
+        ]
     );
     assert_eq!(
         cmb(0x21e).place(1, 64),

@@ -58,6 +58,17 @@ def test_thresholds_that_must_not_be_set(plug, quirks, writable):
         assert sorted(bench.guest.run(*find, "-printf", "%f ").stdout.split()) == writable
 
 
+def test_a_drives_own_name_can_be_ignored(plug):
+    bench = plug()
+
+    def name(driver):
+        return bench.guest.read(f"{driver.controller()}/subsysnqn")
+
+    ours, theirs = under_both(bench.guest, name, quirks="1b36:0f10:ignore_dev_subnqn")
+    assert ours == theirs
+    assert ours.startswith("nqn.2014.08.org.nvmexpress:1b361b36lab0")
+
+
 def test_admin_buffers_that_must_start_a_page(plug):
     bench = plug()
     script = (
