@@ -167,7 +167,8 @@ class Drive:
     #: Plain MSI never fires.
     dead_msi: bool = False
     #: How the driver finds it. "stuck" is enabled, and only a function level reset clears RDY.
-    start: Literal["disabled", "enabled", "stuck", "after_subsystem_reset"] = "disabled"
+    #: "jammed" ignores that too.
+    start: Literal["disabled", "enabled", "stuck", "jammed", "after_subsystem_reset"] = "disabled"
     #: It falls off the bus when CC.EN next changes in this way.
     vanishes_at: Literal["enable", "disable"] | None = None
     delays: Delays = Delays()

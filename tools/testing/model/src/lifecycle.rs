@@ -253,7 +253,7 @@ impl Controller {
         self.registers = Registers::default();
         let (r, start) = (&mut self.registers, self.spec.start);
         r.subsystem_was_reset = start == Start::AfterSubsystemReset;
-        r.stuck = start == Start::Stuck;
+        r.stuck = matches!(start, Start::Stuck | Start::Jammed);
         if r.stuck || start == Start::Enabled {
             (r.cc, r.ready, r.inherited) = (ENTRY_SIZES | ENABLE, true, true);
         }
@@ -268,7 +268,9 @@ impl Controller {
         if reset {
             self.counts.function_resets += 1;
             self.config.reset();
-            self.reset_registers();
+            if self.spec.start != Start::Jammed {
+                self.reset_registers();
+            }
             self.milestone("function reset");
         } else if !was_master && self.config.is_master() {
             self.milestone("master on");

@@ -119,6 +119,8 @@ pub enum Start {
     Enabled,
     /// Enabled, and RDY stays set until a function level reset.
     Stuck,
+    /// Not even that helps.
+    Jammed,
     AfterSubsystemReset,
 }
 
