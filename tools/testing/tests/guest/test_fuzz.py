@@ -6,7 +6,6 @@ import pytest
 from lab import fuzz
 
 
-@pytest.mark.full
-@pytest.mark.parametrize(("seed", "minutes"), [(1, 0), (2, 3)])
+@pytest.mark.parametrize(("seed", "minutes"), [(1, 0), pytest.param(2, 3, marks=pytest.mark.full)])
 def test_fuzzing_leaves_a_working_disk(boot, seed, minutes):
     fuzz.run(boot(fuzz.MACHINE), seed, minutes)

@@ -32,6 +32,8 @@ CONTROLLER_LIST = (ARENA, PAGE)
 IDENTIFY, ASYNC_EVENT, ATTACHMENT, FORMAT = 0x06, 0x0C, 0x15, 0x80
 # Delete and Create for both kinds of queue, Virtualization Management, Doorbell Buffer Config.
 _MANAGES_QUEUES = (0x00, 0x01, 0x04, 0x05, 0x1C, 0x7C)
+# Copy. After a bad source range QEMU accounts for I/O that it never started, and may abort.
+_ENDS_QEMU, _WRITE = 0x19, 0x01
 
 _WEIGHTS = dict.fromkeys(Request, 10) | {
     Request.ID: 3,
@@ -86,8 +88,8 @@ def _admin(rng: Random, call: Call) -> Call:
 
 
 def _io(rng: Random, call: Call) -> Call:
-    # Flush, Write, Read, Compare, Write Zeroes, Dataset Management, Verify and Copy.
-    opcode = rng.choice((0x00, 0x01, 0x01, 0x02, 0x02, 0x02, 0x02, 0x05, 0x08, 0x09, 0x0C, 0x19))
+    # Flush, Write, Read, Compare, Write Zeroes, Dataset Management and Verify.
+    opcode = rng.choice((0x00, 0x01, 0x01, 0x02, 0x02, 0x02, 0x02, 0x05, 0x08, 0x09, 0x0C))
     blocks = 1024 if rng.random() < 0.01 else rng.choice((1, 1, 2, 8, 9, 17, 64))
     call = call._replace(opcode=opcode, cdw10=rng.randrange(2048), cdw12=blocks - 1)
     return _buffer(rng, call, blocks * rng.choice((512, 512, 512, PAGE if blocks < 256 else 512)))
@@ -135,7 +137,7 @@ def _contained(call: Call) -> Call:
     overruns a shorter one goes to address 0, where the IOMMU stops it.
     """
     if call.request not in ADMIN:
-        return call
+        return call._replace(opcode=_WRITE) if call.opcode == _ENDS_QEMU else call
     if call.opcode in _MANAGES_QUEUES:
         call = call._replace(opcode=IDENTIFY)
     if call.opcode == FORMAT:
