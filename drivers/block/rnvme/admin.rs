@@ -43,7 +43,6 @@ use nvme_proto::{
         Unavailable, //
     },
     passthrough::EffectsLog,
-    quirks::Quirks,
     regs::{
         Cap,
         Version, //
@@ -182,18 +181,26 @@ impl<'a> Admin<'a> {
             .transpose()
     }
 
-    /// Identifies the controller. `before` is what the last bring-up found, if there was one.
     pub(crate) fn identify_controller(
         &mut self,
+        controller: &Controller,
         cap: Cap,
         version: Version,
-        quirks: Quirks,
-        before: Option<&Facts>,
     ) -> Result<Facts> {
-        let data = self.identify(Identify::Controller)?;
-        let mut info = ControllerInfo::parse(data, cap, version, quirks);
+        let data = self.identify(Identify::Controller).inspect_err(|error| {
+            if let AdminError::Refused(_) = error {
+                dev_err!(
+                    controller.device(),
+                    "cannot identify the controller: {}\n",
+                    *error
+                );
+            }
+        })?;
+        let mut info = ControllerInfo::parse(data, cap, version, controller.quirks());
         // A drive counts each refusal in its error log, so it is asked only once.
-        let mut lacks_nvm_limits = before.is_some_and(|before| before.lacks_nvm_limits);
+        let mut lacks_nvm_limits = controller
+            .facts()
+            .is_some_and(|before| before.lacks_nvm_limits);
         if !lacks_nvm_limits {
             match answer(self.identify_optional(&info, Identify::NvmController, NvmLimits::parse))?
             {

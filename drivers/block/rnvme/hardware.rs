@@ -16,6 +16,7 @@ use crate::{
         Pdu,
         QueueInfo, //
     },
+    log::Shown,
     namespace::block_limits,
     params,
     queue::{
@@ -65,6 +66,7 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
+    doorbell::Doorbells,
     identify::ControllerInfo,
     lifecycle::State,
     limits::{
@@ -164,6 +166,16 @@ fn max_io_queues() -> u32 {
     cpu::num_possible().saturating_mul(3)
 }
 
+/// Logs why a controller cannot be brought up, and returns the error for that.
+fn refuse(controller: &Controller, reason: impl core::fmt::Display) -> Error {
+    dev_err!(
+        controller.device(),
+        "unusable controller: {}\n",
+        Shown(reason)
+    );
+    ENODEV
+}
+
 fn irq_types(quirks: Quirks) -> IrqTypes {
     if quirks.contains(Quirks::BROKEN_MSI) {
         IrqTypes::WithoutMsi
@@ -229,6 +241,11 @@ impl Hardware {
 
     fn registers(&self) -> Registers<'_> {
         Registers::new(&self.binding)
+    }
+
+    fn doorbells(&self, controller: &Controller, cap: Cap) -> Result<Doorbells> {
+        let doorbells = self.registers().doorbells(cap);
+        doorbells.map_err(|reason| refuse(controller, reason))
     }
 
     fn admin_hw_queue(&self) -> Result<HwQueueRef<Nvme>> {

@@ -12,7 +12,7 @@ _MOUNT = "/tmp/mounted"
 
 # Each has rnvme's words and then those of the C driver.
 FAILED_START = (
-    "cannot start the controller|unsupported controller|giving up the controller",
+    "cannot start the controller|unusable controller|giving up the controller",
     "Device not ready|Disabling device after reset failure|Minimum device page|disable controller",
     "probe with driver .* failed|probe failed|Identify Controller failed|Could not set queue count",
 )

@@ -77,8 +77,7 @@ impl Controller {
         self.forget_transitions();
         let (cap, version) = hardware.enable(self)?;
         let mut admin = self.admin()?;
-        let mut facts =
-            admin.identify_controller(cap, version, self.quirks(), self.facts().as_ref())?;
+        let mut facts = admin.identify_controller(self, cap, version)?;
         self.add_quirks(facts.info.quirks);
         facts.info.quirks = self.quirks();
         hardware.limit_admin_transfers(&facts.info)?;

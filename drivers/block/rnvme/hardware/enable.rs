@@ -4,12 +4,12 @@
 
 use super::{
     irq_types,
+    refuse,
     Engine,
     Hardware, //
 };
 use crate::{
     controller::Controller,
-    log::Shown,
     queue::{
         Layout,
         Rings, //
@@ -19,10 +19,16 @@ use kernel::prelude::*;
 use kernel_ext::pci::Vectors;
 use nvme_proto::regs::{
     Cap,
-    CapError,
     Cc,
     Version, //
 };
+
+const SILENT: &str = "its registers read all ones";
+
+/// Names the cause of an `error` from waiting for the controller, which is `late` or silent.
+fn explain(controller: &Controller, error: Error, late: &str) -> Error {
+    refuse(controller, if error == ETIMEDOUT { late } else { SILENT })
+}
 
 impl Hardware {
     /// Enables the controller. After a failure it has to be disabled again.
@@ -37,28 +43,20 @@ impl Hardware {
         engine.enabled = true;
 
         let registers = self.registers();
-        let status = registers.status().ok_or(ENODEV)?;
+        let status = registers
+            .status()
+            .ok_or_else(|| refuse(controller, SILENT))?;
         let cap = registers.capabilities();
-        let refuse = |reason: CapError| {
-            dev_err!(
-                controller.device(),
-                "unsupported controller: {}\n",
-                Shown(reason)
-            );
-            ENODEV
-        };
-        let config = Cc::new(cap).map_err(refuse)?;
-        let doorbells = registers
-            .doorbells(cap)
-            .map_err(refuse)?
-            .pair(0)
-            .ok_or(ENODEV)?;
+        let config = Cc::new(cap).map_err(|reason| refuse(controller, reason))?;
+        let doorbells = self.doorbells(controller, cap)?.pair(0).ok_or(ENODEV)?;
         if status.subsystem_was_reset(cap) {
             registers.clear_subsystem_reset()?;
         }
 
         // Until it has been reset, it may still act on addresses from firmware or from before.
-        self.reset_controller(controller, &engine)?;
+        engine.config = engine.config.disabled();
+        self.reset_controller(controller, &engine)
+            .map_err(|error| explain(controller, error, "it cannot be stopped"))?;
         self.binding.allow_dma();
         engine.vectors = Some(Vectors::single(
             &self.binding,
@@ -75,8 +73,10 @@ impl Hardware {
             )?),
         };
         registers.set_admin_queue(rings.addresses())?;
-        engine.config = config;
-        let cap = registers.enable(config)?;
+        engine.config = config.enabled();
+        let cap = registers
+            .enable(config)
+            .map_err(|error| explain(controller, error, "it did not become ready in time"))?;
 
         let hw = self.admin_hw_queue()?;
         let rings = engine.pair(0)?.rings.take().ok_or(EINVAL)?;

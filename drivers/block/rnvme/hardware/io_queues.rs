@@ -138,7 +138,7 @@ impl Hardware {
                 poll_queues: params::POLL_QUEUES.get(),
                 quirks: info.quirks,
             },
-            doorbells: self.registers().doorbells(cap).map_err(|_| ENODEV)?,
+            doorbells: self.doorbells(controller, cap)?,
             depth,
             cmb,
         };

@@ -153,7 +153,7 @@ impl<'a> Registers<'a> {
 
     /// Has the controller make everything durable, so that power may go.
     pub(super) fn shut_down(self, config: Cc, timeout: Msecs) -> Result {
-        self.configure(config.enabled().shutting_down())?;
+        self.configure(config.shutting_down())?;
         self.wait(timeout, Csts::is_shut_down)
     }
 }

@@ -3,7 +3,6 @@
 
 import pytest
 
-from lab import module
 from lab.bench import ANY_WARNING, QUIET_LBA
 from lab.model import Admin, Cap, Delays, Feature, Io, Register, admin, io
 from lab.model.drive import NEVER
@@ -83,11 +82,6 @@ def test_a_controller_that_is_handed_over_enabled(plug, start, function_resets):
         assert bench.model.state().function_resets == function_resets
 
 
-@pytest.mark.xfail(
-    module.driver_under_test() == module.RNVME,
-    reason="the shutdown after the failed bring-up sets CC.EN",
-    strict=True,
-)
 def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
     bench = plug(start="jammed", cap=Cap(to=1))
     bench.guest.expect_log(ANY_WARNING)

@@ -95,7 +95,6 @@ def probe(bench, address, seed):
     ("kernel", "seeds"),
     [
         pytest.param("fast", range(30), id="fast"),
-        pytest.param("debug", range(30, 36), id="debug"),
         *(
             pytest.param(kernel, range(n, n + 250), id=f"{kernel}-{n}", marks=pytest.mark.full)
             for kernel in ("fast", "debug")
