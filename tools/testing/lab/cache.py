@@ -12,8 +12,6 @@ from pathlib import Path
 
 from lab import paths, progress
 
-_STAMP = ".done"
-
 
 def digest(*inputs: str) -> str:
     """Return a short name for a sequence of strings."""
@@ -48,7 +46,7 @@ class Stage:
 
     @property
     def _stamp(self) -> Path:
-        return self.path / _STAMP
+        return self.path / ".done"
 
     @property
     def done(self) -> bool:
@@ -70,12 +68,6 @@ class Stage:
                 build(self.path)
                 self._stamp.touch()
         return self.path
-
-
-def copy_unfinished(stage: Path, folder: Path) -> None:
-    """Copy a stage, with its files' times, to where another is being built."""
-    leave = shutil.ignore_patterns(_STAMP)
-    shutil.copytree(stage, folder, symlinks=True, ignore=leave, dirs_exist_ok=True)
 
 
 def scratch(name: str) -> Path:

@@ -18,9 +18,6 @@ FLAVOURS = {
     "dma-debug": ("fast", "debug", "dma-debug"),
 }
 
-# A kernel that differs from another in few objects starts as a copy of that one's tree.
-_STARTS_FROM = {"dma-debug": "debug"}
-
 MAKE = ("make", "LLVM=1", f"-j{len(os.sched_getaffinity(0))}")
 
 _COMPILERS = ("clang", "rustc", "bindgen")
@@ -90,8 +87,6 @@ def stage(flavour: str) -> cache.Stage:
 def _build(flavour: str, tree: Path) -> None:
     make = [*MAKE, "-C", str(paths.SANDBOX_LINUX), f"O={tree}"]
     log = tree / "log"
-    if flavour in _STARTS_FROM and not (tree / ".config").exists():
-        cache.copy_unfinished(ensure(_STARTS_FROM[flavour]).tree, tree)
     wanted = tree / "wanted.config"
     wanted.write_text(_config_text(flavour))
     configure = [*make, f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig"]
