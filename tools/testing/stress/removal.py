@@ -18,8 +18,10 @@ FAILED_START = (
 )
 _CUT_OFF = (
     "cannot delete the I/O queues|shutdown did not finish|no answer to a reset|cannot scan",
-    "cannot identify|no I/O queues|cannot set the host|no disk for namespace",
-    "Identify .* failed|IO queues (not created|lost)|Failed to configure AEN",
+    "cannot identify|no I/O queues|cannot set |no disk for namespace|cannot show temperatures",
+    "Identify .* failed|IO queues (not created|lost)|Failed to (configure AEN|read smart log)",
+    # The drive may go just after the bring-up, and its next command then times out.
+    "reset: timeout|aborting: timeout|completion polled",
     "Unable to change power state|unable to read partition table",
 )
 
