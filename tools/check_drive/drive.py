@@ -83,7 +83,7 @@ class Drive:
         data = ctypes.create_string_buffer(length)
         command = _COMMAND.pack(opcode, nsid, ctypes.addressof(data), length, dword10)
         with Path("/dev", self.controller.name).open("rb", buffering=0) as node:
-            if status := fcntl.ioctl(node, _ADMIN_CMD, bytearray(command)):
+            if status := fcntl.ioctl(node, _ADMIN_CMD, bytearray(command), True):
                 raise OSError(errno.EIO, f"admin command {opcode:#x} has status {status:#x}")
         return data.raw
 

@@ -21,9 +21,20 @@ _DISK = (
 )
 # Offset and length. The rest of Identify Controller has names, and what its maker pleases.
 _IDENTIFY = {
-    **{"MDTS": (77, 1), "VER": (80, 4), "RTD3E": (88, 4), "OAES": (92, 4), "CTRATT": (96, 4)},
-    **{"OACS": (256, 2), "NPSS": (263, 1), "APSTA": (265, 1), "HMPRE": (272, 4)},
-    **{"HMMIN": (276, 4), "NN": (516, 4), "ONCS": (520, 2), "VWC": (525, 1), "SGLS": (536, 4)},
+    "MDTS": (77, 1),
+    "VER": (80, 4),
+    "RTD3E": (88, 4),
+    "OAES": (92, 4),
+    "CTRATT": (96, 4),
+    "OACS": (256, 2),
+    "NPSS": (263, 1),
+    "APSTA": (265, 1),
+    "HMPRE": (272, 4),
+    "HMMIN": (276, 4),
+    "NN": (516, 4),
+    "ONCS": (520, 2),
+    "VWC": (525, 1),
+    "SGLS": (536, 4),
 }
 # Names of subsystems, and the UUIDs, labels and boot options that reach the kernel's log.
 _IDENTIFIERS = r"\bnqn\.\S+|\b\w{8}(-\w{4}){3}-\w{12}\b|(?<=label )\S+|(?<=ommand line: ).*"
