@@ -60,7 +60,7 @@ pub const CMBMSC_LOW: usize = 0x50;
 /// The value for [`CMBMSC_LOW`] that reveals [`CMBLOC`] and [`CMBSZ`], and enables nothing (CRE).
 pub const CMBMSC_REVEAL: u32 = 1;
 /// What to add to the low half of the buffer's address so that commands can refer to it (CMSE).
-pub const CMBMSC_ENABLE: u32 = CMBMSC_REVEAL | 1 << 1;
+pub const CMBMSC_ENABLE: u32 = CMBMSC_REVEAL | (1 << 1);
 /// The high half. Write it first, since the low half puts the address in force.
 pub const CMBMSC_HIGH: usize = 0x54;
 /// Controller Memory Buffer Status, which is odd if the address was refused (CBAI).

@@ -83,7 +83,8 @@ class Drive:
         data = ctypes.create_string_buffer(length)
         command = _COMMAND.pack(opcode, nsid, ctypes.addressof(data), length, dword10)
         with Path("/dev", self.controller.name).open("rb", buffering=0) as node:
-            if status := fcntl.ioctl(node, _ADMIN_CMD, bytearray(command), True):
+            # With a buffer that it may change, the call returns the status.
+            if status := int(fcntl.ioctl(node, _ADMIN_CMD, bytearray(command))):
                 raise OSError(errno.EIO, f"admin command {opcode:#x} has status {status:#x}")
         return data.raw
 

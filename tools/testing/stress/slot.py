@@ -151,5 +151,7 @@ def plug(rig: Rig) -> None:
         _plug_into_a_watched_slot(rig)
     else:
         _insert(rig)
+        # The pciehp of the next kernel would take them for a request to eject.
+        rig.guest.run("setpci", "-s", rig.port, _FORGET_EVENTS)
         rig.guest.write("/sys/bus/pci/rescan", "1")
     rig.check_disks()
