@@ -22,7 +22,6 @@ PAGE = 4 * KIB
 
 #: For `Guest.expect_log`: any warning of the kernel's, and none of a model's.
 ANY_WARNING = r"^(?!model )"
-IO_ERRORS = (r"error,? (on )?dev nvme", r"nvme\d+n\d+: .* @ LBA", "callbacks suppressed")
 
 # The C driver logs at warning level what is routine here.
 _C_ROUTINE = ("resetting controller", "missing or invalid SUBNQN", "using unchecked data buffer")

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 WARNING = 4
 _NO_LEVEL = 7
 
+#: What the kernel says when I/O fails.
+IO_ERRORS = (r"error,? (on )?dev nvme", r"nvme\d+n\d+: .* @ LBA", "callbacks suppressed")
+
 _RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
 
 # No test may excuse these, at any level, even during boot.

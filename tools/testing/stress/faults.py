@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
+from lab.klog import IO_ERRORS
 from lab.machine import KIB
 from stress import machines
-from stress.rig import IO_ERRORS, Rig
+from stress.rig import Rig
 
 #: The cause that rnvme gives for a reset after a timeout.
 TIMEOUT = r"timeout of (Read|Write) \(opcode 0x[12], id 0x\w+\) on queue [1-9]\d*"

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from lab import module
 from lab.drivers import Disk, Driver
 from lab.guest import Guest
+from lab.klog import IO_ERRORS
 from stress import ledger, machines
 from stress.traffic import Load, Traffic
 
@@ -19,9 +20,6 @@ _RESET_LINE = re.compile(r"nvme (nvme\d+): reset: (.*)")
 
 # The C driver logs at warning level what is routine here.
 _C_ROUTINE = ("resetting controller", "Ignoring bogus Namespace Identifiers", "shared namespace")
-
-#: What the kernel says when I/O fails.
-IO_ERRORS = (r"error,? (on )?dev nvme", r"nvme\d+n\d+: .* @ LBA", "callbacks suppressed")
 
 
 class Rig:

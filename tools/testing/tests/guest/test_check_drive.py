@@ -6,8 +6,8 @@ import errno
 import pytest
 
 from lab.drivers import Driver
+from lab.klog import IO_ERRORS
 from lab.machine import MIB, Controller, Machine, Namespace
-from stress.rig import IO_ERRORS
 
 pytestmark = pytest.mark.rnvme_only("the check refuses a drive that the C driver has")
 

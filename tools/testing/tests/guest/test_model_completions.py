@@ -7,7 +7,8 @@ import itertools
 import pytest
 
 from lab import fio, workloads
-from lab.bench import ANY_WARNING, IO_ERRORS, PAGE, QUIET, QUIET_LBA
+from lab.bench import ANY_WARNING, PAGE, QUIET, QUIET_LBA
+from lab.klog import IO_ERRORS
 from lab.model import Admin, Cap, Io, admin, io
 from lab.model.spec import CRD, DNR, INTERNAL_ERROR, MORE, NAMESPACE_NOT_READY, UNRECOVERED_READ
 

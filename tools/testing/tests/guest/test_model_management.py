@@ -3,7 +3,8 @@
 
 import pytest
 
-from lab.bench import IO_ERRORS, QUIET_LBA
+from lab.bench import QUIET_LBA
+from lab.klog import IO_ERRORS
 from lab.model import Cap, Delays
 from lab.model.drive import NEVER
 

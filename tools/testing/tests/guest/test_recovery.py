@@ -7,9 +7,10 @@ import time
 import pytest
 
 from lab import workloads
+from lab.klog import IO_ERRORS
 from lab.machine import KIB, MIB
 from stress import faults, machines, resets
-from stress.rig import IO_ERRORS, Rig
+from stress.rig import Rig
 
 PAGE = 4 * KIB
 QUIET = 16 * MIB
