@@ -53,6 +53,8 @@ _PROVOKED = (
     r"QID \d+ timeout",
     r"lost an interrupt on queue \d+: completion polled",
     r"(aborting|reset): timeout of",
+    # During an unbind there is no reset to end a command that was given too little time.
+    "giving up the controller: timeout of|timeout, disable controller",
     r"namespace \d+(: unsupported format| has changed| is gone)",
     "Abort status",
     # A scan or a first reading of the sensors that a reset cuts short.
