@@ -130,6 +130,11 @@ impl Cc {
         Ok(Self(css | Self::MPS | Self::IOSQES | Self::IOCQES))
     }
 
+    /// Returns whether EN is set.
+    pub const fn is_enabled(self) -> bool {
+        self.0 & Self::EN != 0
+    }
+
     /// Returns the value that starts the controller.
     #[must_use]
     pub const fn enabled(self) -> Self {

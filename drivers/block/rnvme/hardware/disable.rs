@@ -77,7 +77,8 @@ impl Hardware {
         if !core::mem::take(&mut engine.enabled) {
             return;
         }
-        if self.answers() {
+        // One that is ready without our doing has not heeded a reset, and is told nothing more.
+        if engine.config.is_enabled() && self.answers() {
             self.wind_down(controller, &engine, how);
         }
         engine.created = 0;
