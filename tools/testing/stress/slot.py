@@ -153,5 +153,5 @@ def plug(rig: Rig) -> None:
         _insert(rig)
         # The pciehp of the next kernel would take them for a request to eject.
         rig.guest.run("setpci", "-s", rig.port, _FORGET_EVENTS)
-        rig.guest.write("/sys/bus/pci/rescan", "1")
+        rig.guest.rescan_bus()
     rig.check_disks()
