@@ -19,7 +19,7 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 def first_run_notice() -> str:
     """Say what set-up is about to cost."""
     return (
-        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 20 minutes "
+        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 24 minutes "
         "and 5 GB. Each debug kernel for the tests takes at least as long again, and up to 1 GB. "
         "If it is interrupted, the next run resumes."
     )
