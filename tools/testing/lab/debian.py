@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The two Debian roots: one that builds and runs guests, and one that they boot."""
+"""The Debian roots: one that builds and runs guests, and those that they boot."""
 
 import os
 import subprocess
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from lab import progress
@@ -11,20 +12,32 @@ from lab import progress
 SUITE = "trixie"
 
 # rustc 1.85 and clang 19 share an LLVM, which CONFIG_RUST_INLINE_HELPERS needs.
-TOOL_PACKAGES = (
+_TOOL_PACKAGES = (
     *("make", "bc", "bison", "flex", "kmod", "lz4", "xz-utils", "libelf-dev", "libssl-dev"),
     *("clang-19", "lld-19", "llvm-19", "gcc", "libc6-dev", "binutils", "pkgconf"),
     *("rustc", "rust-src", "rust-clippy", "rustfmt", "cargo", "bindgen"),
     *("qemu-system-x86", "qemu-utils", "erofs-utils", "libglib2.0-dev", "liburing-dev"),
     *("python3", "python3-pip", "python3-pytest", "python3-pytest-xdist", "python3-qemu-qmp"),
     *("mypy", "shellcheck", "ca-certificates"),
+    # For the arm64 kernel, and for module versions.
+    *("qemu-system-arm", "libdw-dev", "zlib1g-dev"),
+    # For the benchmark's report.
+    *("python3-scipy", "python3-matplotlib"),
 )
 
-GUEST_PACKAGES = (
-    *("python3", "kmod", "udev", "util-linux", "mount", "procps", "pciutils", "kexec-tools"),
-    *("fio", "liburing2", "nvme-cli", "smartmontools", "e2fsprogs", "xfsprogs", "fdisk"),
-    "lm-sensors",
+_ANY_GUEST = ("python3", "kmod", "util-linux", "mount", "fio", "nvme-cli", "e2fsprogs")
+
+_GUEST_PACKAGES = (
+    *_ANY_GUEST,
+    *("udev", "procps", "pciutils", "kexec-tools", "liburing2", "smartmontools", "lm-sensors"),
+    *("xfsprogs", "fdisk", "btrfs-progs", "mdadm", "lvm2", "cryptsetup-bin", "stress-ng"),
+    # What blktests and xfstests call, and link with.
+    *("acl", "attr", "bc", "bsdextrautils", "file", "gawk", "libcap2-bin", "libgdbm-compat4t64"),
+    *("parted", "perl", "psmisc", "quota", "sudo", "util-linux-extra", "uuid-runtime", "xz-utils"),
 )
+
+# The host cannot run arm64's installation scripts, so these are only unpacked.
+_ARM64_GUEST_PACKAGES = (*_ANY_GUEST, "base-files", "bash", "coreutils", "dash")
 
 # Backports also has a newer rustc, so only QEMU and its firmware may come from there.
 _PREFERENCES = f"""\
@@ -38,8 +51,6 @@ Pin-Priority: 100
 """
 
 _OPTIONS = (
-    "--variant=apt",
-    "--architectures=amd64",
     '--aptopt=Acquire::Retries "3"',
     # Caching and snapshot mirrors serve old indexes. Signatures are still checked.
     '--aptopt=Acquire::Check-Valid-Until "false"',
@@ -54,9 +65,26 @@ _OPTIONS = (
 )
 
 
-def inputs(packages: Sequence[str]) -> list[str]:
-    """Return all that decides what a root contains."""
-    return [SUITE, *_OPTIONS, *sorted(packages)]
+@dataclass(frozen=True)
+class Root:
+    """All that decides what a root contains."""
+
+    packages: Sequence[str]
+    architecture: str = "amd64"
+
+    @property
+    def arguments(self) -> list[str]:
+        """The same, as mmdebstrap wants it."""
+        variant = "apt" if self.architecture == "amd64" else "extract"
+        return [
+            *(f"--variant={variant}", f"--architectures={self.architecture}", *_OPTIONS),
+            *(f"--include={','.join(sorted(self.packages))}", SUITE),
+        ]
+
+
+TOOLS = Root(_TOOL_PACKAGES)
+#: By the kernel's name for each architecture.
+GUESTS = {"x86": Root(_GUEST_PACKAGES), "arm64": Root(_ARM64_GUEST_PACKAGES, "arm64")}
 
 
 def _mirror() -> list[str]:
@@ -68,14 +96,8 @@ def _mirror() -> list[str]:
     return [uri for uri in found if uri.startswith(("http:", "https:"))][:1]
 
 
-def bootstrap(title: str, packages: Sequence[str], tarball: Path) -> None:
+def bootstrap(title: str, root: Root, tarball: Path) -> None:
     """Install packages into a new root and pack it up."""
     mode = "root" if os.geteuid() == 0 else "unshare"
-    progress.step(
-        title,
-        [
-            *("mmdebstrap", f"--mode={mode}", *_OPTIONS, f"--include={','.join(packages)}"),
-            *(SUITE, str(tarball), *_mirror()),
-        ],
-        tarball.with_name("log"),
-    )
+    argv = ["mmdebstrap", f"--mode={mode}", *root.arguments, str(tarball), *_mirror()]
+    progress.step(title, argv, tarball.with_name("log"))

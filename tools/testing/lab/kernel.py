@@ -11,16 +11,47 @@ from pathlib import Path
 from lab import cache, paths, progress
 from lab.errors import LabError
 
-# Each kernel's configuration fragments; a later one overrides an earlier one.
+_IMAGES = {"x86": "bzImage", "arm64": "Image"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a kernel is built."""
+
+    #: Files in configs/. A later one overrides an earlier one.
+    fragments: tuple[str, ...]
+    architecture: str = "x86"
+    compiler: str = "clang"
+
+    @property
+    def make(self) -> list[str]:
+        """The start of every call of Kbuild."""
+        llvm = ["LLVM=1"] if self.compiler == "clang" else []
+        return ["make", f"ARCH={self.architecture}", *llvm, f"-j{len(os.sched_getaffinity(0))}"]
+
+    @property
+    def options(self) -> dict[str, str]:
+        """What its configuration must have."""
+        texts = ((paths.PACKAGE / f"configs/{name}.config").read_text() for name in self.fragments)
+        return parse_config("".join(texts))
+
+    @property
+    def config(self) -> str:
+        """The same, as a configuration file."""
+        return "".join(f"{name}={value}\n" for name, value in sorted(self.options.items()))
+
+
+_PC = ("base", "x86", "usual", "pc")
+
 FLAVOURS = {
-    "fast": ("fast",),
-    "debug": ("fast", "debug"),
-    "dma-debug": ("fast", "debug", "dma-debug"),
+    "fast": Recipe((*_PC, "tested", "disks", "stacks")),
+    "debug": Recipe((*_PC, "tested", "disks", "debug")),
+    "dma-debug": Recipe((*_PC, "tested", "disks", "debug", "dma-debug")),
+    "arm64": Recipe(("base", "usual", "arm64"), architecture="arm64"),
+    "minimal": Recipe(("base", "x86", "minimal")),
+    "everything": Recipe((*_PC, "tested", "everything")),
+    "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
 }
-
-MAKE = ("make", "LLVM=1", f"-j{len(os.sched_getaffinity(0))}")
-
-_COMPILERS = ("clang", "rustc", "bindgen")
 
 
 @dataclass(frozen=True)
@@ -31,9 +62,15 @@ class Kernel:
     tree: Path
 
     @property
+    def recipe(self) -> Recipe:
+        """How it was built."""
+        return FLAVOURS[self.flavour]
+
+    @property
     def image(self) -> Path:
         """The file that QEMU boots."""
-        return self.tree / "arch/x86/boot/bzImage"
+        architecture = self.recipe.architecture
+        return self.tree / "arch" / architecture / "boot" / _IMAGES[architecture]
 
     @property
     def release(self) -> str:
@@ -61,39 +98,31 @@ def unmet(wanted: Mapping[str, str], actual: Mapping[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]
 
 
-def _options(flavour: str) -> dict[str, str]:
-    options: dict[str, str] = {}
-    for fragment in FLAVOURS[flavour]:
-        options |= parse_config((paths.PACKAGE / f"configs/{fragment}.config").read_text())
-    return options
-
-
-def _config_text(flavour: str) -> str:
-    return "".join(f"{name}={value}\n" for name, value in sorted(_options(flavour).items()))
-
-
 @functools.cache
-def _compiler_versions() -> list[str]:
-    outputs = (subprocess.check_output([tool, "--version"], text=True) for tool in _COMPILERS)
-    return [output.splitlines()[0] for output in outputs]
+def _version(tool: str) -> str:
+    return subprocess.check_output([tool, "--version"], text=True).splitlines()[0]
 
 
 def stage(flavour: str) -> cache.Stage:
     """Return where a kernel is built. Only source, options and compilers decide it."""
-    inputs = (os.environ["LAB_SOURCE_IDENTITY"], _config_text(flavour), *_compiler_versions())
+    recipe = FLAVOURS[flavour]
+    versions = map(_version, (recipe.compiler, "rustc", "bindgen"))
+    inputs = (os.environ["LAB_SOURCE_IDENTITY"], recipe.config, *versions)
     return cache.Stage.of(f"kernel-{flavour}", *inputs)
 
 
 def _build(flavour: str, tree: Path) -> None:
-    make = [*MAKE, "-C", str(paths.SANDBOX_LINUX), f"O={tree}"]
+    recipe = FLAVOURS[flavour]
+    make = [*recipe.make, "-C", str(paths.SANDBOX_LINUX), f"O={tree}"]
     log = tree / "log"
     wanted = tree / "wanted.config"
-    wanted.write_text(_config_text(flavour))
+    wanted.write_text(recipe.config)
     configure = [*make, f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig"]
     progress.step(f"configuring the {flavour} kernel", configure, log)
-    if lost := unmet(_options(flavour), parse_config((tree / ".config").read_text())):
+    if lost := unmet(recipe.options, parse_config((tree / ".config").read_text())):
         raise LabError(f"this source and toolchain cannot build a kernel with {' '.join(lost)}.")
-    progress.step(f"building the {flavour} kernel", [*make, "bzImage", "modules"], log)
+    targets = (_IMAGES[recipe.architecture], "modules")
+    progress.step(f"building the {flavour} kernel", [*make, *targets], log)
 
 
 @functools.cache

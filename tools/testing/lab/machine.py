@@ -3,8 +3,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from lab.kernel import FLAVOURS
 from lab.model import Drive
 
 KIB = 1 << 10
@@ -43,7 +45,7 @@ class Controller:
 
 @dataclass(frozen=True)
 class Machine:
-    """A q35 machine and the kernel it boots."""
+    """A q35 machine, or a virt for arm64, and the kernel it boots."""
 
     controllers: Sequence[Controller] = (Controller(),)
     kernel: str = "fast"
@@ -61,6 +63,13 @@ class Machine:
     subsystems: Sequence[str] = ()
     #: Controllers that the strict model plays.
     models: Sequence[Drive] = ()
+    #: Read-only file systems, which the guest finds as /dev/vdc and on.
+    images: Sequence[Path] = ()
+
+    @property
+    def architecture(self) -> str:
+        """The kernel's name for it."""
+        return FLAVOURS[self.kernel].architecture
 
 
 def modelled(*drives: Drive, **options: Any) -> Machine:

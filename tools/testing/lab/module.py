@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lab import cache, paths
 from lab.errors import LabError
-from lab.kernel import MAKE, Kernel
+from lab.kernel import Kernel
 
 RNVME = "rnvme"
 C_DRIVER = "nvme"
@@ -29,10 +29,10 @@ def driver_under_test() -> str:
 def _kbuild(kernel: Kernel, name: str, *options: str) -> Iterator[Path]:
     """Build incrementally, and keep other builds off the output while it is in use."""
     out = cache.scratch(f"{name}-{kernel.tree.name}")
-    argv = [*MAKE, "-s", "-C", str(kernel.tree), f"M={paths.CHECKOUT}", f"MO={out}", *options]
+    argv = [*kernel.recipe.make, "-s", "-C", str(kernel.tree), f"M={paths.CHECKOUT}", f"MO={out}"]
     with cache.locked(out):
         result = subprocess.run(
-            [*argv, "modules"],
+            [*argv, *options, "modules"],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -12,12 +12,18 @@ from lab.model.process import socket_path
 from lab.sandbox import kvm_usable
 
 _CMDLINE = (
-    *("root=/dev/vda", "rootfstype=erofs", "ro", "console=ttyS0", "printk.devkmsg=on"),
+    *("root=/dev/vda", "rootfstype=erofs", "ro", "printk.devkmsg=on"),
     # A dead kernel ends QEMU at once, and an NMI from the host shows where a live one hangs.
     *("oops=panic", "panic=-1", "unknown_nmi_panic", "panic_sys_info=blocked_tasks,all_bt"),
     # On a busy host, an emulated timer misses the deadlines of these checks.
     *("no_timer_check", "tsc=reliable"),
 )
+_PLATFORMS = {
+    "x86": ("qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off,kernel-irqchip=split"),
+    # This CPU has 64 KiB pages, and none of the later features that are slow to emulate.
+    "arm64": ("qemu-system-aarch64", "-machine", "virt,gic-version=3", "-cpu", "cortex-a57"),
+}
+_CONSOLES = {"x86": "ttyS0", "arm64": "ttyAMA0"}
 _IOMMU_CMDLINE = ("intel_iommu=on", "iommu.strict=1", "iommu.passthrough=0")
 _INIT = f'init=/bin/sh -- -c "mount -r -t erofs /dev/vdb /mnt && exec /mnt/{payload.INIT}"'
 
@@ -123,18 +129,14 @@ def _numa(machine: Machine) -> Iterator[str]:
 
 def uses_kvm(machine: Machine) -> bool:
     """Whether the machine will run on the host's CPU."""
-    return kvm_usable() and not machine.force_tcg
+    return kvm_usable() and machine.architecture == "x86" and not machine.force_tcg
 
 
 def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     """Create the machine's disk images in a folder that has its payload, and return the command."""
-    argv = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none"]
-    argv += [
-        "-machine",
-        "q35,sata=off,smbus=off,kernel-irqchip=split",
-        "-action",
-        "reboot=shutdown",
-    ]
+    argv = [*_PLATFORMS[machine.architecture], "-nodefaults", "-no-user-config"]
+    argv += ["-display", "none", "-action", "reboot=shutdown"]
+    cmdline += (f"console={_CONSOLES[machine.architecture]}",)
     argv += ["-accel", "kvm", "-cpu", "host"] if uses_kvm(machine) else ["-accel", "tcg"]
     argv += [
         "-smp",
@@ -154,8 +156,9 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         argv += _device({"driver": "intel-iommu", "intremap": "on", **caching})
         cmdline += _IOMMU_CMDLINE
     for name, image in (
-        ("root", os.environ["LAB_GUEST_ROOT"]),
+        ("root", os.environ[f"LAB_ROOT_{machine.architecture.upper()}"]),
         ("payload", folder / payload.IMAGE),
+        *((f"image{number}", path) for number, path in enumerate(machine.images)),
     ):
         backend = {"driver": "file", "node-name": name, "filename": str(image), "read-only": True}
         argv += ["-blockdev", json.dumps(backend)]

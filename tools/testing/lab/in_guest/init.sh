@@ -23,7 +23,7 @@ cd /root
 # The kernel passes on, in the environment, the parameters it does not know.
 if [ -n "${lab_shell-}" ]; then
 	modprobe "$lab_shell" || true
-	setsid --ctty --wait bash --login <>/dev/ttyS0 >&0 2>&0 || true
+	setsid --ctty --wait bash --login <>"/dev/$(cat /sys/class/tty/console/active)" >&0 2>&0 || true
 else
 	python3 -I -S /opt/lab/agent.py || true
 fi
