@@ -24,16 +24,17 @@ _GLANCE_SECONDS = 0.1
 
 
 def _is_watched(rig: Rig) -> bool:
-    """Return whether pciehp serves the slot, which it must not on a kernel with lockdep.
+    """Return whether pciehp is to serve the slot, which it must not on a kernel with lockdep.
 
     pciehp takes two of its own locks in both orders, and a report would end all lock checking.
     Without it this is a slot that tells nobody of a change, as on most M.2 boards.
     """
-    if not kernel.ensure(rig.guest.machine.kernel).has("PROVE_LOCKING"):
-        return True
+    return not kernel.ensure(rig.guest.machine.kernel).has("PROVE_LOCKING")
+
+
+def _stop_watching(rig: Rig) -> None:
     for service in rig.guest.glob(f"{_PCIEHP}/{rig.port}:*"):
         rig.guest.write(f"{_PCIEHP}/unbind", service.rpartition("/")[2])
-    return False
 
 
 def _control(rig: Rig) -> tuple[int, int]:
@@ -88,7 +89,8 @@ def eject(rig: Rig) -> None:
 
 def _control_before_a_cut(rig: Rig) -> tuple[int, int]:
     # Letting go of the slot changes the register.
-    _is_watched(rig)
+    if not _is_watched(rig):
+        _stop_watching(rig)
     return _control(rig)
 
 
