@@ -7,6 +7,7 @@ from lab import cache, paths, progress
 
 PROTOCOL = paths.CHECKOUT / "rust/nvme_proto"
 MODEL = paths.CHECKOUT / "tools/testing/model"
+FUZZER = paths.CHECKOUT / "tools/testing/fuzz"
 
 
 def target(crate: Path) -> Path:

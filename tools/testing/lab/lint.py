@@ -46,6 +46,9 @@ def _linters() -> dict[str, Argv]:
             "clippy", "--quiet", "--all-targets", "--", "-Dwarnings"
         ),
         "clippy (model)": cargo.command("clippy", "--quiet", "--", "-Dwarnings", crate=cargo.MODEL),
+        "clippy (fuzzer)": cargo.command(
+            "clippy", "--quiet", "--", "-Dwarnings", crate=cargo.FUZZER
+        ),
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
         "mypy": ["mypy", "--no-error-summary", f"--cache-dir={cache.scratch('mypy')}"],

@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the block layer and the commands ask of queue limits. The fuzzer checks the same.
+
+use nvme_proto::{
+    identify::ControllerInfo,
+    limits::*, //
+};
+
+pub(crate) fn assert_usable(limits: &QueueLimits, controller: &ControllerInfo, host: &HostLimits) {
+    let block = limits.logical_block_size;
+    let transfer = limits.max_hw_sectors * 512;
+    assert!(block.is_power_of_two() && (512..=host.max_block_size).contains(&block));
+    assert!(limits.physical_block_size.is_power_of_two() && limits.physical_block_size >= block);
+    assert!(limits.io_min >= block && limits.io_min % block == 0 && limits.io_opt % block == 0);
+    assert!((block.max(host.page_size)..=8 << 20).contains(&transfer));
+    assert!(transfer as usize <= host.dma_mapping_size);
+    assert!((2..=256).contains(&limits.max_segments));
+    assert!((1..=256).contains(&limits.max_discard_segments));
+    assert!(limits.discard_granularity >= block);
+    assert!(limits.chunk_sectors == 0 || limits.chunk_sectors.is_power_of_two());
+
+    let (atomic, boundary) = (limits.atomic_write_hw_max, limits.atomic_write_hw_boundary);
+    assert!(atomic % block == 0);
+    assert!(boundary == 0 || (boundary.is_power_of_two() && (block..=boundary).contains(&atomic)));
+    assert!(limits.chunk_sectors == 0 || atomic / 512 <= limits.chunk_sectors);
+
+    let zeroes = limits.max_write_zeroes_sectors;
+    let most = if controller.zeroes_by_deallocating() {
+        limits.max_hw_discard_sectors
+    } else {
+        block / 512 * 65536
+    };
+    assert!(zeroes == 0 || (block / 512..=most).contains(&zeroes));
+    assert!([0, zeroes].contains(&limits.max_hw_wzeroes_unmap_sectors));
+}

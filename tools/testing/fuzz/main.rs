@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Feeds `nvme_proto` what a drive or a user might, and checks what the driver relies on.
+//!
+//! An input is some registers and then patches to pages of zeroes, so that one small mutation
+//! changes one field. Keep an input that fails in `found/`, which every run tries first.
+
+#![no_main]
+
+#[path = "../../../rust/nvme_proto/tests/host/limits/usable.rs"]
+mod usable;
+
+use std::fmt::Display;
+
+use libfuzzer_sys::{
+    arbitrary::{
+        Result,
+        Unstructured, //
+    },
+    fuzz_target,
+};
+use nvme_proto::{
+    block::Nsid,
+    completion::Outcome,
+    doorbell::Doorbells,
+    event::Event,
+    firmware,
+    health::Health,
+    host_memory::MAX_PIECES,
+    identify::*,
+    identity::Subsystem,
+    limits::*,
+    passthrough::EffectsLog,
+    power::*,
+    quirks::*,
+    regs::*, //
+};
+
+/// Identify Controller, Identify Namespace, and two that stand for every other structure.
+type Pages = [Data; 4];
+
+/// Those that bear on what is checked here.
+const QUIRKS: [Quirks; 9] = [
+    Quirks::STRIPE_SIZE,
+    Quirks::IDENTIFY_CNS,
+    Quirks::DEALLOCATE_ZEROES,
+    Quirks::NO_DEEPEST_PS,
+    Quirks::QDEPTH_ONE,
+    Quirks::IGNORE_DEV_SUBNQN,
+    Quirks::DISABLE_WRITE_ZEROES,
+    Quirks::SHARED_TAGS,
+    Quirks::ADMIN_PAGE_ALIGN,
+];
+
+fuzz_target!(|bytes: &[u8]| {
+    // An input that is too short for a value gets zeroes, and so no error.
+    check(&mut Unstructured::new(bytes)).unwrap();
+});
+
+fn check(input: &mut Unstructured<'_>) -> Result<()> {
+    let cap = Cap::from_halves(input.arbitrary()?, input.arbitrary()?);
+    let version = Version::from_raw(input.arbitrary()?);
+    let quirks = quirks(input)?;
+    let host = host(input)?;
+    registers(cap, quirks, input)?;
+    let (supplied, knob): (u8, u32) = input.arbitrary()?;
+    let [identify, namespace, other, more] = &pages(input)?;
+
+    let mut controller = ControllerInfo::parse(identify, cap, version, quirks);
+    controller.nvm = NvmLimits::parse(more);
+    loggable(&controller.model);
+    power(&controller, knob);
+    host_memory(&controller, knob);
+    logs(other);
+    active_list(other, more);
+
+    let has = |bit: u8| supplied & (1 << bit) != 0;
+    let supplements = Supplements {
+        descriptors: has(0).then(|| Descriptors::parse(other)),
+        attributes: has(1).then(|| Attributes::parse(more)),
+        nvm: has(2).then(|| NvmNamespace::parse(more)),
+    };
+    if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &supplements) {
+        let subsystem = Subsystem::new(&controller, quirks);
+        assert!(!subsystem.nqn().is_empty());
+        loggable(namespace.ids.wwid(&subsystem, Nsid::new(1).unwrap()));
+        match QueueLimits::namespace(&controller, &namespace, &host) {
+            Ok(limits) => usable::assert_usable(&limits, &controller, &host),
+            Err(reason) => loggable(reason),
+        }
+    }
+    Ok(())
+}
+
+fn pages(input: &mut Unstructured<'_>) -> Result<Pages> {
+    let mut pages = [[0; DATA_SIZE]; 4];
+    // Without a capacity, a format and a block size, little of a namespace is looked at.
+    (pages[1][8], pages[1][130]) = (1, 9);
+    while !input.is_empty() {
+        let (page, offset, byte): (u8, u16, u8) = input.arbitrary()?;
+        // Most fields are near the start.
+        let reach = [256, 512, 1024, DATA_SIZE][usize::from(offset >> 14)];
+        let run = 1 << ((page >> 4) % 13);
+        let rest = &mut pages[usize::from(page % 4)][usize::from(offset) % reach..];
+        let len = if page & 8 == 0 { 1 } else { run };
+        rest.iter_mut().take(len).for_each(|to| *to = byte);
+    }
+    Ok(pages)
+}
+
+/// Returns some quirks, as changed by a parameter.
+fn quirks(input: &mut Unstructured<'_>) -> Result<Quirks> {
+    let chosen: u16 = input.arbitrary()?;
+    let quirks = (0..)
+        .zip(QUIRKS)
+        .filter(|(bit, _)| chosen & (1 << bit) != 0)
+        .fold(Quirks::default(), |all, (_, quirk)| all | quirk);
+    let len = usize::from(input.arbitrary::<u8>()? % 64).min(input.len());
+    let parameter = Parameter(input.bytes(len)?);
+    parameter.problems(loggable);
+    Ok(parameter.apply(quirks, (1, 2)))
+}
+
+fn host(input: &mut Unstructured<'_>) -> Result<HostLimits> {
+    let page_size = *input.choose(&[4096, 16384, 65536])?;
+    Ok(HostLimits {
+        dma_mapping_size: usize::MAX >> (input.arbitrary::<u8>()? % 64),
+        page_size,
+        max_block_size: *input.choose(&[page_size, 65536])?,
+    })
+}
+
+fn registers(cap: Cap, quirks: Quirks, input: &mut Unstructured<'_>) -> Result<()> {
+    let (bar_shift, first, second): (u8, u32, u32) = input.arbitrary()?;
+    let bar_len = 1 << (bar_shift % 40);
+    if let Ok(doorbells) = Doorbells::new(cap, bar_len) {
+        let last = doorbells.pair(doorbells.max_io_queues()).unwrap();
+        assert!(last.completion.offset() + 4 <= bar_len);
+        assert!(last.completion.shadow_index() < doorbells.shadow_dwords(u16::MAX));
+    }
+    if let Ok(depth) = cap.io_queue_depth(1024, quirks) {
+        assert!((quirks.reserved_tags() + 1..1024).contains(&depth.capacity()));
+    }
+    assert!(cap.ready_timeout_ms(Some(Crto::from_raw(first))) >= 1000);
+
+    let (location, size) = (first, second);
+    let place = |id| Cmb { location, size }.place(id, 65536);
+    if let Some(later) = place(2) {
+        assert_eq!(place(1), Some(later - 65536));
+    }
+
+    let status = Outcome::from_le(first).status();
+    loggable(status);
+    if let Some(Event::Report(uevent)) = Event::from_completion(status, second) {
+        loggable(uevent);
+    }
+    Ok(())
+}
+
+fn power(controller: &ControllerInfo, knob: u32) {
+    let tier = |idle_ms, round_trip_us| Tier {
+        idle_ms,
+        round_trip_us,
+    };
+    let policy = Policy {
+        exit_us: knob.into(),
+        primary: tier((knob & 1).into(), 15_000),
+        secondary: tier(u64::MAX, 100_000),
+    };
+    let (_, table) = Transitions::new(controller, policy);
+    assert!(knob != 0 || table == Transitions::default());
+}
+
+fn host_memory(controller: &ControllerInfo, limit: u32) {
+    let Some(needs) = controller.host_memory else {
+        return;
+    };
+    let (mut pieces, mut total) = (0, 0);
+    let got = needs.gather(limit, |pages| {
+        let fits = pages <= 1024;
+        pieces += u16::from(fits);
+        total += if fits { pages } else { 0 };
+        fits
+    });
+    assert!(pieces <= MAX_PIECES && total <= limit);
+    assert_eq!(got, (total >= needs.least).then_some(total));
+}
+
+fn logs(page: &Data) {
+    std::hint::black_box(EffectsLog::new(Some(page)));
+    std::hint::black_box(Health::parse(page.first_chunk().unwrap()));
+    firmware::running_revision(&page[..512]).map(loggable);
+}
+
+fn active_list(first: &Data, later: &Data) {
+    let mut list = ActiveList::default();
+    let mut nsids: Vec<_> = list.parse(first).take(8).collect();
+    // A page that comes a second time has nothing new, and that ends the walk.
+    for _ in 0..2 {
+        if list.request().is_some() {
+            nsids.extend(list.parse(later).take(8));
+        }
+    }
+    assert!(list.request().is_none());
+    assert!(nsids.windows(2).all(|pair| pair[0] < pair[1]));
+}
+
+fn loggable(text: impl Display) {
+    let text = text.to_string();
+    assert!(
+        text.bytes().all(|byte| matches!(byte, b' '..=b'~')),
+        "{text:?}"
+    );
+}
