@@ -14,7 +14,8 @@ export LAB_DRIVER = $(DRIVER)
 lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
-.PHONY: help run shell cost check test test-all stress soak fuzz format modules clean
+.PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
+.PHONY: blktests xfstests modules clean
 .NOTPARALLEL:
 
 help:
@@ -27,15 +28,20 @@ help:
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=fast|debug|dma-debug'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
 	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
+	@echo '  fuzz-parsers  fuzz the parsers of what a drive reports; MINUTES=5, SEED='
+	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
 	@echo '  check     linters and host tests: no guest, and seconds'
 	@echo '  test      check, and the guest tests'
-	@echo '  test-all  test, at full length and on one more kernel'
+	@echo '  test-all  test, at full length and on five more kernels'
 	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
+	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'
+	@echo '  xfstests  the same for xfstests; XFSTESTS=DIR, ARGS="--variant=xfs aio", ARGS=--help'
 	@echo '  format    reformat the Rust and Python sources'
 	@echo
 	@echo '  ARGS=...               more arguments for pytest or for cost, such as ARGS="-k discard"'
 	@echo '  DRIVER=nvme            put the C driver in the place of rnvme'
+	@echo '  REQUIRE_SUITES=1       fail, and do not skip, if blktests or xfstests is missing'
 	@echo '  LAB_CACHE=DIR          where the lab lives (default ~/.cache/rnvme)'
 	@echo '  LAB_KERNEL_SOURCE=DIR  a Linux 7.3 source tree to use in place of Debian'"'"'s'
 	@echo '  LAB_MIRROR=URL         a Debian mirror (default: that of the host)'
@@ -64,6 +70,15 @@ soak:
 
 fuzz:
 	@$(lab) exec python3 -m lab.fuzz $(KERNEL:%=--kernel=%) $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%)
+
+fuzz-parsers:
+	@$(lab) exec python3 -m lab.fuzz_parsers $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%)
+
+mistakes:
+	@$(lab) exec python3 -m mistakes $(ARGS)
+
+blktests xfstests:
+	@$(lab) exec python3 -m suites $@ $(ARGS)
 
 check test test-all:
 	@$(lab) $@ $(ARGS)

@@ -18,6 +18,17 @@ def digest(*inputs: str) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
 
+def fingerprint(tree: Path) -> str:
+    """Return a short name that changes when a file in a tree does."""
+    files = []
+    for folder, subfolders, names in os.walk(tree):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
+        for path in (Path(folder, name) for name in names):
+            status = path.lstat()
+            files.append(f"{path.relative_to(tree)} {status.st_size} {status.st_mtime_ns}")
+    return digest(*sorted(files))
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other processes out of a folder. The lock ends with its last holder."""

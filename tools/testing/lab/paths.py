@@ -11,6 +11,10 @@ from pathlib import Path
 SANDBOX_CHECKOUT = Path("/rnvme")
 SANDBOX_CACHE = Path("/lab")
 SANDBOX_LINUX = Path("/linux")
+SANDBOX_SUITES = Path("/suites")
+
+#: Where the outside suites install themselves. A variable, their name in capitals, overrides it.
+SUITES = {"blktests": "/usr/local/blktests", "xfstests": "/var/lib/xfstests"}
 
 IN_SANDBOX = "LAB_HOST_CHECKOUT" in os.environ
 

@@ -29,10 +29,11 @@ def build(kernel: Kernel, folder: Path) -> None:
         )
 
         modules = root / "usr/lib/modules" / kernel.release
-        modules.mkdir(parents=True)
-        indexes = ("modules.order", "modules.builtin", "modules.builtin.modinfo")
-        for path in (*kernel.modules, *(kernel.tree / index for index in indexes)):
-            shutil.copy(path, modules)
+        (modules / "kernel").mkdir(parents=True)
+        for path in kernel.modules:
+            shutil.copy(path, modules / "kernel")
+        for index in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
+            shutil.copy(kernel.tree / index, modules)
         if module.driver_under_test() == module.RNVME:
             (modules / f"{module.RNVME}.ko").write_bytes(module.snapshot(kernel))
         (root / "lib").symlink_to("usr/lib")

@@ -15,7 +15,9 @@ from lab import paths
 from lab.progress import Argv
 
 _CA_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
-_INHERITED = re.compile(r"TERM|NO_COLOR|(?i:(https?|no)_proxy)|PIP_INDEX_URL|PROPTEST_\w+|LAB_\w+")
+_INHERITED = re.compile(
+    r"TERM|NO_COLOR|(?i:(https?|no)_proxy)|PIP_INDEX_URL|PROPTEST_\w+|LAB_\w+|REQUIRE_SUITES"
+)
 
 
 def kvm_usable() -> bool:
@@ -71,6 +73,9 @@ class Sandbox:
         args += [paths.HOST_CHECKOUT, paths.SANDBOX_CHECKOUT, "--chdir", paths.SANDBOX_CHECKOUT]
         if self.linux:
             args += ["--ro-bind", self.linux, paths.SANDBOX_LINUX]
+        for name, usual in paths.SUITES.items():
+            copy = Path(os.environ.get(name.upper()) or usual).expanduser().absolute()
+            args += ["--ro-bind-try", copy, paths.SANDBOX_SUITES / name]
         if kvm_usable():
             args += ["--dev-bind", "/dev/kvm", "/dev/kvm"]
         args += ["--clearenv"]

@@ -37,13 +37,7 @@ def _own(tree: Path) -> Source:
         raise LabError(f"LAB_KERNEL_SOURCE={tree} is not a Linux source tree.")
     if (tree / ".config").exists():
         raise LabError(f"{tree} has been built in; run 'make mrproper' there or use a clean copy.")
-    files = []
-    for folder, subfolders, names in os.walk(tree):
-        subfolders[:] = [name for name in subfolders if name != ".git"]
-        for path in (Path(folder, name) for name in names):
-            status = path.lstat()
-            files.append(f"{path.relative_to(tree)} {status.st_size} {status.st_mtime_ns}")
-    return Source(tree, cache.digest(*sorted(files)))
+    return Source(tree, cache.fingerprint(tree))
 
 
 def ensure(sandbox: Sandbox) -> Source:

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lab.guest import Guest
+from lab.guest import Guest, Job
 
 #: The variables of one uevent.
 Uevent = dict[str, str]
@@ -62,12 +62,18 @@ def settle(guest: Guest) -> None:
     guest.run("udevadm", "settle", "--timeout=600")
 
 
-@contextmanager
-def running(guest: Guest) -> Iterator[None]:
-    """Run udev with Debian's rules for a block, and then remove its links and its database."""
+def start(guest: Guest) -> Job:
+    """Start udev with Debian's rules."""
     daemon = guest.start("/usr/lib/systemd/systemd-udevd", "--children-max=2")
     guest.vm.wait_until(lambda: guest.glob("/run/udev/control"), "udev")
     guest.run("udevadm", "control", "--ping", "--timeout=600")
+    return daemon
+
+
+@contextmanager
+def running(guest: Guest) -> Iterator[None]:
+    """Run udev for a block, and then remove its links and its database."""
+    daemon = start(guest)
     yield
     daemon.signal()
     daemon.wait()

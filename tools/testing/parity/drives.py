@@ -65,3 +65,12 @@ _CONTROLLERS = [
 
 MACHINE = Machine(_CONTROLLERS, subsystems=["twins"])
 ADDRESSES = [f"0000:{bus:02x}:00.0" for bus in range(1, len(_CONTROLLERS) + 1)]
+
+#: What either driver has to say about these drives.
+WARNINGS = (
+    *("[Dd]uplicate IDs", "may cause data corruption", "VID:.* model:", "[Ss]hared namespace"),
+    *("No UUID available", "deprecated NVME_IOCTL_IO_CMD", "resetting controller"),
+    *("unsupported format", r"\(sct 0x", r"error, dev nvme0n", "multiple namespaces present"),
+    *("failed to register the CMB", "capability attribute has been deprecated"),
+    *("another drive's identifiers", "one disk for each path"),
+)

@@ -9,18 +9,10 @@ from parity import compare, drives
 from parity.differences import DIFFERENCES
 from parity.survey import prepare, survey
 
-WARNINGS = (
-    *("[Dd]uplicate IDs", "may cause data corruption", "VID:.* model:", "[Ss]hared namespace"),
-    *("No UUID available", "deprecated NVME_IOCTL_IO_CMD", "resetting controller"),
-    *("unsupported format", r"\(sct 0x", r"error, dev nvme0n", "multiple namespaces present"),
-    *("failed to register the CMB", "capability attribute has been deprecated"),
-    *("another drive's identifiers", "one disk for each path"),
-)
-
 
 def check(boot, witnesses, *, act, **parameters):
     guest = boot(drives.MACHINE, seconds=900)
-    guest.expect_log(*WARNINGS)
+    guest.expect_log(*drives.WARNINGS)
     driver = Driver(guest)
     prepare(driver)
     # C goes second, so that it cannot leave a setting in a drive that rnvme fails to make.

@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The mistakes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A text that a file has once, what takes its place, and the guest test that notices."""
+
+    file: str
+    right: str
+    wrong: str
+    test: str
+
+
+_DRIVER, _EXT, _PROTO = "drivers/block/rnvme", "rust/kernel_ext", "rust/nvme_proto"
+
+ALL = {
+    "swapped_doorbell": Mistake(
+        f"{_DRIVER}/queue.rs",
+        "Doorbell::new(binding, doorbells.completion, shadows)",
+        "Doorbell::new(binding, doorbells.submission, shadows)",
+        "test_model_bringup.py::test_doorbell_stride",
+    ),
+    "stale_phase": Mistake(
+        f"{_DRIVER}/queue.rs",
+        "word.set(0)",
+        "word.set(word.get())",
+        "test_model_bringup.py::test_each_reset_asks_again_and_may_get_another_number_of_queues",
+    ),
+    "doorbell_after_delete": Mistake(
+        f"{_DRIVER}/hardware/disable.rs",
+        "self.io_tag_set().inspect(|io| mute(io));",
+        "",
+        "test_model_bringup.py::test_a_late_interrupt_rings_no_doorbell_of_a_deleted_queue",
+    ),
+    "no_shutdown": Mistake(
+        f"{_DRIVER}/controller/remove.rs",
+        "Stop::SHUTDOWN",
+        "Stop::RESET",
+        "test_model_bringup.py::test_a_slow_shutdown_is_awaited_after_the_queues_are_deleted",
+    ),
+    "crto_ignored": Mistake(
+        f"{_DRIVER}/hardware/registers.rs",
+        "cap.ready_timeout_ms(crto)",
+        "cap.ready_timeout_ms(crto.and(None))",
+        "test_model_bringup.py::test_the_wait_for_ready_is_the_longer_of_the_two",
+    ),
+    "small_bar_ignored": Mistake(
+        f"{_DRIVER}/hardware/io_queues.rs",
+        "granted.min(self.doorbells.max_io_queues())",
+        "granted",
+        "test_model_bringup.py::test_a_small_bar_gets_the_queues_whose_doorbells_fit",
+    ),
+    "one_tag_too_many": Mistake(
+        f"{_DRIVER}/hardware/io_queues.rs",
+        "tags: self.depth.capacity(),",
+        "tags: self.depth.slots() as u32,",
+        "test_model_completions.py::test_a_short_ring_is_filled_and_never_overfilled",
+    ),
+    "dropped_fua": Mistake(
+        f"{_DRIVER}/io/prepare.rs",
+        "fua: request.is_fua(),",
+        "fua: false,",
+        "test_model_data.py::test_flush_and_fua_are_sent_only_to_a_cache",
+    ),
+    "no_flush": Mistake(
+        f"{_DRIVER}/namespace/shape.rs",
+        "write_cache: limits.write_cache,",
+        "write_cache: false,",
+        "test_model_power_cuts.py::test_what_was_fsynced_survives",
+    ),
+    "zeroes_deallocate": Mistake(
+        f"{_DRIVER}/io/prepare.rs",
+        "format.deallocates_to_zeroes && !request",
+        "format.deallocates_to_zeroes || !request",
+        "test_model_data.py::test_write_zeroes_deallocates_only_where_that_gives_zeroes",
+    ),
+    "discard_in_sectors": Mistake(
+        f"{_DRIVER}/io/prepare.rs",
+        "DsmRange::new(size.lba(extent.sector),",
+        "DsmRange::new(extent.sector,",
+        "test_model_data.py::test_discards_obey_dmrl_and_dmrsl_and_need_no_oncs",
+    ),
+    "gap_ignored": Mistake(
+        f"{_DRIVER}/io/data.rs",
+        "has_gap || self.wants_sgl",
+        "has_gap && self.wants_sgl",
+        "test_model_data.py::test_a_buffer_with_gaps",
+    ),
+    "error_as_success": Mistake(
+        f"{_DRIVER}/io/complete.rs",
+        "ErrorKind::Medium => block::Status::Medium,",
+        "ErrorKind::Medium => block::Status::Ok,",
+        "test_model_completions.py::test_a_status_decides_the_retries_and_the_error",
+    ),
+    "retry_at_once": Mistake(
+        f"{_DRIVER}/io/complete.rs",
+        "done.requeue(delay_ms);",
+        "done.requeue(delay_ms / 100);",
+        "test_model_completions.py::test_a_retry_waits_for_the_delay_that_the_drive_names",
+    ),
+    "abort_on_queue_0": Mistake(
+        f"{_DRIVER}/controller/timeout.rs",
+        "hardware.abort(queue, id, limit)",
+        "hardware.abort(0, id, limit)",
+        "test_model_completions.py::test_an_abort_that_works_spares_the_reset",
+    ),
+    "no_poll_on_timeout": Mistake(
+        f"{_DRIVER}/controller/timeout.rs",
+        "let found = io::reap(hw);",
+        "let found = queue == 0 && io::reap(hw);",
+        "test_model_completions.py::test_a_lost_interrupt_costs_a_timeout_and_nothing_else",
+    ),
+    "other_media_kept": Mistake(
+        f"{_DRIVER}/controller/scan.rs",
+        "                namespace.retire();\n",
+        "",
+        "test_rescan.py::test_waiting_writes_stay_off_other_media",
+    ),
+    "skipped_unmap": Mistake(
+        f"{_EXT}/block/mq/done.rs",
+        "        self.owned.unmap();\n        let raw",
+        "        let raw",
+        "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
+    ),
+    "no_generations": Mistake(
+        f"{_EXT}/block/mq/hw_queue.rs",
+        "config.counts_generations.into()",
+        "0",
+        "test_model_completions.py::test_a_wrong_id_is_logged_and_ends_nothing",
+    ),
+    "one_based_blocks": Mistake(
+        f"{_PROTO}/block.rs",
+        "u16::try_from(blocks.wrapping_sub(1))",
+        "u16::try_from(blocks)",
+        "test_commands.py::test_the_last_blocks_are_where_they_belong",
+    ),
+    "one_based_grant": Mistake(
+        f"{_PROTO}/command/admin.rs",
+        "least.saturating_add(1).min",
+        "least.min",
+        "test_model_bringup.py::test_fewer_queues_than_were_asked_for",
+    ),
+    "needless_prp_link": Mistake(
+        f"{_PROTO}/data/prp.rs",
+        "self.entries > LINK + 1",
+        "self.entries > LINK",
+        "test_model_data.py::test_prp_lists_are_chained",
+    ),
+}

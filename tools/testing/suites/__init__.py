@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Running blktests and xfstests, which the user has built, on rnvme and on the C driver."""
+
+from suites.blktests import Blktests
+from suites.suite import Suite
+from suites.xfstests import Xfstests
+
+SUITES: dict[str, Suite] = {suite.name: suite for suite in (Blktests(), Xfstests())}

@@ -1,0 +1,76 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Run a suite on rnvme and on the C driver, and fail if C passes a test that rnvme does not.
+
+Results are kept for as long as the kernel, the suite and the module stay the same, so the same
+command goes on where an interrupted one stopped.
+"""
+
+import argparse
+import hashlib
+import sys
+from pathlib import Path
+
+from lab import cache, kernel, module, paths, progress
+from lab.errors import LabError
+from suites import SUITES, comparison
+from suites.results import Results
+from suites.session import Runner
+from suites.suite import Suite, Verdict
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="suites", description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("names", nargs="*", metavar="test-or-group")
+    parser.add_argument(
+        "--variant", action="append", default=[], help="a block size, or a file system"
+    )
+    parser.add_argument("--seconds", type=int, default=300, help="the limit for each test")
+    parser.add_argument("--again", action="store_true", help="do not use earlier results")
+    parser.add_argument(
+        "--spare-c", action="store_true", help="run C only where rnvme did not pass"
+    )
+    return parser.parse_intermixed_args()
+
+
+def _folder(suite: Suite) -> Path:
+    inputs = cache.digest(kernel.ensure("fast").tree.name, suite.image.parent.name)
+    return paths.CACHE / f"results-{suite.name}-{inputs}"
+
+
+def _main(options: argparse.Namespace) -> int:
+    suite = SUITES[options.suite]
+    if reason := suite.absence():
+        raise LabError(f"{reason}; see Documentation/suites.rst.")
+    if options.seconds <= 0:
+        raise LabError("--seconds must be at least 1.")
+    cases, folder = suite.select(options.names, options.variant), _folder(suite)
+    build = hashlib.sha256(module.snapshot(kernel.ensure("fast"))).hexdigest()[:12]
+    ours, theirs = Results(folder / f"{module.RNVME}-{build}"), Results(folder / module.C_DRIVER)
+    progress.say(f"{len(cases)} tests; results and logs go in {paths.on_host(folder)}")
+    for case in cases if options.again else ():
+        ours.forget(case)
+        theirs.forget(case)
+
+    Runner(suite, module.RNVME, ours, options.seconds).run(cases)
+    results = {case: result for case in cases if (result := ours.get(case))}
+    for_c = [c for c in cases if not options.spare_c or results[c].verdict != Verdict.PASS]
+    Runner(suite, module.C_DRIVER, theirs, options.seconds).run(for_c)
+
+    rows = [
+        comparison.Row(case, theirs.get(case), result, suite.excused.get(case.test))
+        for case, result in results.items()
+    ]
+    (folder / "junit.xml").write_bytes(comparison.junit(suite.name, rows))
+    print(comparison.table(rows))
+    return 1 if any(row.is_behind for row in rows) else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(_main(_parse()))
+    except LabError as error:
+        progress.say(str(error))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

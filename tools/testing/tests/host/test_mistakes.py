@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The list of mistakes keeps up with the driver and its tests."""
+
+from lab import paths
+from mistakes.catalog import ALL
+
+
+def test_each_mistake_has_one_place_and_a_test():
+    def is_current(mistake):
+        file, name = mistake.test.split("::")
+        tests = (paths.CHECKOUT / "tools/testing/tests/guest" / file).read_text()
+        source = (paths.CHECKOUT / mistake.file).read_text()
+        return source.count(mistake.right) == 1 and f"def {name}(" in tests
+
+    assert [name for name, mistake in ALL.items() if not is_current(mistake)] == []

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reading what the outside suites print, and judging rnvme by it."""
+
+from itertools import product
+from xml.etree import ElementTree
+
+import pytest
+
+from lab.suite import Tally, junit_tally
+from suites import SUITES, comparison
+from suites.results import Result, Results
+from suites.suite import Case, Verdict, split
+
+CASE = Case("ext4", "generic/001")
+
+
+@pytest.mark.parametrize(
+    ("suite", "output", "verdict"),
+    [
+        ("xfstests", "generic/001        5s\n", "pass"),
+        ("xfstests", "generic/001  4s ...  5s\nRan: generic/001\nPassed all 1 tests\n", "pass"),
+        ("xfstests", "generic/001       [not run] no such thing\n", "skip"),
+        ("xfstests", "generic/001       - output mismatch\n    +took 5s\n", "fail"),
+        ("xfstests", "generic/001       - output mismatch\n    +[not run]\n", "fail"),
+        ("xfstests", "generic/001       _check_dmesg: something found\n\n", "fail"),
+        ("xfstests", "generic/001       ", "fail"),
+        ("blktests", "dm/001 => x (y)\ndm/001 => x (y) [passed]\n    runtime 1s\n", "pass"),
+        ("blktests", "dm/001 => x (y) [not run]\n    a reason\n", "skip"),
+        ("blktests", "dm/001 (a) [passed]\ndm/001 (b) [failed]\n", "fail"),
+        ("blktests", "dm/001 => x (y)\n", "fail"),
+    ],
+)
+def test_a_verdict(suite, output, verdict):
+    assert SUITES[suite].verdict(output) == Verdict(verdict)
+
+
+def test_output_is_split_where_a_line_starts_with_a_test():
+    output = "header\na/10 x\n  see a/1\na/1 y\na/1 z\n"
+    assert split(output, ["a/1", "a/10", "a/2"]) == {
+        "a/10": "a/10 x\n  see a/1\n",
+        "a/1": "a/1 y\na/1 z\n",
+    }
+
+
+def test_rnvme_is_behind_exactly_where_only_c_passes():
+    pairs = list(product(Verdict, Verdict))
+    rows = [comparison.Row(CASE, Result(c, 1, ""), Result(ours, 2, "<\x1b>")) for c, ours in pairs]
+    behind = [
+        (c.value, ours.value) for (c, ours), row in zip(pairs, rows, strict=True) if row.is_behind
+    ]
+    assert behind == [("pass", "skip"), ("pass", "fail"), ("pass", "timeout")]
+    assert comparison.table(rows).endswith("3 of 16 pass on C and not on rnvme")
+    report = comparison.junit("suite", rows)
+    assert junit_tally(report.decode()) == Tally(passed=4, failed=3, skipped=9)
+    assert ElementTree.fromstring(report).findtext("*/failure") == "<?>"
+
+
+def test_an_excuse_is_shown():
+    row = comparison.Row(CASE, Result(Verdict.PASS, 1, ""), Result(Verdict.SKIP, 1, ""), "because")
+    assert not row.is_behind
+    assert "because" in comparison.table([row])
+
+
+def test_a_run_goes_on_with_what_is_missing_torn_or_was_short_of_time(tmp_path):
+    results = Results(tmp_path)
+    assert results.is_due(CASE, 60)
+    results.put(CASE, Result(Verdict.FAIL, 5, "why"), "log")
+    assert (results.get(CASE), results.is_due(CASE, 60)) == (Result(Verdict.FAIL, 5, "why"), False)
+    results.put(CASE, Result(Verdict.TIMEOUT, 60.5, ""), "log")
+    assert (results.is_due(CASE, 60), results.is_due(CASE, 120)) == (False, True)
+    (path,) = tmp_path.rglob("*.json")
+    path.write_text(path.read_text()[:10])
+    assert results.is_due(CASE, 60)
