@@ -36,7 +36,6 @@ _GUEST_PACKAGES = (
     *("parted", "perl", "psmisc", "quota", "sudo", "util-linux-extra", "uuid-runtime", "xz-utils"),
 )
 
-# The host cannot run arm64's installation scripts, so these are only unpacked.
 _ARM64_GUEST_PACKAGES = (*_ANY_GUEST, "base-files", "bash", "coreutils", "dash")
 
 # Backports also has a newer rustc, so only QEMU and its firmware may come from there.
@@ -49,6 +48,9 @@ Package: *
 Pin: release n={SUITE}-backports
 Pin-Priority: 100
 """
+
+# The host cannot run another architecture's installation scripts, which would make these folders.
+_ONLY_UNPACK = ("--variant=extract", '--extract-hook=mkdir -p "$1/mnt" "$1/media"')
 
 _OPTIONS = (
     '--aptopt=Acquire::Retries "3"',
@@ -75,9 +77,9 @@ class Root:
     @property
     def arguments(self) -> list[str]:
         """The same, as mmdebstrap wants it."""
-        variant = "apt" if self.architecture == "amd64" else "extract"
+        variant = ("--variant=apt",) if self.architecture == "amd64" else _ONLY_UNPACK
         return [
-            *(f"--variant={variant}", f"--architectures={self.architecture}", *_OPTIONS),
+            *(*variant, f"--architectures={self.architecture}", *_OPTIONS),
             *(f"--include={','.join(sorted(self.packages))}", SUITE),
         ]
 

@@ -2,7 +2,7 @@
 """Runs in the guest and repeats an action of rnvme, failing a later allocation each time.
 
 It prints a line of JSON for each round. Only allocations with a module's code among their
-nearest callers count, in whichever task. That needs the debug kernel's stack-trace filter.
+nearest callers count, in whichever task. That needs the kernel's stack-trace filter.
 """
 
 import argparse

@@ -16,6 +16,7 @@ if [ $# -eq 0 ]; then
 fi
 
 mount --all --fstab /opt/lab/fstab
+[ ! -d /sys/kernel/debug ] || mount -t debugfs debugfs /sys/kernel/debug
 ln -s /proc/self/fd /dev/fd
 echo lab >/proc/sys/kernel/hostname
 cd /root

@@ -18,6 +18,9 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 echo '127.0.0.1 localhost lab' >/etc/hosts
 
+# Otherwise udev probes a disk again after each of the suite's many writers.
+echo 'OPTIONS:="nowatch"' >/etc/udev/rules.d/99-suite.rules
+
 id=2000
 for user in fsgqa fsgqa2 123456-fsgqa; do
 	id=$((id + 1))

@@ -23,7 +23,7 @@ NEAR, DEEP, FAR = 7, 11, 32
 # Short queues have the same allocation sites as long ones, and far fewer allocations.
 DRIVE = Controller(namespaces=[Namespace(size=16 * MIB)], options={"mqes": 7})
 
-SHORT = [("probe", SLAB, NEAR, 11), ("probe", PAGE, FAR, 11), ("reset", SLAB, NEAR, 11)]
+SHORT = [("probe", SLAB, NEAR, 17), ("probe", PAGE, FAR, 23), ("reset", SLAB, NEAR, 17)]
 EVERY_SITE = [
     *((action, SLAB, NEAR, 1) for action in ("load", "probe", "reset")),
     *((action, PAGE, FAR, 1) for action in ("probe", "reset")),
@@ -58,8 +58,8 @@ def sweep(guest, action, *settings):
     ("kernel", "sweeps"),
     [
         pytest.param("debug", SHORT, id="sample"),
-        pytest.param("debug", EVERY_SITE, id="every-site", marks=pytest.mark.full),
-        pytest.param("debug", DEEP_SAMPLE, id="deep-in-the-kernel", marks=pytest.mark.full),
+        pytest.param("everything", EVERY_SITE, id="every-site", marks=pytest.mark.full),
+        pytest.param("everything", DEEP_SAMPLE, id="deep-in-the-kernel", marks=pytest.mark.full),
         # This kernel reports coherent memory that is left at unbind, which kmemleak cannot see.
         pytest.param("dma-debug", SHORT, id="dma-debug", marks=pytest.mark.full),
     ],

@@ -15,6 +15,11 @@ from lab.model import Cap, Chaos, Delays, Drive, Media, PowerState
 
 pytestmark = pytest.mark.rnvme_only("the C driver trusts a repeated completion")
 
+FAST = modelled(cpus=2)
+FINDS_LEAKS = modelled(kernel="debug", cpus=1)
+# Recording a stack for each of blk-mq's files in debugfs would take most of the time.
+SANITIZES = modelled(kernel="debug", cpus=1, cmdline=["debugfs=off", "kmemleak=off"])
+
 PROBE_SECONDS = 60
 VERSIONS = [(1, 0), (1, 1), (1, 2), (1, 3), (1, 4), (2, 0), (2, 2), (0, 0), (0xFFFF, 0xFF)]
 # Neither an errno alone nor a warning that the driver carries on after names a cause.
@@ -92,18 +97,19 @@ def probe(bench, address, seed):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "seeds"),
+    ("machine", "seeds"),
     [
-        pytest.param("fast", range(30), id="fast"),
+        pytest.param(FAST, range(30), id="fast"),
+        pytest.param(FINDS_LEAKS, range(30), id="leaks", marks=pytest.mark.full),
         *(
-            pytest.param(kernel, range(n, n + 250), id=f"{kernel}-{n}", marks=pytest.mark.full)
-            for kernel in ("fast", "debug")
+            pytest.param(machine, range(n, n + 250), id=f"{name}-{n}", marks=pytest.mark.full)
+            for name, machine in (("fast", FAST), ("debug", SANITIZES))
             for n in range(1000, 2000, 250)
         ),
     ],
 )
-def test_a_broken_drive(boot, kernel, seeds):
-    guest = boot(modelled(kernel=kernel, cpus=2))
+def test_a_broken_drive(boot, machine, seeds):
+    guest = boot(machine)
     bench, address, outcomes = Bench(guest, Drive()), guest.address_of(), {}
     with bench.driver.loaded(admin_timeout=2, io_timeout=1, max_retries=1):
         bench.driver.unbind(address)
@@ -125,4 +131,5 @@ def test_a_broken_drive(boot, kernel, seeds):
     assert "disks" in outcomes.values()
     if len(seeds) > 100:
         assert "refused" in outcomes.values()
+    if machine == FINDS_LEAKS:
         leaks.check(guest)

@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The barriers of the I/O path, which x86 needs few of and no emulator misses, on arm64."""
+
+import re
+import subprocess
+
+import pytest
+
+from lab import kernel, module
+
+pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
+
+SUBMITTERS = ("Nvme>>::queue_rq", "Nvme>>::queue_rqs", "Operations>::commit_rqs")
+REAPERS = ("::reap::{closure#0}", "Operations>::poll")
+
+ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
+# Anything that leaves the entry alone, without a barrier.
+ELSEWHERE = r"(?:(?!dmb|ld.*\[(?P=entry)\b).*\n)*?"
+
+
+@pytest.fixture(scope="module")
+def functions(tmp_path_factory):
+    """Each function's instructions, one to a line."""
+    path = tmp_path_factory.mktemp("arm64") / "rnvme.ko"
+    path.write_bytes(module.snapshot(kernel.ensure("arm64")))
+    options = ("--disassemble", "--demangle", "--no-show-raw-insn", "--no-leading-addr")
+    listing = subprocess.check_output(["llvm-objdump", *options, path], text=True)
+    found = re.findall(r"^<(.+)>:\n((?:[ \t].+\n)+)", listing, re.MULTILINE)
+    return {name: re.sub(r"(?m)^\s+", "", code).replace("\t", " ") for name, code in found}
+
+
+def check(functions, endings, pattern):
+    for ending in endings:
+        (code,) = (text for name, text in functions.items() if name.endswith(ending))
+        match = re.search(pattern, code, re.MULTILINE)
+        assert match, f"{ending} lacks the sequence"
+        # So that the pattern cannot be content with some other barrier nearby.
+        for barrier in re.finditer(r"dmb .*\n", match[0]):
+            start, end = (match.start() + offset for offset in barrier.span())
+            assert not re.search(pattern, code[:start] + code[end:], re.MULTILINE), barrier[0]
+
+
+def test_an_entry_is_read_after_its_phase_and_a_barrier(functions):
+    phase = rf"^ldr (?P<word>w\d+), \[(?P<entry>x\d+), #0xc\]\n{ELSEWHERE}tst (?P=word), #0x10000\n"
+    rest = rf"{ELSEWHERE}ld\w+ .*\[(?P=entry)\b"
+    check(functions, REAPERS, rf"{phase}{ARITHMETIC}b\.\w+ .*\n{ELSEWHERE}dmb oshld\n{rest}")
+
+
+def test_a_doorbell_is_written_after_a_barrier(functions):
+    check(functions, SUBMITTERS + REAPERS, rf"^dmb oshst\n{ARITHMETIC}str w\d+, \[x\d+\]\n")
+
+
+def test_a_shadow_is_written_between_barriers_before_its_event_is_read(functions):
+    steps = ("dmb oshst", "str w.*", "dmb osh", "ldr w.*")
+    check(functions, SUBMITTERS + REAPERS, "^" + f"\n{ARITHMETIC}".join(steps))
