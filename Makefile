@@ -25,7 +25,7 @@ help:
 	@echo
 	@echo 'In the lab, which sets itself up on first use:'
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
-	@echo '  shell     open a root shell in a guest with a drive; KERNEL=fast|debug|dma-debug'
+	@echo '  shell     open a root shell in a guest with a drive; KERNEL=debug, arm64 and so on'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
 	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
 	@echo '  fuzz-parsers  fuzz the parsers of what a drive reports; MINUTES=5, SEED='

@@ -145,7 +145,7 @@ def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
 
 def _main() -> None:
     parser = argparse.ArgumentParser(prog="fuzz", description=__doc__)
-    parser.add_argument("--kernel", choices=kernel.FLAVOURS, default=MACHINE.kernel)
+    parser.add_argument("--kernel", choices=kernel.DISTURBABLE, default=MACHINE.kernel)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--seed", type=int, default=random.getrandbits(32))
     options = parser.parse_args()

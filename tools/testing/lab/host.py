@@ -19,8 +19,8 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 def first_run_notice() -> str:
     """Say what set-up is about to cost."""
     return (
-        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 24 minutes "
-        "and 5 GB. Each debug kernel for the tests takes at least as long again, and up to 1 GB. "
+        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about half an hour "
+        "and 6 GB. Each further kernel for the tests takes up to as long again, and up to 1 GB. "
         "If it is interrupted, the next run resumes."
     )
 

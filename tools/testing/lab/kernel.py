@@ -53,6 +53,9 @@ FLAVOURS = {
     "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
 }
 
+#: Those that have all that the disturbances and the fuzzer need.
+DISTURBABLE = [name for name, recipe in FLAVOURS.items() if "tested" in recipe.fragments]
+
 
 @dataclass(frozen=True)
 class Kernel:

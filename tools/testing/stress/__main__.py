@@ -17,7 +17,7 @@ from stress.rig import Rig
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="stress", description=__doc__)
-    parser.add_argument("--kernel", choices=kernel.FLAVOURS, default="fast")
+    parser.add_argument("--kernel", choices=kernel.DISTURBABLE, default="fast")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
     parser.add_argument("--rounds", type=int, help="in place of each one's full count")
     what = parser.add_mutually_exclusive_group()

@@ -110,15 +110,15 @@ class _Session:
             for self._test, text in texts[judged:]:
                 if not ended and judged + 1 == len(texts):
                     break
-                if self._judge(text) == Verdict.FAIL:
+                if self._judge(self._runner.suite.verdict(text), text) == Verdict.FAIL:
                     return
                 judged += 1
             if not ended and time.monotonic() - self._since > self._runner.seconds:
-                self._record(Verdict.TIMEOUT, text)
+                self._judge(Verdict.TIMEOUT, text)
                 return
 
-    def _judge(self, output: str) -> Verdict:
-        verdict = self._runner.suite.verdict(output)
+    def _judge(self, verdict: Verdict, output: str) -> Verdict:
+        """Record a verdict, or a failure if the lab has seen something that the suite has not."""
         # The suites provoke I/O errors, so only the kernel's bug reports count.
         problems = klog.complaints(klog.parse(self._guest.vm.console[self._logged :]), [""])
         names = (module.RNVME, module.C_DRIVER)
