@@ -24,12 +24,15 @@ _GLANCE_SECONDS = 0.1
 
 
 def _is_watched(rig: Rig) -> bool:
-    """Return whether pciehp is to serve the slot, which it must not on a kernel with lockdep.
+    """Return whether pciehp is to serve the slot, which it must not with lockdep or in real time.
 
     pciehp takes two of its own locks in both orders, and a report would end all lock checking.
+    Where every handler is a thread, a request through sysfs wakes the wrong one, and never ends.
     Without it this is a slot that tells nobody of a change, as on most M.2 boards.
     """
-    return not kernel.ensure(rig.guest.machine.kernel).has("PROVE_LOCKING")
+    return not any(
+        map(kernel.ensure(rig.guest.machine.kernel).has, ("PROVE_LOCKING", "PREEMPT_RT"))
+    )
 
 
 def _stop_watching(rig: Rig) -> None:

@@ -25,7 +25,7 @@ NO_ACPI = "using bridge .* to get IRQ"
 TRAITS = {
     "arm64": ("uname -m; python3 -c 'import mmap; print(mmap.PAGESIZE)'", "aarch64 65536"),
     "minimal": ("cat /sys/devices/system/cpu/possible; ls /sys/class/hwmon || echo none", "0 none"),
-    "everything": ("cat /sys/kernel/realtime", "1"),
+    "everything": ("uname -v | grep -o PREEMPT_RT", "PREEMPT_RT"),
     "distribution": (
         "grep -o '(gcc' /proc/version; modinfo -F vermagic rnvme | grep -o modversions",
         "(gcc modversions",
