@@ -68,7 +68,7 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
 
     let mut controller = ControllerInfo::parse(identify, cap, version, quirks);
     controller.nvm = NvmLimits::parse(more);
-    loggable(&controller.model);
+    loggable(controller.model);
     power(&controller, knob);
     host_memory(&controller, knob);
     logs(other);
@@ -189,7 +189,9 @@ fn host_memory(controller: &ControllerInfo, limit: u32) {
 fn logs(page: &Data) {
     std::hint::black_box(EffectsLog::new(Some(page)));
     std::hint::black_box(Health::parse(page.first_chunk().unwrap()));
-    firmware::running_revision(&page[..512]).map(loggable);
+    if let Some(revision) = firmware::running_revision(&page[..512]) {
+        loggable(revision);
+    }
 }
 
 fn active_list(first: &Data, later: &Data) {

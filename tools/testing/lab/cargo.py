@@ -24,4 +24,5 @@ def command(*arguments: str, crate: Path = PROTOCOL) -> list[str]:
         progress.step(f"fetching {crate.name}'s dependencies", argv, folder / "log")
 
     cache.Stage.of("crates", (crate / "Cargo.lock").read_text()).ensure(fetch)
-    return [*there, f"CARGO_TARGET_DIR={target(crate)}", "cargo", "--frozen", *arguments]
+    settings = (f"CARGO_TARGET_DIR={target(crate)}", "CXX=clang++")
+    return [*there, *settings, "cargo", "--frozen", *arguments]

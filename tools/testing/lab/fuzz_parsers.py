@@ -17,7 +17,7 @@ def _build() -> Path:
     flags = ["-Cpasses=sancov-module", *(f"-Cllvm-args=-sanitizer-coverage-{c}" for c in _COVERAGE)]
     build = cargo.command("build", "--release", f"--target={_TARGET}", crate=cargo.FUZZER)
     target = cargo.target(cargo.FUZZER)
-    argv = ["env", "CXX=clang++", f"RUSTFLAGS={' '.join(flags)}", *build]
+    argv = ["env", f"RUSTFLAGS={' '.join(flags)}", *build]
     progress.step("building the fuzzer of the parsers", argv, target / "log")
     return target / _TARGET / "release/fuzz-parsers"
 

@@ -52,7 +52,7 @@ def table(rows: Sequence[Row]) -> str:
 
 
 def junit(name: str, rows: Sequence[Row]) -> bytes:
-    """Return a report in which a case fails if rnvme is behind, and is skipped if neither passes."""
+    """Return a report. A case that rnvme did not pass is a failure if behind, or else a skip."""
     root = ElementTree.Element("testsuite", name=name, tests=str(len(rows)))
     for row in rows:
         names = {"classname": f"{name}.{row.case.variant}", "name": row.case.test}

@@ -97,7 +97,8 @@ class _Session:
             return True
         if "[not run]" not in output:
             raise LabError(f"{self._runner.suite.name} started no test:\n{output}")
-        for self._test in self._tests:
+        for test in self._tests:
+            self._test = test
             self._record(Verdict.SKIP, output)
         return False
 
@@ -107,7 +108,8 @@ class _Session:
         while not ended:
             output, ended = self._read()
             texts = list(split(output, self._tests).items())
-            for self._test, text in texts[judged:]:
+            for test, text in texts[judged:]:
+                self._test = test
                 if not ended and judged + 1 == len(texts):
                     break
                 if self._judge(self._runner.suite.verdict(text), text) == Verdict.FAIL:

@@ -23,7 +23,7 @@ NEAR, DEEP, FAR = 7, 11, 32
 # Short queues have the same allocation sites as long ones, and far fewer allocations.
 DRIVE = Controller(namespaces=[Namespace(size=16 * MIB)], options={"mqes": 7})
 
-SHORT = [("probe", SLAB, NEAR, 17), ("probe", PAGE, FAR, 23), ("reset", SLAB, NEAR, 17)]
+SHORT = [("probe", SLAB, NEAR, 11), ("probe", PAGE, FAR, 11), ("reset", SLAB, NEAR, 11)]
 EVERY_SITE = [
     *((action, SLAB, NEAR, 1) for action in ("load", "probe", "reset")),
     *((action, PAGE, FAR, 1) for action in ("probe", "reset")),
