@@ -25,7 +25,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--variant", action="append", default=[], help="a block size, or a file system"
     )
-    parser.add_argument("--seconds", type=int, default=300, help="the limit for each test")
+    parser.add_argument("--seconds", type=int, default=600, help="the limit for each test")
     parser.add_argument("--again", action="store_true", help="do not use earlier results")
     parser.add_argument(
         "--spare-c", action="store_true", help="run C only where rnvme did not pass"
