@@ -27,7 +27,7 @@ class Verdict(Enum):
     TIMEOUT = "timeout"
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Case:
     """A test, and the disk or file system that it runs on."""
 
@@ -82,7 +82,7 @@ class Suite(ABC):
 
     @functools.cached_property
     def image(self) -> Path:
-        """The copy as a file system, from which programs start much faster than from a share."""
+        """The copy as a file system for a guest."""
 
         def pack(folder: Path) -> None:
             options = ("--all-root", "--exclude-path=.git", "--exclude-path=results")
@@ -92,7 +92,7 @@ class Suite(ABC):
         return cache.Stage.of(self.name, cache.fingerprint(self.folder)).ensure(pack) / "suite.img"
 
     def select(self, words: Sequence[str], variants: Sequence[str]) -> list[Case]:
-        """Return the cases that tests and groups stand for. None stands for the default."""
+        """Return the cases that tests and groups stand for. No words mean the default."""
         groups = {test: {test, *names} for test, names in self.groups().items()}
         if unknown := set(words).difference(*groups.values()):
             raise LabError(f"{self.name} has no test or group for a drive called {min(unknown)}.")
