@@ -11,6 +11,9 @@ from stress.rig import Rig
 _CPUS = "/sys/devices/system/cpu"
 _HUGE_PAGES = "/proc/sys/vm/nr_hugepages"
 _HUGE_PAGE = 2 * MIB
+_MIN_FREE = "/proc/sys/vm/min_free_kbytes"
+# kswapd takes its swap tables from this reserve, and warns if I/O in flight has used half of it.
+_RESERVE = 32 * MIB
 _LEFT_FREE = 32 * MIB
 _OVERDRAFT = 16 * MIB
 
@@ -44,7 +47,10 @@ def swap(rig: Rig) -> None:
     guest.run("sh", "-c", 'mkswap "$0" && swapon "$0"', spare)
     written, read = pages("out"), pages("in")
     # Reserving huge pages uses memory up without the time that it takes to touch it.
-    with rig.setting(_HUGE_PAGES, (available() - _LEFT_FREE) // _HUGE_PAGE):
+    with (
+        rig.setting(_MIN_FREE, _RESERVE // KIB),
+        rig.setting(_HUGE_PAGES, (available() - _LEFT_FREE) // _HUGE_PAGE),
+    ):
         hog = {"filename": "/tmp/hog", "size": available() + _OVERDRAFT, "direct": 0, "bs": "64k"}
         job = fio.start(guest, {"hog": hog}, rw="write", fallocate="none", **traffic.VERIFY)
         guest.vm.wait_until(lambda: pages("out") > written, "swapping")
