@@ -7,6 +7,7 @@
 mod binding;
 mod driver;
 mod irq;
+mod register;
 
 pub use binding::{
     Binding,
@@ -27,3 +28,4 @@ pub use irq::{
     IrqTypes,
     Vectors, //
 };
+pub use register::Register;

@@ -72,26 +72,32 @@ impl Command {
 
     /// Replaces the bits of dword 0 that `mask` selects.
     #[inline]
-    const fn with_field(self, mask: u64, value: u64) -> Self {
-        // Word by word: updating the array in place makes the compiler copy it through the stack.
-        let [first, a, b, c, d, e, f, g] = self.0;
-        Self([(first & !mask.to_le()) | value.to_le(), a, b, c, d, e, f, g])
+    const fn set_field(&mut self, mask: u64, value: u64) {
+        self.0[0] = (self.0[0] & !mask.to_le()) | value.to_le();
     }
 
     /// Sets the identifier that the completion will carry.
     #[inline]
     #[must_use]
-    pub const fn with_id(self, id: u16) -> Self {
-        self.with_field(Self::CID, (id as u64) << 16)
+    pub const fn with_id(mut self, id: u16) -> Self {
+        self.set_field(Self::CID, (id as u64) << 16);
+        self
     }
 
     /// Sets the data pointer, and with it whether the command uses PRPs or an SGL.
     #[inline]
-    #[must_use]
-    pub const fn with_data(mut self, data: DataPointer) -> Self {
+    pub const fn set_data(&mut self, data: DataPointer) {
         self.0[3] = data.words[0].to_le();
         self.0[4] = data.words[1].to_le();
-        self.with_field(Self::PSDT, data.psdt)
+        self.set_field(Self::PSDT, data.psdt);
+    }
+
+    /// As [`Self::set_data`], by value.
+    #[inline]
+    #[must_use]
+    pub const fn with_data(mut self, data: DataPointer) -> Self {
+        self.set_data(data);
+        self
     }
 
     /// Returns the [`opcode`], whose meaning depends on the kind of queue.

@@ -36,6 +36,8 @@ const _: () = assert!(size_of::<Completion>() == 16);
 pub struct Outcome(u32);
 
 impl Outcome {
+    pub(crate) const PHASE: u32 = 1 << 16;
+
     /// Decodes the dword as it was read from the ring.
     #[inline]
     pub const fn from_le(dword: u32) -> Self {
@@ -55,7 +57,7 @@ impl Outcome {
     }
 
     #[inline]
-    pub(crate) const fn phase(self) -> bool {
-        self.0 & (1 << 16) != 0
+    pub(crate) const fn phase(self) -> u32 {
+        self.0 & Self::PHASE
     }
 }

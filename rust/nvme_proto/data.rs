@@ -31,6 +31,14 @@ impl Segment {
     }
 }
 
+/// The segments of a buffer, in order.
+pub trait Segments: Iterator<Item = Segment> {
+    /// Takes the next segment if it is `len` bytes long, and returns its address.
+    ///
+    /// This is a short cut, which may decline at any time.
+    fn next_of_len(&mut self, len: u32) -> Option<u64>;
+}
+
 /// The Data Pointer (DPTR) of a command: two PRP entries or one SGL descriptor.
 ///
 /// The default is that of a command with no data.
@@ -162,8 +170,7 @@ pub enum DescribeError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SglPolicy {
     supported: bool,
-    /// The longest average segment that still goes by PRPs.
-    prp_limit: u32,
+    threshold: u32,
 }
 
 impl SglPolicy {
@@ -175,13 +182,9 @@ impl SglPolicy {
     /// SGLs are preferred from an average segment of `threshold` bytes; if it is zero, never.
     #[inline]
     pub const fn new(supported: bool, threshold: u32) -> Self {
-        let prp_limit = match threshold.checked_sub(1) {
-            Some(limit) if supported => limit,
-            _ => u32::MAX,
-        };
         Self {
             supported,
-            prp_limit,
+            threshold,
         }
     }
 
@@ -199,8 +202,9 @@ impl SglPolicy {
     /// Returns whether `total_len` bytes in `segments` segments, at least one, go by SGL.
     #[inline]
     pub fn wants_sgl(self, total_len: u32, segments: u16, forced: bool) -> bool {
-        // Compares the average, rounded up, without dividing.
-        let most = u64::from(self.prp_limit).saturating_mul(segments.into());
+        // Compares the average, rounded up, without dividing. Zero wraps to a limit that no
+        // segment exceeds.
+        let most = u64::from(self.threshold.wrapping_sub(1)).saturating_mul(segments.into());
         self.supported && (forced || u64::from(total_len) > most)
     }
 }

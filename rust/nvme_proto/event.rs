@@ -35,9 +35,9 @@ impl Command {
         (notices != 0).then(|| Self::set_feature(feature::EVENT_CONFIGURATION, notices))
     }
 
-    /// Makes an Asynchronous Event Request, with [`REQUEST_ID`] already set. It never times out.
+    /// Makes an Asynchronous Event Request, to be sent with [`REQUEST_ID`]. It never times out.
     pub const fn event_request() -> Self {
-        Self::whole(opcode::EVENT_REQUEST, 0, [0; 2], [0; 6]).with_id(REQUEST_ID)
+        Self::whole(opcode::EVENT_REQUEST, 0, [0; 2], [0; 6])
     }
 }
 

@@ -12,7 +12,7 @@ use crate::quirks::Quirks;
 /// The queues that the host would like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
-    /// The CPUs that could ever submit I/O.
+    /// The CPUs that are to have a queue of their own. Any others share these.
     pub cpus: u32,
     /// Queues set aside for writes, so that reads need not wait behind them.
     pub write_queues: u32,

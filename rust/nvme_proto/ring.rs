@@ -83,7 +83,8 @@ impl Tail {
 pub struct Head {
     slot: u16,
     depth: Depth,
-    phase: bool,
+    /// The phase tag of new entries, as it stands in dword 3.
+    phase: u32,
 }
 
 impl Head {
@@ -92,7 +93,7 @@ impl Head {
         Self {
             slot: 0,
             depth,
-            phase: true,
+            phase: Outcome::PHASE,
         }
     }
 
@@ -112,7 +113,7 @@ impl Head {
     #[inline]
     pub fn advance(&mut self) {
         self.slot = self.depth.after(self.slot).unwrap_or_else(|| {
-            self.phase = !self.phase;
+            self.phase ^= Outcome::PHASE;
             0
         });
     }

@@ -23,7 +23,10 @@ pub(crate) use complete::{
     cancel,
     reap, //
 };
-use kernel::sync::Arc;
+use kernel::{
+    interrupt::LocalInterruptDisabled,
+    sync::Arc, //
+};
 use kernel_ext::{
     block::{
         mq::{
@@ -36,7 +39,6 @@ use kernel_ext::{
             Id,
             Operations,
             Request,
-            RequestList,
             Run,
             Submitter, //
         },
@@ -57,6 +59,8 @@ pub(crate) struct Pdu {
     pub(crate) command: Command,
     pub(crate) result: u64,
     pub(crate) status: status::Status,
+    /// How often it has been sent again. Stale unless the request has been requeued.
+    pub(crate) retries: u8,
     /// Whether an Abort has been sent for this attempt.
     pub(crate) aborted: bool,
     /// Whether the controller was stopped because of it. Stale unless the request is a passthrough.
@@ -118,24 +122,17 @@ impl Operations for Nvme {
 
     #[inline(always)]
     fn queue_rqs<'r>(hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>) {
-        let mut ready = RequestList::default();
-        while let Some(mut request) = run.pop() {
-            match prepare(&mut request) {
-                Ok(()) => ready.push(request),
-                Err(_) => run.decline(request),
-            }
-        }
+        let ready = run.count_while(|request| prepare(request).is_ok());
         if let Some(mut sq) = hw.lock() {
-            while let Some(request) = ready.pop() {
+            for _ in 0..ready {
+                let Some(request) = run.pop() else { break };
                 start(&mut sq, request);
             }
             sq.commit();
         }
-        while let Some(request) = ready.pop() {
-            run.decline(request);
-        }
     }
 
+    #[inline]
     fn commit_rqs(hw: &Dispatch<'_, Self>) {
         if let Some(mut sq) = hw.lock() {
             sq.commit();
@@ -167,7 +164,7 @@ impl Operations for Nvme {
 
 #[inline(always)]
 fn start<'r>(sq: &mut Submitter<'_, 'r, Nvme>, request: Request<'r, Nvme>) {
-    sq.start(request, |sq, id, pdu| sq.push(pdu.command.with_id(id.0)));
+    sq.start(request, |sq, id, pdu| sq.push(&pdu.command, id.0));
 }
 
 /// Fails a request that found its queue stopped.
@@ -185,7 +182,10 @@ pub(crate) struct Interrupt(pub(crate) HwQueueRef<Nvme>);
 
 impl pci::Handler for Interrupt {
     #[inline(always)]
-    fn handle(&self) -> bool {
-        reap(&self.0)
+    fn handle(&self, context: Option<&LocalInterruptDisabled>) -> bool {
+        match context {
+            Some(context) => complete::reap_with(&self.0, context),
+            None => reap(&self.0),
+        }
     }
 }

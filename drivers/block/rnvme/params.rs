@@ -20,6 +20,8 @@ module_params! {
     module: "rnvme",
     IO_QUEUE_DEPTH: "io_queue_depth" = uint(1024, 2..=4095), Writable,
         "Entries in each I/O queue, from 2 to 4095";
+    MAX_QUEUES: "max_queues" = uint(0, 0..=u32::MAX), Writable,
+        "The most I/O queues, not counting write and poll queues; 0 for one per CPU";
     WRITE_QUEUES: "write_queues" = uint(0, 0..=cpu::num_possible()), Writable,
         "Queues set aside for writes; with 0, reads and writes share theirs";
     POLL_QUEUES: "poll_queues" = uint(0, 0..=cpu::num_possible()), Writable,
@@ -76,6 +78,14 @@ pub(crate) fn io_timeout() -> Msecs {
 
 pub(crate) fn admin_timeout() -> Msecs {
     timeout(&ADMIN_TIMEOUT)
+}
+
+/// Returns how many CPUs are to have a queue of their own.
+pub(crate) fn queue_cpus() -> u32 {
+    match MAX_QUEUES.get() {
+        0 => cpu::num_possible(),
+        most => most.min(cpu::num_possible()),
+    }
 }
 
 pub(crate) fn max_retries() -> u8 {

@@ -3,7 +3,6 @@
 //! A queue pair: two rings and their doorbells.
 
 use kernel::{
-    io::Io,
     prelude::*,
     sync::{
         barrier::{
@@ -16,7 +15,10 @@ use kernel::{
 use kernel_ext::{
     dma::Array,
     numa::Node,
-    pci::Binding, //
+    pci::{
+        Binding,
+        Register, //
+    },
 };
 use nvme_proto::{
     command::Command,
@@ -74,9 +76,18 @@ impl Shadows {
 
 struct Doorbell {
     value: u16,
-    offset: usize,
-    binding: Arc<Binding>,
-    shadow: Option<(Arc<Shadows>, usize)>,
+    route: Route,
+}
+
+/// Where a doorbell's value goes.
+#[repr(u8)]
+enum Route {
+    Register(Register),
+    Shadow(Register, Arc<Shadows>, usize),
+    /// The shadows are kept, as they must not be freed under the queue's lock.
+    Nowhere {
+        _shadows: Option<Arc<Shadows>>,
+    },
 }
 
 impl Doorbell {
@@ -85,29 +96,41 @@ impl Doorbell {
         place: doorbell::Doorbell,
         shadows: Option<&Arc<Shadows>>,
     ) -> Self {
-        Self {
-            value: 0,
-            offset: place.offset(),
-            binding: binding.clone(),
-            shadow: shadows.map(|shadows| (shadows.clone(), place.shadow_index())),
-        }
+        let route = match (Register::new(binding, place.offset()), shadows) {
+            (Some(register), None) => Route::Register(register),
+            (Some(register), Some(shadows)) => {
+                Route::Shadow(register, shadows.clone(), place.shadow_index())
+            }
+            // `Doorbells` keeps every place within the BAR.
+            (None, _) => Route::Nowhere { _shadows: None },
+        };
+        Self { value: 0, route }
     }
 
-    /// Tells the controller of `value`, unless it knows already.
+    /// Tells the controller of `value`, and returns whether that is news.
     #[inline(always)]
-    fn ring(&mut self, value: u16) {
+    fn ring(&mut self, value: u16) -> bool {
         let old = core::mem::replace(&mut self.value, value);
-        let shadow = self.shadow.as_ref();
-        if old != value && shadow.is_none_or(|(shadows, index)| shadows.update(*index, old, value))
-        {
-            // This write is ordered after those to memory. `Doorbells` keeps it within the BAR.
-            let _ = self.binding.bar().try_write32(value.into(), self.offset);
+        if old == value {
+            return false;
         }
+        match &self.route {
+            Route::Register(register) => register.write(value.into()),
+            Route::Shadow(register, shadows, index) if shadows.update(*index, old, value) => {
+                register.write(value.into());
+            }
+            _ => {}
+        }
+        true
     }
 
-    /// Moves the register out of the BAR, which costs `ring` no test of its own.
     fn mute(&mut self) {
-        self.offset = usize::MAX;
+        let _shadows = match &self.route {
+            Route::Register(_) => None,
+            Route::Shadow(_, shadows, _) => Some(shadows.clone()),
+            Route::Nowhere { .. } => return,
+        };
+        self.route = Route::Nowhere { _shadows };
     }
 }
 
@@ -228,13 +251,17 @@ pub(crate) struct Sq {
 
 impl Sq {
     #[inline(always)]
-    pub(crate) fn push(&mut self, command: Command) {
+    pub(crate) fn push(&mut self, command: &Command, id: u16) {
         let index = usize::from(self.tail.slot()).wrapping_mul(self.layout.stride.into());
         if let Some(entry) = self.entries.entries().get(index) {
-            let words: [u64; 8] = zerocopy::transmute!(command);
-            // Not `zip`, whose index has an overflow check where it is not inlined.
+            let [first, rest @ ..] = entry;
+            let [head, ..]: [u64; 8] = zerocopy::transmute!(command.with_id(id));
+            first.set(head);
+            // Word by word, or all of them are loaded first and some are spilt. Not `zip`, whose
+            // index has an overflow check where it is not inlined.
+            let [_, words @ ..]: &[u64; 8] = zerocopy::transmute_ref!(command);
             let mut words = words.iter();
-            for to in entry {
+            for to in rest {
                 to.set(words.next().copied().unwrap_or_default());
             }
             self.tail.advance();
@@ -283,10 +310,11 @@ impl Cq {
         Some((outcome, (high << 32) | low))
     }
 
-    /// Gives the entries that have been popped back to the controller.
+    /// Gives the entries that have been popped back to the controller, and returns whether there
+    /// were any.
     #[inline(always)]
-    pub(crate) fn commit(&mut self) {
-        self.doorbell.ring(self.head.slot());
+    pub(crate) fn commit(&mut self) -> bool {
+        self.doorbell.ring(self.head.slot())
     }
 
     /// Writes no register from now on.

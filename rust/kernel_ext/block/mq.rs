@@ -33,7 +33,6 @@ pub use cpu_map::{
 pub use dispatch::{
     Dispatch,
     Request,
-    RequestList,
     Run,
     Submitter, //
 };
@@ -52,6 +51,8 @@ pub use mapping::{
     List,
     ListSize,
     Lists,
+    Scatter,
+    Segments,
     MAX_LISTS,
     MAX_SEGMENTS, //
 };

@@ -7,6 +7,7 @@ use crate::bindings;
 use core::ptr;
 use kernel::{
     error::to_result,
+    interrupt::LocalInterruptDisabled,
     prelude::*,
     str::CString,
     sync::Arc, //
@@ -169,7 +170,9 @@ impl Drop for Vectors {
 /// Serves an interrupt, which may be shared.
 pub trait Handler: Send + Sync + 'static {
     /// Returns whether the interrupt was meant for this handler. It must not sleep.
-    fn handle(&self) -> bool;
+    ///
+    /// There is a `context` if interrupts are known to be off.
+    fn handle(&self, context: Option<&LocalInterruptDisabled>) -> bool;
 }
 
 /// Where a handler runs.
@@ -209,10 +212,11 @@ impl<H: Handler> Irq<H> {
         }
         let name = CString::try_from_fmt(name)?;
         let handler = KBox::new(handler, GFP_KERNEL)?;
-        let callback: bindings::irq_handler_t = Some(Self::callback);
-        let (at_once, in_thread) = match context {
-            Context::Thread if !vectors.is_pin => (None, callback),
-            _ => (callback, None),
+        let (at_once, in_thread): (bindings::irq_handler_t, bindings::irq_handler_t) = match context
+        {
+            Context::Thread if !vectors.is_pin => (None, Some(Self::callback::<false>)),
+            // The kernel may move this one to a thread too, but only RT leaves interrupts on there.
+            _ => (Some(Self::callback::<{ !cfg!(CONFIG_PREEMPT_RT) }>), None),
         };
         // SAFETY: The vector is allocated, and the format takes one C string. Both the vector and
         // the handler are kept until `drop` has freed the interrupt.
@@ -237,10 +241,15 @@ impl<H: Handler> Irq<H> {
 
     /// # Safety
     ///
-    /// `handler` must point to an `H`.
-    unsafe extern "C" fn callback(_irq: c_int, handler: *mut c_void) -> bindings::irqreturn_t {
+    /// `handler` must point to an `H`. If `IRQS_OFF`, interrupts must be off throughout.
+    unsafe extern "C" fn callback<const IRQS_OFF: bool>(
+        _irq: c_int,
+        handler: *mut c_void,
+    ) -> bindings::irqreturn_t {
         // SAFETY: By the caller's promise.
-        if unsafe { &*handler.cast::<H>() }.handle() {
+        let context = IRQS_OFF.then(|| unsafe { LocalInterruptDisabled::assume_disabled() });
+        // SAFETY: By the caller's promise.
+        if unsafe { &*handler.cast::<H>() }.handle(context) {
             bindings::irqreturn::IRQ_HANDLED
         } else {
             bindings::irqreturn::IRQ_NONE

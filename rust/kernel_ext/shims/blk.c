@@ -57,8 +57,11 @@ __shim bool kernel_ext_blk_noretry_request(struct request *rq)
 	return blk_noretry_request(rq);
 }
 
+/* Reads and writes come first, since the whole test takes a table of operations. */
 __shim bool kernel_ext_blk_rq_has_data(struct request *rq)
 {
+	if (likely(req_op(rq) == REQ_OP_READ || req_op(rq) == REQ_OP_WRITE))
+		return blk_rq_bytes(rq);
 	return blk_rq_has_data(rq);
 }
 
@@ -75,6 +78,11 @@ __shim phys_addr_t kernel_ext_bvec_phys(const struct bio_vec *bvec)
 __shim void kernel_ext_rq_list_add_tail(struct rq_list *list, struct request *rq)
 {
 	rq_list_add_tail(list, rq);
+}
+
+__shim struct request *kernel_ext_rq_list_next(struct request *rq)
+{
+	return rq->rq_next;
 }
 
 __shim struct request *kernel_ext_rq_list_pop(struct rq_list *list)

@@ -39,6 +39,25 @@ __shim bool kernel_ext_blk_rq_dma_map_coalesce(struct dma_iova_state *state)
 	return blk_rq_dma_map_coalesce(state);
 }
 
+__shim bool kernel_ext_dma_iova_try_alloc(struct device *dev, struct dma_iova_state *state,
+					  phys_addr_t phys, size_t size)
+{
+	return dma_iova_try_alloc(dev, state, phys, size);
+}
+
+__shim int kernel_ext_dma_iova_link(struct device *dev, struct dma_iova_state *state,
+				    phys_addr_t phys, size_t offset, size_t size,
+				    enum dma_data_direction dir, unsigned long attrs)
+{
+	return dma_iova_link(dev, state, phys, offset, size, dir, attrs);
+}
+
+__shim int kernel_ext_dma_iova_sync(struct device *dev, struct dma_iova_state *state,
+				    size_t offset, size_t size)
+{
+	return dma_iova_sync(dev, state, offset, size);
+}
+
 __shim void kernel_ext_dma_iova_destroy(struct device *dev, struct dma_iova_state *state,
 					size_t len, enum dma_data_direction dir,
 					unsigned long attrs)

@@ -31,14 +31,22 @@ pub struct Hints {
 impl Command {
     /// Makes a Read command.
     #[inline]
-    pub const fn read(nsid: Nsid, extent: Extent, hints: Hints) -> Self {
-        Self::transfer(opcode::READ, nsid, extent, hints)
+    pub const fn read(nsid: Nsid, extent: Extent) -> Self {
+        Self::on_extent(opcode::READ, nsid, extent, 0)
     }
 
     /// Makes a Write command.
     #[inline]
-    pub const fn write(nsid: Nsid, extent: Extent, hints: Hints) -> Self {
-        Self::transfer(opcode::WRITE, nsid, extent, hints)
+    pub const fn write(nsid: Nsid, extent: Extent) -> Self {
+        Self::on_extent(opcode::WRITE, nsid, extent, 0)
+    }
+
+    /// Adds hints to a Read or Write command.
+    #[inline]
+    pub const fn add_hints(&mut self, hints: Hints) {
+        let cdw12 = ((hints.limited_retry as u64) << 31) | ((hints.fua as u64) << 30);
+        let cdw13 = if hints.prefetch { 0x7 } else { 0 };
+        self.0[6] |= ((cdw13 << 32) | cdw12).to_le();
     }
 
     /// Makes a Flush command. It covers only writes that have already completed.
@@ -54,7 +62,7 @@ impl Command {
     #[inline]
     pub const fn write_zeroes(nsid: Nsid, extent: Extent, deallocate: bool) -> Self {
         let control = (deallocate as u32) << 25;
-        Self::on_extent(opcode::WRITE_ZEROES, nsid, extent, control, 0)
+        Self::on_extent(opcode::WRITE_ZEROES, nsid, extent, control)
     }
 
     /// Makes a Dataset Management command that deallocates the first `ranges` [`DsmRange`]s of its
@@ -70,19 +78,12 @@ impl Command {
         Some(Self::new(opcode::DATASET_MANAGEMENT, nsid.get(), dwords))
     }
 
-    #[inline]
-    const fn transfer(opcode: u8, nsid: Nsid, extent: Extent, hints: Hints) -> Self {
-        let control = ((hints.limited_retry as u32) << 31) | ((hints.fua as u32) << 30);
-        let frequency = if hints.prefetch { 0x7 } else { 0 };
-        Self::on_extent(opcode, nsid, extent, control, frequency)
-    }
-
     /// `control` is the part of dword 12 above the block count.
     #[inline]
-    const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32, cdw13: u32) -> Self {
+    const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32) -> Self {
         let Extent { slba, nlb } = extent;
         let cdw12 = control | nlb as u32;
-        let dwords = [slba as u32, (slba >> 32) as u32, cdw12, cdw13];
+        let dwords = [slba as u32, (slba >> 32) as u32, cdw12, 0];
         Self::new(opcode, nsid.get(), dwords)
     }
 }

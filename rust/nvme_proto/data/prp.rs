@@ -14,6 +14,7 @@ use super::{
     ListPool,
     ListSize,
     Segment,
+    Segments,
     MAX_TRANSFER, //
 };
 use crate::{
@@ -44,11 +45,16 @@ const fn page_offset(address: u64) -> u64 {
     address & (PAGE - 1)
 }
 
-/// Returns how many entries follow PRP1 for a buffer of `len` bytes that starts at `address`.
+#[inline]
+const fn to_next_page(address: u64) -> u64 {
+    PAGE.wrapping_sub(page_offset(address))
+}
+
+/// Returns how many entries follow PRP1 for `len` bytes, at least one, at `address`.
 #[inline]
 fn further_entries(address: u64, len: u32) -> usize {
-    let end = page_offset(address).saturating_add(len.into());
-    (end.saturating_sub(1) >> PAGE_SHIFT) as usize
+    let last = page_offset(address).saturating_add(len.wrapping_sub(1).into());
+    (last >> PAGE_SHIFT) as usize
 }
 
 /// Describes one segment, if it is dword aligned and touches at most two pages.
@@ -56,13 +62,15 @@ fn further_entries(address: u64, len: u32) -> usize {
 pub fn single(segment: Segment) -> Option<DataPointer> {
     let Segment { address, len } = segment;
     let end = page_offset(address).saturating_add(len.into());
-    if !segment.is_dword_aligned() || end > 2 * PAGE {
+    if !segment.is_dword_aligned() {
         return None;
+    }
+    if end <= PAGE {
+        return Some(DataPointer::prp(address, 0));
     }
     // A segment that goes on into the next page is not in the last one, so this does not wrap.
     let next_page = (address | (PAGE - 1)).wrapping_add(1);
-    let second = if end > PAGE { next_page } else { 0 };
-    Some(DataPointer::prp(address, second))
+    (end <= 2 * PAGE).then_some(DataPointer::prp(address, next_page))
 }
 
 /// Describes a buffer of `total_len` bytes, and allocates only if it touches more than two pages.
@@ -71,67 +79,134 @@ pub fn single(segment: Segment) -> Option<DataPointer> {
 #[inline]
 pub fn describe(
     total_len: u32,
-    mut segments: impl Iterator<Item = Segment>,
+    mut segments: impl Segments,
     pool: &mut impl ListPool,
 ) -> Result<DataPointer, DescribeError> {
     let first = first_of(&mut segments)?;
     let entries = further_entries(first.address, total_len);
 
-    let mut second = 0;
     if entries <= 1 {
-        for_each_page(total_len, first, segments, |page| {
+        let mut second = 0;
+        let mut each = |page| {
             second = page;
             Ok(())
-        })?;
-    } else {
-        let mut chain = Chain::new(pool, ListSize::for_slots(entries), entries)?;
-        second = chain.list.address();
-        for_each_page(total_len, first, segments, |page| chain.push(pool, page))?;
+        };
+        let mut progress = Progress::start(total_len, first, &mut each)?;
+        for segment in segments {
+            progress.add(segment, &mut each)?;
+        }
+        return progress.finish(DataPointer::prp(first.address, second));
     }
-    Ok(DataPointer::prp(first.address, second))
+
+    let Some(list) = pool.alloc(ListSize::for_slots(entries)) else {
+        return Err(DescribeError::NoMemory);
+    };
+    let data = DataPointer::prp(first.address, list.address());
+    let mut chain = Chain::new(list, entries);
+    let mut progress = Progress::start(total_len, first, |page| chain.push(pool, page))?;
+    loop {
+        if page_offset(progress.end) == 0 && chain.is_last() {
+            let next = put_whole_pages(&mut chain.list, chain.slot, &mut segments)?;
+            progress.add_pages(next.wrapping_sub(chain.slot))?;
+            chain.slot = next;
+        }
+        let Some(segment) = segments.next() else {
+            return progress.finish(data);
+        };
+        progress.add(segment, |page| chain.push(pool, page))?;
+    }
 }
 
-/// Checks the segments, and calls `each` with every page of the buffer but the first.
+/// Fills `list` from `slot` on, for as long as each segment is one page, and returns the next slot.
 ///
-/// Even for bad segments that is no more than [`further_entries`] calls.
-#[inline]
-fn for_each_page(
-    total_len: u32,
-    first: Segment,
-    mut rest: impl Iterator<Item = Segment>,
-    mut each: impl FnMut(u64) -> Result<(), DescribeError>,
-) -> Result<(), DescribeError> {
-    let mut left = total_len;
-    let mut segment = first;
-    // Where the next page starts, counted from the start of `segment`.
-    let mut at = PAGE.saturating_sub(page_offset(first.address));
-
-    loop {
-        let Segment { address, len } = segment;
-        left = left.checked_sub(len).ok_or(DescribeError::Long)?;
-        while at < len.into() {
-            // An address within a segment does not wrap.
-            each(address.wrapping_add(at))?;
-            at = at.saturating_add(PAGE);
+/// Most long buffers consist of nothing else. Out of line, this loop keeps its values in registers.
+#[inline(never)]
+fn put_whole_pages(
+    list: &mut impl List,
+    mut slot: usize,
+    segments: &mut impl Segments,
+) -> Result<usize, DescribeError> {
+    while let Some(page) = segments.next_of_len(PAGE as u32) {
+        if page_offset(page) != 0 {
+            return Err(DescribeError::Gap);
         }
+        // The list has room for all that the transfer takes.
+        put(list, slot, page).map_err(|_| DescribeError::Long)?;
+        slot = slot.wrapping_add(1);
+    }
+    Ok(slot)
+}
 
-        let Some(next) = rest.next() else { break };
-        // The top of the address space wraps to zero, which is a page boundary as well.
-        let end = address.wrapping_add(len.into());
-        at = if page_offset(end | next.address) == 0 {
+/// Checks the segments of a buffer one by one, and finds the pages that they open.
+struct Progress {
+    left: u32,
+    /// Where the last segment ended. Any page boundary is as good as another.
+    end: u64,
+}
+
+impl Progress {
+    /// Calls `each` with every page of the `first` segment but the one that it starts in.
+    #[inline(always)]
+    fn start(
+        total_len: u32,
+        first: Segment,
+        each: impl FnMut(u64) -> Result<(), DescribeError>,
+    ) -> Result<Self, DescribeError> {
+        let mut this = Self {
+            left: total_len,
+            end: 0,
+        };
+        this.pass(first, to_next_page(first.address), each)?;
+        Ok(this)
+    }
+
+    /// Calls `each` with every page that starts in `segment`.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        segment: Segment,
+        each: impl FnMut(u64) -> Result<(), DescribeError>,
+    ) -> Result<(), DescribeError> {
+        let at = if page_offset(self.end | segment.address) == 0 {
             0
-        } else if next.address == end {
-            PAGE.saturating_sub(page_offset(end))
+        } else if segment.address == self.end {
+            to_next_page(self.end)
         } else {
             return Err(DescribeError::Gap);
         };
-        segment = next;
+        self.pass(segment, at, each)
     }
 
-    if left == 0 {
+    /// Calls `each` with the pages of a segment, of which the first is `at` bytes into it.
+    #[inline(always)]
+    fn pass(
+        &mut self,
+        Segment { address, len }: Segment,
+        mut at: u64,
+        mut each: impl FnMut(u64) -> Result<(), DescribeError>,
+    ) -> Result<(), DescribeError> {
+        self.left = self.left.checked_sub(len).ok_or(DescribeError::Long)?;
+        // Nothing wraps within a segment.
+        while at < len.into() {
+            each(address.wrapping_add(at))?;
+            at = at.wrapping_add(PAGE);
+        }
+        // The top of the address space wraps to zero, which is a page boundary as well.
+        self.end = address.wrapping_add(len.into());
         Ok(())
-    } else {
-        Err(DescribeError::Short)
+    }
+
+    /// Takes note of up to one list of whole pages, which follow a page boundary.
+    #[inline(always)]
+    fn add_pages(&mut self, pages: usize) -> Result<(), DescribeError> {
+        let len = (pages as u32) << PAGE_SHIFT;
+        self.left = self.left.checked_sub(len).ok_or(DescribeError::Long)?;
+        Ok(())
+    }
+
+    #[inline]
+    fn finish(self, data: DataPointer) -> Result<DataPointer, DescribeError> {
+        (self.left == 0).then_some(data).ok_or(DescribeError::Short)
     }
 }
 
@@ -145,28 +220,32 @@ struct Chain<L> {
 
 impl<L: List> Chain<L> {
     #[inline]
-    fn new(
-        pool: &mut impl ListPool<List = L>,
-        size: ListSize,
-        entries: usize,
-    ) -> Result<Self, DescribeError> {
-        Ok(Self {
-            list: pool.alloc(size).ok_or(DescribeError::NoMemory)?,
+    fn new(list: L, entries: usize) -> Self {
+        Self {
+            list,
             slot: 0,
             entries,
-        })
+        }
     }
 
     #[inline]
+    fn is_last(&self) -> bool {
+        self.entries <= LINK + 1
+    }
+
+    #[inline(always)]
     fn push(&mut self, pool: &mut impl ListPool<List = L>, page: u64) -> Result<(), DescribeError> {
         // The controller takes the last slot for a link unless it holds the very last entry.
-        if self.slot == LINK && self.entries > LINK + 1 {
-            let next = Self::new(pool, ListSize::Page, self.entries.saturating_sub(LINK))?;
-            put(&mut self.list, LINK, next.list.address())?;
-            *self = next;
+        if self.slot == LINK && !self.is_last() {
+            let Some(list) = pool.alloc(ListSize::Page) else {
+                return Err(DescribeError::NoMemory);
+            };
+            put(&mut self.list, LINK, list.address())?;
+            *self = Self::new(list, self.entries.saturating_sub(LINK));
         }
         put(&mut self.list, self.slot, page)?;
-        self.slot = self.slot.saturating_add(1);
+        // The slot was within the list.
+        self.slot = self.slot.wrapping_add(1);
         Ok(())
     }
 }

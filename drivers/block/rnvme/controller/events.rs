@@ -21,7 +21,10 @@ use nvme_proto::{
         Command,
         Log, //
     },
-    event::Event,
+    event::{
+        self,
+        Event, //
+    },
     lifecycle::{
         self,
         Cause,
@@ -95,7 +98,7 @@ impl Controller {
                 .lock()
                 .advance(EventRequest::Unsent, EventRequest::Open)
             {
-                sq.push(Command::event_request());
+                sq.push(&Command::event_request(), event::REQUEST_ID);
                 sq.commit();
             }
         });

@@ -40,7 +40,6 @@ use kernel_ext::{
         TagSet,
         TagSetConfig, //
     },
-    cpu,
     numa::Node,
     pci::Vectors,
 };
@@ -133,7 +132,7 @@ impl Hardware {
             admin,
             info,
             demand: Demand {
-                cpus: cpu::num_possible(),
+                cpus: params::queue_cpus(),
                 write_queues: params::WRITE_QUEUES.get(),
                 poll_queues: params::POLL_QUEUES.get(),
                 quirks: info.quirks,

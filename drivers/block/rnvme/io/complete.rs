@@ -10,7 +10,11 @@ use crate::{
     params,
     queue::Rings, //
 };
-use kernel::prelude::*;
+use kernel::{
+    interrupt::LocalInterruptDisabled,
+    prelude::*,
+    sync::lock::Backend, //
+};
 use kernel_ext::{
     block::{
         self,
@@ -37,7 +41,6 @@ use nvme_proto::{
 };
 
 /// Ends the requests that have completed on `hw`, and returns whether there were any.
-#[inline(always)]
 pub(crate) fn reap(hw: &HwQueue<Nvme>) -> bool {
     Batch::with(|batch| {
         hw.reap()
@@ -45,25 +48,30 @@ pub(crate) fn reap(hw: &HwQueue<Nvme>) -> bool {
     })
 }
 
+/// As [`reap`], where interrupts are off already.
 #[inline(always)]
-pub(super) fn drain_and_commit(
-    hw: &HwQueue<Nvme>,
-    mut cq: Reaper<'_, Nvme>,
-    batch: Option<&Batch>,
-) -> bool {
-    let found = drain(hw, &mut cq, batch);
-    cq.commit();
-    found
+pub(super) fn reap_with(hw: &HwQueue<Nvme>, context: &LocalInterruptDisabled) -> bool {
+    Batch::with(|batch| match hw.reap_with(context) {
+        Some(cq) => drain_and_commit(hw, cq, Some(batch)),
+        None => false,
+    })
 }
 
 #[inline(always)]
-fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme>, batch: Option<&Batch>) -> bool {
+pub(super) fn drain_and_commit(
+    hw: &HwQueue<Nvme>,
+    mut cq: Reaper<'_, Nvme, impl Backend>,
+    batch: Option<&Batch>,
+) -> bool {
+    drain(hw, &mut cq, batch);
+    cq.commit()
+}
+
+#[inline(always)]
+fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme, impl Backend>, batch: Option<&Batch>) {
     // A controller that overruns its queue must not keep this CPU for good.
-    let capacity = cq.capacity();
-    for taken in 0..capacity {
-        let Some((outcome, result)) = cq.pop() else {
-            return taken != 0;
-        };
+    let mut budget = cq.capacity();
+    while let Some((outcome, result)) = cq.pop() {
         match cq.take(Id(outcome.id())) {
             Ok(mut done) => {
                 let pdu = done.pdu_mut();
@@ -75,8 +83,11 @@ fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme>, batch: Option<&Batch>) -
             Err(Miss::Injected) => {}
             Err(Miss::Unknown) => without_request(hw, outcome, result),
         }
+        budget = budget.wrapping_sub(1);
+        if budget == 0 {
+            break;
+        }
     }
-    true
 }
 
 #[cold]
@@ -121,7 +132,7 @@ pub(super) fn finish(done: Done<'_, Nvme>, batch: Option<&Batch>) {
 }
 
 #[cold]
-fn recover(done: Done<'_, Nvme>) {
+fn recover(mut done: Done<'_, Nvme>) {
     if done.op() == Op::Passthrough {
         report::passthrough(&done);
         // Whoever sent it reads the status for themselves.
@@ -129,14 +140,15 @@ fn recover(done: Done<'_, Nvme>) {
     }
     let status = done.pdu().status;
     let delays = done.hw_queue().data().controller.retry_delays();
-    match status.disposition(
-        &delays,
-        done.retries(),
-        params::max_retries(),
-        done.may_retry(),
-    ) {
+    let retries = if done.was_requeued() {
+        done.pdu().retries
+    } else {
+        0
+    };
+    match status.disposition(&delays, retries, params::max_retries(), done.may_retry()) {
         Disposition::Retry { delay_ms } => {
             done.disk().inspect(|namespace| namespace.retries.count());
+            done.pdu_mut().retries = retries.saturating_add(1);
             done.requeue(delay_ms);
         }
         Disposition::Complete => {

@@ -2,16 +2,15 @@
 
 //! From mapped segments to a data pointer.
 
-use super::Nvme;
+use super::Pdu;
 use crate::params::SGL_THRESHOLD;
-use core::iter;
 use kernel_ext::{
     block::{
         mq::{
             self,
             Describe,
             Lists,
-            Owned, //
+            Scatter, //
         },
         Status,
     },
@@ -20,12 +19,12 @@ use kernel_ext::{
 use nvme_proto::data::{
     prp,
     sgl,
-    DataPointer,
     DescribeError,
     List,
     ListPool,
     ListSize,
     Segment,
+    Segments,
     SglPolicy, //
 };
 
@@ -35,68 +34,37 @@ const _: () = {
     assert!(ListSize::Page.bytes() == mq::ListSize::Large.bytes());
 };
 
-/// What decides between PRPs and an SGL for one request.
-pub(super) struct Layout {
-    bytes: u32,
-    gap_mask: usize,
-    has_sgls: bool,
-    wants_sgl: bool,
+/// Points a request's command at its buffer, through PRPs or an SGL.
+#[derive(Clone, Copy)]
+pub(super) struct Pointer {
+    pub(super) has_sgls: bool,
+    pub(super) wants_sgl: bool,
 }
 
-impl Layout {
+impl Describe<Pdu> for Pointer {
     #[inline(always)]
-    pub(super) fn new(request: &Owned<Nvme>, has_sgls: bool, wants_sgl: bool) -> Self {
-        Self {
-            bytes: request.extent().bytes,
-            gap_mask: request.gap_mask(),
-            has_sgls,
-            wants_sgl,
-        }
-    }
-
-    #[inline(always)]
-    fn policy(&self) -> SglPolicy {
-        SglPolicy::new(self.has_sgls, SGL_THRESHOLD.get())
-    }
-
-    #[inline(never)]
-    fn one_with_list(
-        &self,
-        segment: dma::Segment,
-        lists: &mut Lists<'_>,
-    ) -> Result<DataPointer, Status> {
-        self.many(1, iter::once(segment), lists)
-    }
-}
-
-impl Describe for Layout {
-    type Output = DataPointer;
-
-    #[inline(always)]
-    fn one(&self, segment: dma::Segment, lists: &mut Lists<'_>) -> Result<DataPointer, Status> {
+    fn one(self, pdu: &mut Pdu, segment: dma::Segment) -> bool {
         // The threshold has no say about a single segment.
-        match SglPolicy::new(self.has_sgls, 0).single(convert(segment), self.wants_sgl) {
-            Some(data) => Ok(data),
-            None => self.one_with_list(segment, lists),
-        }
+        let data = SglPolicy::new(self.has_sgls, 0).single(convert(segment), self.wants_sgl);
+        data.map(|data| pdu.command.set_data(data)).is_some()
     }
 
     #[inline(always)]
     fn many(
-        &self,
-        count: u16,
-        segments: impl Iterator<Item = dma::Segment>,
-        lists: &mut Lists<'_>,
-    ) -> Result<DataPointer, Status> {
-        let has_gap = self.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
+        self,
+        pdu: &mut Pdu,
+        scatter: Scatter,
+        segments: impl mq::Segments,
+        lists: Lists<'_>,
+    ) -> Result<(), Status> {
+        let has_gap = scatter.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
+        let policy = SglPolicy::new(self.has_sgls, SGL_THRESHOLD.get());
         let (segments, mut pool) = (Converted(segments), Pool(lists));
-        if self
-            .policy()
-            .wants_sgl(self.bytes, count, has_gap || self.wants_sgl)
-        {
-            sgl::describe(self.bytes, count, segments, &mut pool)
+        let point = |data| pdu.command.set_data(data);
+        if policy.wants_sgl(scatter.bytes, scatter.segments, has_gap || self.wants_sgl) {
+            sgl::describe(scatter.bytes, scatter.segments, segments, &mut pool).map(point)
         } else {
-            prp::describe(self.bytes, segments, &mut pool)
+            prp::describe(scatter.bytes, segments, &mut pool).map(point)
         }
         .map_err(|error| match error {
             DescribeError::NoMemory => Status::Resource,
@@ -110,10 +78,10 @@ fn convert(dma::Segment { address, len }: dma::Segment) -> Segment {
     Segment { address, len }
 }
 
-/// `Iterator::map` would do, but it is not inlined into the loops over pages.
+/// Segments in the protocol's terms.
 struct Converted<I>(I);
 
-impl<I: Iterator<Item = dma::Segment>> Iterator for Converted<I> {
+impl<I: mq::Segments> Iterator for Converted<I> {
     type Item = Segment;
 
     #[inline(always)]
@@ -122,19 +90,26 @@ impl<I: Iterator<Item = dma::Segment>> Iterator for Converted<I> {
     }
 }
 
-struct Pool<'a, 'rq>(&'a mut Lists<'rq>);
+impl<I: mq::Segments> Segments for Converted<I> {
+    #[inline(always)]
+    fn next_of_len(&mut self, len: u32) -> Option<u64> {
+        self.0.next_of_len(len)
+    }
+}
 
-impl<'rq> ListPool for Pool<'_, 'rq> {
+struct Pool<'rq>(Lists<'rq>);
+
+impl<'rq> ListPool for Pool<'rq> {
     type List = Block<'rq>;
 
     #[inline(always)]
     fn alloc(&mut self, size: ListSize) -> Option<Block<'rq>> {
         // A small list gets more room than it needs, as drives fetch 512 bytes at a time.
-        let size = match size {
-            ListSize::Small => mq::ListSize::Small,
-            ListSize::Page => mq::ListSize::Large,
-        };
-        self.0.alloc(size).map(Block)
+        match size {
+            ListSize::Small => self.0.alloc(mq::ListSize::Small),
+            ListSize::Page => self.0.alloc(mq::ListSize::Large),
+        }
+        .map(Block)
     }
 }
 

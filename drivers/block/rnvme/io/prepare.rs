@@ -3,7 +3,7 @@
 //! From a request to a command.
 
 use super::{
-    data::Layout,
+    data::Pointer,
     Nvme, //
 };
 use crate::namespace::IoFormat;
@@ -45,19 +45,6 @@ pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     }
 }
 
-/// Maps the buffer of `request`, and points the command in its PDU there.
-#[inline(always)]
-fn attach_data(
-    request: &mut Request<'_, Nvme>,
-    has_sgls: bool,
-    wants_sgl: bool,
-) -> Result<(), Status> {
-    let data = request.map(&Layout::new(request, has_sgls, wants_sgl))?;
-    let command = &mut request.pdu_mut().command;
-    *command = command.with_data(data);
-    Ok(())
-}
-
 #[inline(always)]
 fn target(request: &Request<'_, Nvme>) -> Result<(Nsid, IoFormat), Status> {
     let namespace = request.disk().ok_or(Status::IoError)?;
@@ -73,16 +60,28 @@ fn blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
 fn transfer(request: &mut Request<'_, Nvme>, op: Op) -> Result<(), Status> {
     let (nsid, format) = target(request)?;
     let extent = blocks(request.extent(), format.block_size)?;
+    request.pdu_mut().command = match op {
+        Op::Write => Command::write(nsid, extent),
+        _ => Command::read(nsid, extent),
+    };
+    request.map(Pointer {
+        has_sgls: format.has_sgls,
+        wants_sgl: false,
+    })?;
+    if request.has_hints() {
+        add_hints(request);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn add_hints(request: &mut Request<'_, Nvme>) {
     let hints = Hints {
         fua: request.is_fua(),
         limited_retry: request.device_fails_fast() || request.is_read_ahead(),
         prefetch: request.is_read_ahead(),
     };
-    request.pdu_mut().command = match op {
-        Op::Write => Command::write(nsid, extent, hints),
-        _ => Command::read(nsid, extent, hints),
-    };
-    attach_data(request, format.has_sgls, false)
+    request.pdu_mut().command.add_hints(hints);
 }
 
 #[inline(never)]
@@ -125,7 +124,10 @@ fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
         // It may carry addresses of its own, as the commands that create queues do.
         0 => Ok(()),
         // An SGL has a length, which lets the controller catch a buffer that is too short.
-        _ => attach_data(request, has_sgls, from_user),
+        _ => request.map(Pointer {
+            has_sgls,
+            wants_sgl: from_user,
+        }),
     }
 }
 

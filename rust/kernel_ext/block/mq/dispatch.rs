@@ -17,6 +17,7 @@ use crate::{
 };
 use core::{
     marker::PhantomData,
+    mem::ManuallyDrop,
     ops::{
         Deref,
         DerefMut, //
@@ -163,17 +164,18 @@ impl<T: Operations> Request<'_, T> {
 
     /// Maps the request's buffer, and has `describer` put the segments in the device's terms.
     ///
-    /// This replaces any earlier mapping and lists. [`Status::Resource`] means that it is worth
-    /// trying again later.
+    /// An earlier mapping and earlier lists must not be used afterwards. [`Status::Resource`] means
+    /// that it is worth handing the request back, to try again later.
     #[inline(always)]
-    pub fn map<D: Describe>(&mut self, describer: &D) -> Result<D::Output, Status> {
-        self.owned.unmap();
+    pub fn map(&mut self, describer: impl Describe<T::Pdu>) -> Result<(), Status> {
         let raw = self.owned.as_raw();
-        // SAFETY: The request is ours throughout. Its mapping is empty, and the mapper is that of
-        // its own queue.
+        // SAFETY: The request is ours throughout, and the mapper is that of its own queue.
         unsafe {
             let mapper = HwQueue::<T>::of((*raw).mq_hctx).mapper();
-            self.owned.private_mut().mapping.map(mapper, raw, describer)
+            let private = self.owned.private_mut();
+            private
+                .mapping
+                .map(mapper, raw, describer, &mut private.pdu)
         }
     }
 
@@ -205,69 +207,13 @@ impl<T: Operations> Deref for Request<'_, T> {
     }
 }
 
-/// Requests in order, linked through themselves.
-///
-/// # Invariants
-///
-/// Each entry of `raw` is a `Request<'r, T>` that the list owns.
-pub struct RequestList<'r, T: Operations> {
-    raw: bindings::rq_list,
-    _requests: PhantomData<Request<'r, T>>,
-}
-
-impl<'r, T: Operations> RequestList<'r, T> {
-    /// Tells whether the list is empty.
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.raw.head.is_null()
-    }
-
-    /// Adds a request at the end.
-    #[inline(always)]
-    pub fn push(&mut self, request: Request<'r, T>) {
-        // INVARIANT: The list takes the request over.
-        // SAFETY: The request is owned, so its link is free.
-        unsafe { bindings::rq_list_add_tail(&mut self.raw, request.owned.into_raw()) }
-    }
-
-    /// Takes the first request.
-    #[inline(always)]
-    pub fn pop(&mut self) -> Option<Request<'r, T>> {
-        // SAFETY: By the type invariant, the list is valid and owns what it unlinks.
-        unsafe {
-            let raw = bindings::rq_list_pop(&mut self.raw);
-            (!raw.is_null()).then(|| Request::from_raw(raw))
-        }
-    }
-}
-
-impl<T: Operations> Default for RequestList<'_, T> {
-    #[inline(always)]
-    fn default() -> Self {
-        Self {
-            raw: EMPTY,
-            _requests: PhantomData,
-        }
-    }
-}
-
-impl<T: Operations> Drop for RequestList<'_, T> {
-    #[inline]
-    fn drop(&mut self) {
-        while let Some(request) = self.pop() {
-            request.fail(Status::IoError);
-        }
-    }
-}
-
 /// The requests that blk-mq offers in a row for one hardware queue.
 ///
 /// # Invariants
 ///
-/// Both lists own idle requests of a `TagSet<T>`. Those of `hctx` may have the lifetime `'r`.
+/// `offered` owns idle requests of a `TagSet<T>`. Those of `hctx` may have the lifetime `'r`.
 pub struct Run<'r, T: Operations> {
     offered: bindings::rq_list,
-    declined: bindings::rq_list,
     hctx: *mut bindings::blk_mq_hw_ctx,
     _requests: PhantomData<Request<'r, T>>,
 }
@@ -290,18 +236,40 @@ impl<'r, T: Operations> Run<'r, T> {
             // INVARIANT: `each` takes any lifetime, so it cannot match this one with another.
             let mut run = Run {
                 offered,
-                declined,
                 hctx,
                 _requests: PhantomData,
             };
             // SAFETY: blk-mq is dispatching, and the run gives out only requests of `hctx`.
             each(&unsafe { Dispatch::new(hctx) }, &mut run);
             while let Some(request) = run.pop() {
-                run.decline(request);
+                // SAFETY: The request is owned, so its link is free.
+                unsafe { bindings::rq_list_add_tail(&mut declined, request.give_back()) };
             }
-            (offered, declined) = (run.offered, run.declined);
+            offered = run.offered;
         }
         declined
+    }
+
+    /// Lends the requests to `accept` until it refuses one, and returns how many it has accepted.
+    ///
+    /// They stay in the run, which is cheaper than moving them to another list.
+    #[inline(always)]
+    pub fn count_while(
+        &mut self,
+        mut accept: impl for<'a> FnMut(&mut Request<'a, T>) -> bool,
+    ) -> usize {
+        let (mut count, mut next) = (0usize, self.offered.head);
+        // SAFETY: By the type invariant, the list is valid and owns its requests. It goes on owning
+        // them, since `accept` has no other request with the same lifetime to swap one for.
+        unsafe {
+            while !next.is_null()
+                && (*next).mq_hctx == self.hctx
+                && accept(&mut ManuallyDrop::new(Request::from_raw(next)))
+            {
+                (count, next) = (count.wrapping_add(1), bindings::rq_list_next(next));
+            }
+        }
+        count
     }
 
     /// Takes the next request.
@@ -313,13 +281,5 @@ impl<'r, T: Operations> Run<'r, T> {
             (!next.is_null() && (*next).mq_hctx == self.hctx)
                 .then(|| Request::from_raw(bindings::rq_list_pop(&mut self.offered)))
         }
-    }
-
-    /// Hands a request back, so that blk-mq offers it on its own.
-    #[inline]
-    pub fn decline(&mut self, request: Request<'r, T>) {
-        // INVARIANT: The list takes the request over.
-        // SAFETY: The request is owned, so its link is free.
-        unsafe { bindings::rq_list_add_tail(&mut self.declined, request.give_back()) }
     }
 }

@@ -83,10 +83,9 @@ impl<T: Operations> Done<'_, T> {
         }
     }
 
-    /// Counts a retry, and has blk-mq dispatch the request again after `delay`.
+    /// Has blk-mq dispatch the request again after `delay`.
     pub fn requeue(mut self, delay: Msecs) {
         self.owned.unmap();
-        self.owned.private_mut().retries = self.retries().saturating_add(1);
         // SAFETY: The request is ours to give up.
         unsafe { bindings::blk_mq_requeue_after(self.owned.into_raw(), delay as usize) }
     }

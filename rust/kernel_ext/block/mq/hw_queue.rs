@@ -26,6 +26,7 @@ use core::{
     ptr::NonNull,
 };
 use kernel::{
+    interrupt::LocalInterruptDisabled,
     new_spinlock, new_spinlock_irq,
     prelude::*,
     sync::{
@@ -35,11 +36,18 @@ use kernel::{
             Relaxed,
             Release, //
         },
+        lock::{
+            spinlock::{
+                SpinLockBackend,
+                SpinLockIrqBackend, //
+            },
+            Backend,
+            Guard, //
+        },
         Arc,
         SpinLock,
         SpinLockGuard,
-        SpinLockIrq,
-        SpinLockIrqGuard, //
+        SpinLockIrq, //
     },
 };
 
@@ -215,6 +223,15 @@ impl<T: Operations> HwQueue<T> {
         Reaper::new(self, self.cq.lock())
     }
 
+    /// As [`Self::reap`], but cheaper, since interrupts are off already.
+    #[inline(always)]
+    pub fn reap_with<'a>(
+        &'a self,
+        context: &'a LocalInterruptDisabled,
+    ) -> Option<Reaper<'a, T, SpinLockBackend>> {
+        Reaper::new(self, self.cq.lock_with(context))
+    }
+
     /// As [`Self::reap`], but also returns `None` if someone else is reaping.
     #[inline(always)]
     pub fn try_reap(&self) -> Option<Reaper<'_, T>> {
@@ -254,15 +271,15 @@ impl<T: Operations> HwQueue<T> {
 /// # Invariants
 ///
 /// `_guard` is that of `hw.cq`. `cq` points to its value, which is reached in no other way.
-pub struct Reaper<'q, T: Operations> {
+pub struct Reaper<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
     cq: NonNull<T::Cq>,
-    _guard: SpinLockIrqGuard<'q, Option<T::Cq>>,
+    _guard: Guard<'q, Option<T::Cq>, B>,
     hw: &'q HwQueue<T>,
 }
 
-impl<'q, T: Operations> Reaper<'q, T> {
+impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     #[inline(always)]
-    fn new(hw: &'q HwQueue<T>, mut guard: SpinLockIrqGuard<'q, Option<T::Cq>>) -> Option<Self> {
+    fn new(hw: &'q HwQueue<T>, mut guard: Guard<'q, Option<T::Cq>, B>) -> Option<Self> {
         // INVARIANT: Each caller passes the guard of `hw.cq`.
         Some(Self {
             cq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
@@ -316,7 +333,7 @@ impl<'q, T: Operations> Reaper<'q, T> {
     }
 }
 
-impl<T: Operations> Deref for Reaper<'_, T> {
+impl<T: Operations, B: Backend> Deref for Reaper<'_, T, B> {
     type Target = T::Cq;
 
     #[inline(always)]
@@ -326,7 +343,7 @@ impl<T: Operations> Deref for Reaper<'_, T> {
     }
 }
 
-impl<T: Operations> DerefMut for Reaper<'_, T> {
+impl<T: Operations, B: Backend> DerefMut for Reaper<'_, T, B> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Cq {
         // SAFETY: By the type invariant.

@@ -7,7 +7,10 @@
 
 mod direct;
 mod generic;
+mod linked;
 mod lists;
+mod undo;
+mod vectors;
 
 use crate::{
     bindings,
@@ -21,10 +24,6 @@ use crate::{
     pci::Binding,
 };
 use direct::Walk;
-use generic::{
-    Overflow,
-    Undo, //
-};
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -36,28 +35,104 @@ pub use lists::{
     Lists,
     MAX_LISTS, //
 };
+use undo::{
+    Overflow,
+    Record,
+    Undo, //
+};
+use vectors::{
+    Piece,
+    Vectors, //
+};
 
 /// The most segments that a request can have.
 pub const MAX_SEGMENTS: usize = 256;
 
-/// Puts a mapped buffer in a device's terms.
+/// How a buffer lies in memory.
+#[derive(Clone, Copy)]
+pub struct Scatter {
+    /// Its length.
+    pub bytes: u32,
+    /// The most segments that are left once contiguous ones are merged.
+    pub segments: u16,
+    /// The address bits that are set where it breaks off or resumes.
+    pub gap_mask: usize,
+}
+
+impl Scatter {
+    /// # Safety
+    ///
+    /// The caller must own `request`.
+    #[inline(always)]
+    unsafe fn of(request: *mut bindings::request) -> Self {
+        // SAFETY: By the caller's promise.
+        unsafe {
+            Self {
+                bytes: (*request).__data_len,
+                segments: (*request).nr_phys_segments,
+                gap_mask: bindings::req_phys_gap_mask(request),
+            }
+        }
+    }
+}
+
+/// The segments of a buffer, each of which is mapped when it is taken.
+pub trait Segments: Iterator<Item = Segment> {
+    /// Takes the next segment if it is `len` bytes long, and returns its address.
+    ///
+    /// This is a short cut, which may decline at any time.
+    #[inline(always)]
+    fn next_of_len(&mut self, _len: u32) -> Option<u64> {
+        None
+    }
+}
+
+impl Segments for core::iter::Once<Segment> {}
+
+/// Puts a mapped buffer in a device's terms, in a PDU of type `P`.
 ///
-/// If a mapping fails the segments end early, and the result is discarded along with its lists.
-/// The buffer may then be described a second time.
-pub trait Describe {
-    /// What goes in the command.
-    type Output;
+/// If a mapping fails the segments end early or have a hole, and the description is not used.
+pub trait Describe<P>: Copy {
+    /// Describes a buffer that is contiguous on the bus, or returns false if that takes a list.
+    fn one(self, pdu: &mut P, segment: Segment) -> bool;
 
-    /// Describes a buffer that is contiguous on the bus.
-    fn one(&self, segment: Segment, lists: &mut Lists<'_>) -> Result<Self::Output, Status>;
-
-    /// Describes a buffer that has at most `count` segments once contiguous ones are merged.
+    /// Describes any buffer.
     fn many(
-        &self,
-        count: u16,
-        segments: impl Iterator<Item = Segment>,
-        lists: &mut Lists<'_>,
-    ) -> Result<Self::Output, Status>;
+        self,
+        pdu: &mut P,
+        scatter: Scatter,
+        segments: impl Segments,
+        lists: Lists<'_>,
+    ) -> Result<(), Status>;
+}
+
+/// Describes a buffer that is contiguous on the bus.
+#[inline(always)]
+fn describe_whole<P>(
+    describer: impl Describe<P>,
+    pdu: &mut P,
+    segment: Segment,
+    lists: Lists<'_>,
+) -> Result<(), Status> {
+    if describer.one(pdu, segment) {
+        return Ok(());
+    }
+    describe_with_list(describer, pdu, segment, lists)
+}
+
+#[inline(never)]
+fn describe_with_list<P>(
+    describer: impl Describe<P>,
+    pdu: &mut P,
+    segment: Segment,
+    lists: Lists<'_>,
+) -> Result<(), Status> {
+    let scatter = Scatter {
+        bytes: segment.len,
+        segments: 1,
+        gap_mask: 0,
+    };
+    describer.many(pdu, scatter, core::iter::once(segment), lists)
 }
 
 /// What one hardware queue maps with.
@@ -116,46 +191,43 @@ impl Mapper {
         // SAFETY: The device is valid by the type invariant.
         self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) }
     }
+}
 
-    /// # Safety
-    ///
-    /// `len` bytes at `phys` must be ordinary memory that belongs to an owned request.
-    #[inline(always)]
-    unsafe fn map_phys(
-        &self,
-        phys: bindings::phys_addr_t,
-        len: u32,
-        direction: bindings::dma_data_direction,
-    ) -> Option<bindings::dma_addr_t> {
-        // SAFETY: The device is bound by the type invariant, and the caller vouches for the memory.
-        unsafe {
-            let address = bindings::dma_map_phys(self.dev, phys, len as usize, direction, 0);
-            (bindings::dma_mapping_error(self.dev, address) == 0).then_some(address)
-        }
+/// # Safety
+///
+/// `dev` must be bound, and `piece` must be ordinary memory that belongs to an owned request.
+#[inline(always)]
+unsafe fn map_piece(
+    dev: *mut bindings::device,
+    piece: Piece,
+    direction: bindings::dma_data_direction,
+) -> Option<bindings::dma_addr_t> {
+    // SAFETY: By the caller's promise.
+    unsafe {
+        let address = bindings::dma_map_phys(dev, piece.phys, piece.len as usize, direction, 0);
+        (bindings::dma_mapping_error(dev, address) == 0).then_some(address)
     }
 }
 
 /// What a request holds of its queue's [`Mapper`]. It is empty between I/Os.
+// In this order, one cache line tells whether it is empty.
 #[repr(C)]
 pub(super) struct Mapping {
-    /// False only if there is nothing to release, so that most requests touch no more than this.
-    in_use: bool,
-    lists: HeldLists,
     undo: Undo,
+    lists: HeldLists,
 }
 
 impl Mapping {
     pub(super) fn new() -> Self {
         Self {
-            in_use: false,
+            undo: Undo::EMPTY,
             lists: HeldLists::new(),
-            undo: Undo::new(),
         }
     }
 
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
-        !self.in_use
+        self.undo.is_empty() && self.lists.is_empty()
     }
 
     /// # Safety
@@ -164,73 +236,92 @@ impl Mapping {
     #[inline(always)]
     pub(super) unsafe fn lists<'a>(&'a mut self, mapper: &'a Mapper) -> Lists<'a> {
         // SAFETY: By the caller's promise.
-        unsafe { Lists::new(&mut self.lists, &mut self.in_use, mapper) }
+        unsafe { Lists::new(&mut self.lists, mapper) }
     }
 
     /// # Safety
     ///
-    /// The caller must own `request`. This must be its mapping, and empty, and `mapper` must be
-    /// the one that will release it.
+    /// The caller must own `request`. This must be its mapping, and `mapper` must be that of its
+    /// queue.
     #[inline(always)]
-    pub(super) unsafe fn map<D: Describe>(
+    pub(super) unsafe fn map<P>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: &D,
-    ) -> Result<D::Output, Status> {
-        // SAFETY: Each call below needs no more than the caller promises. The first vector of a
-        // request with data is valid, and is the whole buffer if it is long enough.
+        describer: impl Describe<P>,
+        pdu: &mut P,
+    ) -> Result<(), Status> {
+        // SAFETY: Each call below needs no more than the caller promises and what has been checked
+        // before it.
         unsafe {
             if !bindings::blk_rq_has_data(request) {
                 return Err(Status::Invalid);
             }
-            let bio = (*request).bio;
-            let iter = (*bio).bi_iter;
-            let first = (*bio).bi_io_vec.add(iter.bi_idx as usize);
-            if bindings::is_pci_p2pdma_page((*first).bv_page) {
-                return self.map_generic(mapper, request, describer);
+            let (page, whole) = vectors::first(request);
+            if bindings::is_pci_p2pdma_page(page) {
+                return self.map_generic(mapper, request, describer, pdu);
             }
-            let len = (*request).__data_len;
-            if iter.bi_size != len || (*first).bv_len.saturating_sub(iter.bi_offset) < len {
-                return self.map_several(mapper, request, describer);
-            }
+            let Some(piece @ Piece { len, .. }) = whole else {
+                return if mapper.is_direct() {
+                    self.map_direct(mapper, request, describer, pdu)
+                } else {
+                    self.map_linked(mapper, request, describer, pdu)
+                };
+            };
 
-            let phys = direct::phys_at(first, iter.bi_offset);
-            let address = mapper
-                .map_phys(phys, len, bindings::rq_dma_dir(request))
+            let address = map_piece(mapper.dev, piece, bindings::rq_dma_dir(request))
                 .ok_or(Status::Resource)?;
             if !mapper.is_direct() {
-                self.in_use = true;
-                self.undo.record_only(address, len);
+                self.release(mapper, request);
+                self.undo.record_one(Record { address, len });
             }
             let address = crate::dma::widen(address);
-            describer.one(Segment { address, len }, &mut self.lists(mapper))
+            describe_whole(describer, pdu, Segment { address, len }, self.lists(mapper))
         }
     }
 
     /// # Safety
     ///
-    /// As for [`Self::map`], and the request's data must be in ordinary memory.
+    /// As for [`Self::map_linked`], and the mapper must be direct.
     #[inline(never)]
-    unsafe fn map_several<D: Describe>(
+    unsafe fn map_direct<P>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: &D,
-    ) -> Result<D::Output, Status> {
-        // SAFETY: Each call needs no more than the caller promises. The mapping is empty again
-        // after the release.
+        describer: impl Describe<P>,
+        pdu: &mut P,
+    ) -> Result<(), Status> {
+        let mut gave_up = false;
+        // SAFETY: Each call needs no more than the caller promises.
+        let result = unsafe {
+            let walk = Walk::new(mapper, request, &mut gave_up);
+            describer.many(pdu, Scatter::of(request), walk, self.lists(mapper))
+        };
+        // If a mapping bounced, the mapper is no longer direct, and the next attempt goes elsewhere.
+        if gave_up {
+            return Err(Status::Resource);
+        }
+        result
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::map_generic`], and the data must be in ordinary memory.
+    #[inline(never)]
+    unsafe fn map_linked<P>(
+        &mut self,
+        mapper: &Mapper,
+        request: *mut bindings::request,
+        describer: impl Describe<P>,
+        pdu: &mut P,
+    ) -> Result<(), Status> {
+        // SAFETY: By the caller's promise. The mapping is empty after the release.
         unsafe {
-            if mapper.is_direct() {
-                let mut walk = Walk::new(mapper, request);
-                let count = (*request).nr_phys_segments;
-                let result = describer.many(count, &mut walk, &mut self.lists(mapper));
-                if !walk.gave_up() {
-                    return result;
-                }
-                self.release(mapper, request);
+            self.release(mapper, request);
+            match linked::map(&mut self.undo, mapper, request) {
+                Some(segment) => describe_whole(describer, pdu, segment, self.lists(mapper)),
+                None => self.map_generic(mapper, request, describer, pdu),
             }
-            self.map_generic(mapper, request, describer)
         }
     }
 
@@ -238,17 +329,18 @@ impl Mapping {
     ///
     /// As for [`Self::map`], and the request must have data.
     #[inline(never)]
-    unsafe fn map_generic<D: Describe>(
+    unsafe fn map_generic<P>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: &D,
-    ) -> Result<D::Output, Status> {
-        self.in_use = true;
-        // SAFETY: By the caller's promise.
+        describer: impl Describe<P>,
+        pdu: &mut P,
+    ) -> Result<(), Status> {
+        // SAFETY: By the caller's promise. The mapping is empty after the release.
         unsafe {
-            let mut lists = Lists::new(&mut self.lists, &mut self.in_use, mapper);
-            generic::map(&mut self.undo, mapper, request, describer, &mut lists)
+            self.release(mapper, request);
+            let lists = Lists::new(&mut self.lists, mapper);
+            generic::map(&mut self.undo, mapper, request, describer, pdu, lists)
         }
     }
 
@@ -257,13 +349,16 @@ impl Mapping {
     /// # Safety
     ///
     /// The caller must own `request`. This must be its mapping, made with `mapper`.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) unsafe fn release(&mut self, mapper: &Mapper, request: *mut bindings::request) {
         // SAFETY: By the caller's promise.
         unsafe {
-            self.undo.release(mapper, request);
-            self.lists.release(mapper);
+            if !self.undo.is_empty() {
+                self.undo.release(mapper, request);
+            }
+            if !self.lists.is_empty() {
+                self.lists.release(mapper);
+            }
         }
-        self.in_use = false;
     }
 }

@@ -20,8 +20,6 @@ use core::{
 #[repr(C)]
 pub(super) struct Private<T: Operations> {
     pub(super) pdu: T::Pdu,
-    /// Stale unless the request has been requeued.
-    pub(super) retries: u8,
     pub(super) mapping: Mapping,
 }
 
@@ -29,7 +27,6 @@ impl<T: Operations> Private<T> {
     pub(super) fn new() -> Self {
         Self {
             pdu: T::Pdu::default(),
-            retries: 0,
             mapping: Mapping::new(),
         }
     }
@@ -39,8 +36,9 @@ impl<T: Operations> Private<T> {
     /// `request` must be a request of a `TagSet<T>`.
     #[inline(always)]
     pub(super) unsafe fn of(request: *mut bindings::request) -> *mut Self {
-        // SAFETY: By the caller's promise.
-        unsafe { bindings::blk_mq_rq_to_pdu(request) }.cast()
+        // This is `blk_mq_rq_to_pdu`, which costs a call on kernels that do not inline helpers.
+        // SAFETY: By the caller's promise, its allocation goes on with a `Self`.
+        unsafe { request.add(1) }.cast()
     }
 }
 
@@ -80,10 +78,10 @@ pub struct Extent {
 /// - `raw` is a request of a `TagSet<T>` that blk-mq has dispatched and that has not ended. It
 ///   keeps its queue, its disk's data and the tag set alive.
 /// - Nothing else owns it: no other value, no table and no list.
-/// - `private` follows it, and its mapping was made by the request's own hardware queue.
+/// - Its mapping was made by the request's own hardware queue.
 pub struct Owned<T: Operations> {
     raw: *mut bindings::request,
-    private: *mut Private<T>,
+    _private: PhantomData<*mut Private<T>>,
 }
 
 impl<T: Operations> Owned<T> {
@@ -95,8 +93,7 @@ impl<T: Operations> Owned<T> {
         // INVARIANT: By the caller's promise.
         Self {
             raw,
-            // SAFETY: By the caller's promise.
-            private: unsafe { Private::of(raw) },
+            _private: PhantomData,
         }
     }
 
@@ -114,13 +111,13 @@ impl<T: Operations> Owned<T> {
     #[inline(always)]
     fn private(&self) -> &Private<T> {
         // SAFETY: It is ours by the type invariants, and `init_request` initialised it.
-        unsafe { &*self.private }
+        unsafe { &*Private::of(self.raw) }
     }
 
     #[inline(always)]
     pub(super) fn private_mut(&mut self) -> &mut Private<T> {
         // SAFETY: As in `private`.
-        unsafe { &mut *self.private }
+        unsafe { &mut *Private::of(self.raw) }
     }
 
     /// Undoes the request's mappings and frees its lists.
@@ -200,12 +197,10 @@ impl<T: Operations> Owned<T> {
     pub fn transfer(&self) -> Option<Op> {
         // SAFETY: The request is valid, and the field does not change while it is ours.
         let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
-        let is_write = op == bindings::req_op_REQ_OP_WRITE;
-        (is_write || op == bindings::req_op_REQ_OP_READ).then_some(if is_write {
-            Op::Write
-        } else {
-            Op::Read
-        })
+        // The lowest bit of any operation is its direction.
+        let is_write = op & bindings::req_op_REQ_OP_WRITE != 0;
+        (op & !bindings::req_op_REQ_OP_WRITE == bindings::req_op_REQ_OP_READ)
+            .then_some(if is_write { Op::Write } else { Op::Read })
     }
 
     /// Returns where the request starts, and its whole length.
@@ -237,11 +232,10 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Returns the address bits that are set where the buffer breaks off or resumes.
+    /// Tells whether any of the three methods below would return true, which takes just one test.
     #[inline(always)]
-    pub fn gap_mask(&self) -> usize {
-        // SAFETY: The request is valid.
-        unsafe { bindings::req_phys_gap_mask(self.raw) }
+    pub fn has_hints(&self) -> bool {
+        self.has_flag(bindings::REQ_FUA | bindings::REQ_RAHEAD | bindings::REQ_FAILFAST_DEV)
     }
 
     /// Tells whether a write must be durable when it ends.
@@ -282,14 +276,10 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Returns how often the request has been requeued.
-    pub fn retries(&self) -> u8 {
+    /// Tells whether the request has been through [`Done::requeue`](super::Done::requeue).
+    pub fn was_requeued(&self) -> bool {
         // SAFETY: The request is valid.
-        if unsafe { bindings::blk_rq_was_requeued(self.raw) } {
-            self.private().retries
-        } else {
-            0
-        }
+        unsafe { bindings::blk_rq_was_requeued(self.raw) }
     }
 }
 

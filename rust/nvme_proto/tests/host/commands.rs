@@ -58,8 +58,14 @@ fn reads_and_writes() {
                 (13, cdw13),
             ]
         };
-        check(Command::read(nsid(), extent, hints), &dwords(0x02));
-        check(Command::write(nsid(), extent, hints), &dwords(0x01));
+        let (read, write) = (
+            Command::read(nsid(), extent),
+            Command::write(nsid(), extent),
+        );
+        for (mut command, opcode) in [(read, 0x02), (write, 0x01)] {
+            command.add_hints(hints);
+            check(command, &dwords(opcode));
+        }
     }
 }
 

@@ -26,8 +26,60 @@ fn total(buffer: &[Segment]) -> u32 {
     buffer.iter().map(|segment| segment.len).sum()
 }
 
+/// Segments that take the short cut, or always decline it.
+struct Source<'a> {
+    left: &'a [Segment],
+    declines: bool,
+}
+
+impl Iterator for Source<'_> {
+    type Item = Segment;
+
+    fn next(&mut self) -> Option<Segment> {
+        let (first, rest) = self.left.split_first()?;
+        self.left = rest;
+        Some(*first)
+    }
+}
+
+impl Segments for Source<'_> {
+    fn next_of_len(&mut self, len: u32) -> Option<u64> {
+        self.left
+            .first()
+            .filter(|next| next.len == len && !self.declines)?;
+        self.next().map(|segment| segment.address)
+    }
+}
+
+/// Describes a buffer, and checks that the short cut makes no difference.
+fn claim_by_prp(claimed: u32, left: &[Segment], memory: &mut Memory) -> Described {
+    let mut other = Memory {
+        limit: memory.limit,
+        ..Memory::default()
+    };
+    let slow = prp::describe(
+        claimed,
+        Source {
+            left,
+            declines: true,
+        },
+        &mut other,
+    );
+    let fast = prp::describe(
+        claimed,
+        Source {
+            left,
+            declines: false,
+        },
+        memory,
+    );
+    assert_eq!(slow.ok(), fast.ok());
+    assert!(fast.is_err() || other.lists == memory.lists);
+    fast
+}
+
 fn by_prp(buffer: &[Segment], memory: &mut Memory) -> Described {
-    prp::describe(total(buffer), buffer.iter().copied(), memory)
+    claim_by_prp(total(buffer), buffer, memory)
 }
 
 fn by_sgl(buffer: &[Segment], memory: &mut Memory) -> Described {
@@ -128,9 +180,8 @@ proptest! {
         let claimed = total(&buffer).saturating_add_signed(error);
         prop_assume!(claimed != total(&buffer));
         let expected = Err(if error > 0 { Short } else { Long });
-        let segments = || buffer.iter().copied();
-        prop_assert_eq!(prp::describe(claimed, segments(), &mut Memory::default()), expected);
-        prop_assert_eq!(sgl::describe(claimed, 16, segments(), &mut Memory::default()), expected);
+        prop_assert_eq!(claim_by_prp(claimed, &buffer, &mut Memory::default()), expected);
+        prop_assert_eq!(sgl::describe(claimed, 16, buffer.iter().copied(), &mut Memory::default()), expected);
     }
 
     #[test]

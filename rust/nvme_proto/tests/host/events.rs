@@ -19,7 +19,10 @@ fn event(result: u32) -> Event {
 
 #[test]
 fn commands() {
-    check(Command::event_request(), &[(0, 0x001e_000c)]);
+    check(
+        Command::event_request().with_id(nvme_proto::event::REQUEST_ID),
+        &[(0, 0x001e_000c)],
+    );
 
     let enable = |oaes: u32| {
         let drive = Drive::qemu().with_controller(&[(92, &oaes.to_le_bytes())]);

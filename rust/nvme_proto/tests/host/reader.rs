@@ -24,7 +24,7 @@ pub(crate) struct Memory {
     pub(crate) limit: Option<usize>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Block {
     address: u64,
     slots: Rc<RefCell<Vec<Option<u64>>>>,

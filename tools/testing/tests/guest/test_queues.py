@@ -91,6 +91,16 @@ def test_parameters_give_the_layout_of_c(boot, parameters):
     assert ours == theirs
 
 
+@pytest.mark.rnvme_only("C has no max_queues")
+@pytest.mark.parametrize(("most", "queues"), [(1, 1), (2, 2), (1000, CPUS)])
+def test_cpus_share_the_queues_that_max_queues_leaves(boot, most, queues):
+    guest = boot(PLAIN)
+    with Driver(guest).loaded(max_queues=most) as driver:
+        used = {queue_used(guest, driver.disk(), cpu) for cpu in range(CPUS)}
+        assert used == set(range(1, queues + 1))
+        assert layout(driver)["queue_count"] == str(queues + 1)
+
+
 def test_reads_writes_and_polled_io_keep_to_their_queues(boot):
     guest = boot(PLAIN)
     driver = Driver(guest)

@@ -64,16 +64,39 @@ impl HeldLists {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
     /// # Safety
     ///
     /// The lists must be from `mapper`.
-    #[inline]
+    #[inline(never)]
     pub(super) unsafe fn release(&mut self, mapper: &Mapper) {
         // INVARIANT: None is held afterwards.
-        let count = core::mem::take(&mut self.count).into();
-        for (size, block) in self.sizes.iter().zip(&self.blocks).take(count) {
-            // SAFETY: By the type invariant and the caller's promise. No `List` exists, since
-            // each borrows `self`.
+        let count = core::mem::take(&mut self.count);
+        // SAFETY: By the type invariant and the caller's promise. No `List` exists, since each
+        // borrows `self`.
+        unsafe {
+            match count {
+                1 => self.sizes[0]
+                    .pool(mapper)
+                    .free(self.blocks[0].assume_init()),
+                _ => self.free_several(mapper, count),
+            }
+        }
+    }
+
+    /// Out of line, so that freeing one list needs no stack frame.
+    ///
+    /// # Safety
+    ///
+    /// The first `count` blocks must be from `mapper`, and must not be used again.
+    #[inline(never)]
+    unsafe fn free_several(&self, mapper: &Mapper, count: u8) {
+        for (size, block) in self.sizes.iter().zip(&self.blocks).take(count.into()) {
+            // SAFETY: By the caller's promise.
             unsafe { size.pool(mapper).free(block.assume_init()) };
         }
     }
@@ -83,10 +106,9 @@ impl HeldLists {
 ///
 /// # Invariants
 ///
-/// `held` is used with no other mapper until it has been released, which `in_use` asks for.
+/// `held` is used with no other mapper until it has been released.
 pub struct Lists<'a> {
     held: &'a mut HeldLists,
-    in_use: &'a mut bool,
     mapper: &'a Mapper,
 }
 
@@ -95,16 +117,8 @@ impl<'a> Lists<'a> {
     ///
     /// The arguments must meet the type invariant.
     #[inline(always)]
-    pub(super) unsafe fn new(
-        held: &'a mut HeldLists,
-        in_use: &'a mut bool,
-        mapper: &'a Mapper,
-    ) -> Self {
-        Self {
-            held,
-            in_use,
-            mapper,
-        }
+    pub(super) unsafe fn new(held: &'a mut HeldLists, mapper: &'a Mapper) -> Self {
+        Self { held, mapper }
     }
 
     /// Returns a list with stale contents, or `None` if memory is short or the request has
@@ -131,8 +145,7 @@ impl<'a> Lists<'a> {
         let block = size.pool(self.mapper).alloc(flags)?;
         // INVARIANT: The block is from the pool that `size` names.
         (*held_size, *held_block) = (size, MaybeUninit::new(block));
-        self.held.count = self.held.count.saturating_add(1);
-        *self.in_use = true;
+        self.held.count = self.held.count.wrapping_add(1);
 
         let (first, len) = (block.memory.as_ptr().cast(), size.bytes() / 8);
         Some(List {

@@ -2,16 +2,16 @@
 
 //! A request cannot outlive the call that brought it.
 //!
-//! error: [E0521] borrowed data escapes outside of function
+//! error: lifetime may not live long enough
 
 use kernel_ext::block::mq::*;
 
 pub fn queue_rq<'r, T: Operations>(
     request: Request<'r, T>,
-    kept: &mut RequestList<'static, T>,
-    local: &mut RequestList<'r, T>,
+    kept: &mut Option<Request<'static, T>>,
+    local: &mut Option<Request<'r, T>>,
 ) {
     #[cfg(misuse)]
     let local = kept;
-    local.push(request);
+    *local = Some(request);
 }

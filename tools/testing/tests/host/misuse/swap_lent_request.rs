@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A request that is only lent cannot be swapped out of its run.
+//!
+//! error: [E0521] borrowed data escapes outside of
+
+use kernel_ext::block::mq::*;
+
+pub fn queue_rqs<'r, T: Operations>(run: &mut Run<'r, T>, own: &mut Request<'r, T>) {
+    run.count_while(|lent| {
+        #[cfg(misuse)]
+        core::mem::swap(lent, own);
+        lent.is_fua() == own.is_fua()
+    });
+}
