@@ -10,12 +10,13 @@ MO ?= build
 export RNVME_KDIR = $(KDIR)
 export RNVME_MO = $(abspath $(MO))
 export LAB_DRIVER = $(DRIVER)
+export LAB_PRESET = $(PRESET)
 
 lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
-.PHONY: blktests xfstests modules clean
+.PHONY: bench footprint blktests xfstests modules clean
 .NOTPARALLEL:
 
 help:
@@ -27,6 +28,8 @@ help:
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=debug, arm64 and so on'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
+	@echo '  footprint measure memory per controller, and the time to find 256 namespaces'
+	@echo '  bench     fio on both drivers, and a report; PRESET=NAME or FILE, KERNEL=, ARGS=--help'
 	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
 	@echo '  fuzz-parsers  fuzz the parsers of what a drive reports; MINUTES=5, SEED='
 	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
@@ -60,7 +63,14 @@ shell:
 	@$(lab) shell $(KERNEL)
 
 cost:
-	@$(lab) exec python3 -m cost $(if $(filter-out 0,$(BREAKDOWN)),--breakdown) $(ARGS)
+	@$(lab) exec python3 -m cost $(if $(filter-out 0,$(BREAKDOWN)),--breakdown) \
+		$(KERNEL:%=--kernel=%) $(ARGS)
+
+footprint:
+	@$(lab) exec python3 -m cost.footprint
+
+bench:
+	@$(lab) exec python3 -m guest_benchmark $(KERNEL:%=--kernel=%) $(ARGS)
 
 stress:
 	@$(stress) $(ARGS)

@@ -9,9 +9,7 @@ from pathlib import Path
 from check_drive import checks, kernel_log, report
 from check_drive.claim import claimed
 from check_drive.disk import Disk
-from check_drive.drive import Drive, RefusalError
-
-_DESTROY = "--destroy-all-data-on-this-drive"
+from check_drive.drive import DESTROY, Drive, RefusalError
 
 
 def _parse() -> argparse.Namespace:
@@ -25,7 +23,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("drive", help="such as /dev/nvme0, nvme0n1 or 01:00.0")
     parser.add_argument("--report", type=Path, default=Path("rnvme-report.txt"), metavar="FILE")
     parser.add_argument(
-        _DESTROY, dest="destroy", action="store_true", help="also write, discard and reset"
+        DESTROY, dest="destroy", action="store_true", help="also write, discard and reset"
     )
     return parser.parse_args()
 
@@ -35,7 +33,7 @@ def _results(drive: Drive, disks: list[Disk], *, destroy: bool) -> Iterator[chec
     for disk in disks:
         yield from (checks.run(check, drive, disk) for check in checks.READING)
         for check in checks.DESTROYING:
-            yield checks.run(check, drive, disk, skip=None if destroy else f"needs {_DESTROY}")
+            yield checks.run(check, drive, disk, skip=None if destroy else f"needs {DESTROY}")
     yield checks.compare_errors(drive, errors)
 
 

@@ -21,9 +21,12 @@ _UNCLAIMED = (
 
 def _nodes(drive: Drive) -> dict[tuple[int, int], Path]:
     """Return the controller's node and those of its disks and partitions, by type and number."""
-    patterns = ("dev", "ng*/dev", "nvme*/dev", "nvme*/nvme*/dev")
-    names = (file.parent.name for each in patterns for file in drive.controller.glob(each))
-    return {_identity(node): node for node in (Path("/dev", name) for name in names)}
+    names = [drive.controller.name, *(each.name for each in drive.controller.glob("ng*"))]
+    for disk in drive.disks:
+        names += [disk.name, disk.name.replace("nvme", "ng")]
+        names += [partition.name for partition in disk.glob("nvme*")]
+    nodes = (Path("/dev", name) for name in names)
+    return {_identity(node): node for node in nodes if node.exists()}
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A controller that rnvme drives, and the two admin commands that read about it."""
+"""A controller on PCI, and the two admin commands that read about it."""
 
 import ctypes
 import errno
 import fcntl
 import re
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+C_DRIVER, RNVME = DRIVERS = ("nvme", "rnvme")
+DESTROY = "--destroy-all-data-on-this-drive"
 
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _ADDRESS = re.compile(r"([0-9a-f]{4,}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
@@ -29,6 +33,11 @@ def attribute(path: Path) -> str:
         return ""
 
 
+def disk_name(child: str) -> str:
+    """Return the disk for a controller's child, which under C's multipath is only a path to it."""
+    return re.sub(r"c\d+n", "n", child)
+
+
 def _function(name: str) -> Path:
     if address := _ADDRESS.fullmatch(name.lower()):
         path = _PCI_DEVICES / f"{address[1] or '0000:'}{address[2]}"
@@ -37,7 +46,9 @@ def _function(name: str) -> Path:
     node = Path("/dev", name).resolve()
     if node.is_block_device() or node.is_char_device():
         kind = "block" if node.is_block_device() else "*nvme*"
-        for device in Path("/sys/class").glob(f"{kind}/{node.name}"):
+        devices = list(Path("/sys/class").glob(f"{kind}/{node.name}"))
+        paths = [path for device in devices for path in device.glob("multipath/*")]
+        for device in paths if len(paths) == 1 else devices:
             for parent in device.resolve().parents:
                 if _ADDRESS.fullmatch(parent.name):
                     return parent
@@ -52,19 +63,20 @@ class Drive:
     controller: Path
 
     @classmethod
-    def find(cls, name: str) -> "Drive":
+    def find(cls, name: str, drivers: Sequence[str] = (RNVME,)) -> "Drive":
         """Return the drive with this PCI address, or that has this node."""
         function = _function(name)
         driver = function / "driver"
         controllers = list(function.glob("*nvme/nvme*"))
-        if not (driver.exists() and driver.resolve().name == "rnvme" and controllers):
-            raise RefusalError(f"rnvme does not drive {function.name}")
+        if not (driver.exists() and driver.resolve().name in drivers and controllers):
+            raise RefusalError(f"{' or '.join(drivers)} does not drive {function.name}")
         return cls(function, controllers[0])
 
     @property
     def disks(self) -> list[Path]:
         """The folder of each disk."""
-        return sorted(self.controller.glob("nvme*n*"))
+        children = self.controller.glob("nvme*n*")
+        return sorted(Path("/sys/block", disk_name(child.name)) for child in children)
 
     def require_whole(self, name: str) -> None:
         """Refuse if there is more to this drive than the user can have meant by a name."""

@@ -5,7 +5,7 @@ import argparse
 import os
 import sys
 
-from cost import meter, report
+from cost import meter, report, targets
 from cost.cases import CASES
 from lab import progress
 from lab.errors import LabError
@@ -22,6 +22,7 @@ def _parse() -> argparse.Namespace:
         help="run this case only; may be repeated",
     )
     parser.add_argument("--driver", choices=(C_DRIVER, RNVME), help="run this driver only")
+    parser.add_argument("--kernel", choices=("fast", "distribution"), default="fast")
     return parser.parse_args()
 
 
@@ -32,16 +33,16 @@ def _main(options: argparse.Namespace) -> int:
         os.environ["LAB_DRIVER"] = options.driver
     drivers = [options.driver] if options.driver else [C_DRIVER, driver_under_test()]
 
-    with meter.boot() as booted:
-        runs = [report.Run(driver, booted.measure(driver, cases)) for driver in drivers]
-
+    runs = meter.compare(drivers, cases, options.kernel)
     if options.breakdown:
         for case in cases:
             for run in runs:
                 print(report.breakdown(run.driver, case, run.profiles[case]), end="\n\n")
     print(report.table(runs))
     # C against itself shows the noise, which falls on either side of 1.
-    misses = report.misses(runs) if drivers == [C_DRIVER, RNVME] else []
+    if drivers != [C_DRIVER, RNVME] or options.kernel != "fast":
+        return 0
+    misses = targets.misses(runs[0], runs[1], targets.recorded())
     for miss in misses:
         print(f"MISSED: {miss}")
     return 1 if misses else 0

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What is measured, and what rnvme must reach in each case."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal
 
@@ -13,7 +13,18 @@ class Column(Enum):
 
     KERNEL = "whole kernel"
     DRIVER = "driver and its calls"
+    LINES = "cache lines"
     LOCKED = "locked"
+    MMIO = "MMIO"
+    INTERRUPTS = "interrupts"
+
+
+@dataclass(frozen=True)
+class Platform:
+    """What it takes another boot to change."""
+
+    cpus: int = 1
+    iommu: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,30 +32,57 @@ class Case:
     """Rounds of I/O, each of which submits one batch and waits for all of it."""
 
     name: str
-    title: str
     operation: Literal["pread", "read", "write", "passthrough"]
     size: int
-    batch: int
-    rounds: int
-    judged_by: Column
-    limit: float = 1.00
-    """The most that rnvme may cost in that column, as a ratio to C."""
+    limit: float
+    """The most that rnvme may cost in the column that it is judged by, as a ratio to C."""
+    batch: int = 32
+    rounds: int = 16
+    runs: int = 3
+    """The cheapest counts. The host's timing can only add timer ticks and interrupts."""
+    polled: bool = False
+    huge_pages: bool = False
+    platform: Platform = Platform()
+    scales: str | None = None
+    """A case with fewer queues or less depth, in which the driver must cost no less."""
 
     @property
     def ios(self) -> int:
         """The number of I/Os that are counted."""
         return self.batch * self.rounds
 
-    def repeats(self, column: Column) -> bool:
-        """Whether runs agree on a figure. The host's timing decides if a pread sleeps."""
-        return self.operation != "pread" or column is Column.DRIVER
+    @property
+    def judged_by(self) -> Column:
+        """The column that has a target."""
+        return Column.KERNEL if self.repeats(Column.KERNEL) else Column.DRIVER
 
+    def repeats(self, column: Column) -> bool:
+        """Whether runs agree on a figure. The host's timing decides if a pread sleeps, and
+        what idle CPUs do."""
+        is_steady = self.operation != "pread" and self.platform.cpus == 1
+        return is_steady or column in (Column.DRIVER, Column.MMIO, Column.INTERRUPTS)
+
+
+_SMALL = Case("read-512", "read", 512, 0.92)
+_LARGE = Case("read-128k", "read", 128 * KIB, 0.65, batch=8)
+_POLLED = Case("polled", "read", 4 * KIB, 0.98, polled=True)
+_IOMMU = Platform(iommu=True)
 
 CASES = (
-    Case("pread-4k", "4 KiB pread, depth 1", "pread", 4 * KIB, 1, 1024, Column.DRIVER),
-    Case("read-512", "512 B read, batches of 32", "read", 512, 32, 128, Column.KERNEL),
-    Case("write-4k", "4 KiB write, batches of 32", "write", 4 * KIB, 32, 128, Column.KERNEL),
-    Case("read-16k", "16 KiB read, batches of 32", "read", 16 * KIB, 32, 128, Column.KERNEL),
-    Case("read-128k", "128 KiB read, batches of 8", "read", 128 * KIB, 8, 128, Column.KERNEL),
-    Case("passthru", "4 KiB ng read, batches of 32", "passthrough", 4096, 32, 128, Column.KERNEL),
+    Case("pread-4k", "pread", 4 * KIB, 0.65, batch=1, rounds=256, runs=1),
+    _SMALL,
+    Case("write-4k", "write", 4 * KIB, 0.92),
+    Case("read-16k", "read", 16 * KIB, 0.80),
+    _LARGE,
+    replace(_LARGE, name="huge-128k", limit=0.98, huge_pages=True),
+    Case("passthru", "passthrough", 4 * KIB, 0.98),
+    _POLLED,
+    replace(_POLLED, name="depth-1023", batch=1023, rounds=2, runs=1, scales=_POLLED.name),
+    Case("passthru-1", "passthrough", 4 * KIB, 0.98, batch=1, runs=5, polled=True),
+    Case("passthru-32", "passthrough", 4 * KIB, 0.98, polled=True),
+    Case("iommu-4k", "read", 4 * KIB, 0.98, platform=_IOMMU),
+    replace(_LARGE, name="iommu-128k", limit=0.98, runs=1, platform=_IOMMU),
+    replace(
+        _SMALL, name="queues-16", limit=0.65, runs=1, platform=Platform(cpus=16), scales=_SMALL.name
+    ),
 )

@@ -7,8 +7,9 @@
 #define COST_MARKER_H
 
 #define MARKER_OPCODE	0x0f, 0x1f, 0x80
-#define MARKER_START	0x434f5301
-#define MARKER_STOP	0x434f5302
+#define MARKER_ROUND	0x434f5301	/* count, as if the caches were empty */
+#define MARKER_PAUSE	0x434f5302
+#define MARKER_STOP	0x434f5303	/* write the counts, and forget them */
 
 #define mark(marker) asm volatile("nopl %c0(%%rax)" : : "i"(marker) : "memory")
 

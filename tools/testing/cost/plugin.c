@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A TCG plugin that counts the kernel instructions of an x86-64 guest with one
- * CPU, from MARKER_START to MARKER_STOP. At the stop it writes the file named by
- * its argument "out=", with lines of
+ * A TCG plugin that counts what the kernel of an x86-64 guest does. It needs
+ * -icount, under which CPUs take turns in one thread, and all CPUs but one must
+ * be idle. At MARKER_STOP it writes the file named by its argument "out=", with
+ * lines of
  *
- *	<address> <via> <executions> <locked executions>
+ *	<address> <via> <executions> <locked executions> <MMIO accesses> <lines>
+ *
+ * "lines" are the cache lines, of code or data, that the instruction was the
+ * first to touch in a round.
  *
  * "via" says on whose behalf the instruction ran: it is the address at which a
  * module called into the kernel proper, if such a call is in progress, and else
@@ -27,6 +31,9 @@
 #define MAX_INSN_SIZE	15
 #define MAX_DEPTH	256
 
+#define LINE_SHIFT	6
+#define LINE_SLOTS	(1 << 18)
+
 #define VIA_NONE	0
 #define VIA_MODULE	1	/* not a call yet: the module's own code is running */
 
@@ -42,6 +49,8 @@ struct counter {
 	struct insn *insn;
 	uint64_t via;
 	uint64_t count;
+	uint64_t mmio;
+	uint64_t lines;
 	struct counter *next_of_insn;
 	struct counter *next;
 };
@@ -51,7 +60,15 @@ int qemu_plugin_version = QEMU_API_VERSION;
 static char *out_path;
 static bool counting;
 static struct counter *counters;
+static struct counter *current;
 static uint64_t last_address;
+
+/* A hash set of the lines touched in this round. Slots of earlier rounds are free. */
+static struct {
+	uint64_t line;
+	uint64_t round;
+} touched[LINE_SLOTS];
+static uint64_t this_round;
 
 /*
  * The current "via", and its value in each caller up to the outermost module.
@@ -93,9 +110,38 @@ static struct counter *counter_of(struct insn *insn, uint64_t key)
 			return c;
 
 	c = zalloc(sizeof(*c));
-	*c = (struct counter){ insn, key, 0, insn->counters, counters };
+	*c = (struct counter){ insn, key, .next_of_insn = insn->counters, .next = counters };
 	insn->counters = counters = c;
 	return c;
+}
+
+static void touch(uint64_t address)
+{
+	uint64_t line = address >> LINE_SHIFT;
+	uint64_t hash = line * 0x9e3779b97f4a7c15 >> 32;
+
+	for (unsigned int probe = 0; probe < LINE_SLOTS; probe++) {
+		auto slot = &touched[(hash + probe) % LINE_SLOTS];
+
+		if (slot->round != this_round) {
+			slot->line = line;
+			slot->round = this_round;
+			current->lines++;
+		}
+		if (slot->line == line)
+			return;
+	}
+	errx(1, "cost plugin: a round touches too many cache lines");
+}
+
+static void on_memory(unsigned int, uint32_t access, uint64_t address, void *)
+{
+	if (!counting || !current)
+		return;
+	if (qemu_plugin_hwaddr_is_io(qemu_plugin_get_hwaddr(access, address)))
+		current->mmio++;
+	else
+		touch(address);
 }
 
 static void on_execute(unsigned int, void *data)
@@ -113,7 +159,9 @@ static void on_execute(unsigned int, void *data)
 	else if (via == VIA_MODULE)
 		via = insn->address;
 
-	counter_of(insn, via == VIA_MODULE ? VIA_NONE : via)->count++;
+	current = counter_of(insn, via == VIA_MODULE ? VIA_NONE : via);
+	current->count++;
+	touch(insn->address);
 
 	if (insn->kind == CALL)
 		push();
@@ -130,11 +178,17 @@ static void on_interrupt(unsigned int, int, uint64_t, uint64_t, void *)
 	via = VIA_NONE;
 }
 
-static void on_start(unsigned int, void *)
+static void on_round(unsigned int, void *)
 {
 	via = VIA_NONE;
 	depth = 0;
+	this_round++;
 	counting = true;
+}
+
+static void on_pause(unsigned int, void *)
+{
+	counting = false;
 }
 
 static void on_stop(unsigned int, void *)
@@ -145,12 +199,13 @@ static void on_stop(unsigned int, void *)
 		err(1, "%s", out_path);
 
 	counting = false;
+	current = NULL;
 	while (counters) {
 		struct counter *c = counters;
 
-		fprintf(out, "%" PRIx64 " %" PRIx64 " %" PRIu64 " %" PRIu64 "\n",
-			c->insn->address, c->via, c->count,
-			c->insn->kind == LOCKED ? c->count : 0);
+		fprintf(out, "%" PRIx64 " %" PRIx64 " %" PRIu64, c->insn->address, c->via, c->count);
+		fprintf(out, " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
+			c->insn->kind == LOCKED ? c->count : 0, c->mmio, c->lines);
 		c->insn->counters = NULL;
 		counters = c->next;
 		free(c);
@@ -219,8 +274,12 @@ static void on_translate(struct qemu_tb *tb, void *)
 			insn->address = address;
 			insn->kind = decode(code);
 			hook(handle, on_execute, insn);
-		} else if (is_marker(code, MARKER_START)) {
-			hook(handle, on_start, NULL);
+			qemu_plugin_register_vcpu_mem_cb(handle, on_memory, QEMU_CB_NO_REGS,
+							 QEMU_MEM_RW, NULL);
+		} else if (is_marker(code, MARKER_ROUND)) {
+			hook(handle, on_round, NULL);
+		} else if (is_marker(code, MARKER_PAUSE)) {
+			hook(handle, on_pause, NULL);
 		} else if (is_marker(code, MARKER_STOP)) {
 			hook(handle, on_stop, NULL);
 		}

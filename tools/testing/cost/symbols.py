@@ -31,6 +31,10 @@ class Symbols:
             self._at.setdefault(int(address, 16), Symbol(name, module or None))
         self._starts = sorted(self._at)
 
+    def is_entry(self, address: int) -> bool:
+        """Whether a function starts at an address."""
+        return address in self._at
+
     def __getitem__(self, address: int) -> Symbol:
         """Return the function that contains an address."""
         index = bisect_right(self._starts, address)

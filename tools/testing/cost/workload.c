@@ -3,16 +3,18 @@
  * The I/O that "make cost" counts. It runs in the guest, on a disk that reads as
  * zeroes. fio cannot mark where counting starts, nor choose its physical pages.
  *
- *	workload DISK pread|read|write|passthrough SIZE BATCH ROUNDS
+ *	workload DISK pread|read|write|passthrough SIZE BATCH ROUNDS [polled] [huge]
  *
  * All but "pread" go through io_uring with registered buffers. "passthrough"
  * sends Read commands to a generic node, /dev/ngXnY, with blocks of 512 bytes.
+ * The rounds are divided between the CPUs, which take their turns in order.
  */
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
 #include <liburing.h>
 #include <linux/nvme_ioctl.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -27,12 +29,15 @@
 #define BLOCK_SHIFT	9
 #define NVME_READ	0x02
 #define POISON		0xa5
-#define WARM_UP_ROUNDS	32
+#define WARM_UP_IOS	256
+#define SETTLE_SPINS	2000
 
 struct job {
 	int disk;
 	bool write;
 	bool passthrough;
+	bool polled;
+	bool huge;
 	int nsid;
 	unsigned int size;
 	unsigned int batch;
@@ -136,6 +141,8 @@ static void ring_setup(const struct job *job)
 			     IORING_SETUP_TASKRUN_FLAG;
 	struct iovec iov[job->batch];
 
+	if (job->polled)
+		flags |= IORING_SETUP_IOPOLL;
 	if (job->passthrough)
 		flags |= IORING_SETUP_SQE128 | IORING_SETUP_CQE32;
 	for (unsigned int i = 0; i < job->batch; i++)
@@ -161,6 +168,19 @@ static int ring_wait(void)
 	return result;
 }
 
+/*
+ * Poll only when the drive has had time to complete the whole batch. How often
+ * the kernel would poll in vain depends on the host, and not on the driver.
+ */
+static void wait_for_data(const struct job *job)
+{
+	for (unsigned int i = 0; i < job->batch; i++)
+		while (*(volatile char *)buffer(job, i))
+			__builtin_ia32_pause();
+	for (unsigned int i = 0; i < SETTLE_SPINS; i++)
+		__builtin_ia32_pause();
+}
+
 static void prep_passthrough(const struct job *job, struct io_uring_sqe *sqe, unsigned int i)
 {
 	struct nvme_uring_cmd cmd = {
@@ -179,6 +199,13 @@ static void prep_passthrough(const struct job *job, struct io_uring_sqe *sqe, un
 	memcpy(sqe->cmd, &cmd, sizeof(cmd));
 }
 
+/* io_uring_submit() would poll as well. */
+static void submit(const struct job *job)
+{
+	io_uring_smp_store_release(ring.sq.ktail, ring.sq.sqe_head = ring.sq.sqe_tail);
+	check_ring(io_uring_enter(ring.ring_fd, job->batch, 0, 0, NULL), "io_uring_enter");
+}
+
 static void ring_round(const struct job *job)
 {
 	for (unsigned int i = 0; i < job->batch; i++) {
@@ -186,6 +213,8 @@ static void ring_round(const struct job *job)
 		off_t offset = disk_offset(job, i);
 		char *buf = buffer(job, i);
 
+		if (job->polled)
+			*buf = POISON;
 		if (job->passthrough)
 			prep_passthrough(job, sqe, i);
 		else if (job->write)
@@ -193,8 +222,10 @@ static void ring_round(const struct job *job)
 		else
 			io_uring_prep_read_fixed(sqe, job->disk, buf, job->size, offset, i);
 	}
-	check_ring(io_uring_submit(&ring), "io_uring_submit");
+	submit(job);
 
+	if (job->polled)
+		wait_for_data(job);
 	for (unsigned int i = 0; i < job->batch; i++)
 		check_result(job, ring_wait());
 }
@@ -213,6 +244,16 @@ static void open_disk(struct job *job, const char *path)
 		err(1, "NVME_IOCTL_ID");
 }
 
+static void move_to(unsigned int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	if (sched_setaffinity(0, sizeof(set), &set))
+		err(1, "sched_setaffinity");
+}
+
 static unsigned int number(const char *text)
 {
 	char *end;
@@ -227,10 +268,11 @@ int main(int argc, char **argv)
 {
 	void (*run_round)(const struct job *job) = ring_round;
 	struct job job = {};
-	unsigned int rounds;
+	unsigned int cpus = sysconf(_SC_NPROCESSORS_ONLN), rounds;
+	size_t bytes;
 
-	if (argc != 6)
-		errx(2, "usage: workload DISK pread|read|write|passthrough SIZE BATCH ROUNDS");
+	if (argc < 6)
+		errx(2, "usage: workload DISK OPERATION SIZE BATCH ROUNDS [polled] [huge]");
 	if (!strcmp(argv[2], "pread"))
 		run_round = pread_round;
 	else if (!strcmp(argv[2], "write"))
@@ -242,21 +284,37 @@ int main(int argc, char **argv)
 	job.size = number(argv[3]);
 	job.batch = number(argv[4]);
 	rounds = number(argv[5]);
+	if (rounds % cpus)
+		errx(2, "%u CPUs cannot share %u rounds", cpus, rounds);
+	for (char **word = argv + 6; *word; word++) {
+		if (!strcmp(*word, "polled"))
+			job.polled = true;
+		else if (!strcmp(*word, "huge"))
+			job.huge = true;
+		else
+			errx(2, "unknown option: %s", *word);
+	}
 
 	open_disk(&job, argv[1]);
 	job.stride = (job.size + PAGE_SIZE - 1) / PAGE_SIZE * PAGE_SIZE;
-	job.buffers = alloc_scattered(job.batch * job.stride);
+	bytes = job.batch * job.stride;
+	job.buffers = job.huge ? map(bytes, MAP_HUGETLB) : alloc_scattered(bytes);
 	if (run_round == ring_round)
 		ring_setup(&job);
 
-	/* Fill the slab caches and DMA pools, and fault this program in. */
-	for (unsigned int i = 0; i < WARM_UP_ROUNDS; i++)
-		run_round(&job);
-	memset(job.buffers, POISON, job.batch * job.stride);
+	for (unsigned int cpu = 0; cpu < cpus; cpu++) {
+		move_to(cpu);
+		/* Fill the slab caches and DMA pools, and fault this program in. */
+		for (unsigned int i = 0; i < WARM_UP_IOS; i += job.batch)
+			run_round(&job);
+		memset(job.buffers, POISON, bytes);
 
-	mark(MARKER_START);
-	for (unsigned int i = 0; i < rounds; i++)
-		run_round(&job);
+		for (unsigned int i = 0; i < rounds / cpus; i++) {
+			mark(MARKER_ROUND);
+			run_round(&job);
+		}
+		mark(MARKER_PAUSE);
+	}
 	mark(MARKER_STOP);
 
 	if (!job.write)

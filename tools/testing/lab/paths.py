@@ -12,6 +12,7 @@ SANDBOX_CHECKOUT = Path("/rnvme")
 SANDBOX_CACHE = Path("/lab")
 SANDBOX_LINUX = Path("/linux")
 SANDBOX_SUITES = Path("/suites")
+SANDBOX_PRESET = Path("/preset.toml")
 
 #: Where the outside suites install themselves. A variable, their name in capitals, overrides it.
 SUITES = {"blktests": "/usr/local/blktests", "xfstests": "/var/lib/xfstests"}

@@ -19,7 +19,7 @@ def build(kernel: Kernel, folder: Path) -> None:
         root = Path(name)
         root.chmod(0o755)
         shutil.copytree(paths.PACKAGE / "in_guest", (root / INIT).parent)
-        for part in ("samples/fio", "scripts", "tools/check_drive"):
+        for part in ("samples/fio", "scripts", "tools/benchmark", "tools/check_drive"):
             shutil.copytree(paths.CHECKOUT / part, root / "opt" / part)
 
         (root / "etc/modprobe.d").mkdir(parents=True)

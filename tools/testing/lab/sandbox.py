@@ -31,7 +31,7 @@ def _environment() -> dict[str, str]:
         "PATH": "/usr/lib/llvm-19/bin:/usr/bin:/usr/sbin",
         "HOME": "/tmp",
         "LANG": "C.UTF-8",
-        "PYTHONPATH": str(paths.SANDBOX_CHECKOUT / "tools/testing"),
+        "PYTHONPATH": f"{paths.SANDBOX_CHECKOUT}/tools/testing:{paths.SANDBOX_CHECKOUT}/tools",
         "PYTHONPYCACHEPREFIX": str(paths.SANDBOX_CACHE / "pycache"),
         "PIP_CERT": str(_CA_BUNDLE),
         "CARGO_HOME": str(paths.SANDBOX_CACHE / "cargo"),
@@ -76,6 +76,8 @@ class Sandbox:
         for name, usual in paths.SUITES.items():
             copy = Path(os.environ.get(name.upper()) or usual).expanduser().absolute()
             args += ["--ro-bind-try", copy, paths.SANDBOX_SUITES / name]
+        if (preset := Path(os.environ.get("LAB_PRESET", "")).expanduser()).is_file():
+            args += ["--ro-bind", preset.absolute(), paths.SANDBOX_PRESET]
         if kvm_usable():
             args += ["--dev-bind", "/dev/kvm", "/dev/kvm"]
         args += ["--clearenv"]

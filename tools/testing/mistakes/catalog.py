@@ -125,6 +125,12 @@ ALL = {
         "        let raw",
         "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
     ),
+    "neighbours_linked_apart": Mistake(
+        f"{_EXT}/block/mq/mapping/linked.rs",
+        "if next.phys == run.phys",
+        "if next.len == 0 && next.phys == run.phys",
+        "test_walk.py::test_an_iommu_links_merged_requests_that_meet_inside_a_page",
+    ),
     "no_generations": Mistake(
         f"{_EXT}/block/mq/hw_queue.rs",
         "config.counts_generations.into()",

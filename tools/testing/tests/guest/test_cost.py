@@ -5,17 +5,20 @@ from collections.abc import Iterator
 
 import pytest
 
-from cost import meter, report
-from cost.cases import CASES, Column
+from cost import meter, report, targets
+from cost.cases import CASES, Column, Platform
+from cost.profile import Run, ratio
 from lab.errors import LabError
 from lab.module import C_DRIVER, RNVME
 
 pytestmark = pytest.mark.guest
 
+PLAIN = [case for case in CASES if case.name in ("pread-4k", "read-512", "read-128k")]
 
-def measure(booted: meter.Meter, driver: str) -> report.Run:
+
+def measure(booted: meter.Meter, driver: str) -> Run:
     try:
-        return report.Run(driver, booted.measure(driver, CASES))
+        return Run(driver, booted.measure(driver, PLAIN))
     except LabError as error:
         # pytest does not pass a test's error through the fixture, where the guest would add this.
         error.add_note(booted.guest.log_tail())
@@ -24,29 +27,43 @@ def measure(booted: meter.Meter, driver: str) -> report.Run:
 
 @pytest.fixture(scope="module")
 def booted() -> Iterator[meter.Meter]:
-    with meter.boot() as running:
+    with meter.boot(Platform()) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def baseline(booted: meter.Meter) -> report.Run:
+def baseline(booted: meter.Meter) -> Run:
     return measure(booted, C_DRIVER)
 
 
 @pytest.mark.rnvme_only("C against itself falls on either side of 1")
-def test_the_targets_are_met(booted: meter.Meter, baseline: report.Run) -> None:
-    runs = [baseline, measure(booted, RNVME)]
-    assert not report.misses(runs), report.table(runs)
+def test_the_targets_are_met_and_no_ratio_has_slipped() -> None:
+    c, ours = meter.compare([C_DRIVER, RNVME], CASES)
+    assert not targets.misses(c, ours, targets.recorded()), report.table([c, ours])
 
 
-def test_counts_repeat(booted: meter.Meter, baseline: report.Run) -> None:
-    runs = [baseline, measure(booted, C_DRIVER)]
-    for case in CASES:
+def test_counts_repeat(booted: meter.Meter, baseline: Run) -> None:
+    again = measure(booted, C_DRIVER)
+    for case in PLAIN:
         for column in filter(case.repeats, (Column.KERNEL, Column.DRIVER)):
-            assert report.ratio(runs, case, column) == pytest.approx(1, abs=0.02), case.name
+            assert ratio(baseline, again, case, column) == pytest.approx(1, abs=0.02), case.name
 
 
-def test_calls_are_charged_to_their_caller(baseline: report.Run) -> None:
+def test_a_lone_read_has_two_doorbells_and_one_interrupt(baseline: Run) -> None:
+    profile = baseline.profiles[CASES[0]]
+    assert (profile.per_io(Column.MMIO), profile.per_io(Column.INTERRUPTS)) == (2, 1)
+
+
+def test_a_cache_line_counts_once_in_a_round(baseline: Run) -> None:
+    alone, batched = (
+        {function.name: count / case.rounds for function, count in profile.lines.items()}
+        for case, profile in list(baseline.profiles.items())[:2]
+    )
+    # It reads the same code, and the same few words of the device, for every request.
+    assert 1 <= batched["dma_direct_map_phys"] <= alone["dma_direct_map_phys"] + 2
+
+
+def test_calls_are_charged_to_their_caller(baseline: Run) -> None:
     for profile in baseline.profiles.values():
         driver = {function.name for function in profile.driver}
         rest = {function.name for function in profile.rest}
@@ -55,14 +72,14 @@ def test_calls_are_charged_to_their_caller(baseline: report.Run) -> None:
         assert "_raw_spin_lock" in driver & rest
 
 
-def test_locked_instructions_are_recognised(baseline: report.Run) -> None:
+def test_locked_instructions_are_recognised(baseline: Run) -> None:
     profile = baseline.profiles[CASES[0]]
     locked = {function.name: count for function, count in profile.locked.items()}
     assert locked["sbitmap_queue_clear_batch"] == profile.ios
     assert locked["nvme_prep_rq"] == 0
 
 
-def test_every_page_is_a_segment(baseline: report.Run) -> None:
+def test_every_page_is_a_segment(baseline: Run) -> None:
     mapping = {
         case.size: next(n for f, n in profile.driver.items() if f.name == "dma_map_phys") / case.ios
         for case, profile in baseline.profiles.items()

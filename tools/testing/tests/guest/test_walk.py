@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from lab import fio
 from lab.drivers import Driver
 from lab.machine import KIB, Machine
 
@@ -109,3 +110,12 @@ def test_the_list_is_the_buffer(boot, kernel, iommu, iterator, threshold, kind):
         assert iommu or kinds["scattered"] == kinds["huge, vectored"] == {kind}
         for buffer in WITH_GAPS.values():
             assert transfer(guest, disk, *buffer) == {SGL}
+
+
+def test_an_iommu_links_merged_requests_that_meet_inside_a_page(boot):
+    guest = boot(Machine(iommu=True, cpus=1, cmdline=["hugepages=1"]))
+    batches = {"iodepth": 8, "iodepth_batch_submit": 8, "iodepth_batch_complete_min": 8}
+    job = {"rw": "write", "bs": 512, "size": "64k", "ioengine": "libaio", **batches, **fio.VERIFY}
+    with Driver(guest).loaded() as driver, guest.vm.trace("pci_nvme_write") as writes:
+        fio.run(guest, {"neighbours": job}, filename=driver.disk().path)
+    assert max(event["nlb"] for event in writes) == 8

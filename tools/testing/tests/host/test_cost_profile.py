@@ -15,6 +15,7 @@ SYMBOLS = Symbols(
     "1180 d some_data\n"
     "1200 T blk_mq_end_request_batch\n"
     "1300 W dma_map_phys\n"
+    "1400 T common_interrupt\n"
     "a100 t <Io as Operations>::queue_rq\t[rnvme]\n"
     "a000 t reap\t[rnvme]"
 )
@@ -54,14 +55,15 @@ def test_rust_names_are_demangled() -> None:
     ],
 )
 def test_what_the_driver_is_charged(address: str, via: str, charged: bool) -> None:
-    profile = Profile.parse(f"{address} {via} 8 0\n", SYMBOLS, ios=4)
+    profile = Profile.parse(f"{address} {via} 8 0 0 0\n", SYMBOLS, ios=4)
     assert profile.per_io(Column.KERNEL) == 2
     assert profile.per_io(Column.DRIVER) == (2 if charged else 0)
 
 
 def test_lines_add_up_by_function() -> None:
-    counts = "a000 0 10 0\na000 0 6 0\na008 0 4 4\n1100 0 30 2\n"
+    counts = "a000 0 10 0 0 3\na000 0 6 0 2 0\na008 0 4 4 0 0\n1100 0 30 2 8 5\n"
+    counts += "1400 0 6 0 0 0\n1404 0 6 0 0 0\n"
     profile = Profile.parse(counts, SYMBOLS, ios=2)
     assert profile.driver == {Symbol("reap", "rnvme"): 20}
-    assert [profile.per_io(column) for column in Column] == [25, 10, 3]
+    assert [profile.per_io(column) for column in Column] == [31, 10, 4, 3, 1, 3]
     assert profile.modules == {"rnvme"}

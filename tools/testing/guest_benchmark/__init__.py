@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The benchmark on the lab's emulated drives."""
