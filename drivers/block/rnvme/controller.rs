@@ -2,9 +2,11 @@
 
 //! A controller: its identity, its state, and the work that changes them.
 
+mod disk;
 mod disks;
 mod events;
 mod firmware;
+mod newcomer;
 mod power;
 mod presence;
 mod remove;

@@ -79,6 +79,8 @@ pub(crate) struct Shared {
     // Apart, because a scan can wait for I/O that only a reset will finish.
     pub(crate) resets: ReclaimQueue,
     pub(crate) scans: ReclaimQueue,
+    // And a scan waits for these.
+    pub(crate) newcomers: ReclaimQueue,
 }
 
 impl Shared {
@@ -104,6 +106,7 @@ impl Shared {
             first_instance: names.first_instance,
             resets: ReclaimQueue::new(c"rnvme-reset")?,
             scans: ReclaimQueue::new(c"rnvme-scan")?,
+            newcomers: ReclaimQueue::new(c"rnvme-add")?,
         });
         Arc::pin_init(init, GFP_KERNEL)
     }

@@ -100,12 +100,7 @@ impl Scan<'_> {
                     .disks
                     .update(controller, self.hardware, info, nsid, &namespace);
                 if let Err(error) = result {
-                    dev_err!(
-                        controller.device(),
-                        "no disk for namespace {}: {:?}\n",
-                        nsid.get(),
-                        error
-                    );
+                    controller.report_no_disk(nsid, error);
                 }
             }
             Found::Absent => self.disks.remove(nsid),
@@ -133,7 +128,7 @@ impl Controller {
         if facts.io_queues.is_none() {
             return Ok(());
         }
-        Scan {
+        let result = Scan {
             controller: self,
             hardware: &hardware,
             facts: &facts,
@@ -141,7 +136,9 @@ impl Controller {
             admin: self.admin()?,
             last: None,
         }
-        .run()
+        .run();
+        disks.settle();
+        result
     }
 
     /// Runs `f` once all I/O has ended, and holds new I/O back meanwhile.

@@ -65,6 +65,18 @@ def test_sparse_namespaces_are_numbered_in_order(guest):
             assert guest.realpath(f"{sysfs}/device") == guest.realpath(driver.controller("sparse"))
 
 
+@pytest.mark.rnvme_only("C's names are the outcome of a race")
+def test_more_disks_than_workers_are_all_there_after_modprobe_and_in_order(boot):
+    nsids = range(1, 41)
+    guest = boot(Machine([Controller(namespaces=[Namespace(n, MIB, null=True) for n in nsids])]))
+    with Driver(guest).loaded() as driver:
+        assert {n: disk.name for n, disk in driver.disks().items()} == {
+            n: f"nvme0n{n}" for n in nsids
+        }
+        assert len(guest.glob("/dev/ng0n*")) == len(nsids)
+    assert not guest.glob("/dev/nvme*")
+
+
 def test_every_disk_reaches_its_own_namespace(guest):
     places = [(c.serial, ns.nsid) for c in MACHINE.controllers for ns in c.namespaces]
     data = {place: random.randbytes(4 * KIB) for place in places}

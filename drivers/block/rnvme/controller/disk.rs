@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The devices of one namespace.
+
+use super::Controller;
+use crate::{
+    io::Nvme,
+    namespace::{
+        self,
+        Namespace,
+        Shape, //
+    },
+};
+use kernel::{
+    prelude::*,
+    rbtree::RBTreeNodeReservation,
+    sync::Arc, //
+};
+use kernel_ext::{
+    block::{
+        mq::TagSet,
+        GenDisk, //
+    },
+    chrdev::Node,
+    class,
+    ida::Id,
+};
+use nvme_proto::{
+    block::Nsid,
+    identify::{
+        ControllerInfo,
+        NamespaceInfo, //
+    },
+    identity::Claim,
+    quirks::Quirks,
+};
+
+/// Keeps a namespace in [`Controller::attached`] and in its subsystem.
+pub(super) struct Attachment(Arc<Namespace>);
+
+impl Attachment {
+    /// Returns `None` if the namespace is at odds with another.
+    pub(super) fn new(
+        controller: &Arc<Controller>,
+        info: &ControllerInfo,
+        nsid: Nsid,
+        found: &NamespaceInfo,
+        shape: &Shape,
+    ) -> Result<Option<Self>> {
+        let is_bogus = controller.quirks().contains(Quirks::BOGUS_NID);
+        let claim = Claim {
+            nsid,
+            ids: if is_bogus {
+                found.ids.cleared()
+            } else {
+                found.ids
+            },
+            shared: found.attributes.shared,
+        };
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        let subsystems = &controller.shared.subsystems;
+        let Some(head) = subsystems.claim(controller, info, claim)? else {
+            return Ok(None);
+        };
+        let namespace = Namespace::new(controller, head, info, shape)
+            .inspect_err(|_| subsystems.release(controller, nsid))?;
+        controller
+            .attached
+            .lock()
+            .insert(node.into_node(nsid, namespace.clone()));
+        Ok(Some(Self(namespace)))
+    }
+
+    pub(super) fn namespace(&self) -> &Arc<Namespace> {
+        &self.0
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let (controller, nsid) = (self.0.controller(), self.0.nsid());
+        controller.attached.lock().remove(&nsid);
+        controller.shared.subsystems.release(controller, nsid);
+    }
+}
+
+/// `/dev/ngCnH`.
+struct Generic {
+    _device: class::Device<()>,
+    _node: Node<Namespace>,
+    _minor: Id,
+}
+
+impl Generic {
+    fn new(namespace: &Arc<Namespace>) -> Result<Self> {
+        let controller = namespace.controller();
+        let nodes = &controller.shared.generics;
+        let minor = Id::new(&controller.shared.generic_minors, 0)?;
+        let node = Node::new(&nodes.region, minor.get(), namespace.clone())?;
+        let (instance, number) = (controller.instance(), namespace.number());
+        let (parent, device) = (Some(controller.device()), Some(node.number()));
+        Ok(Self {
+            _device: class::Device::new(
+                &nodes.class,
+                parent,
+                fmt!("ng{}n{}", instance, number),
+                device,
+                (),
+                &[],
+            )?,
+            _node: node,
+            _minor: minor,
+        })
+    }
+}
+
+pub(super) struct Disk {
+    _generic: Generic,
+    pub(super) gendisk: GenDisk<Nvme>,
+    // Dropped last: a reset has to know of the namespace for as long as it can be written.
+    attachment: Attachment,
+}
+
+impl Disk {
+    /// Shows the namespace to user space, and reads its partition table.
+    pub(super) fn add(attachment: Attachment, tags: &Arc<TagSet<Nvme>>) -> Result<Self> {
+        let namespace = attachment.namespace();
+        let controller = namespace.controller();
+        let gendisk = GenDisk::add(
+            tags,
+            controller.device(),
+            fmt!("{}", **namespace),
+            &namespace.shape().config,
+            namespace.clone(),
+            namespace::ATTRIBUTES,
+        )?;
+        namespace.set_handle(gendisk.handle().clone());
+        {
+            let _attached = controller.attached.lock();
+            gendisk.handle().set_timeout(controller.io_timeout());
+        }
+        Ok(Self {
+            _generic: Generic::new(namespace)?,
+            gendisk,
+            attachment,
+        })
+    }
+
+    pub(super) fn namespace(&self) -> &Namespace {
+        self.attachment.namespace()
+    }
+}
+
+impl Controller {
+    pub(super) fn report_no_disk(&self, nsid: Nsid, error: Error) {
+        dev_err!(
+            self.device(),
+            "no disk for namespace {}: {:?}\n",
+            nsid.get(),
+            error
+        );
+    }
+}
