@@ -72,7 +72,7 @@ CASES = (
     Case("pread-4k", "pread", 4 * KIB, 0.65, batch=1, rounds=256, runs=1),
     _SMALL,
     Case("write-4k", "write", 4 * KIB, 0.92),
-    Case("read-16k", "read", 16 * KIB, 0.80),
+    Case("read-16k", "read", 16 * KIB, 0.80, runs=7),
     _LARGE,
     replace(_LARGE, name="huge-128k", limit=0.98, huge_pages=True),
     Case("passthru", "passthrough", 4 * KIB, 0.98),
