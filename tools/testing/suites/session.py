@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Running cases in guests. One call of a suite takes many, since it is slow to start."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from suites.suite import IN_GUEST, RESULTS, Case, Suite, Verdict, split
 _OUTPUT, _END = "/run/suite.out", "lab: the suite has ended"
 _POLL_SECONDS = 0.5
 _SPARE_SECONDS = 120
+_MISSING_LIBRARY = re.compile(r"error while loading shared libraries: (\S+):")
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,10 @@ class _Session:
         if verdict == Verdict.FAIL and self._guest.vm.running:
             files = self._guest.read_all(*(f"{RESULTS}/{up}{case.test}.*" for up in ("", "*/")))
             log += [f"{path}:\n{text}" for path, text in files.items()]
-        self._runner.results.put(case, result, "\n".join(log))
+        text = "\n".join(log)
+        # Such a test would fail on both drivers, and so count against neither.
+        if missing := _MISSING_LIBRARY.search(text):
+            raise LabError(f"the guests lack {missing[1]}; build the suite without it.")
+        self._runner.results.put(case, result, text)
         progress.say(f"{self._driver.name}: {case}: {verdict.value} in {result.seconds:.0f} s")
         self._since, self._logged = now, len(console)

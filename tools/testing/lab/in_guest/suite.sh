@@ -18,6 +18,9 @@ ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 echo '127.0.0.1 localhost lab' >/etc/hosts
 
+# Debian 13 renamed this library for the sake of 32-bit machines. Older builds use the old name.
+ln -s libaio.so.1t64 /usr/lib/x86_64-linux-gnu/libaio.so.1
+
 # Otherwise udev probes a disk again after each of the suite's many writers.
 echo 'OPTIONS:="nowatch"' >/etc/udev/rules.d/99-suite.rules
 
