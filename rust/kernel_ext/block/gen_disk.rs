@@ -74,6 +74,8 @@ unsafe impl<T: Operations> Sync for GenDisk<T> {}
 
 impl<T: DiskOperations> GenDisk<T> {
     /// Adds a disk below `parent`, and reads its partition table.
+    ///
+    /// Fails with [`ECANCELED`] between [`TagSet::start_freeze`] and [`TagSet::unfreeze`].
     pub fn add(
         set: &Arc<TagSet<T>>,
         parent: &device::Device,

@@ -79,6 +79,8 @@ impl WorkItem for Newcomer {
         };
         match add() {
             Ok(node) => *this.added.lock() = Some(node),
+            // The controller is being stopped, and is scanned again if it comes back.
+            Err(ECANCELED) => {}
             Err(error) => namespace.controller().report_no_disk(nsid, error),
         }
     }

@@ -78,6 +78,11 @@ impl Entry {
     }
 }
 
+struct State {
+    entries: RBTree<usize, Entry>,
+    frozen: bool,
+}
+
 /// A timeout handler takes this lock, so nothing allocates or waits for I/O while holding it.
 ///
 /// # Invariants
@@ -86,15 +91,21 @@ impl Entry {
 #[pin_data]
 pub(in crate::block) struct Members {
     #[pin]
-    entries: Mutex<RBTree<usize, Entry>>,
+    state: Mutex<State>,
 }
 
 impl Members {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { entries <- new_mutex!(RBTree::new()) })
+        let state = State {
+            entries: RBTree::new(),
+            frozen: false,
+        };
+        pin_init!(Self { state <- new_mutex!(state) })
     }
 
     /// Adds a queue, and returns a new reference to it.
+    ///
+    /// Fails with [`ECANCELED`] during a freeze, which the queue's I/O would get past.
     ///
     /// # Safety
     ///
@@ -115,14 +126,18 @@ impl Members {
             freeze: Freeze::Thawed,
         };
         let node = RBTreeNode::new(member.key(), entry, GFP_KERNEL)?;
+        let mut state = self.state.lock();
+        if state.frozen {
+            return Err(ECANCELED);
+        }
         // INVARIANT: By the caller's promise.
-        self.entries.lock().insert(node);
+        state.entries.insert(node);
         Ok(member)
     }
 
     /// Thaws a queue if we froze it, and leaves it out of later freezes.
     pub(in crate::block) fn exempt(&self, member: &Member) {
-        if let Some(entry) = self.entries.lock().get_mut(&member.key()) {
+        if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
             // SAFETY: The tag set is alive by the type invariant.
             unsafe { entry.change(Freeze::Exempt) };
         }
@@ -130,11 +145,13 @@ impl Members {
 
     pub(in crate::block) fn leave(&self, member: &Member) {
         self.exempt(member);
-        self.entries.lock().remove(&member.key());
+        self.state.lock().entries.remove(&member.key());
     }
 
     pub(super) fn set_frozen(&self, frozen: bool) {
-        for entry in self.entries.lock().values_mut() {
+        let mut state = self.state.lock();
+        state.frozen = frozen;
+        for entry in state.entries.values_mut() {
             // SAFETY: The tag set is alive by the type invariant.
             unsafe {
                 entry.change(if frozen {
@@ -150,8 +167,8 @@ impl Members {
     pub(super) fn iter(&self) -> impl Iterator<Item = (Arc<Member>, bool)> + '_ {
         let mut from = 0;
         core::iter::from_fn(move || {
-            let entries = self.entries.lock();
-            let cursor = entries.cursor_lower_bound(&from)?;
+            let state = self.state.lock();
+            let cursor = state.entries.cursor_lower_bound(&from)?;
             let (key, entry) = cursor.current();
             from = key.saturating_add(1);
             Some((entry.member.clone(), entry.freeze == Freeze::Frozen))

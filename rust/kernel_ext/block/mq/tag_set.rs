@@ -230,7 +230,7 @@ impl<T: Operations> TagSet<T> {
         }
     }
 
-    /// Makes new I/O wait on each disk that exists now. Calls do not nest.
+    /// Makes new I/O wait on each disk, and refuses new disks. Calls do not nest.
     pub fn start_freeze(&self) {
         self.members.set_frozen(true);
     }

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """APST, and sleeping in a power state."""
 
+import struct
+
 import pytest
 
 from lab.bench import Bench
 from lab.drivers import under_both
-from lab.machine import modelled
-from lab.model import Admin, Demands, Drive, Feature, Pci, PowerState, admin
+from lab.machine import MIB, modelled
+from lab.model import Admin, Demands, Drive, Feature, Io, Media, Pci, PowerState, admin, io
 from lab.model.spec import DNR, INVALID_FIELD
 
 STATES = (
@@ -91,6 +93,28 @@ def test_without_aspm_a_drive_is_shut_down(plug):
         sleep(bench.guest)()
         bench.round_trip()
         assert bench.model.state().shutdowns == 1
+
+
+@pytest.mark.rnvme_only("it knows how many disks rnvme adds at a time")
+def test_a_disk_that_is_found_as_the_machine_suspends_gets_its_partitions(plug):
+    # The last new disk waits for the first, whose read lasts until the drive is shut down.
+    media = [Media(nsid, 2 * MIB) for nsid in range(1, 36)]
+    # With fewer old ones, blk-mq would wait for that read to start sharing the tags.
+    bench = plug(namespaces=media[:2], faults=[io(Io.READ, nsid=3).hold()])
+    guest = bench.guest
+    guest.expect_log(r"nvme0n3\b", "aborting", "reset: timeout")
+    with bench.loaded(io_timeout=10):
+        with guest.image(nsid=35).open("wb") as image:
+            image.write(struct.pack("<450xB3xII48xH", 0x83, 2048, 2048, 0xAA55))
+            image.truncate(2 * MIB)
+        bench.model.change(namespaces=media)
+        bench.wait_until(lambda: len(guest.glob("/dev/ng0n*")) >= 33, "the disks in between")
+        # Syncing would wait for the first disk.
+        guest.write("/sys/power/sync_on_suspend", "0")
+        sleep(guest, seconds=2)()
+        guest.write("/sys/power/sync_on_suspend", "1")
+        bench.wait_until(lambda: guest.glob("/dev/ng0n35"), "the last disk")
+        assert guest.glob("/dev/nvme0n35p1")
 
 
 def test_a_drive_sleeps_in_its_last_state_and_wakes_in_the_users(boot):
