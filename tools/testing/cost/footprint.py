@@ -15,7 +15,7 @@ from lab.guest import DEFAULT_SECONDS, Guest
 from lab.machine import MIB, Controller, Machine, Namespace
 from lab.module import C_DRIVER, RNVME
 
-_QUEUES, _NAMESPACES, _SAMPLES = 64, 256, 5
+_QUEUES, _NAMESPACES, _SAMPLES = 64, 256, 15
 _PAGE_KIB = 4
 
 # Both drivers make a queue for each CPU, even if it is offline.
