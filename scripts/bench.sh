@@ -3,4 +3,4 @@
 #
 # Compares the C driver and rnvme on real drives; --help says how.
 
-PYTHONPATH=$(dirname "$0")/../tools exec python3 -B -m benchmark "$@"
+PYTHONSAFEPATH=1 PYTHONPATH=$(dirname "$0")/../tools exec python3 -B -m benchmark "$@"

@@ -3,4 +3,4 @@
 #
 # Checks a real drive through rnvme; --help says how.
 
-PYTHONPATH=$(dirname "$0")/../tools exec python3 -B -m check_drive "$@"
+PYTHONSAFEPATH=1 PYTHONPATH=$(dirname "$0")/../tools exec python3 -B -m check_drive "$@"

@@ -8,4 +8,4 @@ if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; 
 	exit 1
 fi
 
-PYTHONPATH=$(dirname "$0")/../tools/testing exec python3 -B -m lab "$@"
+PYTHONSAFEPATH=1 PYTHONPATH=$(dirname "$0")/../tools/testing exec python3 -B -m lab "$@"

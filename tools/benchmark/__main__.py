@@ -69,7 +69,9 @@ def _run(given: argparse.Namespace) -> None:
     results = options.results(given.out, preset, given)
 
     for number in STOPS:
-        signal.signal(number, _stop)
+        # Under nohup, a run outlasts its terminal.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     for setup in setups:
         sampler.sample(drives, results, setup, may_destroy=given.destroy)
     print(f"The samples are in {results.path}.")

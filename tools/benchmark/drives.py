@@ -2,6 +2,7 @@
 """Moving drives between the two drivers, and putting everything back."""
 
 import signal
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,6 +18,7 @@ STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _PCI = "/sys/bus/pci"
 _DISK_SECONDS = 120
+_VISIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,33 @@ class Drives:
                 claims.enter_context(self.system.claim(address))
             yield disks
 
+    def _controller(self, address: str) -> str:
+        found = self.system.glob(f"{_PCI}/devices/{address}/*nvme/nvme*")
+        return PurePosixPath(found[0]).name if found else "gone"
+
+    def _mention_renaming(self, address: str, before: str) -> None:
+        if (now := self._controller(address)) != before:
+            print(f"{address} was {before}, and is now {now}.", file=sys.stderr)
+
+    def _move_patiently(self, address: str, driver: str) -> None:
+        # A monitor such as smartd has the drive open for a moment now and then.
+        deadline = time.monotonic() + _VISIT_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(RefusalError):
+                return self._move(address, driver)
+            time.sleep(0.2)
+        return self._move(address, driver)
+
     def _give_back(self, address: str, driver: str | None, override: str) -> None:
         self._settle()
         try:
             if driver:
-                self._move(address, driver)
+                self._move_patiently(address, driver)
         except (BenchmarkError, RefusalError, OSError) as error:
             raise BenchmarkError(
                 f"{address} is left with {self._driver(address) or 'no driver'}, since {error}. "
-                f"Unbind it there, and write its address to {_PCI}/drivers/{driver}/bind"
+                f"When nothing uses it, unbind it and write its address to "
+                f"{_PCI}/drivers/{driver}/bind"
             ) from None
         finally:
             # An empty line clears it, and a cleared one reads as "(null)".
@@ -107,7 +127,9 @@ class Drives:
         """Set each driver's parameters for a block, and then restore them and the bindings."""
         with ExitStack() as undo:
             undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, STOPS)
-            for address in self.addresses:
+            # They come back in the order given, since each takes the lowest number that is free.
+            for address in reversed(self.addresses):
+                undo.callback(self._mention_renaming, address, self._controller(address))
                 override = self.system.read(f"{_PCI}/devices/{address}/driver_override")
                 undo.callback(self._give_back, address, self._driver(address), override)
             for driver, values in parameters.items():

@@ -34,6 +34,8 @@ def gather(system: System, addresses: list[str]) -> Facts:
         for name, file in _OF_A_DRIVE.items():
             patterns[f"{address} {name}"] = f"/sys/bus/pci/devices/{address}/{file}"
     facts = {name: system.read(path) for name, it in patterns.items() for path in system.glob(it)}
+    # A cell with fewer drives takes the first ones, so the order matters.
+    facts["list of drives"] = " ".join(addresses)
 
     for path in system.glob("/sys/module/nvme*/parameters/*") + system.glob(
         "/sys/module/rnvme/parameters/*"

@@ -85,6 +85,29 @@ def test_it_only_reads_and_goes_on_after_ctrl_c_with_all_restored(guest):
     assert (state(guest), contents(guest)) == (before, data)
 
 
+def test_two_drives_keep_their_names_and_cannot_be_swapped(guest):
+    names = guest.read_all("/sys/class/nvme/nvme*/address")
+    addresses = [names[path] for path in sorted(names)]
+    job = start(guest, *addresses)
+    nodes = [f"{Driver(guest).sysfs}/{address}/*nvme/nvme*/nvme*n*" for address in addresses]
+    guest.vm.wait_until(lambda: samples(guest) and all(map(guest.glob, nodes)), "rnvme's turn")
+    job.signal(signal.SIGINT)
+    assert job.wait(check=False).status == 130
+    assert guest.read_all("/sys/class/nvme/nvme*/address") == names
+    assert "different list of drives" in start(guest, *addresses[::-1]).wait(check=False).stderr
+
+
+def test_it_outlasts_its_terminal_and_ignores_the_current_folder(guest):
+    guest.write("/tmp/argparse.py", "raise SystemExit(9)")
+    run = 'cd /tmp; exec nohup /opt/scripts/bench.sh run "$0" --preset preset.toml --out out'
+    job = guest.start("sh", "-c", run, disk(guest))
+    guest.vm.wait_until(lambda: samples(guest), "a sample")
+    job.signal(signal.SIGHUP)
+    job.wait()
+    guest.run("rm", "/tmp/argparse.py")
+    assert len(samples(guest)) == 4
+
+
 def test_it_fills_and_writes_when_told_to_and_only_that_drive(guest):
     before, (_, other) = state(guest), contents(guest)
     assert start(guest, disk(guest), "--destroy").wait(check=False).status == 2
@@ -125,6 +148,20 @@ def test_a_disk_that_is_mounted_as_it_appears_is_not_written(guest):
     assert result.status == 2
     assert "is left with nvme, since" in result.stderr
     assert (state(guest), contents(guest)) == (before, data)
+
+
+def test_a_drive_that_is_open_for_a_moment_is_still_given_back(guest):
+    # This udev opens the drive whenever rnvme has it, which also ends the run.
+    node = f"/dev/$(ls {Driver(guest).sysfs}/{guest.address_of()}/*nvme 2>/dev/null)"
+    script = f'#!/bin/sh\nnode={node}\n[ -c "$node" ] && exec 3<"$node"\nsleep 2 >&- 2>&- &\n'
+    guest.write("/tmp/udevadm", script, 0o755)
+    guest.run("sh", "-c", "mkdir -p /run/udev; touch /run/udev/control")
+    before = state(guest)
+    run = 'PATH=/tmp:$PATH /opt/scripts/bench.sh run "$0" --preset /tmp/preset.toml --out /tmp/out'
+    result = guest.run("sh", "-c", run, guest.address_of(), check=False)
+    guest.run("rm", "/run/udev/control")
+    assert "open" in result.stderr
+    assert state(guest) == before
 
 
 @pytest.mark.guest
