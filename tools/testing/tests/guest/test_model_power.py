@@ -97,13 +97,13 @@ def test_without_aspm_a_drive_is_shut_down(plug):
 
 @pytest.mark.rnvme_only("it knows how many disks rnvme adds at a time")
 def test_a_disk_that_is_found_as_the_machine_suspends_gets_its_partitions(plug):
-    # The last new disk waits for the first, whose read lasts until the drive is shut down.
+    # The last new disk waits for the first, whose read the suspend waits for too.
     media = [Media(nsid, 2 * MIB) for nsid in range(1, 36)]
     # With fewer old ones, blk-mq would wait for that read to start sharing the tags.
-    bench = plug(namespaces=media[:2], faults=[io(Io.READ, nsid=3).hold()])
+    bench = plug(namespaces=media[:2], faults=[io(Io.READ, nsid=3).delay(5000)])
     guest = bench.guest
-    guest.expect_log(r"nvme0n3\b", "aborting", "reset: timeout")
-    with bench.loaded(io_timeout=10):
+    guest.expect_log("PM: parent nvme0 should not be sleeping")
+    with bench.loaded():
         with guest.image(nsid=35).open("wb") as image:
             image.write(struct.pack("<450xB3xII48xH", 0x83, 2048, 2048, 0xAA55))
             image.truncate(2 * MIB)
