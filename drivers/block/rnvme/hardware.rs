@@ -117,6 +117,8 @@ impl Engine {
     }
 
     fn free_interrupts(&mut self) {
+        // Polling may have got ahead of them.
+        self.vectors.as_ref().inspect(|vectors| vectors.settle());
         self.pairs.iter_mut().for_each(|pair| pair.irq = None);
         self.vectors = None;
     }

@@ -145,6 +145,15 @@ impl Vectors {
         self.is_pin
     }
 
+    /// Waits for each CPU that has taken an interrupt, even if it has yet to look the handler up.
+    ///
+    /// Once a handler is gone, x86 forgives one late interrupt but reports a second as an
+    /// emergency. A CPU that stalls can hold two: one taken, and one pending.
+    pub fn settle(&self) {
+        // SAFETY: Always safe to call.
+        unsafe { bindings::kick_all_cpus_sync() };
+    }
+
     pub(crate) fn binding(&self) -> &Binding {
         &self.binding
     }

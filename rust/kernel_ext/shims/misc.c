@@ -7,6 +7,7 @@
 #include <linux/ratelimit.h>
 #include <linux/rcupdate.h>
 #include <linux/sched/mm.h>
+#include <linux/smp.h>
 #include <linux/topology.h>
 #include <linux/workqueue.h>
 
@@ -28,6 +29,11 @@ __shim int kernel_ext_possible_cpu_to_node(unsigned int cpu)
 __shim unsigned int kernel_ext_num_possible_cpus(void)
 {
 	return num_possible_cpus();
+}
+
+__shim void kernel_ext_kick_all_cpus_sync(void)
+{
+	kick_all_cpus_sync();
 }
 
 __shim void kernel_ext_synchronize_rcu_expedited(void)
