@@ -19,11 +19,12 @@ DRIVES = {
         Drive("four-msi", pci=Pci(msix=0, msi=4)),
         Drive("one-msi", pci=Pci(msix=0, msi=1)),
         Drive("pin-a", pci=Pci(msix=0, behind="bridge")),
-        Drive("pin-b", pci=Pci(msix=0, behind="bridge")),
     )
 }
+NEIGHBOUR = replace(DRIVES["pin-a"], serial="pin-b")
 # Without interrupt remapping, x86 gives a function only one MSI vector.
 MACHINE = modelled(*DRIVES.values(), cpus=4, iommu=True, cmdline=["iommu.passthrough=1"])
+SHARED_LINE = replace(MACHINE, models=(*MACHINE.models, NEIGHBOUR))
 
 
 @pytest.mark.parametrize(
@@ -49,15 +50,19 @@ def test_the_queues_follow_the_vectors(boot, serial, kind, vectors):
 
 
 def test_all_drives_work_at_once_and_a_shared_line_disturbs_no_neighbour(boot):
-    guest = boot(MACHINE)
+    guest = boot(SHARED_LINE)
     bench, neighbour = Bench(guest, DRIVES["pin-a"]), guest.models["pin-b"]
+    # QEMU can leave the line up if both drives are probed at once.
+    guest.remove_function("pin-b")
     with bench.driver.loaded() as driver:
+        guest.rescan_bus()
+        driver.wait_for_disk("pin-b")
         names = [driver.controller(serial).rpartition("/")[2] for serial in ("pin-a", "pin-b")]
         lines = guest.read("/proc/interrupts").splitlines()
         (line,) = (line for line in lines if f"{names[0]}q1" in line)
         assert re.search(f"IO-APIC.*{names[1]}q1", line)
         with neighbour.record() as record:
-            workloads.exercise(guest, *(driver.disk(it) for it in DRIVES if it != "pin-b"))
+            workloads.exercise(guest, *(driver.disk(it) for it in DRIVES))
         assert not [event for event in record.of("head") if event.queue]
         bench.round_trip()
 
