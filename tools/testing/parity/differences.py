@@ -24,11 +24,11 @@ DIFFERENCES = [
         ours=ABSENT,
     ),
     Difference(
-        "Additions: why a disk has size 0, why a controller was reset, and loading beside C.",
+        "Additions: why a disk has size 0, why a controller was reset, and two parameters.",
         [
             r"sysfs \S+/unusable_reason( mode)?",
             r"sysfs \S+/last_reset_cause( mode)?",
-            "parameter beside",
+            "parameter (beside|max_queues)",
         ],
         theirs=ABSENT,
     ),
