@@ -76,6 +76,8 @@ def boot(preset: Preset, setup: Setup, kernel: str) -> Iterator[Drives]:
     huge = [size for size in _HUGE_PAGES if any(cell.pages == size for cell in cells)]
     machine = _machine(setup, cells, huge, kernel)
     with Guest(machine) as guest:
+        # C's words on a kernel without PCI_P2PDMA. The preset that offers a CMB says so.
+        guest.expect_log("failed to register the CMB")
         for size in huge:
             mount = ("mount", "--mkdir", "-t", "hugetlbfs", "-o", f"pagesize={size}")
             guest.run(*mount, "none", f"/run/pages-{size}")
