@@ -11,7 +11,7 @@ from lab import kernel, module
 pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
 
 SUBMITTERS = ("Nvme>>::queue_rq", "Nvme>>::queue_rqs", "Operations>::commit_rqs")
-REAPERS = ("::reap::{closure#0}", "Operations>::poll")
+REAPERS = ("complete::reap", "::callback::<true>", "Operations>::poll")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
 # Anything that leaves the entry alone, without a barrier.
@@ -41,7 +41,10 @@ def check(functions, endings, pattern):
 
 
 def test_an_entry_is_read_after_its_phase_and_a_barrier(functions):
-    phase = rf"^ldr (?P<word>w\d+), \[(?P<entry>x\d+), #0xc\]\n{ELSEWHERE}tst (?P=word), #0x10000\n"
+    word = r"^ldr (?P<word>w\d+), \[(?P<entry>x\d+), #0xc\]\n"
+    phase = (
+        rf"{word}{ELSEWHERE}and (?P<bit>w\d+), (?P=word), #0x10000\n{ELSEWHERE}cmp (?P=bit),.*\n"
+    )
     rest = rf"{ELSEWHERE}ld\w+ .*\[(?P=entry)\b"
     check(functions, REAPERS, rf"{phase}{ARITHMETIC}b\.\w+ .*\n{ELSEWHERE}dmb oshld\n{rest}")
 
