@@ -53,9 +53,12 @@ def test_all_drives_work_at_once_and_a_shared_line_disturbs_no_neighbour(boot):
     guest = boot(SHARED_LINE)
     bench, neighbour = Bench(guest, DRIVES["pin-a"]), guest.models["pin-b"]
     # QEMU can leave the line up if both drives are probed at once.
-    guest.remove_function("pin-b")
+    address = guest.address_of("pin-b")
+    override = f"/sys/bus/pci/devices/{address}/driver_override"
+    guest.write(override, "none")
     with bench.driver.loaded() as driver:
-        guest.rescan_bus()
+        guest.write(override, "\n")
+        driver.bind(address)
         driver.wait_for_disk("pin-b")
         names = [driver.controller(serial).rpartition("/")[2] for serial in ("pin-a", "pin-b")]
         lines = guest.read("/proc/interrupts").splitlines()
