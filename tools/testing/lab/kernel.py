@@ -45,11 +45,11 @@ _PC = ("base", "x86", "usual", "pc")
 
 FLAVOURS = {
     "fast": Recipe((*_PC, "tested", "disks", "stacks")),
-    "debug": Recipe((*_PC, "tested", "disks", "debug")),
-    "dma-debug": Recipe((*_PC, "tested", "disks", "debug", "dma-debug")),
+    "debug": Recipe((*_PC, "tested", "disks", "extras", "debug")),
+    "dma-debug": Recipe((*_PC, "tested", "disks", "extras", "debug", "dma-debug")),
     "arm64": Recipe(("base", "usual", "arm64"), architecture="arm64"),
     "minimal": Recipe(("base", "x86", "minimal")),
-    "everything": Recipe((*_PC, "tested", "everything")),
+    "everything": Recipe((*_PC, "tested", "extras", "everything")),
     "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
 }
 
