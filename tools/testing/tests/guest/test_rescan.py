@@ -37,6 +37,8 @@ class Bay:
             file.truncate(size)
         node = f"media{random.getrandbits(32)}"
         backend = {"driver": "file", "filename": str(image), "locking": "off"}
+        # QEMU stops the guest while it flushes, which on a busy host can look like an RCU stall.
+        backend["cache"] = {"no-flush": True}
         self.guest.vm.qmp("blockdev-add", **{"node-name": node}, **backend)
         device = {"driver": "nvme-ns", "id": name, "bus": "lab0", "drive": node, "nsid": nsid}
         self.guest.vm.qmp("device_add", **device, **properties)
