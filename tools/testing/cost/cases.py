@@ -69,7 +69,7 @@ _POLLED = Case("polled", "read", 4 * KIB, 0.98, polled=True)
 _IOMMU = Platform(iommu=True)
 
 CASES = (
-    Case("pread-4k", "pread", 4 * KIB, 0.65, batch=1, rounds=256, runs=1),
+    Case("pread-4k", "pread", 4 * KIB, 0.65, batch=1, rounds=256),
     _SMALL,
     Case("write-4k", "write", 4 * KIB, 0.92),
     Case("read-16k", "read", 16 * KIB, 0.80, runs=7),
@@ -77,12 +77,12 @@ CASES = (
     replace(_LARGE, name="huge-128k", limit=0.98, huge_pages=True),
     Case("passthru", "passthrough", 4 * KIB, 0.98),
     _POLLED,
-    replace(_POLLED, name="depth-1023", batch=1023, rounds=2, runs=1, scales=_POLLED.name),
+    replace(_POLLED, name="depth-1023", batch=1023, rounds=2, scales=_POLLED.name),
     Case("passthru-1", "passthrough", 4 * KIB, 0.98, batch=1, runs=5, polled=True),
     Case("passthru-32", "passthrough", 4 * KIB, 0.98, polled=True),
     Case("iommu-4k", "read", 4 * KIB, 0.98, platform=_IOMMU),
-    replace(_LARGE, name="iommu-128k", limit=0.98, runs=1, platform=_IOMMU),
+    replace(_LARGE, name="iommu-128k", limit=0.98, platform=_IOMMU),
     replace(
-        _SMALL, name="queues-16", limit=0.65, runs=1, platform=Platform(cpus=16), scales=_SMALL.name
+        _SMALL, name="queues-16", limit=0.65, runs=5, platform=Platform(cpus=16), scales=_SMALL.name
     ),
 )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from cost import programs
-from cost.cases import Case, Column, Platform
+from cost.cases import Case, Platform
 from cost.profile import Profile, Run
 from cost.symbols import Symbols, demangle
 from lab import progress
@@ -71,13 +71,7 @@ class Meter:
             for setting, value in _QUEUE_SETTINGS.items():
                 self.guest.write(f"{disk.sysfs}/queue/{setting}", value)
             symbols = Symbols(demangle(self.guest.read("/proc/kallsyms")))
-            profiles = {
-                case: min(
-                    (self._run(case, disk, symbols) for _ in range(case.runs)),
-                    key=lambda profile: profile.per_io(Column.KERNEL),
-                )
-                for case in cases
-            }
+            profiles = {case: self._cheapest(case, disk, symbols) for case in cases}
         for case, profile in profiles.items():
             if profile.modules != _MODULES[name]:
                 raise LabError(f"{case.name} on {name} ran the modules {sorted(profile.modules)}.")
@@ -87,6 +81,10 @@ class Meter:
         bound = PurePosixPath(self.guest.realpath(f"{disk.sysfs}/device/device/driver")).name
         if bound != name:
             raise LabError(f"{disk.name} is driven by {bound}, not by {name}.")
+
+    def _cheapest(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
+        runs = (self._run(case, disk, symbols) for _ in range(case.runs))
+        return min(runs, key=lambda profile: profile.per_io(case.judged_by))
 
     def _run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
         self.counts.unlink(missing_ok=True)
