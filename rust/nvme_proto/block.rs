@@ -72,6 +72,11 @@ impl BlockSize {
         sector.wrapping_shr(u32::from(self.shift).wrapping_sub(SECTOR_SHIFT))
     }
 
+    /// Returns the first sector of block `lba`, unless that has no number.
+    pub fn sector(self, lba: u64) -> Option<u64> {
+        lba.checked_mul(self.sectors().into())
+    }
+
     /// Returns the number of whole blocks in `bytes`.
     #[inline]
     pub fn blocks(self, bytes: u32) -> u32 {

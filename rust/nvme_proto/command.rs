@@ -11,13 +11,11 @@ mod io;
 mod log;
 pub mod opcode;
 
-pub use admin::{
-    granted_queues,
-    HostBehavior, //
-};
+pub use admin::HostBehavior;
 pub use io::{
     DsmRange,
-    Hints, //
+    Hints,
+    Usage, //
 };
 pub use log::Log;
 
@@ -27,7 +25,10 @@ use zerocopy_derive::{
     IntoBytes, //
 };
 
-use crate::data::DataPointer;
+use crate::data::{
+    DataPointer,
+    MetadataPointer, //
+};
 
 /// A command in the "Common Command Format".
 ///
@@ -47,7 +48,7 @@ impl Command {
 
     /// Makes a command from its dwords 10 to 13, which are all that most commands use.
     #[inline]
-    const fn new(opcode: u8, nsid: u32, [cdw10, cdw11, cdw12, cdw13]: [u32; 4]) -> Self {
+    pub(crate) const fn new(opcode: u8, nsid: u32, [cdw10, cdw11, cdw12, cdw13]: [u32; 4]) -> Self {
         Self::whole(opcode, nsid, [0; 2], [cdw10, cdw11, cdw12, cdw13, 0, 0])
     }
 
@@ -68,6 +69,28 @@ impl Command {
             word(late[2], late[3]),
             word(late[4], late[5]),
         ])
+    }
+
+    /// Returns a length of `bytes` as a 0's based number of dwords (NUMD).
+    pub(crate) fn numd(bytes: usize) -> u32 {
+        u32::try_from(bytes / 4)
+            .unwrap_or(u32::MAX)
+            .saturating_sub(1)
+    }
+
+    /// Sets `bits` in dword `N`.
+    #[inline]
+    pub(crate) fn add_to_dword<const N: usize>(&mut self, bits: u32) {
+        const { assert!(N < 16) };
+
+        let bits = if N % 2 == 0 {
+            bits.into()
+        } else {
+            u64::from(bits) << 32
+        };
+        if let Some(word) = self.0.get_mut(N / 2) {
+            *word |= bits.to_le();
+        }
     }
 
     /// Replaces the bits of dword 0 that `mask` selects.
@@ -98,6 +121,22 @@ impl Command {
     pub const fn with_data(mut self, data: DataPointer) -> Self {
         self.set_data(data);
         self
+    }
+
+    /// Sets the metadata pointer, after the data pointer. Returns false if the two do not go
+    /// together: only a command with an SGL for its data can have one for its metadata.
+    #[must_use]
+    pub fn set_metadata(&mut self, metadata: MetadataPointer) -> bool {
+        const BOTH_SGLS: u64 = 0b10 << 14;
+
+        if metadata.is_sgl {
+            if u64::from_le(self.0[0]) & Self::PSDT == 0 {
+                return false;
+            }
+            self.set_field(Self::PSDT, BOTH_SGLS);
+        }
+        self.0[2] = metadata.address.to_le();
+        true
     }
 
     /// Returns the [`opcode`], whose meaning depends on the kind of queue.

@@ -69,6 +69,35 @@ impl DataPointer {
     }
 }
 
+/// The Metadata Pointer (MPTR) of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MetadataPointer {
+    pub(crate) address: u64,
+    /// Whether the address is that of an SGL descriptor, and not of the metadata.
+    pub(crate) is_sgl: bool,
+}
+
+impl MetadataPointer {
+    /// Points at `segments`, through an SGL if there are several or if `wants_length` is set.
+    ///
+    /// A plain pointer has no length that the controller could check.
+    pub fn describe(
+        segments: &[Segment],
+        wants_length: bool,
+        pool: &mut impl ListPool,
+    ) -> Result<Self, DescribeError> {
+        if !segments.iter().all(|segment| segment.is_dword_aligned()) {
+            return Err(DescribeError::Misaligned);
+        }
+        let (address, is_sgl) = match segments {
+            [] => return Err(DescribeError::Short),
+            [only] if !wants_length => (only.address, false),
+            _ => (sgl::describe_metadata(segments, pool)?, true),
+        };
+        Ok(Self { address, is_sgl })
+    }
+}
+
 /// The sizes in which lists come. Each is aligned to its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ListSize {

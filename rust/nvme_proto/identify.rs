@@ -13,6 +13,7 @@ mod layout;
 mod list;
 mod namespace;
 mod text;
+mod zoned;
 
 pub use controller::{
     ControllerInfo,
@@ -37,6 +38,10 @@ pub use namespace::{
     Unavailable, //
 };
 pub use text::Text;
+pub use zoned::{
+    ZonedController,
+    Zones, //
+};
 
 pub(crate) use controller::NQN_SIZE;
 pub(crate) use text::Escaped;
@@ -71,6 +76,10 @@ pub enum Identify {
     NvmController,
     /// I/O Command Set Independent Identify Namespace, for [`Attributes::parse`].
     IndependentNamespace(Nsid),
+    /// The Zoned Namespace Command Set's own Identify Namespace, for [`Zones::parse`].
+    ZonedNamespace(Nsid),
+    /// The same set's own Identify Controller, for [`ZonedController::parse`].
+    ZonedController,
 }
 
 impl Identify {
@@ -81,9 +90,17 @@ impl Identify {
             Self::Controller => (0x01, 0),
             Self::ActiveList { after } => (0x02, after.map_or(0, Nsid::get)),
             Self::Descriptors(nsid) => (0x03, nsid.get()),
-            Self::NvmNamespace(nsid) => (0x05, nsid.get()),
-            Self::NvmController => (0x06, 0),
+            Self::NvmNamespace(nsid) | Self::ZonedNamespace(nsid) => (0x05, nsid.get()),
+            Self::NvmController | Self::ZonedController => (0x06, 0),
             Self::IndependentNamespace(nsid) => (0x08, nsid.get()),
+        }
+    }
+
+    /// Returns the Command Set Identifier (CSI).
+    pub(crate) fn csi(self) -> u8 {
+        match self {
+            Self::ZonedNamespace(_) | Self::ZonedController => crate::zone::CSI,
+            _ => 0,
         }
     }
 }

@@ -30,19 +30,25 @@ pub mod event;
 pub mod failure;
 pub mod firmware;
 pub mod health;
+pub mod history;
 pub mod host_memory;
 pub mod identify;
 pub mod identity;
 pub mod lifecycle;
 pub mod limits;
 pub mod passthrough;
+pub mod placement;
 pub mod plan;
 pub mod power;
+pub mod priority;
+pub mod protection;
 pub mod quirks;
 pub mod regs;
+pub mod reservation;
 pub mod ring;
 pub mod status;
 pub mod timeout;
+pub mod zone;
 
 /// The size of a controller's memory page (CC.MPS) in bytes, whatever the host's page size is.
 pub const PAGE_SIZE: u32 = 1 << PAGE_SHIFT;
@@ -57,4 +63,13 @@ const SECTOR_SHIFT: u32 = 9;
 #[inline]
 fn bit(value: impl Into<u64>, n: u32) -> bool {
     value.into().checked_shr(n).is_some_and(|v| v & 1 != 0)
+}
+
+/// Returns the whole records of `N` bytes in `data`.
+fn records<const N: usize>(mut data: &[u8]) -> impl Iterator<Item = &[u8; N]> {
+    core::iter::from_fn(move || {
+        let (record, rest) = data.split_first_chunk()?;
+        data = rest;
+        Some(record)
+    })
 }

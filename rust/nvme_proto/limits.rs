@@ -19,6 +19,7 @@ use crate::{
         NamespaceInfo,
         Unsupported, //
     },
+    protection::Metadata,
     quirks::Quirks,
     PAGE_SHIFT,
     PAGE_SIZE,
@@ -35,6 +36,35 @@ pub struct HostLimits {
     pub page_size: u32,
     /// The largest logical block that the block layer takes, in bytes: `BLK_MAX_BLOCK_SIZE`.
     pub max_block_size: u32,
+    /// Whether the block layer has zoned disks.
+    pub has_zones: bool,
+    /// Whether it can carry metadata.
+    pub has_metadata: bool,
+    /// Whether protection information is used where a format puts it last in the metadata.
+    pub has_protection_offsets: bool,
+}
+
+impl HostLimits {
+    /// Returns the metadata of `format` as this host is to treat it.
+    pub fn metadata(&self, format: &Format) -> Option<Metadata> {
+        format.metadata.map(|metadata| Metadata {
+            protection: metadata
+                .protection
+                .filter(|_| self.has_protection_offsets || !metadata.protection_is_last),
+            ..metadata
+        })
+    }
+}
+
+/// The limits of a zoned disk, whose zones have the size of `chunk_sectors`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ZoneLimits {
+    /// How many zones may be open, or zero for all.
+    pub max_open: u32,
+    /// How many zones may be active, or zero for all.
+    pub max_active: u32,
+    /// The longest Zone Append.
+    pub max_append_sectors: u32,
 }
 
 /// The fields of a `struct queue_limits` that the driver sets, under the same names.
@@ -78,6 +108,12 @@ pub struct QueueLimits {
     pub write_cache: bool,
     /// `BLK_FEAT_ROTATIONAL`.
     pub rotational: bool,
+    /// The most segments in the metadata of a transfer.
+    pub max_integrity_segments: u16,
+    /// The metadata that requests carry, which has at most 255 bytes for a block.
+    pub integrity: Option<Metadata>,
+    /// `None` unless the disk is zoned.
+    pub zones: Option<ZoneLimits>,
 }
 
 impl QueueLimits {
@@ -110,6 +146,10 @@ impl QueueLimits {
             max_hw_sectors: sectors,
             max_segments: pages.min(sgl::MAX_SEGMENTS.into()) as u16,
             max_segment_size: u32::MAX,
+            max_integrity_segments: match controller {
+                Some(controller) if controller.has_metadata_sgls => sgl::MAX_METADATA_SEGMENTS,
+                _ => 1,
+            },
             virt_boundary_mask: PAGE_SIZE - 1,
             dma_alignment: 3,
             logical_block_size: 1 << SECTOR_SHIFT,
@@ -158,6 +198,8 @@ impl QueueLimits {
         {
             limits.chunk_sectors = limits.max_hw_sectors;
         }
+        limits.set_zones(&format, host)?;
+        limits.set_integrity(&format, host)?;
         limits.set_atomic_writes(&format);
         limits.set_discard(controller, &format);
         limits.set_write_zeroes(controller, &format);
@@ -182,6 +224,39 @@ impl QueueLimits {
                 .boundary
                 .saturating_mul(format.block_size.sectors());
         }
+    }
+
+    fn set_zones(&mut self, format: &Format, host: &HostLimits) -> Result<(), Unsupported> {
+        let Some(zones) = format.zones else {
+            return Ok(());
+        };
+        if !host.has_zones {
+            return Err(Unsupported::Zoned);
+        }
+        let max_append_sectors = zones
+            .max_append_sectors
+            .map_or(self.max_hw_sectors, u32::from);
+        check_transfer(max_append_sectors, format.block_size.bytes())?;
+        self.chunk_sectors = zones.sectors(format.block_size)?;
+        self.zones = Some(ZoneLimits {
+            max_open: zones.max_open,
+            max_active: zones.max_active,
+            max_append_sectors,
+        });
+        Ok(())
+    }
+
+    fn set_integrity(&mut self, format: &Format, host: &HostLimits) -> Result<(), Unsupported> {
+        let Some(metadata) = host.metadata(format) else {
+            return Ok(());
+        };
+        // The block layer keeps metadata apart from data, and its size in a byte.
+        if host.has_metadata && !metadata.is_extended && metadata.bytes <= u8::MAX.into() {
+            self.integrity = Some(metadata);
+        } else if !metadata.is_optional() {
+            return Err(Unsupported::Metadata(metadata.bytes));
+        }
+        Ok(())
     }
 
     fn set_atomic_writes(&mut self, format: &Format) {

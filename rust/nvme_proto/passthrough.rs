@@ -84,26 +84,3 @@ impl UserCommand {
         Ok(Command::whole(self.opcode, self.nsid, early, self.dwords))
     }
 }
-
-/// Which of the buffers that a request names are used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Buffers {
-    /// Neither. Metadata without data is ignored.
-    None,
-    /// Only data.
-    Data,
-    /// Both. That is `EINVAL` unless the command is for a disk with an integrity profile.
-    DataAndMetadata,
-}
-
-impl Buffers {
-    /// Takes each buffer as its address and length. It counts only if neither is zero.
-    #[inline]
-    pub fn of(data: (u64, u32), metadata: (u64, u32)) -> Self {
-        match (data, metadata) {
-            ((1.., 1..), (1.., 1..)) => Self::DataAndMetadata,
-            ((1.., 1..), _) => Self::Data,
-            _ => Self::None,
-        }
-    }
-}

@@ -37,14 +37,13 @@ impl Demand {
 
     /// Fits the demand into `available` queues, or returns `None` if there are none.
     ///
-    /// At first that is the lesser of [`granted_queues`] and [`Doorbells::max_io_queues`].
+    /// At first that is the lesser of [`Fan::granted`] and what has doorbells.
     ///
     /// If the controller then creates fewer queues than were planned, delete them, free the
     /// vectors, and start again from here with the number that it did create. Just dropping the
     /// rest would leave CPUs with no queue whose managed vector follows them.
     ///
-    /// [`granted_queues`]: crate::command::granted_queues
-    /// [`Doorbells::max_io_queues`]: crate::doorbell::Doorbells::max_io_queues
+    /// [`Fan::granted`]: crate::priority::Fan::granted
     pub fn fit(&self, available: u16) -> Option<Budget> {
         let queues = available.min(self.queues().get());
         // One queue always has an interrupt, for I/O that nobody polls for.

@@ -111,6 +111,7 @@ impl Cc {
     const EN: u32 = 1;
     const CSS_ALL: u32 = 0b110 << 4;
     const MPS: u32 = (PAGE_SHIFT - 12) << 7;
+    const AMS_WEIGHTED: u32 = 0b001 << 11;
     const SHN: u32 = 0b11 << 14;
     const SHN_NORMAL: u32 = 0b01 << 14;
     const IOSQES: u32 = size_of::<Command>().ilog2() << 16;
@@ -128,6 +129,19 @@ impl Cc {
             0
         };
         Ok(Self(css | Self::MPS | Self::IOSQES | Self::IOCQES))
+    }
+
+    /// Returns the same with weighted round robin, if the controller has that.
+    #[must_use]
+    pub fn weighted(self, cap: Cap) -> Self {
+        Self(
+            self.0
+                | if cap.has_weighted_round_robin() {
+                    Self::AMS_WEIGHTED
+                } else {
+                    0
+                },
+        )
     }
 
     /// Returns whether EN is set.

@@ -103,6 +103,11 @@ impl Head {
         self.slot
     }
 
+    /// Returns the phase tag that the next entry will have.
+    pub fn phase(&self) -> bool {
+        self.phase != 0
+    }
+
     /// Returns whether `outcome`, read from [`Self::slot`], is new and not left from the last lap.
     #[inline]
     pub fn is_new(&self, outcome: Outcome) -> bool {

@@ -50,6 +50,12 @@ impl Status {
         bit(self.0, 14)
     }
 
+    /// Returns the same with DNR set.
+    #[must_use]
+    pub const fn with_do_not_retry(self) -> Self {
+        Self(self.0 | (1 << 14))
+    }
+
     /// Returns whether the controller is sure that it has no such namespace.
     pub fn means_no_namespace(self) -> bool {
         self.code() == 0x00b && self.do_not_retry()

@@ -91,6 +91,12 @@ impl Overdue {
         }
     }
 
+    /// Tells whether it is a vendor's I/O command on a controller that is otherwise well. Its
+    /// timeout then says nothing about any other command.
+    pub fn is_vendor_call(&self) -> bool {
+        self.admin_queue_works() && opcode::io::is_vendor_specific(self.opcode)
+    }
+
     /// Returns whether an admin command is still worth sending.
     pub fn admin_queue_works(&self) -> bool {
         self.queue != 0 && self.health == Health::Fine
@@ -100,10 +106,7 @@ impl Overdue {
 impl fmt::Display for Overdue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { queue, id, .. } = self;
-        let name = match queue {
-            0 => opcode::admin::name(self.opcode),
-            _ => opcode::io::name(self.opcode),
-        };
+        let name = opcode::name(*queue, self.opcode);
         let health = match self.health {
             Health::Fine => "",
             Health::Fatal => ", fatal controller status",

@@ -2,8 +2,6 @@
 
 //! Commands of the Admin Command Set.
 
-use core::num::NonZeroU16;
-
 use zerocopy_derive::{
     FromBytes,
     Immutable,
@@ -21,7 +19,7 @@ use crate::{
         ControllerInfo,
         Identify, //
     },
-    quirks::Quirks,
+    priority::Class,
     ring::Depth, //
 };
 
@@ -29,8 +27,6 @@ use crate::{
 const CONTIGUOUS: u16 = 1 << 0;
 /// Interrupts Enabled (IEN).
 const INTERRUPTS: u16 = 1 << 1;
-/// Queue Priority (QPRIO), in which zero would mean urgent.
-const MEDIUM_PRIORITY: u16 = 0b10 << 1;
 
 /// Packs two 16-bit fields.
 fn dword(low: u16, high: u16) -> u32 {
@@ -40,18 +36,9 @@ fn dword(low: u16, high: u16) -> u32 {
 impl Command {
     /// Makes an Identify command, which fills a buffer of [`Data`](crate::identify::Data).
     pub fn identify(what: Identify) -> Self {
-        // CSI, in dword 11, stays zero for the NVM Command Set.
         let (cns, nsid) = what.cns_and_nsid();
-        Self::new(opcode::IDENTIFY, nsid, [cns.into(), 0, 0, 0])
-    }
-
-    /// Makes the command that asks for `count` I/O queue pairs. See [`granted_queues`].
-    ///
-    /// It comes before the first queue is created, after every reset.
-    pub fn set_queue_count(count: NonZeroU16) -> Self {
-        // NSQR and NCQR are 0's based.
-        let count = count.get().saturating_sub(1);
-        Self::set_feature(feature::NUMBER_OF_QUEUES, dword(count, count))
+        let cdw11 = u32::from(what.csi()) << 24;
+        Self::new(opcode::IDENTIFY, nsid, [cns.into(), cdw11, 0, 0])
     }
 
     /// Makes the command that sends a [`HostBehavior`] as its data.
@@ -72,14 +59,11 @@ impl Command {
 
     /// Makes the command that creates submission queue `id` on the page-aligned ring at `address`.
     ///
-    /// Its commands complete on the completion queue of the same number, which must exist.
-    pub fn create_sq(id: u16, depth: Depth, address: u64, quirks: Quirks) -> Self {
-        let flags = if quirks.contains(Quirks::MEDIUM_PRIO_SQ) {
-            CONTIGUOUS | MEDIUM_PRIORITY
-        } else {
-            CONTIGUOUS
-        };
-        Self::create(opcode::CREATE_SQ, id, depth, address, dword(flags, id))
+    /// Its commands complete on completion queue `cq`, which must exist. Without a `class` it is
+    /// urgent, which means nothing under plain round robin.
+    pub fn create_sq(id: u16, cq: u16, depth: Depth, address: u64, class: Option<Class>) -> Self {
+        let flags = CONTIGUOUS | (class.map_or(0, Class::qprio) << 1);
+        Self::create(opcode::CREATE_SQ, id, depth, address, dword(flags, cq))
     }
 
     fn create(opcode: u8, id: u16, depth: Depth, address: u64, cdw11: u32) -> Self {
@@ -93,7 +77,7 @@ impl Command {
         Self::new(opcode::DELETE_SQ, 0, [id.into(), 0, 0, 0])
     }
 
-    /// Makes the command that deletes completion queue `id`, once its submission queue is gone.
+    /// Makes the command that deletes completion queue `id`, once its submission queues are gone.
     pub fn delete_cq(id: u16) -> Self {
         Self::new(opcode::DELETE_CQ, 0, [id.into(), 0, 0, 0])
     }
@@ -105,21 +89,23 @@ impl Command {
             .with_data(DataPointer::prp(shadows, events))
     }
 
+    /// Makes the command that `sends` or receives `bytes` of a security `protocol` (SECP), to which
+    /// `specific` (SPSP) means something.
+    pub fn security(sends: bool, protocol: u8, specific: u16, bytes: u32) -> Self {
+        let opcode = if sends {
+            opcode::SECURITY_SEND
+        } else {
+            opcode::SECURITY_RECEIVE
+        };
+        let cdw10 = (u32::from(protocol) << 24) | (u32::from(specific) << 8);
+        Self::new(opcode, 0, [cdw10, bytes, 0, 0])
+    }
+
     /// Makes the command that asks the controller to abort command `id` of submission queue
     /// `queue`. The controller need not comply.
     pub fn abort(queue: u16, id: u16) -> Self {
         Self::new(opcode::ABORT, 0, [dword(queue, id), 0, 0, 0])
     }
-}
-
-/// Returns how many I/O queue pairs may be created, given the `result` of a successful
-/// [`Command::set_queue_count`] that `asked` for some.
-///
-/// A controller may grant more than that, and different numbers of each kind of queue.
-pub fn granted_queues(asked: NonZeroU16, result: u32) -> u16 {
-    // NSQA and NCQA are 0's based.
-    let least = (result as u16).min((result >> 16) as u16);
-    least.saturating_add(1).min(asked.get())
 }
 
 /// The "Host Behavior Support" data structure.

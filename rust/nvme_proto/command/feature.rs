@@ -7,6 +7,7 @@ use super::{
     Command, //
 };
 
+pub(crate) const ARBITRATION: u8 = 0x01;
 pub(crate) const POWER_MANAGEMENT: u8 = 0x02;
 pub(crate) const TEMPERATURE_THRESHOLD: u8 = 0x04;
 pub(crate) const NUMBER_OF_QUEUES: u8 = 0x07;
@@ -16,6 +17,7 @@ pub(crate) const HOST_MEMORY_BUFFER: u8 = 0x0d;
 const TIMESTAMP: u8 = 0x0e;
 pub(crate) const KEEP_ALIVE_TIMER: u8 = 0x0f;
 pub(crate) const HOST_BEHAVIOR: u8 = 0x16;
+pub(crate) const FLEXIBLE_DATA_PLACEMENT: u8 = 0x1d;
 
 impl Command {
     /// Makes the command that sets the controller's clock.

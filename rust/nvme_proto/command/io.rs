@@ -24,8 +24,22 @@ pub struct Hints {
     pub fua: bool,
     /// Limited Retry (LR): give up early rather than try every means of recovery.
     pub limited_retry: bool,
-    /// The read is speculative: its Access Frequency is "part of a prefetch".
-    pub prefetch: bool,
+    /// What is known of the data.
+    pub usage: Usage,
+}
+
+/// The Access Frequency and Access Latency of the Dataset Management field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Usage {
+    /// Nothing is known.
+    #[default]
+    Unknown = 0x00,
+    /// The read is speculative.
+    Prefetch = 0x07,
+    /// It is read and written often, and wanted with the least latency.
+    Hot = 0x35,
+    /// It is accessed as often as any, and wanted with the least latency.
+    Urgent = 0x31,
 }
 
 impl Command {
@@ -45,7 +59,7 @@ impl Command {
     #[inline]
     pub const fn add_hints(&mut self, hints: Hints) {
         let cdw12 = ((hints.limited_retry as u64) << 31) | ((hints.fua as u64) << 30);
-        let cdw13 = if hints.prefetch { 0x7 } else { 0 };
+        let cdw13 = hints.usage as u64;
         self.0[6] |= ((cdw13 << 32) | cdw12).to_le();
     }
 
@@ -80,7 +94,7 @@ impl Command {
 
     /// `control` is the part of dword 12 above the block count.
     #[inline]
-    const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32) -> Self {
+    pub(crate) const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32) -> Self {
         let Extent { slba, nlb } = extent;
         let cdw12 = control | nlb as u32;
         let dwords = [slba as u32, (slba >> 32) as u32, cdw12, 0];

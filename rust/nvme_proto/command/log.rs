@@ -9,7 +9,8 @@ use super::{
 use crate::{
     firmware,
     health::Health,
-    passthrough::EffectsLog, //
+    passthrough::EffectsLog,
+    placement, //
 };
 
 /// A log page that the driver reads.
@@ -27,6 +28,13 @@ pub enum Log {
         /// The command set whose I/O commands it describes. Zero is the NVM Command Set.
         csi: u8,
     },
+    /// One entry of FDP Configurations, for a [`placement::Search`].
+    PlacementConfiguration {
+        /// The endurance group.
+        group: u16,
+        /// Where in the page the entry starts.
+        offset: u32,
+    },
 }
 
 impl Log {
@@ -37,6 +45,7 @@ impl Log {
             Self::FirmwareSlots => firmware::SLOTS_SIZE,
             Self::ChangedNamespaces => 4096,
             Self::Effects { .. } => EffectsLog::SIZE,
+            Self::PlacementConfiguration { .. } => placement::CONFIGURATION_SIZE,
         }
     }
 }
@@ -51,10 +60,14 @@ impl Command {
             Log::FirmwareSlots => (0x03, ALL_NAMESPACES, 0),
             Log::ChangedNamespaces => (0x04, ALL_NAMESPACES, 0),
             Log::Effects { csi } => (0x05, 0, csi),
+            Log::PlacementConfiguration { .. } => (0x20, 0, 0),
         };
-        // NUMDL counts dwords, and is 0's based.
-        let numdl = (log.bytes() as u32 / 4).saturating_sub(1);
-        let dwords = [(numdl << 16) | lid, 0, 0, 0, u32::from(csi) << 24, 0];
+        let (lsi, offset) = match log {
+            Log::PlacementConfiguration { group, offset } => (u32::from(group), offset),
+            _ => (0, 0),
+        };
+        let cdw10 = (Self::numd(log.bytes()) << 16) | lid;
+        let dwords = [cdw10, lsi << 16, offset, 0, u32::from(csi) << 24, 0];
         Self::whole(opcode::GET_LOG_PAGE, nsid, [0; 2], dwords)
     }
 }

@@ -35,12 +35,13 @@ pub mod admin {
         EVENT_REQUEST = 0x0c, "Asynchronous Event Request";
         DOORBELL_BUFFER_CONFIG = 0x7c, "Doorbell Buffer Config";
         FORMAT_NVM = 0x80, "Format NVM";
+        SECURITY_SEND = 0x81, "Security Send";
         SECURITY_RECEIVE = 0x82, "Security Receive";
         SANITIZE = 0x84, "Sanitize";
     }
 }
 
-/// The NVM Command Set.
+/// The NVM Command Set, and the Zoned Namespace Command Set on top of it.
 pub mod io {
     opcodes! {
         FLUSH = 0x00, "Flush";
@@ -50,5 +51,26 @@ pub mod io {
         COMPARE = 0x05, "Compare";
         WRITE_ZEROES = 0x08, "Write Zeroes";
         DATASET_MANAGEMENT = 0x09, "Dataset Management";
+        RESERVATION_REGISTER = 0x0d, "Reservation Register";
+        RESERVATION_REPORT = 0x0e, "Reservation Report";
+        RESERVATION_ACQUIRE = 0x11, "Reservation Acquire";
+        IO_MANAGEMENT_RECEIVE = 0x12, "I/O Management Receive";
+        RESERVATION_RELEASE = 0x15, "Reservation Release";
+        ZONE_MANAGEMENT_SEND = 0x79, "Zone Management Send";
+        ZONE_MANAGEMENT_RECEIVE = 0x7a, "Zone Management Receive";
+        ZONE_APPEND = 0x7d, "Zone Append";
+    }
+
+    /// Tells whether it is up to the vendor what `opcode` does.
+    pub const fn is_vendor_specific(opcode: u8) -> bool {
+        opcode >= 0x80
+    }
+}
+
+/// Returns the name that `opcode` has on `queue`. The admin queue is number 0.
+pub const fn name(queue: u16, opcode: u8) -> &'static str {
+    match queue {
+        0 => admin::name(opcode),
+        _ => io::name(opcode),
     }
 }

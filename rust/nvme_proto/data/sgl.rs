@@ -22,6 +22,9 @@ const SLOTS: usize = 2;
 /// The most segments in a buffer, once contiguous ones are merged: one page of descriptors.
 pub const MAX_SEGMENTS: u16 = (ListSize::Page.slots() / SLOTS) as u16;
 
+/// The most segments of metadata: a small list, less the descriptor that leads to them.
+pub const MAX_METADATA_SEGMENTS: u16 = (ListSize::Small.slots() / SLOTS) as u16 - 1;
+
 /// SGL Descriptor Types. The Sub Type is always zero, for "Address".
 const DATA_BLOCK: u64 = 0x0 << 60;
 const LAST_SEGMENT: u64 = 0x3 << 60;
@@ -81,7 +84,27 @@ pub fn describe(
     }))
 }
 
-/// A list of Data Block descriptors that is being filled.
+/// Returns the address of the one descriptor that a metadata pointer can lead to.
+pub(super) fn describe_metadata(
+    segments: &[Segment],
+    pool: &mut impl ListPool,
+) -> Result<u64, DescribeError> {
+    const DESCRIPTOR: u64 = size_of::<[u64; SLOTS]>() as u64;
+
+    if segments.len() > MAX_METADATA_SEGMENTS.into() {
+        return Err(DescribeError::ListFull);
+    }
+    let mut table = Table::new(pool, MAX_METADATA_SEGMENTS)?;
+    let address = table.list.address();
+    if segments.len() > 1 {
+        let bytes = DESCRIPTOR.saturating_mul(segments.len() as u64);
+        table.add([address.saturating_add(DESCRIPTOR), LAST_SEGMENT | bytes])?;
+    }
+    segments.iter().try_for_each(|&it| table.push(it))?;
+    Ok(address)
+}
+
+/// A list of descriptors that is being filled.
 struct Table<L> {
     list: L,
     len: u16,
@@ -97,8 +120,12 @@ impl<L: List> Table<L> {
 
     #[inline]
     fn push(&mut self, segment: Segment) -> Result<(), DescribeError> {
+        self.add(data_block(segment))
+    }
+
+    #[inline]
+    fn add(&mut self, [address, length]: [u64; SLOTS]) -> Result<(), DescribeError> {
         let slot = usize::from(self.len).saturating_mul(SLOTS);
-        let [address, length] = data_block(segment);
         put(&mut self.list, slot.saturating_add(1), length)?;
         put(&mut self.list, slot, address)?;
         self.len = self.len.saturating_add(1);

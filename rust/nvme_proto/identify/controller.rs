@@ -84,6 +84,12 @@ pub struct ControllerInfo {
     pub has_timestamp: bool,
     /// Whether I/O commands may use SGLs (SGLS).
     pub has_sgls: bool,
+    /// Whether they may use an SGL for their metadata too (SGLS.MSDS).
+    pub has_metadata_sgls: bool,
+    /// Whether Security Send and Security Receive are supported (OACS).
+    pub has_security: bool,
+    /// Whether Flexible Data Placement is supported (CTRATT).
+    pub has_placement: bool,
     /// How many Abort commands may be in flight, from 1 to 256 (ACL).
     pub abort_limit: u32,
     /// The delays that a failed command can ask for.
@@ -102,6 +108,8 @@ pub struct ControllerInfo {
     /// The host memory that it would like to borrow.
     pub host_memory: Option<host_memory::Needs>,
 
+    /// RAB, as a power of two.
+    pub(crate) arbitration_burst: u8,
     /// MDTS.
     pub(crate) max_transfer_sectors: Option<NonZeroU32>,
     /// ONCS.
@@ -164,6 +172,10 @@ impl ControllerInfo {
             has_timestamp: bit(oncs, 6),
             has_write_cache: bit(byte::<525>(data), 0),
             has_sgls: le32::<536>(data) & 0b11 != 0,
+            has_metadata_sgls: le32::<536>(data) & 0b11 != 0 && bit(le32::<536>(data), 19),
+            has_security: bit(le16::<256>(data), 0),
+            has_placement: bit(le32::<96>(data), 19),
+            arbitration_burst: byte::<72>(data),
             has_effects_log: bit(byte::<261>(data), 1),
             has_unique_nsids: bit(le16::<256>(data), 3)
                 || bit(byte::<76>(data), 3)
@@ -222,6 +234,9 @@ impl ControllerInfo {
             Identify::Descriptors(_) => since(1, 3) || self.cap.has_io_command_sets(),
             Identify::NvmNamespace(_) => since(1, 2),
             Identify::NvmController => since(1, 2) && self.controller_type != ControllerType::Admin,
+            Identify::ZonedNamespace(_) | Identify::ZonedController => {
+                self.cap.has_io_command_sets()
+            }
             Identify::IndependentNamespace(_) => since(2, 0) || self.cap.has_ready_without_media(),
         }
     }
@@ -275,7 +290,7 @@ impl NvmLimits {
 /// Converts a limit of 2^`exponent` pages to sectors, saturating. Zero stands for no limit.
 ///
 /// The pages are those of CAP.MPSMIN, and [`Cc::new`](crate::regs::Cc::new) admits only one size.
-fn size_limit(exponent: u8) -> Option<NonZeroU32> {
+pub(super) fn size_limit(exponent: u8) -> Option<NonZeroU32> {
     if exponent == 0 {
         return None;
     }

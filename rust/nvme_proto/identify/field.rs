@@ -1,16 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Fields at fixed offsets in Identify data.
+//! Fields at fixed offsets in Identify data and in smaller structures.
 
 use zerocopy::FromBytes;
 
-use super::{
-    Data,
-    DATA_SIZE, //
-};
+use super::DATA_SIZE;
 
-/// Returns the bytes at `OFFSET` as a `T`. A field beyond the end of the data fails the build.
-pub(crate) fn field<T: FromBytes, const OFFSET: usize>(data: &Data) -> T {
+/// Returns the bytes at `OFFSET` as a `T`. It is zero if the data ends before it does.
+pub(crate) fn field<T: FromBytes, const OFFSET: usize>(data: &[u8]) -> T {
     const { assert!(OFFSET + size_of::<T>() <= DATA_SIZE) };
 
     data.get(OFFSET..)
@@ -19,22 +16,22 @@ pub(crate) fn field<T: FromBytes, const OFFSET: usize>(data: &Data) -> T {
 }
 
 /// Returns the byte at `OFFSET`.
-pub(crate) fn byte<const OFFSET: usize>(data: &Data) -> u8 {
+pub(crate) fn byte<const OFFSET: usize>(data: &[u8]) -> u8 {
     field::<_, OFFSET>(data)
 }
 
 /// Returns the little-endian word at `OFFSET`.
-pub(crate) fn le16<const OFFSET: usize>(data: &Data) -> u16 {
+pub(crate) fn le16<const OFFSET: usize>(data: &[u8]) -> u16 {
     u16::from_le(field::<_, OFFSET>(data))
 }
 
 /// Returns the little-endian dword at `OFFSET`.
-pub(crate) fn le32<const OFFSET: usize>(data: &Data) -> u32 {
+pub(crate) fn le32<const OFFSET: usize>(data: &[u8]) -> u32 {
     u32::from_le(field::<_, OFFSET>(data))
 }
 
 /// Returns the little-endian qword at `OFFSET`.
-pub(super) fn le64<const OFFSET: usize>(data: &Data) -> u64 {
+pub(crate) fn le64<const OFFSET: usize>(data: &[u8]) -> u64 {
     u64::from_le(field::<_, OFFSET>(data))
 }
 

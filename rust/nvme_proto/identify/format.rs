@@ -16,11 +16,13 @@ use super::{
         zeros_based, //
     },
     layout::Guards,
-    Data, //
+    Data,
+    Zones, //
 };
 use crate::{
     bit,
     block::BlockSize,
+    protection::Metadata,
     regs::Version, //
 };
 
@@ -33,6 +35,9 @@ pub struct Format {
     pub sectors: u64,
     /// Whether Write Zeroes may deallocate, because such blocks then read as zeroes (DLFEAT).
     pub deallocates_to_zeroes: bool,
+    /// What each block carries besides its data.
+    pub metadata: Option<Metadata>,
+    pub(crate) zones: Option<Zones>,
     pub(crate) granules: Granules,
 }
 
@@ -61,13 +66,16 @@ impl Format {
         data: &Data,
         version: Version,
         nvm: Option<NvmNamespace>,
+        guards: Guards,
     ) -> Result<Self, Unsupported> {
         let [ms_low, ms_high, lbads, _] = current_lba_format(data)?;
         let block_size = BlockSize::from_shift(lbads).ok_or(Unsupported::BlockSize(lbads))?;
-        let metadata = u16::from_le_bytes([ms_low, ms_high]);
-        if metadata != 0 {
-            return Err(Unsupported::Metadata(metadata));
-        }
+        let metadata = Metadata::new(
+            u16::from_le_bytes([ms_low, ms_high]),
+            bit(byte::<26>(data), 4),
+            byte::<29>(data),
+            guards.of(format_index(data)),
+        );
 
         // Offsets into a block device are signed 64-bit numbers of bytes.
         let nsze = le64::<0>(data);
@@ -81,6 +89,8 @@ impl Format {
             block_size,
             sectors: bytes >> crate::SECTOR_SHIFT,
             deallocates_to_zeroes: dlfeat & 0b111 == 0b001 && bit(dlfeat, 3),
+            metadata,
+            zones: None,
             granules: Granules::parse(data, version, nvm.unwrap_or_default()),
         })
     }
@@ -164,10 +174,14 @@ impl NvmNamespace {
 /// Why block I/O is not possible.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unsupported {
-    /// Each block carries this many bytes of metadata.
+    /// Each block carries this many bytes of metadata, which the host has no way to supply.
     Metadata(u16),
-    /// The namespace is zoned.
+    /// The namespace is zoned, and the host has no zones or has not been told of them.
     Zoned,
+    /// Zones have this many blocks, which is too many or no power of two.
+    ZoneSize(u64),
+    /// Zones may change by themselves, in the ways that these bits stand for.
+    ZoneCharacteristics(u16),
     /// The namespace has this other Command Set Identifier.
     CommandSet(u8),
     /// The controller has several command sets and did not say which the namespace has.
@@ -187,6 +201,8 @@ impl fmt::Display for Unsupported {
         match self {
             Self::Metadata(bytes) => write!(f, "{bytes} bytes of metadata per block"),
             Self::Zoned => f.write_str("zoned namespace"),
+            Self::ZoneSize(blocks) => write!(f, "zones of {blocks} blocks"),
+            Self::ZoneCharacteristics(bits) => write!(f, "zone characteristics {bits:#x}"),
             Self::CommandSet(csi) => write!(f, "command set {csi}"),
             Self::UnknownCommandSet => f.write_str("command set not reported"),
             Self::BlockSize(shift) => write!(f, "block size 2^{shift}"),

@@ -11,7 +11,7 @@ use crate::regs::Version;
 /// The Command Set Identifier (CSI) of the NVM Command Set.
 pub(super) const CSI_NVM: u8 = 0;
 /// The CSI of the Zoned Namespace Command Set.
-pub(super) const CSI_ZONED: u8 = 2;
+pub(super) const CSI_ZONED: u8 = crate::zone::CSI;
 
 /// The identifiers of a namespace. One that was not reported is all zeroes.
 ///

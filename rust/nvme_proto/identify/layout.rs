@@ -13,7 +13,10 @@ use super::{
     },
     Data, //
 };
-use crate::bit;
+use crate::{
+    bit,
+    protection::Guard, //
+};
 
 /// What passthrough and sysfs need to know about the blocks of a namespace.
 ///
@@ -28,6 +31,8 @@ pub struct Layout {
     pub(crate) is_extended: bool,
     /// Whether protection information would be all of the metadata.
     pub(crate) protection_fills_metadata: bool,
+    /// The type of protection information and its place (DPS).
+    protection_settings: u8,
 }
 
 impl Layout {
@@ -41,7 +46,10 @@ impl Layout {
             block_shift: lbads,
             metadata_bytes,
             is_extended: bit(byte::<26>(data), 4),
-            protection_fills_metadata: guards.bytes(format_index(data)) == Some(metadata_bytes),
+            protection_settings: byte::<29>(data),
+            protection_fills_metadata: guards
+                .of(format_index(data))
+                .is_some_and(|guard| metadata_bytes == guard.tuple_bytes().into()),
         }
     }
 }
@@ -78,9 +86,13 @@ impl Guards {
         guards
     }
 
-    /// Returns the size of the protection information in format `index`.
-    fn bytes(self, index: u8) -> Option<u16> {
-        let bytes = if bit(self.wide, index.into()) { 16 } else { 8 };
-        (!bit(self.other, index.into())).then_some(bytes)
+    /// Returns the kind in format `index`, if Linux can use it.
+    pub(super) fn of(self, index: u8) -> Option<Guard> {
+        let is_wide = bit(self.wide, index.into());
+        (!bit(self.other, index.into())).then_some(if is_wide {
+            Guard::Crc64
+        } else {
+            Guard::Crc16
+        })
     }
 }

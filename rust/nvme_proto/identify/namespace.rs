@@ -5,6 +5,7 @@
 use super::{
     field::{
         byte,
+        le16,
         le64, //
     },
     ids::{
@@ -18,7 +19,8 @@ use super::{
     Layout,
     NamespaceIds,
     NvmNamespace,
-    Unsupported, //
+    Unsupported,
+    Zones, //
 };
 use crate::bit;
 
@@ -31,6 +33,8 @@ pub struct Attributes {
     pub shared: bool,
     /// Whether it is on rotating media (NSFEAT.RMEDIA).
     pub rotational: bool,
+    /// ENDGID.
+    pub endurance_group: u16,
     /// NSFEAT.VWCNP: the controller's volatile write cache does not apply to it.
     pub(crate) bypasses_write_cache: bool,
     /// NSTAT.
@@ -45,6 +49,7 @@ impl Attributes {
         let nsfeat = byte::<0>(data);
         Self {
             rotational: bit(nsfeat, 4),
+            endurance_group: le16::<12>(data),
             bypasses_write_cache: bit(nsfeat, 5),
             shared: bit(byte::<1>(data), 0),
             read_only: bit(byte::<8>(data), 0),
@@ -56,6 +61,7 @@ impl Attributes {
     fn from_namespace(data: &Data) -> Self {
         Self {
             rotational: false,
+            endurance_group: le16::<102>(data),
             bypasses_write_cache: false,
             shared: bit(byte::<30>(data), 0),
             read_only: bit(byte::<99>(data), 0),
@@ -74,6 +80,15 @@ pub struct Supplements {
     pub attributes: Option<Attributes>,
     /// A refusal is harmless.
     pub nvm: Option<NvmNamespace>,
+    /// Ask for these if the descriptors [say so](Self::is_zoned), and treat a refusal like theirs.
+    pub zones: Option<Zones>,
+}
+
+impl Supplements {
+    /// Tells whether the namespace has the Zoned Namespace Command Set.
+    pub fn is_zoned(&self) -> bool {
+        self.descriptors.is_some_and(|it| it.ids.csi == CSI_ZONED)
+    }
 }
 
 /// Why there is nothing to say about an NSID.
@@ -120,7 +135,7 @@ impl NamespaceInfo {
         if Self::is_absent(data) {
             return Err(Unavailable::Absent);
         }
-        let attributes = supplements
+        let mut attributes = supplements
             .attributes
             .unwrap_or_else(|| Attributes::from_namespace(data));
         if !attributes.ready {
@@ -132,18 +147,22 @@ impl NamespaceInfo {
         // Where there can be several command sets, silence must not be taken for NVM.
         let is_unknown =
             controller.cap.has_io_command_sets() && descriptors.is_some_and(|d| !d.has_csi);
-        let format = match ids.csi {
+        let extended = supplements.nvm.filter(|_| controller.has_extended_formats);
+        let guards = extended.unwrap_or_default().guards;
+        let blocks = || Format::parse(data, controller.version, supplements.nvm, guards);
+        let format = match (ids.csi, supplements.zones) {
             _ if is_unknown => Err(Unsupported::UnknownCommandSet),
-            CSI_NVM => Format::parse(data, controller.version, supplements.nvm),
-            CSI_ZONED => Err(Unsupported::Zoned),
-            csi => Err(Unsupported::CommandSet(csi)),
+            (CSI_NVM, _) => blocks(),
+            (CSI_ZONED, None) => Err(Unsupported::Zoned),
+            (CSI_ZONED, zones @ Some(Zones { can_append, .. })) => {
+                attributes.read_only |= !can_append;
+                blocks().map(|format| Format { zones, ..format })
+            }
+            (csi, _) => Err(Unsupported::CommandSet(csi)),
         };
 
         let layout = match ids.csi {
-            CSI_NVM | CSI_ZONED if !is_unknown => {
-                let nvm = supplements.nvm.filter(|_| controller.has_extended_formats);
-                Layout::parse(data, nvm.unwrap_or_default().guards)
-            }
+            CSI_NVM | CSI_ZONED if !is_unknown => Layout::parse(data, guards),
             _ => Layout::default(),
         };
 

@@ -85,6 +85,7 @@ impl Effects {
     const CHANGES_CONTROLLER: u8 = 1 << 2;
     const CHANGES_BLOCKS: u8 = 1 << 3;
     const CONTAINED: u8 = 1 << 4;
+    const SUPPORTED: u8 = 1 << 5;
 
     fn of_admin(opcode: u8, reported: u32) -> Self {
         let entry = match opcode {
@@ -113,6 +114,7 @@ impl Effects {
             flag(entry & CSE != 0, Self::FREEZE)
                 | flag(entry & (NCC | NIC) != 0, Self::RESCAN)
                 | flag(entry & CCC != 0, Self::CHANGES_CONTROLLER)
+                | flag(entry & CSUPP != 0, Self::SUPPORTED)
                 | flag(entry & LBCC != 0, Self::CHANGES_BLOCKS)
                 | flag(entry & !(LBCC | DESCRIPTION) == CSUPP, Self::CONTAINED),
         )
@@ -134,6 +136,10 @@ impl Effects {
     #[inline]
     pub fn changes_controller(self) -> bool {
         self.0 & Self::CHANGES_CONTROLLER != 0
+    }
+
+    pub(crate) fn is_supported(self) -> bool {
+        self.0 & Self::SUPPORTED != 0
     }
 
     #[inline]

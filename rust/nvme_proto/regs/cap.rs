@@ -35,6 +35,11 @@ impl Cap {
             .ok_or(CapError::QueueSize)
     }
 
+    /// Returns whether submission queues can have priorities (AMS).
+    pub fn has_weighted_round_robin(self) -> bool {
+        bit(self.0, 17)
+    }
+
     /// Returns whether the [`CMBMSC_LOW`](super::CMBMSC_LOW) register exists (CMBS).
     pub fn has_cmbmsc(self) -> bool {
         bit(self.0, 57)

@@ -31,9 +31,19 @@ use nvme_proto::{
     identity::Subsystem,
     limits::*,
     passthrough::EffectsLog,
+    placement::{
+        self,
+        Found,
+        Search, //
+    },
     power::*,
     quirks::*,
-    regs::*, //
+    regs::*,
+    reservation::{
+        Form,
+        Report, //
+    },
+    zone,
 };
 
 /// Identify Controller, Identify Namespace, and two that stand for every other structure.
@@ -73,12 +83,17 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     host_memory(&controller, knob);
     logs(other);
     active_list(other, more);
+    reports(other, knob);
 
     let has = |bit: u8| supplied & (1 << bit) != 0;
     let supplements = Supplements {
         descriptors: has(0).then(|| Descriptors::parse(other)),
         attributes: has(1).then(|| Attributes::parse(more)),
         nvm: has(2).then(|| NvmNamespace::parse(more)),
+        zones: has(3).then(|| {
+            let zoned = ZonedController::parse(other, EffectsLog::new(Some(other)));
+            Zones::parse(more, namespace, &zoned)
+        }),
     };
     if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &supplements) {
         let subsystem = Subsystem::new(&controller, quirks);
@@ -127,6 +142,9 @@ fn host(input: &mut Unstructured<'_>) -> Result<HostLimits> {
         dma_mapping_size: usize::MAX >> (input.arbitrary::<u8>()? % 64),
         page_size,
         max_block_size: *input.choose(&[page_size, 65536])?,
+        has_zones: input.arbitrary()?,
+        has_metadata: input.arbitrary()?,
+        has_protection_offsets: input.arbitrary()?,
     })
 }
 
@@ -192,6 +210,30 @@ fn logs(page: &Data) {
     if let Some(revision) = firmware::running_revision(&page[..512]) {
         loggable(revision);
     }
+}
+
+/// What I/O commands bring back, of which `knob` picks the length.
+fn reports(page: &Data, knob: u32) {
+    let data = &page[..knob as usize % (DATA_SIZE + 1)];
+    let size = u64::from(knob >> 16);
+    for zone in zone::parse_report(data, size << 48, size).flatten() {
+        assert!(zone.capacity <= size && zone.written <= size);
+    }
+    for form in [Form::Short, Form::Extended] {
+        let report = Report { data, form };
+        assert!(report.registrants().count() <= report.total().into());
+    }
+    assert!(placement::ids(data).count() <= 255);
+    let next = |search: &Search| match search.step(data) {
+        Found::Next(next) => Some(next),
+        _ => None,
+    };
+    assert!(
+        std::iter::successors(Search::new(1, knob), next)
+            .take(257)
+            .count()
+            <= 256
+    );
 }
 
 fn active_list(first: &Data, later: &Data) {

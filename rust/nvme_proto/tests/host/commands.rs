@@ -2,14 +2,12 @@
 
 //! Commands against the dwords that the specification gives for them.
 
-use std::num::NonZeroU16;
-
 use nvme_proto::{
     block::*,
     command::*,
     data::*,
     identify::Identify,
-    quirks::Quirks,
+    priority::Class,
     ring::Depth, //
 };
 use zerocopy::IntoBytes;
@@ -30,23 +28,23 @@ pub(crate) fn check(command: Command, dwords: &[(usize, u32)]) {
     );
 }
 
-fn nsid() -> Nsid {
+pub(crate) fn nsid() -> Nsid {
     Nsid::new(7).unwrap()
 }
 
 #[test]
 fn reads_and_writes() {
     let extent = Extent::new(0x11_2233_4455, 8).unwrap();
-    for (fua, limited_retry, prefetch, cdw12, cdw13) in [
-        (false, false, false, 0x0000_0007, 0),
-        (true, false, false, 0x4000_0007, 0),
-        (false, true, false, 0x8000_0007, 0),
-        (false, false, true, 0x0000_0007, 7),
+    for (fua, limited_retry, usage, cdw12, cdw13) in [
+        (false, false, Usage::Unknown, 0x0000_0007, 0),
+        (true, false, Usage::Hot, 0x4000_0007, 0x35),
+        (false, true, Usage::Urgent, 0x8000_0007, 0x31),
+        (false, false, Usage::Prefetch, 0x0000_0007, 7),
     ] {
         let hints = Hints {
             fua,
             limited_retry,
-            prefetch,
+            usage,
         };
         let dwords = |op| {
             [
@@ -170,12 +168,14 @@ fn queue_management() {
         &create(0x05, 0x9_0003),
     );
     check(Command::create_cq(4, depth, ring, None), &create(0x05, 0x1));
-    for (quirks, cdw11) in [
-        (Quirks::default(), 0x4_0001),
-        (Quirks::MEDIUM_PRIO_SQ, 0x4_0005),
+    for (class, cdw11) in [
+        (None, 0x2_0001),
+        (Some(Class::High), 0x2_0003),
+        (Some(Class::Medium), 0x2_0005),
+        (Some(Class::Low), 0x2_0007),
     ] {
         check(
-            Command::create_sq(4, depth, ring, quirks),
+            Command::create_sq(4, 2, depth, ring, class),
             &create(0x01, cdw11),
         );
     }
@@ -189,16 +189,14 @@ fn queue_management() {
 }
 
 #[test]
-fn number_of_queues() {
-    let eight = NonZeroU16::new(8).unwrap();
+fn security() {
     check(
-        Command::set_queue_count(eight),
-        &[(0, 0x09), (10, 0x07), (11, 0x7_0007)],
+        Command::security(true, 1, 0x1004, 2048),
+        &[(0, 0x81), (10, 0x0110_0400), (11, 2048)],
     );
-    let results = [0, 0x2_0005, 0x5_0002, 0x3f_003f, u32::MAX];
-    assert_eq!(
-        results.map(|result| granted_queues(eight, result)),
-        [1, 3, 3, 8, 8]
+    check(
+        Command::security(false, 0xee, 1, 512),
+        &[(0, 0x82), (10, 0xee00_0100), (11, 512)],
     );
 }
 

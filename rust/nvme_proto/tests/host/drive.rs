@@ -15,6 +15,9 @@ pub(crate) const HOST: HostLimits = HostLimits {
     dma_mapping_size: usize::MAX,
     page_size: 4096,
     max_block_size: 65536,
+    has_zones: true,
+    has_metadata: true,
+    has_protection_offsets: true,
 };
 
 /// Returns zeroes, but for the given bytes at the given offsets.
@@ -84,6 +87,7 @@ impl Drive {
                     descriptors: Some(Descriptors::parse(&other)),
                     attributes: Some(Attributes::parse(&other)),
                     nvm: Some(NvmNamespace::parse(&other)),
+                    zones: None,
                 };
                 if let Some(lbads) = repair {
                     let fields = [(5, &[0, 0, 0, 1][..]), (26, &[0]), (128, &[0, 0, lbads])];

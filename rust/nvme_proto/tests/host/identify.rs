@@ -216,7 +216,7 @@ fn formats() {
         Ok((512, 1 << 21))
     );
     assert_eq!(format(&[(26, &[8])]), Err(Unsupported::FormatIndex(8)));
-    assert_eq!(format(&[(26, &[1])]), Err(Unsupported::Metadata(8)));
+    assert_eq!(format(&[(26, &[1])]), Ok((512, 1 << 21)));
     assert_eq!(format(&[(130, &[8])]), Err(Unsupported::BlockSize(8)));
     assert_eq!(format(&[(130, &[17])]), Err(Unsupported::BlockSize(17)));
     assert_eq!(format(&[(6, &[0x40])]), Err(Unsupported::Capacity));
@@ -224,7 +224,7 @@ fn formats() {
 }
 
 #[test]
-fn only_the_nvm_command_set_gets_block_io() {
+fn a_command_set_that_is_not_understood_gets_no_block_io() {
     let refusal = |list: &[(u8, &[u8])]| with_descriptors(Drive::qemu(), list).format.err();
     assert_eq!(refusal(&[(4, &[0])]), None);
     assert_eq!(refusal(&[(4, &[1])]), Some(Unsupported::CommandSet(1)));

@@ -25,7 +25,7 @@ proptest! {
         dma_mapping_size in prop_oneof![Just(usize::MAX), 0..1usize << 19],
         page_size in prop_oneof![Just(4096u32), Just(65536)],
     ) {
-        let host = HostLimits { dma_mapping_size, page_size, max_block_size: page_size.max(16384) };
+        let host = HostLimits { dma_mapping_size, page_size, max_block_size: page_size.max(16384), ..HOST };
         let model = drive.controller().model.to_string();
         prop_assert!(model.bytes().all(|byte| matches!(byte, b' '..=b'~')));
         if drive.namespace().is_ok() {
@@ -42,6 +42,9 @@ fn qemu_default_disk() {
     let expected = QueueLimits {
         max_hw_sectors: 1024,
         max_segments: 129,
+        max_integrity_segments: 15,
+        integrity: None,
+        zones: None,
         atomic_write_hw_max: 512,
         atomic_write_hw_boundary: 0,
         max_segment_size: u32::MAX,

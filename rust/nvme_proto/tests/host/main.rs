@@ -11,19 +11,25 @@ mod drive;
 mod events;
 mod failures;
 mod health;
+mod history;
 mod identify;
 mod identity;
 mod lifecycle;
 mod limits;
 mod passthrough;
+mod placement;
 mod plan;
 mod power;
+mod priority;
+mod protection;
 mod quirks;
 mod reader;
 mod regs;
+mod reservations;
 mod rings;
 mod status;
 mod timeout;
+mod zones;
 
 use proptest::test_runner::{
     Config,

@@ -96,15 +96,6 @@ fn user_commands() {
 }
 
 #[test]
-fn buffers() {
-    assert_eq!(Buffers::of((8, 1), (8, 1)), Buffers::DataAndMetadata);
-    for missing in [(0, 1), (8, 0)] {
-        assert_eq!(Buffers::of((8, 1), missing), Buffers::Data);
-        assert_eq!(Buffers::of(missing, (8, 1)), Buffers::None);
-    }
-}
-
-#[test]
 fn submit_io_command() {
     let io = UserIo {
         opcode: 5,
@@ -197,7 +188,10 @@ fn size_of_protection_information() {
 fn layout_and_use_of_an_unsupported_namespace() {
     let drive = formatted(12, 64, true);
     let found = drive.namespace().unwrap();
-    assert_eq!(found.format, Err(Unsupported::Metadata(64)));
+    assert_eq!(
+        drive.limits_on(&crate::drive::HOST),
+        Err(Unsupported::Metadata(64))
+    );
     assert_eq!(
         (found.layout.block_shift, found.layout.metadata_bytes),
         (12, 64)

@@ -84,6 +84,16 @@ impl Memory {
         })
     }
 
+    /// Returns where a command has its metadata, of which the controller expects `len` bytes.
+    pub(crate) fn metadata(&self, command: &Command, len: u32) -> Vec<Segment> {
+        let bytes = command.as_bytes();
+        let address = u64::from_le_bytes(bytes[16..24].try_into().unwrap());
+        match bytes[1] {
+            0x80 => self.sgl(self.load(address), self.load(address + 8)),
+            _ => vec![Segment { address, len }],
+        }
+    }
+
     fn load(&self, address: u64) -> u64 {
         assert_eq!(address % 8, 0, "list pointer is not qword aligned");
         let word = self.lists.iter().find_map(|list| {

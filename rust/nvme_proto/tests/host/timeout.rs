@@ -108,3 +108,22 @@ fn log_text() {
         "timeout of Identify (opcode 0x6, id 0x102a) on queue 0"
     );
 }
+
+#[test]
+fn only_a_vendors_io_command_on_a_healthy_controller_is_a_call() {
+    let call = Overdue {
+        opcode: 0x99,
+        ..READ
+    };
+    assert!(call.is_vendor_call());
+    for other in [
+        READ,
+        Overdue { queue: 0, ..call },
+        Overdue {
+            health: Fatal,
+            ..call
+        },
+    ] {
+        assert!(!other.is_vendor_call(), "{other}");
+    }
+}

@@ -25,6 +25,19 @@ pub(crate) fn assert_usable(limits: &QueueLimits, controller: &ControllerInfo, h
     assert!(boundary == 0 || (boundary.is_power_of_two() && (block..=boundary).contains(&atomic)));
     assert!(limits.chunk_sectors == 0 || atomic / 512 <= limits.chunk_sectors);
 
+    assert!((1..=15).contains(&limits.max_integrity_segments));
+    if let Some(metadata) = limits.integrity {
+        let tuple = metadata.protection.map_or(0, |it| it.guard.tuple_bytes());
+        assert!(host.has_metadata && !metadata.is_extended && (1..=255).contains(&metadata.bytes));
+        assert!(metadata.protection_offset() + u16::from(tuple) <= metadata.bytes);
+    }
+    if let Some(zones) = limits.zones {
+        assert!(
+            host.has_zones && limits.chunk_sectors.min(zones.max_append_sectors) >= block / 512
+        );
+        assert!(zones.max_active == 0 || zones.max_open <= zones.max_active);
+    }
+
     let zeroes = limits.max_write_zeroes_sectors;
     let most = if controller.zeroes_by_deallocating() {
         limits.max_hw_discard_sectors

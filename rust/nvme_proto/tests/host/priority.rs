@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Asking for submission queues, numbering them, and weighting them.
+
+use std::num::NonZeroU16;
+
+use nvme_proto::{
+    command::Command,
+    priority::*,
+    regs::*, //
+};
+use proptest::prelude::*;
+
+use crate::{
+    commands::check,
+    drive::Drive, //
+};
+
+#[test]
+fn number_of_queues() {
+    let eight = NonZeroU16::new(8).unwrap();
+    let request = |cdw11| [(0, 0x09), (10, 0x07), (11, cdw11)];
+    check(Fan::Single.request(eight), &request(0x7_0007));
+    check(Fan::Ranked.request(eight), &request(0x7_0017));
+    check(Fan::Ranked.request(NonZeroU16::MAX), &request(0xfffe_fffe));
+
+    let results = [0, 0x2_0005, 0x5_0002, 0x3f_003f, u32::MAX];
+    assert_eq!(
+        results.map(|it| Fan::Single.granted(eight, it)),
+        [1, 3, 3, 8, 8]
+    );
+    assert_eq!(
+        results.map(|it| Fan::Ranked.granted(eight, it)),
+        [0, 2, 1, 8, 8]
+    );
+}
+
+#[test]
+fn weights_are_zeros_based_and_the_burst_has_a_limit() {
+    let weights = Weights {
+        high: 256,
+        medium: 4,
+        low: 1,
+    };
+    for (rab, burst) in [(0, 0), (3, 3), (7, 6), (255, 6)] {
+        let controller = Drive::qemu().with_controller(&[(72, &[rab])]).controller();
+        let dwords = [(0, 0x09), (10, 0x01), (11, 0xff03_0000 | burst)];
+        check(Command::set_arbitration(&controller, weights), &dwords);
+    }
+}
+
+#[test]
+fn round_robin_is_weighted_only_where_it_is_offered() {
+    let ams = |cap_low| {
+        let cap = Cap::from_halves(cap_low, 0x20);
+        (Cc::new(cap).unwrap().weighted(cap).raw() >> 11) & 7
+    };
+    assert_eq!([0, 1 << 17, 1 << 18].map(ams), [0, 1, 0]);
+}
+
+proptest! {
+    #![proptest_config(crate::config())]
+
+    #[test]
+    fn the_queues_that_were_granted_are_each_used_once(
+        fan in prop_oneof![Just(Fan::Single), Just(Fan::Ranked)],
+        granted in prop_oneof![0..100u16, Just(u16::MAX)],
+    ) {
+        let pairs = fan.completion_queues(granted);
+        let numbering = Numbering { fan, pairs };
+        prop_assert!(numbering.sqs(pairs).eq(1..=fan.submission_queues(pairs)));
+        prop_assert!(fan.submission_queues(pairs) <= granted);
+        prop_assert_eq!(numbering.sq(pairs, Class::Medium), pairs);
+    }
+}
