@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# One module from three crates and the C shims. Kbuild knows nothing of
+# One module from four crates and the C shims. Kbuild knows nothing of
 # dependencies between crates, so they are spelt out here.
 
 ifdef KBUILD_EXTMOD
@@ -10,12 +10,14 @@ endif
 rnvme-driver	:= drivers/block/rnvme/rnvme
 rnvme-ext	:= rust/kernel_ext/lib
 rnvme-proto	:= rust/nvme_proto/lib
+rnvme-trace	:= rust/nvme_trace/lib
+rnvme-events	:= rust/nvme_trace/events
 rnvme-shims	:= rust/kernel_ext/shims/shims
 rnvme-bindings	:= rust/kernel_ext/shims_generated.rs
 rnvme-uapi	:= drivers/block/rnvme/uapi_generated.rs
 
 # Users before what they use: llvm-link hides a file's symbols from later ones.
-rnvme-parts	:= $(rnvme-driver) $(rnvme-ext) $(rnvme-proto) $(rnvme-shims)
+rnvme-parts	:= $(rnvme-driver) $(rnvme-ext) $(rnvme-proto) $(rnvme-trace) $(rnvme-shims)
 
 # What each part is compiled to. As bitcode they are optimised as a whole.
 rnvme-suffix	:= $(if $(CONFIG_RUST_INLINE_HELPERS),bc,o)
@@ -23,9 +25,13 @@ rnvme-file	= $(addprefix $(obj)/,$(addsuffix .$(rnvme-suffix),$(1)))
 
 obj-$(CONFIG_BLK_DEV_RNVME) += rnvme.o
 rnvme-y := $(if $(CONFIG_RUST_INLINE_HELPERS),$(rnvme-driver).o,$(addsuffix .o,$(rnvme-parts)))
+rnvme-$(CONFIG_TRACEPOINTS) += $(rnvme-events).o
+
+CFLAGS_$(rnvme-events).o := -I$(src)/rust/nvme_trace
 
 targets += $(rnvme-bindings) $(rnvme-uapi) $(addsuffix .$(rnvme-suffix),$(rnvme-parts))
-clean-files += rust/kernel_ext/libkernel_ext.rmeta rust/nvme_proto/libnvme_proto.rmeta
+rnvme-crates := kernel_ext nvme_proto nvme_trace
+clean-files += $(foreach crate,$(rnvme-crates),rust/$(crate)/lib$(crate).rmeta)
 
 $(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings): \
 	private part-of-module := $(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),y)
@@ -40,12 +46,14 @@ rnvme-extern = --extern $(1)=$(obj)/rust/$(1)/lib$(1).rmeta
 
 RUSTFLAGS_$(rnvme-proto).o := $(call rnvme-library,nvme_proto)
 RUSTFLAGS_$(rnvme-ext).o := $(call rnvme-library,kernel_ext)
-RUSTFLAGS_$(rnvme-driver).o := $(call rnvme-extern,kernel_ext) $(call rnvme-extern,nvme_proto)
+RUSTFLAGS_$(rnvme-trace).o := $(call rnvme-library,nvme_trace)
+RUSTFLAGS_$(rnvme-driver).o := $(foreach crate,$(rnvme-crates),$(call rnvme-extern,$(crate)))
 
 $(call rnvme-file,$(rnvme-ext)): export KERNEL_EXT_SHIMS := $(abspath $(obj)/$(rnvme-bindings))
 $(call rnvme-file,$(rnvme-ext)): $(obj)/$(rnvme-bindings)
 $(call rnvme-file,$(rnvme-driver)): export RNVME_UAPI := $(abspath $(obj)/$(rnvme-uapi))
-$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto)) $(obj)/$(rnvme-uapi)
+$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto) $(rnvme-trace)) \
+	$(obj)/$(rnvme-uapi)
 
 # The shims, and bindings for what the kernel's own lack
 
@@ -61,14 +69,15 @@ rnvme-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 quiet_cmd_rnvme_bindgen = BINDGEN $@
       cmd_rnvme_bindgen = \
 	$(BINDGEN) $< -o $@ --rust-target 1.85 --use-core --ctypes-prefix kernel::ffi \
-		--no-layout-tests --no-doc-comments --no-derive-debug $(rnvme-bindgen-flags) \
-		-- $(rnvme-bindgen-cflags); \
+		--no-layout-tests --no-doc-comments --no-derive-debug --wrap-unsafe-ops \
+		$(rnvme-bindgen-flags) -- $(rnvme-bindgen-cflags); \
 	sed -Ei -e 's/pub fn kernel_ext_(\w+)/$(pound)[link_name = "kernel_ext_\1"] pub fn \1/g' \
 		-e 's/pub const KERNEL_EXT_/pub const /g' $@
 
 $(obj)/$(rnvme-bindings): private rnvme-bindgen-flags := --no-recursive-allowlist \
 	--allowlist-item '(kernel_ext|KERNEL_EXT)_.*' \
 	--allowlist-item 'blk_(dma|map)_iter|blk_rq_dma_map_iter_.*' \
+	--allowlist-type 'pr_(ops|keys|held_reservation|type)' \
 	--allowlist-type 'io_(tw_req|tw_state|tw_token_t|req_tw_func_t)' \
 	--allowlist-type 'hwmon_(ops|chip_info|channel_info|sensor_types|temp_attributes)'
 $(obj)/$(rnvme-bindings): $(src)/rust/kernel_ext/shims/bindings.h FORCE

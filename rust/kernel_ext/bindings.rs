@@ -4,6 +4,8 @@
 
 #![allow(
     clippy::all,
+    clippy::ptr_as_ptr,
+    clippy::ref_as_ptr,
     clippy::undocumented_unsafe_blocks,
     dead_code,
     improper_ctypes,
@@ -44,6 +46,10 @@ pub(crate) mod cfi {
         Eui64 = super::blk_unique_id_BLK_UID_EUI64 as isize,
         Naa = super::blk_unique_id_BLK_UID_NAA as isize,
     }
+
+    /// Not an enum, as user space picks the value.
+    #[repr(C)]
+    pub(crate) struct pr_type(pub(crate) super::pr_type);
 
     /// hwmon names only the types of a device's own channels.
     #[repr(C)]

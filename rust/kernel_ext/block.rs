@@ -6,17 +6,25 @@
 
 mod disk_operations;
 mod gen_disk;
+mod integrity;
 mod limits;
 pub mod mq;
+pub mod reservation;
 mod status;
+pub mod zone;
 
 pub use disk_operations::DiskOperations;
 pub use gen_disk::{
     DiskConfig,
     GenDisk, //
 };
+pub use integrity::{
+    Checksum,
+    Integrity, //
+};
 pub use limits::{
     Limits,
+    Streams,
     MAX_BLOCK_SIZE, //
 };
 pub use status::Status;

@@ -22,7 +22,10 @@ pub mod block;
 pub mod chrdev;
 pub mod class;
 pub mod cpu;
+pub mod debugfs;
 pub mod dma;
+#[cfg(CONFIG_FAULT_INJECTION_DEBUG_FS)]
+pub mod fault;
 pub mod firmware;
 pub mod hwmon;
 pub mod ida;
@@ -32,6 +35,7 @@ mod mempool;
 pub mod module;
 pub mod module_param;
 pub mod numa;
+pub mod opal;
 pub mod pci;
 pub mod ratelimit;
 pub mod sysfs;

@@ -52,7 +52,7 @@ impl fmt::Write for Output<'_> {
 
 /// What was written to an attribute.
 #[derive(Clone, Copy)]
-pub struct Input<'a>(&'a CStr);
+pub struct Input<'a>(pub(crate) &'a CStr);
 
 impl Input<'_> {
     /// Parses a number, whose base is taken from its prefix if `base` is `None`.
@@ -187,7 +187,7 @@ impl<T> Attribute<T> {
     }
 }
 
-fn count_or_errno(result: Result<usize>) -> isize {
+pub(crate) fn count_or_errno(result: Result<usize>) -> isize {
     // Counts are at most a page, and `isize` holds any `int`.
     result.map_or_else(|error| error.to_errno() as isize, |count| count as isize)
 }

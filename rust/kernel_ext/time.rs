@@ -71,10 +71,20 @@ pub(crate) fn timeout_jiffies(timeout: Msecs) -> c_uint {
 
 /// Returns `timeout` as it comes into force, in whole jiffies.
 pub fn effective_timeout(timeout: Msecs) -> Msecs {
-    // SAFETY: Always safe to call.
-    let rounded = unsafe { bindings::jiffies_to_msecs(timeout_jiffies(timeout) as usize) };
+    let rounded = to_msecs(timeout_jiffies(timeout) as usize);
     // Rounding up can overflow.
     rounded.max(timeout)
+}
+
+/// Converts from jiffies.
+pub(crate) fn to_msecs(jiffies: usize) -> Msecs {
+    // SAFETY: Always safe to call.
+    unsafe { bindings::jiffies_to_msecs(jiffies) }
+}
+
+/// Returns the milliseconds on the monotonic clock, which starts at boot.
+pub fn uptime_ms() -> u64 {
+    Delta::from_nanos(now()).as_millis().try_into().unwrap_or(0)
 }
 
 /// Sleeps for at least `time`.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The admin commands that the driver sends on its own behalf.
+//! The commands that the driver sends on its own behalf.
 
 use crate::{
     controller::{
@@ -40,7 +40,9 @@ use nvme_proto::{
         NvmLimits,
         NvmNamespace,
         Supplements,
-        Unavailable, //
+        Unavailable,
+        ZonedController,
+        Zones, //
     },
     passthrough::EffectsLog,
     regs::{
@@ -48,6 +50,7 @@ use nvme_proto::{
         Version, //
     },
     status::Status,
+    zone,
 };
 
 /// Why a command did not succeed.
@@ -100,7 +103,7 @@ pub(crate) enum Found {
     Refused(Status),
 }
 
-/// The admin queue, and what the last command brought back.
+/// A queue, which is the admin queue for all but a few commands, and what the last one brought back.
 pub(crate) struct Admin<'a> {
     queue: &'a RequestQueue<Nvme>,
     data: KVec<u8>,
@@ -137,7 +140,7 @@ impl<'a> Admin<'a> {
         execute(self.queue, command, Buffer::None)
     }
 
-    fn read(&mut self, command: Command, len: usize) -> Result<&[u8], AdminError> {
+    pub(crate) fn read(&mut self, command: Command, len: usize) -> Result<&[u8], AdminError> {
         self.data = zeroed(len)?;
         execute(self.queue, command, Buffer::In(&mut self.data))?;
         Ok(&self.data)
@@ -162,11 +165,28 @@ impl<'a> Admin<'a> {
 
     /// Finds out what each opcode disturbs, as far as the controller tells.
     pub(crate) fn effects(&mut self, info: &ControllerInfo) -> Result<EffectsLog> {
-        let page = info
-            .has_effects_log
-            .then(|| self.log(Log::Effects { csi: 0 }));
-        let page = answer(page.transpose())?.unwrap_or(None);
+        if info.has_effects_log {
+            self.effects_of(0)
+        } else {
+            Ok(EffectsLog::new(None))
+        }
+    }
+
+    fn effects_of(&mut self, csi: u8) -> Result<EffectsLog> {
+        let page = answer(self.log(Log::Effects { csi }))?.ok();
         Ok(EffectsLog::new(page.and_then(<[u8]>::first_chunk)))
+    }
+
+    /// Returns what `controller` can do with zones. It is asked for its first zoned namespace.
+    fn zoned<'c>(&mut self, controller: &'c Controller) -> Result<&'c ZonedController, AdminError> {
+        if controller.zoned.as_ref().is_none() {
+            let effects = self.effects_of(zone::CSI)?;
+            let zoned = ZonedController::parse(self.identify(Identify::ZonedController)?, effects);
+            controller
+                .zoned
+                .populate(KBox::new(zoned, GFP_KERNEL).map_err(Error::from)?);
+        }
+        Ok(controller.zoned.as_ref().ok_or(EAGAIN)?)
     }
 
     /// Asks for a structure that the controller need not have, and parses it.
@@ -248,10 +268,11 @@ impl<'a> Admin<'a> {
 
     pub(crate) fn identify_namespace(
         &mut self,
+        controller: &Controller,
         info: &ControllerInfo,
         nsid: Nsid,
     ) -> Result<Found> {
-        Ok(match answer(self.read_namespace(info, nsid))? {
+        Ok(match answer(self.read_namespace(controller, info, nsid))? {
             Ok(Ok(namespace)) => Found::Present(namespace),
             Ok(Err(Unavailable::Absent)) => Found::Absent,
             Ok(Err(Unavailable::NotReady)) => Found::NotReady,
@@ -262,6 +283,7 @@ impl<'a> Admin<'a> {
 
     fn read_namespace(
         &mut self,
+        controller: &Controller,
         info: &ControllerInfo,
         nsid: Nsid,
     ) -> Result<Result<NamespaceInfo, Unavailable>, AdminError> {
@@ -279,11 +301,17 @@ impl<'a> Admin<'a> {
             Attributes::parse,
         );
         let nvm = self.identify_optional(info, Identify::NvmNamespace(nsid), NvmNamespace::parse);
-        let supplements = Supplements {
+        let mut supplements = Supplements {
             descriptors,
             attributes: answer(attributes)?.unwrap_or(None),
             nvm: answer(nvm)?.unwrap_or(None),
+            zones: None,
         };
+        let what = Identify::ZonedNamespace(nsid);
+        if supplements.is_zoned() && info.supports(what) {
+            let zoned = self.zoned(controller)?;
+            supplements.zones = Some(Zones::parse(self.identify(what)?, data, zoned));
+        }
         Ok(NamespaceInfo::parse(data, info, &supplements))
     }
 }

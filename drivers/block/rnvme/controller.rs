@@ -2,11 +2,13 @@
 
 //! A controller: its identity, its state, and the work that changes them.
 
+mod debugfs;
 mod disk;
 mod disks;
 mod events;
 mod firmware;
 mod newcomer;
+mod opal;
 mod power;
 mod presence;
 mod remove;
@@ -30,6 +32,7 @@ use crate::{
     shared::Shared,
     subsystem::Subsystem,
 };
+use debugfs::History;
 use disks::Disks;
 use events::EventRequest;
 use kernel::{
@@ -62,18 +65,23 @@ use kernel_ext::{
     },
     ida::Id,
     numa::Node,
+    opal::Opal,
     pci::Binding,
     ratelimit::RateLimit,
 };
 use nvme_proto::{
     block::Nsid,
-    identify::ControllerInfo,
+    identify::{
+        ControllerInfo,
+        ZonedController, //
+    },
     passthrough::EffectsLog,
     power::PowerState,
     quirks::Quirks,
     regs::Cmb,
     ring::Depth,
-    status::RetryDelays, //
+    status::RetryDelays,
+    zone,
 };
 use power::Tolerance;
 pub(crate) use presence::Presence;
@@ -112,6 +120,10 @@ pub(crate) struct Controller {
     // The first bring-up fills these two in.
     subsystem: SetOnce<Arc<Subsystem>>,
     effects: SetOnce<EffectsLog>,
+    /// Set once a zoned namespace has been found.
+    pub(crate) zoned: SetOnce<KBox<ZonedController>>,
+    /// Set once the drive has said that it speaks Opal.
+    opal: SetOnce<Opal<opal::Security>>,
     #[pin]
     quirks: SpinLock<Quirks>,
     /// The parameter as it was at probe.
@@ -143,6 +155,8 @@ pub(crate) struct Controller {
     #[pin]
     event_work: Work<Self, EVENT_WORK>,
     #[pin]
+    history: SpinLockIrq<History>,
+    #[pin]
     log_limit: RateLimit,
     pub(crate) diagnostics: Diagnostics,
     resets: Counter,
@@ -166,6 +180,8 @@ impl Controller {
             admin: SetOnce::new(),
             subsystem: SetOnce::new(),
             effects: SetOnce::new(),
+            zoned: SetOnce::new(),
+            opal: SetOnce::new(),
             quirks <- new_spinlock!(quirks::of(binding.function())),
             forces_apst: params::FORCE_APST.get(),
             admin_timeout: Atomic::new(params::admin_timeout()),
@@ -181,8 +197,9 @@ impl Controller {
             reset_work <- new_work!("Controller::reset_work"),
             scan_work <- new_work!("Controller::scan_work"),
             event_work <- new_work!("Controller::event_work"),
+            history <- new_spinlock_irq!(History::default()),
             log_limit <- RateLimit::new(c"rnvme"),
-            diagnostics: Diagnostics::new(),
+            diagnostics: Diagnostics::new()?,
             resets: Counter::new(),
         });
         Arc::pin_init(init, GFP_KERNEL)
@@ -205,9 +222,14 @@ impl Controller {
             .ok_or(ENODATA)
     }
 
+    /// Returns the effects of the admin commands, and of the I/O commands of command set `csi`.
     #[inline]
-    pub(crate) fn effects(&self) -> Option<&EffectsLog> {
-        self.effects.as_ref()
+    pub(crate) fn effects(&self, csi: u8) -> Option<&EffectsLog> {
+        match csi {
+            0 => self.effects.as_ref(),
+            zone::CSI => self.zoned.as_ref().map(|zoned| &zoned.effects),
+            _ => None,
+        }
     }
 
     pub(crate) fn quirks(&self) -> Quirks {

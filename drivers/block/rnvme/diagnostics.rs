@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The counters and switches that controllers and namespaces both have in sysfs.
+//! The counters and switches that controllers and namespaces both have in sysfs and debugfs.
 
+use crate::faults::Faults;
 use kernel::{
     prelude::*,
     sync::atomic::{
@@ -37,17 +38,19 @@ impl Counter {
 }
 
 pub(crate) struct Diagnostics {
+    pub(crate) faults: Faults,
     /// Failed commands that merited a line in the log.
     pub(crate) errors: Counter,
     logs_passthrough: AtomicFlag,
 }
 
 impl Diagnostics {
-    pub(crate) fn new() -> Self {
-        Self {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            faults: Faults::new()?,
             errors: Counter::new(),
             logs_passthrough: AtomicFlag::new(false),
-        }
+        })
     }
 
     /// Tells whether failed passthrough commands are logged.

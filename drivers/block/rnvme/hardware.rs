@@ -5,6 +5,7 @@
 mod disable;
 mod enable;
 mod host_memory;
+mod inspect;
 mod io_queues;
 mod registers;
 
@@ -20,9 +21,9 @@ use crate::{
     namespace::block_limits,
     params,
     queue::{
+        Ring,
         Rings,
-        Shadows,
-        Sq, //
+        Shadows, //
     },
 };
 pub(crate) use disable::Stop;
@@ -73,6 +74,10 @@ use nvme_proto::{
         HostLimits,
         QueueLimits, //
     },
+    priority::{
+        Class,
+        Numbering, //
+    },
     quirks::Quirks,
     regs::{
         Cap,
@@ -104,6 +109,7 @@ struct Engine {
     config: Cc,
     /// How many I/O queue pairs the controller has created.
     created: u16,
+    numbering: Numbering,
     /// By queue id, with room for as many as there can be.
     pairs: KVec<Pair>,
     vectors: Option<Arc<Vectors>>,
@@ -191,6 +197,9 @@ fn host_limits(binding: &Binding) -> HostLimits {
         dma_mapping_size: binding.optimal_mapping_size(),
         page_size: PAGE_SIZE as u32,
         max_block_size: block::MAX_BLOCK_SIZE,
+        has_zones: cfg!(CONFIG_BLK_DEV_ZONED),
+        has_metadata: cfg!(CONFIG_BLK_DEV_INTEGRITY),
+        has_protection_offsets: !params::DISABLE_PI_OFFSETS.get(),
     }
 }
 
@@ -206,8 +215,7 @@ impl Hardware {
             reserved_lists: 0,
         };
         let set = TagSet::new(&binding, config, CpuMap::new(QueueCounts::ONE, None)?)?;
-        let controller = controller.clone();
-        set.add_hw_queue(0, binding.node(), QueueInfo { id: 0, controller })?;
+        set.add_hw_queue(0, binding.node(), QueueInfo::new(0, controller))?;
         let limits = QueueLimits::admin(None, &host_limits(&binding)).map_err(|_| EINVAL)?;
 
         let mut pairs =
@@ -220,6 +228,7 @@ impl Hardware {
                 enabled: false,
                 config: Cc::default(),
                 created: 0,
+                numbering: Numbering::default(),
                 pairs,
                 vectors: None,
                 shadows: None,
@@ -269,11 +278,11 @@ impl Hardware {
     }
 
     /// Calls `f` with the admin submission queue, unless that is stopped.
-    pub(crate) fn with_admin_sq(&self, f: impl FnOnce(&mut Sq)) {
+    pub(crate) fn with_admin_sq(&self, f: impl FnOnce(&mut Ring)) {
         self.admin
             .tag_set()
             .hw_queue(0)
-            .and_then(|hw| hw.with_sq(f));
+            .and_then(|hw| hw.with_sq(|sq| f(sq.ring(Class::Medium))));
     }
 
     pub(crate) fn memory_buffer(&self, cap: Cap) -> Result<Option<Cmb>> {
@@ -330,7 +339,8 @@ impl Hardware {
         }
     }
 
-    /// Asks the controller to abort a command, unless `limit` such requests are open.
+    /// Asks the controller to abort a command of submission queue `queue`, unless `limit` such
+    /// requests are open.
     pub(crate) fn abort(&self, queue: u16, id: Id, limit: u32) -> Result {
         let pdu = Pdu::new(Command::abort(queue, id.0));
         self.admin.submit(pdu, &self.aborts, limit)

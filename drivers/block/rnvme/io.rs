@@ -7,13 +7,17 @@
 
 mod complete;
 mod data;
+mod metadata;
 mod prepare;
+mod priority;
 mod report;
+mod trace;
+mod zone;
 
 use crate::{
     controller::Controller,
     namespace::Namespace,
-    passthrough,
+    params, passthrough,
     queue::{
         Cq,
         Sq, //
@@ -48,6 +52,7 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
+    priority::Class,
     status, //
 };
 use prepare::prepare;
@@ -58,15 +63,35 @@ use prepare::prepare;
 pub(crate) struct Pdu {
     pub(crate) command: Command,
     pub(crate) result: u64,
+    pub(crate) attempt: Attempt,
     pub(crate) status: status::Status,
     /// How often it has been sent again. Stale unless the request has been requeued.
     pub(crate) retries: u8,
-    /// Whether an Abort has been sent for this attempt.
-    pub(crate) aborted: bool,
-    /// Whether the controller was stopped because of it. Stale unless the request is a passthrough.
-    pub(crate) timed_out: bool,
     /// Whether user space made the command. Stale unless the request is a passthrough.
     pub(crate) from_user: bool,
+}
+
+/// What starts afresh each time that a request is sent. One store clears it.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(4))]
+pub(crate) struct Attempt {
+    /// Whether its completion needs a closer look even if it is a success.
+    is_watched: bool,
+    pub(crate) class: Class,
+    pub(crate) escalation: Escalation,
+    /// How often its timer has run out.
+    pub(crate) expiries: u8,
+}
+
+/// What has been done about a command that is overdue.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Escalation {
+    #[default]
+    None,
+    /// An Abort has been sent for it.
+    Aborted,
+    /// The controller is stopped because of it.
+    Stopped,
 }
 
 impl Pdu {
@@ -82,7 +107,42 @@ impl Pdu {
 pub(crate) struct QueueInfo {
     /// The admin queue is number 0.
     pub(crate) id: u16,
+    has_priorities: bool,
     pub(crate) controller: Arc<Controller>,
+}
+
+impl QueueInfo {
+    pub(crate) fn new(id: u16, controller: &Arc<Controller>) -> Self {
+        Self {
+            id,
+            has_priorities: id != 0 && params::PRIORITIES.get(),
+            controller: controller.clone(),
+        }
+    }
+}
+
+/// A way to spread requests over the submission queues of a pair.
+trait Sorter {
+    /// Picks the class of `request`.
+    fn sort(request: &mut Request<'_, Nvme>) -> Class;
+
+    /// Tells the controller of all that has been pushed.
+    fn commit(sq: &mut Sq);
+}
+
+/// Everything goes to one queue.
+struct Unsorted;
+
+impl Sorter for Unsorted {
+    #[inline(always)]
+    fn sort(_request: &mut Request<'_, Nvme>) -> Class {
+        Class::Medium
+    }
+
+    #[inline(always)]
+    fn commit(sq: &mut Sq) {
+        sq.ring(Class::Medium).commit();
+    }
 }
 
 pub(crate) struct Nvme;
@@ -97,45 +157,26 @@ impl Operations for Nvme {
     #[inline(always)]
     fn queue_rq<'r>(
         hw: &Dispatch<'r, Self>,
-        mut request: Request<'r, Self>,
+        request: Request<'r, Self>,
         last: bool,
     ) -> Result<(), Request<'r, Self>> {
-        match prepare(&mut request) {
-            Ok(()) => match hw.lock() {
-                Some(mut sq) => {
-                    start(&mut sq, request);
-                    if last {
-                        sq.commit();
-                    }
-                }
-                None => refuse(request),
-            },
-            Err(Status::Resource) => return Err(request),
-            Err(status) => {
-                request.fail(status);
-                // blk-mq takes this request for sent, and with it those before.
-                Self::commit_rqs(hw);
-            }
+        if hw.data().has_priorities {
+            return priority::queue_one(hw, request, last);
         }
-        Ok(())
+        queue_one::<Unsorted>(hw, request, last)
     }
 
     #[inline(always)]
     fn queue_rqs<'r>(hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>) {
-        let ready = run.count_while(|request| prepare(request).is_ok());
-        if let Some(mut sq) = hw.lock() {
-            for _ in 0..ready {
-                let Some(request) = run.pop() else { break };
-                start(&mut sq, request);
-            }
-            sq.commit();
+        // Without the short cut, each request goes to `queue_rq`.
+        if !hw.data().has_priorities {
+            queue_run(hw, run);
         }
     }
 
-    #[inline]
     fn commit_rqs(hw: &Dispatch<'_, Self>) {
         if let Some(mut sq) = hw.lock() {
-            sq.commit();
+            priority::ByClass::commit(&mut sq);
         }
     }
 
@@ -163,8 +204,50 @@ impl Operations for Nvme {
 }
 
 #[inline(always)]
-fn start<'r>(sq: &mut Submitter<'_, 'r, Nvme>, request: Request<'r, Nvme>) {
-    sq.start(request, |sq, id, pdu| sq.push(&pdu.command, id.0));
+fn queue_one<'r, S: Sorter>(
+    hw: &Dispatch<'r, Nvme>,
+    mut request: Request<'r, Nvme>,
+    last: bool,
+) -> Result<(), Request<'r, Nvme>> {
+    match prepare(&mut request) {
+        Ok(()) => match hw.lock() {
+            Some(mut sq) => {
+                start::<S>(&mut sq, request);
+                if last {
+                    S::commit(&mut sq);
+                }
+            }
+            None => refuse(request),
+        },
+        Err(Status::Resource) => return Err(request),
+        Err(status) => {
+            request.fail(status);
+            // blk-mq takes this request for sent, and with it those before.
+            Nvme::commit_rqs(hw);
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn queue_run<'r>(hw: &Dispatch<'r, Nvme>, run: &mut Run<'r, Nvme>) {
+    let ready = run.count_while(|request| prepare(request).is_ok());
+    if let Some(mut sq) = hw.lock() {
+        for _ in 0..ready {
+            let Some(request) = run.pop() else { break };
+            start::<Unsorted>(&mut sq, request);
+        }
+        Unsorted::commit(&mut sq);
+    }
+}
+
+#[inline(always)]
+fn start<'r, S: Sorter>(sq: &mut Submitter<'_, 'r, Nvme>, mut request: Request<'r, Nvme>) {
+    let class = S::sort(&mut request);
+    sq.start(request, |sq, id, request| {
+        trace::submission(request, id);
+        sq.ring(class).push(&request.pdu().command, id.0);
+    });
 }
 
 /// Fails a request that found its queue stopped.

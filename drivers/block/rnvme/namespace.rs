@@ -2,8 +2,12 @@
 
 //! A namespace, as requests and open files see it.
 
+mod reservations;
 mod shape;
+mod streams;
+mod summary;
 mod sysfs;
+mod zones;
 
 use crate::{
     controller::Controller,
@@ -44,8 +48,12 @@ use nvme_proto::{
 };
 pub(crate) use shape::{
     block_limits,
-    IoFormat,
     Shape, //
+};
+pub(crate) use streams::Streams;
+pub(crate) use summary::{
+    IoFormat,
+    Summary, //
 };
 pub(crate) use sysfs::ATTRIBUTES;
 
@@ -58,8 +66,8 @@ const USAGE_LIFETIME: Msecs = 5000;
 #[pin_data]
 pub(crate) struct Namespace {
     nsid: Nsid,
-    /// A packed [`IoFormat`], so that the I/O path needs one load and no lock.
-    format: Atomic<u32>,
+    /// A [`Summary`]. It changes under the lock of `shape`.
+    summary: Atomic<u32>,
     controller: Arc<Controller>,
     head: Arc<Head>,
     /// Set once the disk has been added.
@@ -69,6 +77,7 @@ pub(crate) struct Namespace {
     shape: SpinLock<Shape>,
     #[pin]
     usage: SpinLock<Option<(u64, Deadline)>>,
+    pub(crate) streams: Streams,
     pub(crate) diagnostics: Diagnostics,
     pub(crate) retries: Counter,
 }
@@ -79,17 +88,20 @@ impl Namespace {
         head: Arc<Head>,
         info: &ControllerInfo,
         shape: &Shape,
+        streams: Streams,
     ) -> Result<Arc<Self>> {
+        let diagnostics = Diagnostics::new()?;
         let init = pin_init!(Self {
             nsid: head.claim.nsid,
-            format: Atomic::new(shape.packed_format()),
+            summary: Atomic::new(Summary::new(shape, diagnostics.faults.is_armed()).0),
             controller: controller.clone(),
             head,
             handle: SetOnce::new(),
             serial: info.serial,
             shape <- new_spinlock!(*shape),
             usage <- new_spinlock!(None),
-            diagnostics: Diagnostics::new(),
+            streams,
+            diagnostics,
             retries: Counter::new(),
         });
         Arc::pin_init(init, GFP_KERNEL)
@@ -133,6 +145,11 @@ impl Namespace {
         self.shape().layout
     }
 
+    /// Returns how many bytes one command can move.
+    fn max_transfer(&self) -> usize {
+        (self.shape().config.limits.max_hw_sectors as usize).saturating_mul(512)
+    }
+
     fn blocks_in_use(&self) -> Result<u64> {
         if let Some((blocks, _)) = self.usage.lock().filter(|(_, expiry)| !expiry.has_passed()) {
             return Ok(blocks);
@@ -147,36 +164,39 @@ impl Namespace {
         *self.usage.lock() = None;
     }
 
-    /// Returns the format, or `None` if the namespace takes no I/O.
     #[inline(always)]
-    pub(crate) fn format(&self) -> Option<IoFormat> {
-        IoFormat::unpack(self.format.load(Relaxed))
+    pub(crate) fn summary(&self) -> Summary {
+        Summary(self.summary.load(Relaxed))
     }
 
-    /// Tells whether its commands may use SGLs, whatever its format.
-    #[inline(always)]
-    pub(crate) fn has_sgls(&self) -> bool {
-        self.format.load(Relaxed) & IoFormat::SGLS != 0
+    /// Returns the format, or `None` if the namespace takes no I/O.
+    pub(crate) fn format(&self) -> Option<IoFormat> {
+        self.summary().format()
     }
 
     /// Changes the format, unless the namespace is retired. The disk must be frozen.
     pub(crate) fn set_shape(&self, shape: &Shape) {
         *self.shape.lock() = *shape;
-        let old = self.format.load(Relaxed);
-        if old != IoFormat::RETIRED {
-            // Only `retire` can get in between, and it has the last word.
-            let _ = self.format.cmpxchg(old, shape.packed_format(), Relaxed);
+        self.summarize();
+    }
+
+    /// Brings the summary up to date.
+    pub(crate) fn summarize(&self) {
+        let shape = self.shape.lock();
+        if !self.is_retired() {
+            let summary = Summary::new(&shape, self.diagnostics.faults.is_armed());
+            self.summary.store(summary.0, Relaxed);
         }
     }
 
     /// Fails all I/O from now on, because the NSID stands for other media or for none.
     pub(crate) fn retire(&self) {
-        self.format.store(IoFormat::RETIRED, Relaxed);
+        let _shape = self.shape.lock();
+        self.summary.store(Summary::RETIRED.0, Relaxed);
     }
 
-    #[inline]
     pub(crate) fn is_retired(&self) -> bool {
-        self.format.load(Relaxed) == IoFormat::RETIRED
+        self.summary().is_retired()
     }
 
     /// Tells whether `info` describes the drive that the namespace was found on.
@@ -192,10 +212,8 @@ impl Namespace {
     }
 
     /// Tells whether requests that were made for this namespace still fit `found`.
-    pub(crate) fn has_block_size_of(&self, found: &NamespaceInfo) -> bool {
-        let now = found.format.map(|format| format.block_size);
-        self.format()
-            .is_none_or(|format| now == Ok(format.block_size))
+    pub(crate) fn has_blocks_of(&self, found: &NamespaceInfo) -> bool {
+        self.format().is_none() || (found.format.is_ok() && found.layout == self.layout())
     }
 }
 

@@ -13,7 +13,14 @@ use nvme_proto::{
         Policy,
         Tier, //
     },
-    quirks::Parameter,
+    priority::{
+        Fan,
+        Weights, //
+    },
+    quirks::{
+        Parameter,
+        Quirks, //
+    },
 };
 
 module_params! {
@@ -54,6 +61,16 @@ module_params! {
         "Milliseconds of idleness before the second step down";
     APST_SECONDARY_LATENCY_TOL_US: "apst_secondary_latency_tol_us" = ulong(100_000), Writable,
         "Microseconds that entering and leaving the state of the second step may take";
+    PRIORITIES: "priorities" = bool(false), Fixed,
+        "Give each ionice class its own submission queues, and mark metadata and swap I/O";
+    HIGH_WEIGHT: "high_weight" = uint(16, 1..=256), Writable,
+        "Real-time commands that a drive with priorities takes in a round, from 1 to 256";
+    MEDIUM_WEIGHT: "medium_weight" = uint(4, 1..=256), Writable,
+        "Best-effort commands that it takes in a round, from 1 to 256";
+    LOW_WEIGHT: "low_weight" = uint(1, 1..=256), Writable,
+        "Idle-class and vendor commands that it takes in a round, from 1 to 256";
+    DISABLE_PI_OFFSETS: "disable_pi_offsets" = bool(false), Fixed,
+        "Ignore protection information that a format puts last in the metadata";
     NOACPI: "noacpi" = bool(false), Fixed,
         "Ignore ACPI's wish that drives be shut down for every kind of sleep";
     QUIRKS: "quirks" = charp(), Fixed,
@@ -90,6 +107,23 @@ pub(crate) fn queue_cpus() -> u32 {
 
 pub(crate) fn max_retries() -> u8 {
     MAX_RETRIES.get().try_into().unwrap_or(u8::MAX)
+}
+
+/// Returns the submission queues that a controller with `quirks` should have.
+pub(crate) fn fan(quirks: Quirks) -> Fan {
+    if PRIORITIES.get() && !quirks.contains(Quirks::SHARED_TAGS) {
+        Fan::Ranked
+    } else {
+        Fan::Single
+    }
+}
+
+pub(crate) fn weights() -> Weights {
+    Weights {
+        high: HIGH_WEIGHT.get(),
+        medium: MEDIUM_WEIGHT.get(),
+        low: LOW_WEIGHT.get(),
+    }
 }
 
 pub(crate) fn apst_policy(exit_us: u64) -> Policy {

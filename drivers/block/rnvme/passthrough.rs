@@ -12,6 +12,7 @@ mod uring;
 use crate::{
     controller::Controller,
     io::{
+        Escalation,
         Nvme,
         Pdu, //
     },
@@ -29,9 +30,10 @@ use kernel_ext::{
             RequestQueue,
             UringCmd,
             UserBuffer,
-            UserCommand, //
+            UserCommand,
+            UserMetadata, //
         },
-        DiskOperations,
+        reservation, zone, DiskOperations,
     },
     chrdev::File,
     user::{
@@ -107,11 +109,8 @@ impl<'a> Target<'a> {
     #[inline]
     fn authorize(&self, command: &Command) -> Result<Effects> {
         let queue = self.namespace.map_or(Queue::Admin, |_| Queue::Io);
-        // The log that the controller keeps is that of the NVM Command Set.
-        let is_listed = self
-            .namespace
-            .is_none_or(|namespace| namespace.ids().csi == 0);
-        let log = self.controller.effects().filter(|_| is_listed);
+        let csi = self.namespace.map_or(0, |namespace| namespace.ids().csi);
+        let log = self.controller.effects(csi);
         let effects = log
             .map(|log| log.get(queue, command.opcode()))
             .unwrap_or_default();
@@ -128,8 +127,20 @@ impl<'a> Target<'a> {
     }
 }
 
+/// Returns the metadata buffer that a request names, if it has an address and a length.
 #[inline]
-fn request(command: Command, buffer: Option<UserBuffer>, timeout: Msecs) -> UserCommand<Pdu> {
+fn metadata(address: u64, len: u32) -> Option<UserMetadata> {
+    let len = len.try_into().ok()?;
+    (user::address(address) != 0).then_some(UserMetadata { address, len })
+}
+
+#[inline]
+fn request(
+    command: Command,
+    buffer: Option<UserBuffer>,
+    metadata: Option<UserMetadata>,
+    timeout: Msecs,
+) -> UserCommand<Pdu> {
     UserCommand {
         pdu: Pdu {
             from_user: true,
@@ -137,6 +148,7 @@ fn request(command: Command, buffer: Option<UserBuffer>, timeout: Msecs) -> User
         },
         is_write: command.sends_data(),
         buffer,
+        metadata,
         timeout,
     }
 }
@@ -146,7 +158,7 @@ fn request(command: Command, buffer: Option<UserBuffer>, timeout: Msecs) -> User
 pub(crate) fn status_of(ended: &Ended<Pdu>) -> Result<u16> {
     match (ended.pdu.status, ended.result) {
         // The drive may still answer while its queues are being deleted.
-        _ if ended.pdu.timed_out => Err(EINTR),
+        _ if ended.pdu.attempt.escalation == Escalation::Stopped => Err(EINTR),
         (Status::HOST_ABORTED, Err(_)) => Err(EINTR),
         (Status::SUCCESS, Err(error)) => Err(error),
         (status, _) => Ok(status.raw()),
@@ -216,6 +228,7 @@ impl File for Namespace {
 /// `/dev/nvmeCnH` and its partitions.
 impl DiskOperations for Nvme {
     const GEOMETRY: (u8, u8) = (64, 32);
+    const RESERVATIONS: Option<reservation::Table<Self>> = Some(reservation::Table::NEW);
 
     fn ioctl(namespace: &Namespace, queue: &RequestQueue<Nvme>, call: Ioctl) -> Result<u32> {
         ioctl::on_namespace(namespace, queue, call)
@@ -223,5 +236,13 @@ impl DiskOperations for Nvme {
 
     fn eui(namespace: &Namespace) -> Option<&[u8]> {
         namespace.ids().unique_id()
+    }
+
+    fn report_zones(
+        namespace: &Namespace,
+        queue: &RequestQueue<Nvme>,
+        report: &mut zone::Report<'_>,
+    ) -> Result {
+        namespace.report_zones(queue, report)
     }
 }

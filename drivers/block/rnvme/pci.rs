@@ -44,6 +44,8 @@ impl Driver for Drive {
 
     const ID_TABLE: IdTable<()> = &crate::PCI_TABLE;
 
+    const ALLOWS_VIRTUAL_FUNCTIONS: bool = true;
+
     fn needs_override() -> bool {
         params::BESIDE.get()
     }

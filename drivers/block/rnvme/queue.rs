@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A queue pair: two rings and their doorbells.
+//! A queue pair: a completion ring, the submission rings that feed it, and their doorbells.
 
+mod doorbell;
+
+use doorbell::Doorbell;
+pub(crate) use doorbell::Shadows;
 use kernel::{
     prelude::*,
     sync::{
@@ -15,17 +19,16 @@ use kernel::{
 use kernel_ext::{
     dma::Array,
     numa::Node,
-    pci::{
-        Binding,
-        Register, //
-    },
+    pci::Binding, //
 };
 use nvme_proto::{
     command::Command,
     completion::Outcome,
-    doorbell::{
-        self,
-        DoorbellPair, //
+    doorbell::Doorbells,
+    priority::{
+        Class,
+        Fan,
+        Numbering, //
     },
     quirks::Quirks,
     regs::Cmb,
@@ -36,111 +39,14 @@ use nvme_proto::{
     },
 };
 
-/// Doorbells in host memory, with which an emulated controller saves most register writes.
-pub(crate) struct Shadows {
-    values: Array<u32, 1>,
-    /// The controller asks here for a register write once a doorbell passes a value.
-    events: Array<u32, 1>,
-}
-
-impl Shadows {
-    pub(crate) fn new(binding: &Arc<Binding>, dwords: usize) -> Result<Arc<Self>> {
-        let shadows = Self {
-            values: Array::new(binding, binding.node(), dwords)?,
-            events: Array::new(binding, binding.node(), dwords)?,
-        };
-        Ok(Arc::new(shadows, GFP_KERNEL)?)
-    }
-
-    pub(crate) fn config_command(&self) -> Command {
-        Command::doorbell_buffer_config(self.values.address(), self.events.address())
-    }
-
-    /// Moves a shadow from `old` to `new`, and returns whether the register must follow.
-    #[inline]
-    fn update(&self, index: usize, old: u16, new: u16) -> bool {
-        let (Some([value]), Some([event])) = (
-            self.values.entries().get(index),
-            self.events.entries().get(index),
-        ) else {
-            return true;
-        };
-        // The controller may act on the shadow at once, so the entries have to be there first.
-        dma_mb(barrier::Write);
-        value.set(u32::from(new).to_le());
-        // It writes the event index and then reads the shadow, so one side sees the other.
-        dma_mb(barrier::Full);
-        doorbell::need_event(u32::from_le(event.get()) as u16, new, old)
-    }
-}
-
-struct Doorbell {
-    value: u16,
-    route: Route,
-}
-
-/// Where a doorbell's value goes.
-#[repr(u8)]
-enum Route {
-    Register(Register),
-    Shadow(Register, Arc<Shadows>, usize),
-    /// The shadows are kept, as they must not be freed under the queue's lock.
-    Nowhere {
-        _shadows: Option<Arc<Shadows>>,
-    },
-}
-
-impl Doorbell {
-    fn new(
-        binding: &Arc<Binding>,
-        place: doorbell::Doorbell,
-        shadows: Option<&Arc<Shadows>>,
-    ) -> Self {
-        let route = match (Register::new(binding, place.offset()), shadows) {
-            (Some(register), None) => Route::Register(register),
-            (Some(register), Some(shadows)) => {
-                Route::Shadow(register, shadows.clone(), place.shadow_index())
-            }
-            // `Doorbells` keeps every place within the BAR.
-            (None, _) => Route::Nowhere { _shadows: None },
-        };
-        Self { value: 0, route }
-    }
-
-    /// Tells the controller of `value`, and returns whether that is news.
-    #[inline(always)]
-    fn ring(&mut self, value: u16) -> bool {
-        let old = core::mem::replace(&mut self.value, value);
-        if old == value {
-            return false;
-        }
-        match &self.route {
-            Route::Register(register) => register.write(value.into()),
-            Route::Shadow(register, shadows, index) if shadows.update(*index, old, value) => {
-                register.write(value.into());
-            }
-            _ => {}
-        }
-        true
-    }
-
-    fn mute(&mut self) {
-        let _shadows = match &self.route {
-            Route::Register(_) => None,
-            Route::Shadow(_, shadows, _) => Some(shadows.clone()),
-            Route::Nowhere { .. } => return,
-        };
-        self.route = Route::Nowhere { _shadows };
-    }
-}
-
 /// How the rings of a queue pair lie in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Layout {
     depth: Depth,
     /// The distance between submission slots, in commands.
     stride: u8,
-    /// The BAR and the offset at which the controller has room for the submission ring.
+    fan: Fan,
+    /// The BAR and the offset at which the controller has room for the first submission ring.
     place: Option<(u8, u64)>,
 }
 
@@ -148,10 +54,11 @@ impl Layout {
     pub(crate) const ADMIN: Self = Self {
         depth: Depth::ADMIN,
         stride: 1,
+        fan: Fan::Single,
         place: None,
     };
 
-    pub(crate) fn io(id: u16, depth: Depth, quirks: Quirks, cmb: Option<Cmb>) -> Self {
+    pub(crate) fn io(id: u16, depth: Depth, fan: Fan, quirks: Quirks, cmb: Option<Cmb>) -> Self {
         let stride = if quirks.contains(Quirks::WIDE_SQES) {
             2
         } else {
@@ -160,6 +67,7 @@ impl Layout {
         let mut layout = Self {
             depth,
             stride,
+            fan,
             place: None,
         };
         let bytes = layout.commands().saturating_mul(size_of::<Command>());
@@ -167,92 +75,197 @@ impl Layout {
         layout
     }
 
-    /// Returns the length of the submission ring, in commands.
+    /// Returns the length of a submission ring, in commands.
     fn commands(&self) -> usize {
         self.depth.slots().saturating_mul(self.stride.into())
     }
 }
 
+/// Where a queue pair is in its controller.
+#[derive(Clone, Copy)]
+pub(crate) struct Site {
+    /// The number of its completion queue.
+    pub(crate) id: u16,
+    pub(crate) numbering: Numbering,
+    /// `None` if it is polled.
+    pub(crate) vector: Option<u16>,
+}
+
+impl Site {
+    pub(crate) const ADMIN: Self = Self {
+        id: 0,
+        numbering: Numbering {
+            fan: Fan::Single,
+            pairs: 0,
+        },
+        vector: Some(0),
+    };
+}
+
 /// The memory of a queue pair that is not running. It is kept across resets.
 pub(crate) struct Rings {
-    commands: Array<u64, 8>,
+    sq: Sq,
     completions: Array<u32, 4>,
-    layout: Layout,
 }
 
 impl Rings {
     pub(crate) fn new(binding: &Arc<Binding>, node: Node, layout: Layout) -> Result<Self> {
+        let in_host = || Array::new(binding, node, layout.commands());
+        let ring = |entries| Ring::new(entries, layout);
         // The BAR may be shorter than the controller thinks, as behind some bridges.
         let on_drive = layout
             .place
             .and_then(|(bar, offset)| Array::in_bar(binding, bar, offset, layout.commands()).ok());
-        Ok(Self {
-            commands: on_drive.map_or_else(|| Array::new(binding, node, layout.commands()), Ok)?,
-            completions: Array::new(binding, node, layout.depth.slots())?,
+        let sq = Sq {
+            medium: ring(on_drive.map_or_else(in_host, Ok)?),
+            others: match layout.fan {
+                Fan::Single => None,
+                Fan::Ranked => Some(KBox::new([ring(in_host()?), ring(in_host()?)], GFP_KERNEL)?),
+            },
             layout,
-        })
+        };
+        let completions = Array::new(binding, node, layout.depth.slots())?;
+        Ok(Self { sq, completions })
     }
 
     /// Takes back the memory of a queue pair that has been stopped.
-    pub(crate) fn recycle((sq, cq): (Sq, Cq)) -> Self {
+    pub(crate) fn recycle((mut sq, cq): (Sq, Cq)) -> Self {
         // A phase bit from before would pass for a new completion.
         cq.entries
             .entries()
             .iter()
             .flatten()
             .for_each(|word| word.set(0));
+        sq.rings().for_each(|ring| ring.doorbell = Doorbell::IDLE);
         Self {
-            commands: sq.entries,
+            sq,
             completions: cq.entries,
-            layout: sq.layout,
         }
     }
 
     pub(crate) fn layout(&self) -> Layout {
-        self.layout
+        self.sq.layout
     }
 
-    /// Returns the bus addresses of the submission ring and the completion ring.
-    pub(crate) fn addresses(&self) -> (u64, u64) {
-        (self.commands.address(), self.completions.address())
+    pub(crate) fn addresses(&mut self) -> Addresses {
+        Addresses {
+            commands: Class::ALL.map(|class| (class, self.sq.ring(class).entries.address())),
+            completions: self.completions.address(),
+        }
     }
 
     /// Makes the halves of a queue pair that the controller has just created.
     pub(crate) fn start(
-        self,
+        mut self,
         binding: &Arc<Binding>,
-        doorbells: DoorbellPair,
+        site: Site,
+        doorbells: Doorbells,
         shadows: Option<&Arc<Shadows>>,
     ) -> (Sq, Cq) {
-        let depth = self.layout.depth;
-        let sq = Sq {
-            entries: self.commands,
-            layout: self.layout,
-            tail: Tail::new(depth),
-            doorbell: Doorbell::new(binding, doorbells.submission, shadows),
+        let Layout { depth, fan, .. } = self.sq.layout;
+        // No queue is planned whose doorbells lie beyond the BAR.
+        let doorbell = |place: Option<_>| {
+            place.map_or(Doorbell::IDLE, |it| Doorbell::new(binding, it, shadows))
         };
+        for &class in fan.classes() {
+            let ring = self.sq.ring(class);
+            ring.id = site.numbering.sq(site.id, class);
+            ring.tail = Tail::new(depth);
+            ring.doorbell = doorbell(doorbells.pair(ring.id).map(|pair| pair.submission));
+        }
         let cq = Cq {
             entries: self.completions,
             head: Head::new(depth),
             depth,
-            doorbell: Doorbell::new(binding, doorbells.completion, shadows),
+            vector: site.vector,
+            doorbell: doorbell(doorbells.pair(site.id).map(|pair| pair.completion)),
         };
-        (sq, cq)
+        (self.sq, cq)
+    }
+}
+
+/// The bus addresses of a queue pair's rings.
+#[derive(Clone, Copy)]
+pub(crate) struct Addresses {
+    /// In the order of [`Class::ALL`]. A class without a ring has the first one's.
+    pub(crate) commands: [(Class, u64); 3],
+    pub(crate) completions: u64,
+}
+
+/// The submission queues of a pair, which share its tags.
+#[repr(C)]
+pub(crate) struct Sq {
+    /// It takes all commands unless there are others.
+    medium: Ring,
+    /// High and low.
+    others: Option<KBox<[Ring; 2]>>,
+    layout: Layout,
+}
+
+impl Sq {
+    /// Returns the queue that takes commands of `class`.
+    #[inline(always)]
+    pub(crate) fn ring(&mut self, class: Class) -> &mut Ring {
+        match (class, self.others.as_deref_mut()) {
+            (Class::High, Some([high, _])) => high,
+            (Class::Low, Some([_, low])) => low,
+            _ => &mut self.medium,
+        }
+    }
+
+    /// Returns all queues, the highest class first.
+    #[inline]
+    pub(crate) fn rings(&mut self) -> impl Iterator<Item = &mut Ring> {
+        let (high, low) = self
+            .others
+            .as_deref_mut()
+            .map(|[high, low]| (high, low))
+            .unzip();
+        [high, Some(&mut self.medium), low].into_iter().flatten()
+    }
+
+    pub(crate) fn fan(&self) -> Fan {
+        self.layout.fan
+    }
+
+    /// Writes no register from now on. Commands wait to be cancelled.
+    pub(crate) fn mute(&mut self) {
+        self.rings().for_each(|ring| ring.doorbell.mute());
     }
 }
 
 /// A submission queue. It cannot overflow, because it has more slots than there are tags.
-pub(crate) struct Sq {
+pub(crate) struct Ring {
     entries: Array<u64, 8>,
-    layout: Layout,
+    stride: u8,
+    id: u16,
     tail: Tail,
     doorbell: Doorbell,
 }
 
-impl Sq {
+impl Ring {
+    fn new(entries: Array<u64, 8>, layout: Layout) -> Self {
+        Self {
+            entries,
+            stride: layout.stride,
+            id: 0,
+            tail: Tail::new(layout.depth),
+            doorbell: Doorbell::IDLE,
+        }
+    }
+
+    /// Returns the number by which the controller knows it.
+    pub(crate) fn id(&self) -> u16 {
+        self.id
+    }
+
+    pub(crate) fn tail(&self) -> u16 {
+        self.tail.slot()
+    }
+
     #[inline(always)]
     pub(crate) fn push(&mut self, command: &Command, id: u16) {
-        let index = usize::from(self.tail.slot()).wrapping_mul(self.layout.stride.into());
+        let index = usize::from(self.tail.slot()).wrapping_mul(self.stride.into());
         if let Some(entry) = self.entries.entries().get(index) {
             let [first, rest @ ..] = entry;
             let [head, ..]: [u64; 8] = zerocopy::transmute!(command.with_id(id));
@@ -273,11 +286,6 @@ impl Sq {
     pub(crate) fn commit(&mut self) {
         self.doorbell.ring(self.tail.slot());
     }
-
-    /// Writes no register from now on. Commands wait to be cancelled.
-    pub(crate) fn mute(&mut self) {
-        self.doorbell.mute();
-    }
 }
 
 /// A completion queue.
@@ -285,10 +293,25 @@ pub(crate) struct Cq {
     entries: Array<u32, 4>,
     head: Head,
     depth: Depth,
+    vector: Option<u16>,
     doorbell: Doorbell,
 }
 
 impl Cq {
+    pub(crate) fn vector(&self) -> Option<u16> {
+        self.vector
+    }
+
+    pub(crate) fn head(&self) -> &Head {
+        &self.head
+    }
+
+    /// Tells whether [`Self::pop`] would return an entry.
+    pub(crate) fn has_news(&self) -> bool {
+        let entry = self.entries.entries().get(usize::from(self.head.slot()));
+        entry.is_some_and(|[.., outcome]| self.head.is_new(Outcome::from_le(outcome.get())))
+    }
+
     /// Returns how many entries the controller can post before it needs a [`Self::commit`].
     #[inline(always)]
     pub(crate) fn capacity(&self) -> u32 {

@@ -8,6 +8,7 @@
 //! - [`io`] turns requests into commands and completions into results.
 //! - [`admin`] sends the driver's own commands, and [`namespace`] is what a disk stands for.
 //! - [`passthrough`] serves ioctls and io_uring, and [`subsystem`] settles names and identifiers.
+//! - [`diagnostics`] and [`faults`] are for finding out what is wrong, and for making it so.
 //!
 //! # Lock order
 //!
@@ -31,6 +32,8 @@
 mod admin;
 mod controller;
 mod diagnostics;
+#[cfg_attr(not(CONFIG_FAULT_INJECTION_DEBUG_FS), path = "no_faults.rs")]
+mod faults;
 mod hardware;
 mod io;
 mod log;

@@ -2,9 +2,12 @@
 
 //! The calls that reach a disk through its open files.
 
-use super::mq::{
-    Operations,
-    RequestQueue, //
+use super::{
+    mq::{
+        Operations,
+        RequestQueue, //
+    },
+    reservation, zone,
 };
 use crate::{
     bindings::{
@@ -19,7 +22,8 @@ use crate::{
 };
 use core::{
     marker::PhantomData,
-    mem::transmute, //
+    mem::transmute,
+    ptr, //
 };
 use kernel::{
     prelude::*,
@@ -32,16 +36,45 @@ pub trait DiskOperations: Operations {
     /// The heads, and the sectors in each track, that old partitioning tools are told of.
     const GEOMETRY: (u8, u8);
 
+    /// `None` if the disks have no persistent reservations.
+    const RESERVATIONS: Option<reservation::Table<Self>> = None;
+
     /// Serves an ioctl that the block layer does not know. The disk may have been deleted.
     fn ioctl(disk: &Self::Disk, queue: &RequestQueue<Self>, call: Ioctl) -> Result<u32>;
 
     /// Returns the disk's IEEE identifier, of 8 or 16 bytes.
     fn eui(disk: &Self::Disk) -> Option<&[u8]>;
+
+    /// Adds the zones that `report` wants. A zoned disk is asked even before it has been added.
+    fn report_zones(
+        _disk: &Self::Disk,
+        _queue: &RequestQueue<Self>,
+        _report: &mut zone::Report<'_>,
+    ) -> Result {
+        Err(EOPNOTSUPP)
+    }
+}
+
+/// Returns the data and the queue of `disk`.
+///
+/// # Safety
+///
+/// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
+pub(super) unsafe fn parts<'a, T: Operations>(
+    disk: *mut bindings::gendisk,
+) -> (&'a T::Disk, &'a RequestQueue<T>) {
+    // SAFETY: By the caller's promise. The disk keeps both.
+    unsafe {
+        (
+            &*(*disk).private_data.cast(),
+            RequestQueue::from_raw((*disk).queue),
+        )
+    }
 }
 
 /// The `block_device_operations` of `T`.
 ///
-/// The block layer calls each function only for a disk that a `GenDisk<T>` added and that has not
+/// The block layer calls each function only for a disk that a `GenDisk<T>` set up and that has not
 /// been freed. That is the safety requirement of each.
 pub(super) struct Callbacks<T>(PhantomData<T>);
 
@@ -60,6 +93,11 @@ impl<T: DiskOperations> Callbacks<T> {
                     unsafe extern "C" fn(_, _, bindings::blk_unique_id) -> _,
                 >(Self::unique_id)
             }),
+            report_zones: Some(Self::report_zones),
+            pr_ops: match T::RESERVATIONS {
+                Some(table) => ptr::from_ref(table.0).cast(),
+                None => ptr::null(),
+            },
             free_disk: Some(Self::free),
             ..pin_init::zeroed()
         };
@@ -74,12 +112,9 @@ impl<T: DiskOperations> Callbacks<T> {
         arg: c_ulong,
     ) -> c_int {
         // SAFETY: The open file keeps the disk, and with it the queue and the data.
-        let (data, queue, is_partition) = unsafe {
-            let disk = (*bdev).bd_disk;
-            let queue = RequestQueue::from_raw((*disk).queue);
+        let ((data, queue), is_partition) = unsafe {
             (
-                &*(*disk).private_data.cast(),
-                queue,
+                parts::<T>((*bdev).bd_disk),
                 bindings::bdev_is_partition(bdev),
             )
         };
@@ -130,6 +165,24 @@ impl<T: DiskOperations> Callbacks<T> {
                 eui.len() as c_int
             }
             _ => EINVAL.to_errno(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn report_zones(
+        disk: *mut bindings::gendisk,
+        sector: bindings::sector_t,
+        most: c_uint,
+        args: *mut bindings::blk_report_zones_args,
+    ) -> c_int {
+        // SAFETY: The caller keeps the disk, and these are its arguments.
+        unsafe {
+            let (data, queue) = parts::<T>(disk);
+            zone::Report::serve(disk, sector, most, args, |it| {
+                T::report_zones(data, queue, it)
+            })
         }
     }
 

@@ -9,8 +9,7 @@ use super::{
         Operations,
         TagSet, //
     },
-    DiskOperations,
-    Limits, //
+    zone, DiskOperations, Limits,
 };
 use crate::{
     bindings,
@@ -63,6 +62,7 @@ pub struct GenDisk<T: Operations> {
     raw: NonNull<bindings::gendisk>,
     handle: Handle<T>,
     frozen: bool,
+    zone_sectors: Option<u32>,
     _groups: Groups<T::Disk>,
     set: Arc<TagSet<T>>,
 }
@@ -110,6 +110,11 @@ impl<T: DiskOperations> GenDisk<T> {
 
         // SAFETY: The queue is new, and belongs to this set.
         let member = unsafe { set.members().join((*disk).queue) }?;
+        let zone_sectors = config.limits.zone_sectors();
+        if zone_sectors.is_some() {
+            // SAFETY: The disk is zoned and set up, and nothing else sees it yet.
+            unsafe { zone::revalidate(disk) };
+        }
         let parent = ptr::from_ref(parent).cast_mut().cast();
         // SAFETY: The disk is set up, and `parent` wraps a valid device. `groups` and `data` are
         // kept until the disk is deleted.
@@ -124,6 +129,7 @@ impl<T: DiskOperations> GenDisk<T> {
             // SAFETY: The disk owns its queue, so deleting it marks that dying and drains it.
             handle: unsafe { Handle::new(member) },
             frozen: false,
+            zone_sectors,
             _groups: groups,
             set: set.clone(),
         })
@@ -135,13 +141,18 @@ impl<T: DiskOperations> GenDisk<T> {
     }
 
     /// Changes the disk, and calls `while_idle` when no request of either shape exists.
-    pub fn update(&self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
+    ///
+    /// A zoned disk has its zones read again. Their size cannot change, nor whether there are any.
+    pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
         config.limits.check()?;
+        if config.limits.zone_sectors() != self.zone_sectors {
+            return Err(EINVAL);
+        }
         let (disk, queue) = (self.raw.as_ptr(), self.handle.member().as_raw());
         let mut limits = bindings::queue_limits::default();
         // SAFETY: The disk and its queue are live by the type invariant. The commit releases the
         // lock that starting the update takes, and the queue is unfrozen by the task that froze
-        // it.
+        // it. Nothing else changes the disk, as it is borrowed exclusively.
         unsafe {
             bindings::queue_limits_start_update(queue, &mut limits);
             config.limits.apply(&mut limits);
@@ -153,6 +164,9 @@ impl<T: DiskOperations> GenDisk<T> {
                 bindings::set_disk_ro(disk, config.read_only);
             }
             bindings::blk_mq_unfreeze_queue(queue, flags);
+            if result.is_ok() && self.zone_sectors.is_some() {
+                zone::revalidate(disk);
+            }
             result
         }
     }

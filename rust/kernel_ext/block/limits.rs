@@ -2,7 +2,13 @@
 
 //! What a queue accepts.
 
-use super::mq::MAX_SEGMENTS;
+use super::{
+    mq::{
+        MAX_METADATA_SEGMENTS,
+        MAX_SEGMENTS, //
+    },
+    zone, Integrity,
+};
 use crate::bindings;
 use kernel::{
     page::PAGE_SIZE,
@@ -11,6 +17,15 @@ use kernel::{
 
 /// The largest logical block that the block layer supports, in bytes.
 pub const MAX_BLOCK_SIZE: u32 = bindings::BLK_MAX_BLOCK_SIZE;
+
+/// The streams by which writes say what data belongs together.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Streams {
+    /// How many there are. They are numbered from 1.
+    pub count: u8,
+    /// The unit in which the device frees a stream's data, in bytes.
+    pub granularity: u32,
+}
 
 /// The part of `struct queue_limits` that a driver sets, under the same names.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +68,14 @@ pub struct Limits {
     pub fua: bool,
     /// Whether seeks are slow.
     pub rotational: bool,
+    /// The most segments in a transfer's metadata, up to [`MAX_METADATA_SEGMENTS`].
+    pub max_integrity_segments: u16,
+    /// The metadata that requests carry.
+    pub integrity: Option<Integrity>,
+    /// `None` unless the disk is zoned. A zone has the size of `chunk_sectors`.
+    pub zones: Option<zone::Limits>,
+    /// The write streams.
+    pub streams: Streams,
 }
 
 impl Limits {
@@ -61,8 +84,16 @@ impl Limits {
         let unit = PAGE_SIZE.max(self.logical_block_size as usize);
         let is_valid = self.max_hw_sectors as usize >= unit >> bindings::SECTOR_SHIFT
             && (self.dma_alignment as usize) < PAGE_SIZE
-            && usize::from(self.max_segments) <= MAX_SEGMENTS;
+            && usize::from(self.max_segments) <= MAX_SEGMENTS
+            && usize::from(self.max_integrity_segments) <= MAX_METADATA_SEGMENTS
+            && (self.zones.is_none()
+                || (cfg!(CONFIG_BLK_DEV_ZONED) && self.chunk_sectors.is_power_of_two()));
         is_valid.then_some(()).ok_or(EINVAL)
+    }
+
+    /// Returns the size of a zone, if there are zones.
+    pub fn zone_sectors(&self) -> Option<u32> {
+        self.zones.map(|_| self.chunk_sectors)
     }
 
     /// Writes these limits into `raw`, and leaves what users have set there.
@@ -89,11 +120,23 @@ impl Limits {
         raw.discard_granularity = self.discard_granularity;
         raw.max_write_zeroes_sectors = self.max_write_zeroes_sectors;
         raw.max_hw_wzeroes_unmap_sectors = self.max_hw_wzeroes_unmap_sectors;
+        raw.max_integrity_segments = self.max_integrity_segments;
+        raw.integrity = self.integrity.map(Integrity::to_raw).unwrap_or_default();
+        raw.max_write_streams = self.streams.count.into();
+        raw.write_stream_granularity = self.streams.granularity;
+
+        let zones = self.zones.unwrap_or_default();
+        raw.max_open_zones = zones.max_open;
+        raw.max_active_zones = zones.max_active;
+        raw.max_hw_zone_append_sectors = zones.max_append_sectors;
+        // The block layer derives these two.
+        (raw.zone_write_granularity, raw.max_zone_append_sectors) = (0, 0);
 
         for (feature, wanted) in [
             (bindings::BLK_FEAT_WRITE_CACHE, self.write_cache),
             (bindings::BLK_FEAT_FUA, self.fua),
             (bindings::BLK_FEAT_ROTATIONAL, self.rotational),
+            (bindings::BLK_FEAT_ZONED, self.zones.is_some()),
             (
                 bindings::BLK_FEAT_ATOMIC_WRITES,
                 self.atomic_write_hw_max != 0,

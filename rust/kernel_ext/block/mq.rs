@@ -16,6 +16,7 @@
 mod cpu_map;
 mod dispatch;
 mod done;
+mod hints;
 mod hw_queue;
 mod mapping;
 mod members;
@@ -40,11 +41,16 @@ pub use done::{
     Batch,
     Done, //
 };
+pub use hints::{
+    Checks,
+    Priority, //
+};
 pub use hw_queue::{
     HwQueue,
     Id,
     Miss,
-    Reaper, //
+    Reaper,
+    Timer, //
 };
 pub use mapping::{
     Describe,
@@ -54,6 +60,7 @@ pub use mapping::{
     Scatter,
     Segments,
     MAX_LISTS,
+    MAX_METADATA_SEGMENTS,
     MAX_SEGMENTS, //
 };
 pub(super) use members::Member;
@@ -65,7 +72,8 @@ pub use passthrough::{
     Passthrough,
     RequestQueue,
     UserBuffer,
-    UserCommand, //
+    UserCommand,
+    UserMetadata, //
 };
 pub use queue::{
     Outstanding,

@@ -68,6 +68,9 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// The devices that this driver takes.
     const ID_TABLE: pci::IdTable<()>;
 
+    /// Whether root may turn on a device's virtual functions, which need nothing of the driver.
+    const ALLOWS_VIRTUAL_FUNCTIONS: bool;
+
     /// Tells whether to take only devices whose `driver_override` names this driver.
     fn needs_override() -> bool;
 
@@ -210,6 +213,10 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
         // contract of `register`.
         unsafe {
             (*raw).shutdown = Some(Self::shutdown);
+            #[cfg(CONFIG_PCI_IOV)]
+            if T::ALLOWS_VIRTUAL_FUNCTIONS {
+                (*raw).sriov_configure = Some(bindings::pci_sriov_configure_simple);
+            }
             (*raw).err_handler = Self::ERROR_HANDLERS;
             (*raw).driver.pm = Self::PM_OPS;
             (*raw).driver.probe_type = bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;

@@ -2,6 +2,8 @@
 
 /* What bindgen reads: the shims, and macros that it cannot evaluate itself. */
 
+#include <linux/pr.h>
+
 #include "shims.c"
 
 #define CONSTANT(type, name) const type KERNEL_EXT_##name = name
@@ -23,6 +25,9 @@ CONSTANT(blk_status_t, BLK_STS_INVAL);
 CONSTANT(blk_opf_t, REQ_OP_MASK);
 CONSTANT(blk_opf_t, REQ_FUA);
 CONSTANT(blk_opf_t, REQ_RAHEAD);
+CONSTANT(blk_opf_t, REQ_META);
+CONSTANT(blk_opf_t, REQ_SWAP);
+CONSTANT(blk_opf_t, REQ_ATOMIC);
 CONSTANT(blk_opf_t, REQ_NOWAIT);
 CONSTANT(blk_opf_t, REQ_POLLED);
 CONSTANT(blk_opf_t, REQ_NOUNMAP);
@@ -33,6 +38,22 @@ CONSTANT(blk_features_t, BLK_FEAT_WRITE_CACHE);
 CONSTANT(blk_features_t, BLK_FEAT_FUA);
 CONSTANT(blk_features_t, BLK_FEAT_ROTATIONAL);
 CONSTANT(blk_features_t, BLK_FEAT_ATOMIC_WRITES);
+CONSTANT(blk_features_t, BLK_FEAT_ZONED);
+
+CONSTANT(u8, BLK_INTEGRITY_DEVICE_CAPABLE);
+CONSTANT(u8, BLK_INTEGRITY_REF_TAG);
+CONSTANT(u8, BLK_SPLIT_INTERVAL_CAPABLE);
+CONSTANT(u16, BIP_CHECK_GUARD);
+CONSTANT(u16, BIP_CHECK_REFTAG);
+CONSTANT(u16, BIP_CHECK_APPTAG);
+
+CONSTANT(int, IOPRIO_CLASS_RT);
+CONSTANT(int, IOPRIO_CLASS_IDLE);
+
+CONSTANT(u32, PR_FL_IGNORE_KEY);
+CONSTANT(int, PR_STS_IOERR);
+CONSTANT(int, PR_STS_RESERVATION_CONFLICT);
+CONSTANT(int, PR_STS_PATH_FAILED);
 
 CONSTANT(unsigned int, BLK_MAX_BLOCK_SIZE);
 CONSTANT(blk_mode_t, BLK_OPEN_WRITE);

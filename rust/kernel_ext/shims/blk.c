@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/blk-mq.h>
+#include <linux/ioprio.h>
 
 __shim struct gendisk *kernel_ext_blk_mq_alloc_disk(struct blk_mq_tag_set *set,
 						    struct queue_limits *lim,
@@ -151,4 +152,34 @@ __shim int kernel_ext_blk_poll_hw_queue(struct request_queue *q, unsigned int in
 __shim sector_t kernel_ext_get_capacity(struct gendisk *disk)
 {
 	return get_capacity(disk);
+}
+
+__shim int kernel_ext_blk_rq_ioprio_class(struct request *rq)
+{
+	return IOPRIO_PRIO_CLASS(req_get_ioprio(rq));
+}
+
+/* How long a started request's timer has been running, in jiffies. */
+__shim unsigned long kernel_ext_blk_rq_timer_age(struct request *rq)
+{
+	return max_t(long, jiffies - (READ_ONCE(rq->deadline) - rq->timeout), 0);
+}
+
+__shim int kernel_ext_disk_report_zone(struct gendisk *disk, struct blk_zone *zone,
+				       unsigned int index, struct blk_report_zones_args *args)
+{
+#ifdef CONFIG_BLK_DEV_ZONED
+	return disk_report_zone(disk, zone, index, args);
+#else
+	return -EOPNOTSUPP;
+#endif
+}
+
+__shim int kernel_ext_blk_revalidate_disk_zones(struct gendisk *disk)
+{
+#ifdef CONFIG_BLK_DEV_ZONED
+	return blk_revalidate_disk_zones(disk);
+#else
+	return -EOPNOTSUPP;
+#endif
 }

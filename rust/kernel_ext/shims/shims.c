@@ -15,10 +15,13 @@
 #endif
 
 #include "blk.c"
+#include "debugfs.c"
 #include "dma.c"
 #include "file.c"
 #include "hwmon.c"
+#include "integrity.c"
 #include "misc.c"
+#include "opal.c"
 #include "pci.c"
 #include "power.c"
 #include "uring.c"

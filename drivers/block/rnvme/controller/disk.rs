@@ -4,11 +4,13 @@
 
 use super::Controller;
 use crate::{
+    faults,
     io::Nvme,
     namespace::{
         self,
         Namespace,
-        Shape, //
+        Shape,
+        Streams, //
     },
 };
 use kernel::{
@@ -23,6 +25,7 @@ use kernel_ext::{
     },
     chrdev::Node,
     class,
+    debugfs::Dir,
     ida::Id,
 };
 use nvme_proto::{
@@ -46,6 +49,7 @@ impl Attachment {
         nsid: Nsid,
         found: &NamespaceInfo,
         shape: &Shape,
+        streams: Streams,
     ) -> Result<Option<Self>> {
         let is_bogus = controller.quirks().contains(Quirks::BOGUS_NID);
         let claim = Claim {
@@ -62,7 +66,7 @@ impl Attachment {
         let Some(head) = subsystems.claim(controller, info, claim)? else {
             return Ok(None);
         };
-        let namespace = Namespace::new(controller, head, info, shape)
+        let namespace = Namespace::new(controller, head, info, shape, streams)
             .inspect_err(|_| subsystems.release(controller, nsid))?;
         controller
             .attached
@@ -115,6 +119,7 @@ impl Generic {
 }
 
 pub(super) struct Disk {
+    _debugfs: Dir<Namespace>,
     _generic: Generic,
     pub(super) gendisk: GenDisk<Nvme>,
     // Dropped last: a reset has to know of the namespace for as long as it can be written.
@@ -139,11 +144,21 @@ impl Disk {
             let _attached = controller.attached.lock();
             gendisk.handle().set_timeout(controller.io_timeout());
         }
+        let dir = Dir::new(fmt!("{}", **namespace), namespace.clone(), &[])?;
+        faults::offer(&dir);
         Ok(Self {
+            _debugfs: dir,
             _generic: Generic::new(namespace)?,
             gendisk,
             attachment,
         })
+    }
+
+    /// Gives the disk a new shape, with the same zones if any.
+    pub(super) fn reshape(&mut self, shape: &Shape) -> Result {
+        let namespace = self.attachment.namespace();
+        self.gendisk
+            .update(&shape.config, || namespace.set_shape(shape))
     }
 
     pub(super) fn namespace(&self) -> &Namespace {

@@ -15,7 +15,8 @@ use crate::{
     log::Shown,
     namespace::{
         Namespace,
-        Shape, //
+        Shape,
+        Streams, //
     },
 };
 use kernel::{
@@ -29,6 +30,7 @@ use nvme_proto::{
         ControllerInfo,
         NamespaceInfo, //
     },
+    limits::QueueLimits,
 };
 
 /// Each of them takes a thread.
@@ -66,9 +68,14 @@ impl Disks {
         nsid: Nsid,
         found: &NamespaceInfo,
     ) -> Result {
-        let shape = Shape::new(info, found, &hardware.host_limits())?;
-        let is_stale =
-            |disk: &Disk| disk.namespace().is_retired() || !disk.namespace().is(info, found);
+        let host = hardware.host_limits();
+        let mut shape = Shape::new(info, found, &host)?;
+        let is_stale = |disk: &Disk| {
+            let old = disk.namespace();
+            old.is_retired()
+                || !old.is(info, found)
+                || old.shape().zone_sectors() != shape.zone_sectors()
+        };
         if self.tree.get(&nsid).is_some_and(is_stale) {
             dev_warn!(
                 controller.device(),
@@ -77,10 +84,12 @@ impl Disks {
             );
             self.remove(nsid);
         }
-        let disk = self.tree.get(&nsid);
-        if let Some(disk) = disk {
+        let disk = self.tree.get_mut(&nsid);
+        if let Some(disk) = &disk {
             disk.namespace().forget_blocks_in_use();
-            if disk.namespace().shape() == shape {
+            shape.offer(&disk.namespace().streams);
+            // Whatever called for the scan may have emptied the zones.
+            if disk.namespace().shape() == shape && shape.zone_sectors().is_none() {
                 return Ok(());
             }
         }
@@ -95,14 +104,21 @@ impl Disks {
         }
 
         if let Some(disk) = disk {
-            return disk
-                .gendisk
-                .update(&shape.config, || disk.namespace().set_shape(&shape));
+            return disk.reshape(&shape);
         }
 
         let tags = hardware.io_tag_set().ok_or(ENODEV)?.clone();
+        let streams = match QueueLimits::passthrough(info, &host) {
+            Ok(limits) if info.has_placement => {
+                let group = found.attributes.endurance_group;
+                Streams::discover(controller, &tags, &limits, nsid, group)?
+            }
+            _ => Streams::default(),
+        };
+        shape.offer(&streams);
         // This numbers the disk, so names follow the order of NSIDs whichever is added first.
-        let Some(attachment) = Attachment::new(controller, info, nsid, found, &shape)? else {
+        let Some(attachment) = Attachment::new(controller, info, nsid, found, &shape, streams)?
+        else {
             return Ok(());
         };
         self.wait_for_newcomers(MOST_NEWCOMERS - 1);

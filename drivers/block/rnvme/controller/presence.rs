@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A controller's place in `/dev` and `/sys`.
+//! A controller's place in `/dev`, sysfs and debugfs.
 
 use super::{
+    debugfs,
     sensors::Sensors,
     sysfs,
     Controller, //
 };
-use crate::passthrough::ControllerNode;
+use crate::{
+    faults,
+    passthrough::ControllerNode, //
+};
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -15,6 +19,7 @@ use kernel::{
 use kernel_ext::{
     chrdev::Node,
     class,
+    debugfs::Dir,
     hwmon, //
 };
 
@@ -24,10 +29,11 @@ pub(crate) struct Presence {
     sensors: Option<hwmon::Registration<Sensors>>,
     device: class::Device<Arc<Controller>>,
     _node: Node<ControllerNode>,
+    _debugfs: Dir<Controller>,
 }
 
 impl Presence {
-    /// Adds `/dev/nvmeC` and its directory in sysfs.
+    /// Adds `/dev/nvmeC` and its directories.
     pub(crate) fn new(controller: &Arc<Controller>) -> Result<Self> {
         let (nodes, instance) = (&controller.shared.controllers, controller.instance());
         let file = Arc::new(ControllerNode(controller.clone()), GFP_KERNEL)?;
@@ -46,10 +52,13 @@ impl Presence {
             "pci function {}\n",
             controller.pci_device.name()
         );
+        let dir = Dir::new(fmt!("nvme{}", instance), controller.clone(), debugfs::FILES)?;
+        faults::offer(&dir);
         Ok(Self {
             sensors: None,
             device,
             _node: node,
+            _debugfs: dir,
         })
     }
 

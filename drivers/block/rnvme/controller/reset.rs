@@ -84,6 +84,7 @@ impl Controller {
         facts.memory_buffer = hardware.memory_buffer(cap)?;
         self.introduce(&mut admin, &facts.info)?;
         admin.set_features(self, &facts.info)?;
+        self.bring_up_opal(&facts.info)?;
         self.update_transitions(&facts.info)?;
         hardware.host_memory().lend(self, facts.info.host_memory)?;
 

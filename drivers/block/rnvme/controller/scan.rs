@@ -94,13 +94,14 @@ impl Scan<'_> {
         self.disks.remove_between(self.last, Some(nsid));
         self.last = Some(nsid);
 
-        match self.admin.identify_namespace(info, nsid)? {
+        match self.admin.identify_namespace(controller, info, nsid)? {
             Found::Present(namespace) => {
                 let result = self
                     .disks
                     .update(controller, self.hardware, info, nsid, &namespace);
-                if let Err(error) = result {
-                    controller.report_no_disk(nsid, error);
+                match result {
+                    Ok(()) | Err(ECANCELED) => result?,
+                    Err(error) => controller.report_no_disk(nsid, error),
                 }
             }
             Found::Absent => self.disks.remove(nsid),
@@ -185,9 +186,9 @@ impl Controller {
             last = Some(nsid);
             let is_same = facts.io_queues.is_some()
                 && namespace.is_on(&facts.info)
-                && match admin.identify_namespace(&facts.info, nsid)? {
+                && match admin.identify_namespace(self, &facts.info, nsid)? {
                     Found::Present(now) => {
-                        namespace.is(&facts.info, &now) && namespace.has_block_size_of(&now)
+                        namespace.is(&facts.info, &now) && namespace.has_blocks_of(&now)
                     }
                     Found::Absent => false,
                     // Nothing says that it has changed.

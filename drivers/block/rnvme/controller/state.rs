@@ -60,6 +60,13 @@ impl Controller {
         self.lifecycle.inner.lock().last_reset
     }
 
+    /// Tells whether a reset is under way only because a call into the drive has not returned.
+    pub(crate) fn is_resetting_for_a_call(&self) -> bool {
+        let inner = self.lifecycle.inner.lock();
+        inner.state == State::Resetting
+            && matches!(inner.last_reset, Some(Cause::Timeout(it)) if it.is_vendor_call())
+    }
+
     /// Applies `event`, and returns the state that it ended, or `None` if it did not apply.
     ///
     /// Work is queued under the lock, so none can follow the flush that comes after `Remove`.
@@ -104,6 +111,7 @@ impl Controller {
             inner.last_reset = Some(cause);
             self.resets.count();
         }
+        self.remember_reset(cause);
         let dev = self.device();
         match cause {
             Cause::Timeout(_) | Cause::PciError | Cause::InternalError | Cause::Activation => {

@@ -6,8 +6,8 @@ use super::Controller;
 use crate::{
     io::{
         self,
-        Nvme,
-        Pdu, //
+        Escalation,
+        Nvme, //
     },
     log::Shown, //
 };
@@ -20,6 +20,7 @@ use kernel_ext::block::mq::{
     Id, //
 };
 use nvme_proto::{
+    history::Mishap,
     lifecycle::{
         Cause,
         Event, //
@@ -42,13 +43,20 @@ impl Controller {
         let link = hardware.link();
 
         let found = io::reap(hw);
-        let Some(pdu) = hw.reap().and_then(|mut reaper| reaper.peek(id).copied()) else {
-            if found && self.may_log() {
-                dev_warn!(
-                    dev,
-                    "lost an interrupt on queue {}: completion polled\n",
-                    queue
-                );
+        let expire = |pdu: &mut io::Pdu| {
+            pdu.attempt.expiries = pdu.attempt.expiries.saturating_add(1);
+            *pdu
+        };
+        let Some(pdu) = hw.reap().and_then(|mut reaper| reaper.peek(id).map(expire)) else {
+            if found {
+                self.remember(Mishap::LostInterrupt(queue));
+                if self.may_log() {
+                    dev_warn!(
+                        dev,
+                        "lost an interrupt on queue {}: completion polled\n",
+                        queue
+                    );
+                }
             }
             return;
         };
@@ -56,13 +64,13 @@ impl Controller {
             queue,
             id: id.0,
             opcode: pdu.command.opcode(),
-            aborted: pdu.aborted,
+            aborted: pdu.attempt.escalation != Escalation::None,
             health,
         };
 
-        let mark = |set: fn(&mut Pdu)| {
+        let mark = |escalation| {
             if let Some(pdu) = hw.reap().as_mut().and_then(|reaper| reaper.peek(id)) {
-                set(pdu);
+                pdu.attempt.escalation = escalation;
             }
         };
 
@@ -70,22 +78,25 @@ impl Controller {
             Step::Wait => {}
             Step::Abort => {
                 let limit = self.facts().map_or(1, |facts| facts.info.abort_limit);
-                if hardware.abort(queue, id, limit).is_err() {
+                let sq = hw.with_sq(|sq| sq.ring(pdu.attempt.class).id());
+                if sq.is_none_or(|sq| hardware.abort(sq, id, limit).is_err()) {
                     // The aborts that are in the way will complete, or time out themselves.
                     return;
                 }
-                mark(|pdu| pdu.aborted = true);
+                mark(Escalation::Aborted);
+                self.remember(Mishap::Aborted(overdue));
                 if self.may_log() {
-                    dev_warn!(dev, "aborting: {}\n", Shown(overdue));
+                    dev_warn!(dev, "{}\n", Shown(Mishap::Aborted(overdue)));
                 }
             }
             Step::Reset => {
-                mark(|pdu| pdu.timed_out = true);
+                mark(Escalation::Stopped);
                 _ = self.start_reset(Event::Reset, Cause::Timeout(overdue));
             }
             Step::GiveUp => {
-                mark(|pdu| pdu.timed_out = true);
-                dev_err!(dev, "giving up the controller: {}\n", Shown(overdue));
+                mark(Escalation::Stopped);
+                self.remember(Mishap::GaveUp(overdue));
+                dev_err!(dev, "{}\n", Shown(Mishap::GaveUp(overdue)));
                 self.lose();
             }
         }

@@ -104,7 +104,7 @@ impl Hardware {
         }
         if how.deletes_queues {
             let deadline = Deadline::after(controller.admin_timeout());
-            if let Err(error) = self.delete_io_queues(engine.created, deadline) {
+            if let Err(error) = self.delete_io_queues(engine, deadline) {
                 dev_warn!(dev, "cannot delete the I/O queues: {:?}\n", error);
             }
         }
@@ -126,21 +126,27 @@ impl Hardware {
         }
     }
 
-    /// A completion queue can go only after its submission queue, and serves it until then.
-    fn delete_io_queues(&self, count: u16, deadline: Deadline) -> Result {
-        self.delete_queues(count, Command::delete_sq, deadline)?;
+    /// A completion queue can go only after its submission queues, and serves them until then.
+    fn delete_io_queues(&self, engine: &Engine, deadline: Deadline) -> Result {
+        let count = engine.created;
+        self.delete_queues(engine.numbering.sqs(count), Command::delete_sq, deadline)?;
         self.io_tag_set().inspect(|io| mute(io));
-        self.delete_queues(count, Command::delete_cq, deadline)
+        self.delete_queues(1..=count, Command::delete_cq, deadline)
     }
 
-    /// Sends `delete` for queues 1 to `count`, as many at a time as there are free tags.
-    fn delete_queues(&self, count: u16, delete: fn(u16) -> Command, deadline: Deadline) -> Result {
+    /// Sends `delete` for each of `ids`, as many at a time as there are free tags.
+    fn delete_queues(
+        &self,
+        ids: impl Iterator<Item = u16>,
+        delete: fn(u16) -> Command,
+        deadline: Deadline,
+    ) -> Result {
         let admin = self.admin_hw_queue()?;
         let submit = |&id: &u16| {
             let pdu = Pdu::new(delete(id));
             self.admin.submit(pdu, &self.deletions, u32::MAX).is_ok()
         };
-        let mut ids = (1..=count).peekable();
+        let mut ids = ids.peekable();
         deadline.poll(|| {
             if !self.answers() {
                 return Some(Err(ENODEV));

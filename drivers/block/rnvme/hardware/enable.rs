@@ -10,17 +10,23 @@ use super::{
 };
 use crate::{
     controller::Controller,
+    params,
     queue::{
+        Addresses,
         Layout,
-        Rings, //
+        Rings,
+        Site, //
     },
 };
 use kernel::prelude::*;
 use kernel_ext::pci::Vectors;
-use nvme_proto::regs::{
-    Cap,
-    Cc,
-    Version, //
+use nvme_proto::{
+    priority::Fan,
+    regs::{
+        Cap,
+        Cc,
+        Version, //
+    },
 };
 
 const SILENT: &str = "its registers read all ones";
@@ -48,7 +54,11 @@ impl Hardware {
             .ok_or_else(|| refuse(controller, SILENT))?;
         let cap = registers.capabilities();
         let config = Cc::new(cap).map_err(|reason| refuse(controller, reason))?;
-        let doorbells = self.doorbells(controller, cap)?.pair(0).ok_or(ENODEV)?;
+        let config = match params::fan(controller.quirks()) {
+            Fan::Single => config,
+            Fan::Ranked => config.weighted(cap),
+        };
+        let doorbells = self.doorbells(controller, cap)?;
         if status.subsystem_was_reset(cap) {
             registers.clear_subsystem_reset()?;
         }
@@ -72,7 +82,11 @@ impl Hardware {
                 Layout::ADMIN,
             )?),
         };
-        registers.set_admin_queue(rings.addresses())?;
+        let Addresses {
+            commands: [(_, commands), ..],
+            completions,
+        } = rings.addresses();
+        registers.set_admin_queue((commands, completions))?;
         engine.config = config.enabled();
         let cap = registers
             .enable(config)
@@ -80,7 +94,7 @@ impl Hardware {
 
         let hw = self.admin_hw_queue()?;
         let rings = engine.pair(0)?.rings.take().ok_or(EINVAL)?;
-        let (sq, cq) = rings.start(&self.binding, doorbells, None);
+        let (sq, cq) = rings.start(&self.binding, Site::ADMIN, doorbells, None);
         hw.install(sq, cq).map_err(|_| EBUSY)?;
         engine.request_irq(hw, 0)?;
         if engine.uses_pin() {

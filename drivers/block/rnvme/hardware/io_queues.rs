@@ -23,9 +23,11 @@ use crate::{
     log::Shown,
     params,
     queue::{
+        Addresses,
         Layout,
         Rings,
-        Shadows, //
+        Shadows,
+        Site, //
     },
 };
 use kernel::{
@@ -44,10 +46,7 @@ use kernel_ext::{
     pci::Vectors,
 };
 use nvme_proto::{
-    command::{
-        granted_queues,
-        Command, //
-    },
+    command::Command,
     data::prp,
     doorbell::Doorbells,
     identify::{
@@ -60,6 +59,10 @@ use nvme_proto::{
         Demand,
         Plan,
         Sets, //
+    },
+    priority::{
+        Fan,
+        Numbering, //
     },
     quirks::Quirks,
     regs::{
@@ -84,6 +87,7 @@ struct Builder<'a> {
     admin: &'a Admin<'a>,
     info: &'a ControllerInfo,
     demand: Demand,
+    fan: Fan,
     doorbells: Doorbells,
     depth: Depth,
     /// The controller's memory, if submission queues are to go there.
@@ -126,7 +130,7 @@ impl Hardware {
                 .memory_buffer
                 .filter(|cmb| params::USE_CMB_SQES.get() && open(cmb))
         })?;
-        let builder = Builder {
+        let mut builder = Builder {
             hardware: self,
             controller,
             admin,
@@ -137,6 +141,7 @@ impl Hardware {
                 poll_queues: params::POLL_QUEUES.get(),
                 quirks: info.quirks,
             },
+            fan: params::fan(info.quirks),
             doorbells: self.doorbells(controller, cap)?,
             depth,
             cmb,
@@ -150,21 +155,52 @@ impl Hardware {
 }
 
 impl Builder<'_> {
-    fn build(&self) -> Result<Option<IoQueues>> {
+    fn build(&mut self) -> Result<Option<IoQueues>> {
         let asked = self.demand.queues();
-        let granted = answer(self.admin.run(Command::set_queue_count(asked)))?
-            .map_or(0, |result| granted_queues(asked, result));
+        let Ok(result) = answer(self.admin.run(self.fan.request(asked)))? else {
+            return Ok(None);
+        };
+        let with_doorbells = self.doorbells.max_io_queues();
+        let room = |fan: Fan| {
+            fan.granted(asked, result)
+                .min(fan.completion_queues(with_doorbells))
+        };
+        if self.fan == Fan::Ranked {
+            self.set_weights()?;
+            if let Some(queues) = self.build_within(room(Fan::Ranked))? {
+                return Ok(Some(queues));
+            }
+            dev_warn!(
+                self.controller.device(),
+                "no priorities: too few submission queues\n"
+            );
+            self.fan = Fan::Single;
+        }
+        self.build_within(room(Fan::Single))
+    }
 
+    fn set_weights(&self) -> Result {
+        let command = Command::set_arbitration(self.info, params::weights());
+        if let Err(status) = answer(self.admin.run(command))? {
+            dev_warn!(
+                self.controller.device(),
+                "cannot set the weights: {}\n",
+                Shown(status)
+            );
+        }
+        Ok(())
+    }
+
+    fn build_within(&self, mut available: u16) -> Result<Option<IoQueues>> {
         // Each round has fewer queues than the one before.
-        let mut available = granted.min(self.doorbells.max_io_queues());
         while let Some(budget) = self.demand.fit(available) {
             let (plan, map) = self.spread_vectors(&budget)?;
             available = self.create_all(&plan, &map)?;
             if available == plan.queues() {
-                self.offer_shadows(available)?;
+                self.offer_shadows(self.fan.submission_queues(available))?;
                 return self.start_all(&plan, map).map(Some);
             }
-            self.delete_all(available)?;
+            self.delete_all(self.numbering(&plan), available)?;
         }
         Ok(None)
     }
@@ -195,6 +231,21 @@ impl Builder<'_> {
         Ok((plan, map?))
     }
 
+    fn numbering(&self, plan: &Plan) -> Numbering {
+        Numbering {
+            fan: self.fan,
+            pairs: plan.queues(),
+        }
+    }
+
+    fn site(&self, plan: &Plan, id: u16) -> Site {
+        Site {
+            id,
+            numbering: self.numbering(plan),
+            vector: plan.vector(id),
+        }
+    }
+
     /// Returns the node of the CPUs that submit to queue `id`.
     fn node(&self, map: &CpuMap, id: u16) -> Node {
         map.node(hw_index(id))
@@ -203,13 +254,14 @@ impl Builder<'_> {
 
     /// Creates the queues of `plan` until one cannot be had, and returns how many there are.
     fn create_all(&self, plan: &Plan, map: &CpuMap) -> Result<u16> {
+        self.hardware.running_engine()?.numbering = self.numbering(plan);
         let mut created = 0;
         for id in 1..=plan.queues() {
             let addresses = match self.rings(id, self.node(map, id)) {
                 Err(ENOMEM) if created != 0 => break,
                 result => result?,
             };
-            if !self.create(id, addresses, plan.vector(id))? {
+            if !self.create(self.site(plan, id), addresses)? {
                 break;
             }
             created = id;
@@ -219,9 +271,9 @@ impl Builder<'_> {
     }
 
     /// Returns the addresses of the rings for queue `id`, which are allocated on first use.
-    fn rings(&self, id: u16, node: Node) -> Result<(u64, u64)> {
+    fn rings(&self, id: u16, node: Node) -> Result<Addresses> {
         let mut engine = self.hardware.running_engine()?;
-        let layout = Layout::io(id, self.depth, self.info.quirks, self.cmb);
+        let layout = Layout::io(id, self.depth, self.fan, self.info.quirks, self.cmb);
         let rings = &mut engine.pair(id)?.rings;
         Ok(match rings {
             Some(rings) if rings.layout() == layout => rings,
@@ -230,23 +282,51 @@ impl Builder<'_> {
         .addresses())
     }
 
-    /// Creates queue pair `id`, and returns whether the controller agreed.
-    fn create(&self, id: u16, (sq, cq): (u64, u64), vector: Option<u16>) -> Result<bool> {
+    /// Creates a queue pair, and returns whether the controller agreed to all of it.
+    fn create(&self, site: Site, addresses: Addresses) -> Result<bool> {
         let run = |command| answer(self.admin.run(command)).map(|answer| answer.is_ok());
-        if !run(Command::create_cq(id, self.depth, cq, vector))? {
+        let Site {
+            id,
+            numbering,
+            vector,
+        } = site;
+        if !run(Command::create_cq(
+            id,
+            self.depth,
+            addresses.completions,
+            vector,
+        ))? {
             return Ok(false);
         }
-        let created = run(Command::create_sq(id, self.depth, sq, self.info.quirks))?;
-        if !created {
-            run(Command::delete_cq(id))?;
+        let quirks = self.info.quirks;
+        let names_class =
+            params::fan(quirks) == Fan::Ranked || quirks.contains(Quirks::MEDIUM_PRIO_SQ);
+        let classes = self.fan.classes();
+        for (class, address) in addresses.commands.into_iter().take(classes.len()) {
+            let sq = numbering.sq(id, class);
+            if !run(Command::create_sq(
+                sq,
+                id,
+                self.depth,
+                address,
+                names_class.then_some(class),
+            ))? {
+                for &earlier in classes.iter().take_while(|&&it| it != class) {
+                    run(Command::delete_sq(numbering.sq(id, earlier)))?;
+                }
+                return run(Command::delete_cq(id)).map(|_| false);
+            }
         }
-        Ok(created)
+        Ok(true)
     }
 
-    fn delete_all(&self, count: u16) -> Result {
-        for delete in [Command::delete_sq, Command::delete_cq] {
-            (1..=count).try_for_each(|id| self.admin.run(delete(id)).map(drop))?;
-        }
+    fn delete_all(&self, numbering: Numbering, count: u16) -> Result {
+        let run = |command| self.admin.run(command).map(drop);
+        numbering
+            .sqs(count)
+            .map(Command::delete_sq)
+            .try_for_each(run)?;
+        (1..=count).map(Command::delete_cq).try_for_each(run)?;
         self.hardware.running_engine()?.created = 0;
         Ok(())
     }
@@ -277,17 +357,20 @@ impl Builder<'_> {
 
         for id in 1..=plan.queues() {
             if set.hw_queue(hw_index(id)).is_none() {
-                let controller = self.controller.clone();
                 set.add_hw_queue(
                     hw_index(id),
                     self.node(&map, id),
-                    QueueInfo { id, controller },
+                    QueueInfo::new(id, self.controller),
                 )?;
             }
             let hw = HwQueueRef::new(set, hw_index(id)).ok_or(EINVAL)?;
-            let doorbells = self.doorbells.pair(id).ok_or(EINVAL)?;
             let rings = engine.pair(id)?.rings.take().ok_or(EINVAL)?;
-            let (sq, cq) = rings.start(binding, doorbells, engine.shadows.as_ref());
+            let (sq, cq) = rings.start(
+                binding,
+                self.site(plan, id),
+                self.doorbells,
+                engine.shadows.as_ref(),
+            );
             hw.install(sq, cq).map_err(|_| EBUSY)?;
             if let Some(vector) = plan.vector(id) {
                 engine.request_irq(hw, vector)?;

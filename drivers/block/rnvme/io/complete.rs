@@ -2,10 +2,7 @@
 
 //! From a completion to the end of a request.
 
-use super::{
-    report,
-    Nvme, //
-};
+use super::{report, trace, zone, Nvme};
 use crate::{
     params,
     queue::Rings, //
@@ -33,6 +30,7 @@ use kernel_ext::{
 use nvme_proto::{
     completion::Outcome,
     event,
+    history::Mishap,
     status::{
         Disposition,
         ErrorKind,
@@ -94,6 +92,9 @@ fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme, impl Backend>, batch: Opt
 fn without_request(hw: &HwQueue<Nvme>, outcome: Outcome, result: u64) {
     let (queue, controller, id) = (hw.data().id, &hw.data().controller, outcome.id());
     if queue == 0 && id == event::REQUEST_ID {
+        if outcome.status().is_success() {
+            nvme_trace::event(controller.instance(), result as u32);
+        }
         controller.event_arrived(outcome.status(), result as u32);
     } else if controller.may_log() {
         dev_warn!(
@@ -109,13 +110,16 @@ fn without_request(hw: &HwQueue<Nvme>, outcome: Outcome, result: u64) {
 pub(crate) fn cancel(hw: &HwQueue<Nvme>, off: &DmaOff<'_>) -> Option<Rings> {
     // What did complete keeps its result. A disabled controller gets no doorbell.
     drain(hw, &mut hw.reap()?, None);
+    // However many calls hang, they must not use up the retries of I/O that did nothing wrong.
+    let counts = !hw.data().controller.is_resetting_for_a_call();
     let halves = hw.stop(off, |mut done| {
         done.pdu_mut().status = Status::HOST_ABORTED;
-        if done.op() == Op::Passthrough {
+        trace::completion(&done);
+        if done.is_passthrough() {
             report::passthrough(&done);
             done.end(block::Status::IoError);
         } else {
-            recover(done);
+            recover(done, counts);
         }
     })?;
     Some(Rings::recycle(halves))
@@ -124,31 +128,71 @@ pub(crate) fn cancel(hw: &HwQueue<Nvme>, off: &DmaOff<'_>) -> Option<Rings> {
 /// Ends a request according to the status in its PDU, or has it sent again.
 #[inline(always)]
 pub(super) fn finish(done: Done<'_, Nvme>, batch: Option<&Batch>) {
-    if done.pdu().status.is_success() {
+    if done.pdu().status.is_success() && !done.pdu().attempt.is_watched {
+        trace::completion(&done);
         done.end_in(batch);
     } else {
-        recover(done);
+        examine(done);
     }
 }
 
 #[cold]
-fn recover(mut done: Done<'_, Nvme>) {
-    if done.op() == Op::Passthrough {
-        report::passthrough(&done);
-        // Whoever sent it reads the status for themselves.
-        return done.end(block::Status::Ok);
+fn examine(mut done: Done<'_, Nvme>) {
+    let (queue, command) = (done.hw_queue().data(), done.pdu().command);
+    let diagnostics = done
+        .disk()
+        .map_or(&queue.controller.diagnostics, |it| &it.diagnostics);
+    let status = diagnostics
+        .faults
+        .inject(command.opcode())
+        .unwrap_or(done.pdu().status);
+    if !status.is_success() {
+        queue.controller.remember(Mishap::Failed {
+            queue: queue.id,
+            opcode: command.opcode(),
+            nsid: command.nsid(),
+            status,
+        });
     }
-    let status = done.pdu().status;
-    let delays = done.hw_queue().data().controller.retry_delays();
-    let retries = if done.was_requeued() {
+    done.pdu_mut().status = status;
+    trace::completion(&done);
+
+    match (done.op(), status.is_success()) {
+        (Op::Passthrough, false) => {
+            report::passthrough(&done);
+            // Whoever sent it reads the status for themselves.
+            done.end(block::Status::Ok);
+        }
+        (_, false) => recover(done, true),
+        (Op::Zone(block::zone::Op::Append), true) if zone::note_append(&mut done).is_err() => {
+            done.end(block::Status::IoError);
+        }
+        (_, true) => done.end(block::Status::Ok),
+    }
+}
+
+/// Returns how often a request has been sent again.
+pub(super) fn retries(done: &Done<'_, Nvme>) -> u8 {
+    if done.was_requeued() {
         done.pdu().retries
     } else {
         0
+    }
+}
+
+/// Ends a failed request of the block layer, or has it sent again. That uses a retry if it `counts`.
+fn recover(mut done: Done<'_, Nvme>, counts: bool) {
+    let (status, retries) = (done.pdu().status, retries(&done));
+    let delays = done.hw_queue().data().controller.retry_delays();
+    let (used, most) = if counts {
+        (retries, params::max_retries())
+    } else {
+        (0, 1)
     };
-    match status.disposition(&delays, retries, params::max_retries(), done.may_retry()) {
+    match status.disposition(&delays, used, most, done.may_retry()) {
         Disposition::Retry { delay_ms } => {
             done.disk().inspect(|namespace| namespace.retries.count());
-            done.pdu_mut().retries = retries.saturating_add(1);
+            done.pdu_mut().retries = retries.saturating_add(counts.into());
             done.requeue(delay_ms);
         }
         Disposition::Complete => {

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From mapped segments to a data pointer.
+//! From mapped segments to the pointers of a command.
 
-use super::Pdu;
+use super::{
+    Nvme,
+    Pdu, //
+};
 use crate::params::SGL_THRESHOLD;
 use kernel_ext::{
     block::{
@@ -10,6 +13,7 @@ use kernel_ext::{
             self,
             Describe,
             Lists,
+            Request,
             Scatter, //
         },
         Status,
@@ -23,6 +27,7 @@ use nvme_proto::data::{
     List,
     ListPool,
     ListSize,
+    MetadataPointer,
     Segment,
     Segments,
     SglPolicy, //
@@ -30,6 +35,7 @@ use nvme_proto::data::{
 
 const _: () = {
     assert!(prp::MAX_LISTS <= mq::MAX_LISTS && sgl::MAX_SEGMENTS as usize <= mq::MAX_SEGMENTS);
+    assert!(sgl::MAX_METADATA_SEGMENTS as usize <= mq::MAX_METADATA_SEGMENTS);
     assert!(ListSize::Small.bytes() <= mq::ListSize::Small.bytes());
     assert!(ListSize::Page.bytes() == mq::ListSize::Large.bytes());
 };
@@ -66,10 +72,44 @@ impl Describe<Pdu> for Pointer {
         } else {
             prp::describe(scatter.bytes, segments, &mut pool).map(point)
         }
-        .map_err(|error| match error {
-            DescribeError::NoMemory => Status::Resource,
-            _ => Status::IoError,
-        })
+        .map_err(status_of)
+    }
+}
+
+/// Points a request's command at its metadata, which must have `least` bytes.
+///
+/// If the controller is to check the length, or there are several segments, the data must have an
+/// SGL.
+pub(super) fn map_metadata(
+    request: &mut Request<'_, Nvme>,
+    least: u32,
+    wants_length: bool,
+) -> Result<(), Status> {
+    request.map_metadata(|pdu, mapped, lists| {
+        let mut room = [Segment { address: 0, len: 0 }; mq::MAX_METADATA_SEGMENTS];
+        let mut missing = least;
+        for (to, &from) in room.iter_mut().zip(mapped) {
+            *to = convert(from);
+            missing = missing.saturating_sub(from.len);
+        }
+        let segments = room
+            .get(..mapped.len())
+            .filter(|_| missing == 0)
+            .ok_or(Status::Invalid)?;
+        let pointer = MetadataPointer::describe(segments, wants_length, &mut Pool(lists))
+            .map_err(status_of)?;
+        pdu.command
+            .set_metadata(pointer)
+            .then_some(())
+            .ok_or(Status::IoError)
+    })
+}
+
+#[inline(always)]
+fn status_of(error: DescribeError) -> Status {
+    match error {
+        DescribeError::NoMemory => Status::Resource,
+        _ => Status::IoError,
     }
 }
 

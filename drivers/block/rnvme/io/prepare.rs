@@ -3,10 +3,20 @@
 //! From a request to a command.
 
 use super::{
-    data::Pointer,
-    Nvme, //
+    data::{
+        self,
+        Pointer, //
+    },
+    metadata, zone, Attempt, Nvme,
 };
-use crate::namespace::IoFormat;
+use crate::{
+    namespace::{
+        IoFormat,
+        Namespace,
+        Summary, //
+    },
+    params,
+};
 use kernel_ext::block::{
     mq::{
         self,
@@ -25,7 +35,8 @@ use nvme_proto::{
     command::{
         Command,
         DsmRange,
-        Hints, //
+        Hints,
+        Usage, //
     },
     data::{
         prp,
@@ -38,17 +49,14 @@ use nvme_proto::{
 /// Maps `request` and leaves its command in the PDU.
 #[inline(always)]
 pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
-    request.pdu_mut().aborted = false;
-    match request.transfer() {
-        Some(op) => transfer(request, op),
-        None => other(request),
+    request.pdu_mut().attempt = Attempt::default();
+    let plain = |it: &Namespace| Some((it.nsid(), it.summary().plain_format()?));
+    if let Some(op) = request.transfer() {
+        if let Some((nsid, format)) = request.disk().and_then(plain) {
+            return transfer(request, op, nsid, format, false);
+        }
     }
-}
-
-#[inline(always)]
-fn target(request: &Request<'_, Nvme>) -> Result<(Nsid, IoFormat), Status> {
-    let namespace = request.disk().ok_or(Status::IoError)?;
-    Ok((namespace.nsid(), namespace.format().ok_or(Status::IoError)?))
+    other(request)
 }
 
 #[inline(always)]
@@ -57,78 +65,147 @@ fn blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
 }
 
 #[inline(always)]
-fn transfer(request: &mut Request<'_, Nvme>, op: Op) -> Result<(), Status> {
-    let (nsid, format) = target(request)?;
+fn transfer(
+    request: &mut Request<'_, Nvme>,
+    op: Op,
+    nsid: Nsid,
+    format: IoFormat,
+    wants_sgl: bool,
+) -> Result<(), Status> {
     let extent = blocks(request.extent(), format.block_size)?;
     request.pdu_mut().command = match op {
         Op::Write => Command::write(nsid, extent),
+        Op::Zone(_) => Command::append(nsid, extent),
         _ => Command::read(nsid, extent),
     };
     request.map(Pointer {
         has_sgls: format.has_sgls,
-        wants_sgl: false,
+        wants_sgl,
     })?;
     if request.has_hints() {
-        add_hints(request);
+        return add_hints(request);
     }
     Ok(())
 }
 
 #[inline(always)]
-fn add_hints(request: &mut Request<'_, Nvme>) {
+fn add_hints(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    if request.breaks_atomic_limits() {
+        return Err(Status::Invalid);
+    }
+    let usage = match params::PRIORITIES.get() {
+        _ if request.is_read_ahead() => Usage::Prefetch,
+        true if request.is_swap() => Usage::Urgent,
+        true if request.is_file_system_metadata() => Usage::Hot,
+        _ => Usage::Unknown,
+    };
     let hints = Hints {
         fua: request.is_fua(),
         limited_retry: request.device_fails_fast() || request.is_read_ahead(),
-        prefetch: request.is_read_ahead(),
+        usage,
     };
     request.pdu_mut().command.add_hints(hints);
+    Ok(())
 }
 
 #[inline(never)]
 fn other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
-    let op = request.op();
-    if op == Op::Passthrough {
-        return passthrough(request);
+    if request.is_passthrough() {
+        passthrough(request)
+    } else {
+        block_request(request)
     }
-    let (nsid, format) = target(request)?;
+}
+
+/// Prepares any request of the block layer, whatever its namespace has.
+#[inline(never)]
+fn block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    let namespace = request.disk().ok_or(Status::IoError)?;
+    let (nsid, summary) = (namespace.nsid(), namespace.summary());
+    let format = summary.format().ok_or(Status::IoError)?;
+    let (op, size) = (request.op(), format.block_size);
+    request.pdu_mut().attempt.is_watched = summary.injects_faults();
     request.pdu_mut().command = match op {
+        Op::Read | Op::Write => return rich_transfer(request, op, nsid, format),
+        Op::Zone(what) => match zone::action(what) {
+            Some(action) => Command::manage_zone(nsid, size.lba(request.extent().sector), action),
+            None => {
+                request.pdu_mut().attempt.is_watched = true;
+                return rich_transfer(request, op, nsid, format);
+            }
+        },
         Op::Flush => Command::flush(nsid),
-        Op::Discard => discard(request, nsid, format.block_size)?,
-        Op::WriteZeroes if format.zeroes_by_discard => discard(request, nsid, format.block_size)?,
+        Op::Discard => discard(request, nsid, size)?,
+        Op::WriteZeroes if format.zeroes_by_discard => discard(request, nsid, size)?,
         Op::WriteZeroes => {
-            let extent = blocks(request.extent(), format.block_size)?;
             let deallocate = format.deallocates_to_zeroes && !request.keeps_allocation();
-            Command::write_zeroes(nsid, extent, deallocate)
+            let mut command =
+                Command::write_zeroes(nsid, blocks(request.extent(), size)?, deallocate);
+            // Otherwise the reference tags would be zero too, and fail the next read.
+            if let Some(protection) = format.protection {
+                command.protect(protection, metadata::BY_CONTROLLER);
+            }
+            command
         }
-        _ => return Err(Status::NotSupported),
+        Op::Passthrough | Op::Other => return Err(Status::NotSupported),
     };
     Ok(())
+}
+
+/// As [`transfer`], with metadata and write streams.
+fn rich_transfer(
+    request: &mut Request<'_, Nvme>,
+    op: Op,
+    nsid: Nsid,
+    format: IoFormat,
+) -> Result<(), Status> {
+    let placement = match request.disk().filter(|_| op == Op::Write) {
+        Some(namespace) => namespace.streams.placement(request.write_stream())?,
+        None => None,
+    };
+    transfer(request, op, nsid, format, request.has_scattered_metadata())?;
+    if let Some(id) = placement {
+        request.pdu_mut().command.place(id);
+    }
+    metadata::add(request, format)
 }
 
 #[inline(always)]
 fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let from_user = request.pdu().from_user;
-    let (is_welcome, has_sgls) = match request.disk() {
-        Some(namespace) => (!namespace.is_retired(), namespace.has_sgls()),
+    let (is_welcome, summary) = match request.disk().map(Namespace::summary) {
+        Some(summary) => (!summary.is_retired(), summary),
         // A bring-up must have the controller to itself.
         None => (
             !from_user || request.hw_queue().data().controller.state() == State::Live,
-            false,
+            Summary::NO_DISK,
         ),
     };
     if !is_welcome {
         request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
         return Err(Status::IoError);
     }
-    match request.extent().bytes {
-        // It may carry addresses of its own, as the commands that create queues do.
-        0 => Ok(()),
+    // Without data it may carry addresses of its own, as the commands that create queues do.
+    if request.extent().bytes != 0 {
         // An SGL has a length, which lets the controller catch a buffer that is too short.
-        _ => request.map(Pointer {
-            has_sgls,
+        request.map(Pointer {
+            has_sgls: summary.has_sgls(),
             wants_sgl: from_user,
-        }),
+        })?;
     }
+    if summary.has_extras() {
+        return passthrough_extras(request, summary);
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn passthrough_extras(request: &mut Request<'_, Nvme>, summary: Summary) -> Result<(), Status> {
+    request.pdu_mut().attempt.is_watched = summary.injects_faults();
+    if request.has_metadata() {
+        data::map_metadata(request, 0, summary.has_metadata_sgls())?;
+    }
+    Ok(())
 }
 
 fn discard(

@@ -2,13 +2,13 @@
 
 //! What a namespace's format means for its disk and for its commands.
 
-use kernel::prelude::*;
-use kernel_ext::block::{
-    DiskConfig,
-    Limits, //
+use super::{
+    IoFormat,
+    Streams, //
 };
+use kernel::prelude::*;
+use kernel_ext::block::{zone, Checksum, DiskConfig, Integrity, Limits};
 use nvme_proto::{
-    block::BlockSize,
     identify::{
         ControllerInfo,
         Layout,
@@ -19,51 +19,19 @@ use nvme_proto::{
         HostLimits,
         QueueLimits, //
     },
+    protection::{
+        Guard,
+        Metadata, //
+    },
 };
-
-/// What it takes to make a command for a namespace.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct IoFormat {
-    pub(crate) block_size: BlockSize,
-    pub(crate) has_sgls: bool,
-    pub(crate) deallocates_to_zeroes: bool,
-    /// Whether a discard takes the place of Write Zeroes.
-    pub(crate) zeroes_by_discard: bool,
-}
-
-impl IoFormat {
-    /// Not a format, as no block has a size of 2^0.
-    pub(super) const RETIRED: u32 = 1 << 31;
-
-    pub(super) const SGLS: u32 = 1 << 8;
-    const DEALLOCATES: u32 = 1 << 9;
-    const DISCARDS: u32 = 1 << 10;
-
-    fn pack(self) -> u32 {
-        let flag = |is_set, bit| if is_set { bit } else { 0 };
-        u32::from(self.block_size.shift())
-            | flag(self.has_sgls, Self::SGLS)
-            | flag(self.deallocates_to_zeroes, Self::DEALLOCATES)
-            | flag(self.zeroes_by_discard, Self::DISCARDS)
-    }
-
-    #[inline(always)]
-    pub(super) fn unpack(word: u32) -> Option<Self> {
-        Some(Self {
-            block_size: BlockSize::from_shift(word as u8)?,
-            has_sgls: word & Self::SGLS != 0,
-            deallocates_to_zeroes: word & Self::DEALLOCATES != 0,
-            zeroes_by_discard: word & Self::DISCARDS != 0,
-        })
-    }
-}
 
 /// All that a scan can change about a disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shape {
     pub(crate) config: DiskConfig,
     pub(crate) layout: Layout,
-    has_sgls: bool,
+    pub(super) has_sgls: bool,
+    pub(super) has_metadata_sgls: bool,
     /// An error leaves the disk with a size of zero.
     pub(crate) format: Result<IoFormat, Unsupported>,
 }
@@ -91,7 +59,11 @@ impl Shape {
             },
             layout: namespace.layout,
             has_sgls: controller.has_sgls,
+            has_metadata_sgls: controller.has_metadata_sgls,
             format: usable.map(|(_, format)| IoFormat {
+                // A usable format has no more than fits.
+                metadata_bytes: format.metadata.map_or(0, |it| it.bytes as u8),
+                protection: host.metadata(&format).and_then(|it| it.protection),
                 block_size: format.block_size,
                 has_sgls: controller.has_sgls,
                 deallocates_to_zeroes: format.deallocates_to_zeroes,
@@ -100,9 +72,13 @@ impl Shape {
         })
     }
 
-    pub(super) fn packed_format(&self) -> u32 {
-        let for_passthrough = if self.has_sgls { IoFormat::SGLS } else { 0 };
-        self.format.map_or(for_passthrough, IoFormat::pack)
+    pub(crate) fn offer(&mut self, streams: &Streams) {
+        self.config.limits.streams = streams.limits();
+    }
+
+    /// Returns the size of a zone, if there are zones. A disk cannot change that.
+    pub(crate) fn zone_sectors(&self) -> Option<u32> {
+        self.config.limits.zone_sectors()
     }
 }
 
@@ -127,5 +103,28 @@ pub(crate) fn block_limits(limits: &QueueLimits) -> Limits {
         write_cache: limits.write_cache,
         fua: limits.write_cache,
         rotational: limits.rotational,
+        max_integrity_segments: limits.max_integrity_segments,
+        integrity: limits.integrity.map(profile),
+        zones: limits.zones.map(|zones| zone::Limits {
+            max_open: zones.max_open,
+            max_active: zones.max_active,
+            max_append_sectors: zones.max_append_sectors,
+        }),
+        streams: Default::default(),
+    }
+}
+
+/// Converts the metadata of [`QueueLimits::integrity`], whose sizes fit in a byte.
+fn profile(metadata: Metadata) -> Integrity {
+    let protection = metadata.protection;
+    Integrity {
+        bytes: metadata.bytes as u8,
+        checksum: protection.map(|it| match it.guard {
+            Guard::Crc16 => Checksum::Crc16,
+            Guard::Crc64 => Checksum::Crc64,
+        }),
+        offset: metadata.protection_offset() as u8,
+        tag_bytes: protection.map_or(0, |it| it.tag_bytes()),
+        has_reference_tag: protection.is_some_and(|it| it.has_reference_tag),
     }
 }

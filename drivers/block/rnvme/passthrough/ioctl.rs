@@ -3,6 +3,7 @@
 //! The ioctls.
 
 use super::{
+    metadata,
     request,
     status_of,
     uapi,
@@ -25,8 +26,10 @@ use kernel::{
 use kernel_ext::{
     block::mq::{
         RequestQueue,
-        UserBuffer, //
+        UserBuffer,
+        UserMetadata, //
     },
+    opal,
     user::{
         self,
         Ioctl, //
@@ -34,10 +37,7 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
-    passthrough::{
-        Buffers,
-        UserIo, //
-    },
+    passthrough::UserIo, //
 };
 
 pub(super) fn on_controller(controller: &Arc<Controller>, call: Ioctl) -> Result<u32> {
@@ -71,6 +71,7 @@ pub(super) fn on_namespace(
         uapi::SUBMIT_IO => target.submit_io(namespace, call.arg),
         #[cfg(CONFIG_COMPAT_FOR_U64_ALIGNMENT)]
         uapi::SUBMIT_IO_PACKED => target.submit_io(namespace, call.arg),
+        _ if opal::is_ioctl(call) => namespace.controller().opal_ioctl(call),
         _ => on_any_node(namespace.controller(), call),
     }
 }
@@ -112,19 +113,13 @@ fn write(to: UserPtr, offset: usize, bytes: &[u8]) -> Result {
         .write_slice(bytes)
 }
 
-/// Returns the buffer that a command uses, given the addresses and lengths that it names.
-fn buffer(data: (u64, u32), metadata: (u64, u32), is_vectored: bool) -> Result<Option<UserBuffer>> {
-    let (address, len) = data;
-    match Buffers::of(data, (user::address(metadata.0), metadata.1)) {
-        Buffers::None => Ok(None),
-        Buffers::Data => Ok(Some(UserBuffer {
-            address,
-            len,
-            is_vectored,
-        })),
-        // No disk has an integrity profile.
-        Buffers::DataAndMetadata => Err(EINVAL),
-    }
+/// Returns the buffer that a request names, if it has an address and a length.
+fn buffer(address: u64, len: u32, is_vectored: bool) -> Option<UserBuffer> {
+    (address != 0 && len != 0).then_some(UserBuffer {
+        address,
+        len,
+        is_vectored,
+    })
 }
 
 impl Target<'_> {
@@ -135,12 +130,12 @@ impl Target<'_> {
         // Reading all of it fails a structure that ends too early before its command is sent.
         let fields = read::<_, WIDE>(arg, if form == Form::Narrow { NARROW } else { WIDE })?;
         let command = self.command(&fields)?;
-        let (data, metadata) = (
-            (fields.addr, fields.data_len),
-            (fields.metadata, fields.metadata_len),
-        );
-        let buffer = buffer(data, metadata, form == Form::Vectored);
-        let (status, result) = self.run(command, buffer, fields.timeout_ms)?;
+        let (status, result) = self.run(
+            command,
+            buffer(fields.addr, fields.data_len, form == Form::Vectored),
+            metadata(fields.metadata, fields.metadata_len),
+            fields.timeout_ms,
+        )?;
         match form {
             Form::Narrow => write(arg, uapi::RESULT32, &(result as u32).to_ne_bytes())?,
             Form::Wide | Form::Vectored => write(arg, uapi::RESULT64, &result.to_ne_bytes())?,
@@ -167,25 +162,25 @@ impl Target<'_> {
         let transfer = io
             .transfer(namespace.nsid(), namespace.layout())
             .map_err(|_| EINVAL)?;
-        let buffer = buffer(
-            (fields.addr, transfer.data_len),
-            (io.metadata, transfer.metadata_len),
-            false,
-        );
-        self.run(transfer.command, buffer, 0)
+        let buffer = buffer(fields.addr, transfer.data_len, false);
+        let metadata = metadata(io.metadata, transfer.metadata_len);
+        self.run(transfer.command, buffer, metadata, 0)
             .map(|(status, _)| status.into())
     }
 
-    /// Sends `command` and deals with its effects. A refusal counts for more than a bad `buffer`.
+    /// Sends `command` and deals with its effects.
     fn run(
         &self,
         command: Command,
-        buffer: Result<Option<UserBuffer>>,
+        buffer: Option<UserBuffer>,
+        metadata: Option<UserMetadata>,
         timeout: Msecs,
     ) -> Result<(u16, u64)> {
         let effects = self.authorize(&command)?;
         // Before any freeze, as the buffer may have to be read from one of the disks.
-        let request = self.queue.prepare(request(command, buffer?, timeout))?;
+        let request = self
+            .queue
+            .prepare(request(command, buffer, metadata, timeout))?;
         let ended = self.controller.with_effects(effects, request);
         Ok((status_of(&ended)?, ended.pdu.result))
     }

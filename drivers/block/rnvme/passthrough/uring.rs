@@ -3,17 +3,15 @@
 //! Commands that come through io_uring. They cause no freeze and no scan.
 
 use super::{
+    metadata,
     request,
     uapi,
     Target, //
 };
 use kernel::prelude::*;
-use kernel_ext::{
-    block::mq::{
-        UringCmd,
-        UserBuffer, //
-    },
-    user,
+use kernel_ext::block::mq::{
+    UringCmd,
+    UserBuffer, //
 };
 
 impl Target<'_> {
@@ -28,11 +26,8 @@ impl Target<'_> {
             len: fields.data_len,
             is_vectored,
         });
-        // No disk has an integrity profile.
-        if buffer.is_some() && fields.metadata_len != 0 && user::address(fields.metadata) != 0 {
-            return Err(EINVAL);
-        }
+        let metadata = metadata(fields.metadata, fields.metadata_len);
         self.queue
-            .submit_uring(uring, request(command, buffer, fields.timeout_ms))
+            .submit_uring(uring, request(command, buffer, metadata, fields.timeout_ms))
     }
 }

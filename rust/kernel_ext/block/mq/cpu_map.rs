@@ -123,6 +123,11 @@ impl CpuMap {
 
     /// Returns the node of the first CPU that submits to `queue`, if any does.
     pub fn node(&self, queue: u32) -> Option<Node> {
+        self.cpus(queue).find_map(Node::of_cpu)
+    }
+
+    /// Returns the CPUs that submit to `queue`.
+    pub fn cpus(&self, queue: u32) -> impl Iterator<Item = u32> + '_ {
         let [_, first_read, first_poll] = self.counts.offsets();
         let [default, read, poll] = &self.queues;
         let queues = match queue {
@@ -131,8 +136,7 @@ impl CpuMap {
             _ => default,
         };
         (queues.iter().zip(0..u32::MAX))
-            .filter(|&(&mapped, _)| mapped == queue)
-            .find_map(|(_, cpu)| Node::of_cpu(cpu))
+            .filter_map(move |(&mapped, cpu)| (mapped == queue).then_some(cpu))
     }
 
     /// Fills in the maps of `set`, and returns whether they are the ones asked for.

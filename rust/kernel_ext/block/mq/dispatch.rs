@@ -13,7 +13,8 @@ use super::{
 };
 use crate::{
     bindings,
-    block::Status, //
+    block::Status,
+    dma::Segment, //
 };
 use core::{
     marker::PhantomData,
@@ -98,11 +99,15 @@ impl<'r, T: Operations> Submitter<'_, 'r, T> {
     ///
     /// Tell the device only after this returns: until then the id finds nothing.
     #[inline(always)]
-    pub fn start(&mut self, request: Request<'r, T>, write: impl FnOnce(&mut T::Sq, Id, &T::Pdu)) {
+    pub fn start(
+        &mut self,
+        request: Request<'r, T>,
+        write: impl FnOnce(&mut T::Sq, Id, &Owned<T>),
+    ) {
         let hw = self.dispatch.hw;
         // SAFETY: The request is idle and of this queue, by its invariant and the dispatch's. We
         // hold the submit lock of the queue, which is running.
-        unsafe { hw.start(request.owned, |id, pdu| write(self, id, pdu)) }
+        unsafe { hw.start(request.owned, |id, request| write(self, id, request)) }
     }
 }
 
@@ -176,6 +181,22 @@ impl<T: Operations> Request<'_, T> {
             private
                 .mapping
                 .map(mapper, raw, describer, &mut private.pdu)
+        }
+    }
+
+    /// Maps the request's metadata, after its data, and has `describe` put it in the device's terms.
+    #[inline]
+    pub fn map_metadata(
+        &mut self,
+        describe: impl FnOnce(&mut T::Pdu, &[Segment], Lists<'_>) -> Result<(), Status>,
+    ) -> Result<(), Status> {
+        let raw = self.owned.as_raw();
+        // SAFETY: The request is ours throughout, and the mapper is that of its own queue.
+        unsafe {
+            let mapper = HwQueue::<T>::of((*raw).mq_hctx).mapper();
+            let private = self.owned.private_mut();
+            let segments = private.mapping.map_metadata(mapper, raw)?;
+            describe(&mut private.pdu, &segments, private.mapping.lists(mapper))
         }
     }
 

@@ -4,18 +4,24 @@
 
 use super::{
     HwQueue,
+    Id,
+    Op,
     Operations,
     Owned, //
 };
 use crate::{
     bindings,
-    block::Status, //
+    block::{
+        zone,
+        Status, //
+    },
 };
 use core::{
     marker::PhantomData,
     ops::Deref, //
 };
 use kernel::{
+    prelude::*,
     time::Msecs,
     types::Opaque, //
 };
@@ -47,6 +53,34 @@ impl<T: Operations> Done<'_, T> {
     #[inline(always)]
     pub fn pdu_mut(&mut self) -> &mut T::Pdu {
         &mut self.owned.private_mut().pdu
+    }
+
+    /// Returns the id under which it was in flight.
+    pub fn id(&self) -> Option<Id> {
+        // SAFETY: The request is valid, and its tag does not change while it is ours.
+        let tag = unsafe { (*self.owned.as_raw()).tag };
+        self.hw_queue().last_id(tag)
+    }
+
+    /// Says where an append has put its data. Fails unless all of that is in the request's zone.
+    pub fn set_appended(&mut self, sector: u64) -> Result {
+        let (raw, zone) = (self.owned.as_raw(), self.extent());
+        // SAFETY: The request keeps its queue alive, and keeps it from being frozen for a change.
+        let size = unsafe { (*(*raw).q).limits.chunk_sectors };
+        let last = size
+            .checked_sub(zone.bytes >> bindings::SECTOR_SHIFT)
+            .map(u64::from);
+        let start = zone.sector & u64::from(size).wrapping_neg();
+        let fits = sector
+            .checked_sub(start)
+            .zip(last)
+            .is_some_and(|(at, last)| at <= last);
+        if self.op() != Op::Zone(zone::Op::Append) || !fits {
+            return Err(EINVAL);
+        }
+        // SAFETY: The request is ours, and this is how a driver gives the result of an append.
+        unsafe { (*raw).__sector = sector };
+        Ok(())
     }
 
     /// Returns the request if it should end here. Otherwise blk-mq passes it to

@@ -17,6 +17,7 @@ use crate::{
         Binding,
         DmaOff, //
     },
+    time::to_msecs,
 };
 use core::{
     ops::{
@@ -49,6 +50,7 @@ use kernel::{
         SpinLockGuard,
         SpinLockIrq, //
     },
+    time::Msecs,
 };
 
 const TAG_BITS: u32 = 12;
@@ -89,6 +91,15 @@ pub enum Miss {
     Unknown,
     /// Fault injection wants the request to time out, so it stays in flight.
     Injected,
+}
+
+/// The timer of a request, which starts again after each call of [`Operations::timeout`].
+#[derive(Clone, Copy)]
+pub struct Timer {
+    /// How long ago it last started.
+    pub age: Msecs,
+    /// How long it runs.
+    pub period: Msecs,
 }
 
 /// One hardware queue of a [`TagSet`](super::TagSet), shared by all of the set's disks.
@@ -165,7 +176,7 @@ impl<T: Operations> HwQueue<T> {
     ///
     /// `request` must be idle and dispatched to this queue, and the caller must hold `sq`.
     #[inline(always)]
-    pub(super) unsafe fn start(&self, request: Owned<T>, write: impl FnOnce(Id, &T::Pdu)) {
+    pub(super) unsafe fn start(&self, request: Owned<T>, write: impl FnOnce(Id, &Owned<T>)) {
         let raw = request.as_raw();
         // SAFETY: The request is valid, and its tag does not change while it is ours.
         let tag = unsafe { (*raw).tag } as usize;
@@ -177,7 +188,7 @@ impl<T: Operations> HwQueue<T> {
         let generation = slot.load(Relaxed).wrapping_add(self.generation_step) & GENERATION;
         // SAFETY: The request is idle, by the caller's promise.
         unsafe { bindings::blk_mq_start_request(raw) };
-        write(Id::new(tag, generation), request.pdu());
+        write(Id::new(tag, generation), &request);
         // INVARIANT: The slot takes the request over. Pairs with the load in `find`.
         slot.store(request.into_raw().expose_provenance() | generation, Release);
     }
@@ -187,6 +198,20 @@ impl<T: Operations> HwQueue<T> {
         let tag = usize::try_from(tag).ok()?;
         let word = self.slots.get(tag)?.load(Relaxed);
         (word & !GENERATION == request.addr()).then(|| Id::new(tag, word))
+    }
+
+    /// Returns the id under which `tag` was last started.
+    pub(super) fn last_id(&self, tag: c_int) -> Option<Id> {
+        let tag = usize::try_from(tag).ok()?;
+        Some(Id::new(tag, self.slots.get(tag)?.load(Relaxed)))
+    }
+
+    /// Returns the ids that are in flight. Each may have completed by the time it is used.
+    pub fn in_flight(&self) -> impl Iterator<Item = Id> + '_ {
+        (self.slots.iter().zip(0..usize::MAX)).filter_map(|(slot, tag)| {
+            let word = slot.load(Relaxed);
+            (word & !GENERATION != 0).then(|| Id::new(tag, word))
+        })
     }
 
     /// Returns the slot and the request that `id` names. They stay so only while `cq` is held.
@@ -251,13 +276,10 @@ impl<T: Operations> HwQueue<T> {
         }
         // From here on no slot is filled: `install` refuses until the other half is gone too.
         let sq = self.sq.lock().take()?;
-        for (tag, slot) in self.slots.iter().enumerate() {
-            let word = slot.load(Relaxed);
-            if word & !GENERATION != 0 {
-                // One at a time, to keep interrupts off only briefly.
-                if let Some(done) = self.reap()?.take_always(Id::new(tag, word)) {
-                    cancel(done);
-                }
+        for id in self.in_flight() {
+            // One at a time, to keep interrupts off only briefly.
+            if let Some(done) = self.reap()?.take_always(id) {
+                cancel(done);
             }
         }
         let cq = self.cq.lock().take()?;
@@ -330,6 +352,17 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
         let (_, raw) = self.hw.find(id)?;
         // SAFETY: The table owns the request, and the borrow keeps the reap lock held and unused.
         Some(unsafe { &mut (*Private::<T>::of(raw)).pdu })
+    }
+
+    /// Returns the timer of a request that is in flight.
+    pub fn timer(&self, id: Id) -> Option<Timer> {
+        let (_, raw) = self.hw.find(id)?;
+        // SAFETY: The table owns the request, which is started, and we hold the reap lock.
+        let (age, period) = unsafe { (bindings::blk_rq_timer_age(raw), (*raw).timeout) };
+        Some(Timer {
+            age: to_msecs(age),
+            period: to_msecs(period as usize),
+        })
     }
 }
 

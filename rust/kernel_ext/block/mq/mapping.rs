@@ -9,6 +9,7 @@ mod direct;
 mod generic;
 mod linked;
 mod lists;
+mod metadata;
 mod undo;
 mod vectors;
 
@@ -35,6 +36,8 @@ pub use lists::{
     Lists,
     MAX_LISTS, //
 };
+use metadata::Stash;
+pub use metadata::MAX_METADATA_SEGMENTS;
 use undo::{
     Overflow,
     Record,
@@ -147,6 +150,7 @@ pub(super) struct Mapper {
     small: Pool,
     large: Pool,
     overflow: MemPool<Overflow>,
+    stashes: MemPool<Stash>,
     binding: Arc<Binding>,
 }
 
@@ -177,6 +181,7 @@ impl Mapper {
                 reserved_lists.min(MAX_LISTS),
             )?,
             overflow: MemPool::new(node)?,
+            stashes: MemPool::new(node)?,
             binding: binding.clone(),
         })
     }
@@ -342,6 +347,18 @@ impl Mapping {
             let lists = Lists::new(&mut self.lists, mapper);
             generic::map(&mut self.undo, mapper, request, describer, pdu, lists)
         }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::map`].
+    pub(super) unsafe fn map_metadata(
+        &mut self,
+        mapper: &Mapper,
+        request: *mut bindings::request,
+    ) -> Result<metadata::Mapped, Status> {
+        // SAFETY: By the caller's promise.
+        unsafe { metadata::map(&mut self.undo, mapper, request) }
     }
 
     /// Undoes the mappings and frees the lists.

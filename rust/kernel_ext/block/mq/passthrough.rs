@@ -14,6 +14,7 @@ use crate::{
 use core::{
     marker::PhantomData,
     mem::ManuallyDrop,
+    num::NonZeroU32,
     ops::Deref,
     ptr, //
 };
@@ -49,6 +50,15 @@ pub struct UserBuffer {
     pub is_vectored: bool,
 }
 
+/// Where a user has the metadata that goes with a [`UserBuffer`]. Nothing about it is trusted.
+#[derive(Clone, Copy)]
+pub struct UserMetadata {
+    /// Where it starts.
+    pub address: u64,
+    /// Its length in bytes.
+    pub len: NonZeroU32,
+}
+
 /// A command from user space.
 pub struct UserCommand<P> {
     /// What the driver will find in the request.
@@ -57,6 +67,8 @@ pub struct UserCommand<P> {
     pub is_write: bool,
     /// The data, if there is any.
     pub buffer: Option<UserBuffer>,
+    /// It is ignored without data, and is refused unless the disk has an integrity profile.
+    pub metadata: Option<UserMetadata>,
     /// How long it may take, or zero for the queue's timeout.
     pub timeout: Msecs,
 }
@@ -156,6 +168,7 @@ impl<T: Operations> RequestQueue<T> {
             // Pinning takes an address space for granted, and a kernel thread has none.
             current!().mm().ok_or(EFAULT)?;
             request.map_user(buffer, command.is_write)?;
+            request.map_user_metadata(command.metadata)?;
         }
         Ok(request)
     }
@@ -262,6 +275,27 @@ impl<T: Operations> Passthrough<T> {
             self.user_bio = (*raw).bio;
         }
         Ok(())
+    }
+
+    /// Adds `metadata` to data that has been mapped. Unmapping the data undoes that too.
+    #[inline(always)]
+    pub(super) fn map_user_metadata(&mut self, metadata: Option<UserMetadata>) -> Result {
+        let Some(UserMetadata { address, len }) = metadata else {
+            return Ok(());
+        };
+        let address = crate::user::address(address) as usize;
+        // SAFETY: The request is ours. It has a bio, which on a queue with a profile has a device.
+        // The function checks the address.
+        unsafe {
+            if self.user_bio.is_null() || !bindings::blk_queue_has_integrity((*self.raw).q) {
+                return Err(EINVAL);
+            }
+            to_result(bindings::blk_rq_integrity_map_user(
+                self.raw,
+                address,
+                len.get(),
+            ))
+        }
     }
 
     /// Gives up the request, and the duty to unmap the bios.

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     bindings,
-    block::Status, //
+    block::{
+        zone,
+        Status, //
+    },
 };
 use core::{
     marker::PhantomData,
@@ -55,6 +58,8 @@ pub enum Op {
     Discard,
     /// Write zeroes, with no buffer.
     WriteZeroes,
+    /// Something about a zone.
+    Zone(zone::Op),
     /// A command that the driver put in the PDU. See [`Queue`](super::Queue).
     Passthrough,
     /// Something that the queue's limits do not offer.
@@ -171,12 +176,6 @@ impl<T: Operations> Owned<T> {
         &self.private().pdu
     }
 
-    #[inline(always)]
-    fn has_flag(&self, flag: bindings::blk_opf_t) -> bool {
-        // SAFETY: The request is valid, and the field does not change while it is ours.
-        unsafe { (*self.raw).cmd_flags & flag != 0 }
-    }
-
     /// Returns what the request asks for.
     #[inline(always)]
     pub fn op(&self) -> Op {
@@ -188,8 +187,25 @@ impl<T: Operations> Owned<T> {
             bindings::req_op_REQ_OP_DISCARD => Op::Discard,
             bindings::req_op_REQ_OP_WRITE_ZEROES => Op::WriteZeroes,
             bindings::req_op_REQ_OP_DRV_IN | bindings::req_op_REQ_OP_DRV_OUT => Op::Passthrough,
+            bindings::req_op_REQ_OP_ZONE_APPEND => Op::Zone(zone::Op::Append),
+            bindings::req_op_REQ_OP_ZONE_OPEN => Op::Zone(zone::Op::Open),
+            bindings::req_op_REQ_OP_ZONE_CLOSE => Op::Zone(zone::Op::Close),
+            bindings::req_op_REQ_OP_ZONE_FINISH => Op::Zone(zone::Op::Finish),
+            bindings::req_op_REQ_OP_ZONE_RESET => Op::Zone(zone::Op::Reset),
+            bindings::req_op_REQ_OP_ZONE_RESET_ALL => Op::Zone(zone::Op::ResetAll),
             _ => Op::Other,
         }
+    }
+
+    /// Tells whether [`Self::op`] is [`Op::Passthrough`], which takes just one comparison.
+    #[inline(always)]
+    pub fn is_passthrough(&self) -> bool {
+        // SAFETY: The request is valid, and the field does not change while it is ours.
+        let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
+        matches!(
+            op,
+            bindings::req_op_REQ_OP_DRV_IN | bindings::req_op_REQ_OP_DRV_OUT
+        )
     }
 
     /// Returns [`Self::op`] if that is a read or a write, which takes just one comparison.
@@ -230,36 +246,6 @@ impl<T: Operations> Owned<T> {
             },
             _request: PhantomData,
         }
-    }
-
-    /// Tells whether any of the three methods below would return true, which takes just one test.
-    #[inline(always)]
-    pub fn has_hints(&self) -> bool {
-        self.has_flag(bindings::REQ_FUA | bindings::REQ_RAHEAD | bindings::REQ_FAILFAST_DEV)
-    }
-
-    /// Tells whether a write must be durable when it ends.
-    #[inline(always)]
-    pub fn is_fua(&self) -> bool {
-        self.has_flag(bindings::REQ_FUA)
-    }
-
-    /// Tells whether a read is speculative.
-    #[inline(always)]
-    pub fn is_read_ahead(&self) -> bool {
-        self.has_flag(bindings::REQ_RAHEAD)
-    }
-
-    /// Tells whether the device should give up early on an error.
-    #[inline(always)]
-    pub fn device_fails_fast(&self) -> bool {
-        self.has_flag(bindings::REQ_FAILFAST_DEV)
-    }
-
-    /// Tells whether writing zeroes must leave the space allocated.
-    #[inline(always)]
-    pub fn keeps_allocation(&self) -> bool {
-        self.has_flag(bindings::REQ_NOUNMAP)
     }
 
     /// Tells whether the submitter wants no message about a failure.

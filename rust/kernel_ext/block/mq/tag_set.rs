@@ -157,6 +157,12 @@ impl<T: Operations> TagSet<T> {
         layout.in_force = unsafe { layout.map.fill(set) };
     }
 
+    /// Returns a copy of the map.
+    pub fn map(&self) -> Result<CpuMap> {
+        // Reclaim must not wait for I/O that waits for a remap, which needs the lock.
+        crate::memalloc::without_io(|| self.layout.lock().map.try_clone())
+    }
+
     /// Returns the number of tags of each hardware queue.
     pub fn tags(&self) -> u32 {
         self.config.tags

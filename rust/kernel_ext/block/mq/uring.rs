@@ -136,6 +136,7 @@ impl<T: Operations> RequestQueue<T> {
             pdu,
             is_write,
             buffer,
+            metadata,
             timeout,
         } = command;
 
@@ -166,6 +167,7 @@ impl<T: Operations> RequestQueue<T> {
             Some(buffer) => request.map_user(buffer, is_write)?,
             None => {}
         }
+        request.map_user_metadata(metadata.filter(|_| buffer.is_some()))?;
 
         // INVARIANT: The command is queued below, and may complete at once.
         uring.raw = None;

@@ -21,9 +21,9 @@ fn next_run(ahead: &mut Option<Piece>, vectors: &mut Vectors) -> Option<Piece> {
     let mut run = (*ahead)?;
     loop {
         *ahead = vectors.next();
-        // A piece is part of memory and of one request, so neither sum wraps.
+        // A piece is part of memory and of one request, so the sum does not wrap.
         match *ahead {
-            Some(next) if next.phys == run.phys.wrapping_add(run.len.into()) => {
+            Some(next) if run.is_followed_by(next) => {
                 run.len = run.len.wrapping_add(next.len);
             }
             _ => return Some(run),

@@ -3,8 +3,11 @@
 //! The record of a request's mappings.
 
 use super::{
-    Mapper,
-    MAX_SEGMENTS, //
+    metadata::{
+        self,
+        Stash, //
+    },
+    Mapper, MAX_SEGMENTS,
 };
 use crate::{
     bindings,
@@ -118,6 +121,8 @@ enum Mapped {
         len: u32,
         is_mmio: bool,
     },
+    /// An allocation from the mapper that this value owns, whose `data` is of another kind.
+    WithMetadata(NonNull<Stash>),
 }
 
 /// What has to be undone for one request.
@@ -180,6 +185,48 @@ impl Undo {
         result
     }
 
+    /// Adds `metadata` to what is recorded for the data.
+    ///
+    /// # Safety
+    ///
+    /// `metadata` must be live mappings of the request, and `mapper` must be the one that will
+    /// release them.
+    pub(super) unsafe fn record_metadata(
+        &mut self,
+        mapper: &Mapper,
+        metadata: metadata::Mapped,
+    ) -> Result<(), Status> {
+        if matches!(self.0, Mapped::WithMetadata(_)) {
+            return Err(Status::Invalid);
+        }
+        let stash = mapper.stashes.alloc().ok_or(Status::Resource)?;
+        // INVARIANT: By the caller's promise. The stash is written below.
+        let data = Self(core::mem::replace(&mut self.0, Mapped::WithMetadata(stash)));
+        // SAFETY: It has just been allocated for a `Stash`.
+        unsafe { stash.write(Stash { metadata, data }) };
+        Ok(())
+    }
+
+    /// Out of line, so that requests without metadata need no room for it on the stack.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::release`], of the value that owns `stash` and does not use it again.
+    #[inline(never)]
+    unsafe fn release_stash(
+        mut stash: NonNull<Stash>,
+        mapper: &Mapper,
+        request: *mut bindings::request,
+    ) {
+        // SAFETY: By the caller's promise.
+        unsafe {
+            let Stash { metadata, data } = stash.as_mut();
+            metadata.unmap(mapper, request);
+            data.release(mapper, request);
+            mapper.stashes.free(stash);
+        }
+    }
+
     /// # Safety
     ///
     /// The caller must own `request`, for which `mapper` made what is recorded.
@@ -203,6 +250,7 @@ impl Undo {
                     let attrs = attributes(*is_mmio);
                     bindings::dma_iova_destroy(dev, state, *len as usize, direction, attrs);
                 }
+                Mapped::WithMetadata(stash) => Self::release_stash(*stash, mapper, request),
             }
         }
         self.0 = Mapped::Nothing;

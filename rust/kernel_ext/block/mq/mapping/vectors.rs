@@ -16,13 +16,19 @@ pub(super) struct Piece {
 }
 
 impl Piece {
+    /// Tells whether `next` starts where this ends.
+    #[inline(always)]
+    pub(super) fn is_followed_by(self, next: Self) -> bool {
+        next.phys == self.phys.wrapping_add(self.len.into())
+    }
+
     /// Returns what `vector` has after `skip` bytes, up to `most`.
     ///
     /// # Safety
     ///
     /// `vector` must be valid, and `skip` must be within it.
     #[inline(always)]
-    unsafe fn of(vector: *const bindings::bio_vec, skip: u32, most: u32) -> Self {
+    pub(super) unsafe fn of(vector: *const bindings::bio_vec, skip: u32, most: u32) -> Self {
         // SAFETY: By the caller's promise, which also means that nothing wraps.
         unsafe {
             Self {

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the tracepoints are told about a request.
+
+use super::{
+    complete::retries,
+    Nvme, //
+};
+use crate::namespace::Namespace;
+use kernel_ext::block::mq::{
+    Done,
+    Id,
+    Owned, //
+};
+use nvme_proto::status::Status;
+use nvme_trace::{
+    Completion,
+    Origin,
+    Submission, //
+};
+
+fn origin(request: &Owned<Nvme>, id: Id) -> Origin {
+    let queue = request.hw_queue().data();
+    Origin {
+        controller: queue.controller.instance(),
+        disk: request.disk().map_or(0, Namespace::number),
+        queue: queue.id,
+        id: id.0,
+    }
+}
+
+#[inline(always)]
+pub(super) fn submission(request: &Owned<Nvme>, id: Id) {
+    nvme_trace::submission(|| Submission {
+        origin: origin(request, id),
+        has_metadata: request.has_metadata(),
+        words: zerocopy::transmute!(request.pdu().command),
+    });
+}
+
+#[inline(always)]
+pub(super) fn completion(done: &Done<'_, Nvme>) {
+    nvme_trace::completion(|| Completion {
+        origin: origin(done, done.id().unwrap_or(Id(u16::MAX))),
+        result: done.pdu().result,
+        retries: retries(done),
+        is_cancelled: done.pdu().status == Status::HOST_ABORTED,
+        is_from_user: done.is_passthrough() && done.pdu().from_user,
+        status: done.pdu().status.raw(),
+    });
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Zoned disks, all of whose zones must be written in order.
+//!
+//! C header: [`include/uapi/linux/blkzoned.h`](srctree/include/uapi/linux/blkzoned.h)
+
+use crate::bindings;
+use core::marker::PhantomData;
+use kernel::{
+    error::to_result,
+    prelude::*, //
+};
+
+/// What a zoned disk accepts.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// How many zones may be open, or zero for all.
+    pub max_open: u32,
+    /// How many zones may be active, or zero for all.
+    pub max_active: u32,
+    /// The longest append.
+    pub max_append_sectors: u32,
+}
+
+/// What a request asks of the zone that it starts in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    /// Write data at the write pointer. See [`Done::set_appended`](super::mq::Done::set_appended).
+    Append,
+    /// Open it.
+    Open,
+    /// Close it.
+    Close,
+    /// Make it full.
+    Finish,
+    /// Make it empty.
+    Reset,
+    /// Make every zone empty.
+    ResetAll,
+}
+
+/// The state of a zone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Condition {
+    /// Nothing has been written.
+    Empty = bindings::blk_zone_cond_BLK_ZONE_COND_EMPTY as u8,
+    /// A write has opened it.
+    ImplicitlyOpen = bindings::blk_zone_cond_BLK_ZONE_COND_IMP_OPEN as u8,
+    /// [`Op::Open`] has opened it.
+    ExplicitlyOpen = bindings::blk_zone_cond_BLK_ZONE_COND_EXP_OPEN as u8,
+    /// It is partly written, and not open.
+    Closed = bindings::blk_zone_cond_BLK_ZONE_COND_CLOSED as u8,
+    /// It can be neither written nor reset.
+    ReadOnly = bindings::blk_zone_cond_BLK_ZONE_COND_READONLY as u8,
+    /// It takes no more data.
+    Full = bindings::blk_zone_cond_BLK_ZONE_COND_FULL as u8,
+    /// It cannot even be read.
+    Offline = bindings::blk_zone_cond_BLK_ZONE_COND_OFFLINE as u8,
+}
+
+/// What a driver says about a zone. The sizes are in sectors.
+#[derive(Clone, Copy)]
+pub struct Zone {
+    /// Its state.
+    pub condition: Condition,
+    /// How much of it can be written.
+    pub capacity: u64,
+    /// How far the write pointer is from its start.
+    pub written: u64,
+}
+
+/// A request for zones, which places and numbers them itself. Those who ask index arrays by that.
+///
+/// # Invariants
+///
+/// The block layer is asking `disk` for at most `most` zones with `args`, and has been given
+/// `count`, which end at `sector`.
+pub struct Report<'a> {
+    disk: *mut bindings::gendisk,
+    args: *mut bindings::blk_report_zones_args,
+    zone_sectors: u64,
+    sector: u64,
+    end: u64,
+    count: u32,
+    most: u32,
+    _call: PhantomData<*mut &'a ()>,
+}
+
+impl Report<'_> {
+    /// Lets `fill` add zones, and returns what `report_zones` must.
+    ///
+    /// # Safety
+    ///
+    /// The block layer must be calling `report_zones` with the other arguments.
+    pub(super) unsafe fn serve(
+        disk: *mut bindings::gendisk,
+        sector: u64,
+        most: u32,
+        args: *mut bindings::blk_report_zones_args,
+        fill: impl FnOnce(&mut Report<'_>) -> Result,
+    ) -> c_int {
+        // SAFETY: The disk and its queue are valid during the call.
+        let (zone_sectors, end) = unsafe {
+            let zone_sectors = (*(*disk).queue).limits.chunk_sectors;
+            (u64::from(zone_sectors), bindings::get_capacity(disk))
+        };
+        if !zone_sectors.is_power_of_two() {
+            return EOPNOTSUPP.to_errno();
+        }
+        // INVARIANT: By the caller's promise.
+        let mut report = Report {
+            disk,
+            args,
+            zone_sectors,
+            sector: sector & zone_sectors.wrapping_neg(),
+            end,
+            count: 0,
+            most: most.min(c_int::MAX as u32),
+            _call: PhantomData,
+        };
+        fill(&mut report).map_or_else(Error::to_errno, |()| report.count as c_int)
+    }
+
+    /// Returns the size of a zone in sectors.
+    pub fn zone_sectors(&self) -> u64 {
+        self.zone_sectors
+    }
+
+    /// Returns where the next zone starts, and how many are still wanted, unless that is none.
+    pub fn wanted(&self) -> Option<(u64, u32)> {
+        let last = self.end.checked_sub(self.sector)?.checked_sub(1)?;
+        let left = last
+            .wrapping_shr(self.zone_sectors.trailing_zeros())
+            .saturating_add(1);
+        let zones = left.min(self.most.saturating_sub(self.count).into()) as u32;
+        (zones != 0).then_some((self.sector, zones))
+    }
+
+    /// Adds the next zone. After an error no more are wanted.
+    pub fn push(&mut self, zone: Zone) -> Result {
+        let (start, _) = self.wanted().ok_or(EINVAL)?;
+        let len = self.zone_sectors.min(self.end.saturating_sub(start));
+        let mut raw = bindings::blk_zone {
+            start,
+            len,
+            wp: start.saturating_add(zone.written.min(len)),
+            type_: bindings::blk_zone_type_BLK_ZONE_TYPE_SEQWRITE_REQ as u8,
+            cond: zone.condition as u8,
+            capacity: zone.capacity.min(len),
+            ..Default::default()
+        };
+        // SAFETY: By the type invariant. The zone is the next one, and is on the disk.
+        to_result(unsafe {
+            bindings::disk_report_zone(self.disk, &mut raw, self.count, self.args)
+        })
+        .inspect_err(|_| self.most = 0)?;
+        // INVARIANT: It has been given.
+        (self.sector, self.count) = (start.saturating_add(len), self.count.saturating_add(1));
+        Ok(())
+    }
+}
+
+/// Has the block layer read and check all zones of `disk`. If that fails, its size becomes zero.
+///
+/// # Safety
+///
+/// `disk` must be a valid zoned disk with its operations set, which nothing else is changing.
+pub(super) unsafe fn revalidate(disk: *mut bindings::gendisk) {
+    // SAFETY: By the caller's promise.
+    unsafe {
+        if bindings::blk_revalidate_disk_zones(disk) != 0 {
+            // What keeps writes in order is gone.
+            bindings::set_capacity_and_notify(disk, 0);
+        }
+    }
+}
