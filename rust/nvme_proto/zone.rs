@@ -3,10 +3,7 @@
 //! The Zoned Namespace Command Set: managing zones, and asking about them.
 
 use crate::{
-    block::{
-        Extent,
-        Nsid, //
-    },
+    block::Nsid,
     command::{
         opcode::io as opcode,
         Command, //
@@ -39,10 +36,12 @@ pub enum Action {
 }
 
 impl Command {
-    /// Makes a Zone Append command. `extent` starts where the zone does, and the result is the
-    /// block at which the data has been written.
-    pub const fn append(nsid: Nsid, extent: Extent) -> Self {
-        Self::on_extent(opcode::ZONE_APPEND, nsid, extent, 0)
+    /// Turns a Write command for the start of a zone into Zone Append, whose result is the block at
+    /// which the data has been written.
+    pub fn make_append(&mut self) {
+        const { assert!(opcode::WRITE | opcode::ZONE_APPEND == opcode::ZONE_APPEND) };
+
+        self.add_to_dword::<0>(opcode::ZONE_APPEND.into());
     }
 
     /// Makes the command that applies `action` to the zone that starts at `slba`.

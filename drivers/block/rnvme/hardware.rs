@@ -15,7 +15,9 @@ use crate::{
         Interrupt,
         Nvme,
         Pdu,
-        QueueInfo, //
+        QueueInfo,
+        Sender,
+        Unsorted, //
     },
     log::Shown,
     namespace::block_limits,
@@ -214,7 +216,11 @@ impl Hardware {
             timeout: controller.admin_timeout(),
             reserved_lists: 0,
         };
-        let set = TagSet::new(&binding, config, CpuMap::new(QueueCounts::ONE, None)?)?;
+        let set = TagSet::new::<Sender<Unsorted>>(
+            &binding,
+            config,
+            CpuMap::new(QueueCounts::ONE, None)?,
+        )?;
         set.add_hw_queue(0, binding.node(), QueueInfo::new(0, controller))?;
         let limits = QueueLimits::admin(None, &host_limits(&binding)).map_err(|_| EINVAL)?;
 

@@ -11,13 +11,14 @@ mod metadata;
 mod prepare;
 mod priority;
 mod report;
+mod submit;
 mod trace;
 mod zone;
 
 use crate::{
     controller::Controller,
     namespace::Namespace,
-    params, passthrough,
+    passthrough,
     queue::{
         Cq,
         Sq, //
@@ -32,21 +33,14 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::{
-    block::{
-        mq::{
-            Batch,
-            Dispatch,
-            Done,
-            Ended,
-            HwQueue,
-            HwQueueRef,
-            Id,
-            Operations,
-            Request,
-            Run,
-            Submitter, //
-        },
-        Status,
+    block::mq::{
+        Batch,
+        Done,
+        Ended,
+        HwQueue,
+        HwQueueRef,
+        Id,
+        Operations, //
     },
     pci,
 };
@@ -55,7 +49,11 @@ use nvme_proto::{
     priority::Class,
     status, //
 };
-use prepare::prepare;
+pub(crate) use priority::ByClass;
+pub(crate) use submit::{
+    Sender,
+    Unsorted, //
+};
 
 /// What the driver keeps with each request.
 #[derive(Clone, Copy, Default)]
@@ -75,12 +73,38 @@ pub(crate) struct Pdu {
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(4))]
 pub(crate) struct Attempt {
-    /// Whether its completion needs a closer look even if it is a success.
-    is_watched: bool,
+    watch: Watch,
     pub(crate) class: Class,
     pub(crate) escalation: Escalation,
     /// How often its timer has run out.
     pub(crate) expiries: u8,
+}
+
+/// Whether a completion needs a closer look even if it is a success.
+///
+/// Each stands for the one status that needs none, so a single comparison tests both.
+#[derive(Clone, Copy, Default)]
+#[repr(i8)]
+enum Watch {
+    #[default]
+    Off = 0,
+    /// No status has all bits set.
+    On = -1,
+}
+
+impl Watch {
+    fn when(is_on: bool) -> Self {
+        if is_on {
+            Self::On
+        } else {
+            Self::Off
+        }
+    }
+
+    #[inline(always)]
+    fn lets_pass(self, status: status::Status) -> bool {
+        status.raw() == self as u16
+    }
 }
 
 /// What has been done about a command that is overdue.
@@ -107,7 +131,6 @@ impl Pdu {
 pub(crate) struct QueueInfo {
     /// The admin queue is number 0.
     pub(crate) id: u16,
-    has_priorities: bool,
     pub(crate) controller: Arc<Controller>,
 }
 
@@ -115,33 +138,8 @@ impl QueueInfo {
     pub(crate) fn new(id: u16, controller: &Arc<Controller>) -> Self {
         Self {
             id,
-            has_priorities: id != 0 && params::PRIORITIES.get(),
             controller: controller.clone(),
         }
-    }
-}
-
-/// A way to spread requests over the submission queues of a pair.
-trait Sorter {
-    /// Picks the class of `request`.
-    fn sort(request: &mut Request<'_, Nvme>) -> Class;
-
-    /// Tells the controller of all that has been pushed.
-    fn commit(sq: &mut Sq);
-}
-
-/// Everything goes to one queue.
-struct Unsorted;
-
-impl Sorter for Unsorted {
-    #[inline(always)]
-    fn sort(_request: &mut Request<'_, Nvme>) -> Class {
-        Class::Medium
-    }
-
-    #[inline(always)]
-    fn commit(sq: &mut Sq) {
-        sq.ring(Class::Medium).commit();
     }
 }
 
@@ -153,32 +151,6 @@ impl Operations for Nvme {
     type Sq = Sq;
     type Cq = Cq;
     type Pdu = Pdu;
-
-    #[inline(always)]
-    fn queue_rq<'r>(
-        hw: &Dispatch<'r, Self>,
-        request: Request<'r, Self>,
-        last: bool,
-    ) -> Result<(), Request<'r, Self>> {
-        if hw.data().has_priorities {
-            return priority::queue_one(hw, request, last);
-        }
-        queue_one::<Unsorted>(hw, request, last)
-    }
-
-    #[inline(always)]
-    fn queue_rqs<'r>(hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>) {
-        // Without the short cut, each request goes to `queue_rq`.
-        if !hw.data().has_priorities {
-            queue_run(hw, run);
-        }
-    }
-
-    fn commit_rqs(hw: &Dispatch<'_, Self>) {
-        if let Some(mut sq) = hw.lock() {
-            priority::ByClass::commit(&mut sq);
-        }
-    }
 
     fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool {
         hw.try_reap()
@@ -201,63 +173,6 @@ impl Operations for Nvme {
             ended.pdu.result,
         )
     }
-}
-
-#[inline(always)]
-fn queue_one<'r, S: Sorter>(
-    hw: &Dispatch<'r, Nvme>,
-    mut request: Request<'r, Nvme>,
-    last: bool,
-) -> Result<(), Request<'r, Nvme>> {
-    match prepare(&mut request) {
-        Ok(()) => match hw.lock() {
-            Some(mut sq) => {
-                start::<S>(&mut sq, request);
-                if last {
-                    S::commit(&mut sq);
-                }
-            }
-            None => refuse(request),
-        },
-        Err(Status::Resource) => return Err(request),
-        Err(status) => {
-            request.fail(status);
-            // blk-mq takes this request for sent, and with it those before.
-            Nvme::commit_rqs(hw);
-        }
-    }
-    Ok(())
-}
-
-#[inline(always)]
-fn queue_run<'r>(hw: &Dispatch<'r, Nvme>, run: &mut Run<'r, Nvme>) {
-    let ready = run.count_while(|request| prepare(request).is_ok());
-    if let Some(mut sq) = hw.lock() {
-        for _ in 0..ready {
-            let Some(request) = run.pop() else { break };
-            start::<Unsorted>(&mut sq, request);
-        }
-        Unsorted::commit(&mut sq);
-    }
-}
-
-#[inline(always)]
-fn start<'r, S: Sorter>(sq: &mut Submitter<'_, 'r, Nvme>, mut request: Request<'r, Nvme>) {
-    let class = S::sort(&mut request);
-    sq.start(request, |sq, id, request| {
-        trace::submission(request, id);
-        sq.ring(class).push(&request.pdu().command, id.0);
-    });
-}
-
-/// Fails a request that found its queue stopped.
-///
-/// Disks are quiesced while a queue may come back, so this one will not. The admin queue never is:
-/// a command that waited through a reset would reach a controller that it was not meant for.
-#[cold]
-fn refuse(mut request: Request<'_, Nvme>) {
-    request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
-    request.fail(Status::IoError);
 }
 
 /// The interrupt of one queue pair.

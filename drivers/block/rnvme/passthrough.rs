@@ -106,7 +106,7 @@ impl<'a> Target<'a> {
     }
 
     /// Checks that the caller may send `command`, and returns what it disturbs.
-    #[inline]
+    #[inline(always)]
     fn authorize(&self, command: &Command) -> Result<Effects> {
         let queue = self.namespace.map_or(Queue::Admin, |_| Queue::Io);
         let csi = self.namespace.map_or(0, |namespace| namespace.ids().csi);

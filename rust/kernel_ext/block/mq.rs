@@ -24,6 +24,7 @@ mod operations;
 mod passthrough;
 mod queue;
 mod request;
+mod submit;
 mod tag_set;
 mod uring;
 
@@ -84,6 +85,7 @@ pub use request::{
     Op,
     Owned, //
 };
+pub use submit::Submit;
 pub use tag_set::{
     HwQueueRef,
     TagSet,

@@ -94,7 +94,7 @@ impl Command {
 
     /// `control` is the part of dword 12 above the block count.
     #[inline]
-    pub(crate) const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32) -> Self {
+    const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32) -> Self {
         let Extent { slba, nlb } = extent;
         let cdw12 = control | nlb as u32;
         let dwords = [slba as u32, (slba >> 32) as u32, cdw12, 0];

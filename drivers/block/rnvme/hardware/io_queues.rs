@@ -17,8 +17,11 @@ use crate::{
         Facts, //
     },
     io::{
+        ByClass,
         Nvme,
-        QueueInfo, //
+        QueueInfo,
+        Sender,
+        Unsorted, //
     },
     log::Shown,
     params,
@@ -407,7 +410,11 @@ impl Builder<'_> {
             timeout: self.controller.io_timeout(),
             reserved_lists: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
         };
-        TagSet::new(&self.hardware.binding, config, map)
+        let binding = &self.hardware.binding;
+        match params::fan(self.info.quirks) {
+            Fan::Single => TagSet::new::<Sender<Unsorted>>(binding, config, map),
+            Fan::Ranked => TagSet::new::<Sender<ByClass>>(binding, config, map),
+        }
     }
 }
 

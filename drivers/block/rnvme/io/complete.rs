@@ -128,7 +128,7 @@ pub(crate) fn cancel(hw: &HwQueue<Nvme>, off: &DmaOff<'_>) -> Option<Rings> {
 /// Ends a request according to the status in its PDU, or has it sent again.
 #[inline(always)]
 pub(super) fn finish(done: Done<'_, Nvme>, batch: Option<&Batch>) {
-    if done.pdu().status.is_success() && !done.pdu().attempt.is_watched {
+    if done.pdu().attempt.watch.lets_pass(done.pdu().status) {
         trace::completion(&done);
         done.end_in(batch);
     } else {

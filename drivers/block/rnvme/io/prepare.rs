@@ -7,7 +7,7 @@ use super::{
         self,
         Pointer, //
     },
-    metadata, zone, Attempt, Nvme,
+    metadata, zone, Attempt, Nvme, Watch,
 };
 use crate::{
     namespace::{
@@ -75,7 +75,6 @@ fn transfer(
     let extent = blocks(request.extent(), format.block_size)?;
     request.pdu_mut().command = match op {
         Op::Write => Command::write(nsid, extent),
-        Op::Zone(_) => Command::append(nsid, extent),
         _ => Command::read(nsid, extent),
     };
     request.map(Pointer {
@@ -124,13 +123,13 @@ fn block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let (nsid, summary) = (namespace.nsid(), namespace.summary());
     let format = summary.format().ok_or(Status::IoError)?;
     let (op, size) = (request.op(), format.block_size);
-    request.pdu_mut().attempt.is_watched = summary.injects_faults();
+    request.pdu_mut().attempt.watch = Watch::when(summary.injects_faults());
     request.pdu_mut().command = match op {
         Op::Read | Op::Write => return rich_transfer(request, op, nsid, format),
         Op::Zone(what) => match zone::action(what) {
             Some(action) => Command::manage_zone(nsid, size.lba(request.extent().sector), action),
             None => {
-                request.pdu_mut().attempt.is_watched = true;
+                request.pdu_mut().attempt.watch = Watch::On;
                 return rich_transfer(request, op, nsid, format);
             }
         },
@@ -152,7 +151,7 @@ fn block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     Ok(())
 }
 
-/// As [`transfer`], with metadata and write streams.
+/// As [`transfer`], with appends, metadata and write streams.
 fn rich_transfer(
     request: &mut Request<'_, Nvme>,
     op: Op,
@@ -163,7 +162,17 @@ fn rich_transfer(
         Some(namespace) => namespace.streams.placement(request.write_stream())?,
         None => None,
     };
-    transfer(request, op, nsid, format, request.has_scattered_metadata())?;
+    let direction = if op == Op::Read { Op::Read } else { Op::Write };
+    transfer(
+        request,
+        direction,
+        nsid,
+        format,
+        request.has_scattered_metadata(),
+    )?;
+    if op != direction {
+        request.pdu_mut().command.make_append();
+    }
     if let Some(id) = placement {
         request.pdu_mut().command.place(id);
     }
@@ -201,7 +210,7 @@ fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 
 #[inline(never)]
 fn passthrough_extras(request: &mut Request<'_, Nvme>, summary: Summary) -> Result<(), Status> {
-    request.pdu_mut().attempt.is_watched = summary.injects_faults();
+    request.pdu_mut().attempt.watch = Watch::when(summary.injects_faults());
     if request.has_metadata() {
         data::map_metadata(request, 0, summary.has_metadata_sgls())?;
     }

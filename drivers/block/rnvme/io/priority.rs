@@ -3,15 +3,14 @@
 //! Sorting requests into submission queues by their priority.
 
 use super::{
-    Nvme,
-    Sorter, //
+    submit::Sorter,
+    Nvme, //
 };
 use crate::queue::{
     Ring,
     Sq, //
 };
 use kernel_ext::block::mq::{
-    Dispatch,
     Priority,
     Request, //
 };
@@ -20,7 +19,8 @@ use nvme_proto::{
     priority::Class, //
 };
 
-pub(super) struct ByClass;
+/// Each class goes to its own queue, if the pair has got one.
+pub(crate) struct ByClass;
 
 impl Sorter for ByClass {
     #[inline]
@@ -41,14 +41,4 @@ impl Sorter for ByClass {
     fn commit(sq: &mut Sq) {
         sq.rings().for_each(Ring::commit);
     }
-}
-
-/// Out of line, so that it costs nothing while priorities are off.
-#[inline(never)]
-pub(super) fn queue_one<'r>(
-    hw: &Dispatch<'r, Nvme>,
-    request: Request<'r, Nvme>,
-    last: bool,
-) -> Result<(), Request<'r, Nvme>> {
-    super::queue_one::<ByClass>(hw, request, last)
 }

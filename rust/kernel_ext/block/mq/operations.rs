@@ -5,22 +5,16 @@
 use super::{
     request::Private,
     Batch,
-    Dispatch,
     Done,
     Ended,
     HwQueue,
     Id,
     Owned,
-    Request,
-    Run,
     TagSet, //
 };
-use crate::{
-    bindings::{
-        self,
-        cfi, //
-    },
-    block::Status,
+use crate::bindings::{
+    self,
+    cfi, //
 };
 use core::{
     marker::PhantomData,
@@ -29,9 +23,6 @@ use core::{
 use kernel::prelude::*;
 
 /// A blk-mq driver. Only [`Self::timeout`] may sleep.
-///
-/// The lifetime `'r` is new for each call and cannot be changed, so a request can neither leave
-/// the call nor be started on another queue.
 pub trait Operations: Sized + 'static {
     /// The data of a disk. Open files keep it alive.
     type Disk: Send + Sync + 'static;
@@ -43,21 +34,6 @@ pub trait Operations: Sized + 'static {
     type Cq: Send + Unpin;
     /// The data of a request. It is reused without being cleared, and so owns nothing.
     type Pdu: Copy + Default + Send;
-
-    /// Starts or fails `request`, or hands it back to be tried later.
-    ///
-    /// Unless `last` is set, another call or [`Self::commit_rqs`] follows.
-    fn queue_rq<'r>(
-        hw: &Dispatch<'r, Self>,
-        request: Request<'r, Self>,
-        last: bool,
-    ) -> Result<(), Request<'r, Self>>;
-
-    /// Starts or fails a run of requests. Those that are left go to [`Self::queue_rq`].
-    fn queue_rqs<'r>(hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>);
-
-    /// Tells the device of requests that were started without `last`.
-    fn commit_rqs(hw: &Dispatch<'_, Self>);
 
     /// Reaps a queue that has no interrupt, and returns whether it found anything.
     fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool;
@@ -74,17 +50,14 @@ pub trait Operations: Sized + 'static {
     fn uring_result(ended: &Ended<Self::Pdu>) -> (i32, u64);
 }
 
-/// The `blk_mq_ops` of `T`.
+/// The `blk_mq_ops` of `T`, but for those of [`Submit`](super::Submit).
 ///
 /// blk-mq calls each function only for a [`TagSet<T>`] and its queues and requests. That, and what
 /// `struct blk_mq_ops` says of the function, is the safety requirement of each.
 pub(super) struct Callbacks<T>(PhantomData<T>);
 
 impl<T: Operations> Callbacks<T> {
-    pub(super) const OPS: &'static bindings::blk_mq_ops = &bindings::blk_mq_ops {
-        queue_rq: Some(Self::queue_rq),
-        queue_rqs: Some(Self::queue_rqs),
-        commit_rqs: Some(Self::commit_rqs),
+    pub(super) const OPS: bindings::blk_mq_ops = bindings::blk_mq_ops {
         poll: Some(Self::poll),
         complete: Some(Self::complete),
         // SAFETY: The function has the C prototype, of which the field's type is a translation.
@@ -99,48 +72,6 @@ impl<T: Operations> Callbacks<T> {
         map_queues: Some(Self::map_queues),
         ..pin_init::zeroed()
     };
-
-    /// # Safety
-    ///
-    /// See [`Callbacks`].
-    unsafe extern "C" fn queue_rq(
-        hctx: *mut bindings::blk_mq_hw_ctx,
-        data: *const bindings::blk_mq_queue_data,
-    ) -> bindings::blk_status_t {
-        // SAFETY: blk-mq is dispatching on `hctx`, and hands over an idle request of it.
-        let (hw, request, last) = unsafe {
-            (
-                Dispatch::new(hctx),
-                Request::from_raw((*data).rq),
-                (*data).last,
-            )
-        };
-        match T::queue_rq(&hw, request, last) {
-            Ok(()) => Status::Ok.as_raw(),
-            Err(request) => {
-                // No other request has this lifetime, so it is the one that blk-mq takes back.
-                request.give_back();
-                Status::Resource.as_raw()
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// See [`Callbacks`].
-    unsafe extern "C" fn queue_rqs(list: *mut bindings::rq_list) {
-        // SAFETY: blk-mq is dispatching, and hands over the idle requests of `list`. It takes back
-        // those that are on it afterwards.
-        unsafe { *list = Run::for_each(*list, T::queue_rqs) };
-    }
-
-    /// # Safety
-    ///
-    /// See [`Callbacks`].
-    unsafe extern "C" fn commit_rqs(hctx: *mut bindings::blk_mq_hw_ctx) {
-        // SAFETY: blk-mq is dispatching on `hctx`.
-        T::commit_rqs(&unsafe { Dispatch::new(hctx) });
-    }
 
     /// # Safety
     ///

@@ -116,7 +116,7 @@ impl<T: Operations> RequestQueue<T> {
     }
 
     /// Allocates a request. `op` is `REQ_OP_DRV_IN` or `REQ_OP_DRV_OUT`, with flags.
-    #[inline]
+    #[inline(always)]
     pub(super) fn alloc(
         &self,
         op: bindings::blk_opf_t,
@@ -259,7 +259,7 @@ impl<T: Operations> Passthrough<T> {
     ///
     /// `iter` must be valid and in the request's direction, and its pages must stay until the
     /// request has been unmapped.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn map_iter(&mut self, iter: *const bindings::iov_iter) -> Result {
         let (raw, no_pages) = (self.raw, ptr::null_mut());
         // INVARIANT: As in `map_user`.

@@ -4,12 +4,13 @@
 
 use super::{
     members::Members,
-    operations::Callbacks,
     request::Private,
+    submit::Callbacks,
     CpuMap,
     HwQueue,
     Id,
     Operations, //
+    Submit,
 };
 use crate::{
     bindings,
@@ -65,7 +66,7 @@ struct Layout {
 ///
 /// # Invariants
 ///
-/// - `raw` is allocated, with all kinds of queue, `Callbacks::<T>::OPS`, room for a `Private<T>`
+/// - `raw` is allocated, with all kinds of queue, `Callbacks::<T, _>::OPS`, room for a `Private<T>`
 ///   after each request, and this value as its driver data.
 /// - Each hardware queue has a slot for each of its tags, and stays in place until the set is
 ///   dropped.
@@ -94,7 +95,11 @@ unsafe impl<T: Operations> Sync for TagSet<T> {}
 
 impl<T: Operations> TagSet<T> {
     /// Creates a set. Add each hardware queue of `map` before the first disk or queue.
-    pub fn new(binding: &Arc<Binding>, config: TagSetConfig, map: CpuMap) -> Result<Arc<Self>> {
+    pub fn new<S: Submit<T>>(
+        binding: &Arc<Binding>,
+        config: TagSetConfig,
+        map: CpuMap,
+    ) -> Result<Arc<Self>> {
         let nr_hw_queues = map.counts().total();
         if config.tags > Id::MAX_TAGS
             || config.unused_tags >= config.tags
@@ -107,7 +112,7 @@ impl<T: Operations> TagSet<T> {
             hw_queues.push_within_capacity(SetOnce::new())?;
         }
         let template = bindings::blk_mq_tag_set {
-            ops: Callbacks::<T>::OPS,
+            ops: Callbacks::<T, S>::OPS,
             nr_maps: bindings::hctx_type_HCTX_MAX_TYPES,
             nr_hw_queues,
             queue_depth: config.tags,

@@ -129,7 +129,7 @@ impl<T: Operations> RequestQueue<T> {
     /// Submits `command`, which completes `uring` with [`Operations::uring_result`].
     ///
     /// If the ring must not wait and no tag is free, this fails with `EAGAIN`.
-    #[inline]
+    #[inline(always)]
     pub fn submit_uring(&self, uring: &mut UringCmd<'_>, command: UserCommand<T::Pdu>) -> Result {
         let (raw, flags) = (uring.raw.ok_or(EINVAL)?, uring.flags);
         let UserCommand {

@@ -108,10 +108,8 @@ fn checks() {
         by_controller: true,
         ..Checks::default()
     };
-    let (write, append) = (
-        Command::write(nsid(), extent),
-        Command::append(nsid(), extent),
-    );
+    let [write, mut append] = [Command::write(nsid(), extent); 2];
+    append.make_append();
     for (mut command, guard, has_reference_tag, checks, [cdw3, cdw12, cdw14, cdw15]) in [
         (
             write,

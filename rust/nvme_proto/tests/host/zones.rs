@@ -104,10 +104,9 @@ fn commands() {
             (13, cdw13),
         ]
     };
-    check(
-        Command::append(nsid(), Extent::new(LBA, 8).unwrap()),
-        &at(0x7d, 7, 0),
-    );
+    let mut append = Command::write(nsid(), Extent::new(LBA, 8).unwrap());
+    append.make_append();
+    check(append, &at(0x7d, 7, 0));
     check(
         Command::report_zones(nsid(), LBA, 128),
         &at(0x7a, 31, 0x1_0000),

@@ -10,7 +10,11 @@ from lab import kernel, module
 
 pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
 
-SUBMITTERS = ("Nvme>>::queue_rq", "Nvme>>::queue_rqs", "Operations>::commit_rqs")
+SUBMITTERS = tuple(
+    f"{sorter}>>>::{callback}"
+    for sorter in ("Unsorted", "ByClass")
+    for callback in ("queue_rq", "queue_rqs")
+)
 REAPERS = ("complete::reap", "::callback::<true>", "Operations>::poll")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"

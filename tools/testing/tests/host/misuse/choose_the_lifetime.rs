@@ -20,18 +20,6 @@ impl Operations for Driver {
     type Cq = ();
     type Pdu = ();
 
-    fn queue_rq<'r>(
-        _: &Dispatch<'r, Self>,
-        request: Request<'r, Self>,
-        _: bool,
-    ) -> Result<(), Request<'r, Self>> {
-        Err(request)
-    }
-
-    fn queue_rqs<'r>(_: &Dispatch<'r, Self>, _: &mut Offered<'r>) {}
-
-    fn commit_rqs(_: &Dispatch<'_, Self>) {}
-
     fn poll(_: &HwQueue<Self>, _: Option<&Batch>) -> bool {
         false
     }
@@ -43,4 +31,18 @@ impl Operations for Driver {
     fn uring_result(_: &Ended<()>) -> (i32, u64) {
         (0, 0)
     }
+}
+
+impl Submit<Self> for Driver {
+    fn queue_rq<'r>(
+        _: &Dispatch<'r, Self>,
+        request: Request<'r, Self>,
+        _: bool,
+    ) -> Result<(), Request<'r, Self>> {
+        Err(request)
+    }
+
+    fn queue_rqs<'r>(_: &Dispatch<'r, Self>, _: &mut Offered<'r>) {}
+
+    fn commit_rqs(_: &Dispatch<'_, Self>) {}
 }
