@@ -3,9 +3,9 @@
 
 from lab.model.drive import Cap, Chaos, Delays, Demands, Drive, Media, Pci, PowerState
 from lab.model.faults import Fault, admin, io
-from lab.model.process import Model, State
+from lab.model.process import Model, Reservations, State
 from lab.model.record import Event, Record
-from lab.model.spec import Admin, Feature, Io, Register
+from lab.model.spec import Admin, Feature, Io, Priority, Procedure, Register, Reservation
 
 __all__ = [
     "Admin",
@@ -22,8 +22,12 @@ __all__ = [
     "Model",
     "Pci",
     "PowerState",
+    "Priority",
+    "Procedure",
     "Record",
     "Register",
+    "Reservation",
+    "Reservations",
     "State",
     "admin",
     "io",

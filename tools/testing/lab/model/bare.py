@@ -169,8 +169,14 @@ class BareHost:
         self.run(0, Admin.CREATE_CQ, prp1=pair.cq, dw10=size, dw11=1)
         self.run(0, Admin.CREATE_SQ, prp1=pair.sq, dw10=size, dw11=queue << 16 | 1)
 
-    def bring_up(self) -> None:
+    def add_submission_queue(self, queue: int, cq: int, priority: int = 0) -> None:
+        """Create another submission queue for a pair's completion queue."""
+        pair = self.pairs[queue] = Pair(self.allocate(), self.pairs[cq].cq)
+        size = (pair.slots - 1) << 16 | queue
+        self.run(0, Admin.CREATE_SQ, prp1=pair.sq, dw10=size, dw11=cq << 16 | priority << 1 | 1)
+
+    def bring_up(self, cc: int = CC) -> None:
         """Enable the controller, agree on four I/O queues, and create the first."""
-        self.enable()
+        self.enable(cc)
         self.set_feature(Feature.NUMBER_OF_QUEUES, 0x30003)
         self.create_pair()

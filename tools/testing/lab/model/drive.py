@@ -45,6 +45,8 @@ class Cap:
     """The fields of CAP, as the register has them."""
 
     mqes: int = 1023
+    #: The lower bit of AMS.
+    weighted_round_robin: bool = False
     to: int = 60
     dstrd: int = 0
     nssrs: bool = False
@@ -67,6 +69,8 @@ class Media:
     attached: bool = True
     #: Opts out of the volatile write cache, which takes NVMe 2.0.
     uncached: bool = False
+    #: This too shows only from NVMe 2.0 on.
+    rotational: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,12 @@ class Drive:
     #: What Number of Queues grants.
     submission_queues: int = 64
     completion_queues: int = 64
+    #: The vendor's I/O opcodes that make a call and fetch its reply. See Documentation/calls.rst.
+    call_opcodes: tuple[int, int] | None = None
+    #: Host identifiers have 128 bits and not 64, which decides the form of a Reservation Report.
+    long_host_ids: bool = True
+    #: With a password, an Opal drive locks itself at each shutdown. It is plugged in unlocked.
+    opal_password: str | None = None
     #: In kelvin: the composite temperature, then each sensor's.
     temperatures: Sequence[int] = (310,)
     #: Keep track of what is not flushed, so that `Model.cut_power` can lose it.

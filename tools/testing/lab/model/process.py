@@ -15,6 +15,7 @@ from lab.errors import LabError
 from lab.model.drive import Drive
 from lab.model.faults import Fault
 from lab.model.record import Event, Record
+from lab.model.spec import Io, Reservation
 
 
 @functools.cache
@@ -41,6 +42,8 @@ class State:
     io_queues: list[int]
     #: The numbers of the commands that are held.
     held: list[int]
+    #: The number of commands that wait in the I/O queues to be fetched.
+    backlog: int
     #: The Asynchronous Event Requests that wait for an event.
     event_requests: int
     power_state: int
@@ -55,6 +58,17 @@ class State:
     shutdowns: int
     function_resets: int
     subsystem_resets: int
+
+
+@dataclass(frozen=True)
+class Reservations:
+    """A namespace's reservations. The guest is host 0."""
+
+    generation: int
+    keys: dict[int, int]
+    #: The type of the reservation and the host that acquired it, if there is one.
+    held: tuple[int, int] | None
+    persists: bool
 
 
 class Model:
@@ -127,6 +141,38 @@ class Model:
     def release(self, numbers: Sequence[int] | None = None) -> None:
         """Run these held commands in this order, or all of them."""
         self._ask("release", numbers=self.state().held if numbers is None else list(numbers))
+
+    @contextmanager
+    def not_fetching(self) -> Iterator[None]:
+        """Leave I/O commands in their queues for a block, or until a reset.
+
+        The whole backlog is then served before any command that follows it.
+        """
+        self._ask("stop_fetching", on=True)
+        try:
+            yield
+        finally:
+            self._ask("stop_fetching", on=False)
+
+    def register_as(self, host: int, key: int, nsid: int = 1) -> None:
+        """Register another host."""
+        self._reserve_as(host, nsid, Io.REGISTER_RESERVATION, 0, (0, key))
+
+    def acquire_as(self, host: int, key: int, kind: Reservation, nsid: int = 1) -> None:
+        """Reserve a namespace for another host, which is registered."""
+        self._reserve_as(host, nsid, Io.ACQUIRE_RESERVATION, kind << 8, (key, 0))
+
+    def _reserve_as(
+        self, host: int, nsid: int, opcode: Io, dword10: int, keys: tuple[int, int]
+    ) -> None:
+        self._ask("reserve_as", host=host, nsid=nsid, opcode=opcode, dword10=dword10, keys=keys)
+
+    def reservations(self, nsid: int = 1) -> Reservations:
+        """Return who is registered with a namespace, and who has reserved it."""
+        found = self._ask("reservations", nsid=nsid)
+        keys = {int(host): key for host, key in found["keys"].items()}
+        held = found["held"] and (found["held"]["kind"], found["held"]["acquirer"])
+        return Reservations(found["generation"], keys, held, found["persists"])
 
     def post_event(self, result: int) -> None:
         """Report an asynchronous event with this dword 0, once its type is not masked."""

@@ -11,7 +11,9 @@ class Event:
 
     read, write:  offset, value
     tail, head:   queue, value
-    command:      number, queue, dwords, and once it has run pieces, lists, data and in_cmb
+    command:      number, queue, priority, dwords, and once it has run pieces, lists, data and
+                  in_cmb. A security command gets the name "protocols", "discovery", "response",
+                  "start session", "lock", "unlock", "end session" or "refused"
     completion:   queue, id, status, value, and the command's number unless it is a stray
     interrupt:    vector, and the name "msix", "msi" or "pin"
     state:        the name "ready", "idle", "shut down", "master on", "master off",
@@ -25,6 +27,8 @@ class Event:
     offset: int = 0
     value: int = 0
     queue: int = 0
+    #: The QPRIO with which the queue was created, whether the arbitration heeds it or not.
+    priority: int = 0
     number: int | None = None
     dwords: Sequence[int] = ()
     #: The bus address and the length of each piece of the data, and of each list.
@@ -67,9 +71,14 @@ class Event:
         """An I/O command's number of blocks."""
         return (self.dwords[12] & 0xFFFF) + 1
 
+    @property
+    def hints(self) -> int:
+        """The dataset management byte of a read or a write."""
+        return self.dwords[13] & 0xFF
+
 
 class Record(list[Event]):
-    """Events, oldest first."""
+    """Events, oldest first. Commands are in the order in which they were fetched."""
 
     def of(self, *kinds: str) -> list[Event]:
         """Return the events of some kinds."""

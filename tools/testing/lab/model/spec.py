@@ -10,8 +10,14 @@ CRD = 1 << 11
 
 INVALID_FIELD = 0x02
 INTERNAL_ERROR = 0x06
+HOST_ID_INCONSISTENT = 0x18
+WRITE_PROTECTED = 0x20
 NAMESPACE_NOT_READY = 0x82
+RESERVATION_CONFLICT = 0x83
 UNRECOVERED_READ = 0x281
+
+#: The usual opcodes of a call, and of the command that fetches its reply.
+CALL, FETCH_REPLY = 0x99, 0x9A
 
 #: In dword 12 of a write.
 FUA = 1 << 30
@@ -36,6 +42,8 @@ class Admin(IntEnum):
     ATTACH_NAMESPACE = 0x15
     SHADOW_DOORBELLS = 0x7C
     FORMAT = 0x80
+    SECURITY_SEND = 0x81
+    SECURITY_RECEIVE = 0x82
 
 
 class Io(IntEnum):
@@ -46,11 +54,45 @@ class Io(IntEnum):
     READ = 0x02
     WRITE_ZEROES = 0x08
     DATASET = 0x09
+    REGISTER_RESERVATION = 0x0D
+    REPORT_RESERVATION = 0x0E
+    ACQUIRE_RESERVATION = 0x11
+    RELEASE_RESERVATION = 0x15
+
+
+class Procedure(IntEnum):
+    """What a call can ask the model for."""
+
+    ECHO = 0
+    CHECKSUM = 1
+    FAIL = 2
+    HANG = 3
+
+
+class Priority(IntEnum):
+    """The classes of submission queues."""
+
+    URGENT = 0
+    HIGH = 1
+    MEDIUM = 2
+    LOW = 3
+
+
+class Reservation(IntEnum):
+    """The types of reservations."""
+
+    WRITE_EXCLUSIVE = 1
+    EXCLUSIVE_ACCESS = 2
+    WRITE_EXCLUSIVE_REG_ONLY = 3
+    EXCLUSIVE_ACCESS_REG_ONLY = 4
+    WRITE_EXCLUSIVE_ALL_REGS = 5
+    EXCLUSIVE_ACCESS_ALL_REGS = 6
 
 
 class Feature(IntEnum):
     """Feature identifiers."""
 
+    ARBITRATION = 0x01
     POWER_MANAGEMENT = 0x02
     TEMPERATURE_THRESHOLD = 0x04
     WRITE_CACHE = 0x06

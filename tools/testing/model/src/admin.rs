@@ -11,6 +11,7 @@ pub mod logs;
 mod namespaces;
 mod power;
 mod queues;
+mod security;
 
 use crate::{
     command::{admin, refuse, status, Command, Outcome, DONE},
@@ -23,6 +24,7 @@ impl Controller {
     /// Whether OACS offers an optional command. The others are always there.
     fn offers(&self, opcode: u8) -> bool {
         let bit = match opcode {
+            admin::SECURITY_SEND | admin::SECURITY_RECEIVE => 0,
             admin::FORMAT => 1,
             admin::COMMIT_FIRMWARE | admin::DOWNLOAD_FIRMWARE => 2,
             admin::MANAGE_NAMESPACE | admin::ATTACH_NAMESPACE => 3,
@@ -51,6 +53,8 @@ impl Controller {
             admin::ATTACH_NAMESPACE => self.attach_namespace(command),
             admin::SHADOW_DOORBELLS => self.configure_shadow_doorbells(command),
             admin::FORMAT => self.format(command),
+            admin::SECURITY_SEND => self.security_send(command),
+            admin::SECURITY_RECEIVE => self.security_receive(command),
             // A vendor's command exists if the effects log lists it, and does nothing.
             opcode if self.effects(opcode) != 0 => DONE,
             _ => refuse(status::INVALID_OPCODE),

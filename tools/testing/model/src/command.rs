@@ -24,6 +24,8 @@ pub mod admin {
     pub const ATTACH_NAMESPACE: u8 = 0x15;
     pub const SHADOW_DOORBELLS: u8 = 0x7c;
     pub const FORMAT: u8 = 0x80;
+    pub const SECURITY_SEND: u8 = 0x81;
+    pub const SECURITY_RECEIVE: u8 = 0x82;
 }
 
 pub mod nvm {
@@ -32,6 +34,11 @@ pub mod nvm {
     pub const READ: u8 = 0x02;
     pub const WRITE_ZEROES: u8 = 0x08;
     pub const DATASET: u8 = 0x09;
+    pub const REGISTER_RESERVATION: u8 = 0x0d;
+    pub const REPORT_RESERVATION: u8 = 0x0e;
+    pub const ACQUIRE_RESERVATION: u8 = 0x11;
+    pub const RELEASE_RESERVATION: u8 = 0x15;
+    pub const FIRST_VENDOR: u8 = 0x80;
 }
 
 /// The status field without the phase tag: code, type, retry delay, More and Do Not Retry.
@@ -44,6 +51,9 @@ pub mod status {
     pub const INTERNAL_ERROR: u16 = 0x06;
     pub const ABORT_REQUESTED: u16 = 0x07;
     pub const INVALID_NAMESPACE: u16 = 0x0b;
+    pub const HOST_ID_INCONSISTENT: u16 = 0x18;
+    pub const WRITE_PROTECTED: u16 = 0x20;
+    pub const RESERVATION_CONFLICT: u16 = 0x83;
     pub const INVALID_SLOT: u16 = 0x106;
     pub const INVALID_IMAGE: u16 = 0x107;
     pub const INVALID_LOG_PAGE: u16 = 0x109;
@@ -52,11 +62,14 @@ pub mod status {
     pub const ALREADY_ATTACHED: u16 = 0x118;
     pub const NOT_ATTACHED: u16 = 0x11a;
     pub const INVALID_CONTROLLER_LIST: u16 = 0x11c;
+    pub const ACCESS_DENIED: u16 = 0x286;
 }
 
 pub enum Refusal {
     /// The host was entitled to ask.
     Status(u16),
+    /// The same, with Do Not Retry left clear.
+    WithoutDnr(u16),
     /// The host broke the rule with this number.
     Broken(u8, String),
 }

@@ -5,7 +5,10 @@
 use serde::Deserialize;
 use serde_json::{json, Value};
 
-use crate::{controller::Controller, faults::Fault, memory::Access, spec::Spec};
+use crate::{
+    command::Refusal, controller::Controller, faults::Fault, memory::Access, reservations::Host,
+    spec::Spec,
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case", deny_unknown_fields)]
@@ -15,6 +18,9 @@ pub enum Request {
     Inject { faults: Vec<Fault> },
     Heal,
     Release { numbers: Vec<u64> },
+    StopFetching { on: bool },
+    ReserveAs(ForeignCommand),
+    Reservations { nsid: u32 },
     PostEvent { result: u32 },
     Fatal,
     Vanish,
@@ -29,10 +35,27 @@ pub enum Request {
     State,
 }
 
+/// A reservation command from another host.
+#[derive(Deserialize)]
+pub struct ForeignCommand {
+    host: Host,
+    nsid: u32,
+    opcode: u8,
+    dword10: u32,
+    keys: (u64, u64),
+}
+
 pub fn reply(result: Result<Value, String>) {
     match result {
         Ok(value) => println!("{}", json!({"value": value})),
         Err(error) => println!("{}", json!({"error": error})),
+    }
+}
+
+fn explain(refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Status(code) | Refusal::WithoutDnr(code) => format!("status {code:#x}"),
+        Refusal::Broken(_, text) => text,
     }
 }
 
@@ -52,6 +75,13 @@ impl Controller {
             Request::Inject { faults } => self.faults.extend(faults),
             Request::Heal => self.faults.clear(),
             Request::Release { numbers } => self.release(&numbers),
+            Request::StopFetching { on } => self.session.fetching_stopped = on,
+            Request::ReserveAs(it) => self
+                .change_reservation(it.host, it.nsid, it.opcode, it.dword10, it.keys)
+                .map_err(explain)?,
+            Request::Reservations { nsid } => {
+                return Ok(json!(self.active(nsid).map_err(explain)?.reservations));
+            }
             Request::PostEvent { result } => self.post_event(result),
             Request::Fatal => self.registers.fatal = true,
             Request::Vanish => self.gone = true,
@@ -92,6 +122,7 @@ impl Controller {
             "gone": self.gone,
             "io_queues": io_queues,
             "held": held,
+            "backlog": session.sqs.range(1..).map(|(_, sq)| sq.waiting()).sum::<u32>(),
             "event_requests": session.events.requests.len(),
             "power_state": features.power_state,
             "apst": features.apst,

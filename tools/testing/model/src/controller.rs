@@ -11,6 +11,8 @@ use crate::{
         events::Events, features::Features, firmware::Firmware, hmb::HostMemory, identify,
         logs::Health,
     },
+    arbitration::Arbiter,
+    calls::Replies,
     command::{status, Checked, Command, Refusal},
     completion::{CompletionQueue, Delivery},
     faults::Fault,
@@ -19,6 +21,7 @@ use crate::{
     journal::Journal,
     media::Namespace,
     memory::Memory,
+    opal::Opal,
     pci::ConfigSpace,
     queues::{Shadow, SubmissionQueue},
     registers::Registers,
@@ -41,7 +44,12 @@ pub struct Session {
     pub held: Vec<Command>,
     /// Those of them that run when their queue is deleted.
     pub due_at_deletion: Vec<Command>,
+    /// CSTS.PP.
     pub paused: bool,
+    /// A test lets a backlog build up in the I/O queues. The host cannot tell.
+    pub fetching_stopped: bool,
+    pub arbiter: Arbiter,
+    pub replies: Replies,
 }
 
 #[derive(Default, Serialize)]
@@ -66,6 +74,7 @@ pub struct Controller {
     pub firmware: Firmware,
     pub health: Health,
     pub hmb: HostMemory,
+    pub opal: Opal,
     pub memory: Memory,
     pub irq: Interrupts,
     pub timers: Timers,
@@ -92,6 +101,7 @@ impl Controller {
             firmware: Firmware::default(),
             health: Health::default(),
             hmb: HostMemory::default(),
+            opal: Opal::default(),
             memory: Memory::default(),
             irq: Interrupts::default(),
             timers: Timers::default(),
@@ -125,6 +135,8 @@ impl Controller {
                 .insert(spec.nsid, Namespace::new(spec, &self.spec)?);
         }
         self.power_on();
+        // As if the machine's firmware had asked for the password.
+        self.opal = Opal::default();
         Ok(())
     }
 
@@ -184,6 +196,7 @@ impl Controller {
             Ok(None) => {}
             Ok(Some(result)) => self.complete(command, 0, result, delivery),
             Err(Refusal::Status(code)) => self.complete(command, code | status::DNR, 0, delivery),
+            Err(Refusal::WithoutDnr(code)) => self.complete(command, code, 0, delivery),
             Err(Refusal::Broken(rule, text)) => {
                 self.journal.violation(rule, &format!("{text}: {command}"));
                 self.complete(command, status::INVALID_FIELD | status::DNR, 0, delivery);

@@ -11,6 +11,7 @@ use crate::{
     controller::Controller,
     fields::{ctrl, limits, ns, Field},
     media::Namespace,
+    reservations::THIS_HOST,
 };
 
 const FUA: u32 = 1 << 30;
@@ -43,6 +44,7 @@ impl Controller {
         let cached = self.id.has(ctrl::VWC, 0) && !uncached;
         let fua = command.dw[12] & FUA != 0;
         let volatile = self.spec.loses_cache && cached && !self.session.features.cache_off && !fua;
+        self.admit(command)?;
         match command.opcode() {
             nvm::FLUSH => {
                 require!(cached, 49, "a flush without a volatile write cache");
@@ -63,9 +65,30 @@ impl Controller {
             }
             nvm::WRITE_ZEROES => self.write_zeroes(command, volatile)?,
             nvm::DATASET => self.manage_dataset(command, volatile)?,
+            nvm::REGISTER_RESERVATION
+            | nvm::REPORT_RESERVATION
+            | nvm::ACQUIRE_RESERVATION
+            | nvm::RELEASE_RESERVATION => self.reservation_command(command)?,
+            nvm::FIRST_VENDOR.. => return self.vendor_io(command),
             _ => return refuse(status::INVALID_OPCODE),
         }
         DONE
+    }
+
+    /// Refuses what a reservation, write protection or a lock forbids.
+    fn admit(&mut self, command: &Command) -> Checked {
+        let namespace = self.active(command.nsid())?;
+        let writes = match command.opcode() {
+            nvm::READ => false,
+            nvm::WRITE | nvm::WRITE_ZEROES | nvm::DATASET => true,
+            nvm::FLUSH => return namespace.reservations.admit(THIS_HOST, true),
+            _ => return Ok(()),
+        };
+        namespace.reservations.admit(THIS_HOST, writes)?;
+        if writes && namespace.id.has(ns::NSATTR, 0) {
+            return refuse(status::WRITE_PROTECTED);
+        }
+        self.opal.admit(writes)
     }
 
     /// Turns blocks into an offset and a length in bytes.

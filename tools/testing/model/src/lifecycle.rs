@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::{
+    arbitration::{Priority, WEIGHTED},
     command::{admin, bits, PAGE},
     completion::CompletionQueue,
     controller::{Controller, Session},
@@ -73,6 +74,11 @@ impl Controller {
             7 => cap.css & 0x80 != 0,
             _ => false,
         };
+        let arbitration_offered = match bits(cc, 11, 3) {
+            0 => true,
+            WEIGHTED => cap.weighted_round_robin,
+            _ => false,
+        };
         let stale = r.subsystem_was_reset && cap.nssrs && self.spec.version >= V1_1;
         check!(self, !r.ready, 5, "CC.EN was set while CSTS.RDY was");
         check!(self, page >= cap.mpsmin, 4, "CC.MPS is below CAP.MPSMIN");
@@ -85,7 +91,13 @@ impl Controller {
         );
         check!(
             self,
-            cc & !0x7f1 == ENTRY_SIZES,
+            arbitration_offered,
+            61,
+            "CC {cc:#x} selects an arbitration that CAP lacks"
+        );
+        check!(
+            self,
+            cc & !0x3ff1 == ENTRY_SIZES,
             6,
             "CC {cc:#x} has a wrong or a stray field"
         );
@@ -115,7 +127,7 @@ impl Controller {
 
     pub fn become_ready(&mut self) {
         let r = &self.registers;
-        let sq = SubmissionQueue::new(r.asq, bits(r.aqa, 0, 12) + 1, 0);
+        let sq = SubmissionQueue::new(r.asq, bits(r.aqa, 0, 12) + 1, 0, Priority::default());
         let cq = CompletionQueue::new(r.acq, bits(r.aqa, 16, 12) + 1, Some(0));
         self.session.sqs.insert(0, sq);
         self.session.cqs.insert(0, cq);
@@ -199,6 +211,8 @@ impl Controller {
             .values_mut()
             .for_each(|namespace| namespace.flush());
         self.registers.shutdown = Shutdown::Complete;
+        // A sleeping guest cannot cut the power, which is what the notice announces.
+        self.opal.lose_power(&self.spec.opal_password);
         self.counts.shutdowns += 1;
         // A driver that binds next cannot know what was refused before.
         self.refused_cns6 = false;
@@ -250,6 +264,10 @@ impl Controller {
     pub fn power_on(&mut self) {
         self.forget_session();
         (self.gone, self.refused_cns6) = (false, false);
+        self.opal.lose_power(&self.spec.opal_password);
+        for namespace in self.namespaces.values_mut() {
+            namespace.reservations.lose_power();
+        }
         self.registers = Registers::default();
         let (r, start) = (&mut self.registers, self.spec.start);
         r.subsystem_was_reset = start == Start::AfterSubsystemReset;

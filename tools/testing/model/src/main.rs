@@ -9,6 +9,8 @@
 mod journal;
 
 mod admin;
+mod arbitration;
+mod calls;
 mod chaos;
 mod command;
 mod completion;
@@ -22,9 +24,11 @@ mod irq;
 mod lifecycle;
 mod media;
 mod memory;
+mod opal;
 mod pci;
 mod queues;
 mod registers;
+mod reservations;
 mod reserved;
 mod spec;
 mod timers;

@@ -16,6 +16,7 @@ use vmm_sys_util::write_zeroes::WriteZeroesAt;
 
 use crate::{
     fields::{ns, Page},
+    reservations::Reservations,
     spec::{NamespaceSpec, Spec},
 };
 
@@ -24,6 +25,8 @@ pub struct Namespace {
     pub uuid: Option<[u8; 16]>,
     pub attached: bool,
     pub uncached: bool,
+    pub rotational: bool,
+    pub reservations: Reservations,
     /// An empty namespace has none.
     file: Option<File>,
     /// By offset, the earlier contents of each block that is only in the cache.
@@ -63,6 +66,8 @@ impl Namespace {
             uuid: spec.uuid,
             attached: spec.attached,
             uncached: spec.uncached,
+            rotational: spec.rotational,
+            reservations: Reservations::default(),
             file: file.map_err(|error| format!("{path}: {error}"))?,
             earlier: BTreeMap::new(),
         })

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::{
+    arbitration::Priority,
     command::{admin, little_endian, Checked, Command},
     controller::Controller,
     fields::ctrl::{ACL, AERL},
@@ -17,6 +18,7 @@ pub struct SubmissionQueue {
     base: u64,
     size: u32,
     pub cqid: u16,
+    pub priority: Priority,
     pub head: u32,
     pub tail: u32,
     /// Fetched and not yet completed, by command id.
@@ -26,16 +28,22 @@ pub struct SubmissionQueue {
 }
 
 impl SubmissionQueue {
-    pub fn new(base: u64, size: u32, cqid: u16) -> Self {
+    pub fn new(base: u64, size: u32, cqid: u16, priority: Priority) -> Self {
         Self {
             base,
             size,
             cqid,
+            priority,
             head: 0,
             tail: 0,
             outstanding: BTreeMap::new(),
             abandoned: false,
         }
+    }
+
+    /// The number of commands that were submitted and not yet fetched.
+    pub fn waiting(&self) -> u32 {
+        (self.tail + self.size - self.head) % self.size
     }
 }
 
@@ -154,14 +162,14 @@ impl Controller {
         self.check_first_use(cqid);
     }
 
-    /// Takes the next command from any queue.
+    /// Takes the next command from the queue whose turn it is.
     pub fn fetch(&mut self) -> Option<Command> {
         if !self.running() {
             return None;
         }
-        let paused = self.session.paused;
-        let mut queues = self.session.sqs.iter_mut();
-        let (&sqid, sq) = queues.find(|(&id, sq)| sq.head != sq.tail && (id == 0 || !paused))?;
+        let sqid = self.arbitrate()?;
+        let sq = self.session.sqs.get_mut(&sqid)?;
+        let priority = sq.priority as u8;
         let entry_size = if sqid == 0 {
             64
         } else {
@@ -179,10 +187,10 @@ impl Controller {
             sqid,
             dw: std::array::from_fn(|n| little_endian(&entry[4 * n..][..4]) as u32),
         };
-        self.journal.record(
-            "command",
-            || json!({"number": command.number, "queue": sqid, "dwords": command.dw}),
-        );
+        self.journal.record("command", || {
+            let Command { number, dw, .. } = command;
+            json!({"number": number, "queue": sqid, "priority": priority, "dwords": dw})
+        });
         self.check_id(&command);
         self.check_reserved(&command);
         self.check_exclusion(&command);

@@ -29,11 +29,17 @@ fn shape(command: &Command) -> Option<(bool, usize, [u32; 6])> {
         (0, admin::DOWNLOAD_FIRMWARE) => (false, 4, [ANY, ANY, 0, 0, 0, 0]),
         (0, admin::SHADOW_DOORBELLS) => (false, 4, [0; 6]),
         (0, admin::FORMAT) => (true, 0, [0x3fff, 0, 0, 0, 0, 0]),
+        (0, admin::SECURITY_SEND | admin::SECURITY_RECEIVE) => (true, 4, [ANY, ANY, 0, 0, 0, 0]),
         (0, _) => return None,
         (_, nvm::FLUSH) => (true, 0, [0; 6]),
         (_, nvm::READ | nvm::WRITE) => (true, 4, [ANY, ANY, 0xc000_ffff, 0xff, 0, 0]),
         (_, nvm::WRITE_ZEROES) => (true, 0, [ANY, ANY, 0xc200_ffff, 0, 0, 0]),
         (_, nvm::DATASET) => (true, 4, [0xff, 7, 0, 0, 0, 0]),
+        (_, nvm::REGISTER_RESERVATION) => (true, 4, [0xc000_000f, 0, 0, 0, 0, 0]),
+        (_, nvm::REPORT_RESERVATION) => (true, 4, [ANY, 1, 0, 0, 0, 0]),
+        (_, nvm::ACQUIRE_RESERVATION | nvm::RELEASE_RESERVATION) => {
+            (true, 4, [0xff0f, 0, 0, 0, 0, 0])
+        }
         _ => return None,
     })
 }
@@ -58,5 +64,21 @@ impl Controller {
                 "dword {n} has the reserved bits {stray:#x}: {command}"
             );
         }
+        self.check_access_frequency(command);
+    }
+
+    fn check_access_frequency(&mut self, command: &Command) {
+        let highest = match command.opcode() {
+            nvm::READ if command.sqid > 0 => 8,
+            nvm::WRITE if command.sqid > 0 => 6,
+            _ => return,
+        };
+        let frequency = command.dw[13] & 0xf;
+        check!(
+            self,
+            frequency <= highest,
+            34,
+            "the access frequency {frequency} is reserved: {command}"
+        );
     }
 }

@@ -28,6 +28,9 @@ pub struct Spec {
     pub namespaces: Vec<NamespaceSpec>,
     pub submission_queues: u16,
     pub completion_queues: u16,
+    pub call_opcodes: Option<(u8, u8)>,
+    pub long_host_ids: bool,
+    pub opal_password: Option<String>,
     pub temperatures: Vec<u16>,
     pub loses_cache: bool,
     pub obeys_abort: bool,
@@ -59,6 +62,7 @@ pub struct Pci {
 #[serde(deny_unknown_fields)]
 pub struct Cap {
     pub mqes: u16,
+    pub weighted_round_robin: bool,
     pub to: u8,
     pub dstrd: u8,
     pub nssrs: bool,
@@ -70,10 +74,11 @@ pub struct Cap {
 }
 
 impl Cap {
-    /// The register. Queues must be contiguous, and arbitration is round robin.
+    /// The register. Queues must be contiguous.
     pub fn bits(&self) -> u64 {
         u64::from(self.mqes)
             | (1 << 16)
+            | (u64::from(self.weighted_round_robin) << 17)
             | (u64::from(self.to) << 24)
             | (u64::from(self.dstrd & 0xf) << 32)
             | (u64::from(self.nssrs) << 36)
@@ -109,6 +114,7 @@ pub struct NamespaceSpec {
     pub uuid: Option<[u8; 16]>,
     pub attached: bool,
     pub uncached: bool,
+    pub rotational: bool,
 }
 
 /// The state in which the driver finds the controller.

@@ -18,7 +18,9 @@ from lab.model import (
     Media,
     Pci,
     PowerState,
+    Priority,
     Register,
+    Reservation,
     admin,
     io,
     spec,
@@ -27,6 +29,9 @@ from lab.model.bare import CC, MEMORY, PAGE, SLOTS, BareHost
 from lab.model.drive import NEVER
 
 SHUTDOWN = CC | 1 << 14 | 1
+WEIGHTED = CC | 1 << 11
+RESERVABLE = {"identify": {"oncs": 0x20}, "namespaces": [Media(identify={"rescap": 0xFF})]}
+OPAL = {"identify": {"oacs": 1}}
 SGL = {"identify": {"sgls": 1}}
 HMB = {"identify": {"hmpre": 8, "hmmin": 4, "hmminds": 2, "hmmaxd": 3}}
 APST = {
@@ -86,6 +91,16 @@ def delete_pair(host, queue=1):
     host.run(0, Admin.DELETE_CQ, dw10=queue)
 
 
+def reserve(host, opcode, dword10, keys=(0, 0)):
+    return host.run(1, opcode, nsid=1, prp1=host.allocate(struct.pack("<QQ", *keys)), dw10=dword10)
+
+
+def send_tokens(host, tokens):
+    com_id = 0x1004
+    packet = host.allocate(struct.pack(">4xH46xI", com_id, len(tokens)) + tokens)
+    return host.run(0, Admin.SECURITY_SEND, prp1=packet, dw10=1 << 24 | com_id << 8, dw11=512)
+
+
 def demanding(**demands):
     return {"demands": Demands(**demands)}
 
@@ -132,6 +147,8 @@ FROM_RESET = [
         {},
         lambda h: [h.enable(), h.write(Register.CC, SHUTDOWN), identify(h, 1)],
     ),
+    ("61: CC 0x460801 selects", {}, lambda h: h.enable(WEIGHTED)),
+    ("61: CC 0x463801", {"cap": Cap(weighted_round_robin=True)}, lambda h: h.enable(CC | 7 << 11)),
 ]
 FROM_LIVE = [
     ("2: 0x4 lies between", {"cap": Cap(dstrd=1)}, lambda h: h.write(Register.DOORBELLS + 4, 0)),
@@ -150,6 +167,7 @@ FROM_LIVE = [
     ("12: 16 commands", holding(io()), lambda h: [read(h) for _ in range(SLOTS)]),
     ("13: queue 5", {}, lambda h: h.create_pair(5)),
     ("13: queue 2", {"completion_queues": 1}, lambda h: h.create_pair(2)),
+    ("13: queue 2", {"submission_queues": 1}, lambda h: h.add_submission_queue(2, cq=1)),
     ("13: Number of Queues follows", {}, lambda h: h.set_feature(Feature.NUMBER_OF_QUEUES, 0)),
     ("13: a queue is created", {}, lambda h: [h.disable(), h.enable(), h.create_pair()]),
     (
@@ -163,6 +181,7 @@ FROM_LIVE = [
         lambda h: h.run(0, Admin.CREATE_SQ, prp1=h.allocate(), dw10=0x10002, dw11=0x20001),
     ),
     ("17: a completion queue goes", {}, lambda h: [h.create_pair(2), delete_pair(h)]),
+    ("17: a completion queue goes", {}, lambda h: [h.add_submission_queue(2, 1), delete_pair(h)]),
     ("17: the head", {}, lambda h: [delete_pair(h), h.write(h.doorbell(1, head=True), 0)]),
     (
         "18: completion queue 1",
@@ -206,6 +225,9 @@ FROM_LIVE = [
     ("34: dword 1 ", {}, lambda h: identify(h, 1, nsid=1)),
     ("34: dword 2 ", {}, lambda h: read(h, dw2=1)),
     ("34: dword 12 ", {}, lambda h: read(h, dw12=1 << 16)),
+    ("34: dword 11 ", RESERVABLE, lambda h: h.run(1, Io.RELEASE_RESERVATION, nsid=1, dw11=1)),
+    ("34: the access frequency 9", {}, lambda h: read(h, dw13=9)),
+    ("34: the access frequency 7", {}, lambda h: h.run(1, Io.WRITE, nsid=1, prp1=PAGE, dw13=7)),
     ("37: 0x800000", {}, lambda h: [h.unmap(MEMORY // 2), read(h, prp1=MEMORY // 2)]),
     ("39: address", demanding(address_bits=48), lambda h: read(h, prp1=1 << 48)),
     (
@@ -275,6 +297,11 @@ FROM_LIVE = [
         demanding(fixed_thresholds_from=0),
         lambda h: h.set_feature(Feature.TEMPERATURE_THRESHOLD, 350),
     ),
+    ("61: Arbitration", {}, lambda h: h.set_feature(Feature.ARBITRATION, 8)),
+    ("62: CPTPL", RESERVABLE, lambda h: reserve(h, Io.REGISTER_RESERVATION, 1 << 30)),
+    ("62: the reserved action", RESERVABLE, lambda h: reserve(h, Io.RELEASE_RESERVATION, 2)),
+    ("63: a malformed", OPAL, lambda h: send_tokens(h, b"\xa8")),
+    ("63: the last response", OPAL, lambda h: [send_tokens(h, b"\xfa") for _ in range(2)]),
 ]
 FROM_RESET += [("60: a priority", demanding(medium_priority=True), BareHost.bring_up)]
 CASES = [(False, *case) for case in FROM_RESET] + [(True, *case) for case in FROM_LIVE]
@@ -357,3 +384,62 @@ def test_a_queue_can_be_in_the_memory_buffer_once_that_is_enabled(tmp_path, enab
         host.write(PAGE, int.from_bytes(host.entry(Io.FLUSH, nsid=1), "little"), 64, region=2)
         host.write(host.doorbell(2), 1)
         assert host.reap(2) == ((0, 0) if enabled else None)
+
+
+@pytest.mark.parametrize(
+    ("cc", "arbitration", "expected"),
+    [
+        (CC, 0, "1234 1234 1234 1234"),
+        (CC, 0x0201_0001, "1122 3344 1122 3344"),
+        (CC, 7, "1111 2222 3333 4444"),
+        (WEIGHTED, 0, "1111 432 432 432 432"),
+        (WEIGHTED, 0x0201_0000, "1111 444332 4332 2 2"),
+    ],
+)
+def test_a_backlog_is_served_as_the_arbitration_says(tmp_path, cc, arbitration, expected):
+    drive = Drive(cap=Cap(weighted_round_robin=True), completion_queues=1)
+    with closing(BareHost(drive, tmp_path)) as host:
+        # The first queue is urgent.
+        host.bring_up(cc)
+        for queue, priority in enumerate((Priority.LOW, Priority.MEDIUM, Priority.HIGH), 2):
+            host.add_submission_queue(queue, 1, priority)
+        host.set_feature(Feature.ARBITRATION, arbitration)
+        with host.model.record() as record, host.model.not_fetching():
+            for queue in (4, 3, 2, 1) * 4:
+                host.submit(queue, Io.FLUSH, nsid=1)
+            assert host.model.state().backlog == 16
+        assert host.model.violations() == []
+    assert "".join(str(command.queue) for command in record.io()) == expected.replace(" ", "")
+
+
+def test_queues_of_one_class_share_its_weight_in_bursts(tmp_path):
+    with closing(BareHost(Drive(cap=Cap(weighted_round_robin=True)), tmp_path)) as host:
+        host.bring_up(WEIGHTED)
+        for queue, priority in enumerate((Priority.HIGH, Priority.HIGH, Priority.LOW), 2):
+            host.add_submission_queue(queue, 1, priority)
+        host.set_feature(Feature.ARBITRATION, 0x0300_0001)
+        with host.model.record() as record, host.model.not_fetching():
+            for queue in (2, 3, 4) * 4:
+                host.submit(queue, Io.FLUSH, nsid=1)
+    assert [command.queue for command in record.io()] == [2, 2, 3, 3, 4] * 2 + [4, 4]
+
+
+@pytest.mark.parametrize("persists", [True, False])
+def test_a_reservation_outlasts_a_power_cut_only_if_asked_to(tmp_path, persists):
+    with closing(BareHost(Drive(**RESERVABLE), tmp_path)) as host:
+        host.bring_up()
+        reserve(host, Io.REGISTER_RESERVATION, (2 | persists) << 30, (0, 0xA))
+        host.model.register_as(1, 0xB)
+        host.model.acquire_as(1, 0xB, Reservation.EXCLUSIVE_ACCESS)
+        host.model.cut_power(seed=0)
+        host.model.power_on()
+        host.bring_up()
+        assert read(host) == (spec.RESERVATION_CONFLICT | spec.DNR if persists else 0, 0)
+
+
+def test_a_protected_namespace_refuses_writes(tmp_path):
+    with closing(BareHost(Drive(namespaces=[Media(identify={"nsattr": 1})]), tmp_path)) as host:
+        host.bring_up()
+        refused = (spec.WRITE_PROTECTED | spec.DNR, 0)
+        assert host.run(1, Io.WRITE, nsid=1, prp1=host.allocate()) == discard(host, [1]) == refused
+        assert read(host) == host.run(1, Io.FLUSH, nsid=1) == (0, 0)

@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 
 use crate::{
     admin::events,
+    arbitration,
     command::{bits, refuse, status, Checked, Command, Outcome, ALL_NAMESPACES, DONE},
     controller::Controller,
     fields::ctrl,
 };
 
+const ARBITRATION: u8 = 0x01;
 const POWER_MANAGEMENT: u8 = 0x02;
 const TEMPERATURE_THRESHOLD: u8 = 0x04;
 const WRITE_CACHE: u8 = 0x06;
@@ -20,14 +22,15 @@ const APST: u8 = 0x0c;
 const HOST_MEMORY: u8 = 0x0d;
 const TIMESTAMP: u8 = 0x0e;
 const HOST_BEHAVIOR: u8 = 0x16;
-/// Arbitration, error recovery, interrupt coalescing and write atomicity: kept, and ignored.
-const INERT: [u8; 4] = [0x01, 0x05, 0x08, 0x0a];
+/// Error recovery, interrupt coalescing and write atomicity: kept, and ignored.
+const INERT: [u8; 3] = [0x05, 0x08, 0x0a];
 
 /// A sensor, and whether this is its lower threshold.
 type Threshold = (usize, bool);
 
 #[derive(Default)]
 pub struct Features {
+    pub arbitration: arbitration::Settings,
     pub power_state: u32,
     /// The table, while autonomous transitions are on.
     pub apst: Option<Vec<u64>>,
@@ -43,6 +46,10 @@ impl Controller {
         let global = matches!(command.nsid(), 0 | ALL_NAMESPACES) || INERT.contains(&feature);
         require!(global, 34, "an NSID for a feature of the controller");
         match feature {
+            ARBITRATION => {
+                require!(value & 0xf8 == 0, 61, "Arbitration has reserved bits");
+                self.session.features.arbitration = arbitration::Settings(value);
+            }
             POWER_MANAGEMENT => self.set_power_state(value)?,
             TEMPERATURE_THRESHOLD => {
                 let (sensor, lower) = self.selected_threshold(value)?;
@@ -88,6 +95,7 @@ impl Controller {
     pub fn get_features(&mut self, command: &Command) -> Outcome {
         let (feature, features) = (command.dw[10] as u8, &self.session.features);
         Ok(Some(match feature {
+            ARBITRATION => features.arbitration.0,
             POWER_MANAGEMENT => features.power_state,
             TEMPERATURE_THRESHOLD => self
                 .threshold(self.selected_threshold(command.dw[11])?)

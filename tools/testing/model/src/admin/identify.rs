@@ -43,6 +43,8 @@ pub fn controller(spec: &Spec) -> Result<Page, String> {
         // Dataset Management, Write Zeroes and the timestamp.
         (ctrl::ONCS, 0x4c),
         (ctrl::VWC, 1),
+        // Calls have the specification's format for vendor commands.
+        (ctrl::NVSCC, spec.call_opcodes.is_some().into()),
     ] {
         id.set(field, value);
     }
@@ -200,9 +202,15 @@ impl Controller {
     fn independent_page(&mut self, nsid: u32) -> Page {
         let mut page = Page::default();
         if let Ok(namespace) = self.active(nsid) {
-            // NSFEAT.VWCNP, NMIC, NSATTR, and NSTAT.NRDY for "ready".
-            page.put(0, 1, u64::from(namespace.uncached) << 5);
+            // NSFEAT.RMEDIA and VWCNP, NMIC, RESCAP, NSATTR, and NSTAT.NRDY for "ready".
+            let (rotational, uncached) = (namespace.rotational, namespace.uncached);
+            page.put(
+                0,
+                1,
+                (u64::from(rotational) << 4) | (u64::from(uncached) << 5),
+            );
             page.put(1, 1, namespace.id.get(ns::NMIC));
+            page.put(2, 1, namespace.id.get(ns::RESCAP));
             page.put(8, 1, namespace.id.get(ns::NSATTR));
             page.put(14, 1, 1);
         }

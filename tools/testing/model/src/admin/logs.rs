@@ -55,6 +55,8 @@ impl Controller {
             | admin::EVENT_REQUEST
             | admin::COMMIT_FIRMWARE
             | admin::DOWNLOAD_FIRMWARE
+            | admin::SECURITY_SEND
+            | admin::SECURITY_RECEIVE
             | admin::SHADOW_DOORBELLS => SUPPORTED,
             _ => 0,
         }
@@ -117,11 +119,22 @@ impl Controller {
     }
 
     fn effects_log(&self) -> Page {
-        let mut page = Page::default();
+        let (mut page, calls) = (Page::default(), self.spec.call_opcodes);
         for opcode in 0..=u8::MAX {
             let io = match opcode {
                 nvm::FLUSH | nvm::READ => SUPPORTED,
                 nvm::WRITE | nvm::WRITE_ZEROES | nvm::DATASET => SUPPORTED | CHANGES_BLOCKS,
+                nvm::REGISTER_RESERVATION
+                | nvm::REPORT_RESERVATION
+                | nvm::ACQUIRE_RESERVATION
+                | nvm::RELEASE_RESERVATION
+                    if self.has_reservations() =>
+                {
+                    SUPPORTED
+                }
+                _ if calls.is_some_and(|(call, fetch)| [call, fetch].contains(&opcode)) => {
+                    SUPPORTED
+                }
                 _ => 0,
             };
             page.put(4 * usize::from(opcode), 4, self.effects(opcode).into());

@@ -76,6 +76,7 @@ impl Controller {
             uuid: None,
             attached: false,
             uncached: false,
+            rotational: false,
         };
         let mut namespace = Namespace::new(&spec, &self.spec).or(refuse(status::INVALID_FIELD))?;
         on_media(namespace.erase())?;

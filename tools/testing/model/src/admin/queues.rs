@@ -3,7 +3,8 @@
 //! Creating and deleting I/O queues.
 
 use crate::{
-    command::{bits, Checked, Command, Outcome, DONE, PAGE},
+    arbitration::Priority,
+    command::{admin, bits, Checked, Command, Outcome, DONE, PAGE},
     completion::{CompletionQueue, Delivery},
     controller::Controller,
     memory::Access,
@@ -12,7 +13,6 @@ use crate::{
     timers::Task,
 };
 
-const MEDIUM_PRIORITY: u32 = 2;
 /// How long Delete CQ waits for the host to handle a late interrupt.
 const HANDLER_MS: u32 = 200;
 
@@ -49,13 +49,14 @@ impl Controller {
             13,
             "a queue is created before Number of Queues"
         );
-        let limit = limits.map_or(0, |(sqs, cqs)| sqs.min(cqs));
+        let completion = command.opcode() == admin::CREATE_CQ;
+        let limit = limits.map_or(0, |(sqs, cqs)| if completion { cqs } else { sqs });
         require!(
             (1..=limit).contains(&qid),
             13,
             "queue {qid}, where {limit} were agreed"
         );
-        let end = DOORBELLS + self.doorbell_offset(qid, true) + 4;
+        let end = DOORBELLS + self.doorbell_offset(qid, completion) + 4;
         require!(
             end <= self.spec.pci.bar_size,
             3,
@@ -121,9 +122,9 @@ impl Controller {
             17,
             "submission queue {qid} comes before completion queue {cqid}"
         );
-        let medium = bits(command.dw[11], 1, 2) == MEDIUM_PRIORITY;
+        let priority = Priority::from_bits(bits(command.dw[11], 1, 2));
         require!(
-            medium || !demands.medium_priority,
+            priority == Priority::Medium || !demands.medium_priority,
             60,
             "a priority other than medium"
         );
@@ -139,7 +140,7 @@ impl Controller {
         }
         self.session
             .sqs
-            .insert(qid, SubmissionQueue::new(base, size, cqid));
+            .insert(qid, SubmissionQueue::new(base, size, cqid, priority));
         if let Some(cq) = self.queue_for(qid) {
             cq.had_submission_queue = true;
         }
