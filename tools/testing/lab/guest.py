@@ -200,9 +200,13 @@ class Guest:
         """Run a command to its end."""
         return self.start(*argv).wait(stdin=stdin, check=check)
 
+    def read_bytes(self, path: str) -> bytes:
+        """Return a file's contents."""
+        return b64decode(self.vm.call("read", path))
+
     def read(self, path: str) -> str:
         """Return a text file's contents, without the white space around them."""
-        return b64decode(self.vm.call("read", path)).decode(errors="replace").strip()
+        return self.read_bytes(path).decode(errors="replace").strip()
 
     def write(self, path: str, data: str | bytes, mode: int = 0o644) -> None:
         """Write a file, or an attribute in sysfs."""
