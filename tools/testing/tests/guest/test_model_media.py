@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Namespaces that rotate, and namespaces that cannot be written."""
+
+import pytest
+
+from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.model import Io, Media
+
+PROTECTED = Media(identify={"nsattr": 1})
+
+
+def test_only_a_rotating_namespace_is_marked_so(plug):
+    bench = plug(version=(2, 0), namespaces=[Media(1), Media(2, rotational=True)])
+    with bench.loaded():
+        disks = bench.driver.disks().values()
+        assert [bench.guest.read(f"{disk.sysfs}/queue/rotational") for disk in disks] == ["0", "1"]
+        bench.round_trip(nsid=2)
+
+
+# From NVMe 2.0 on, the attribute is also in a second data structure.
+@pytest.mark.parametrize("version", [(1, 4), (2, 0)], ids=["1.4", "2.0"])
+def test_a_disk_is_read_only_while_its_namespace_is_protected(plug, version):
+    bench = plug(version=version, namespaces=[PROTECTED])
+    guest = bench.guest
+
+    def become(media, read_only):
+        bench.model.change(namespaces=[media])
+        bench.wait_until(lambda: guest.read(f"{bench.disk.sysfs}/ro") == read_only, "the rescan")
+
+    def check_protection():
+        assert guest.read_direct(bench.disk.path, QUIET, PAGE) == guest.read_image(QUIET, PAGE)
+        with pytest.raises(PermissionError):
+            guest.write_direct(bench.disk.path, QUIET, bytes(PAGE))
+
+    with bench.loaded() as record:
+        check_protection()
+        become(Media(), read_only="0")
+        bench.round_trip(PAGE)
+        become(PROTECTED, read_only="1")
+        check_protection()
+    assert [write.lba for write in record.io(Io.WRITE)] == [QUIET_LBA]
