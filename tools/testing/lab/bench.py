@@ -93,6 +93,12 @@ class Bench:
         """Reset the controller, and wait until that is done."""
         self.guest.write(f"{self.controller}/reset_controller", "1")
 
+    def start_sleep(self, seconds: int = 0) -> Callable[[], object]:
+        """Start a suspend-to-idle that turns back once the devices are down."""
+        self.guest.write("/sys/module/suspend/parameters/pm_test_delay", str(seconds))
+        self.guest.write("/sys/power/pm_test", "platform")
+        return self.guest.start_write("/sys/power/state", "freeze")
+
     def set_timeout(self, milliseconds: int) -> None:
         """Set the disk's timeout. Unlike the parameter, this spares the I/O of the probe."""
         self.guest.write(f"{self.disk.sysfs}/queue/io_timeout", str(milliseconds))

@@ -80,17 +80,10 @@ def test_a_drive_with_too_many_states_gets_no_table(plug):
     assert not record.admin(Admin.SET_FEATURES, Feature.APST)
 
 
-def sleep(guest, seconds=0):
-    """Start a suspend-to-idle that turns back once the devices are down."""
-    guest.write("/sys/module/suspend/parameters/pm_test_delay", str(seconds))
-    guest.write("/sys/power/pm_test", "platform")
-    return guest.start_write("/sys/power/state", "freeze")
-
-
 def test_without_aspm_a_drive_is_shut_down(plug):
     bench = plug(**LAPTOP)
     with bench.loaded():
-        sleep(bench.guest)()
+        bench.start_sleep()()
         bench.round_trip()
         assert bench.model.state().shutdowns == 1
 
@@ -111,7 +104,7 @@ def test_a_disk_that_is_found_as_the_machine_suspends_gets_its_partitions(plug):
         bench.wait_until(lambda: len(guest.glob("/dev/ng0n*")) >= 33, "the disks in between")
         # Syncing would wait for the first disk.
         guest.write("/sys/power/sync_on_suspend", "0")
-        sleep(guest, seconds=2)()
+        bench.start_sleep(seconds=2)()
         guest.write("/sys/power/sync_on_suspend", "1")
         bench.wait_until(lambda: guest.glob("/dev/ng0n35"), "the last disk")
         assert guest.glob("/dev/nvme0n35p1")
@@ -122,7 +115,7 @@ def test_a_drive_sleeps_in_its_last_state_and_wakes_in_the_users(boot):
     with bench.driver.loaded():
         bench.guest.run("nvme", "set-feature", bench.node, "--feature-id=2", "--value=1")
         with bench.model.record() as record:
-            sleep(bench.guest)()
+            bench.start_sleep()()
         steps = [(each.selector, each.dwords[11]) for each in record.admin(Admin.SET_FEATURES)]
         power, memory = Feature.POWER_MANAGEMENT, Feature.HOST_MEMORY
         assert steps == [(memory, 0), (power, 3), (power, 1), (memory, 3)]
@@ -137,7 +130,7 @@ def test_a_drive_that_cannot_stay_on_is_shut_down(boot, why):
     bench = Bench(boot(WITH_ASPM), drive)
     bench.guest.expect_log(r"Set Features\(0x9\)")
     with bench.loaded(**{"quirks": "1b36:0f10:simple_suspend"} if why == "quirk" else {}):
-        sleep(bench.guest)()
+        bench.start_sleep()()
         bench.round_trip()
         state = bench.model.state()
         assert (state.shutdowns, state.enables, bool(state.hmb)) == (1, 2, True)
@@ -147,7 +140,7 @@ def test_a_drive_that_cannot_stay_on_is_shut_down(boot, why):
 def test_a_drive_that_fails_in_its_sleep_is_reset(boot):
     bench = Bench(boot(WITH_ASPM), Drive(**LAPTOP))
     with bench.loaded():
-        awake = sleep(bench.guest, seconds=2)
+        awake = bench.start_sleep(seconds=2)
         bench.wait_until(lambda: bench.model.state().power_state == 3, "the drive to sleep")
         bench.model.fatal()
         awake()
