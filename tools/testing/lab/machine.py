@@ -15,6 +15,9 @@ GIB = 1 << 30
 
 Properties = Mapping[str, object]
 
+#: For a subsystem with Flexible Data Placement. Its namespaces pick handles with "fdp.ruhs".
+PLACEMENT: Properties = {"fdp": True, "fdp.nruh": 8, "fdp.nrg": 1, "fdp.runs": 16 * MIB}
+
 
 @dataclass(frozen=True)
 class Namespace:
@@ -59,8 +62,8 @@ class Machine:
     qemu_args: Sequence[str] = ()
     #: Emulate even where KVM works, as TCG plugins require.
     force_tcg: bool = False
-    #: The ids of NVM subsystems. A controller joins one with the option "subsys".
-    subsystems: Sequence[str] = ()
+    #: The properties of NVM subsystems, by id. A controller joins one with the option "subsys".
+    subsystems: Mapping[str, Properties] = field(default_factory=dict)
     #: Controllers that the strict model plays.
     models: Sequence[Drive] = ()
     #: Read-only file systems, which the guest finds as /dev/vdc and on.

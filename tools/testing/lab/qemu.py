@@ -163,8 +163,8 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         backend = {"driver": "file", "node-name": name, "filename": str(image), "read-only": True}
         argv += ["-blockdev", json.dumps(backend)]
         argv += _device({"driver": "virtio-blk-pci", "drive": name, "num-queues": 1})
-    for subsystem in machine.subsystems:
-        argv += _device({"driver": "nvme-subsys", "id": subsystem})
+    for subsystem, options in machine.subsystems.items():
+        argv += _device({"driver": "nvme-subsys", "id": subsystem, **options})
     for index, controller in enumerate(machine.controllers):
         argv += _controller(controller, index, folder)
     argv += _models(machine, folder)

@@ -19,8 +19,8 @@ _DRIVER, _EXT, _PROTO = "drivers/block/rnvme", "rust/kernel_ext", "rust/nvme_pro
 ALL = {
     "swapped_doorbell": Mistake(
         f"{_DRIVER}/queue.rs",
-        "Doorbell::new(binding, doorbells.completion, shadows)",
-        "Doorbell::new(binding, doorbells.submission, shadows)",
+        "|pair| pair.completion",
+        "|pair| pair.submission",
         "test_model_bringup.py::test_doorbell_stride",
     ),
     "stale_phase": Mistake(
@@ -49,8 +49,8 @@ ALL = {
     ),
     "small_bar_ignored": Mistake(
         f"{_DRIVER}/hardware/io_queues.rs",
-        "granted.min(self.doorbells.max_io_queues())",
-        "granted",
+        "self.doorbells.max_io_queues()",
+        "u16::MAX",
         "test_model_bringup.py::test_a_small_bar_gets_the_queues_whose_doorbells_fit",
     ),
     "one_tag_too_many": Mistake(
@@ -103,8 +103,8 @@ ALL = {
     ),
     "abort_on_queue_0": Mistake(
         f"{_DRIVER}/controller/timeout.rs",
-        "hardware.abort(queue, id, limit)",
-        "hardware.abort(0, id, limit)",
+        "hardware.abort(sq, id, limit)",
+        "hardware.abort(sq & 0, id, limit)",
         "test_model_completions.py::test_an_abort_that_works_spares_the_reset",
     ),
     "no_poll_on_timeout": Mistake(
@@ -119,6 +119,30 @@ ALL = {
         "",
         "test_rescan.py::test_waiting_writes_stay_off_other_media",
     ),
+    "call_keeps_its_class": Mistake(
+        f"{_DRIVER}/io/priority.rs",
+        "_ if is_call => Class::Low,",
+        "_ if is_call => Class::Medium,",
+        "test_model_priorities.py::test_a_vendor_command_is_low_whoever_sends_it",
+    ),
+    "guard_unchecked": Mistake(
+        f"{_DRIVER}/io/metadata.rs",
+        "guard: checks.guard,",
+        "guard: false,",
+        "test_protection.py::test_corruption_is_a_protection_error",
+    ),
+    "close_finishes": Mistake(
+        f"{_DRIVER}/io/zone.rs",
+        "Op::Close => Action::Close,",
+        "Op::Close => Action::Finish,",
+        "test_zones.py::test_each_action_moves_a_zone_as_the_drive_sees_it",
+    ),
+    "one_stream": Mistake(
+        f"{_DRIVER}/namespace/streams.rs",
+        ".get(usize::from(index))",
+        ".get(usize::from(index & 0))",
+        "test_streams.py::test_each_stream_fills_its_own_reclaim_unit",
+    ),
     "skipped_unmap": Mistake(
         f"{_EXT}/block/mq/done.rs",
         "        self.owned.unmap();\n        let raw",
@@ -127,8 +151,8 @@ ALL = {
     ),
     "neighbours_linked_apart": Mistake(
         f"{_EXT}/block/mq/mapping/linked.rs",
-        "if next.phys == run.phys",
-        "if next.len == 0 && next.phys == run.phys",
+        "if run.is_followed_by(next)",
+        "if next.len == 0 && run.is_followed_by(next)",
         "test_walk.py::test_an_iommu_links_merged_requests_that_meet_inside_a_page",
     ),
     "no_generations": Mistake(
@@ -144,9 +168,9 @@ ALL = {
         "test_commands.py::test_the_last_blocks_are_where_they_belong",
     ),
     "one_based_grant": Mistake(
-        f"{_PROTO}/command/admin.rs",
-        "least.saturating_add(1).min",
-        "least.min",
+        f"{_PROTO}/priority.rs",
+        "|n| n.saturating_add(1)",
+        "|n| n",
         "test_model_bringup.py::test_fewer_queues_than_were_asked_for",
     ),
     "needless_prp_link": Mistake(

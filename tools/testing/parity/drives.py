@@ -6,7 +6,7 @@ The controllers are bound in this order, so the first is nvme0.
 
 import errno
 
-from lab.machine import MIB, Controller, Machine, Namespace
+from lab.machine import MIB, PLACEMENT, Controller, Machine, Namespace
 
 #: Away from the places where udev looks for signatures.
 BAD_SECTOR = 21504
@@ -24,6 +24,7 @@ def _namespace(nsid: int, block_size: int = 512, **options: object) -> Namespace
     return Namespace(nsid, 16 * MIB, block_size, {"shared": False, **options})
 
 
+_ZONES = {"zoned.zone_size": 2 * MIB, "zoned.max_open": 2, "zoned.max_active": 3}
 _TWIN = {"serial": "twin", "subsys": "twins"}
 _CONTROLLERS = [
     Controller(
@@ -58,12 +59,20 @@ _CONTROLLERS = [
     ),
     Controller(
         "special",
-        [_namespace(1, ms=8), _namespace(2, 512, zoned=True, **{"zoned.zone_size": 4 * MIB})],
+        [
+            _namespace(1, ms=8),
+            _namespace(2, 512, zoned=True, **_ZONES),
+            _namespace(3, ms=8, pi=1),
+            _namespace(4, 4096, ms=64, pi=3, pif=2),
+            _namespace(5, ms=8, pi=2, mset=1),
+            _namespace(6, ms=16, pi=1, pil=1, **{"atomic.nawupf": 7}),
+        ],
     ),
     Controller("empty", []),
+    Controller("placing", [_namespace(1, **{"fdp.ruhs": "0;2;3"})], {"subsys": "streams"}),
 ]
 
-MACHINE = Machine(_CONTROLLERS, subsystems=["twins"])
+MACHINE = Machine(_CONTROLLERS, subsystems={"twins": {}, "streams": PLACEMENT})
 ADDRESSES = [f"0000:{bus:02x}:00.0" for bus in range(1, len(_CONTROLLERS) + 1)]
 
 #: What either driver has to say about these drives.

@@ -1,36 +1,48 @@
 # SPDX-License-Identifier: GPL-2.0
-"""blktests: the tests that take a device, on namespaces with either block size."""
+"""blktests: the tests that take a device, on plain, zoned and protected namespaces."""
 
 import re
 from types import MappingProxyType
 
 from lab.drivers import Driver
-from lab.machine import GIB, MIB, Controller, Namespace
+from lab.machine import GIB, MIB, Controller, Namespace, Properties
 from suites.suite import RESULTS, Case, Suite, Verdict
 
-_GROUPS = ("block", "dm", "md", "nvme")
+_PLAIN_GROUPS = ("block", "dm", "md", "nvme")
+_GROUPS = (*_PLAIN_GROUPS, "zbd")
 _TAKES_A_DEVICE = re.compile(r"^test_device(_array)?\(\)", re.MULTILINE)
 _ATOMIC = {"atomic.nawupf": 31}
+#: Each variant's block size, and the further properties of its namespace.
+_VARIANTS: dict[str, tuple[int, Properties]] = {
+    "512": (512, _ATOMIC),
+    "4096": (4096, _ATOMIC),
+    "zoned": (4096, {"zoned": True, "zoned.zone_size": 4 * MIB}),
+    "protected": (512, {"ms": 8, "pi": 1}),
+}
 
 
 class Blktests(Suite):
-    """Its variants are block sizes."""
+    """Its variants are formats."""
 
     name = "blktests"
     witness = "src/openclose"
-    defaults = MappingProxyType({"512": _GROUPS, "4096": _GROUPS})
+    defaults = MappingProxyType(
+        {
+            "512": _PLAIN_GROUPS,
+            "4096": _PLAIN_GROUPS,
+            "zoned": ("zbd", "block/004"),
+            "protected": ("block/041", "block/042", "block/043", "nvme/064", "nvme/065"),
+        }
+    )
     quick = (
         *(Case("512", test) for test in ("block/012", "nvme/032", "nvme/046", "nvme/067")),
         *(Case("4096", test) for test in ("block/003", "block/042")),
+        *(Case("zoned", test) for test in ("zbd/001", "zbd/003")),
+        Case("protected", "nvme/064"),
     )
     cpus = 2
     excused = MappingProxyType(
-        {
-            **{
-                f"nvme/0{n}": "the target's passthrough calls into nvme-core" for n in range(33, 38)
-            },
-            "nvme/039": "rnvme has no fault injection yet",
-        }
+        {f"nvme/0{n}": "the target's passthrough calls into nvme-core" for n in range(33, 38)}
     )
 
     def groups(self) -> dict[str, set[str]]:
@@ -42,10 +54,10 @@ class Blktests(Suite):
         }
 
     def controllers(self, variant: str) -> list[Controller]:
-        block = int(variant)
+        block, options = _VARIANTS[variant]
         members = [Namespace(nsid, 64 * MIB, block, _ATOMIC) for nsid in range(1, 5)]
         return [
-            Controller("test", [Namespace(1, GIB, block, _ATOMIC)]),
+            Controller("test", [Namespace(1, GIB, block, options)]),
             Controller("array", members),
         ]
 

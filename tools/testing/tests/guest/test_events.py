@@ -16,7 +16,7 @@ SHARED = Namespace(1, 16 * MIB + 512)
 SPARE = Namespace(2, 8 * MIB, options={"detached": True})
 MACHINE = Machine(
     [Controller("actor", [SHARED, SPARE], TWIN), Controller("watcher", [], TWIN)],
-    subsystems=["twins"],
+    subsystems={"twins": {}},
 )
 
 RING_A_MISSING_DOORBELL = """

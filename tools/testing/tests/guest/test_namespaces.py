@@ -21,10 +21,10 @@ MACHINE = Machine(
 )
 
 UNSUPPORTED = {
-    "metadata": {"ms": 8},
     "extended": {"ms": 16, "mset": 1},
-    "protection": {"ms": 8, "pi": 1},
-    "zones": {"zoned": True, "zoned.zone_size": 4 * MIB},
+    "extended, with more than protection": {"ms": 16, "mset": 1, "pi": 1},
+    "more metadata than the block layer counts": {"ms": 256},
+    "odd zones": {"zoned": True, "zoned.zone_size": 3 * MIB},
 }
 ODD = [Namespace(nsid, options=options) for nsid, options in enumerate(UNSUPPORTED.values(), 2)]
 
@@ -100,7 +100,7 @@ def test_partitions_are_found_at_load(guest, label, nsid):
     assert guest.read_image(9 * MIB, len(data), "plain", nsid) == data
 
 
-@pytest.mark.rnvme_only("C supports these formats")
+@pytest.mark.rnvme_only("C has other words, and takes some of these for usable")
 def test_an_unsupported_format_gets_no_io_and_one_line(boot):
     guest = boot(Machine([Controller(namespaces=[Namespace(1), *ODD])]))
     guest.expect_log("unsupported format")
