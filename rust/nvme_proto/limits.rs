@@ -67,6 +67,13 @@ pub struct ZoneLimits {
     pub max_append_sectors: u32,
 }
 
+impl ZoneLimits {
+    /// The most zones that the block layer can keep track of.
+    pub const MAX_ZONES: u64 = 1 << 22;
+    /// The block layer sets memory aside for each zone that may be open or active.
+    pub const MAX_ACTIVE: u32 = 1 << 16;
+}
+
 /// The fields of a `struct queue_limits` that the driver sets, under the same names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueLimits {
@@ -238,9 +245,13 @@ impl QueueLimits {
             .map_or(self.max_hw_sectors, u32::from);
         check_transfer(max_append_sectors, format.block_size.bytes())?;
         self.chunk_sectors = zones.sectors(format.block_size)?;
+        let count = format.sectors.div_ceil(self.chunk_sectors.max(1).into());
+        if count > ZoneLimits::MAX_ZONES {
+            return Err(Unsupported::ZoneCount(count));
+        }
         self.zones = Some(ZoneLimits {
-            max_open: zones.max_open,
-            max_active: zones.max_active,
+            max_open: zones.max_open.min(ZoneLimits::MAX_ACTIVE),
+            max_active: zones.max_active.min(ZoneLimits::MAX_ACTIVE),
             max_append_sectors,
         });
         Ok(())

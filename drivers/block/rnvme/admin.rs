@@ -165,22 +165,24 @@ impl<'a> Admin<'a> {
 
     /// Finds out what each opcode disturbs, as far as the controller tells.
     pub(crate) fn effects(&mut self, info: &ControllerInfo) -> Result<EffectsLog> {
-        if info.has_effects_log {
-            self.effects_of(0)
-        } else {
-            Ok(EffectsLog::new(None))
-        }
+        let log = info.has_effects_log.then(|| answer(self.effects_of(0)));
+        let log = log.transpose()?.and_then(Result::ok);
+        Ok(log.unwrap_or_else(|| EffectsLog::new(None)))
     }
 
-    fn effects_of(&mut self, csi: u8) -> Result<EffectsLog> {
-        let page = answer(self.log(Log::Effects { csi }))?.ok();
-        Ok(EffectsLog::new(page.and_then(<[u8]>::first_chunk)))
+    fn effects_of(&mut self, csi: u8) -> Result<EffectsLog, AdminError> {
+        let page = self.log(Log::Effects { csi })?;
+        Ok(EffectsLog::new(page.first_chunk()))
     }
 
     /// Returns what `controller` can do with zones. It is asked for its first zoned namespace.
     fn zoned<'c>(&mut self, controller: &'c Controller) -> Result<&'c ZonedController, AdminError> {
         if controller.zoned.as_ref().is_none() {
-            let effects = self.effects_of(zone::CSI)?;
+            let effects = match self.effects_of(zone::CSI) {
+                // The answer is kept, so it has to be final.
+                Err(AdminError::Refused(status)) if status.do_not_retry() => EffectsLog::new(None),
+                result => result?,
+            };
             let zoned = ZonedController::parse(self.identify(Identify::ZonedController)?, effects);
             controller
                 .zoned

@@ -43,6 +43,7 @@ use kernel::{
         aref::ARef,
         atomic::{
             Atomic,
+            AtomicFlag,
             Relaxed, //
         },
         Arc,
@@ -124,6 +125,8 @@ pub(crate) struct Controller {
     pub(crate) zoned: SetOnce<KBox<ZonedController>>,
     /// Set once the drive has said that it speaks Opal.
     opal: SetOnce<Opal<opal::Security>>,
+    /// Whether the drive may have lost power, and so locked itself, since it was last unlocked.
+    has_slept: AtomicFlag,
     #[pin]
     quirks: SpinLock<Quirks>,
     /// The parameter as it was at probe.
@@ -182,6 +185,7 @@ impl Controller {
             effects: SetOnce::new(),
             zoned: SetOnce::new(),
             opal: SetOnce::new(),
+            has_slept: AtomicFlag::new(false),
             quirks <- new_spinlock!(quirks::of(binding.function())),
             forces_apst: params::FORCE_APST.get(),
             admin_timeout: Atomic::new(params::admin_timeout()),

@@ -9,7 +9,9 @@ use super::{
         Operations,
         TagSet, //
     },
-    zone, DiskOperations, Limits,
+    zone::Division,
+    DiskOperations,
+    Limits, //
 };
 use crate::{
     bindings,
@@ -57,12 +59,13 @@ pub struct DiskConfig {
 ///
 /// - `raw` is a disk that this value added and holds a reference to.
 /// - Its queue is `handle`, of `set`. This value holds one freeze of it while `frozen` is set.
+/// - `division` has its present size and that of its zones, if it has any.
 /// - Its private data and its queue's are an `Arc<T::Disk>` in raw form, which `free_disk` drops.
 pub struct GenDisk<T: Operations> {
     raw: NonNull<bindings::gendisk>,
     handle: Handle<T>,
     frozen: bool,
-    zone_sectors: Option<u32>,
+    division: Option<Division>,
     _groups: Groups<T::Disk>,
     set: Arc<TagSet<T>>,
 }
@@ -84,6 +87,7 @@ impl<T: DiskOperations> GenDisk<T> {
         data: Arc<T::Disk>,
         attributes: &'static [Group<T::Disk>],
     ) -> Result<Self> {
+        let mut division = Division::of(config)?;
         let groups = Groups::new(attributes, &data)?;
         let private = Arc::as_ptr(&data).cast_mut().cast();
         let mut limits = config.limits.to_raw()?;
@@ -110,10 +114,9 @@ impl<T: DiskOperations> GenDisk<T> {
 
         // SAFETY: The queue is new, and belongs to this set.
         let member = unsafe { set.members().join((*disk).queue) }?;
-        let zone_sectors = config.limits.zone_sectors();
-        if zone_sectors.is_some() {
-            // SAFETY: The disk is zoned and set up, and nothing else sees it yet.
-            unsafe { zone::revalidate(disk) };
+        if let Some(division) = &mut division {
+            // SAFETY: The disk has been set up so, and nothing else sees it yet.
+            unsafe { division.revalidate(disk) };
         }
         let parent = ptr::from_ref(parent).cast_mut().cast();
         // SAFETY: The disk is set up, and `parent` wraps a valid device. `groups` and `data` are
@@ -129,7 +132,7 @@ impl<T: DiskOperations> GenDisk<T> {
             // SAFETY: The disk owns its queue, so deleting it marks that dying and drains it.
             handle: unsafe { Handle::new(member) },
             frozen: false,
-            zone_sectors,
+            division,
             _groups: groups,
             set: set.clone(),
         })
@@ -140,12 +143,20 @@ impl<T: DiskOperations> GenDisk<T> {
         &self.handle
     }
 
+    /// Tells whether [`Self::update`] can give the disk the zones of `config`.
+    ///
+    /// It cannot gain or lose zones, or change their size. That includes those that it has lost
+    /// because they could not be read.
+    pub fn has_zones_of(&self, config: &DiskConfig) -> bool {
+        Division::of(config) == Ok(self.division)
+    }
+
     /// Changes the disk, and calls `while_idle` when no request of either shape exists.
     ///
-    /// A zoned disk has its zones read again. Their size cannot change, nor whether there are any.
+    /// A zoned disk has its zones read again.
     pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
         config.limits.check()?;
-        if config.limits.zone_sectors() != self.zone_sectors {
+        if !self.has_zones_of(config) {
             return Err(EINVAL);
         }
         let (disk, queue) = (self.raw.as_ptr(), self.handle.member().as_raw());
@@ -164,8 +175,8 @@ impl<T: DiskOperations> GenDisk<T> {
                 bindings::set_disk_ro(disk, config.read_only);
             }
             bindings::blk_mq_unfreeze_queue(queue, flags);
-            if result.is_ok() && self.zone_sectors.is_some() {
-                zone::revalidate(disk);
+            if let (Ok(()), Some(division)) = (result, &mut self.division) {
+                division.revalidate(disk);
             }
             result
         }

@@ -85,15 +85,8 @@ impl Limits {
         let is_valid = self.max_hw_sectors as usize >= unit >> bindings::SECTOR_SHIFT
             && (self.dma_alignment as usize) < PAGE_SIZE
             && usize::from(self.max_segments) <= MAX_SEGMENTS
-            && usize::from(self.max_integrity_segments) <= MAX_METADATA_SEGMENTS
-            && (self.zones.is_none()
-                || (cfg!(CONFIG_BLK_DEV_ZONED) && self.chunk_sectors.is_power_of_two()));
+            && usize::from(self.max_integrity_segments) <= MAX_METADATA_SEGMENTS;
         is_valid.then_some(()).ok_or(EINVAL)
-    }
-
-    /// Returns the size of a zone, if there are zones.
-    pub fn zone_sectors(&self) -> Option<u32> {
-        self.zones.map(|_| self.chunk_sectors)
     }
 
     /// Writes these limits into `raw`, and leaves what users have set there.

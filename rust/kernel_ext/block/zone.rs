@@ -4,12 +4,19 @@
 //!
 //! C header: [`include/uapi/linux/blkzoned.h`](srctree/include/uapi/linux/blkzoned.h)
 
+use super::DiskConfig;
 use crate::bindings;
 use core::marker::PhantomData;
 use kernel::{
     error::to_result,
     prelude::*, //
 };
+
+/// The most zones on a disk. The block layer keeps a byte for each, in one allocation.
+const MAX_ZONES: u64 = 1 << 22;
+
+/// The highest limit on open or active zones. The block layer keeps a reserve for so many.
+const MAX_ACTIVE: u32 = 1 << 16;
 
 /// What a zoned disk accepts.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -20,6 +27,49 @@ pub struct Limits {
     pub max_active: u32,
     /// The longest append.
     pub max_append_sectors: u32,
+}
+
+/// How a disk is divided. The block layer's tables are made for it, so it cannot change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Division {
+    zone_sectors: u32,
+    sectors: u64,
+}
+
+impl Division {
+    /// Returns `None` if the disk has no zones, and an error if the block layer cannot take them.
+    pub(super) fn of(config: &DiskConfig) -> Result<Option<Self>> {
+        let Some(limits) = config.limits.zones else {
+            return Ok(None);
+        };
+        let (zone_sectors, sectors) = (config.limits.chunk_sectors, config.sectors);
+        let is_valid = cfg!(CONFIG_BLK_DEV_ZONED)
+            && zone_sectors.is_power_of_two()
+            && sectors <= MAX_ZONES.saturating_mul(zone_sectors.into())
+            && limits.max_open.max(limits.max_active) <= MAX_ACTIVE;
+        let division = Self {
+            zone_sectors,
+            sectors,
+        };
+        is_valid.then_some(Some(division)).ok_or(EINVAL)
+    }
+
+    /// Has the block layer read and check all zones of `disk`. If that fails, its size becomes zero.
+    ///
+    /// # Safety
+    ///
+    /// `disk` must be a valid disk with this division and its operations set, which nothing else is
+    /// changing.
+    pub(super) unsafe fn revalidate(&mut self, disk: *mut bindings::gendisk) {
+        // SAFETY: By the caller's promise.
+        unsafe {
+            if bindings::blk_revalidate_disk_zones(disk) != 0 {
+                // What keeps writes in order is gone.
+                bindings::set_capacity_and_notify(disk, 0);
+                self.sectors = 0;
+            }
+        }
+    }
 }
 
 /// What a request asks of the zone that it starts in.
@@ -158,20 +208,5 @@ impl Report<'_> {
         // INVARIANT: It has been given.
         (self.sector, self.count) = (start.saturating_add(len), self.count.saturating_add(1));
         Ok(())
-    }
-}
-
-/// Has the block layer read and check all zones of `disk`. If that fails, its size becomes zero.
-///
-/// # Safety
-///
-/// `disk` must be a valid zoned disk with its operations set, which nothing else is changing.
-pub(super) unsafe fn revalidate(disk: *mut bindings::gendisk) {
-    // SAFETY: By the caller's promise.
-    unsafe {
-        if bindings::blk_revalidate_disk_zones(disk) != 0 {
-            // What keeps writes in order is gone.
-            bindings::set_capacity_and_notify(disk, 0);
-        }
     }
 }

@@ -180,6 +180,8 @@ pub enum Unsupported {
     Zoned,
     /// Zones have this many blocks, which is too many or no power of two.
     ZoneSize(u64),
+    /// There are this many zones, which is too many.
+    ZoneCount(u64),
     /// Zones may change by themselves, in the ways that these bits stand for.
     ZoneCharacteristics(u16),
     /// The namespace has this other Command Set Identifier.
@@ -202,6 +204,7 @@ impl fmt::Display for Unsupported {
             Self::Metadata(bytes) => write!(f, "{bytes} bytes of metadata per block"),
             Self::Zoned => f.write_str("zoned namespace"),
             Self::ZoneSize(blocks) => write!(f, "zones of {blocks} blocks"),
+            Self::ZoneCount(count) => write!(f, "{count} zones"),
             Self::ZoneCharacteristics(bits) => write!(f, "zone characteristics {bits:#x}"),
             Self::CommandSet(csi) => write!(f, "command set {csi}"),
             Self::UnknownCommandSet => f.write_str("command set not reported"),

@@ -72,9 +72,7 @@ impl Disks {
         let mut shape = Shape::new(info, found, &host)?;
         let is_stale = |disk: &Disk| {
             let old = disk.namespace();
-            old.is_retired()
-                || !old.is(info, found)
-                || old.shape().zone_sectors() != shape.zone_sectors()
+            old.is_retired() || !old.is(info, found) || !disk.gendisk.has_zones_of(&shape.config)
         };
         if self.tree.get(&nsid).is_some_and(is_stale) {
             dev_warn!(
@@ -88,8 +86,8 @@ impl Disks {
         if let Some(disk) = &disk {
             disk.namespace().forget_blocks_in_use();
             shape.offer(&disk.namespace().streams);
-            // Whatever called for the scan may have emptied the zones.
-            if disk.namespace().shape() == shape && shape.zone_sectors().is_none() {
+            // The block layer caches the conditions of zones, which may have changed.
+            if disk.namespace().shape() == shape && shape.config.limits.zones.is_none() {
                 return Ok(());
             }
         }

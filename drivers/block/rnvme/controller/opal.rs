@@ -12,7 +12,10 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
 };
 use kernel_ext::{
     block::mq::Handle,
@@ -26,7 +29,7 @@ use kernel_ext::{
 use nvme_proto::{
     command::Command,
     identify::ControllerInfo,
-    lifecycle::Cause,
+    lifecycle::State,
     status::Status, //
 };
 
@@ -75,13 +78,25 @@ impl Controller {
                     self.opal.populate(opal);
                 }
             }
-            Some(opal) => {
-                if self.last_reset() == Some(Cause::Resume) && !opal.unlock() {
+            Some(opal) if self.has_slept.load(Relaxed) => {
+                let is_unlocked = opal.unlock();
+                if self.state() != State::Connecting {
+                    // The next bring-up tries again.
+                    return Err(ECANCELED);
+                }
+                self.has_slept.store(false, Relaxed);
+                if !is_unlocked {
                     dev_warn!(self.device(), "a saved key did not unlock the drive\n");
                 }
             }
+            Some(_) => {}
         }
         Ok(())
+    }
+
+    /// Takes note that the drive may lose power in a sleep, which locks it.
+    pub(super) fn expect_lock(&self) {
+        self.has_slept.store(true, Relaxed);
     }
 
     pub(crate) fn opal_ioctl(&self, call: Ioctl) -> Result<u32> {

@@ -163,7 +163,10 @@ impl Controller {
         };
         match memalloc::without_io(|| self.rouse(&hardware, before)) {
             Ok(()) => self.request_scan(),
-            Err(_) => _ = self.start_reset(Event::Reset, Cause::Resume),
+            Err(_) => {
+                self.expect_lock();
+                self.start_reset(Event::Reset, Cause::Resume);
+            }
         }
     }
 

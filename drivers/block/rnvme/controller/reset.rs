@@ -157,6 +157,7 @@ impl Controller {
         };
         match why {
             Pause::PowerDown => {
+                self.expect_lock();
                 hardware.drain(self.io_timeout());
                 self.stop(&hardware, Stop::SHUTDOWN);
                 // A request that kept its tag would keep its CPU from going offline.

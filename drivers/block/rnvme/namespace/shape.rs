@@ -7,7 +7,13 @@ use super::{
     Streams, //
 };
 use kernel::prelude::*;
-use kernel_ext::block::{zone, Checksum, DiskConfig, Integrity, Limits};
+use kernel_ext::block::{
+    zone,
+    Checksum,
+    DiskConfig,
+    Integrity,
+    Limits, //
+};
 use nvme_proto::{
     identify::{
         ControllerInfo,
@@ -74,11 +80,6 @@ impl Shape {
 
     pub(crate) fn offer(&mut self, streams: &Streams) {
         self.config.limits.streams = streams.limits();
-    }
-
-    /// Returns the size of a zone, if there are zones. A disk cannot change that.
-    pub(crate) fn zone_sectors(&self) -> Option<u32> {
-        self.config.limits.zone_sectors()
     }
 }
 

@@ -11,18 +11,25 @@ use crate::{
     io::Nvme,
     params,
 };
-use kernel::prelude::*;
-use kernel_ext::block::{
-    mq::RequestQueue,
-    zone::{
-        Condition,
-        Report,
-        Zone, //
+use kernel::{
+    prelude::*,
+    time::Msecs, //
+};
+use kernel_ext::{
+    block::{
+        mq::RequestQueue,
+        zone::{
+            Condition,
+            Report,
+            Zone, //
+        },
     },
+    time,
 };
 use nvme_proto::{
     block::BlockSize,
     command::Command,
+    status::Disposition,
     zone::{
         self,
         State, //
@@ -31,6 +38,9 @@ use nvme_proto::{
 
 /// The most that the kernel allocates in one piece without strain. It holds 511 zones.
 const REPORT_BYTES: usize = 32 << 10;
+
+/// A drive can ask for hours, and a removal would wait for that.
+const LONGEST_DELAY: Msecs = 2000;
 
 impl Namespace {
     /// Adds the zones that `report` wants.
@@ -48,8 +58,8 @@ impl Namespace {
         while let Some((sector, count)) = report.wanted() {
             let (lba, bytes) = (size.lba(sector), zone::report_bytes(count, most));
             let data = match sender.read(Command::report_zones(self.nsid, lba, bytes), bytes) {
-                // A failure can cost the disk its size, and a reset is no reason for that.
-                Err(AdminError::Failed(ECANCELED)) if retries.next().is_some() => continue,
+                // A failure can cost the disk its size, so it is retried as I/O is.
+                Err(error) if retries.next().is_some() && self.wait_to_retry(error) => continue,
                 Err(AdminError::Failed(ECANCELED)) => return Err(EIO),
                 result => result?,
             };
@@ -61,6 +71,20 @@ impl Namespace {
             }
         }
         Ok(())
+    }
+
+    /// Returns whether another attempt is worth making, and not before the drive wants one.
+    fn wait_to_retry(&self, error: AdminError) -> bool {
+        let AdminError::Refused(status) = error else {
+            return matches!(error, AdminError::Failed(ECANCELED));
+        };
+        match status.disposition(&self.controller.retry_delays(), 0, 1, true) {
+            Disposition::Retry { delay_ms } => {
+                time::sleep(delay_ms.min(LONGEST_DELAY));
+                true
+            }
+            Disposition::Complete => false,
+        }
     }
 
     fn refuse_report(&self, lba: u64) -> Error {

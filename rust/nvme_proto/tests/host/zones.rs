@@ -56,6 +56,7 @@ fn limits() {
     assert_eq!(found(5, 3, 2), (8192, 6, 4, 32));
     assert_eq!(found(u32::MAX, u32::MAX, 0), (8192, 0, 0, 1024));
     assert_eq!(found(3, 5, 0), (8192, 4, 4, 1024));
+    assert_eq!(found(1 << 31, 1 << 20, 0), (8192, 65536, 65536, 1024));
 }
 
 #[test]
@@ -75,6 +76,20 @@ fn zones_that_linux_cannot_use() {
     assert_eq!(
         zoned(&[], 0, true).limits_on(&host),
         Err(Unsupported::Zoned)
+    );
+}
+
+#[test]
+fn there_can_be_too_many_zones() {
+    let with_zones = |count: u64| {
+        let blocks = (count * 8192).to_le_bytes();
+        let drive = zoned(&[], 0, true).with_namespace(&[(0, &blocks)]);
+        drive.limits_on(&HOST).err()
+    };
+    assert_eq!(with_zones(1 << 22), None);
+    assert_eq!(
+        with_zones((1 << 22) + 1),
+        Some(Unsupported::ZoneCount((1 << 22) + 1))
     );
 }
 

@@ -142,3 +142,22 @@ def test_btrfs_finds_what_it_has_appended(driver):
             fio.run(guest, {"a": files, "b": files}, **phase, **fio.VERIFY)
             guest.run("umount", "/mnt")
     assert 0x7D in {command["opc"] for command in commands}
+
+
+@pytest.mark.rnvme_only("C goes on without the order of writes")
+def test_a_report_is_retried_and_zones_that_cannot_be_read_cost_the_disk(driver):
+    guest = driver.guest
+    guest.expect_log("failed to revalidate zones", "namespace 1 has changed")
+
+    def size_after_scan(**fault):
+        for name, value in fault.items():
+            guest.write(f"/sys/kernel/debug/{driver.disk().name}/fault_inject/{name}", str(value))
+        # Unlike rescan_controller, a Format waits for its scan, even if it is refused.
+        guest.run("nvme", "admin-passthru", "/dev/nvme0", "--opcode=0x80", "-n", 99, check=False)
+        return 512 * int(guest.read(f"{driver.disk().sysfs}/size"))
+
+    passing = {"verbose": 0, "opcode": 0x7A, "status": 0x82, "dont_retry": "N", "times": 2}
+    assert size_after_scan(**passing, probability=100) == 16 * ZONE
+    assert size_after_scan(dont_retry="Y", times=1) == 0
+    assert size_after_scan() == 16 * ZONE
+    assert len(zones(driver)) == 16

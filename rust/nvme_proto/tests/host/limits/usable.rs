@@ -36,6 +36,7 @@ pub(crate) fn assert_usable(limits: &QueueLimits, controller: &ControllerInfo, h
             host.has_zones && limits.chunk_sectors.min(zones.max_append_sectors) >= block / 512
         );
         assert!(zones.max_active == 0 || zones.max_open <= zones.max_active);
+        assert!(zones.max_open.max(zones.max_active) <= 1 << 16);
     }
 
     let zeroes = limits.max_write_zeroes_sectors;
