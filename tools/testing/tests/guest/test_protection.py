@@ -130,7 +130,7 @@ def test_fio_makes_its_own_protection_through_io_uring(boot, name):
         node = disk(driver, name).path.replace("nvme", "ng")
         for direction in ("write", "read"):
             [report] = fio.run(
-                guest, {name: job}, filename=node, rw=direction, size=3 * sizes["bs"], **sizes
+                guest, {name: job | sizes}, filename=node, rw=direction, size=3 * sizes["bs"]
             )
             assert getattr(report, direction).ios == 3
         guest.vm.wait_until(

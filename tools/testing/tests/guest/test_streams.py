@@ -7,7 +7,7 @@ from lab import fio
 from lab.drivers import Driver
 from lab.machine import KIB, MIB, PLACEMENT, Controller, Machine, Namespace
 
-DRIVE = Controller("placing", [Namespace(options={"fdp.ruhs": "0;2;5"})], {"subsys": "shared"})
+DRIVE = Controller("lab0", [Namespace(options={"fdp.ruhs": "0;2;5"})], {"subsys": "shared"})
 MACHINE = Machine([DRIVE], subsystems={"shared": PLACEMENT})
 
 

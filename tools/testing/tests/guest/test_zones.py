@@ -137,7 +137,8 @@ def test_btrfs_finds_what_it_has_appended(driver):
     guest.run("mkfs.btrfs", "-qf", "-m", "single", path)
     files = {"rw": "randwrite", "bs": 32 * KIB, "size": 2 * MIB, "directory": "/mnt", "direct": 0}
     with guest.vm.trace("pci_nvme_io_cmd") as commands:
-        for phase in ({"do_verify": 0, "end_fsync": 1}, {"verify_only": 1}):
+        # No fsync: when two meet, zoned btrfs can fail one with an EAGAIN of its own.
+        for phase in ({"do_verify": 0}, {"verify_only": 1}):
             guest.run("mount", path, "/mnt")
             fio.run(guest, {"a": files, "b": files}, **phase, **fio.VERIFY)
             guest.run("umount", "/mnt")
