@@ -55,6 +55,28 @@ $(call rnvme-file,$(rnvme-driver)): export RNVME_UAPI := $(abspath $(obj)/$(rnvm
 $(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto) $(rnvme-trace)) \
 	$(obj)/$(rnvme-uapi)
 
+# Their rustdoc, with RNVME_RUSTDOC=y. It takes the options of rustc that bear on meaning.
+
+rnvme-pages := $(foreach crate,rnvme $(rnvme-crates),rustdoc/$(crate)/index.html)
+always-$(RNVME_RUSTDOC) += $(rnvme-pages)
+
+quiet_cmd_rnvme_rustdoc = RUSTDOC $*
+      cmd_rnvme_rustdoc = \
+	KERNEL_EXT_SHIMS=$(abspath $(obj)/$(rnvme-bindings)) \
+	RNVME_UAPI=$(abspath $(obj)/$(rnvme-uapi)) RUST_MODFILE=rnvme OBJTREE=$(abspath $(objtree)) \
+	$(RUSTDOC) $(filter --edition=% --target=% @%,$(rust_flags)) --cfg MODULE -Dwarnings \
+		-Zunstable-options -Zcrate-attr=no_std \
+		-Zcrate-attr='feature($(rust_allowed_features))' --sysroot=/dev/null \
+		$(addprefix --extern ,pin_init kernel zerocopy zerocopy_derive) -L $(objtree)/rust/ \
+		--crate-name $* --out-dir $(obj)/rustdoc \
+		$(if $(filter rnvme,$*),\
+			--document-private-items -Arustdoc::private_intra_doc_links \
+			$(RUSTFLAGS_$(rnvme-driver).o) $(src)/$(rnvme-driver).rs,\
+			$(src)/rust/$*/lib.rs)
+
+$(addprefix $(obj)/,$(rnvme-pages)): $(obj)/rustdoc/%/index.html: $(call rnvme-file,$(rnvme-driver))
+	$(call cmd,rnvme_rustdoc)
+
 # The shims, and bindings for what the kernel's own lack
 
 CFLAGS_REMOVE_$(rnvme-shims).o := -Wmissing-prototypes -Wmissing-declarations

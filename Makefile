@@ -16,12 +16,15 @@ lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
-.PHONY: bench footprint blktests xfstests modules clean
+.PHONY: bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
 .NOTPARALLEL:
 
 help:
 	@echo 'For your own kernel, with your own toolchain:'
 	@echo '  modules   build build/rnvme.ko; KDIR=<kernel build tree>, and LLVM=1 and the like'
+	@echo '  install   install it and rnvmectl, which gives it no drive; KDIR=, DESTDIR='
+	@echo '  uninstall remove it from that kernel, and with the last kernel all the rest'
+	@echo '  rust-analyzer  build it, and write build/rust-project.json'
 	@echo '  clean     remove build/'
 	@echo
 	@echo 'In the lab, which sets itself up on first use:'
@@ -40,6 +43,7 @@ help:
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'
 	@echo '  xfstests  the same for xfstests; XFSTESTS=DIR, ARGS="--variant=xfs aio", ARGS=--help'
+	@echo '  doc       build the manual and rustdoc'
 	@echo '  format    reformat the Rust and Python sources'
 	@echo
 	@echo '  ARGS=...               more arguments for pytest or for cost, such as ARGS="-k discard"'
@@ -53,10 +57,18 @@ modules:
 	@scripts/check-kdir.sh "$$RNVME_KDIR"
 	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" modules
 
+install uninstall:
+	@scripts/check-kdir.sh "$$RNVME_KDIR"
+	+@scripts/install.sh $@ "$$RNVME_KDIR" "$$RNVME_MO"
+
+rust-analyzer: modules
+	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" rust-analyzer
+	@python3 scripts/rust_analyzer.py "$$RNVME_MO"
+
 clean:
 	rm -rf build
 
-run format:
+run format doc:
 	@$(lab) $@
 
 shell:

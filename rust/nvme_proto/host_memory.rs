@@ -2,7 +2,7 @@
 
 //! The Host Memory Buffer, which a drive without DRAM borrows for its tables.
 //!
-//! Every size here is in pages of [`PAGE_SIZE`](crate::PAGE_SIZE) bytes.
+//! Every size here is in pages of [`PAGE_SIZE`] bytes.
 
 use crate::{
     command::{

@@ -12,8 +12,8 @@ from pathlib import Path
 
 C_DRIVER, RNVME = DRIVERS = ("nvme", "rnvme")
 DESTROY = "--destroy-all-data-on-this-drive"
+PCI_DEVICES = Path("/sys/bus/pci/devices")
 
-_PCI_DEVICES = Path("/sys/bus/pci/devices")
 _ADDRESS = re.compile(r"([0-9a-f]{4,}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 # struct nvme_passthru_cmd: opcode, NSID, buffer, length and dword 10.
@@ -38,9 +38,16 @@ def disk_name(child: str) -> str:
     return re.sub(r"c\d+n", "n", child)
 
 
-def _function(name: str) -> Path:
+def driver_of(function: Path) -> str | None:
+    """Return the name of a PCI function's driver."""
+    link = function / "driver"
+    return link.resolve().name if link.exists() else None
+
+
+def function_of(name: str) -> Path:
+    """Return the folder of the PCI function with this address, or that has this node."""
     if address := _ADDRESS.fullmatch(name.lower()):
-        path = _PCI_DEVICES / f"{address[1] or '0000:'}{address[2]}"
+        path = PCI_DEVICES / f"{address[1] or '0000:'}{address[2]}"
         if path.exists():
             return path.resolve()
     node = Path("/dev", name).resolve()
@@ -65,10 +72,9 @@ class Drive:
     @classmethod
     def find(cls, name: str, drivers: Sequence[str] = (RNVME,)) -> "Drive":
         """Return the drive with this PCI address, or that has this node."""
-        function = _function(name)
-        driver = function / "driver"
+        function = function_of(name)
         controllers = list(function.glob("*nvme/nvme*"))
-        if not (driver.exists() and driver.resolve().name in drivers and controllers):
+        if driver_of(function) not in drivers or not controllers:
             raise RefusalError(f"{' or '.join(drivers)} does not drive {function.name}")
         return cls(function, controllers[0])
 
@@ -86,6 +92,10 @@ class Drive:
             wholes.append(self.disks[0].name)
         if node.exists() and node.name not in wholes:
             raise RefusalError(f"{node} is only a part of the drive {self.controller.name}")
+        self.require_one_path()
+
+    def require_one_path(self) -> None:
+        """Refuse if another controller reaches this drive."""
         for file in Path("/sys/class").glob("*nvme/nvme*/subsysnqn"):
             is_other = file.parent.resolve() != self.controller
             if is_other and attribute(file) == attribute(self.controller / "subsysnqn"):

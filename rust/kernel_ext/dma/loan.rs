@@ -17,7 +17,7 @@ use kernel::{
 /// # Invariants
 ///
 /// `cookie`, `address` and `bytes` are one allocation of `binding`'s device with
-/// [`Self::ATTRIBUTES`], owned by this value.
+/// `Self::ATTRIBUTES`, owned by this value.
 pub struct Loan {
     cookie: NonNull<c_void>,
     address: bindings::dma_addr_t,

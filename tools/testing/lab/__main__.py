@@ -18,6 +18,7 @@ _COMMANDS = {
     "test-all": "run everything",
     "pytest": "run pytest alone",
     "format": "reformat the Rust and Python sources",
+    "doc": "build the manual and rustdoc",
     "module": "build the module for the named kernels",
     "clippy": "lint the module for the named kernels",
     "cargo": "run cargo on nvme_proto",

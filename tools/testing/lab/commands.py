@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Callable
 
-from lab import cargo, demo, kernel, lint, module, paths, shell, suite
+from lab import cargo, demo, kernel, lint, manual, module, paths, shell, suite
 from lab.errors import LabError
 
 
@@ -42,6 +42,7 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "test-all": suite.test_all,
     "pytest": suite.pytest,
     "format": lambda _: lint.reformat(),
+    "doc": lambda _: manual.main(),
     "module": _module,
     "clippy": _clippy,
     "cargo": lambda arguments: subprocess.call(cargo.command(*arguments)),

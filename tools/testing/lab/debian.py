@@ -32,6 +32,8 @@ _GUEST_PACKAGES = (
     *("udev", "procps", "pciutils", "kexec-tools", "liburing2", "smartmontools", "lm-sensors"),
     *("xfsprogs", "fdisk", "btrfs-progs", "mdadm", "lvm2", "cryptsetup-bin", "stress-ng"),
     *("trace-cmd", "zonefs-tools"),
+    # For booting from a drive.
+    *("systemd-sysv", "initramfs-tools", "dracut-core"),
     # What blktests and xfstests call, and link with.
     *("acl", "attr", "bc", "bsdextrautils", "file", "gawk", "libcap2-bin", "libgdbm-compat4t64"),
     *("parted", "perl", "psmisc", "quota", "sudo", "util-linux-extra", "uuid-runtime", "xz-utils"),

@@ -52,7 +52,10 @@ def _linters() -> dict[str, Argv]:
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
         "mypy": ["mypy", "--no-error-summary", f"--cache-dir={cache.scratch('mypy')}"],
-        "shellcheck": ["shellcheck", ".ci/run", *_files("*.sh", "scripts", "samples", "tools")],
+        "shellcheck": [
+            *("shellcheck", ".ci/run"),
+            *_files("*.*sh", "packaging", "scripts", "samples", "tools"),
+        ],
     }
 
 

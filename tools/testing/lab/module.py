@@ -65,6 +65,20 @@ def kernel_ext_metadata(kernel: Kernel) -> bytes:
         return (path.parent / "rust/kernel_ext/libkernel_ext.rmeta").read_bytes()
 
 
+def install(kernel: Kernel, root: Path, target: str = "install") -> str:
+    """Build the module, run `make install` below a folder, and return what that prints."""
+    with _kbuild(kernel, "module") as path:
+        settings = (f"KDIR={kernel.tree}", f"MO={path.parent}", f"DESTDIR={root}")
+        argv = ["make", "--silent", "-C", str(paths.CHECKOUT), target, *settings]
+        return subprocess.check_output(argv, text=True)
+
+
+def document(kernel: Kernel) -> Path:
+    """Build rustdoc for every crate of the module, and return its folder. A warning fails it."""
+    with _kbuild(kernel, "module", "RNVME_RUSTDOC=y") as path:
+        return path.parent / "rustdoc"
+
+
 def lint(kernel: Kernel) -> Path:
     """Build the module with Clippy, and fail on any warning."""
     with _kbuild(kernel, "clippy", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror") as path:

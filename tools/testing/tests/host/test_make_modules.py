@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """`make modules` builds for a user's kernel, or says in one sentence why it cannot."""
 
+import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -61,11 +63,20 @@ def test_options_reach_kbuild(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.rnvme_only("it builds rnvme")
-def test_a_real_tree_gives_a_module(tmp_path):
+def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(tmp_path):
     fast = kernel.ensure("fast")
-    result = make_modules(fast.tree, "LLVM=1", f"MO={tmp_path}")
+    result = make_modules(fast.tree, "rust-analyzer", "LLVM=1", f"MO={tmp_path}")
     assert (result.returncode, result.stderr) == (0, "")
     vermagic = subprocess.check_output(
         ["modinfo", "-F", "vermagic", tmp_path / "rnvme.ko"], text=True
     )
     assert vermagic.split()[0] == fast.release
+    crates = json.loads((tmp_path / "rust-project.json").read_text())["crates"]
+    driver = crates[-1]
+    assert {"kernel", "kernel_ext"} < {crates[it["crate"]]["display_name"] for it in driver["deps"]}
+    for path in (
+        driver["root_module"],
+        driver["env"]["KERNEL_EXT_SHIMS"],
+        driver["env"]["RNVME_UAPI"],
+    ):
+        assert Path(path).is_file()

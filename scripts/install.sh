@@ -1,0 +1,97 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+#
+# usage: install.sh install|uninstall KDIR BUILD
+#
+# Installs the module that is in BUILD for the kernel that was built in KDIR,
+# and what all kernels share. Everything goes below $DESTDIR.
+set -eu
+
+action=$1 kdir=$2 build=$3
+root=${DESTDIR:+$(realpath -m "$DESTDIR")}
+checkout=$(realpath "$(dirname "$0")/..")
+home=$root/usr/lib/rnvme
+replacement=$root/etc/modprobe.d/rnvme-replaces-nvme.conf
+
+refuse() {
+	printf '%s\n' "$*" >&2
+	exit 1
+}
+
+# Calls a function with the mode, the source and the place of each file outside $home.
+each_system_file() {
+	"$1" 644 rnvme.conf usr/lib/modprobe.d/rnvme.conf
+	"$1" 755 initramfs-tools.sh usr/share/initramfs-tools/hooks/rnvme
+	"$1" 755 dracut.sh usr/lib/dracut/modules.d/90rnvme/module-setup.sh
+	"$1" 644 rnvmectl.8 usr/share/man/man8/rnvmectl.8
+	"$1" 644 rnvmectl.bash usr/share/bash-completion/completions/rnvmectl
+}
+
+put() { install -D -m "$1" "$checkout/packaging/$2" "$root/$3"; }
+take() { rm -f "$root/$3"; }
+
+check_module() {
+	[ -f "$build/rnvme.ko" ] || refuse "$build has no rnvme.ko: run 'make modules' first."
+	built_for=$(modinfo --field=vermagic "$build/rnvme.ko")
+	[ "${built_for%% *}" = "$release" ] ||
+		refuse "$build/rnvme.ko is for Linux ${built_for%% *}: run 'make modules' with this KDIR."
+}
+
+install_module() {
+	# Kbuild would sign only for a kernel that signs its own modules as it installs them.
+	set --
+	if grep -qx CONFIG_MODULE_SIG=y "$kdir/include/config/auto.conf"; then
+		set -- CONFIG_MODULE_SIG_ALL=y
+	fi
+	make -C "$kdir" M="$checkout" MO="$build" INSTALL_MOD_PATH="$root" INSTALL_MOD_DIR=updates \
+		"$@" modules_install
+	if [ $# -ne 0 ] && [ -z "$(modinfo --field=signer "$modules"/updates/rnvme.ko*)" ]; then
+		echo "rnvme is not signed, for want of the kernel's key. The kernel may refuse it." >&2
+	fi
+}
+
+install_shared() {
+	each_system_file put
+	cd "$checkout"
+	install -D -m 755 -t "$home" packaging/load.sh packaging/take-over.sh
+	install -m 644 -t "$home" packaging/rnvme-replaces-nvme.conf
+	install -D -m 755 -t "$home/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh
+	rm -rf "$home/tools"
+	find tools/benchmark tools/check_drive tools/rnvmectl \( -name '*.py' -o -name '*.toml' \) \
+		-exec install -D -m 644 {} "$home/{}" \;
+	mkdir -p "$root/usr/sbin"
+	ln -sf ../lib/rnvme/scripts/rnvmectl.sh "$root/usr/sbin/rnvmectl"
+}
+
+uninstall() {
+	[ ! -e "$replacement" ] || refuse "rnvme has the C driver's place: run 'rnvmectl restore' first."
+	if [ -d "$modules" ]; then
+		rm -f "$modules"/updates/rnvme.ko*
+		depmod --basedir "${root:-/}" "$release"
+	fi
+	for other in "$root"/lib/modules/*/updates/rnvme.ko*; do
+		[ ! -e "$other" ] || return 0
+	done
+	each_system_file take
+	rm -rf "$home" "$root/usr/sbin/rnvmectl" "$root/usr/lib/dracut/modules.d/90rnvme"
+}
+
+release=$(cat "$kdir/include/config/kernel.release")
+modules=$root/lib/modules/$release
+[ -n "$root" ] || [ "$(id -u)" -eq 0 ] || refuse "Run 'make $action' as root, or set DESTDIR."
+umask 022
+
+if [ "$action" = uninstall ]; then
+	uninstall
+	exit
+fi
+
+check_module
+# First, so that there is no moment in which udev could load the module.
+(install_shared)
+install_module
+if [ -e "$replacement" ]; then
+	echo "rnvme has the C driver's place. Run 'rnvmectl replace' to update the initramfs."
+else
+	echo "rnvme is installed, and has no drive. See 'man rnvmectl' for how to give it one."
+fi

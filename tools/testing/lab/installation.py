@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A guest on which rnvme has been installed as a user would have it."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+from lab import kernel, module
+from lab.guest import Guest
+
+_ARCHIVE = "/tmp/installed.tar"
+
+
+def install(guest: Guest) -> None:
+    """Replace the lab's own module and settings with what `make install` writes."""
+    built = kernel.ensure(guest.machine.kernel)
+    if guest.glob("/usr/sbin/rnvmectl"):
+        return
+    with tempfile.TemporaryDirectory() as root:
+        module.install(built, Path(root))
+        # The index that was made there knows of no other module.
+        pack = ["tar", "-cC", root, "--owner=0", "--group=0", "--exclude=modules.*", "usr", "lib"]
+        guest.write(_ARCHIVE, subprocess.check_output(pack))
+    guest.run("rm", "/etc/modprobe.d/lab.conf", f"/lib/modules/{built.release}/rnvme.ko")
+    guest.run("tar", "-xf", _ARCHIVE, "-C", "/", "--keep-directory-symlink")
+    guest.run("depmod")
