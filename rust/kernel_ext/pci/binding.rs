@@ -96,6 +96,12 @@ impl Binding {
         name: &'static CStr,
         dma: DmaLimits,
     ) -> Result<(Arc<Self>, UnbindWait)> {
+        // A BAR in I/O space maps to a cookie, which `Bar` would take for an address.
+        // SAFETY: `dev` wraps a valid device, which has a first BAR.
+        if unsafe { bindings::pci_memory_bar_len(ptr::from_ref(dev).cast_mut().cast(), 0) } == 0 {
+            dev_err!(dev.as_ref(), "its first BAR is not memory\n");
+            return Err(ENODEV);
+        }
         // SAFETY: Nothing maps or allocates yet, by the caller's promise.
         unsafe {
             dev.dma_set_mask_and_coherent(dma.mask)?;

@@ -85,3 +85,13 @@ def test_the_default_mode_declines_and_names_the_way_out(guest):
     assert not guest.glob("/sys/module/rnvme")
     with Driver(guest, C_DRIVER).loaded() as driver:
         assert driver.disks("system")
+
+
+def test_a_function_whose_first_bar_is_in_io_space_is_refused(boot):
+    address = "0000:00:10.0"
+    guest = boot(Machine(controllers=(), qemu_args=("-device", "ne2k_pci,addr=10,romfile=")))
+    guest.write(f"/sys/bus/pci/devices/{address}/driver_override", "rnvme")
+    guest.expect_log("its first BAR is not memory")
+    with Driver(guest).loaded() as driver:
+        assert not guest.glob(f"{driver.sysfs}/{address}")
+        assert any("its first BAR is not memory" in line for line in guest.log())

@@ -12,7 +12,8 @@ def test_the_page_and_the_driver_have_the_same_messages():
     page = (paths.CHECKOUT / "Documentation/troubleshooting.rst").read_text()
     terms = [line for line in page.splitlines() if re.fullmatch("``.*``", line)]
     starts = tuple(re.findall("``(.*?)``", " ".join(terms)))
-    sources = (path.read_text() for path in (paths.CHECKOUT / "drivers").rglob("*.rs"))
+    folders = (paths.CHECKOUT / name for name in ("drivers", "rust/kernel_ext"))
+    sources = (path.read_text() for folder in folders for path in folder.rglob("*.rs"))
     messages = {it.replace("{}", "N") for text in sources for it in MESSAGE.findall(text)}
     # Those that are nothing but a placeholder take their words from here.
     mishaps = (paths.CHECKOUT / "rust/nvme_proto/history.rs").read_text()
