@@ -7,6 +7,7 @@
 # and what all kernels share. Everything goes below $DESTDIR.
 set -eu
 
+PATH=$PATH:/usr/sbin:/sbin
 action=$1 kdir=$2 build=$3
 root=${DESTDIR:+$(realpath -m "$DESTDIR")}
 checkout=$(realpath "$(dirname "$0")/..")
@@ -35,6 +36,14 @@ check_module() {
 	built_for=$(modinfo --field=vermagic "$build/rnvme.ko")
 	[ "${built_for%% *}" = "$release" ] ||
 		refuse "$build/rnvme.ko is for Linux ${built_for%% *}: run 'make modules' with this KDIR."
+}
+
+# The settings that keep udev from loading rnvme count for every kernel.
+check_other_kernels() {
+	for in_tree in "$root"/lib/modules/*/kernel/drivers/block/rnvme/rnvme.ko*; do
+		[ ! -e "$in_tree" ] || refuse "$in_tree may be its kernel's only NVMe driver," \
+			"and udev would no longer load it. Remove that kernel first."
+	done
 }
 
 install_module() {
@@ -76,7 +85,12 @@ uninstall() {
 	rm -rf "$home" "$root/usr/sbin/rnvmectl" "$root/usr/lib/dracut/modules.d/90rnvme"
 }
 
-release=$(cat "$kdir/include/config/kernel.release")
+if [ "$action" = uninstall ] && [ -n "${KERNELRELEASE-}" ]; then
+	release=$KERNELRELEASE
+else
+	"$checkout/scripts/check-kdir.sh" "$kdir"
+	release=$(cat "$kdir/include/config/kernel.release")
+fi
 modules=$root/lib/modules/$release
 [ -n "$root" ] || [ "$(id -u)" -eq 0 ] || refuse "Run 'make $action' as root, or set DESTDIR."
 umask 022
@@ -87,6 +101,7 @@ if [ "$action" = uninstall ]; then
 fi
 
 check_module
+check_other_kernels
 # First, so that there is no moment in which udev could load the module.
 (install_shared)
 install_module

@@ -78,7 +78,7 @@ def _run(given: argparse.Namespace) -> None:
     try:
         _draw([results], given)
     except ModuleNotFoundError:
-        print(f"Draw them with 'bench.sh report', on any machine that has {_LIBRARIES}.")
+        print(f"Draw them with the command 'report', on any machine that has {_LIBRARIES}.")
 
 
 def _report(given: argparse.Namespace) -> None:

@@ -96,6 +96,9 @@ class Drive:
 
     def require_one_path(self) -> None:
         """Refuse if another controller reaches this drive."""
+        # A virtual function may be with another machine, where no class shows it.
+        if attribute(self.function / "sriov_numvfs") not in ("", "0"):
+            raise RefusalError(f"{self.function.name} has virtual functions")
         for file in Path("/sys/class").glob("*nvme/nvme*/subsysnqn"):
             is_other = file.parent.resolve() != self.controller
             if is_other and attribute(file) == attribute(self.controller / "subsysnqn"):

@@ -86,6 +86,9 @@ def move(name: str, driver: str) -> str:
         _load(driver)
     # A driver that has just been loaded may have taken it.
     if driver_of(function) != driver:
+        # Loading takes long enough for someone to have opened it.
+        if old:
+            _refuse_if_needed(function)
         _switch(function, old, driver)
     controller = Drive.find(function.name, [driver]).controller
     return f"{driver} has {function.name}, as {controller.name}."

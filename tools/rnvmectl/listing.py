@@ -13,6 +13,11 @@ def is_drive(function: Path) -> bool:
     return attribute(function / "class") == _NVME_CLASS or driver_of(function) in DRIVERS
 
 
+def drives() -> list[Path]:
+    """Return the folder of each drive's PCI function."""
+    return list(filter(is_drive, sorted(PCI_DEVICES.glob("*"))))
+
+
 def _row(function: Path) -> list[str]:
     cells = [function.name, driver_of(function) or "none"]
     try:
@@ -28,6 +33,6 @@ def _row(function: Path) -> list[str]:
 def table() -> str:
     """Return a line for each drive, below a heading."""
     rows = [["ADDRESS", "DRIVER", "CONTROLLER", "DISKS", "MODEL"]]
-    rows += map(_row, filter(is_drive, sorted(PCI_DEVICES.glob("*"))))
+    rows += map(_row, drives())
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

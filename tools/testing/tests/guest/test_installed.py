@@ -133,3 +133,21 @@ def test_it_explains_what_is_missing(guest):
     assert "NO  rnvme is not installed" in explained.stdout
     assert "is not a kernel build tree" in explained.stdout
     assert not guest.glob("/etc/modprobe.d/rnvme*")
+
+
+def test_replacing_is_refused_if_nothing_would_load_rnvme(guest):
+    guest.write(SETTINGS, "blacklist nvme\n")
+    result = guest.run("rnvmectl", "replace", check=False)
+    assert (result.status, "blacklisted" in result.stderr) == (2, True), result
+    assert not guest.glob("/etc/modprobe.d/rnvme*")
+
+
+def test_replacing_is_refused_if_a_drive_has_two_paths(boot):
+    paths = [Controller(serial, [], {"subsys": "both", "serial": "one"}) for serial in "ab"]
+    guest = boot(Machine(paths, subsystems={"both": {}}))
+    installation.install(guest)
+    guest.run("modprobe", "nvme")
+    guest.vm.wait_until(lambda: len(guest.glob("/sys/class/nvme-subsystem/*/nvme?")) == 2, "both")
+    result = guest.run("rnvmectl", "replace", check=False)
+    guest.run("rmmod", "nvme", "nvme_core")
+    assert (result.status, "reaches the same drive" in result.stderr) == (2, True), result

@@ -78,3 +78,19 @@ def test_completion(line, offers):
     script = '. "$0"; COMP_WORDS=(rnvmectl "$@") COMP_CWORD=$#; _rnvmectl; echo "${COMPREPLY[@]}"'
     argv = ["bash", "-c", script, paths.CHECKOUT / "packaging/rnvmectl.bash", *line]
     assert subprocess.check_output(argv, text=True).strip() == offers
+
+
+def test_it_is_uninstalled_without_the_build_tree(root):
+    settings = ("KDIR=/gone", f"KERNELRELEASE={kernel.ensure('fast').release}", f"DESTDIR={root}")
+    subprocess.run(["make", "-C", paths.CHECKOUT, "uninstall", *settings], check=True)
+    assert not files(root)
+
+
+def test_it_is_not_installed_beside_a_kernel_that_has_its_own(tmp_path, capfd):
+    theirs = tmp_path / "lib/modules/7.3.0-other/kernel/drivers/block/rnvme/rnvme.ko"
+    theirs.parent.mkdir(parents=True)
+    theirs.touch()
+    with pytest.raises(subprocess.CalledProcessError):
+        module.install(kernel.ensure("fast"), tmp_path)
+    assert "only NVMe driver" in capfd.readouterr().err
+    assert len(files(tmp_path)) == 1
