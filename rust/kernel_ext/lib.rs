@@ -3,7 +3,7 @@
 //! Safe abstractions that the `kernel` crate lacks.
 //!
 //! The modules follow that crate in names and manner. This crate is linked into the module that
-//! uses it, and holds all of that module's `unsafe` code and all of its C.
+//! uses it, and holds all of that module's `unsafe` code and C, but for its tracepoints.
 //!
 //! No sequence of safe calls causes a use after free, a double completion or a data race between
 //! CPUs. What a device does with a bus address is outside that promise, and so are deadlocks and

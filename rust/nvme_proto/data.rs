@@ -203,9 +203,6 @@ pub struct SglPolicy {
 }
 
 impl SglPolicy {
-    /// PRPs only, as on the admin queue.
-    pub const NEVER: Self = Self::new(false, 0);
-
     /// Makes the policy of an I/O queue.
     ///
     /// SGLs are preferred from an average segment of `threshold` bytes; if it is zero, never.

@@ -81,8 +81,6 @@ pub struct QueueLimits {
     pub max_hw_sectors: u32,
     /// The most segments in a transfer.
     pub max_segments: u16,
-    /// The longest segment, in bytes.
-    pub max_segment_size: u32,
     /// The address bits that must be zero where two segments meet.
     pub virt_boundary_mask: u32,
     /// The bits that must be zero in the address and length of a buffer.
@@ -152,7 +150,6 @@ impl QueueLimits {
         Ok(Self {
             max_hw_sectors: sectors,
             max_segments: pages.min(sgl::MAX_SEGMENTS.into()) as u16,
-            max_segment_size: u32::MAX,
             max_integrity_segments: match controller {
                 Some(controller) if controller.has_metadata_sgls => sgl::MAX_METADATA_SEGMENTS,
                 _ => 1,

@@ -44,7 +44,6 @@ use nvme_proto::{
         NamespaceInfo,
         Text, //
     },
-    quirks::Quirks,
 };
 pub(crate) use shape::{
     block_limits,
@@ -206,9 +205,8 @@ impl Namespace {
 
     /// Tells whether `found`, on the drive that `info` describes, is the same media.
     pub(crate) fn is(&self, info: &ControllerInfo, found: &NamespaceInfo) -> bool {
-        let is_bogus = self.controller.quirks().contains(Quirks::BOGUS_NID);
-        let trusted = |ids: NamespaceIds| if is_bogus { ids.cleared() } else { ids };
-        self.is_on(info) && trusted(*self.ids()) == trusted(found.ids)
+        let quirks = self.controller.quirks();
+        self.is_on(info) && self.ids().trusted(quirks) == found.ids.trusted(quirks)
     }
 
     /// Tells whether requests that were made for this namespace still fit `found`.

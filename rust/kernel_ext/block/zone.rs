@@ -13,10 +13,10 @@ use kernel::{
 };
 
 /// The most zones on a disk. The block layer keeps a byte for each, in one allocation.
-const MAX_ZONES: u64 = 1 << 22;
+pub const MAX_ZONES: u64 = 1 << 22;
 
 /// The highest limit on open or active zones. The block layer keeps a reserve for so many.
-const MAX_ACTIVE: u32 = 1 << 16;
+pub const MAX_ACTIVE: u32 = 1 << 16;
 
 /// What a zoned disk accepts.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

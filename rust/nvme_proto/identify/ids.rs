@@ -6,7 +6,10 @@ use super::{
     field::field,
     Data, //
 };
-use crate::regs::Version;
+use crate::{
+    quirks::Quirks,
+    regs::Version, //
+};
 
 /// The Command Set Identifier (CSI) of the NVM Command Set.
 pub(super) const CSI_NVM: u8 = 0;
@@ -35,6 +38,16 @@ impl NamespaceIds {
         Self {
             csi: self.csi,
             ..Self::default()
+        }
+    }
+
+    /// Returns as much as can be believed of a controller with `quirks`.
+    #[must_use]
+    pub fn trusted(self, quirks: Quirks) -> Self {
+        if quirks.contains(Quirks::BOGUS_NID) {
+            self.cleared()
+        } else {
+            self
         }
     }
 

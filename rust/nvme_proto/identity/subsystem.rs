@@ -75,7 +75,7 @@ impl Subsystem {
     }
 
     /// Decides whether `controller` may join a subsystem whose controllers have the CNTLIDs
-    /// `members`. Leave out those that are dead or being removed.
+    /// `members`.
     pub fn admit(
         controller: &ControllerInfo,
         members: impl IntoIterator<Item = u16>,

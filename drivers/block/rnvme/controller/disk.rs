@@ -35,7 +35,6 @@ use nvme_proto::{
         NamespaceInfo, //
     },
     identity::Claim,
-    quirks::Quirks,
 };
 
 /// Keeps a namespace in [`Controller::attached`] and in its subsystem.
@@ -51,14 +50,9 @@ impl Attachment {
         shape: &Shape,
         streams: Streams,
     ) -> Result<Option<Self>> {
-        let is_bogus = controller.quirks().contains(Quirks::BOGUS_NID);
         let claim = Claim {
             nsid,
-            ids: if is_bogus {
-                found.ids.cleared()
-            } else {
-                found.ids
-            },
+            ids: found.ids.trusted(controller.quirks()),
             shared: found.attributes.shared,
         };
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;

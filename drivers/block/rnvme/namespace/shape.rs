@@ -23,13 +23,17 @@ use nvme_proto::{
     },
     limits::{
         HostLimits,
-        QueueLimits, //
+        QueueLimits,
+        ZoneLimits, //
     },
     protection::{
         Guard,
         Metadata, //
     },
 };
+
+const _: () =
+    assert!(ZoneLimits::MAX_ZONES <= zone::MAX_ZONES && ZoneLimits::MAX_ACTIVE <= zone::MAX_ACTIVE);
 
 /// All that a scan can change about a disk.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -280,7 +280,7 @@ fn one_segment_needs_no_list() {
 
             assert_eq!(with_sgls.single(segment, false), prp.or(sgl));
             assert_eq!(with_sgls.single(segment, true), sgl);
-            assert_eq!(SglPolicy::NEVER.single(segment, true), prp);
+            assert_eq!(SglPolicy::new(false, 0).single(segment, true), prp);
         }
     }
     assert_eq!(with_sgls.single(seg(0x1002, 512), false), None);

@@ -47,7 +47,6 @@ fn qemu_default_disk() {
         zones: None,
         atomic_write_hw_max: 512,
         atomic_write_hw_boundary: 0,
-        max_segment_size: u32::MAX,
         virt_boundary_mask: 0,
         dma_alignment: 3,
         logical_block_size: 512,
