@@ -2,42 +2,52 @@
 #
 # One module from four crates and the C shims. Kbuild knows nothing of
 # dependencies between crates, so they are spelt out here.
+#
+# With RNVME_SAMPLE=name, the module is that sample on its own kernel_ext.
 
 ifdef KBUILD_EXTMOD
 CONFIG_BLK_DEV_RNVME := m
+rnvme-sample	:= $(RNVME_SAMPLE)
+rnvme-dir	:= drivers/block/rnvme
+else
+# See scripts/add-to-tree.sh.
+rnvme-dir	:= driver
 endif
 
-rnvme-driver	:= drivers/block/rnvme/rnvme
+rnvme-name	:= $(or $(rnvme-sample),rnvme)
+rnvme-driver	:= $(if $(rnvme-sample),samples/$(rnvme-sample),$(rnvme-dir))/$(rnvme-name)
 rnvme-ext	:= rust/kernel_ext/lib
 rnvme-proto	:= rust/nvme_proto/lib
 rnvme-trace	:= rust/nvme_trace/lib
 rnvme-events	:= rust/nvme_trace/events
 rnvme-shims	:= rust/kernel_ext/shims/shims
 rnvme-bindings	:= rust/kernel_ext/shims_generated.rs
-rnvme-uapi	:= drivers/block/rnvme/uapi_generated.rs
+rnvme-uapi	:= $(rnvme-dir)/uapi_generated.rs
+
+rnvme-crates	:= kernel_ext $(if $(rnvme-sample),,nvme_proto nvme_trace)
+rnvme-libraries	:= $(rnvme-crates:%=rust/%/lib)
 
 # Users before what they use: llvm-link hides a file's symbols from later ones.
-rnvme-parts	:= $(rnvme-driver) $(rnvme-ext) $(rnvme-proto) $(rnvme-trace) $(rnvme-shims)
+rnvme-parts	:= $(rnvme-driver) $(rnvme-libraries) $(rnvme-shims)
 
 # What each part is compiled to. As bitcode they are optimised as a whole.
 rnvme-suffix	:= $(if $(CONFIG_RUST_INLINE_HELPERS),bc,o)
 rnvme-file	= $(addprefix $(obj)/,$(addsuffix .$(rnvme-suffix),$(1)))
 
-obj-$(CONFIG_BLK_DEV_RNVME) += rnvme.o
-rnvme-y := $(if $(CONFIG_RUST_INLINE_HELPERS),$(rnvme-driver).o,$(addsuffix .o,$(rnvme-parts)))
+obj-$(CONFIG_BLK_DEV_RNVME) += $(rnvme-name).o
+$(rnvme-name)-y := $(addsuffix .o,$(if $(CONFIG_RUST_INLINE_HELPERS),$(rnvme-driver),$(rnvme-parts)))
 rnvme-$(CONFIG_TRACEPOINTS) += $(rnvme-events).o
 
 CFLAGS_$(rnvme-events).o := -I$(src)/rust/nvme_trace
 
 targets += $(rnvme-bindings) $(rnvme-uapi) $(addsuffix .$(rnvme-suffix),$(rnvme-parts))
-rnvme-crates := kernel_ext nvme_proto nvme_trace
 clean-files += $(foreach crate,$(rnvme-crates),rust/$(crate)/lib$(crate).rmeta)
 
 $(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings): \
 	private part-of-module := $(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),y)
 $(call rnvme-file,$(rnvme-parts)): private part-of-builtin := $(filter y,$(CONFIG_BLK_DEV_RNVME))
 $(call rnvme-file,$(rnvme-parts)) $(obj)/$(rnvme-bindings) $(obj)/$(rnvme-uapi): \
-	private modname := rnvme
+	private modname := $(rnvme-name)
 
 # The crates
 
@@ -52,8 +62,8 @@ RUSTFLAGS_$(rnvme-driver).o := $(foreach crate,$(rnvme-crates),$(call rnvme-exte
 $(call rnvme-file,$(rnvme-ext)): export KERNEL_EXT_SHIMS := $(abspath $(obj)/$(rnvme-bindings))
 $(call rnvme-file,$(rnvme-ext)): $(obj)/$(rnvme-bindings)
 $(call rnvme-file,$(rnvme-driver)): export RNVME_UAPI := $(abspath $(obj)/$(rnvme-uapi))
-$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-ext) $(rnvme-proto) $(rnvme-trace)) \
-	$(obj)/$(rnvme-uapi)
+$(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-libraries)) \
+	$(if $(rnvme-sample),,$(obj)/$(rnvme-uapi))
 
 # Their rustdoc, with RNVME_RUSTDOC=y. It takes the options of rustc that bear on meaning.
 

@@ -9,6 +9,7 @@ MO ?= build
 # Text from the user reaches commands through the environment, where no shell parses it.
 export RNVME_KDIR = $(KDIR)
 export RNVME_MO = $(abspath $(MO))
+export RNVME_KSRC = $(KSRC)
 export LAB_DRIVER = $(DRIVER)
 export LAB_PRESET = $(PRESET)
 
@@ -17,6 +18,7 @@ stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
 .PHONY: bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
+.PHONY: add-to-tree ramdisk
 .NOTPARALLEL:
 
 help:
@@ -24,6 +26,9 @@ help:
 	@echo '  modules   build build/rnvme.ko; KDIR=<kernel build tree>, and LLVM=1 and the like'
 	@echo '  install   install it and rnvmectl, which gives it no drive; KDIR=, DESTDIR='
 	@echo '  uninstall remove it from that kernel, and with the last kernel all the rest'
+	@echo '            KERNELRELEASE=<uname -r> names a kernel whose build tree is gone'
+	@echo '  add-to-tree  copy rnvme into a kernel source tree; KSRC=<that tree>'
+	@echo '  ramdisk   build the sample driver, build/ramdisk/ramdisk.ko; options as for modules'
 	@echo '  rust-analyzer  build it, and write build/rust-project.json'
 	@echo '  clean     remove build/'
 	@echo
@@ -58,8 +63,14 @@ modules:
 	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" modules
 
 install uninstall:
-	@scripts/check-kdir.sh "$$RNVME_KDIR"
 	+@scripts/install.sh $@ "$$RNVME_KDIR" "$$RNVME_MO"
+
+add-to-tree:
+	@scripts/add-to-tree.sh "$$RNVME_KSRC"
+
+ramdisk:
+	@scripts/check-kdir.sh "$$RNVME_KDIR"
+	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO/$@" RNVME_SAMPLE=$@ modules
 
 rust-analyzer: modules
 	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" rust-analyzer

@@ -28,18 +28,35 @@ pub enum Access {
     Writable = 0o644,
 }
 
+/// A name under which a parameter can be set.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub enum Name {
+    Own(&'static CStr),
+    /// That of another module, which counts only on the command line of a built-in one.
+    Inherited(&'static CStr),
+}
+
+/// Parameters of this level are parsed first, and the others before the initcalls of theirs.
+const EARLIEST: i8 = -1;
+
 const fn describe<T>(
-    name: &'static CStr,
+    name: Name,
     ops: *const bindings::kernel_param_ops,
     access: Access,
     value: &'static T,
 ) -> KernelParam {
+    let (name, perm, level) = match name {
+        // The loader parses every level. Built in, the later one overrides.
+        Name::Own(name) => (name, access as u16, if cfg!(MODULE) { EARLIEST } else { 0 }),
+        Name::Inherited(name) => (name, 0, EARLIEST),
+    };
     KernelParam::new(bindings::kernel_param {
         name: kernel::str::as_char_ptr_in_const_context(name),
         mod_: this_module(),
         ops,
-        perm: access as u16,
-        level: -1,
+        perm,
+        level,
         flags: 0,
         __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
             arg: core::ptr::from_ref(value).cast_mut().cast(),
@@ -61,7 +78,7 @@ impl Flag {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
         describe(name, &raw const bindings::param_ops_bool, access, self)
     }
 
@@ -93,7 +110,7 @@ impl Text {
 
     #[doc(hidden)]
     #[inline]
-    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
         assert!(
             matches!(access, Access::Fixed),
             "a write would free the string under its readers"
@@ -119,7 +136,7 @@ impl Ulong {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
         describe(name, &raw const bindings::param_ops_ulong, access, self)
     }
 
@@ -154,7 +171,7 @@ impl Uint {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static CStr, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
         describe(name, Self::OPS, access, self)
     }
 
@@ -189,11 +206,15 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 
 /// Declares [`Uint`], [`Ulong`], [`Flag`] and [`Text`] parameters of the module `$module`.
 ///
+/// Built into the kernel, it also takes the settings that the command line has for the modules in
+/// `inherits`, unless there is one for itself.
+///
 /// # Examples
 ///
 /// ```ignore
 /// module_params! {
 ///     module: "sample",
+///     inherits: ["old_sample"],
 ///     DEPTH: "depth" = uint(64, 1..=256), Writable, "Commands for each queue";
 ///     QUIET: "quiet" = bool(false), Writable, "Log nothing";
 ///     LABEL: "label" = charp(), Fixed, "What to call the disk";
@@ -211,23 +232,39 @@ macro_rules! module_params {
     (@new ulong($default:expr)) => { $crate::module_param::Ulong::new($default) };
     (@new bool($default:expr)) => { $crate::module_param::Flag::new($default) };
     (@new charp()) => { $crate::module_param::Text::empty() };
+    (@inherit [$($other:literal),*] $item:ident $name:literal $access:ident) => {$(
+        #[cfg(not(MODULE))]
+        const _: () = {
+            #[link_section = "__param"]
+            #[used(compiler)]
+            static PARAM: ::kernel::module_param::KernelParam = $item.describe(
+                $crate::module_param::Name::Inherited(
+                    ::kernel::c_str!(concat!($other, ".", $name)),
+                ),
+                $crate::module_param::Access::$access,
+            );
+        };
+    )*};
     (
         module: $module:literal,
+        inherits: $others:tt,
         $($item:ident: $name:literal = $kind:ident $args:tt, $access:ident, $description:literal;)*
     ) => {$(
         #[doc = $description]
         pub(crate) static $item: $crate::module_params!(@type $kind) =
             $crate::module_params!(@new $kind $args);
 
+        $crate::module_params!(@inherit $others $item $name $access);
+
         const _: () = {
             #[link_section = "__param"]
             #[used(compiler)]
             static PARAM: ::kernel::module_param::KernelParam = $item.describe(
-                if cfg!(MODULE) {
+                $crate::module_param::Name::Own(if cfg!(MODULE) {
                     ::kernel::c_str!(concat!($name))
                 } else {
                     ::kernel::c_str!(concat!($module, ".", $name))
-                },
+                }),
                 $crate::module_param::Access::$access,
             );
 

@@ -27,6 +27,9 @@ use kernel::{
 pub struct Node(c_int);
 
 impl Node {
+    /// No preference.
+    pub const ANY: Self = Self(bindings::NUMA_NO_NODE);
+
     /// Returns the node of `cpu`, if that is a possible CPU.
     pub(crate) fn of_cpu(cpu: u32) -> Option<Self> {
         // SAFETY: The shim accepts any number.

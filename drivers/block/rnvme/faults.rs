@@ -30,6 +30,7 @@ use nvme_proto::status::Status;
 
 module_params! {
     module: "rnvme",
+    inherits: ["nvme_core"],
     FAIL_REQUEST: "fail_request" = charp(), Fixed,
         "Faults to inject from the start, as interval,probability,space,times";
 }

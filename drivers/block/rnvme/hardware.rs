@@ -217,7 +217,7 @@ impl Hardware {
             reserved_lists: 0,
         };
         let set = TagSet::new::<Sender<Unsorted>>(
-            &binding,
+            binding.clone(),
             config,
             CpuMap::new(QueueCounts::ONE, None)?,
         )?;

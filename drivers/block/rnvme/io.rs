@@ -146,6 +146,7 @@ impl QueueInfo {
 pub(crate) struct Nvme;
 
 impl Operations for Nvme {
+    type Device = Arc<pci::Binding>;
     type Disk = Namespace;
     type Queue = QueueInfo;
     type Sq = Sq;

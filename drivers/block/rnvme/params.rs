@@ -25,6 +25,7 @@ use nvme_proto::{
 
 module_params! {
     module: "rnvme",
+    inherits: ["nvme", "nvme_core"],
     IO_QUEUE_DEPTH: "io_queue_depth" = uint(1024, 2..=4095), Writable,
         "Entries in each I/O queue, from 2 to 4095";
     MAX_QUEUES: "max_queues" = uint(0, 0..=u32::MAX), Writable,

@@ -40,10 +40,14 @@ pub trait DiskOperations: Operations {
     const RESERVATIONS: Option<reservation::Table<Self>> = None;
 
     /// Serves an ioctl that the block layer does not know. The disk may have been deleted.
-    fn ioctl(disk: &Self::Disk, queue: &RequestQueue<Self>, call: Ioctl) -> Result<u32>;
+    fn ioctl(_disk: &Self::Disk, _queue: &RequestQueue<Self>, _call: Ioctl) -> Result<u32> {
+        Err(ENOTTY)
+    }
 
     /// Returns the disk's IEEE identifier, of 8 or 16 bytes.
-    fn eui(disk: &Self::Disk) -> Option<&[u8]>;
+    fn eui(_disk: &Self::Disk) -> Option<&[u8]> {
+        None
+    }
 
     /// Adds the zones that `report` wants. A zoned disk is asked even before it has been added.
     fn report_zones(

@@ -28,7 +28,7 @@ pub struct Streams {
 }
 
 /// The part of `struct queue_limits` that a driver sets, under the same names.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
     /// The longest transfer, which must hold a page and a logical block.
     pub max_hw_sectors: u32,

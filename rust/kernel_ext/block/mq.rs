@@ -8,12 +8,15 @@
 //! 2. [`Submitter::start`] moves it into that [`HwQueue`]'s table, under an [`Id`].
 //! 3. [`Reaper::take`] or [`HwQueue::stop`] moves it out as a [`Done`], which ends or requeues it.
 //!
-//! Its DMA mappings travel with it, and are undone before blk-mq gets it back. A request that is
+//! A driver with [`NoDevice`] copies the data instead, and calls [`Request::finish`].
+//!
+//! A request's DMA mappings travel with it, and are undone before blk-mq gets it back. One that is
 //! dropped ends with an I/O error. One that is forgotten makes the next freeze hang.
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
 
 mod cpu_map;
+mod device;
 mod dispatch;
 mod done;
 mod hints;
@@ -31,6 +34,11 @@ mod uring;
 pub use cpu_map::{
     CpuMap,
     QueueCounts, //
+};
+pub use device::{
+    Device,
+    DmaOperations,
+    NoDevice, //
 };
 pub use dispatch::{
     Dispatch,

@@ -183,3 +183,30 @@ __shim int kernel_ext_blk_revalidate_disk_zones(struct gendisk *disk)
 	return -EOPNOTSUPP;
 #endif
 }
+
+/* Neither copy goes past `left` bytes, whatever the bios hold. */
+__shim void kernel_ext_blk_rq_copy_in(struct request *rq, const void *from, size_t left)
+{
+	struct req_iterator iter;
+	struct bio_vec bvec;
+
+	rq_for_each_segment(bvec, rq, iter) {
+		bvec.bv_len = min_t(size_t, bvec.bv_len, left);
+		memcpy_to_bvec(&bvec, from);
+		from += bvec.bv_len;
+		left -= bvec.bv_len;
+	}
+}
+
+__shim void kernel_ext_blk_rq_copy_out(struct request *rq, void *to, size_t left)
+{
+	struct req_iterator iter;
+	struct bio_vec bvec;
+
+	rq_for_each_segment(bvec, rq, iter) {
+		bvec.bv_len = min_t(size_t, bvec.bv_len, left);
+		memcpy_from_bvec(to, &bvec);
+		to += bvec.bv_len;
+		left -= bvec.bv_len;
+	}
+}

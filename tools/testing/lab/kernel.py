@@ -22,6 +22,8 @@ class Recipe:
     fragments: tuple[str, ...]
     architecture: str = "x86"
     compiler: str = "clang"
+    #: Lines that override the fragments.
+    overrides: str = ""
 
     @property
     def make(self) -> list[str]:
@@ -33,7 +35,7 @@ class Recipe:
     def options(self) -> dict[str, str]:
         """What its configuration must have."""
         texts = ((paths.PACKAGE / f"configs/{name}.config").read_text() for name in self.fragments)
-        return parse_config("".join(texts))
+        return parse_config("".join(texts) + self.overrides)
 
     @property
     def config(self) -> str:
@@ -114,9 +116,9 @@ def stage(flavour: str) -> cache.Stage:
     return cache.Stage.of(f"kernel-{flavour}", *inputs)
 
 
-def _build(flavour: str, tree: Path) -> None:
-    recipe = FLAVOURS[flavour]
-    make = [*recipe.make, "-C", str(paths.SANDBOX_LINUX), f"O={tree}"]
+def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
+    """Configure and build a kernel, or bring one up to date."""
+    make = [*recipe.make, "-C", str(source), f"O={tree}"]
     log = tree / "log"
     wanted = tree / "wanted.config"
     wanted.write_text(recipe.config)
@@ -133,6 +135,5 @@ def ensure(flavour: str) -> Kernel:
     """Return a kernel, building it if need be."""
     if flavour not in FLAVOURS:
         raise LabError(f"there is no {flavour} kernel; choose from {', '.join(FLAVOURS)}.")
-    return Kernel(
-        flavour, stage(flavour).ensure(functools.partial(_build, flavour), resumable=True)
-    )
+    builder = functools.partial(build, flavour, FLAVOURS[flavour], paths.SANDBOX_LINUX)
+    return Kernel(flavour, stage(flavour).ensure(builder, resumable=True))

@@ -16,6 +16,8 @@ from lab.kernel import Kernel
 RNVME = "rnvme"
 C_DRIVER = "nvme"
 
+_STRICT = ("CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror")
+
 
 def driver_under_test() -> str:
     """Return rnvme, or the C driver when the tests themselves are being checked."""
@@ -79,7 +81,13 @@ def document(kernel: Kernel) -> Path:
         return path.parent / "rustdoc"
 
 
+def ramdisk(kernel: Kernel) -> bytes:
+    """Build the sample driver with Clippy, and return it."""
+    with _kbuild(kernel, "ramdisk", "RNVME_SAMPLE=ramdisk", *_STRICT) as path:
+        return path.with_name("ramdisk.ko").read_bytes()
+
+
 def lint(kernel: Kernel) -> Path:
     """Build the module with Clippy, and fail on any warning."""
-    with _kbuild(kernel, "clippy", "CLIPPY=1", "KRUSTFLAGS=-Dwarnings", "KCFLAGS=-Werror") as path:
+    with _kbuild(kernel, "clippy", *_STRICT) as path:
         return path

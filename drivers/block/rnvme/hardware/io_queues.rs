@@ -412,8 +412,8 @@ impl Builder<'_> {
         };
         let binding = &self.hardware.binding;
         match params::fan(self.info.quirks) {
-            Fan::Single => TagSet::new::<Sender<Unsorted>>(binding, config, map),
-            Fan::Ranked => TagSet::new::<Sender<ByClass>>(binding, config, map),
+            Fan::Single => TagSet::new::<Sender<Unsorted>>(binding.clone(), config, map),
+            Fan::Ranked => TagSet::new::<Sender<ByClass>>(binding.clone(), config, map),
         }
     }
 }

@@ -4,10 +4,12 @@
 
 use super::{
     Describe,
+    DmaOperations,
     Extent,
     HwQueue,
     Id,
     Lists,
+    NoDevice,
     Operations,
     Owned, //
 };
@@ -62,12 +64,6 @@ impl<'r, T: Operations> Dispatch<'r, T> {
             hw: unsafe { HwQueue::of(hctx) },
             _brand: PhantomData,
         }
-    }
-
-    /// Returns the driver's data for this queue.
-    #[inline(always)]
-    pub fn data(&self) -> &T::Queue {
-        self.hw.data()
     }
 
     /// Takes the submit lock, or returns `None` if the queue is stopped.
@@ -167,6 +163,23 @@ impl<T: Operations> Request<'_, T> {
         &mut self.owned.private_mut().pdu
     }
 
+    /// Ends the request without starting it.
+    #[cold]
+    pub fn fail(self, status: Status) {
+        self.owned.end(status);
+    }
+}
+
+impl<T: Operations<Device = NoDevice>> Request<'_, T> {
+    /// Ends a request that the driver has served by itself.
+    pub fn finish(self) {
+        // SAFETY: The request is idle, by the type invariant.
+        unsafe { bindings::blk_mq_start_request(self.owned.as_raw()) };
+        self.owned.end(Status::Ok);
+    }
+}
+
+impl<T: DmaOperations> Request<'_, T> {
     /// Maps the request's buffer, and has `describer` put the segments in the device's terms.
     ///
     /// An earlier mapping and earlier lists must not be used afterwards. [`Status::Resource`] means
@@ -210,12 +223,6 @@ impl<T: Operations> Request<'_, T> {
             let mapper = HwQueue::<T>::of((*self.owned.as_raw()).mq_hctx).mapper();
             (extents, self.owned.private_mut().mapping.lists(mapper))
         }
-    }
-
-    /// Ends the request without starting it.
-    #[cold]
-    pub fn fail(self, status: Status) {
-        self.owned.end(status);
     }
 }
 

@@ -3,22 +3,16 @@
 //! A hardware queue, and the table that owns its requests while the device has them.
 
 use super::{
+    device::sealed::Device,
     mapping::Mapper,
     request::Private,
+    DmaOperations,
     Done,
     Operations,
     Owned,
     TagSetConfig, //
 };
-use crate::{
-    bindings,
-    numa::Node,
-    pci::{
-        Binding,
-        DmaOff, //
-    },
-    time::to_msecs,
-};
+use crate::{bindings, numa::Node, pci::DmaOff, time::to_msecs};
 use core::{
     ops::{
         Deref,
@@ -45,7 +39,6 @@ use kernel::{
             Backend,
             Guard, //
         },
-        Arc,
         SpinLock,
         SpinLockGuard,
         SpinLockIrq, //
@@ -120,13 +113,13 @@ pub struct HwQueue<T: Operations> {
     sq: SpinLock<Option<T::Sq>>,
     #[pin]
     cq: SpinLockIrq<Option<T::Cq>>,
-    mapper: Mapper,
+    per_queue: <T::Device as Device>::PerQueue,
 }
 
 impl<T: Operations> HwQueue<T> {
     /// Creates a stopped queue on `node`.
     pub(super) fn new(
-        binding: &Arc<Binding>,
+        device: &T::Device,
         node: Node,
         config: &TagSetConfig,
         data: T::Queue,
@@ -138,7 +131,7 @@ impl<T: Operations> HwQueue<T> {
             data,
             sq <- new_spinlock!(None),
             cq <- new_spinlock_irq!(None),
-            mapper: Mapper::new(binding, node, config.reserved_lists)?,
+            per_queue: device.per_queue(node, config.reserved_lists)?,
         }))
     }
 
@@ -163,8 +156,8 @@ impl<T: Operations> HwQueue<T> {
     }
 
     #[inline(always)]
-    pub(super) fn mapper(&self) -> &Mapper {
-        &self.mapper
+    pub(super) fn mapper_if_any(&self) -> Option<&Mapper> {
+        T::Device::mapper(&self.per_queue)
     }
 
     #[inline(always)]
@@ -262,6 +255,13 @@ impl<T: Operations> HwQueue<T> {
     pub fn try_reap(&self) -> Option<Reaper<'_, T>> {
         Reaper::new(self, self.cq.try_lock()?)
     }
+}
+
+impl<T: DmaOperations> HwQueue<T> {
+    #[inline(always)]
+    pub(super) fn mapper(&self) -> &Mapper {
+        &self.per_queue
+    }
 
     /// Stops the queue, passes each request in flight to `cancel`, and returns the halves.
     ///
@@ -271,7 +271,7 @@ impl<T: Operations> HwQueue<T> {
         off: &DmaOff<'_>,
         mut cancel: impl FnMut(Done<'_, T>),
     ) -> Option<(T::Sq, T::Cq)> {
-        if !off.covers(self.mapper.binding()) {
+        if !off.covers(self.mapper().binding()) {
             return None;
         }
         // From here on no slot is filled: `install` refuses until the other half is gone too.

@@ -144,7 +144,7 @@ fn describe_with_list<P>(
 ///
 /// - `dev` is the device of `binding`.
 /// - If `direct` is set, a mapping needs undoing only once `dma_dev_need_sync` is true.
-pub(super) struct Mapper {
+pub struct Mapper {
     dev: *mut bindings::device,
     direct: bool,
     small: Pool,

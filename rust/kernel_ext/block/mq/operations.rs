@@ -5,6 +5,7 @@
 use super::{
     request::Private,
     Batch,
+    Device,
     Done,
     Ended,
     HwQueue,
@@ -23,7 +24,11 @@ use core::{
 use kernel::prelude::*;
 
 /// A blk-mq driver. Only [`Self::timeout`] may sleep.
+///
+/// The defaults suit a driver that ends each request in the call that submits it.
 pub trait Operations: Sized + 'static {
+    /// What serves the requests.
+    type Device: Device;
     /// The data of a disk. Open files keep it alive.
     type Disk: Send + Sync + 'static;
     /// The data of a hardware queue that needs no lock.
@@ -36,18 +41,22 @@ pub trait Operations: Sized + 'static {
     type Pdu: Copy + Default + Send;
 
     /// Reaps a queue that has no interrupt, and returns whether it found anything.
-    fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool;
+    fn poll(_hw: &HwQueue<Self>, _batch: Option<&Batch>) -> bool {
+        false
+    }
 
     /// Ends a request that [`Done::steer`] sent to this CPU.
-    fn complete(done: Done<'_, Self>);
+    fn complete(_done: Done<'_, Self>) {}
 
     /// Reacts to a request that is overdue. It may complete at any time during the call.
     ///
     /// If it is still in flight afterwards, its timer starts again.
-    fn timeout(hw: &HwQueue<Self>, id: Id);
+    fn timeout(_hw: &HwQueue<Self>, _id: Id) {}
 
     /// Returns the result, and the extra word, that io_uring reports for a command.
-    fn uring_result(ended: &Ended<Self::Pdu>) -> (i32, u64);
+    fn uring_result(_ended: &Ended<Self::Pdu>) -> (i32, u64) {
+        (EOPNOTSUPP.to_errno(), 0)
+    }
 }
 
 /// The `blk_mq_ops` of `T`, but for those of [`Submit`](super::Submit).

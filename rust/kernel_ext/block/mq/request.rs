@@ -130,10 +130,11 @@ impl<T: Operations> Owned<T> {
     pub(super) fn unmap(&mut self) {
         if !self.private().mapping.is_empty() {
             // SAFETY: The request is ours, so the queue stays alive while the mapping is borrowed.
-            let mapper = unsafe { HwQueue::<T>::of((*self.raw).mq_hctx) }.mapper();
-            let raw = self.raw;
-            // SAFETY: By the type invariants, this mapper made the mapping for this request.
-            unsafe { self.private_mut().mapping.release(mapper, raw) };
+            let (hw, raw) = (unsafe { HwQueue::<T>::of((*self.raw).mq_hctx) }, self.raw);
+            if let Some(mapper) = hw.mapper_if_any() {
+                // SAFETY: By the type invariants, this mapper made the mapping for this request.
+                unsafe { self.private_mut().mapping.release(mapper, raw) };
+            }
         }
     }
 

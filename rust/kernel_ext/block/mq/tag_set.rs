@@ -3,6 +3,7 @@
 //! A set of hardware queues and their tags.
 
 use super::{
+    device::sealed::Device as _,
     members::Members,
     request::Private,
     submit::Callbacks,
@@ -15,7 +16,6 @@ use super::{
 use crate::{
     bindings,
     numa::Node,
-    pci::Binding,
     time::{
         timeout_jiffies,
         Deadline, //
@@ -84,7 +84,7 @@ pub struct TagSet<T: Operations> {
     #[pin]
     quiesced: Mutex<bool>,
     config: TagSetConfig,
-    binding: Arc<Binding>,
+    device: T::Device,
 }
 
 // SAFETY: blk-mq locks its tag sets, which are tied to no thread. The associated types of `T` are
@@ -96,7 +96,7 @@ unsafe impl<T: Operations> Sync for TagSet<T> {}
 impl<T: Operations> TagSet<T> {
     /// Creates a set. Add each hardware queue of `map` before the first disk or queue.
     pub fn new<S: Submit<T>>(
-        binding: &Arc<Binding>,
+        device: T::Device,
         config: TagSetConfig,
         map: CpuMap,
     ) -> Result<Arc<Self>> {
@@ -118,7 +118,7 @@ impl<T: Operations> TagSet<T> {
             queue_depth: config.tags,
             reserved_tags: config.unused_tags,
             cmd_size: size_of::<Private<T>>().try_into()?,
-            numa_node: binding.node().as_raw(),
+            numa_node: device.node().as_raw(),
             timeout: timeout_jiffies(config.timeout),
             ..Default::default()
         };
@@ -128,7 +128,7 @@ impl<T: Operations> TagSet<T> {
             members <- Members::new(),
             quiesced <- new_mutex!(false),
             config,
-            binding: binding.clone(),
+            device,
             // INVARIANT: Last, because allocating calls `fill_maps`.
             raw <- Opaque::try_ffi_init(|raw: *mut bindings::blk_mq_tag_set| {
                 // SAFETY: `raw` is valid for writes and pinned, and the template is complete.
@@ -177,7 +177,7 @@ impl<T: Operations> TagSet<T> {
     pub fn add_hw_queue(&self, index: u32, node: Node, data: T::Queue) -> Result {
         let place = self.hw_queues.get(index as usize).ok_or(EINVAL)?;
         // INVARIANT: It gets a slot for each tag, and `SetOnce` never gives it up.
-        let hw = HwQueue::new(&self.binding, node, &self.config, data)?;
+        let hw = HwQueue::new(&self.device, node, &self.config, data)?;
         place.populate(hw).then_some(()).ok_or(EEXIST)
     }
 

@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from lab import installation, kernel, klog
+from lab import fio, in_tree, installation, kernel, klog
 from lab.guest import Guest
 from lab.machine import GIB, Controller, Machine, Namespace
 
@@ -16,6 +16,10 @@ pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it ta
 
 MACHINE = Machine([Controller(namespaces=[Namespace(size=2 * GIB)])], cpus=1)
 UUID = "5b7c1f0e-3f1d-4c55-9d0a-7e2a9c4b6d18"
+PARTUUID = "0d6e4a52-8c1b-47f3-a9e0-3b5d7c2f1e84"
+ROOT = "/dev/nvme0n1p1"
+# A getty would take the console, and systemd's status lines would cut into the kernel's.
+QUIET = ("systemd.show_status=0", "systemd.getty_auto=0")
 AGENT = """
 [Unit]
 After=multi-user.target
@@ -24,8 +28,9 @@ Environment=PATH=/usr/sbin:/usr/bin
 ExecStart=python3 -I -S /opt/lab/agent.py
 """
 COPY = f"""
-mkfs.ext4 -qF -U {UUID} /dev/nvme0n1
-mount /dev/nvme0n1 /mnt
+echo uuid={PARTUUID} | sfdisk --quiet --label=gpt /dev/nvme0n1
+mkfs.ext4 -qF -U {UUID} {ROOT}
+mount {ROOT} /mnt
 cp -a /bin /boot /etc /lib /lib64 /opt /root /sbin /usr /var /mnt
 cd /mnt
 mkdir dev proc run sys tmp
@@ -47,6 +52,20 @@ GENERATORS = {
     """,
 }
 REBUILD = {"initramfs-tools": ("update-initramfs", "-u"), "dracut": ("dracut", "--force")}
+LINKS = {f"disk/by-uuid/{UUID}", "disk/by-path/pci-0000:01:00.0-nvme-1-part1"}
+KEXEC = ("kexec", "--exec", "--no-ifdown")
+
+
+def end_kernel(guest, *argv):
+    """Run a command that ends the kernel, and wait for the next one."""
+    guest.check_log()
+    guest.run("mkfifo", "/tmp/go")
+    guest.start("sh", "-c", ': </tmp/go; rm /tmp/go; exec "$@"', "soon", *argv)
+    guest.start_write("/tmp/go", "")
+    guest.vm.wait_for_agent()
+    # systemd and a booting kernel have much to say, but none of it may be about the drive.
+    lines = klog.complaints(klog.parse(guest.vm.console))
+    guest.expect_log(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))
 
 
 class System:
@@ -56,80 +75,117 @@ class System:
         self.guest, self.kernel = guest, kernel.ensure(MACHINE.kernel)
         self.initramfs = f"/boot/initrd.img-{self.kernel.release}"
 
-    def create(self, generator):
+    def create(self, preparation=""):
         guest = self.guest
         installation.install(guest)
         guest.write("/etc/systemd/system/agent.service", AGENT)
         guest.write("/boot/vmlinuz", self.kernel.image.read_bytes())
         guest.write(self.initramfs, "")
-        guest.run("sh", "-ec", GENERATORS[generator])
+        guest.run("sh", "-ec", preparation)
         guest.run("modprobe", "nvme")
         guest.run("sh", "-ec", COPY)
-        guest.run("mount", "/dev/nvme0n1", "/mnt")
+
+    def replace_the_c_driver(self):
+        guest = self.guest
+        guest.run("mount", ROOT, "/mnt")
         for folder in ("/dev", "/proc", "/sys"):
             guest.run("mount", "--bind", folder, f"/mnt{folder}")
         guest.run("chroot", "/mnt", "rnvmectl", "replace")
         guest.run("umount", "--recursive", "/mnt")
 
-    def _end_kernel(self, *argv):
-        guest = self.guest
-        guest.check_log()
-        guest.run("mkfifo", "/tmp/go")
-        guest.start("sh", "-c", ': </tmp/go; exec "$@"', "soon", *argv)
-        guest.start_write("/tmp/go", "")
-        guest.vm.wait_for_agent()
-        # systemd and a booting kernel have much to say, but none of it may be about the drive.
-        lines = klog.complaints(klog.parse(guest.vm.console))
-        guest.expect_log(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))
-
-    def boot(self, *options):
+    def _start(self, files, options):
         """Return the drive's driver and its links."""
         guest = self.guest
         guest.run("modprobe", "nvme")
-        guest.run("mount", "-r", "/dev/nvme0n1", "/mnt")
+        guest.run("mount", "-r", ROOT, "/mnt")
         kept = re.findall(r"\b(?:console|loglevel|no_timer|tsc)\S+", guest.read("/proc/cmdline"))
-        line = " ".join([*kept, f"root=UUID={UUID}", "ro", "nvme_core.io_timeout=77", *options])
-        files = ("/mnt/boot/vmlinuz", f"--initrd=/mnt{self.initramfs}")
+        line = " ".join([*kept, *QUIET, "ro", "nvme_core.io_timeout=77", *options])
         guest.run("kexec", "-s", "-l", *files, f"--command-line={line}")
         guest.run("umount", "/mnt")
-        self._end_kernel("kexec", "--exec", "--no-ifdown")
+        end_kernel(guest, *KEXEC)
 
         assert guest.read("/proc/1/comm") == "systemd"
-        assert guest.run("findmnt", "-no", "SOURCE", "/").stdout == "/dev/nvme0n1\n"
+        assert guest.run("findmnt", "-no", "SOURCE", "/").stdout == f"{ROOT}\n"
         assert guest.read("/sys/block/nvme0n1/queue/io_timeout") == "77000"
-        links = guest.run("udevadm", "info", "--query=symlink", "/dev/nvme0n1").stdout.split()
+        guest.run("udevadm", "settle")
+        links = guest.run("udevadm", "info", "--query=symlink", ROOT).stdout.split()
         driver = guest.realpath(f"/sys/bus/pci/devices/{guest.address_of()}/driver")
         return driver.rpartition("/")[2], {link for link in links if "diskseq" not in link}
+
+    def boot(self, *options, initramfs=None):
+        files = ("/mnt/boot/vmlinuz", f"--initrd=/mnt{initramfs or self.initramfs}")
+        return self._start(files, (f"root=UUID={UUID}", *options))
+
+    def boot_without_initramfs(self, image, *options):
+        self.guest.write("/tmp/image", image)
+        # Only an initramfs can find a file system by its own UUID.
+        return self._start(("/tmp/image",), (f"root=PARTUUID={PARTUUID}", *options))
 
     def reboot(self):
         """Go back to the lab's own system, and check the file system from there."""
         guest = self.guest
         guest.vm.qmp("set-action", reboot="reset")
-        self._end_kernel("systemctl", "reboot")
+        end_kernel(guest, "systemctl", "reboot")
         guest.vm.qmp("set-action", reboot="shutdown")
         guest.run("modprobe", "nvme")
-        assert "needs_recovery" not in guest.run("dumpe2fs", "-h", "/dev/nvme0n1").stdout
-        guest.run("e2fsck", "-fn", "/dev/nvme0n1")
+        assert "needs_recovery" not in guest.run("dumpe2fs", "-h", ROOT).stdout
+        guest.run("e2fsck", "-fn", ROOT)
 
 
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_root_on_rnvme_and_the_ways_back(generator):
     with Guest(MACHINE, seconds=3600) as guest:
         system = System(guest)
-        system.create(generator)
+        system.create(GENERATORS[generator])
+        system.replace_the_c_driver()
 
         driver, links = system.boot()
         assert driver == "rnvme"
-        assert {f"disk/by-uuid/{UUID}", "disk/by-path/pci-0000:01:00.0-nvme-1"} < links
+        assert links > LINKS
         system.reboot()
 
         guest.expect_log("rnvme is blacklisted")
         assert system.boot("module_blacklist=rnvme") == ("nvme", links)
         system.reboot()
 
-        # As after an upgrade: a kernel without rnvme, whose image is made while rnvme runs.
+        # Both images are made while rnvme runs, so the running system does not ask for C.
         assert system.boot()[0] == "rnvme"
-        guest.run("sh", "-c", "rm /lib/modules/*/updates/rnvme.ko && depmod")
+        # As after an upgrade: a kernel without rnvme.
+        guest.run("sh", "-c", "mv /lib/modules/*/updates/rnvme.ko /root && depmod")
         guest.run(*REBUILD[generator])
+        guest.run("cp", system.initramfs, "/boot/upgraded")
+        guest.run("sh", "-c", "cp /root/rnvme.ko /lib/modules/*/updates && depmod")
+        guest.run("rnvmectl", "restore")
         system.reboot()
         assert system.boot() == ("nvme", links)
+        system.reboot()
+        assert system.boot(initramfs="/boot/upgraded") == ("nvme", links)
+
+
+def test_built_in_it_needs_no_initramfs_and_takes_the_c_drivers_settings():
+    image = in_tree.build("y").image
+    with Guest(MACHINE, seconds=3600) as guest:
+        system = System(guest)
+        system.create()
+        settings = ("rnvme.max_retries=2", "nvme_core.max_retries=9", "nvme.io_queue_depth=32")
+        driver, links = system.boot_without_initramfs(image, *settings)
+        assert driver == "rnvme"
+        assert links > LINKS
+        assert guest.read("/sys/module/rnvme/parameters/max_retries") == "2"
+        assert guest.read("/sys/block/nvme0n1/device/sqsize") == "31"
+        assert not guest.glob("/sys/module/nvme*")
+        system.reboot()
+
+
+def test_a_module_from_a_kernel_tree_keeps_data():
+    built = in_tree.build("m")
+    with Guest(MACHINE) as guest:
+        guest.write("/tmp/image", built.image)
+        guest.run("kexec", "-s", "-l", "/tmp/image", f"--append={guest.read('/proc/cmdline')}")
+        end_kernel(guest, *KEXEC)
+        assert not guest.glob("/dev/nvme*")
+        guest.write("/tmp/rnvme.ko", built.module)
+        guest.run("insmod", "/tmp/rnvme.ko")
+        assert guest.read("/sys/module/rnvme/taint") == ""
+        job = {"rw": "randwrite", "bsrange": "4k-256k", "size": "16m", **fio.VERIFY}
+        fio.run(guest, {"verify": job}, filename="/dev/nvme0n1")

@@ -12,7 +12,7 @@ use kernel_ext::{
     },
 };
 
-pub fn cancel<T: Operations>(hw: &HwQueue<T>, binding: &Binding, other: &Binding) {
+pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding, other: &Binding) {
     let off = other.disable();
     #[cfg(misuse)]
     let off = DmaOff { binding, ..off };

@@ -9,7 +9,7 @@ use kernel_ext::{
     pci::Binding, //
 };
 
-pub fn cancel<T: Operations>(hw: &HwQueue<T>, binding: &Binding) {
+pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
     hw.stop(&off, |_| {});
     drop(off);

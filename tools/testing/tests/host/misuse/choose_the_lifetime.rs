@@ -14,23 +14,12 @@ type Offered<'r> = Run<'static, Driver>;
 type Offered<'r> = Run<'r, Driver>;
 
 impl Operations for Driver {
+    type Device = NoDevice;
     type Disk = ();
     type Queue = ();
     type Sq = ();
     type Cq = ();
     type Pdu = ();
-
-    fn poll(_: &HwQueue<Self>, _: Option<&Batch>) -> bool {
-        false
-    }
-
-    fn complete(_: Done<'_, Self>) {}
-
-    fn timeout(_: &HwQueue<Self>, _: Id) {}
-
-    fn uring_result(_: &Ended<()>) -> (i32, u64) {
-        (0, 0)
-    }
 }
 
 impl Submit<Self> for Driver {

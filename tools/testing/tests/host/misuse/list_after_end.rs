@@ -9,7 +9,7 @@ use kernel_ext::block::{
     Status, //
 };
 
-pub fn discard<T: Operations>(mut request: Request<'_, T>) {
+pub fn discard<T: DmaOperations>(mut request: Request<'_, T>) {
     let list = request.extents().1.alloc(ListSize::Small);
     request.fail(Status::IoError);
     #[cfg(misuse)]

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A disk in memory, `/dev/ramdisk0`: the least that a block driver on `kernel_ext` needs.
+
+#![forbid(unsafe_code)]
+
+use core::ops::Range;
+use kernel::{
+    faux,
+    new_spinlock,
+    prelude::*,
+    sync::{
+        Arc,
+        SpinLock, //
+    }, //
+};
+use kernel_ext::{
+    block::{
+        mq::{
+            CpuMap,
+            Dispatch,
+            Extent,
+            NoDevice,
+            Op,
+            Operations,
+            QueueCounts,
+            Request,
+            Run,
+            Submit,
+            TagSet,
+            TagSetConfig, //
+        },
+        DiskConfig,
+        DiskOperations,
+        GenDisk,
+        Limits,
+        Status, //
+    },
+    module_params,
+    numa::Node,
+};
+
+module! {
+    type: RamDisk,
+    name: "ramdisk",
+    description: "A disk in memory, in safe Rust",
+    license: "GPL v2",
+}
+
+module_params! {
+    module: "ramdisk",
+    inherits: [],
+    SIZE_MB: "size_mb" = uint(64, 1..=1024), Fixed, "The size in MiB, from 1 to 1024";
+}
+
+const SECTOR: u32 = 512;
+
+struct RamDisk {
+    _disk: GenDisk<Self>,
+    _parent: faux::Registration,
+}
+
+impl kernel::Module for RamDisk {
+    fn init(_module: &'static ThisModule) -> Result<Self> {
+        let bytes = SIZE_MB.get() << 20;
+        let data = VVec::zeroed(bytes as usize, GFP_KERNEL)?;
+        let data = Arc::pin_init(new_spinlock!(data), GFP_KERNEL)?;
+
+        let config = TagSetConfig {
+            tags: 64,
+            unused_tags: 0,
+            counts_generations: false,
+            max_hw_queues: 1,
+            timeout: 30_000,
+            reserved_lists: 0,
+        };
+        let set = TagSet::new::<Self>(NoDevice, config, CpuMap::new(QueueCounts::ONE, None)?)?;
+        set.add_hw_queue(0, Node::ANY, ())?;
+
+        let config = DiskConfig {
+            limits: Limits {
+                // Short, since a spinlock is held for each copy.
+                max_hw_sectors: 256,
+                logical_block_size: SECTOR,
+                ..Limits::default()
+            },
+            sectors: (bytes / SECTOR).into(),
+            read_only: false,
+        };
+        let parent = faux::Registration::new(c"ramdisk", None)?;
+        let device = parent.as_ref().as_ref();
+        Ok(Self {
+            _disk: GenDisk::add(&set, device, fmt!("ramdisk0"), &config, data, &[])?,
+            _parent: parent,
+        })
+    }
+}
+
+impl Operations for RamDisk {
+    type Device = NoDevice;
+    type Disk = SpinLock<VVec<u8>>;
+    type Queue = ();
+    type Sq = ();
+    type Cq = ();
+    type Pdu = ();
+}
+
+impl DiskOperations for RamDisk {
+    const GEOMETRY: (u8, u8) = (64, 32);
+}
+
+fn byte_range(extent: Extent) -> Option<Range<usize>> {
+    let start = usize::try_from(extent.sector.checked_mul(SECTOR.into())?).ok()?;
+    Some(start..start.checked_add(extent.bytes as usize)?)
+}
+
+fn transfer(request: &Request<'_, RamDisk>) -> Result<(), Status> {
+    let mut disk = request.disk().ok_or(Status::NotSupported)?.lock();
+    let range = byte_range(request.extent()).ok_or(Status::IoError)?;
+    let data = disk.get_mut(range).ok_or(Status::IoError)?;
+    match request.op() {
+        Op::Read => request.fill_from(data),
+        Op::Write => request.copy_to(data),
+        _ => Err(Status::NotSupported),
+    }
+}
+
+fn serve(request: Request<'_, RamDisk>) {
+    match transfer(&request) {
+        Ok(()) => request.finish(),
+        Err(status) => request.fail(status),
+    }
+}
+
+impl Submit<Self> for RamDisk {
+    fn queue_rq<'r>(
+        _hw: &Dispatch<'r, Self>,
+        request: Request<'r, Self>,
+        _last: bool,
+    ) -> Result<(), Request<'r, Self>> {
+        serve(request);
+        Ok(())
+    }
+
+    fn queue_rqs<'r>(_hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>) {
+        while let Some(request) = run.pop() {
+            serve(request);
+        }
+    }
+
+    fn commit_rqs(_hw: &Dispatch<'_, Self>) {}
+}
