@@ -3,13 +3,13 @@
 
 import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from lab import cache, kernel, paths, progress
 
-_FRAGMENTS = ("base", "x86", "minimal", "bootable")
+_WITHOUT_C = "CONFIG_BLK_DEV_NVME=n\nCONFIG_NVME_MULTIPATH=n\nCONFIG_NVME_HWMON=n\n"
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ def add_to(source: Path) -> subprocess.CompletedProcess[str]:
 
 
 def build(setting: Literal["y", "m"]) -> Built:
-    """Build a small kernel with this CONFIG_BLK_DEV_RNVME. Both settings share one tree."""
+    """Build the fast kernel with this CONFIG_BLK_DEV_RNVME. Both settings share one tree."""
     folder = cache.scratch(f"in-tree-{cache.digest(os.environ['LAB_SOURCE_IDENTITY'])}")
     source, tree = folder / "linux", folder / "build"
-    recipe = kernel.Recipe(_FRAGMENTS, overrides=f"CONFIG_BLK_DEV_RNVME={setting}\n")
+    recipe = replace(kernel.FLAVOURS["fast"], overrides=f"{_WITHOUT_C}CONFIG_BLK_DEV_RNVME={setting}\n")
     with cache.locked(folder):
         if not tree.exists():
             copy: progress.Argv = ["cp", "-aT", paths.SANDBOX_LINUX, source]

@@ -119,7 +119,9 @@ class System:
     def boot_without_initramfs(self, image, *options):
         self.guest.write("/tmp/image", image)
         # Only an initramfs can find a file system by its own UUID.
-        return self._start(("/tmp/image",), (f"root=PARTUUID={PARTUUID}", *options))
+        root = f"root=PARTUUID={PARTUUID}"
+        # The drive has the modules of the lab's own kernel, whose release is the same.
+        return self._start(("/tmp/image",), (root, "modprobe.blacklist=nvme", *options))
 
     def reboot(self):
         """Go back to the lab's own system, and check the file system from there."""
