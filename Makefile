@@ -18,7 +18,7 @@ stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
 .PHONY: bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
-.PHONY: add-to-tree ramdisk
+.PHONY: add-to-tree deb ramdisk
 .NOTPARALLEL:
 
 help:
@@ -27,6 +27,7 @@ help:
 	@echo '  install   install it and rnvmectl, which gives it no drive; KDIR=, DESTDIR='
 	@echo '  uninstall remove it from that kernel, and with the last kernel all the rest'
 	@echo '            KERNELRELEASE=<uname -r> names a kernel whose build tree is gone'
+	@echo '  deb       make a Debian package for DKMS, in build/'
 	@echo '  add-to-tree  copy rnvme into a kernel source tree; KSRC=<that tree>'
 	@echo '  ramdisk   build the sample driver, build/ramdisk/ramdisk.ko; options as for modules'
 	@echo '  rust-analyzer  build it, and write build/rust-project.json'
@@ -64,6 +65,9 @@ modules:
 
 install uninstall:
 	+@scripts/install.sh $@ "$$RNVME_KDIR" "$$RNVME_MO"
+
+deb:
+	@scripts/deb.sh "$$RNVME_MO"
 
 add-to-tree:
 	@scripts/add-to-tree.sh "$$RNVME_KSRC"

@@ -2,13 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # usage: install.sh install|uninstall KDIR BUILD
+#        install.sh install-shared
 #
 # Installs the module that is in BUILD for the kernel that was built in KDIR,
 # and what all kernels share. Everything goes below $DESTDIR.
 set -eu
 
 PATH=$PATH:/usr/sbin:/sbin
-action=$1 kdir=$2 build=$3
+action=$1 kdir=${2-} build=${3-}
 root=${DESTDIR:+$(realpath -m "$DESTDIR")}
 checkout=$(realpath "$(dirname "$0")/..")
 home=$root/usr/lib/rnvme
@@ -85,6 +86,16 @@ uninstall() {
 	rm -rf "$home" "$root/usr/sbin/rnvmectl" "$root/usr/lib/dracut/modules.d/90rnvme"
 }
 
+umask 022
+if [ "$action" = install-shared ]; then
+	install_shared
+	exit
+fi
+
+for packaged in "$root"/usr/src/rnvme-*/dkms.conf; do
+	[ ! -e "$packaged" ] || refuse "These files belong to the package rnvme-dkms: remove that first."
+done
+
 if [ "$action" = uninstall ] && [ -n "${KERNELRELEASE-}" ]; then
 	release=$KERNELRELEASE
 else
@@ -93,7 +104,6 @@ else
 fi
 modules=$root/lib/modules/$release
 [ -n "$root" ] || [ "$(id -u)" -eq 0 ] || refuse "Run 'make $action' as root, or set DESTDIR."
-umask 022
 
 if [ "$action" = uninstall ]; then
 	uninstall

@@ -23,6 +23,8 @@ _TOOL_PACKAGES = (
     *("qemu-system-arm", "libdw-dev", "zlib1g-dev"),
     # For the benchmark's report.
     *("python3-scipy", "python3-matplotlib"),
+    # For the Debian package.
+    *("build-essential", "debhelper", "dh-dkms", "dkms", "git", "lintian"),
 )
 
 _ANY_GUEST = ("python3", "kmod", "util-linux", "mount", "fio", "nvme-cli", "e2fsprogs")

@@ -31,7 +31,9 @@ def build(setting: Literal["y", "m"]) -> Built:
     """Build the fast kernel with this CONFIG_BLK_DEV_RNVME. Both settings share one tree."""
     folder = cache.scratch(f"in-tree-{cache.digest(os.environ['LAB_SOURCE_IDENTITY'])}")
     source, tree = folder / "linux", folder / "build"
-    recipe = replace(kernel.FLAVOURS["fast"], overrides=f"{_WITHOUT_C}CONFIG_BLK_DEV_RNVME={setting}\n")
+    recipe = replace(
+        kernel.FLAVOURS["fast"], overrides=f"{_WITHOUT_C}CONFIG_BLK_DEV_RNVME={setting}\n"
+    )
     with cache.locked(folder):
         if not tree.exists():
             copy: progress.Argv = ["cp", "-aT", paths.SANDBOX_LINUX, source]

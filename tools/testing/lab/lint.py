@@ -55,6 +55,7 @@ def _linters() -> dict[str, Argv]:
         "shellcheck": [
             *("shellcheck", ".ci/run"),
             *_files("*.*sh", "packaging", "scripts", "samples", "tools"),
+            *_files("*.pre*", "packaging/debian"),
         ],
     }
 

@@ -1,0 +1,32 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+#
+# usage: deb.sh BUILD
+#
+# Makes the DKMS package in the folder BUILD.
+set -eu
+
+build=$1
+checkout=$(realpath "$(dirname "$0")/..")
+
+if ! command -v dpkg-buildpackage >/dev/null || ! command -v dh_dkms >/dev/null; then
+	echo "Install the packages build-essential, debhelper and dh-dkms first." >&2
+	exit 1
+fi
+
+# dpkg-buildpackage writes in the source and beside it, so it gets a copy.
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+umask 022
+mkdir "$work/rnvme"
+tar -cC "$checkout" --exclude=target --exclude=tests --exclude='Cargo.*' \
+	Kbuild Makefile drivers packaging rust scripts tools/benchmark tools/check_drive tools/rnvmectl |
+	tar -xC "$work/rnvme"
+mv "$work/rnvme/packaging/debian" "$work/rnvme"
+(cd "$work/rnvme" && MAKEFLAGS='' dpkg-buildpackage --build=binary --no-sign --no-pre-clean)
+
+mkdir -p "$build"
+for package in "$work"/*.deb; do
+	cp "$package" "$build"
+	printf 'The package is %s\n' "$build/${package##*/}"
+done

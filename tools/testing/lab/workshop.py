@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A guest that has compilers and its own kernel's build tree, as a user's machine would."""
+
+import os
+from pathlib import Path
+
+from lab import cache, kernel, paths, progress
+from lab.guest import Guest, Result
+from lab.kernel import Kernel
+
+ROOT = "/run/workshop"
+
+_SYSTEM = ("bin", "etc", "lib", "lib64", "sbin", "usr", "var")
+_FOR_MODULES = ("Makefile", "arch/x86", "include", "rust", "scripts", "tools")
+_PACK = 'tar -cC / --owner=0 --group=0 --exclude="lab/*.o" "$@" | mkfs.erofs --tar=f "$0"'
+_MOUNT = f"""
+mount --mkdir -t tmpfs tmpfs /run/layers
+cd /run/layers
+mkdir upper work
+mount --mkdir -r -t erofs /dev/vdc lower
+mount --mkdir -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay {ROOT}
+for folder in /dev /proc /sys /tmp /usr/lib/modules; do
+    mount --mkdir --bind "$folder" "{ROOT}$folder"
+done
+mkdir {ROOT}/root {ROOT}/run
+rm "/lib/modules/$(uname -r)/rnvme.ko"
+depmod
+"""
+
+
+def image(built: Kernel) -> Path:
+    """Return the sandbox's root, with a kernel's trees, for `Machine.images`."""
+
+    def pack(folder: Path) -> None:
+        trees = (built.tree, *(paths.SANDBOX_LINUX / name for name in _FOR_MODULES))
+        names = (*_SYSTEM, *(tree.relative_to("/") for tree in trees))
+        argv: progress.Argv = ["bash", "-o", "pipefail", "-c", _PACK, folder / "root.img", *names]
+        progress.step("packing the compilers for a guest", argv, folder / "log")
+
+    packages = Path("/var/lib/dpkg/status").read_text()
+    return cache.Stage.of("workshop", built.tree.name, packages).ensure(pack) / "root.img"
+
+
+class Workshop:
+    """That root, in a guest whose first image it is. Both have the same modules, and no rnvme."""
+
+    def __init__(self, guest: Guest) -> None:
+        self._guest = guest
+        built = kernel.ensure(guest.machine.kernel)
+        #: Where DKMS looks for the kernel's build tree.
+        self.kdir = f"/lib/modules/{built.release}/build"
+        guest.run("sh", "-ec", _MOUNT)
+        guest.run("ln", "-s", built.tree, self.kdir)
+
+    def run(self, script: str, *, check: bool = True) -> Result:
+        """Run a shell script there."""
+        path = f"PATH={os.environ['PATH']}"
+        return self._guest.run("chroot", ROOT, "env", path, "sh", "-ec", script, check=check)
