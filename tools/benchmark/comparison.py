@@ -23,7 +23,7 @@ class Difference:
     @classmethod
     def of(cls, baseline: Sequence[float], other: Sequence[float], level: float) -> "Difference":
         """Compare pairs of samples. Each pair was taken close together, so drift cancels out."""
-        gaps = [theirs - ours for ours, theirs in zip(baseline, other, strict=True)]
+        gaps = [new - base for base, new in zip(baseline, other, strict=True)]
         error = statistics.stdev(gaps) / math.sqrt(len(gaps))
         margin = float(stats.t.ppf((1 + level) / 2, len(gaps) - 1)) * error
         scale = statistics.fmean(baseline)

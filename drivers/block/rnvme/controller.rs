@@ -7,6 +7,7 @@ mod disk;
 mod disks;
 mod events;
 mod firmware;
+mod freeze;
 mod newcomer;
 mod opal;
 mod power;

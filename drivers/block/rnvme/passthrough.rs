@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands from user space, and the nodes that they come through.
+//! Commands from user space: who may send which, and what comes back.
 //!
 //! Everything in a request is untrusted. What an allowed command then does to the drive, and how
 //! much a controller transfers when only PRPs describe the buffer, is the caller's business.
 
 mod ioctl;
+mod nodes;
 mod uapi;
 mod uring;
 
@@ -24,27 +25,21 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::{
-    block::{
-        mq::{
-            Ended,
-            RequestQueue,
-            UringCmd,
-            UserBuffer,
-            UserCommand,
-            UserMetadata, //
-        },
-        reservation, zone, DiskOperations,
+    block::mq::{
+        Ended,
+        RequestQueue,
+        UserBuffer,
+        UserCommand,
+        UserMetadata, //
     },
-    chrdev::File,
     user::{
         self,
-        Access,
-        Ioctl, //
+        Access, //
     },
 };
+pub(crate) use nodes::ControllerNode;
 use nvme_proto::{
     command::Command,
-    lifecycle::State,
     passthrough::{
         self as proto,
         Effects,
@@ -162,87 +157,5 @@ pub(crate) fn status_of(ended: &Ended<Pdu>) -> Result<u16> {
         (Status::HOST_ABORTED, Err(_)) => Err(EINTR),
         (Status::SUCCESS, Err(error)) => Err(error),
         (status, _) => Ok(status.raw()),
-    }
-}
-
-/// `/dev/nvmeC`.
-pub(crate) struct ControllerNode(pub(crate) Arc<Controller>);
-
-impl File for ControllerNode {
-    type Driver = Nvme;
-
-    const CAN_POLL: bool = false;
-
-    fn open(&self) -> Result {
-        (self.0.state() == State::Live).then_some(()).ok_or(EAGAIN)
-    }
-
-    fn ioctl(&self, call: Ioctl) -> Result<u32> {
-        ioctl::on_controller(&self.0, call)
-    }
-
-    fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result {
-        let is_vectored = match command.op()? {
-            uapi::URING_ADMIN => false,
-            uapi::URING_ADMIN_VEC => true,
-            _ => return Err(ENOTTY),
-        };
-        Target::admin(&self.0, access)?.submit_uring(command, is_vectored)
-    }
-
-    fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.0.admin_queue().ok()
-    }
-}
-
-/// `/dev/ngCnH`, which works whatever the namespace's format is.
-impl File for Namespace {
-    type Driver = Nvme;
-
-    const CAN_POLL: bool = true;
-
-    fn open(&self) -> Result {
-        Ok(())
-    }
-
-    fn ioctl(&self, call: Ioctl) -> Result<u32> {
-        ioctl::on_namespace(self, self.queue().ok_or(ENODEV)?, call)
-    }
-
-    #[inline(always)]
-    fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result {
-        let is_vectored = match command.op()? {
-            uapi::URING_IO => false,
-            uapi::URING_IO_VEC => true,
-            _ => return Err(ENOTTY),
-        };
-        Target::io(self, self.queue().ok_or(ENODEV)?, access).submit_uring(command, is_vectored)
-    }
-
-    #[inline]
-    fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.handle().map(|handle| &**handle)
-    }
-}
-
-/// `/dev/nvmeCnH` and its partitions.
-impl DiskOperations for Nvme {
-    const GEOMETRY: (u8, u8) = (64, 32);
-    const RESERVATIONS: Option<reservation::Table<Self>> = Some(reservation::Table::NEW);
-
-    fn ioctl(namespace: &Namespace, queue: &RequestQueue<Nvme>, call: Ioctl) -> Result<u32> {
-        ioctl::on_namespace(namespace, queue, call)
-    }
-
-    fn eui(namespace: &Namespace) -> Option<&[u8]> {
-        namespace.ids().unique_id()
-    }
-
-    fn report_zones(
-        namespace: &Namespace,
-        queue: &RequestQueue<Nvme>,
-        report: &mut zone::Report<'_>,
-    ) -> Result {
-        namespace.report_zones(queue, report)
     }
 }
