@@ -33,7 +33,7 @@ def image(built: Kernel) -> Path:
 
     def pack(folder: Path) -> None:
         trees = (built.tree, *(paths.SANDBOX_LINUX / name for name in _FOR_MODULES))
-        names = (*_SYSTEM, *(tree.relative_to("/") for tree in trees))
+        names = (*_SYSTEM, *(str(tree.relative_to("/")) for tree in trees))
         argv: progress.Argv = ["bash", "-o", "pipefail", "-c", _PACK, folder / "root.img", *names]
         progress.step("packing the compilers for a guest", argv, folder / "log")
 

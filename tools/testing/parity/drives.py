@@ -69,7 +69,7 @@ _CONTROLLERS = [
         ],
     ),
     Controller("empty", []),
-    Controller("placing", [_namespace(1, **{"fdp.ruhs": "0;2;3"})], {"subsys": "streams"}),
+    Controller("placing", [_namespace(1, 512, **{"fdp.ruhs": "0;2;3"})], {"subsys": "streams"}),
 ]
 
 MACHINE = Machine(_CONTROLLERS, subsystems={"twins": {}, "streams": PLACEMENT})

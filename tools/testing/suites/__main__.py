@@ -22,9 +22,7 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="suites", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("names", nargs="*", metavar="test-or-group")
-    parser.add_argument(
-        "--variant", action="append", default=[], help="a block size, or a file system"
-    )
+    parser.add_argument("--variant", action="append", default=[], help="a format, or a file system")
     parser.add_argument("--seconds", type=int, default=600, help="the limit for each test")
     parser.add_argument("--again", action="store_true", help="do not use earlier results")
     parser.add_argument(
