@@ -29,4 +29,5 @@ else
 	python3 -I -S /opt/lab/agent.py || true
 fi
 echo o >/proc/sysrq-trigger
-sleep infinity
+# The root disk goes before the power does, so no program can be started to wait.
+while :; do :; done
