@@ -46,7 +46,8 @@ def test_lintian_finds_nothing(package):
 def test_it_has_every_source_of_the_module(root):
     def sources(tree):
         found = (path for part in ("drivers", "rust") for path in (tree / part).rglob("*.[rch]*"))
-        return {path.relative_to(tree) for path in found if "tests" not in path.parts[-3:]}
+        names = (path.relative_to(tree) for path in found)
+        return {name for name in names if "tests" not in name.parts}
 
     [packaged] = root.glob("usr/src/rnvme-*")
     assert sources(packaged) == sources(paths.CHECKOUT) != set()
