@@ -28,8 +28,9 @@ Layout = Sequence[tuple[int, int]]
 
 DEFAULT_SECONDS = 300
 _BOOT_SECONDS = 120
-# Emulated, a kernel with sanitizers is many times slower, and its deadlines that much later.
-_SANITIZER_SLOWDOWN = 6
+# Emulated sanitizers and counted instructions make a guest many times slower, and its deadlines
+# that much later.
+_SLOWDOWN = 6
 _MARK = "lab: mark "
 _LOG_LINES_SHOWN = 200
 _PCI_IDS = ("vendor", "device", "subsystem_vendor", "subsystem_device", "class_code")
@@ -84,7 +85,7 @@ class Guest:
     def __init__(self, machine: Machine, seconds: float = DEFAULT_SECONDS) -> None:
         self.machine = machine
         slow = kernel.ensure(machine.kernel).has("KASAN") and not qemu.uses_kvm(machine)
-        self._patience = _SANITIZER_SLOWDOWN if slow else 1
+        self._patience = _SLOWDOWN if slow or "-icount" in machine.qemu_args else 1
         self._temporary = tempfile.TemporaryDirectory(prefix="guest-")
         self.folder = Path(self._temporary.name)
         self._marks = itertools.count()
