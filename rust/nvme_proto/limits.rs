@@ -242,7 +242,11 @@ impl QueueLimits {
             .map_or(self.max_hw_sectors, u32::from);
         check_transfer(max_append_sectors, format.block_size.bytes())?;
         self.chunk_sectors = zones.sectors(format.block_size)?;
-        let count = format.sectors.div_ceil(self.chunk_sectors.max(1).into());
+        // `div_ceil` would bring an overflow check, and with it a panic.
+        let size = u64::from(self.chunk_sectors);
+        let partial = format.sectors.checked_rem(size).is_some_and(|it| it != 0);
+        let whole = format.sectors.checked_div(size).unwrap_or(format.sectors);
+        let count = whole.saturating_add(partial.into());
         if count > ZoneLimits::MAX_ZONES {
             return Err(Unsupported::ZoneCount(count));
         }

@@ -20,10 +20,7 @@ use nvme_proto::command::opcode;
 impl Hardware {
     /// Lists every queue pair and its commands. I/O goes on meanwhile.
     pub(crate) fn show_queues(&self, out: &SeqFile) {
-        for set in [Some(self.admin.tag_set()), self.io_tag_set()]
-            .into_iter()
-            .flatten()
-        {
+        for set in core::iter::once(self.admin.tag_set()).chain(self.io_tag_set()) {
             let map = set.map();
             for hw in set.hw_queues() {
                 let id = hw.data().id;
