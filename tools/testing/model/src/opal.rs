@@ -121,7 +121,8 @@ impl Opal {
             [CALL, Bytes(GLOBAL_RANGE), Bytes(SET), ..] if in_session => {
                 (self.set_locks(&tokens), with_status(&nothing, SUCCESS))
             }
-            [END_OF_SESSION] if in_session => {
+            // Linux closes this too as if it were a call, and drives accept that.
+            [END_OF_SESSION, ..] if in_session => {
                 self.session = None;
                 ("end session", vec![END_OF_SESSION])
             }
