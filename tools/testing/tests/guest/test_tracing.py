@@ -11,11 +11,18 @@ from lab.machine import Machine
 from lab.module import C_DRIVER
 
 MACHINE = Machine(kernel="debug")
-TRACING = "/sys/kernel/debug/tracing"
+TRACING = "/sys/kernel/tracing"
 EVENTS = ("nvme_setup_cmd", "nvme_complete_rq", "nvme_async_event")
 READ = "dd if=/dev/nvme0n1 of=/dev/null iflag=direct bs=4096 skip=4096 count=1"
 # A temperature threshold below the temperature makes the drive report.
 ALARM = "nvme set-feature /dev/nvme0 -f 0xb -V 0x1ff && nvme set-feature /dev/nvme0 -f 4 -V 280"
+
+
+@pytest.fixture
+def guest(boot):
+    guest = boot(MACHINE)
+    guest.run("sh", "-c", f"mountpoint -q {TRACING} || mount -t tracefs tracefs {TRACING}")
+    return guest
 
 
 def fields(guest):
@@ -35,23 +42,21 @@ def record(guest, script):
     )
 
 
-def test_the_fields_are_those_of_c(boot):
-    guest = boot(MACHINE)
+def test_the_fields_are_those_of_c(guest):
     ours, theirs = under_both(guest, lambda _: fields(guest))
     assert any("cdw10[24]" in field for field in theirs[0])
     assert ours == theirs
 
 
 @pytest.mark.rnvme_only("trace-cmd cannot apply the C driver's formats")
-def test_trace_cmd_shows_a_retried_read_and_an_event(boot):
-    guest = boot(MACHINE)
+def test_trace_cmd_shows_a_retried_read_and_an_event(guest):
     guest.expect_log(*klog.IO_ERRORS)
     with Driver(guest).loaded():
         for name, value in {"verbose": 0, "status": 6, "dont_retry": 0, "probability": 100}.items():
             guest.write(f"/sys/kernel/debug/nvme0n1/fault_inject/{name}", str(value))
-        events = record(guest, f"taskset -c 0 {READ} && {ALARM}")
+        events = record(guest, f"{READ} && {ALARM}")
 
-    origin = r"nvme0: disk=nvme0n1, qid=1, cmdid=(\d+)"
+    origin = r"nvme0: disk=nvme0n1, qid=[12], cmdid=(\d+)"
     block = "00 80 00 00 00 00 00 00 07 00"
     sent = rf"{origin}, nsid=1, flags=0x0, meta=0x0, cmd=\(nvme_cmd_read cdw10={block}( 00){{14}}\)"
     expected = [
@@ -60,9 +65,10 @@ def test_trace_cmd_shows_a_retried_read_and_an_event(boot):
         ("nvme_setup_cmd", sent),
         ("nvme_complete_rq", f"{origin}, res=(0x)?0, retries=1, flags=0x0, status=(0x)?0"),
     ]
+    on_the_disk = [event for event in events if "disk=" in event[1]]
     matches = [
         re.fullmatch(f"{name} {pattern}", " ".join(event))
-        for (name, pattern), event in zip(expected, events, strict=False)
+        for (name, pattern), event in zip(expected, on_the_disk, strict=True)
     ]
     assert all(matches), events
     first, first_back, second, second_back = (match[1] for match in matches)
@@ -72,8 +78,7 @@ def test_trace_cmd_shows_a_retried_read_and_an_event(boot):
 
 
 @pytest.mark.rnvme_only("it takes both drivers")
-def test_the_events_of_both_drivers_can_be_there_at_once(boot):
-    guest = boot(MACHINE)
+def test_the_events_of_both_drivers_can_be_there_at_once(guest):
     with Driver(guest, C_DRIVER).loaded():
         with Driver(guest).loaded(beside=1):
             guest.write(f"{TRACING}/events/nvme/enable", "1")
