@@ -38,11 +38,10 @@ def _machine(counts: Path, platform: Platform, kernel: str) -> Machine:
         cmdline=["nokaslr", "hugepages=32"],
         qemu_args=[
             *("-blockdev", "null-co,node-name=zeroes,read-zeroes=on"),
-            # Time passes by the instruction, so a slow host adds no timer ticks.
-            *("-icount", "shift=0"),
             *("-plugin", f"{programs.plugin()},out={counts}"),
         ],
-        force_tcg=True,
+        # A plugin needs emulation, and this way a slow host adds no timer ticks.
+        icount=True,
     )
 
 

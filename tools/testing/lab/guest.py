@@ -85,7 +85,7 @@ class Guest:
     def __init__(self, machine: Machine, seconds: float = DEFAULT_SECONDS) -> None:
         self.machine = machine
         slow = kernel.ensure(machine.kernel).has("KASAN") and not qemu.uses_kvm(machine)
-        self._patience = _SLOWDOWN if slow or "-icount" in machine.qemu_args else 1
+        self._patience = _SLOWDOWN if slow or machine.icount else 1
         self._temporary = tempfile.TemporaryDirectory(prefix="guest-")
         self.folder = Path(self._temporary.name)
         self._marks = itertools.count()
@@ -150,7 +150,7 @@ class Guest:
         self._temporary.cleanup()
 
     def allow(self, seconds: float) -> None:
-        """Set the deadline to this long from now, or longer on a kernel with sanitizers."""
+        """Set the deadline to this long from now, or longer for a slow kind of guest."""
         self.vm.deadline = time.monotonic() + seconds * self._patience
 
     def image(self, serial: str = "lab0", nsid: int = 1) -> Path:

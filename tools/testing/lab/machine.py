@@ -60,8 +60,8 @@ class Machine:
     iommu: bool = False
     cmdline: Sequence[str] = ()
     qemu_args: Sequence[str] = ()
-    #: Emulate even where KVM works, as TCG plugins require.
-    force_tcg: bool = False
+    #: Emulate even where KVM works, and let time pass by the instruction.
+    icount: bool = False
     #: The properties of NVM subsystems, by id. A controller joins one with the option "subsys".
     subsystems: Mapping[str, Properties] = field(default_factory=dict)
     #: Controllers that the strict model plays.

@@ -129,7 +129,7 @@ def _numa(machine: Machine) -> Iterator[str]:
 
 def uses_kvm(machine: Machine) -> bool:
     """Whether the machine will run on the host's CPU."""
-    return kvm_usable() and machine.architecture == "x86" and not machine.force_tcg
+    return kvm_usable() and machine.architecture == "x86" and not machine.icount
 
 
 def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
@@ -138,6 +138,7 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     argv += ["-display", "none", "-action", "reboot=shutdown"]
     cmdline += (f"console={_CONSOLES[machine.architecture]}",)
     argv += ["-accel", "kvm", "-cpu", "host"] if uses_kvm(machine) else ["-accel", "tcg"]
+    argv += ["-icount", "shift=0"] if machine.icount else []
     argv += [
         "-smp",
         f"{machine.cpus},sockets={machine.numa_nodes}",
