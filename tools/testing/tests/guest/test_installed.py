@@ -71,6 +71,12 @@ def test_only_replacing_gives_it_the_drives_and_c_steps_in_when_it_cannot(guest)
         assert coldplug(guest) == ["nvme", "nvme_core"]
 
 
+def test_it_takes_over_where_modprobe_heeds_blacklists_as_in_an_initramfs(guest):
+    guest.run("rnvmectl", "replace")
+    guest.run("env", "MODPROBE_OPTIONS=-qb", "modprobe", "nvme")
+    assert drivers(guest) == ["rnvme", "rnvme"]
+
+
 def test_the_settings_of_c_count_unless_rnvme_has_its_own(guest):
     guest.expect_log("unknown parameter '(multipath|nonsense)'")
     guest.write(
