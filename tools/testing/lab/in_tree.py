@@ -3,22 +3,32 @@
 
 import os
 import subprocess
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from lab import cache, kernel, paths, progress
 
-_WITHOUT_C = "CONFIG_BLK_DEV_NVME=n\nCONFIG_NVME_MULTIPATH=n\nCONFIG_NVME_HWMON=n\n"
+_FRAGMENTS = ("base", "x86", "usual", "pc", "tested", "extras", "in-tree")
 
 
 @dataclass(frozen=True)
 class Built:
-    """What a build leaves for a guest."""
+    """Its build tree."""
 
-    image: bytes
-    #: Empty if rnvme is built in.
-    module: bytes
+    tree: Path
+
+    @property
+    def image(self) -> bytes:
+        """The kernel."""
+        return (self.tree / "arch/x86/boot/bzImage").read_bytes()
+
+    @property
+    def module(self) -> bytes:
+        """rnvme.ko, unsigned, unless it is built in."""
+        return (self.tree / "drivers/block/rnvme/rnvme.ko").read_bytes()
 
 
 def add_to(source: Path) -> subprocess.CompletedProcess[str]:
@@ -27,13 +37,12 @@ def add_to(source: Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
-def build(setting: Literal["y", "m"]) -> Built:
-    """Build the fast kernel with this CONFIG_BLK_DEV_RNVME. Both settings share one tree."""
+@contextmanager
+def build(setting: Literal["y", "m"]) -> Iterator[Built]:
+    """Build a kernel with this CONFIG_BLK_DEV_RNVME. Both settings share one tree."""
     folder = cache.scratch(f"in-tree-{cache.digest(os.environ['LAB_SOURCE_IDENTITY'])}")
     source, tree = folder / "linux", folder / "build"
-    recipe = replace(
-        kernel.FLAVOURS["fast"], overrides=f"{_WITHOUT_C}CONFIG_BLK_DEV_RNVME={setting}\n"
-    )
+    recipe = kernel.Recipe(_FRAGMENTS, overrides=f"CONFIG_BLK_DEV_RNVME={setting}\n")
     with cache.locked(folder):
         if not tree.exists():
             copy: progress.Argv = ["cp", "-aT", paths.SANDBOX_LINUX, source]
@@ -41,6 +50,4 @@ def build(setting: Literal["y", "m"]) -> Built:
             tree.mkdir()
         add_to(source).check_returncode()
         kernel.build(f"BLK_DEV_RNVME={setting}", recipe, source, tree)
-        module = tree / "drivers/block/rnvme/rnvme.ko"
-        image = tree / "arch/x86/boot/bzImage"
-        return Built(image.read_bytes(), module.read_bytes() if setting == "m" else b"")
+        yield Built(tree)

@@ -19,7 +19,8 @@ def install(guest: Guest) -> None:
     with tempfile.TemporaryDirectory() as root:
         module.install(built, Path(root))
         # The index that was made there knows of no other module.
-        pack = ["tar", "-cC", root, "--owner=0", "--group=0", "--exclude=modules.*", "usr", "lib"]
+        index = "--exclude=lib/modules/*/modules.*"
+        pack = ["tar", "-cC", root, "--owner=0", "--group=0", index, "usr", "lib"]
         guest.write(_ARCHIVE, subprocess.check_output(pack))
     guest.run("rm", "/etc/modprobe.d/lab.conf", f"/lib/modules/{built.release}/rnvme.ko")
     guest.run("tar", "-xf", _ARCHIVE, "-C", "/", "--keep-directory-symlink")

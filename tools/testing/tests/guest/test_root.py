@@ -8,8 +8,9 @@ import re
 
 import pytest
 
-from lab import fio, in_tree, installation, kernel, klog
+from lab import in_tree, installation, kernel
 from lab.guest import Guest
+from lab.handover import KEXEC, end_kernel
 from lab.machine import GIB, Controller, Machine, Namespace
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it takes both drivers")]
@@ -53,19 +54,6 @@ GENERATORS = {
 }
 REBUILD = {"initramfs-tools": ("update-initramfs", "-u"), "dracut": ("dracut", "--force")}
 LINKS = {f"disk/by-uuid/{UUID}", "disk/by-path/pci-0000:01:00.0-nvme-1-part1"}
-KEXEC = ("kexec", "--exec", "--no-ifdown")
-
-
-def end_kernel(guest, *argv):
-    """Run a command that ends the kernel, and wait for the next one."""
-    guest.check_log()
-    guest.run("mkfifo", "/tmp/go")
-    guest.start("sh", "-c", ': </tmp/go; rm /tmp/go; exec "$@"', "soon", *argv)
-    guest.start_write("/tmp/go", "")
-    guest.vm.wait_for_agent()
-    # systemd and a booting kernel have much to say, but none of it may be about the drive.
-    lines = klog.complaints(klog.parse(guest.vm.console))
-    guest.expect_log(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))
 
 
 class System:
@@ -146,12 +134,14 @@ def test_root_on_rnvme_and_the_ways_back(generator):
         assert links > LINKS
         system.reboot()
 
-        guest.expect_log("rnvme is blacklisted")
         assert system.boot("module_blacklist=rnvme") == ("nvme", links)
+        guest.expect_log("rnvme is blacklisted")
         system.reboot()
 
         # Both images are made while rnvme runs, so the running system does not ask for C.
         assert system.boot()[0] == "rnvme"
+        # dracut reads every attribute of the disk.
+        guest.expect_log("the capability attribute has been deprecated")
         # As after an upgrade: a kernel without rnvme.
         guest.run("sh", "-c", "mv /lib/modules/*/updates/rnvme.ko /root && depmod")
         guest.run(*REBUILD[generator])
@@ -165,7 +155,8 @@ def test_root_on_rnvme_and_the_ways_back(generator):
 
 
 def test_built_in_it_needs_no_initramfs_and_takes_the_c_drivers_settings():
-    image = in_tree.build("y").image
+    with in_tree.build("y") as built:
+        image = built.image
     with Guest(MACHINE, seconds=3600) as guest:
         system = System(guest)
         system.create()
@@ -177,17 +168,3 @@ def test_built_in_it_needs_no_initramfs_and_takes_the_c_drivers_settings():
         assert guest.read("/sys/block/nvme0n1/device/sqsize") == "31"
         assert not guest.glob("/sys/module/nvme*")
         system.reboot()
-
-
-def test_a_module_from_a_kernel_tree_keeps_data():
-    built = in_tree.build("m")
-    with Guest(MACHINE) as guest:
-        guest.write("/tmp/image", built.image)
-        guest.run("kexec", "-s", "-l", "/tmp/image", f"--append={guest.read('/proc/cmdline')}")
-        end_kernel(guest, *KEXEC)
-        assert not guest.glob("/dev/nvme*")
-        guest.write("/tmp/rnvme.ko", built.module)
-        guest.run("insmod", "/tmp/rnvme.ko")
-        assert guest.read("/sys/module/rnvme/taint") == ""
-        job = {"rw": "randwrite", "bsrange": "4k-256k", "size": "16m", **fio.VERIFY}
-        fio.run(guest, {"verify": job}, filename="/dev/nvme0n1")
