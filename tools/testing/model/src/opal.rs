@@ -103,6 +103,9 @@ impl Opal {
             .session
             .is_some_and(|host| numbers == (SESSION_NUMBER, host));
         let nothing = [START_LIST, END_LIST];
+        // Linux closes the end of a session as if it were a call.
+        let ends_session =
+            tokens == [END_OF_SESSION] || tokens == with_status(&[END_OF_SESSION, END_LIST], 0);
         let (step, response) = match tokens[..] {
             [CALL, Bytes(SESSION_MANAGER), Bytes(START_SESSION), START_LIST, Number(host), ..] => {
                 let challenge = named(&tokens, HOST_CHALLENGE);
@@ -121,8 +124,7 @@ impl Opal {
             [CALL, Bytes(GLOBAL_RANGE), Bytes(SET), ..] if in_session => {
                 (self.set_locks(&tokens), with_status(&nothing, SUCCESS))
             }
-            // Linux closes this too as if it were a call, and drives accept that.
-            [END_OF_SESSION, ..] if in_session => {
+            _ if in_session && ends_session => {
                 self.session = None;
                 ("end session", vec![END_OF_SESSION])
             }
