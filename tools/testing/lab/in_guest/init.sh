@@ -17,6 +17,7 @@ fi
 
 mount --all --fstab /opt/lab/fstab
 [ ! -d /sys/kernel/debug ] || mount -t debugfs debugfs /sys/kernel/debug
+[ ! -d /sys/kernel/tracing ] || mount -t tracefs tracefs /sys/kernel/tracing
 ln -s /proc/self/fd /dev/fd
 echo lab >/proc/sys/kernel/hostname
 cd /root

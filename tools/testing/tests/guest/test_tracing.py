@@ -10,7 +10,7 @@ from lab.drivers import Driver, under_both
 from lab.machine import Machine
 from lab.module import C_DRIVER
 
-MACHINE = Machine(kernel="debug")
+MACHINE = Machine(kernel="debug", cpus=1, cmdline=["kmemleak=off"])
 TRACING = "/sys/kernel/tracing"
 EVENTS = ("nvme_setup_cmd", "nvme_complete_rq", "nvme_async_event")
 READ = "dd if=/dev/nvme0n1 of=/dev/null iflag=direct bs=4096 skip=4096 count=1"
@@ -20,9 +20,7 @@ ALARM = "nvme set-feature /dev/nvme0 -f 0xb -V 0x1ff && nvme set-feature /dev/nv
 
 @pytest.fixture
 def guest(boot):
-    guest = boot(MACHINE)
-    guest.run("sh", "-c", f"mountpoint -q {TRACING} || mount -t tracefs tracefs {TRACING}")
-    return guest
+    return boot(MACHINE)
 
 
 def fields(guest):
@@ -56,7 +54,7 @@ def test_trace_cmd_shows_a_retried_read_and_an_event(guest):
             guest.write(f"/sys/kernel/debug/nvme0n1/fault_inject/{name}", str(value))
         events = record(guest, f"{READ} && {ALARM}")
 
-    origin = r"nvme0: disk=nvme0n1, qid=[12], cmdid=(\d+)"
+    origin = r"nvme0: disk=nvme0n1, qid=1, cmdid=(\d+)"
     block = "00 80 00 00 00 00 00 00 07 00"
     sent = rf"{origin}, nsid=1, flags=0x0, meta=0x0, cmd=\(nvme_cmd_read cdw10={block}( 00){{14}}\)"
     expected = [
