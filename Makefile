@@ -42,7 +42,7 @@ help:
 	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
 	@echo '  fuzz-parsers  fuzz the parsers of what a drive reports; MINUTES=5, SEED='
 	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
-	@echo '  check     linters and host tests: no guest, and seconds'
+	@echo '  check     linters and host tests, with no guest'
 	@echo '  test      check, and the guest tests'
 	@echo '  test-all  test, at full length and on five more kernels'
 	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
