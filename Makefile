@@ -44,7 +44,7 @@ help:
 	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
 	@echo '  check     linters and host tests, with no guest'
 	@echo '  test      check, and the guest tests'
-	@echo '  test-all  test, at full length and on five more kernels'
+	@echo '  test-all  test, at full length and on six more kernels'
 	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'
