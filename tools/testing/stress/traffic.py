@@ -40,7 +40,10 @@ class _Stream:
 
     def job(self, disk: Disk) -> fio.Options:
         place = {"filename": disk.path, "offset": self.offset, "size": self.block * self.blocks}
-        return {**place, "bs": self.block, "verify_backlog": self.blocks, **self.options}
+        # fio begins its next pass while a slow write is still in flight. A drive may run two
+        # commands on one block at once, which tears the block through no fault of the driver.
+        passes = {"verify_backlog": self.blocks, "serialize_overlap": 1}
+        return {**place, "bs": self.block, **passes, **self.options}
 
     def headers(self, image: Path) -> list[bytes]:
         offsets = range(self.offset, self.offset + self.block * self.blocks, self.block)
