@@ -15,7 +15,8 @@ _MIN_FREE = "/proc/sys/vm/min_free_kbytes"
 # kswapd takes its swap tables from this reserve, and warns if I/O in flight has used half of it.
 _RESERVE = 32 * MIB
 _LEFT_FREE = 32 * MIB
-_OVERDRAFT = 16 * MIB
+# MemAvailable is an estimate, so a file that is only somewhat larger may still fit.
+_OVERDRAFTS = (16 * MIB, 64 * MIB, 256 * MIB)
 
 
 def cpu_hotplug(rig: Rig) -> None:
@@ -43,6 +44,13 @@ def swap(rig: Rig) -> None:
     def pages(direction: str) -> int:
         return _counter(rig, "/proc/vmstat", f"pswp{direction}")
 
+    def outgrow(size: int) -> None:
+        hog = {"filename": "/tmp/hog", "size": size, "direct": 0, "bs": "64k"}
+        job = fio.start(guest, {"hog": hog}, rw="write", fallocate="none", **traffic.VERIFY)
+        guest.vm.wait_until(lambda: pages("out") > written, "swapping")
+        resets.reset(rig)
+        fio.finish(job)
+
     rig.traffic()
     guest.run("sh", "-c", 'mkswap "$0" && swapon "$0"', spare)
     written, read = pages("out"), pages("in")
@@ -51,10 +59,10 @@ def swap(rig: Rig) -> None:
         rig.setting(_MIN_FREE, _RESERVE // KIB),
         rig.setting(_HUGE_PAGES, (available() - _LEFT_FREE) // _HUGE_PAGE),
     ):
-        hog = {"filename": "/tmp/hog", "size": available() + _OVERDRAFT, "direct": 0, "bs": "64k"}
-        job = fio.start(guest, {"hog": hog}, rw="write", fallocate="none", **traffic.VERIFY)
-        guest.vm.wait_until(lambda: pages("out") > written, "swapping")
-        resets.reset(rig)
-        fio.finish(job)
+        room = available()
+        for overdraft in _OVERDRAFTS:
+            outgrow(room + overdraft)
+            if pages("in") > read:
+                break
     assert pages("in") > read, "nothing came back from swap"
     guest.run("sh", "-c", 'rm /tmp/hog && swapoff "$0"', spare)
