@@ -162,8 +162,7 @@ unsafe impl Sync for Mapper {}
 impl Mapper {
     pub(super) fn new(binding: &Arc<Binding>, node: Node, reserved_lists: usize) -> Result<Self> {
         let dev = binding.raw_device();
-        let pool =
-            |name, size: ListSize, count| Pool::new(name, binding, node, size.bytes(), count);
+        let pool = |size: ListSize, count| Pool::new(binding, node, size.bytes(), count);
         // INVARIANT: This rules out a translating IOMMU, a device that is not coherent, known
         // bouncing and DMA debugging. Only an unforeseen bounce can change the answer, and that
         // turns `dma_dev_need_sync` true for good.
@@ -174,12 +173,8 @@ impl Mapper {
         Ok(Self {
             dev,
             direct,
-            small: pool(c"small lists", ListSize::Small, reserved_lists.min(1))?,
-            large: pool(
-                c"large lists",
-                ListSize::Large,
-                reserved_lists.min(MAX_LISTS),
-            )?,
+            small: pool(ListSize::Small, reserved_lists.min(1))?,
+            large: pool(ListSize::Large, reserved_lists.min(MAX_LISTS))?,
             overflow: MemPool::new(node)?,
             stashes: MemPool::new(node)?,
             binding: binding.clone(),

@@ -3,13 +3,10 @@
 //! Coherent blocks that belong to a request until it ends.
 
 use super::Mapper;
-use crate::{
-    bindings,
-    dma::{
-        Block,
-        Pool,
-        Word, //
-    },
+use crate::dma::{
+    Block,
+    Pool,
+    Word, //
 };
 use core::mem::MaybeUninit;
 
@@ -125,35 +122,39 @@ impl<'a> Lists<'a> {
     /// [`MAX_LISTS`] already.
     #[inline(always)]
     pub fn alloc(&mut self, size: ListSize) -> Option<List<'a>> {
-        self.alloc_with(size, 0)
-    }
-
-    /// As [`Self::alloc`], but the list is zeroed.
-    #[inline]
-    pub fn alloc_zeroed(&mut self, size: ListSize) -> Option<List<'a>> {
-        self.alloc_with(size, bindings::__GFP_ZERO)
-    }
-
-    #[inline(always)]
-    fn alloc_with(&mut self, size: ListSize, flags: bindings::gfp_t) -> Option<List<'a>> {
         let index = usize::from(self.held.count);
         let (held_size, held_block) = (
             self.held.sizes.get_mut(index)?,
             self.held.blocks.get_mut(index)?,
         );
-        let flags = flags | bindings::GFP_ATOMIC | bindings::__GFP_NOWARN;
-        let block = size.pool(self.mapper).alloc(flags)?;
+        let block = size.pool(self.mapper).alloc()?;
         // INVARIANT: The block is from the pool that `size` names.
         (*held_size, *held_block) = (size, MaybeUninit::new(block));
         self.held.count = self.held.count.wrapping_add(1);
 
-        let (first, len) = (block.memory.as_ptr().cast(), size.bytes() / 8);
+        // SAFETY: The block was allocated above.
+        let (memory, address) = unsafe { block.place() };
+        let (first, len) = (memory.as_ptr().cast(), size.bytes() / 8);
         Some(List {
             // SAFETY: The block has this size, is aligned to it, and holds initialised bytes. It
             // is freed only through `held`, which is borrowed for `'a`.
             words: unsafe { core::slice::from_raw_parts(first, len) },
-            address: crate::dma::widen(block.address),
+            address,
         })
+    }
+
+    /// As [`Self::alloc`], but the list is zeroed.
+    #[inline]
+    pub fn alloc_zeroed(&mut self, size: ListSize) -> Option<List<'a>> {
+        let list = self.alloc(size)?;
+        // SAFETY: The words are in cells, and only `list`, which is not shared yet, leads to them.
+        unsafe {
+            list.words
+                .as_ptr()
+                .cast_mut()
+                .write_bytes(0, list.words.len())
+        };
+        Some(list)
     }
 }
 
