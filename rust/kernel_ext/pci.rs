@@ -5,6 +5,7 @@
 //! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
 
 mod binding;
+mod bound;
 mod driver;
 mod irq;
 mod register;

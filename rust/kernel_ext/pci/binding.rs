@@ -75,14 +75,18 @@ impl Drop for UnbindHold {
     }
 }
 
-/// Dropping this waits until a [`Binding`] is gone.
-///
-/// A devres action would come too late: the MSI core adds its own later, so they run earlier.
+/// Waits until a [`Binding`] is gone, at the latest when it is dropped.
 pub(super) struct UnbindWait(Arc<Completion>);
+
+impl UnbindWait {
+    pub(super) fn wait(&self) {
+        self.0.wait_for_completion();
+    }
+}
 
 impl Drop for UnbindWait {
     fn drop(&mut self) {
-        self.0.wait_for_completion();
+        self.wait();
     }
 }
 
@@ -90,7 +94,7 @@ impl Binding {
     /// # Safety
     ///
     /// The caller must be the probe callback of `dev`, before any use of the DMA API on it. The
-    /// [`UnbindWait`] must be dropped before the device's managed resources are released.
+    /// [`UnbindWait`] must be waited for before probe fails or the remove callback returns.
     pub(super) unsafe fn new(
         dev: &pci::Device<Core<'_>>,
         name: &'static CStr,

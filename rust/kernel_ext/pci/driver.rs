@@ -4,6 +4,7 @@
 
 use super::{
     binding::UnbindWait,
+    bound::Bound,
     Binding,
     DmaLimits, //
 };
@@ -14,11 +15,7 @@ use core::{
     ptr, //
 };
 use kernel::{
-    device::{
-        self,
-        Core,
-        CoreInternal, //
-    },
+    device::Core,
     driver,
     pci,
     prelude::*,
@@ -60,8 +57,8 @@ pub enum Sleep {
 
 /// A PCI driver. A value stands for one bound device.
 ///
-/// The bus holds the device lock around each of these calls.
-pub trait Driver: Send + Sync + Sized + 'static {
+/// The calls for one device never overlap.
+pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     /// What all devices of this driver share.
     type Shared: Send + Sync;
 
@@ -134,11 +131,11 @@ impl<T: Driver> Registration<T> {
     }
 }
 
-/// The driver data of a device, which the driver core drops before it releases managed resources.
-struct Data<T> {
+/// The driver data of a device.
+struct Data<T: Driver> {
     // Dropped first: it may hold the binding.
-    driver: T,
-    _wait: UnbindWait,
+    bound: Bound<T>,
+    wait: UnbindWait,
 }
 
 /// Presents `T` to the kernel's own adapter, and adds the callbacks that it lacks.
@@ -176,20 +173,25 @@ impl<T: Driver> pci::Driver for Adapter<T> {
         let is_named = unsafe { bindings::pci_has_driver_override(raw.cast_mut()) };
         let bound = if is_named || !T::needs_override() {
             // SAFETY: This is probe, and `T` has not seen the device yet. The wait is dropped when
-            // probe fails, or else with the driver data.
+            // probe fails, and otherwise `unbind` waits for it.
             unsafe { Binding::new(dev, name, T::dma_limits(dev)) }
         } else {
             Err(ENODEV)
         };
         // Deferred until the driver data is allocated, so that `unbind` follows every success.
         pin_init::pin_init_scope(move || {
-            let (binding, _wait) = bound?;
-            Ok(T::probe(shared, binding).map(|driver| Data { driver, _wait }))
+            let (binding, wait) = bound?;
+            let bound = Bound::new(dev.as_ref(), || T::probe(shared, binding));
+            Ok(bound.map(|bound| Data { bound, wait }))
         })
     }
 
     fn unbind<'bound>(_dev: &'bound pci::Device<Core<'_>>, this: Pin<&Data<T>>) {
-        this.driver.unbind();
+        if let Some(driver) = this.bound.take() {
+            driver.unbind();
+        }
+        // Once this returns, the bus frees the pin's interrupt and gives the IOMMU domain up.
+        this.wait.wait();
     }
 }
 
@@ -250,62 +252,42 @@ impl<T: Driver> Adapter<T> {
         ..pin_init::zeroed()
     };
 
-    /// # Safety
-    ///
-    /// `dev` must be locked and bound to this driver throughout `'a`.
-    unsafe fn data<'a>(dev: *mut bindings::device) -> &'a T {
-        // SAFETY: By the caller's promise, probe has stored a `Data<T>` that is not dropped yet.
-        let data = unsafe {
-            device::Device::<CoreInternal<'a>>::from_raw(dev).drvdata_borrow::<Data<T>>()
-        };
-        &data.get_ref().driver
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Self::data`].
-    unsafe fn pci_data<'a>(dev: *mut bindings::pci_dev) -> &'a T {
-        // SAFETY: By the caller's promise.
-        unsafe { Self::data(&raw mut (*dev).dev) }
+    /// Calls `f` if `dev` is bound. The address is only compared, so it can be any.
+    fn with<R>(dev: *mut bindings::pci_dev, f: impl FnOnce(&T) -> R) -> Option<R> {
+        let dev = dev.wrapping_byte_add(offset_of!(bindings::pci_dev, dev));
+        Bound::with(dev.cast(), f)
     }
 
     extern "C" fn suspend(dev: *mut bindings::device) -> c_int {
-        // SAFETY: Only the PM core calls this, with the device locked and bound.
-        unsafe { Self::data(dev) }.suspend(Sleep::Memory);
+        Bound::with(dev, |it: &T| it.suspend(Sleep::Memory));
         0
     }
 
     extern "C" fn resume(dev: *mut bindings::device) -> c_int {
-        // SAFETY: Only the PM core calls this, with the device locked and bound.
-        unsafe { Self::data(dev) }.resume(Sleep::Memory);
+        Bound::with(dev, |it: &T| it.resume(Sleep::Memory));
         0
     }
 
     extern "C" fn freeze(dev: *mut bindings::device) -> c_int {
-        // SAFETY: Only the PM core calls this, with the device locked and bound.
-        unsafe { Self::data(dev) }.suspend(Sleep::Disk);
+        Bound::with(dev, |it: &T| it.suspend(Sleep::Disk));
         0
     }
 
     extern "C" fn thaw(dev: *mut bindings::device) -> c_int {
-        // SAFETY: Only the PM core calls this, with the device locked and bound.
-        unsafe { Self::data(dev) }.resume(Sleep::Disk);
+        Bound::with(dev, |it: &T| it.resume(Sleep::Disk));
         0
     }
 
     extern "C" fn shutdown(dev: *mut bindings::pci_dev) {
-        // SAFETY: Only the PCI core calls this, with the device locked and bound.
-        unsafe { Self::pci_data(dev) }.shutdown();
+        Self::with(dev, T::shutdown);
     }
 
     extern "C" fn reset_prepare(dev: *mut bindings::pci_dev) {
-        // SAFETY: Only the PCI core calls this, with the device locked and bound.
-        unsafe { Self::pci_data(dev) }.reset_prepare();
+        Self::with(dev, T::reset_prepare);
     }
 
     extern "C" fn reset_done(dev: *mut bindings::pci_dev) {
-        // SAFETY: Only the PCI core calls this, with the device locked and bound.
-        unsafe { Self::pci_data(dev) }.reset_done();
+        Self::with(dev, T::reset_done);
     }
 
     extern "C" fn error_detected(
@@ -317,22 +299,20 @@ impl<T: Driver> Adapter<T> {
             bindings::pci_channel_io_frozen => Channel::Frozen,
             _ => Channel::Failed,
         };
-        // SAFETY: Only the PCI core calls this, with the device locked and bound.
-        match unsafe { Self::pci_data(dev) }.error_detected(channel) {
-            Recovery::Continue => bindings::pci_ers_result_PCI_ERS_RESULT_CAN_RECOVER,
-            Recovery::Reset => bindings::pci_ers_result_PCI_ERS_RESULT_NEED_RESET,
-            Recovery::Disconnect => bindings::pci_ers_result_PCI_ERS_RESULT_DISCONNECT,
+        match Self::with(dev, |it| it.error_detected(channel)) {
+            Some(Recovery::Continue) => bindings::pci_ers_result_PCI_ERS_RESULT_CAN_RECOVER,
+            Some(Recovery::Reset) => bindings::pci_ers_result_PCI_ERS_RESULT_NEED_RESET,
+            Some(Recovery::Disconnect) => bindings::pci_ers_result_PCI_ERS_RESULT_DISCONNECT,
+            None => bindings::pci_ers_result_PCI_ERS_RESULT_NONE,
         }
     }
 
     extern "C" fn slot_reset(dev: *mut bindings::pci_dev) -> bindings::pci_ers_result_t {
-        // SAFETY: Only the PCI core calls this, with the device locked and bound.
-        unsafe { Self::pci_data(dev) }.slot_reset();
+        Self::with(dev, T::slot_reset);
         bindings::pci_ers_result_PCI_ERS_RESULT_RECOVERED
     }
 
     extern "C" fn error_resume(dev: *mut bindings::pci_dev) {
-        // SAFETY: Only the PCI core calls this, with the device locked and bound.
-        unsafe { Self::pci_data(dev) }.error_resume();
+        Self::with(dev, T::error_resume);
     }
 }

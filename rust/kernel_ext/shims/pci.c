@@ -1,6 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/pci.h>
+#include <linux/xarray.h>
+
+/* The devices that this module has bound, by their addresses. */
+static DEFINE_XARRAY(kernel_ext_devices);
+
+struct xarray *kernel_ext_bound_devices(void)
+{
+	return &kernel_ext_devices;
+}
 
 __shim bool kernel_ext_pci_channel_offline(struct pci_dev *pdev)
 {
