@@ -9,6 +9,7 @@ mod gen_disk;
 mod integrity;
 mod limits;
 pub mod mq;
+mod release;
 pub mod reservation;
 mod status;
 pub mod zone;
@@ -27,4 +28,5 @@ pub use limits::{
     Streams,
     MAX_BLOCK_SIZE, //
 };
+pub use release::ReleaseGuard;
 pub use status::Status;

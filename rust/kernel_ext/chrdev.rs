@@ -43,7 +43,8 @@ pub trait File: Send + Sync + 'static {
     /// Serves an ioctl.
     fn ioctl(&self, call: Ioctl) -> Result<u32>;
 
-    /// Serves an io_uring command, by [`RequestQueue::submit_uring`] or with an error.
+    /// Serves an io_uring command, by [`RequestQueue::submit_uring`], by [`UringCmd::complete`] or
+    /// with an error.
     fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result;
 
     /// Returns the queue to poll for this device's commands.

@@ -11,6 +11,7 @@ use kernel::{
         Msecs,
         NSEC_PER_MSEC, //
     },
+    types::Opaque,
 };
 
 /// A moment on the monotonic clock by which a wait must end.
@@ -54,6 +55,42 @@ impl Deadline {
     pub(crate) fn remaining(self) -> c_uint {
         let left = Delta::from_nanos(self.0.saturating_sub(now()).max(0)).as_millis();
         timeout_jiffies(left.try_into().unwrap_or(Msecs::MAX))
+    }
+}
+
+/// A completion that can be waited for with a deadline, which the `kernel` crate's cannot.
+#[pin_data]
+pub struct Completion {
+    #[pin]
+    raw: Opaque<bindings::completion>,
+}
+
+// SAFETY: A completion has its own lock and is tied to no thread.
+unsafe impl Send for Completion {}
+// SAFETY: Each method goes through that lock.
+unsafe impl Sync for Completion {}
+
+impl Completion {
+    /// Creates one that is not complete.
+    pub fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            // SAFETY: `slot` is valid for writes.
+            raw <- Opaque::ffi_init(|slot| unsafe { bindings::init_completion(slot) }),
+        })
+    }
+
+    /// Ends all waits, now and to come.
+    pub fn complete_all(&self) {
+        // SAFETY: It is initialised.
+        unsafe { bindings::complete_all(self.raw.get()) }
+    }
+
+    /// Waits until it is complete, `timeout` has passed or the task is killed.
+    pub fn wait_killable(&self, timeout: Msecs) {
+        // The jiffy that is under way does not count, so that the wait is never too short.
+        let jiffies = (timeout_jiffies(timeout) as usize).saturating_add(1);
+        // SAFETY: It is initialised.
+        unsafe { bindings::wait_for_completion_killable_timeout(self.raw.get(), jiffies) };
     }
 }
 

@@ -36,6 +36,8 @@ pub enum Event {
     Connect,
     /// Bring-up has found that the queues are not those from before.
     Remap,
+    /// Bring-up has run out of memory, and starts again.
+    Retry,
     /// It has announced that it is starting new firmware.
     Activate,
     /// Bring-up or activation has succeeded.
@@ -63,6 +65,7 @@ impl State {
 
         Some(match (self, event) {
             (New | Resetting, Event::Connect) => Connecting,
+            (Connecting | Remapping, Event::Retry) => Connecting,
             (Connecting, Event::Remap) => Remapping,
             (Live, Event::Activate) => Activating,
             (Connecting | Remapping | Activating, Event::Ready) => Live,
@@ -127,6 +130,8 @@ impl State {
 pub enum Cause {
     /// A user asked for it.
     Requested,
+    /// A user's command was in the way of an unbind.
+    Unbind,
     /// The system has woken up.
     Resume,
     /// The PCI core has reset the function or its bus.
@@ -145,6 +150,7 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Requested => f.write_str("requested"),
+            Self::Unbind => f.write_str("unbind"),
             Self::Resume => f.write_str("resume"),
             Self::PciReset => f.write_str("PCI reset"),
             Self::PciError => f.write_str("PCI error"),

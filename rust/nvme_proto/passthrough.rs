@@ -6,6 +6,7 @@
 //! controller can then check the length of the buffer. That is `forced` in [`crate::data`].
 
 mod effects;
+mod length;
 mod permission;
 mod submit_io;
 
@@ -13,6 +14,7 @@ pub use effects::{
     Effects,
     EffectsLog, //
 };
+pub use length::Length;
 pub use permission::{
     Access,
     Permission, //
@@ -24,8 +26,18 @@ pub use submit_io::{
 
 use crate::{
     block::Nsid,
-    command::Command, //
+    command::{
+        opcode::admin,
+        Command, //
+    },
 };
+
+impl Command {
+    /// Tells whether it is a Format NVM that names `nsid`, alone or with all others.
+    pub fn formats(&self, nsid: Nsid) -> bool {
+        self.opcode() == admin::FORMAT_NVM && [nsid.get(), u32::MAX].contains(&self.nsid())
+    }
+}
 
 /// The kind of queue that a command is for, which decides what its opcode means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

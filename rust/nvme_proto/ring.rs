@@ -9,6 +9,9 @@ use crate::completion::Outcome;
 /// The commands that the admin queue takes at a time, not counting Asynchronous Event Request.
 pub const ADMIN_TAGS: u32 = Depth::ADMIN.capacity() - 1;
 
+/// How many of those are kept for the driver's own commands.
+pub const RESERVED_ADMIN_TAGS: u32 = 12;
+
 /// The number of slots in a ring: from 2 to 65536.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Depth {

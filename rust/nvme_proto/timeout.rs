@@ -67,7 +67,8 @@ pub struct Overdue {
 /// The next step against an [`Overdue`] command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Do nothing: someone else is about to disable the controller, or is timing its pause.
+    /// Do nothing: someone else is about to disable the controller, is timing its pause, or is
+    /// finishing its bring-up.
     Wait,
     /// Send an Abort if the controller has room for one, and wait again.
     Abort,
@@ -85,6 +86,8 @@ impl Overdue {
             (Link::Recovering, _) | (_, State::Activating | State::Resetting | State::Paused) => {
                 Step::Wait
             }
+            // The disks start one by one, and the bring-up ends without waiting for their I/O.
+            (_, State::Connecting) if self.queue != 0 => Step::Wait,
             (_, State::New | State::Connecting | State::Remapping) => Step::GiveUp,
             (_, State::Live) if self.admin_queue_works() && !self.aborted => Step::Abort,
             (_, State::Live) => Step::Reset,

@@ -6,13 +6,13 @@
 
 use core::ops::Range;
 use kernel::{
-    faux,
-    new_spinlock,
+    faux, new_spinlock,
     prelude::*,
     sync::{
         Arc,
         SpinLock, //
-    }, //
+    },
+    time::Msecs,
 };
 use kernel_ext::{
     block::{
@@ -34,6 +34,7 @@ use kernel_ext::{
         DiskOperations,
         GenDisk,
         Limits,
+        ReleaseGuard,
         Status, //
     },
     module_params,
@@ -54,24 +55,27 @@ module_params! {
 }
 
 const SECTOR: u32 = 512;
+const TIMEOUT: Msecs = 30_000;
 
 struct RamDisk {
     _disk: GenDisk<Self>,
     _parent: faux::Registration,
+    _release: ReleaseGuard,
 }
 
 impl kernel::Module for RamDisk {
     fn init(_module: &'static ThisModule) -> Result<Self> {
+        let release = ReleaseGuard::new()?;
         let bytes = SIZE_MB.get() << 20;
         let data = VVec::zeroed(bytes as usize, GFP_KERNEL)?;
         let data = Arc::pin_init(new_spinlock!(data), GFP_KERNEL)?;
 
         let config = TagSetConfig {
             tags: 64,
-            unused_tags: 0,
+            reserved_tags: 0,
             counts_generations: false,
             max_hw_queues: 1,
-            timeout: 30_000,
+            timeout: TIMEOUT,
             reserved_lists: 0,
         };
         let set = TagSet::new::<Self>(NoDevice, config, CpuMap::new(QueueCounts::ONE, None)?)?;
@@ -90,8 +94,9 @@ impl kernel::Module for RamDisk {
         let parent = faux::Registration::new(c"ramdisk", None)?;
         let device = parent.as_ref().as_ref();
         Ok(Self {
-            _disk: GenDisk::add(&set, device, fmt!("ramdisk0"), &config, data, &[])?,
+            _disk: GenDisk::add(&set, device, fmt!("ramdisk0"), &config, TIMEOUT, data, &[])?,
             _parent: parent,
+            _release: release,
         })
     }
 }

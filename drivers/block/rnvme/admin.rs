@@ -14,14 +14,20 @@ use crate::{
 pub(crate) use discover::Found;
 use kernel::{
     fmt,
-    prelude::*, //
+    page::PAGE_SIZE,
+    prelude::*,
+    time::Msecs, //
 };
 use kernel_ext::{
     block::mq::{
         Buffer,
-        RequestQueue, //
+        RequestQueue,
+        Tag, //
     },
-    time,
+    time::{
+        self,
+        Deadline, //
+    },
 };
 use nvme_proto::{
     command::{
@@ -79,18 +85,28 @@ pub(crate) fn answer<T>(result: Result<T, AdminError>) -> Result<Result<T, Statu
     }
 }
 
+/// Repeats `attempt` for a while if memory is short, where a failure would cost the use of a disk.
+pub(crate) fn persist<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    const PATIENCE: Msecs = 10_000;
+
+    let check = || Some(attempt()).filter(|result| !matches!(result, Err(ENOMEM)));
+    Deadline::after(PATIENCE).poll(check).unwrap_or(Err(ENOMEM))
+}
+
 /// A queue, which is the admin queue for all but a few commands, and what the last one brought back.
 pub(crate) struct Admin<'a> {
     queue: &'a RequestQueue<Nvme>,
+    tag: Tag,
     data: KVec<u8>,
 }
 
 fn execute(
     queue: &RequestQueue<Nvme>,
+    tag: Tag,
     command: Command,
     buffer: Buffer<'_>,
 ) -> Result<u32, AdminError> {
-    let ended = queue.execute(Pdu::new(command), buffer)?;
+    let ended = queue.execute(Pdu::new(command), buffer, tag)?;
     match (ended.pdu.status, ended.result) {
         (status, Ok(())) if status.is_success() => Ok(ended.pdu.result as u32),
         (status, Ok(())) => Err(AdminError::Refused(status)),
@@ -99,26 +115,40 @@ fn execute(
     }
 }
 
+/// Returns a buffer that shares its pages with nothing, since an IOMMU opens whole pages to a drive.
 fn zeroed(len: usize) -> Result<KVec<u8>> {
-    Ok(KVec::zeroed(len, GFP_KERNEL)?)
+    let room = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
+    let mut buffer = KVec::zeroed(room, GFP_KERNEL)?;
+    buffer.truncate(len);
+    Ok(buffer)
 }
 
 impl<'a> Admin<'a> {
+    /// For commands that a user asks for, and that take their turn with the user's own.
     pub(crate) fn new(queue: &'a RequestQueue<Nvme>) -> Self {
         Self {
             queue,
+            tag: Tag::Shared,
             data: KVec::new(),
+        }
+    }
+
+    /// For the commands that keep the controller going, which must never wait behind a user's.
+    pub(crate) fn reserved(admin_queue: &'a RequestQueue<Nvme>) -> Self {
+        Self {
+            tag: Tag::Reserved,
+            ..Self::new(admin_queue)
         }
     }
 
     /// Runs a command that has no data, and returns its result.
     pub(crate) fn run(&self, command: Command) -> Result<u32, AdminError> {
-        execute(self.queue, command, Buffer::None)
+        execute(self.queue, self.tag, command, Buffer::None)
     }
 
     pub(crate) fn read(&mut self, command: Command, len: usize) -> Result<&[u8], AdminError> {
         self.data = zeroed(len)?;
-        execute(self.queue, command, Buffer::In(&mut self.data))?;
+        execute(self.queue, self.tag, command, Buffer::In(&mut self.data))?;
         Ok(&self.data)
     }
 
@@ -127,7 +157,7 @@ impl<'a> Admin<'a> {
         data.iter_mut()
             .zip(bytes)
             .for_each(|(to, from)| *to = *from);
-        execute(self.queue, command, Buffer::Out(&data))
+        execute(self.queue, self.tag, command, Buffer::Out(&data))
     }
 
     pub(crate) fn identify(&mut self, what: Identify) -> Result<&identify::Data, AdminError> {

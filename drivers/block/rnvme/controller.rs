@@ -19,6 +19,7 @@ mod sensors;
 mod state;
 mod sysfs;
 mod timeout;
+mod verify;
 
 use crate::{
     admin::Admin,
@@ -29,7 +30,9 @@ use crate::{
     hardware::Hardware,
     io::Nvme,
     namespace::Namespace,
-    params, quirks,
+    params,
+    passthrough::UserCommands,
+    quirks,
     shared::Shared,
     subsystem::Subsystem,
 };
@@ -61,15 +64,7 @@ use kernel::{
     },
 };
 use kernel_ext::{
-    block::mq::{
-        Handle,
-        RequestQueue, //
-    },
-    ida::Id,
-    numa::Node,
-    opal::Opal,
-    pci::Binding,
-    ratelimit::RateLimit,
+    block::mq::Handle, ida::Id, numa::Node, opal::Opal, pci::Binding, ratelimit::RateLimit,
 };
 use nvme_proto::{
     block::Nsid,
@@ -162,6 +157,8 @@ pub(crate) struct Controller {
     history: SpinLockIrq<History>,
     #[pin]
     log_limit: RateLimit,
+    #[pin]
+    pub(crate) user_commands: UserCommands,
     pub(crate) diagnostics: Diagnostics,
     resets: Counter,
 }
@@ -204,6 +201,7 @@ impl Controller {
             event_work <- new_work!("Controller::event_work"),
             history <- new_spinlock_irq!(History::default()),
             log_limit <- RateLimit::new(c"rnvme"),
+            user_commands <- UserCommands::new(),
             diagnostics: Diagnostics::new()?,
             resets: Counter::new(),
         });
@@ -258,12 +256,18 @@ impl Controller {
     }
 
     /// Returns the admin queue, which refuses commands once the controller has been removed.
-    pub(crate) fn admin_queue(&self) -> Result<&RequestQueue<Nvme>> {
-        self.admin.as_ref().map(|handle| &**handle).ok_or(ENODEV)
+    pub(crate) fn admin_queue(&self) -> Result<&Handle<Nvme>> {
+        self.admin.as_ref().ok_or(ENODEV)
     }
 
+    /// Returns the way for the driver's own admin commands.
     pub(crate) fn admin(&self) -> Result<Admin<'_>> {
-        self.admin_queue().map(Admin::new)
+        Ok(Admin::reserved(self.admin_queue()?))
+    }
+
+    /// Returns the way for admin commands that any user can cause, such as by reading a sensor.
+    pub(crate) fn admin_for_user(&self) -> Result<Admin<'_>> {
+        Ok(Admin::new(self.admin_queue()?))
     }
 
     /// Returns the device that log messages name and that disks hang from.

@@ -8,6 +8,7 @@ mod host_memory;
 mod inspect;
 mod io_queues;
 mod registers;
+mod remap;
 
 use crate::{
     controller::Controller,
@@ -20,7 +21,10 @@ use crate::{
         Unsorted, //
     },
     log::Shown,
-    namespace::block_limits,
+    namespace::{
+        block_limits,
+        Namespace, //
+    },
     params,
     queue::{
         Ring,
@@ -30,6 +34,7 @@ use crate::{
 };
 pub(crate) use disable::Stop;
 use host_memory::HostMemory;
+pub(crate) use io_queues::IoQueues;
 use kernel::{
     new_mutex,
     page::PAGE_SIZE,
@@ -76,6 +81,7 @@ use nvme_proto::{
         HostLimits,
         QueueLimits, //
     },
+    plan::Demand,
     priority::{
         Class,
         Numbering, //
@@ -87,13 +93,20 @@ use nvme_proto::{
         Cmb,
         Csts, //
     },
-    ring::ADMIN_TAGS,
+    ring::{
+        ADMIN_TAGS,
+        RESERVED_ADMIN_TAGS, //
+    },
     timeout::{
         Health,
         Link, //
     },
 };
 use registers::Registers;
+
+/// How long commands get to finish before a stop that no fault called for. A request that is
+/// cancelled uses up a retry, but users also ask for resets when a drive is stuck.
+pub(crate) const GRACE: Msecs = 2000;
 
 /// What a queue pair has while its hardware queue does not.
 #[derive(Default)]
@@ -112,6 +125,8 @@ struct Engine {
     /// How many I/O queue pairs the controller has created.
     created: u16,
     numbering: Numbering,
+    /// What the parameters asked for when blk-mq last took a map.
+    demand: Option<Demand>,
     /// By queue id, with room for as many as there can be.
     pairs: KVec<Pair>,
     vectors: Option<Arc<Vectors>>,
@@ -210,7 +225,7 @@ impl Hardware {
     pub(crate) fn new(controller: &Arc<Controller>, binding: Arc<Binding>) -> Result<Arc<Self>> {
         let config = TagSetConfig {
             tags: ADMIN_TAGS,
-            unused_tags: 0,
+            reserved_tags: RESERVED_ADMIN_TAGS,
             counts_generations: !controller.quirks().contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: 1,
             timeout: controller.admin_timeout(),
@@ -235,6 +250,7 @@ impl Hardware {
                 config: Cc::default(),
                 created: 0,
                 numbering: Numbering::default(),
+                demand: None,
                 pairs,
                 vectors: None,
                 shadows: None,
@@ -352,19 +368,59 @@ impl Hardware {
         self.admin.submit(pdu, &self.aborts, limit)
     }
 
-    /// Holds new I/O back, and gives the rest up to `timeout` to finish.
-    pub(crate) fn drain(&self, timeout: Msecs) {
-        if let Some(io) = self.io_tag_set() {
-            io.start_freeze();
-            io.wait_drained(Deadline::after(timeout));
+    /// Returns how many commands the controller has from users, and how many requests from the
+    /// block layer.
+    fn count_in_flight(&self) -> (usize, usize) {
+        let (mut from_users, mut from_block_layer) = (0usize, 0usize);
+        for hw in self.tag_sets().flat_map(|set| set.hw_queues()) {
+            for id in hw.in_flight() {
+                let Some(mut cq) = hw.reap() else { break };
+                let count = match cq.is_passthrough(id) {
+                    Some(true) if cq.peek(id).is_some_and(|pdu| pdu.from_user) => &mut from_users,
+                    Some(false) => &mut from_block_layer,
+                    _ => continue,
+                };
+                *count = count.saturating_add(1);
+            }
         }
+        (from_users, from_block_layer)
     }
 
-    /// Moves the disks to the queues of `map`. Requests on a queue that did not come back fail.
-    pub(crate) fn remap(&self, map: CpuMap) -> Result {
-        let io = self.io_tag_set().ok_or(ENODEV)?;
-        self.running_engine().map(|_engine| io.unquiesce())?;
-        io.remap(map)
+    /// Gives users' commands the [`GRACE`] to finish, and returns whether they did.
+    pub(crate) fn wait_for_user_commands(&self) -> bool {
+        let are_done = || matches!(self.count_in_flight(), (0, _)).then_some(());
+        Deadline::after(GRACE).poll(are_done).is_ok()
+    }
+
+    /// Holds new I/O back, and gives the rest up to `timeout` to finish. Users' commands get no
+    /// more than the [`GRACE`].
+    pub(crate) fn drain(&self, timeout: Msecs) {
+        let Some(io) = self.io_tag_set() else {
+            return;
+        };
+        let deadline = Deadline::after(timeout);
+        io.start_freeze();
+        io.wait_drained(Deadline::after(timeout.min(GRACE)));
+        let is_over = || io.is_drained() || matches!(self.count_in_flight(), (1.., 0));
+        let _ = deadline.poll(|| is_over().then_some(()));
+    }
+
+    /// Sends the requests that exist to the controller. New I/O still waits.
+    pub(crate) fn dispatch_io(&self) -> Result {
+        let _engine = self.running_engine()?;
+        if let Some(io) = self.io_tag_set() {
+            io.unquiesce();
+        }
+        Ok(())
+    }
+
+    /// Lets new I/O into one disk, unless the controller has been disabled.
+    pub(crate) fn release_disk(&self, namespace: &Namespace) -> Result {
+        let _engine = self.running_engine()?;
+        if let Some((io, queue)) = self.io_tag_set().zip(namespace.handle()) {
+            io.unfreeze_one(queue);
+        }
+        Ok(())
     }
 
     /// Sends no more I/O to the controller until [`Self::resume_io`].

@@ -30,7 +30,13 @@ pub(crate) use complete::{
 };
 use kernel::{
     interrupt::LocalInterruptDisabled,
-    sync::Arc, //
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        Arc,
+    },
 };
 use kernel_ext::{
     block::mq::{
@@ -132,6 +138,11 @@ pub(crate) struct QueueInfo {
     /// The admin queue is number 0.
     pub(crate) id: u16,
     pub(crate) controller: Arc<Controller>,
+    /// Whether requests wait if the queue is stopped, because it is going to get a turn at another
+    /// queue pair. Otherwise they fail.
+    holds_requests: AtomicFlag,
+    /// Whether a request is waiting for that turn.
+    has_held: AtomicFlag,
 }
 
 impl QueueInfo {
@@ -139,7 +150,30 @@ impl QueueInfo {
         Self {
             id,
             controller: controller.clone(),
+            holds_requests: AtomicFlag::new(false),
+            has_held: AtomicFlag::new(false),
         }
+    }
+
+    /// Says whether requests wait if the queue is stopped.
+    pub(crate) fn hold_requests(&self, holds: bool) {
+        self.holds_requests.store(holds, Relaxed);
+        self.forget_held();
+    }
+
+    /// Returns whether a request that found the queue stopped is to wait.
+    fn hold(&self) -> bool {
+        let holds = self.holds_requests.load(Relaxed);
+        self.has_held.store(holds, Relaxed);
+        holds
+    }
+
+    pub(crate) fn has_held(&self) -> bool {
+        self.has_held.load(Relaxed)
+    }
+
+    pub(crate) fn forget_held(&self) {
+        self.has_held.store(false, Relaxed);
     }
 }
 

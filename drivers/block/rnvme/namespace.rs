@@ -24,6 +24,7 @@ use kernel::{
     sync::{
         atomic::{
             Atomic,
+            AtomicFlag,
             Relaxed, //
         },
         Arc, SetOnce, SpinLock,
@@ -36,6 +37,7 @@ use kernel_ext::{
 };
 use nvme_proto::{
     block::Nsid,
+    command::Command,
     identify::{
         ControllerInfo,
         Identify,
@@ -44,6 +46,7 @@ use nvme_proto::{
         NamespaceInfo,
         Text, //
     },
+    passthrough::Length,
 };
 pub(crate) use shape::{
     block_limits,
@@ -76,6 +79,8 @@ pub(crate) struct Namespace {
     shape: SpinLock<Shape>,
     #[pin]
     usage: SpinLock<Option<(u64, Deadline)>>,
+    /// Whether the bring-up that is under way has yet to check that it is the same media.
+    pub(crate) is_unverified: AtomicFlag,
     pub(crate) streams: Streams,
     pub(crate) diagnostics: Diagnostics,
     pub(crate) retries: Counter,
@@ -90,15 +95,17 @@ impl Namespace {
         streams: Streams,
     ) -> Result<Arc<Self>> {
         let diagnostics = Diagnostics::new()?;
+        let is_closed = controller.user_commands.is_closed();
         let init = pin_init!(Self {
             nsid: head.claim.nsid,
-            summary: Atomic::new(Summary::new(shape, diagnostics.faults.is_armed()).0),
+            summary: Atomic::new(Summary::new(shape, diagnostics.faults.is_armed(), is_closed).0),
             controller: controller.clone(),
             head,
             handle: SetOnce::new(),
             serial: info.serial,
             shape <- new_spinlock!(*shape),
             usage <- new_spinlock!(None),
+            is_unverified: AtomicFlag::new(false),
             streams,
             diagnostics,
             retries: Counter::new(),
@@ -141,7 +148,12 @@ impl Namespace {
     }
 
     pub(crate) fn layout(&self) -> Layout {
-        self.shape().layout
+        self.shape.lock().layout
+    }
+
+    /// Returns how much an I/O command from user space transfers, with the blocks as they are now.
+    pub(crate) fn length_of(&self, command: &Command) -> Length {
+        Length::of_io(command, self.ids().csi, self.layout())
     }
 
     /// Returns how many bytes one command can move.
@@ -153,7 +165,7 @@ impl Namespace {
         if let Some((blocks, _)) = self.usage.lock().filter(|(_, expiry)| !expiry.has_passed()) {
             return Ok(blocks);
         }
-        let mut admin = self.controller.admin()?;
+        let mut admin = self.controller.admin_for_user()?;
         let blocks = NamespaceInfo::blocks_in_use(admin.identify(Identify::Namespace(self.nsid))?);
         *self.usage.lock() = Some((blocks, Deadline::after(USAGE_LIFETIME)));
         Ok(blocks)
@@ -183,7 +195,8 @@ impl Namespace {
     pub(crate) fn summarize(&self) {
         let shape = self.shape.lock();
         if !self.is_retired() {
-            let summary = Summary::new(&shape, self.diagnostics.faults.is_armed());
+            let is_closed = self.controller.user_commands.is_closed();
+            let summary = Summary::new(&shape, self.diagnostics.faults.is_armed(), is_closed);
             self.summary.store(summary.0, Relaxed);
         }
     }
@@ -211,7 +224,8 @@ impl Namespace {
 
     /// Tells whether requests that were made for this namespace still fit `found`.
     pub(crate) fn has_blocks_of(&self, found: &NamespaceInfo) -> bool {
-        self.format().is_none() || (found.format.is_ok() && found.layout == self.layout())
+        // Passthrough commands are sized for the layout even where there is no block I/O.
+        found.layout == self.layout() && (self.format().is_none() || found.format.is_ok())
     }
 }
 

@@ -2,11 +2,12 @@
 
 //! Commands from user space: who may send which, and what comes back.
 //!
-//! Everything in a request is untrusted. What an allowed command then does to the drive, and how
-//! much a controller transfers when only PRPs describe the buffer, is the caller's business.
+//! Everything in a request is untrusted. The drive gets as much of a buffer as the command makes it
+//! transfer, and only root may send a command for which that is unknown.
 
 mod ioctl;
 mod nodes;
+mod timed;
 mod uapi;
 mod uring;
 
@@ -27,9 +28,12 @@ use kernel::{
 use kernel_ext::{
     block::mq::{
         Ended,
-        RequestQueue,
+        Handle,
+        Transfer,
         UserBuffer,
+        UserBuffers,
         UserCommand,
+        UserMemory,
         UserMetadata, //
     },
     user::{
@@ -43,16 +47,18 @@ use nvme_proto::{
     passthrough::{
         self as proto,
         Effects,
+        Length,
         Permission,
         Queue, //
     },
     status::Status,
 };
+pub(crate) use timed::UserCommands;
 
 /// Where a command is to go, and what the caller's file allows.
 struct Target<'a> {
     controller: &'a Arc<Controller>,
-    queue: &'a RequestQueue<Nvme>,
+    queue: &'a Handle<Nvme>,
     /// `None` for the admin queue.
     namespace: Option<&'a Namespace>,
     access: Access,
@@ -69,7 +75,7 @@ impl<'a> Target<'a> {
     }
 
     #[inline]
-    fn io(namespace: &'a Namespace, queue: &'a RequestQueue<Nvme>, access: Access) -> Self {
+    fn io(namespace: &'a Namespace, queue: &'a Handle<Nvme>, access: Access) -> Self {
         Self {
             controller: namespace.controller(),
             queue,
@@ -100,9 +106,21 @@ impl<'a> Target<'a> {
             .map_err(|_| EINVAL)
     }
 
+    #[inline(always)]
+    fn length_of(&self, command: &Command) -> Length {
+        let Some(namespace) = self.namespace else {
+            return Length::of_admin(command);
+        };
+        let format = namespace.summary().plain_format();
+        match format.and_then(|it| Length::of_plain_transfer(command, it.block_size)) {
+            Some(data) => Length::Blocks { data, metadata: 0 },
+            None => namespace.length_of(command),
+        }
+    }
+
     /// Checks that the caller may send `command`, and returns what it disturbs.
     #[inline(always)]
-    fn authorize(&self, command: &Command) -> Result<Effects> {
+    fn authorize(&self, command: &Command, length: Length) -> Result<Effects> {
         let queue = self.namespace.map_or(Queue::Admin, |_| Queue::Io);
         let csi = self.namespace.map_or(0, |namespace| namespace.ids().csi);
         let log = self.controller.effects(csi);
@@ -114,11 +132,53 @@ impl<'a> Target<'a> {
             through_partition: self.access.is_partition && queue == Queue::Io,
             open_for_write: self.access.can_write,
         };
-        match access.permission(command, effects) {
+        match access.permission(command, effects, length) {
             Permission::Allowed => Ok(effects),
             Permission::NeedsAdmin if user::is_admin() => Ok(effects),
             _ => Err(EACCES),
         }
+    }
+
+    /// Tells whether a caller who gives `timeout` leaves before the driver would act.
+    #[inline(always)]
+    fn is_impatient(&self, timeout: Msecs) -> bool {
+        timeout != 0 && timeout < self.queue.timeout()
+    }
+
+    /// Makes the request for `command`. The drive's time for it is never less than the driver's own
+    /// timeout, and only root can make it more, since freezes wait for it.
+    #[inline(always)]
+    fn request(&self, command: Command, timeout: Msecs) -> UserCommand<Pdu> {
+        let is_extended = timeout != 0 && timeout > self.queue.timeout() && user::is_admin();
+        UserCommand {
+            pdu: Pdu {
+                from_user: true,
+                ..Pdu::new(command)
+            },
+            timeout: if is_extended { timeout } else { 0 },
+        }
+    }
+
+    /// Sends `command`, deals with its effects, and waits for both as long as the caller wants to.
+    fn run(
+        &self,
+        command: Command,
+        effects: Effects,
+        memory: &UserMemory<'_>,
+        timeout: Msecs,
+    ) -> Result<Ended<Pdu>> {
+        let request = self.request(command, timeout);
+        if self.is_impatient(timeout) {
+            return timed::run(
+                self.controller,
+                self.queue,
+                (request, effects),
+                memory,
+                timeout,
+            );
+        }
+        let execute = || self.queue.execute_user(request, memory);
+        self.controller.with_effects(&command, effects, execute)
     }
 }
 
@@ -129,23 +189,49 @@ fn metadata(address: u64, len: u32) -> Option<UserMetadata> {
     (user::address(address) != 0).then_some(UserMetadata { address, len })
 }
 
+/// Returns the buffer that a request names, if it has a length.
 #[inline]
-fn request(
-    command: Command,
-    buffer: Option<UserBuffer>,
+fn buffer(address: u64, len: u32, is_vectored: bool) -> Option<UserBuffer> {
+    (len != 0).then_some(UserBuffer {
+        address,
+        len,
+        is_vectored,
+        transfer: Transfer::Whole,
+    })
+}
+
+/// Fits the buffers that a request names to the `length` of its `command`, or refuses them.
+#[inline(always)]
+fn fit(
+    command: &Command,
+    length: Length,
+    data: Option<UserBuffer>,
     metadata: Option<UserMetadata>,
-    timeout: Msecs,
-) -> UserCommand<Pdu> {
-    UserCommand {
-        pdu: Pdu {
-            from_user: true,
-            ..Pdu::new(command)
-        },
+) -> Result<UserBuffers> {
+    let first = |bytes: u64| bytes.try_into().map(Transfer::First).map_err(|_| EINVAL);
+    let needs = |transfer| data.map(|it| UserBuffer { transfer, ..it }).ok_or(EINVAL);
+    let data = match length {
+        Length::Unknown => data,
+        Length::Bytes(0) => None,
+        Length::Bytes(bytes) => Some(needs(first(bytes)?)?),
+        Length::Structure(bytes) => Some(needs(Transfer::Exactly(bytes))?),
+        Length::Ranges(bytes) => Some(needs(Transfer::First(bytes))?),
+        Length::Blocks {
+            data,
+            metadata: least,
+        } => {
+            if metadata.map_or(0, |it| it.len.get()) < least {
+                return Err(EINVAL);
+            }
+            Some(needs(first(data)?)?)
+        }
+    };
+    Ok(UserBuffers {
         is_write: command.sends_data(),
-        buffer,
+        data,
         metadata,
-        timeout,
-    }
+        must_bounce: matches!(length, Length::Ranges(_)),
+    })
 }
 
 /// Returns the status that user space gets, or the error if there is none to give.

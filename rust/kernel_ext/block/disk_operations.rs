@@ -4,9 +4,11 @@
 
 use super::{
     mq::{
+        Handle,
         Operations,
         RequestQueue, //
     },
+    release::DiskCount,
     reservation, zone,
 };
 use crate::{
@@ -40,7 +42,7 @@ pub trait DiskOperations: Operations {
     const RESERVATIONS: Option<reservation::Table<Self>> = None;
 
     /// Serves an ioctl that the block layer does not know. The disk may have been deleted.
-    fn ioctl(_disk: &Self::Disk, _queue: &RequestQueue<Self>, _call: Ioctl) -> Result<u32> {
+    fn ioctl(_disk: &Self::Disk, _queue: &Handle<Self>, _call: Ioctl) -> Result<u32> {
         Err(ENOTTY)
     }
 
@@ -59,6 +61,27 @@ pub trait DiskOperations: Operations {
     }
 }
 
+/// What a disk holds until it is released.
+#[pin_data]
+pub(super) struct Private<T: Operations> {
+    pub(super) data: Arc<T::Disk>,
+    pub(super) handle: Handle<T>,
+    #[pin]
+    pub(super) zones: zone::Tables,
+    /// Last, so that the module stays until the others have been dropped.
+    pub(super) count: DiskCount,
+}
+
+impl<T: Operations> Private<T> {
+    /// # Safety
+    ///
+    /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
+    pub(super) unsafe fn of<'a>(disk: *mut bindings::gendisk) -> &'a Self {
+        // SAFETY: By the caller's promise, the disk owns a `Self` there.
+        unsafe { &*(*disk).private_data.cast() }
+    }
+}
+
 /// Returns the data and the queue of `disk`.
 ///
 /// # Safety
@@ -66,14 +89,10 @@ pub trait DiskOperations: Operations {
 /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
 pub(super) unsafe fn parts<'a, T: Operations>(
     disk: *mut bindings::gendisk,
-) -> (&'a T::Disk, &'a RequestQueue<T>) {
-    // SAFETY: By the caller's promise. The disk keeps both.
-    unsafe {
-        (
-            &*(*disk).private_data.cast(),
-            RequestQueue::from_raw((*disk).queue),
-        )
-    }
+) -> (&'a T::Disk, &'a Handle<T>) {
+    // SAFETY: By the caller's promise.
+    let private = unsafe { Private::<T>::of(disk) };
+    (&private.data, &private.handle)
 }
 
 /// The `block_device_operations` of `T`.
@@ -162,7 +181,7 @@ impl<T: DiskOperations> Callbacks<T> {
         kind: cfi::blk_unique_id,
     ) -> c_int {
         // SAFETY: The disk keeps its data.
-        match T::eui(unsafe { &*(*disk).private_data.cast() }) {
+        match T::eui(&unsafe { Private::<T>::of(disk) }.data) {
             Some(eui) if matches!(kind, cfi::blk_unique_id::Eui64) && eui.len() <= 16 => {
                 // SAFETY: The caller has room for 16 bytes.
                 unsafe { id.copy_from_nonoverlapping(eui.as_ptr(), eui.len()) };
@@ -183,9 +202,9 @@ impl<T: DiskOperations> Callbacks<T> {
     ) -> c_int {
         // SAFETY: The caller keeps the disk, and these are its arguments.
         unsafe {
-            let (data, queue) = parts::<T>(disk);
-            zone::Report::serve(disk, sector, most, args, |it| {
-                T::report_zones(data, queue, it)
+            let private = Private::<T>::of(disk);
+            zone::Report::serve(disk, &private.zones, sector, most, args, |it| {
+                T::report_zones(&private.data, &private.handle, it)
             })
         }
     }
@@ -194,7 +213,7 @@ impl<T: DiskOperations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn free(disk: *mut bindings::gendisk) {
-        // SAFETY: `GenDisk::add` gave this reference up, and a disk is released once.
-        drop(unsafe { Arc::<T::Disk>::from_raw((*disk).private_data.cast()) });
+        // SAFETY: `GenDisk::add` gave this box up, and a disk is released once.
+        drop(unsafe { KBox::<Private<T>>::from_raw((*disk).private_data.cast()) });
     }
 }

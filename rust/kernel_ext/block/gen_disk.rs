@@ -3,13 +3,20 @@
 //! Disks.
 
 use super::{
-    disk_operations::Callbacks,
+    disk_operations::{
+        Callbacks,
+        Private, //
+    },
     mq::{
         Handle,
         Operations,
         TagSet, //
     },
-    zone::Division,
+    release::DiskCount,
+    zone::{
+        Division,
+        Tables, //
+    },
     DiskOperations,
     Limits, //
 };
@@ -36,6 +43,7 @@ use kernel::{
     prelude::*,
     str::NullTerminatedFormatter,
     sync::Arc,
+    time::Msecs,
     types::ScopeGuard,
 };
 
@@ -60,12 +68,15 @@ pub struct DiskConfig {
 /// - `raw` is a disk that this value added and holds a reference to.
 /// - Its queue is `handle`, of `set`. This value holds one freeze of it while `frozen` is set.
 /// - `division` has its present size and that of its zones, if it has any.
-/// - Its private data and its queue's are an `Arc<T::Disk>` in raw form, which `free_disk` drops.
+/// - Its private data is a pinned `KBox<Private<T>>` in raw form, which `free_disk` drops. Its
+///   queue's data is the `T::Disk` in that.
 pub struct GenDisk<T: Operations> {
     raw: NonNull<bindings::gendisk>,
     handle: Handle<T>,
     frozen: bool,
     division: Option<Division>,
+    /// What the driver has last asked for, which users may have overruled since.
+    limits: Limits,
     _groups: Groups<T::Disk>,
     set: Arc<TagSet<T>>,
 }
@@ -78,22 +89,25 @@ unsafe impl<T: Operations> Sync for GenDisk<T> {}
 impl<T: DiskOperations> GenDisk<T> {
     /// Adds a disk below `parent`, and reads its partition table.
     ///
-    /// Fails with [`ECANCELED`] between [`TagSet::start_freeze`] and [`TagSet::unfreeze`].
+    /// Fails with [`ECANCELED`] between [`TagSet::start_freeze`] and [`TagSet::unfreeze`], and with
+    /// [`ENODEV`] unless the module holds a [`ReleaseGuard`](super::ReleaseGuard).
     pub fn add(
         set: &Arc<TagSet<T>>,
         parent: &device::Device,
         name: kernel::fmt::Arguments<'_>,
         config: &DiskConfig,
+        timeout: Msecs,
         data: Arc<T::Disk>,
         attributes: &'static [Group<T::Disk>],
     ) -> Result<Self> {
+        let count = DiskCount::new()?;
         let mut division = Division::of(config)?;
         let groups = Groups::new(attributes, &data)?;
-        let private = Arc::as_ptr(&data).cast_mut().cast();
+        let raw_data = Arc::as_ptr(&data).cast_mut().cast();
         let mut limits = config.limits.to_raw()?;
         // SAFETY: The tag set is valid, and is kept until the disk has been deleted or abandoned.
         let raw = from_err_ptr(unsafe {
-            bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, private)
+            bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, raw_data)
         })?;
         let raw = NonNull::new(raw).ok_or(ENOMEM)?;
         let disk = raw.as_ptr();
@@ -106,31 +120,46 @@ impl<T: DiskOperations> GenDisk<T> {
                 .ok_or(EINVAL)?
                 .write_fmt(name)?;
             (*disk).fops = Callbacks::<T>::FOPS;
-            (*disk).private_data = private;
-            bindings::dev_set_drvdata(bindings::disk_to_dev(disk), private);
+            bindings::dev_set_drvdata(bindings::disk_to_dev(disk), raw_data);
             bindings::set_capacity(disk, config.sectors);
             bindings::set_disk_ro(disk, config.read_only);
         }
 
         // SAFETY: The queue is new, and belongs to this set.
         let member = unsafe { set.members().join((*disk).queue) }?;
+        // SAFETY: The disk owns its queue, so deleting it marks that dying and drains it.
+        let handle = unsafe { Handle::new(member) };
+        let leave = ScopeGuard::new(|| set.members().leave(handle.member()));
+        // Before the uevent, since udev's rules may set a timeout of their own.
+        handle.set_timeout(timeout);
+
+        let (kept_data, kept_handle) = (data.clone(), handle.clone());
+        let init = pin_init!(Private::<T> {
+            data: kept_data,
+            handle: kept_handle,
+            zones <- Tables::new(),
+            count,
+        });
+        let private = KBox::pin_init(init, GFP_KERNEL)?;
+        // SAFETY: The disk is valid, and nothing else sees it yet.
+        unsafe { (*disk).private_data = ptr::from_ref(&*private).cast_mut().cast() };
         if let Some(division) = &mut division {
             // SAFETY: The disk has been set up so, and nothing else sees it yet.
-            unsafe { division.revalidate(disk) };
+            unsafe { division.revalidate(disk, &private.zones) };
         }
         let parent = ptr::from_ref(parent).cast_mut().cast();
         // SAFETY: The disk is set up, and `parent` wraps a valid device. `groups` and `data` are
         // kept until the disk is deleted.
-        to_result(unsafe { bindings::device_add_disk(parent, disk, groups.as_ptr()) })
-            .inspect_err(|_| set.members().leave(&member))?;
+        to_result(unsafe { bindings::device_add_disk(parent, disk, groups.as_ptr()) })?;
 
         release.dismiss();
+        leave.dismiss();
         // INVARIANT: `free_disk` is called for a disk that was added, and takes this over.
-        let _ = Arc::into_raw(data);
+        core::mem::forget(private);
         Ok(Self {
             raw,
-            // SAFETY: The disk owns its queue, so deleting it marks that dying and drains it.
-            handle: unsafe { Handle::new(member) },
+            handle,
+            limits: config.limits,
             frozen: false,
             division,
             _groups: groups,
@@ -153,7 +182,7 @@ impl<T: DiskOperations> GenDisk<T> {
 
     /// Changes the disk, and calls `while_idle` when no request of either shape exists.
     ///
-    /// A zoned disk has its zones read again.
+    /// It ends a [freeze](Self::start_freeze). A zoned disk then has its zones read again.
     pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
         config.limits.check()?;
         if !self.has_zones_of(config) {
@@ -166,19 +195,23 @@ impl<T: DiskOperations> GenDisk<T> {
         // it. Nothing else changes the disk, as it is borrowed exclusively.
         unsafe {
             bindings::queue_limits_start_update(queue, &mut limits);
-            config.limits.apply(&mut limits);
+            config.limits.update(&self.limits, &mut limits);
             let flags = bindings::blk_mq_freeze_queue(queue);
+            bindings::disk_flush_integrity(disk);
             let result = to_result(bindings::queue_limits_commit_update(queue, &mut limits));
             if result.is_ok() {
+                self.limits = config.limits;
                 while_idle();
                 bindings::set_capacity_and_notify(disk, config.sectors);
                 bindings::set_disk_ro(disk, config.read_only);
             }
             bindings::blk_mq_unfreeze_queue(queue, flags);
-            if let (Ok(()), Some(division)) = (result, &mut self.division) {
-                division.revalidate(disk);
+            result?;
+            self.unfreeze();
+            if let Some(division) = &mut self.division {
+                division.revalidate(disk, &Private::<T>::of(disk).zones);
             }
-            result
+            Ok(())
         }
     }
 
@@ -190,19 +223,30 @@ impl<T: DiskOperations> GenDisk<T> {
 }
 
 impl<T: Operations> GenDisk<T> {
-    /// Makes new I/O wait, and waits for the rest. Calls do not nest.
-    pub fn freeze(&mut self) {
-        let queue = self.handle.member().as_raw();
+    /// Makes new I/O wait. Calls do not nest.
+    pub fn start_freeze(&mut self) {
         if !core::mem::replace(&mut self.frozen, true) {
             // SAFETY: The queue is live by the type invariant.
-            unsafe {
-                bindings::blk_freeze_queue_start_non_owner(queue);
-                bindings::blk_mq_freeze_queue_wait(queue);
-            }
+            unsafe { bindings::blk_freeze_queue_start_non_owner(self.handle.member().as_raw()) };
         }
     }
 
-    /// Undoes [`Self::freeze`], if there is anything to undo.
+    /// Waits for the I/O from before [`Self::start_freeze`].
+    ///
+    /// That takes an RCU grace period, which disks share if all are started first.
+    pub fn wait_frozen(&self) {
+        if self.frozen {
+            // SAFETY: The queue is live by the type invariant.
+            unsafe { bindings::blk_mq_freeze_queue_wait(self.handle.member().as_raw()) };
+        }
+    }
+
+    /// Tells whether [`Self::start_freeze`] is in force.
+    pub fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    /// Undoes [`Self::start_freeze`], if there is anything to undo.
     pub fn unfreeze(&mut self) {
         if core::mem::take(&mut self.frozen) {
             // SAFETY: The queue is live, and we hold a freeze, by the type invariant.
@@ -219,6 +263,10 @@ impl<T: Operations> Drop for GenDisk<T> {
         // SAFETY: We added the disk, by the type invariant.
         unsafe { bindings::del_gendisk(self.raw.as_ptr()) };
         self.set.members().leave(self.handle.member());
+        // SAFETY: The disk is valid, as we hold a reference.
+        if unsafe { bindings::disk_has_other_users(self.raw.as_ptr()) } {
+            DiskCount::expect_late_release();
+        }
         // SAFETY: We hold a reference, by the type invariant.
         unsafe { bindings::put_disk(self.raw.as_ptr()) };
     }

@@ -140,6 +140,22 @@ impl Limits {
         }
     }
 
+    /// As [`Self::apply`], where `raw` was last given `old`.
+    ///
+    /// Users change some settings in the driver's own fields. Those stay unless the driver's value
+    /// changes too.
+    pub(super) fn update(&self, old: &Self, raw: &mut bindings::queue_limits) {
+        let (rotational, integrity) = (raw.features & bindings::BLK_FEAT_ROTATIONAL, raw.integrity);
+        self.apply(raw);
+        if self.rotational == old.rotational {
+            raw.features = (raw.features & !bindings::BLK_FEAT_ROTATIONAL) | rotational;
+        }
+        if self.integrity.is_some() && self.integrity == old.integrity {
+            // They say whether to generate and to verify.
+            raw.integrity.flags = integrity.flags;
+        }
+    }
+
     pub(super) fn to_raw(self) -> Result<bindings::queue_limits> {
         self.check()?;
         let mut raw = bindings::queue_limits::default();

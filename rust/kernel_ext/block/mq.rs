@@ -30,6 +30,7 @@ mod request;
 mod submit;
 mod tag_set;
 mod uring;
+mod user_memory;
 
 pub use cpu_map::{
     CpuMap,
@@ -78,11 +79,9 @@ pub use passthrough::{
     Buffer,
     Ended,
     Handle,
-    Passthrough,
     RequestQueue,
-    UserBuffer,
-    UserCommand,
-    UserMetadata, //
+    Tag,
+    UserCommand, //
 };
 pub use queue::{
     Outstanding,
@@ -100,3 +99,11 @@ pub use tag_set::{
     TagSetConfig, //
 };
 pub use uring::UringCmd;
+pub use user_memory::{
+    Bounce,
+    Transfer,
+    UserBuffer,
+    UserBuffers,
+    UserMemory,
+    UserMetadata, //
+};

@@ -5,11 +5,20 @@
 //! C header: [`include/uapi/linux/blkzoned.h`](srctree/include/uapi/linux/blkzoned.h)
 
 use super::DiskConfig;
-use crate::bindings;
+use crate::{
+    bindings,
+    time::{
+        self,
+        Deadline, //
+    },
+};
 use core::marker::PhantomData;
 use kernel::{
     error::to_result,
-    prelude::*, //
+    new_spinlock,
+    prelude::*,
+    sync::SpinLock,
+    time::Msecs, //
 };
 
 /// The most zones on a disk. The block layer keeps a byte for each, in one allocation.
@@ -27,6 +36,63 @@ pub struct Limits {
     pub max_active: u32,
     /// The longest append.
     pub max_append_sectors: u32,
+}
+
+/// How long a revalidation waits for users' reports, and then for memory.
+const PATIENCE: Msecs = 5000;
+
+#[derive(Clone, Copy)]
+enum Use {
+    /// So many tasks are passing a zone to the block layer.
+    Reports(usize),
+    /// The task at this address is revalidating.
+    Revalidation(usize),
+}
+
+/// Guards the block layer's tables of a disk's zones.
+///
+/// A revalidation that fails frees them, and the block layer does not keep reports out meanwhile.
+#[pin_data]
+pub(super) struct Tables {
+    #[pin]
+    state: SpinLock<Use>,
+}
+
+impl Tables {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { state <- new_spinlock!(Use::Reports(0)) })
+    }
+
+    /// Runs `report` while no other task is revalidating.
+    fn share<R>(&self, report: impl FnOnce() -> R) -> R {
+        let task = current!().as_ptr().addr();
+        loop {
+            let mut state = self.state.lock();
+            match *state {
+                Use::Reports(count) => break *state = Use::Reports(count.saturating_add(1)),
+                Use::Revalidation(owner) if owner == task => break,
+                Use::Revalidation(_) => drop(state),
+            }
+            time::sleep(1);
+        }
+        let result = report();
+        if let Use::Reports(count) = &mut *self.state.lock() {
+            *count = count.saturating_sub(1);
+        }
+        result
+    }
+
+    /// Runs `revalidate` alone, or gives up. A report ends with a copy to its user, who can stall it.
+    fn exclude<R>(&self, revalidate: impl FnOnce() -> R) -> Result<R> {
+        Deadline::after(PATIENCE).poll(|| {
+            let mut state = self.state.lock();
+            let is_free = matches!(*state, Use::Reports(0));
+            is_free.then(|| *state = Use::Revalidation(current!().as_ptr().addr()))
+        })?;
+        let result = revalidate();
+        *self.state.lock() = Use::Reports(0);
+        Ok(result)
+    }
 }
 
 /// How a disk is divided. The block layer's tables are made for it, so it cannot change.
@@ -59,15 +125,20 @@ impl Division {
     /// # Safety
     ///
     /// `disk` must be a valid disk with this division and its operations set, which nothing else is
-    /// changing.
-    pub(super) unsafe fn revalidate(&mut self, disk: *mut bindings::gendisk) {
-        // SAFETY: By the caller's promise.
-        unsafe {
-            if bindings::blk_revalidate_disk_zones(disk) != 0 {
-                // What keeps writes in order is gone.
-                bindings::set_capacity_and_notify(disk, 0);
-                self.sectors = 0;
-            }
+    /// changing. `tables` must be its own.
+    pub(super) unsafe fn revalidate(&mut self, disk: *mut bindings::gendisk, tables: &Tables) {
+        let attempt = || {
+            // SAFETY: By the caller's promise, and no report is using the tables.
+            let result = to_result(unsafe { bindings::blk_revalidate_disk_zones(disk) });
+            (result != Err(ENOMEM)).then_some(result.is_ok())
+        };
+        // Without a revalidation the tables stay as they are, and reports keep them up to date.
+        let outcome = tables.exclude(|| Deadline::after(PATIENCE).poll(attempt));
+        if outcome.is_ok_and(|is_valid| is_valid != Ok(true)) {
+            // What keeps writes in order is gone.
+            // SAFETY: By the caller's promise.
+            unsafe { bindings::set_capacity_and_notify(disk, 0) };
+            self.sectors = 0;
         }
     }
 }
@@ -128,6 +199,7 @@ pub struct Zone {
 /// `count`, which end at `sector`.
 pub struct Report<'a> {
     disk: *mut bindings::gendisk,
+    tables: &'a Tables,
     args: *mut bindings::blk_report_zones_args,
     zone_sectors: u64,
     sector: u64,
@@ -142,9 +214,11 @@ impl Report<'_> {
     ///
     /// # Safety
     ///
-    /// The block layer must be calling `report_zones` with the other arguments.
+    /// The block layer must be calling `report_zones` with the other arguments, and `tables` must
+    /// be the disk's.
     pub(super) unsafe fn serve(
         disk: *mut bindings::gendisk,
+        tables: &Tables,
         sector: u64,
         most: u32,
         args: *mut bindings::blk_report_zones_args,
@@ -161,6 +235,7 @@ impl Report<'_> {
         // INVARIANT: By the caller's promise.
         let mut report = Report {
             disk,
+            tables,
             args,
             zone_sectors,
             sector: sector & zone_sectors.wrapping_neg(),
@@ -200,11 +275,12 @@ impl Report<'_> {
             capacity: zone.capacity.min(len),
             ..Default::default()
         };
-        // SAFETY: By the type invariant. The zone is the next one, and is on the disk.
-        to_result(unsafe {
+        // SAFETY: By the type invariant. The zone is the next one, and is on the disk, whose tables
+        // are not being freed.
+        let result = self.tables.share(|| unsafe {
             bindings::disk_report_zone(self.disk, &mut raw, self.count, self.args)
-        })
-        .inspect_err(|_| self.most = 0)?;
+        });
+        to_result(result).inspect_err(|_| self.most = 0)?;
         // INVARIANT: It has been given.
         (self.sector, self.count) = (start.saturating_add(len), self.count.saturating_add(1));
         Ok(())

@@ -8,7 +8,10 @@ use super::{
     Binding,
     DmaLimits, //
 };
-use crate::bindings;
+use crate::{
+    bindings,
+    block::ReleaseGuard, //
+};
 use core::{
     marker::PhantomData,
     mem::offset_of,
@@ -113,6 +116,7 @@ pub struct Registration<T: Driver> {
     // Dropped first: probe reads `shared`.
     #[pin]
     driver: driver::Registration<Adapter<T>>,
+    _disks: ReleaseGuard,
     shared: T::Shared,
 }
 
@@ -126,6 +130,7 @@ impl<T: Driver> Registration<T> {
         try_pin_init!(Self {
             // Initialised first: probe may run before registering returns.
             shared,
+            _disks: ReleaseGuard::new()?,
             driver <- driver::Registration::new(name, module),
         })
     }

@@ -26,6 +26,78 @@ __shim struct device *kernel_ext_disk_to_dev(struct gendisk *disk)
 	return disk_to_dev(disk);
 }
 
+__shim bool kernel_ext_disk_has_other_users(struct gendisk *disk)
+{
+	return kref_read(&disk_to_dev(disk)->kobj.kref) > 1;
+}
+
+__shim void kernel_ext_synchronize_rcu_tasks(void)
+{
+	synchronize_rcu_tasks();
+}
+
+__shim bool kernel_ext_blk_queue_is_drained(struct request_queue *q)
+{
+	return percpu_ref_is_zero(&q->q_usage_counter);
+}
+
+__shim bool kernel_ext_blk_queue_has_waiters(struct request_queue *q)
+{
+	return wq_has_sleeper(&q->mq_freeze_wq);
+}
+
+/* The limits and the timeout can change under anyone who has no request. */
+__shim unsigned int kernel_ext_blk_queue_max_bytes(struct request_queue *q)
+{
+	return READ_ONCE(q->limits.max_hw_sectors) << SECTOR_SHIFT;
+}
+
+__shim unsigned int kernel_ext_blk_queue_dma_alignment(struct request_queue *q)
+{
+	return READ_ONCE(q->limits.dma_alignment);
+}
+
+__shim unsigned int kernel_ext_blk_queue_timeout(struct request_queue *q)
+{
+	return READ_ONCE(q->rq_timeout);
+}
+
+/*
+ * Gives a request the pages of an iterator over bio_vecs, if the queue takes
+ * them as they are. Unlike blk_rq_map_user_iov(), this never copies, and leaves
+ * nothing to undo once the request has ended.
+ */
+__shim bool kernel_ext_blk_rq_map_bvecs(struct request *rq, const struct iov_iter *iter)
+{
+	struct request_queue *q = rq->q;
+	struct bio *bio;
+
+	if (iov_iter_alignment(iter) & q->limits.dma_alignment)
+		return false;
+	bio = bio_alloc(q->disk ? q->disk->part0 : NULL, 0, rq->cmd_flags, GFP_NOIO);
+	bio->bi_io_vec = (struct bio_vec *)iter->bvec;
+	bio->bi_iter.bi_offset = iter->iov_offset;
+	bio->bi_iter.bi_size = iov_iter_count(iter);
+	bio->bi_end_io = bio_put;
+	bio_set_flag(bio, BIO_CLONED);
+	if (!blk_rq_append_bio(rq, bio))
+		return true;
+	bio_put(bio);
+	return false;
+}
+
+/* blk_rq_map_kern() does not check that one bio can hold the buffer, or its own copy of that. */
+__shim int kernel_ext_blk_rq_map_buffer(struct request *rq, void *data, unsigned int len)
+{
+	bool is_paged = is_vmalloc_addr(data) || !blk_rq_aligned(rq->q, (unsigned long)data, len);
+	int error;
+
+	if (is_paged && DIV_ROUND_UP(offset_in_page(data) + len, PAGE_SIZE) > BIO_MAX_VECS)
+		return -ENOMEM;
+	error = blk_rq_map_kern(rq, data, len, GFP_NOIO);
+	return error == -EREMOTEIO ? -EINVAL : error;
+}
+
 __shim void kernel_ext_queue_limits_start_update(struct request_queue *q,
 						 struct queue_limits *lim)
 {
@@ -51,6 +123,11 @@ __shim bool kernel_ext_blk_queue_dying(struct request_queue *q)
 __shim bool kernel_ext_blk_should_fake_timeout(struct request_queue *q)
 {
 	return blk_should_fake_timeout(q);
+}
+
+__shim bool kernel_ext_blk_rq_is_passthrough(struct request *rq)
+{
+	return blk_rq_is_passthrough(rq);
 }
 
 __shim bool kernel_ext_blk_noretry_request(struct request *rq)

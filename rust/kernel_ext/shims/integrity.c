@@ -7,15 +7,75 @@ __shim bool kernel_ext_blk_integrity_rq(struct request *rq)
 	return blk_integrity_rq(rq);
 }
 
-__shim bool kernel_ext_blk_queue_has_integrity(struct request_queue *q)
+/* Adds metadata from kmalloc() to a request that has one bio. Freeing the bio undoes it. */
+__shim int kernel_ext_blk_rq_map_integrity(struct request *rq, void *data, unsigned int len)
 {
-	return q->disk && blk_get_integrity(q->disk);
+#ifdef CONFIG_BLK_DEV_INTEGRITY
+	struct bio_integrity_payload *bip;
+
+	if (!rq->q->disk || !blk_get_integrity(rq->q->disk))
+		return -EINVAL;
+	bip = bio_integrity_alloc(rq->bio, GFP_NOIO, 1);
+	if (IS_ERR(bip))
+		return PTR_ERR(bip);
+	if (bio_integrity_add_page(rq->bio, virt_to_page(data), len, offset_in_page(data)) != len)
+		return -EINVAL;
+	rq->nr_integrity_segments = 1;
+	rq->cmd_flags |= REQ_INTEGRITY;
+	return 0;
+#else
+	return -EINVAL;
+#endif
 }
 
-__shim int kernel_ext_blk_rq_integrity_map_user(struct request *rq, unsigned long address,
-						unsigned int len)
+#ifdef CONFIG_BLK_DEV_INTEGRITY
+static void integrity_marker_done(struct bio *bio)
 {
-	return blk_rq_integrity_map_user(rq, (void __user *)address, len);
+	complete(bio->bi_private);
+}
+
+static void integrity_marker_end(void *bio)
+{
+	bio_endio(bio);
+}
+#endif
+
+/*
+ * Waits until the reads of a frozen disk have been verified. That happens after
+ * their requests have ended, by whatever profile the disk has then.
+ *
+ * blk_flush_integrity() is not exported. But each CPU verifies bios one at a
+ * time and in order, so it is enough to send one more through each and wait.
+ */
+void kernel_ext_disk_flush_integrity(struct gendisk *disk)
+{
+#ifdef CONFIG_BLK_DEV_INTEGRITY
+	struct bio_vec vecs[BLK_MAX_BLOCK_SIZE / PAGE_SIZE];
+	struct blk_integrity *bi = blk_get_integrity(disk);
+	unsigned int cpu, left;
+	struct bio bio;
+
+	if (!bi || bi->csum_type == BLK_INTEGRITY_CSUM_NONE)
+		return;
+	for_each_online_cpu(cpu) {
+		DECLARE_COMPLETION_ONSTACK(done);
+		struct bio_vec *metadata;
+
+		bio_init(&bio, disk->part0, vecs, ARRAY_SIZE(vecs), REQ_OP_READ);
+		for (left = 1U << bi->interval_exp; left; left -= min_t(size_t, left, PAGE_SIZE))
+			__bio_add_page(&bio, ZERO_PAGE(0), min_t(size_t, left, PAGE_SIZE), 0);
+		bio.bi_private = &done;
+		bio.bi_end_io = integrity_marker_done;
+		bio_integrity_prep(&bio, BI_ACT_BUFFER | BI_ACT_CHECK);
+		/* Tags of all ones turn the checks off. */
+		metadata = bio_integrity(&bio)->bip_vec;
+		memset(bvec_virt(metadata), 0xff, metadata->bv_len);
+		if (smp_call_function_single(cpu, integrity_marker_end, &bio, true))
+			bio_endio(&bio);
+		wait_for_completion(&done);
+		bio_uninit(&bio);
+	}
+#endif
 }
 
 /* Returns the check flags of a bio's metadata, and stores its application tag. */

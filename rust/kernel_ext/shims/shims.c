@@ -25,3 +25,4 @@
 #include "pci.c"
 #include "power.c"
 #include "uring.c"
+#include "user.c"

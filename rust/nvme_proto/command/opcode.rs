@@ -33,11 +33,16 @@ pub mod admin {
         SET_FEATURES = 0x09, "Set Features";
         GET_FEATURES = 0x0a, "Get Features";
         EVENT_REQUEST = 0x0c, "Asynchronous Event Request";
+        NAMESPACE_MANAGEMENT = 0x0d, "Namespace Management";
+        FIRMWARE_DOWNLOAD = 0x11, "Firmware Image Download";
+        NAMESPACE_ATTACHMENT = 0x15, "Namespace Attachment";
+        DIRECTIVE_RECEIVE = 0x1a, "Directive Receive";
         DOORBELL_BUFFER_CONFIG = 0x7c, "Doorbell Buffer Config";
         FORMAT_NVM = 0x80, "Format NVM";
         SECURITY_SEND = 0x81, "Security Send";
         SECURITY_RECEIVE = 0x82, "Security Receive";
         SANITIZE = 0x84, "Sanitize";
+        GET_LBA_STATUS = 0x86, "Get LBA Status";
     }
 }
 
@@ -56,6 +61,8 @@ pub mod io {
         RESERVATION_ACQUIRE = 0x11, "Reservation Acquire";
         IO_MANAGEMENT_RECEIVE = 0x12, "I/O Management Receive";
         RESERVATION_RELEASE = 0x15, "Reservation Release";
+        COPY = 0x19, "Copy";
+        IO_MANAGEMENT_SEND = 0x1d, "I/O Management Send";
         ZONE_MANAGEMENT_SEND = 0x79, "Zone Management Send";
         ZONE_MANAGEMENT_RECEIVE = 0x7a, "Zone Management Receive";
         ZONE_APPEND = 0x7d, "Zone Append";

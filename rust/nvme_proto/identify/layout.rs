@@ -31,6 +31,8 @@ pub struct Layout {
     pub(crate) is_extended: bool,
     /// Whether protection information would be all of the metadata.
     pub(crate) protection_fills_metadata: bool,
+    /// Whether protection information would be of a kind whose size is not kept here.
+    pub(crate) has_unknown_protection: bool,
     /// The type of protection information and its place (DPS).
     protection_settings: u8,
 }
@@ -42,15 +44,21 @@ impl Layout {
             return Self::default();
         };
         let metadata_bytes = u16::from_le_bytes([ms_low, ms_high]);
+        let guard = guards.of(format_index(data));
         Self {
             block_shift: lbads,
             metadata_bytes,
             is_extended: bit(byte::<26>(data), 4),
             protection_settings: byte::<29>(data),
-            protection_fills_metadata: guards
-                .of(format_index(data))
+            has_unknown_protection: guard.is_none(),
+            protection_fills_metadata: guard
                 .is_some_and(|guard| metadata_bytes == guard.tuple_bytes().into()),
         }
+    }
+
+    /// Tells whether protection information is turned on.
+    pub(crate) fn is_protected(self) -> bool {
+        self.protection_settings & 0b111 != 0
     }
 }
 

@@ -89,14 +89,17 @@ impl Effects {
 
     fn of_admin(opcode: u8, reported: u32) -> Self {
         let entry = match opcode {
-            admin::FORMAT_NVM => reported | LBCC | NCC | CSE,
-            admin::SANITIZE => reported | LBCC | CSE,
+            admin::FORMAT_NVM | admin::SANITIZE => reported | LBCC | NCC,
             // Drives mean this to keep it apart from Security Send, which a freeze would not do.
             admin::SECURITY_RECEIVE => reported & !CSE,
             _ => reported,
         };
-        let is_relaxed = entry & CSER != 0;
-        Self::from_entry(if is_relaxed { entry & !CSE } else { entry })
+        Self::from_entry(match entry {
+            // Whatever the drive can bear, I/O must not be sized for blocks that are gone.
+            _ if entry & NCC != 0 => entry | CSE,
+            _ if entry & CSER != 0 => entry & !CSE,
+            _ => entry,
+        })
     }
 
     fn of_io(opcode: u8, reported: u32) -> Self {
@@ -126,7 +129,7 @@ impl Effects {
         self.0 & Self::FREEZE != 0
     }
 
-    /// Returns whether the namespaces must be scanned, after the thaw and before the call returns.
+    /// Returns whether the namespaces must be looked at again, before a freeze ends.
     #[inline]
     pub fn needs_rescan(self) -> bool {
         self.0 & Self::RESCAN != 0
@@ -136,6 +139,12 @@ impl Effects {
     #[inline]
     pub fn changes_controller(self) -> bool {
         self.0 & Self::CHANGES_CONTROLLER != 0
+    }
+
+    /// Returns whether the driver has to do nothing around it.
+    #[inline]
+    pub fn is_plain(self) -> bool {
+        self.0 & (Self::FREEZE | Self::RESCAN | Self::CHANGES_CONTROLLER) == 0
     }
 
     pub(crate) fn is_supported(self) -> bool {

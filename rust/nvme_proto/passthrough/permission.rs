@@ -4,6 +4,7 @@
 
 use super::{
     Effects,
+    Length,
     Queue, //
 };
 use crate::command::{
@@ -38,11 +39,13 @@ pub enum Permission {
 }
 
 impl Access {
-    /// Decides who may send `command`, which has `effects`.
+    /// Decides who may send `command`, which has `effects` and transfers `length`.
     #[inline]
-    pub fn permission(self, command: &Command, effects: Effects) -> Permission {
+    pub fn permission(self, command: &Command, effects: Effects, length: Length) -> Permission {
         match self.queue {
             Queue::Admin => admin_permission(command),
+            // Nothing would keep the controller within the buffer.
+            Queue::Io if matches!(length, Length::Unknown) => Permission::NeedsAdmin,
             Queue::Io if self.allows_io(command, effects) => Permission::Allowed,
             Queue::Io => Permission::NeedsAdmin,
         }

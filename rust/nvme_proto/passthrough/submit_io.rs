@@ -2,13 +2,13 @@
 
 //! `NVME_IOCTL_SUBMIT_IO`, where the driver works out the lengths.
 
-use super::Invalid;
+use super::{
+    Invalid,
+    Length, //
+};
 use crate::{
     bit,
-    block::{
-        BlockSize,
-        Nsid, //
-    },
+    block::Nsid,
     command::{
         opcode::io as opcode,
         Command, //
@@ -62,11 +62,6 @@ impl UserIo {
             return Err(Invalid::Opcode);
         }
 
-        let data = BlockSize::from_shift(layout.block_shift).ok_or(Invalid::Length)?;
-        let (inline, separate) = self.metadata_per_block(layout)?;
-        let blocks = u32::from(self.nblocks).saturating_add(1);
-        let total = |bytes: u32| bytes.checked_mul(blocks).ok_or(Invalid::Length);
-
         let dwords = [
             self.slba as u32,
             (self.slba >> 32) as u32,
@@ -75,25 +70,24 @@ impl UserIo {
             self.reftag,
             (u32::from(self.appmask) << 16) | u32::from(self.apptag),
         ];
-        Ok(Transfer {
-            command: Command::whole(self.opcode, nsid.get(), [0; 2], dwords),
-            data_len: total(data.bytes().saturating_add(inline))?,
-            metadata_len: total(separate)?,
-        })
-    }
-
-    /// Returns how many bytes of metadata a block has in the data buffer and in the other one.
-    fn metadata_per_block(&self, layout: Layout) -> Result<(u32, u32), Invalid> {
-        let bytes = u32::from(layout.metadata_bytes);
-        // With PRACT the controller adds and strips protection information itself.
-        let pract = bit(self.control, 13);
-        if pract && (bytes == 0 || layout.protection_fills_metadata) {
-            (self.metadata == 0).then_some((0, 0))
-        } else if bytes == 0 || layout.is_extended {
-            Some((bytes, 0))
-        } else {
-            (self.metadata != 0 && self.metadata & 3 == 0).then_some((0, bytes))
+        let command = Command::whole(self.opcode, nsid.get(), [0; 2], dwords);
+        let Length::Blocks { data, metadata } = Length::of_io(&command, 0, layout) else {
+            return Err(Invalid::Length);
+        };
+        // A pointer that is not needed is ignored, unless PRACT says that there is no metadata.
+        let forbids_pointer = bit(self.control, 13)
+            && (layout.metadata_bytes == 0 || layout.protection_fills_metadata);
+        let is_valid = match metadata {
+            0 => self.metadata == 0 || !forbids_pointer,
+            _ => self.metadata != 0 && self.metadata & 3 == 0,
+        };
+        if !is_valid {
+            return Err(Invalid::Metadata);
         }
-        .ok_or(Invalid::Metadata)
+        Ok(Transfer {
+            command,
+            data_len: data.try_into().map_err(|_| Invalid::Length)?,
+            metadata_len: metadata,
+        })
     }
 }

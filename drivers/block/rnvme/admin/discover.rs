@@ -145,7 +145,7 @@ impl Admin<'_> {
         nsid: Nsid,
     ) -> Result<Result<NamespaceInfo, Unavailable>, AdminError> {
         // This comes first because it is the one question that an unused NSID is sure to answer.
-        let mut base = Admin::new(self.queue);
+        let mut base = Admin::reserved(self.queue);
         let data = base.identify(Identify::Namespace(nsid))?;
         if NamespaceInfo::is_absent(data) {
             return Ok(Err(Unavailable::Absent));

@@ -125,18 +125,23 @@ impl Disk {
     pub(super) fn add(attachment: Attachment, tags: &Arc<TagSet<Nvme>>) -> Result<Self> {
         let namespace = attachment.namespace();
         let controller = namespace.controller();
+        let timeout = controller.io_timeout();
         let gendisk = GenDisk::add(
             tags,
             controller.device(),
             fmt!("{}", **namespace),
             &namespace.shape().config,
+            timeout,
             namespace.clone(),
             namespace::ATTRIBUTES,
         )?;
         namespace.set_handle(gendisk.handle().clone());
         {
+            // A change of the controller's timeout has missed the disk while that had no handle.
             let _attached = controller.attached.lock();
-            gendisk.handle().set_timeout(controller.io_timeout());
+            if controller.io_timeout() != timeout {
+                gendisk.handle().set_timeout(controller.io_timeout());
+            }
         }
         let dir = Dir::new(fmt!("{}", **namespace), namespace.clone(), &[])?;
         faults::offer(&dir);

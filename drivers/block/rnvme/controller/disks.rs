@@ -170,7 +170,27 @@ impl Disks {
     pub(super) fn freeze(&mut self) {
         self.tree
             .values_mut()
-            .for_each(|disk| disk.gendisk.freeze());
+            .for_each(|disk| disk.gendisk.start_freeze());
+        self.tree
+            .values()
+            .for_each(|disk| disk.gendisk.wait_frozen());
+    }
+
+    /// Returns a disk that is frozen: one that someone is waiting for, if there is any such.
+    pub(super) fn most_awaited(&self) -> Option<Nsid> {
+        let frozen = || {
+            self.tree
+                .iter()
+                .filter(|(_, disk)| disk.gendisk.is_frozen())
+        };
+        let awaited = frozen().find(|(_, disk)| disk.gendisk.handle().has_waiters());
+        awaited.or_else(|| frozen().next()).map(|(&nsid, _)| nsid)
+    }
+
+    pub(super) fn unfreeze_one(&mut self, nsid: Nsid) {
+        if let Some(disk) = self.tree.get_mut(&nsid) {
+            disk.gendisk.unfreeze();
+        }
     }
 
     pub(super) fn unfreeze(&mut self) {

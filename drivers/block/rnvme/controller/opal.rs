@@ -6,6 +6,7 @@ use super::Controller;
 use crate::{
     admin::{
         answer,
+        persist,
         Admin, //
     },
     io::Nvme,
@@ -48,20 +49,24 @@ fn command(sends: bool, channel: Channel, message: &[u8]) -> Result<Command> {
 
 impl Transport for Security {
     fn send(&self, channel: Channel, message: &[u8]) -> Result<u16> {
-        let result = Admin::new(&self.0).write(command(true, channel, message)?, message);
-        Ok(answer(result)?.map_or_else(Status::raw, |_| 0))
+        let command = command(true, channel, message)?;
+        let result = persist(|| answer(Admin::new(&self.0).write(command, message)))?;
+        Ok(result.map_or_else(Status::raw, |_| 0))
     }
 
     fn receive(&self, channel: Channel, message: &mut [u8]) -> Result<u16> {
-        let mut admin = Admin::new(&self.0);
-        let result = admin.read(command(false, channel, message)?, message.len());
-        Ok(answer(result)?.map_or_else(Status::raw, |reply| {
-            message
-                .iter_mut()
-                .zip(reply)
-                .for_each(|(to, from)| *to = *from);
-            0
-        }))
+        let command = command(false, channel, message)?;
+        persist(|| {
+            let mut admin = Admin::new(&self.0);
+            let reply = answer(admin.read(command, message.len()))?;
+            Ok(reply.map_or_else(Status::raw, |reply| {
+                message
+                    .iter_mut()
+                    .zip(reply)
+                    .for_each(|(to, from)| *to = *from);
+                0
+            }))
+        })
     }
 }
 

@@ -3,10 +3,14 @@
 //! Unbinding.
 
 use super::Controller;
-use crate::hardware::Stop;
+use crate::hardware::{
+    Hardware,
+    Stop, //
+};
 use kernel::sync::Arc;
 use kernel_ext::workqueue;
 use nvme_proto::lifecycle::{
+    Cause,
     Event,
     State, //
 };
@@ -20,6 +24,7 @@ impl Controller {
         if !hardware.binding().is_present() {
             self.lose();
         }
+        self.end_user_commands(&hardware);
         // A reset that is under way gets to finish, so that dirty data has somewhere to go.
         let works = self.apply_when_settled(Event::Remove) == Some(State::Live);
         self.wait_for_reset();
@@ -31,6 +36,7 @@ impl Controller {
         self.delete_disks(works);
         self.stop(&hardware, Stop::SHUTDOWN);
 
+        self.user_commands.wait_for_workers();
         // With the interrupts gone, no event can follow.
         workqueue::flush(&self.event_work);
         if let Ok(subsystem) = self.subsystem() {
@@ -40,5 +46,23 @@ impl Controller {
         // With the last timeout handler gone, none of them can be the one to drop the hardware.
         hardware.close();
         *self.hardware.lock() = None;
+    }
+
+    /// Refuses users' commands, and takes back those that are slow to finish. Their timeouts could
+    /// hold up the unbind, and a timeout during it would cost the disks their dirty data.
+    fn end_user_commands(self: &Arc<Self>, hardware: &Hardware) {
+        self.user_commands.close();
+        let mut last = None;
+        while let Some(namespace) = self.attached_after(last) {
+            namespace.summarize();
+            last = Some(namespace.nsid());
+        }
+        // A reset that is under way cancels them anyway, but one that waits for firmware does not.
+        while !hardware.wait_for_user_commands() {
+            self.start_reset(Event::Reset, Cause::Unbind);
+            if !matches!(self.state(), State::Activating | State::Resetting) {
+                break;
+            }
+        }
     }
 }

@@ -4,13 +4,16 @@
 
 use super::{
     Controller,
+    Facts,
     RESET_WORK, //
 };
 use crate::{
     admin::Admin,
     hardware::{
         Hardware,
-        Stop, //
+        IoQueues,
+        Stop,
+        GRACE, //
     },
 };
 use kernel::{
@@ -23,6 +26,10 @@ use kernel_ext::{
     class,
     memalloc,
     pci::Binding,
+    time::{
+        self,
+        Deadline, //
+    },
     workqueue, //
 };
 use nvme_proto::{
@@ -35,9 +42,11 @@ use nvme_proto::{
     timeout::Link,
 };
 
-/// How long I/O gets to finish before a reset that no fault called for. A command that is cancelled
-/// uses up a retry, but users also ask for resets when a drive is stuck.
-const GRACE: Msecs = 2000;
+/// How often a bring-up runs out of memory before it makes do with the queues from before.
+const FULL_ATTEMPTS: u32 = 3;
+
+/// The longest pause between two attempts.
+const LONGEST_BACKOFF: Msecs = 1000;
 
 /// Why the bus wants a controller stopped.
 #[derive(Clone, Copy)]
@@ -64,7 +73,7 @@ impl Controller {
         if !self.apply(Event::Connect) {
             return Err(ENODEV);
         }
-        self.bring_up(hardware).inspect_err(|error| {
+        self.bring_up_patiently(hardware).inspect_err(|error| {
             if self.apply(Event::Fail) {
                 dev_err!(self.device(), "cannot start the controller: {:?}\n", error);
             }
@@ -72,7 +81,40 @@ impl Controller {
         })
     }
 
-    fn bring_up(self: &Arc<Self>, hardware: &Hardware) -> Result {
+    /// Repeats a bring-up for as long as the host lacks memory or interrupt vectors for it, since
+    /// that says nothing about a drive that has worked. Only the bus cannot be kept waiting for good.
+    fn bring_up_patiently(self: &Arc<Self>, hardware: &Hardware) -> Result {
+        let has_worked = self.facts().is_some();
+        let (mut attempts, mut backoff, mut deadline) = (0u32, 10, None);
+        loop {
+            let error = match self.bring_up(hardware, attempts >= FULL_ATTEMPTS) {
+                Err(error @ (ENOMEM | ENOSPC)) if has_worked => error,
+                result => return result,
+            };
+            if self.bus_waits() {
+                deadline = deadline.or_else(|| Some(Deadline::after(self.admin_timeout())));
+            }
+            if deadline.is_some_and(Deadline::has_passed) || !self.apply(Event::Retry) {
+                return Err(error);
+            }
+            if self.may_log() {
+                dev_warn!(
+                    self.device(),
+                    "short of resources: {:?}: trying again\n",
+                    error
+                );
+            }
+            hardware.drain(GRACE);
+            self.stop(hardware, Stop::RESET);
+            hardware.sync_timeouts();
+            time::sleep(backoff);
+            attempts = attempts.saturating_add(1);
+            backoff = backoff.saturating_mul(2).min(LONGEST_BACKOFF);
+        }
+    }
+
+    /// Starts the controller. If memory `is_short`, it does without what the disks can spare.
+    fn bring_up(self: &Arc<Self>, hardware: &Hardware, is_short: bool) -> Result {
         self.forget_event_request();
         self.forget_transitions();
         let (cap, version) = hardware.enable(self)?;
@@ -88,21 +130,43 @@ impl Controller {
         self.update_transitions(&facts.info)?;
         hardware.host_memory().lend(self, facts.info.host_memory)?;
 
-        let queues = hardware.create_io_queues(self, &admin, cap, &facts)?;
+        let queues = hardware.create_io_queues(self, &admin, cap, &facts, is_short)?;
         facts.io_queues = queues.as_ref().map(|queues| (queues.count, queues.depth));
-        self.retire_changed_namespaces(&mut admin, &facts)?;
+        self.adopt(hardware, &mut admin, &facts, queues, is_short)?;
         *self.facts.lock() = Some(facts);
 
-        if let Some(map) = queues.and_then(|queues| queues.changed_map) {
-            self.apply(Event::Remap).then_some(()).ok_or(ENODEV)?;
-            hardware.remap(map)?;
-        }
         hardware.resume_io()?;
         self.apply(Event::Ready).then_some(()).ok_or(ENODEV)?;
 
         self.await_event();
         // The controller works whether or not user space hears of it.
         let _ = class::announce_change(self.device(), fmt!("NVME_EVENT=connected"));
+        Ok(())
+    }
+
+    /// Puts the disks on `queues`, each once it is known to have the same media as before.
+    fn adopt(
+        self: &Arc<Self>,
+        hardware: &Hardware,
+        admin: &mut Admin<'_>,
+        facts: &Facts,
+        queues: Option<IoQueues>,
+        is_short: bool,
+    ) -> Result {
+        let Some(mut queues) = queues else {
+            return self.verify_all(admin, facts);
+        };
+        if let Some(map) = queues.changed_map.take() {
+            self.verify_all(admin, facts)?;
+            self.apply(Event::Remap).then_some(()).ok_or(ENODEV)?;
+            match hardware.remap(map) {
+                Err(ENOMEM) if is_short && hardware.serves_old_map() => return Ok(()),
+                result => result?,
+            }
+        } else {
+            self.verify_and_release(hardware, admin, facts)?;
+        }
+        hardware.keep_demand(&queues);
         Ok(())
     }
 

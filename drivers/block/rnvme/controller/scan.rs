@@ -129,36 +129,6 @@ impl Controller {
         disks.settle();
         result
     }
-
-    /// Cuts off each disk that the drive no longer has the same media for.
-    ///
-    /// The scan that follows a reset comes too late for that, as waiting writes go first.
-    pub(super) fn retire_changed_namespaces(&self, admin: &mut Admin<'_>, facts: &Facts) -> Result {
-        let mut last = None;
-        while let Some(namespace) = self.attached_after(last) {
-            let nsid = namespace.nsid();
-            last = Some(nsid);
-            let is_same = facts.io_queues.is_some()
-                && namespace.is_on(&facts.info)
-                && match admin.identify_namespace(self, &facts.info, nsid)? {
-                    Found::Present(now) => {
-                        namespace.is(&facts.info, &now) && namespace.has_blocks_of(&now)
-                    }
-                    Found::Absent => false,
-                    // Nothing says that it has changed.
-                    Found::NotReady | Found::Refused(_) => true,
-                };
-            if !is_same {
-                namespace.retire();
-                dev_warn!(
-                    self.device(),
-                    "namespace {} is gone or has changed\n",
-                    nsid.get()
-                );
-            }
-        }
-        Ok(())
-    }
 }
 
 impl WorkItem<SCAN_WORK> for Controller {

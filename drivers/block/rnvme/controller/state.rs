@@ -60,6 +60,11 @@ impl Controller {
         self.lifecycle.inner.lock().last_reset
     }
 
+    /// Tells whether an unbind, a sleep or a function reset is waiting for a bring-up to end.
+    pub(super) fn bus_waits(&self) -> bool {
+        self.lifecycle.inner.lock().bus_waits
+    }
+
     /// Tells whether a reset is under way only because a call into the drive has not returned.
     pub(crate) fn is_resetting_for_a_call(&self) -> bool {
         let inner = self.lifecycle.inner.lock();

@@ -81,6 +81,7 @@ pub(crate) struct IoQueues {
     pub(crate) depth: Depth,
     /// The map that the disks have to move to, if it is not the one they have.
     pub(crate) changed_map: Option<CpuMap>,
+    demand: Demand,
 }
 
 /// One bring-up's work on the I/O queues. It holds the engine's lock only between commands.
@@ -100,13 +101,16 @@ struct Builder<'a> {
 impl Hardware {
     /// Creates as many I/O queues as can be had.
     ///
-    /// Getting none is no error: the admin queue is how a sick drive gets new firmware.
+    /// Getting none is no error: the admin queue is how a sick drive gets new firmware. If memory
+    /// `is_short`, the numbers from before count instead of the parameters, since those queues have
+    /// their memory already.
     pub(crate) fn create_io_queues(
         &self,
         controller: &Arc<Controller>,
         admin: &Admin<'_>,
         cap: Cap,
         facts: &Facts,
+        is_short: bool,
     ) -> Result<Option<IoQueues>> {
         let info = &facts.info;
         if info.controller_type == ControllerType::Admin {
@@ -133,17 +137,18 @@ impl Hardware {
                 .memory_buffer
                 .filter(|cmb| params::USE_CMB_SQES.get() && open(cmb))
         })?;
+        let before = self.running_engine()?.demand.filter(|_| is_short);
         let mut builder = Builder {
             hardware: self,
             controller,
             admin,
             info,
-            demand: Demand {
+            demand: before.unwrap_or(Demand {
                 cpus: params::queue_cpus(),
                 write_queues: params::WRITE_QUEUES.get(),
                 poll_queues: params::POLL_QUEUES.get(),
                 quirks: info.quirks,
-            },
+            }),
             fan: params::fan(info.quirks),
             doorbells: self.doorbells(controller, cap)?,
             depth,
@@ -154,6 +159,11 @@ impl Hardware {
             dev_warn!(dev, "no I/O queues: the controller refused them\n");
         }
         Ok(queues)
+    }
+
+    /// Takes note that blk-mq has the map for `queues`.
+    pub(crate) fn keep_demand(&self, queues: &IoQueues) {
+        self.engine.lock().demand = Some(queues.demand);
     }
 }
 
@@ -396,6 +406,7 @@ impl Builder<'_> {
         Ok(IoQueues {
             count: plan.queues(),
             depth: self.depth,
+            demand: self.demand,
             changed_map: (!set.has_map(&map)).then_some(map),
         })
     }
@@ -404,7 +415,7 @@ impl Builder<'_> {
         let limits = QueueLimits::admin(Some(self.info), &self.hardware.host_limits());
         let config = TagSetConfig {
             tags: self.depth.capacity(),
-            unused_tags: self.info.quirks.reserved_tags(),
+            reserved_tags: self.info.quirks.reserved_tags(),
             counts_generations: !self.info.quirks.contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: max_io_queues(),
             timeout: self.controller.io_timeout(),

@@ -43,6 +43,7 @@ use nvme_proto::{
         Segment, //
     },
     lifecycle::State,
+    passthrough::Length,
     status,
 };
 
@@ -181,40 +182,74 @@ fn rich_transfer(
 
 #[inline(always)]
 fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
-    let from_user = request.pdu().from_user;
+    let (pdu, bytes) = (request.pdu(), request.extent().bytes);
+    let format = request.disk().and_then(|it| it.summary().plain_format());
+    match format {
+        Some(format)
+            if Length::of_plain_transfer(&pdu.command, format.block_size) == Some(bytes.into()) =>
+        {
+            // An SGL has a length, which lets the controller catch a Format by another host.
+            request.map(Pointer {
+                has_sgls: format.has_sgls,
+                wants_sgl: true,
+            })
+        }
+        _ => any_passthrough(request),
+    }
+}
+
+#[inline(never)]
+fn any_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    let (from_user, controller) = (
+        request.pdu().from_user,
+        &request.hw_queue().data().controller,
+    );
+    let is_open = !from_user || !controller.user_commands.is_closed();
     let (is_welcome, summary) = match request.disk().map(Namespace::summary) {
         Some(summary) => (!summary.is_retired(), summary),
         // A bring-up must have the controller to itself.
         None => (
-            !from_user || request.hw_queue().data().controller.state() == State::Live,
+            !from_user || controller.state() == State::Live,
             Summary::NO_DISK,
         ),
     };
-    if !is_welcome {
+    if !is_open || !is_welcome {
         request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
         return Err(Status::IoError);
     }
+    let least_metadata = check_blocks(request)?;
     // Without data it may carry addresses of its own, as the commands that create queues do.
     if request.extent().bytes != 0 {
-        // An SGL has a length, which lets the controller catch a buffer that is too short.
+        // An SGL has a length, which lets the controller catch a vendor's buffer that is too short.
         request.map(Pointer {
             has_sgls: summary.has_sgls(),
             wants_sgl: from_user,
         })?;
     }
-    if summary.has_extras() {
-        return passthrough_extras(request, summary);
+    request.pdu_mut().attempt.watch = Watch::when(summary.injects_faults());
+    if request.has_metadata() {
+        data::map_metadata(request, least_metadata, summary.has_metadata_sgls())?;
     }
     Ok(())
 }
 
-#[inline(never)]
-fn passthrough_extras(request: &mut Request<'_, Nvme>, summary: Summary) -> Result<(), Status> {
-    request.pdu_mut().attempt.watch = Watch::when(summary.injects_faults());
-    if request.has_metadata() {
-        data::map_metadata(request, 0, summary.has_metadata_sgls())?;
+/// Refuses a passthrough command whose buffers do not fit its blocks, and returns how much metadata
+/// they have.
+///
+/// A Format can have come between sizing the buffers and getting the request, but not after.
+fn check_blocks(request: &Request<'_, Nvme>) -> Result<u32, Status> {
+    let length = request
+        .disk()
+        .map(|it| it.length_of(&request.pdu().command));
+    let Some(Length::Blocks { data, metadata }) = length else {
+        return Ok(0);
+    };
+    // A copy of a buffer is padded to whole dwords.
+    let fits = data.checked_next_multiple_of(4) == Some(request.extent().bytes.into());
+    if !fits || (metadata != 0 && !request.has_metadata()) {
+        return Err(Status::Invalid);
     }
-    Ok(())
+    Ok(metadata)
 }
 
 fn discard(

@@ -66,7 +66,7 @@ impl<S: Sorter> Submit<Nvme> for Sender<S> {
                         S::commit(&mut sq);
                     }
                 }
-                None => refuse(request),
+                None => return refuse(request),
             },
             Err(Status::Resource) => return Err(request),
             Err(status) => {
@@ -107,12 +107,16 @@ fn start<'r, S: Sorter>(sq: &mut Submitter<'_, 'r, Nvme>, mut request: Request<'
     });
 }
 
-/// Fails a request that found its queue stopped.
+/// Fails a request that found its queue stopped, or hands it back if the queue is to get a turn.
 ///
 /// Disks are quiesced while a queue may come back, so this one will not. The admin queue never is:
 /// a command that waited through a reset would reach a controller that it was not meant for.
 #[cold]
-fn refuse(mut request: Request<'_, Nvme>) {
+fn refuse(mut request: Request<'_, Nvme>) -> Result<(), Request<'_, Nvme>> {
+    if request.hw_queue().data().hold() {
+        return Err(request);
+    }
     request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
     request.fail(Status::IoError);
+    Ok(())
 }

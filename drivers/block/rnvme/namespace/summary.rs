@@ -50,12 +50,14 @@ impl Summary {
     /// For the commands of a controller, whose faults are always looked for.
     pub(crate) const NO_DISK: Self = Self(Self::EXTRAS | Self::FAULTS);
 
-    pub(super) fn new(shape: &Shape, injects_faults: bool) -> Self {
+    pub(super) fn new(shape: &Shape, injects_faults: bool, is_closed: bool) -> Self {
         let flag = |is_set, bit| if is_set { bit } else { 0 };
         let has_streams = shape.config.limits.streams.count != 0;
         let common = flag(shape.has_sgls, Self::SGLS)
             | flag(shape.has_metadata_sgls, Self::METADATA_SGLS)
-            | flag(injects_faults, Self::FAULTS | Self::EXTRAS);
+            | flag(injects_faults, Self::FAULTS | Self::EXTRAS)
+            // Only the slow path refuses users' commands.
+            | flag(is_closed, Self::EXTRAS);
         Self(shape.format.map_or(common, |format| {
             let guard = format.protection.map(|it| it.guard);
             common
@@ -84,7 +86,8 @@ impl Summary {
         self.with_shift((self.0 & Self::SHIFT) as u8)
     }
 
-    /// As [`Self::format`], but also `None` if the namespace [has extras](Self::has_extras).
+    /// As [`Self::format`], but also `None` if there are metadata, write streams or injected faults,
+    /// or if the controller is being unbound.
     #[inline(always)]
     pub(crate) fn plain_format(self) -> Option<IoFormat> {
         self.with_shift(self.0 as u8)
@@ -107,12 +110,6 @@ impl Summary {
                 has_reference_tag: self.has(Self::REFERENCE_TAG),
             }),
         })
-    }
-
-    /// Tells whether there are metadata, write streams or injected faults.
-    #[inline(always)]
-    pub(crate) fn has_extras(self) -> bool {
-        self.has(Self::EXTRAS)
     }
 
     /// Tells whether commands may use SGLs, whatever the format.

@@ -3,8 +3,9 @@
 //! The ioctls.
 
 use super::{
+    buffer,
+    fit,
     metadata,
-    request,
     status_of,
     uapi,
     Target, //
@@ -25,7 +26,7 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
-        RequestQueue,
+        Handle,
         UserBuffer,
         UserMetadata, //
     },
@@ -59,7 +60,7 @@ pub(super) fn on_controller(controller: &Arc<Controller>, call: Ioctl) -> Result
 
 pub(super) fn on_namespace(
     namespace: &Namespace,
-    queue: &RequestQueue<Nvme>,
+    queue: &Handle<Nvme>,
     call: Ioctl,
 ) -> Result<u32> {
     let target = Target::io(namespace, queue, call.access);
@@ -113,15 +114,6 @@ fn write(to: UserPtr, offset: usize, bytes: &[u8]) -> Result {
         .write_slice(bytes)
 }
 
-/// Returns the buffer that a request names, if it has an address and a length.
-fn buffer(address: u64, len: u32, is_vectored: bool) -> Option<UserBuffer> {
-    (address != 0 && len != 0).then_some(UserBuffer {
-        address,
-        len,
-        is_vectored,
-    })
-}
-
 impl Target<'_> {
     fn pass(&self, arg: UserPtr, form: Form) -> Result<u32> {
         const NARROW: usize = size_of::<uapi::nvme_uring_cmd>();
@@ -130,7 +122,7 @@ impl Target<'_> {
         // Reading all of it fails a structure that ends too early before its command is sent.
         let fields = read::<_, WIDE>(arg, if form == Form::Narrow { NARROW } else { WIDE })?;
         let command = self.command(&fields)?;
-        let (status, result) = self.run(
+        let (status, result) = self.send(
             command,
             buffer(fields.addr, fields.data_len, form == Form::Vectored),
             metadata(fields.metadata, fields.metadata_len),
@@ -164,24 +156,24 @@ impl Target<'_> {
             .map_err(|_| EINVAL)?;
         let buffer = buffer(fields.addr, transfer.data_len, false);
         let metadata = metadata(io.metadata, transfer.metadata_len);
-        self.run(transfer.command, buffer, metadata, 0)
+        self.send(transfer.command, buffer, metadata, 0)
             .map(|(status, _)| status.into())
     }
 
-    /// Sends `command` and deals with its effects.
-    fn run(
+    /// Sends `command`, and returns its status and its result.
+    fn send(
         &self,
         command: Command,
         buffer: Option<UserBuffer>,
         metadata: Option<UserMetadata>,
         timeout: Msecs,
     ) -> Result<(u16, u64)> {
-        let effects = self.authorize(&command)?;
-        // Before any freeze, as the buffer may have to be read from one of the disks.
-        let request = self
-            .queue
-            .prepare(request(command, buffer, metadata, timeout))?;
-        let ended = self.controller.with_effects(effects, request);
+        let length = self.length_of(&command);
+        let effects = self.authorize(&command, length)?;
+        // To an ioctl, a null pointer means that there is no buffer.
+        let buffer = buffer.filter(|it| it.address != 0);
+        let memory = self.queue.pin(fit(&command, length, buffer, metadata)?)?;
+        let ended = self.run(command, effects, &memory, timeout)?;
         Ok((status_of(&ended)?, ended.pdu.result))
     }
 }

@@ -19,6 +19,7 @@ use kernel::{
 use kernel_ext::{
     block::{
         mq::{
+            Handle,
             RequestQueue,
             UringCmd, //
         },
@@ -58,7 +59,7 @@ impl File for ControllerNode {
     }
 
     fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.0.admin_queue().ok()
+        self.0.admin_queue().ok().map(|handle| &**handle)
     }
 }
 
@@ -73,7 +74,7 @@ impl File for Namespace {
     }
 
     fn ioctl(&self, call: Ioctl) -> Result<u32> {
-        ioctl::on_namespace(self, self.queue().ok_or(ENODEV)?, call)
+        ioctl::on_namespace(self, self.handle().ok_or(ENODEV)?, call)
     }
 
     #[inline(always)]
@@ -83,7 +84,7 @@ impl File for Namespace {
             uapi::URING_IO_VEC => true,
             _ => return Err(ENOTTY),
         };
-        Target::io(self, self.queue().ok_or(ENODEV)?, access).submit_uring(command, is_vectored)
+        Target::io(self, self.handle().ok_or(ENODEV)?, access).submit_uring(command, is_vectored)
     }
 
     #[inline]
@@ -97,7 +98,7 @@ impl DiskOperations for Nvme {
     const GEOMETRY: (u8, u8) = (64, 32);
     const RESERVATIONS: Option<reservation::Table<Self>> = Some(reservation::Table::NEW);
 
-    fn ioctl(namespace: &Namespace, queue: &RequestQueue<Nvme>, call: Ioctl) -> Result<u32> {
+    fn ioctl(namespace: &Namespace, queue: &Handle<Nvme>, call: Ioctl) -> Result<u32> {
         ioctl::on_namespace(namespace, queue, call)
     }
 

@@ -1,17 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands that come through io_uring. They cause no freeze and no scan.
+//! Commands that come through io_uring.
 
 use super::{
+    buffer,
+    fit,
     metadata,
-    request,
     uapi,
     Target, //
 };
+use crate::io::Nvme;
 use kernel::prelude::*;
 use kernel_ext::block::mq::{
     UringCmd,
-    UserBuffer, //
+    UserBuffers, //
+};
+use nvme_proto::{
+    command::Command,
+    passthrough::Effects, //
 };
 
 impl Target<'_> {
@@ -19,15 +25,38 @@ impl Target<'_> {
     pub(super) fn submit_uring(&self, uring: &mut UringCmd<'_>, is_vectored: bool) -> Result {
         let fields: uapi::nvme_uring_cmd = uring.payload()?;
         let command = self.command(&fields)?;
-        self.authorize(&command)?;
-
-        let buffer = (fields.data_len != 0).then_some(UserBuffer {
-            address: fields.addr,
-            len: fields.data_len,
-            is_vectored,
-        });
-        let metadata = metadata(fields.metadata, fields.metadata_len);
+        let length = self.length_of(&command);
+        let effects = self.authorize(&command, length)?;
+        let buffers = fit(
+            &command,
+            length,
+            buffer(fields.addr, fields.data_len, is_vectored),
+            metadata(fields.metadata, fields.metadata_len),
+        )?;
+        let timeout = fields.timeout_ms;
+        if !effects.is_plain() || self.is_impatient(timeout) {
+            return self.run_like_an_ioctl(uring, command, effects, buffers, timeout);
+        }
         self.queue
-            .submit_uring(uring, request(command, buffer, metadata, fields.timeout_ms))
+            .submit_uring(uring, self.request(command, timeout), buffers)
+    }
+
+    /// Serves a command that someone has to wait for, in one of the ring's workers.
+    #[inline(never)]
+    fn run_like_an_ioctl(
+        &self,
+        uring: &mut UringCmd<'_>,
+        command: Command,
+        effects: Effects,
+        buffers: UserBuffers,
+        timeout: u32,
+    ) -> Result {
+        if !uring.may_block() {
+            return Err(EAGAIN);
+        }
+        let memory = self.queue.pin_uring(uring, buffers)?;
+        let ended = self.run(command, effects, &memory, timeout)?;
+        drop(memory);
+        uring.complete::<Nvme>(&ended)
     }
 }

@@ -44,6 +44,12 @@ impl QueueCounts {
         [0, default, default.saturating_add(read)]
     }
 
+    /// Returns the number of queues that need an interrupt, which come first.
+    pub fn with_interrupt(self) -> u32 {
+        let [_, _, first_poll] = self.offsets();
+        first_poll
+    }
+
     /// Returns the number of queues.
     pub fn total(self) -> u32 {
         self.by_kind().into_iter().fold(0, u32::saturating_add)
@@ -69,7 +75,7 @@ impl CpuMap {
     ///
     /// With `vectors`, default and read queue `n` gets the CPUs of vector `n + 1`.
     pub fn new(counts: QueueCounts, vectors: Option<&Vectors>) -> Result<Self> {
-        let [_, _, with_interrupt] = counts.offsets();
+        let with_interrupt = counts.with_interrupt();
         if counts.default == 0 || vectors.is_some_and(|vectors| vectors.count() <= with_interrupt) {
             return Err(EINVAL);
         }
@@ -117,7 +123,7 @@ impl CpuMap {
     }
 
     /// Returns how many queues there are.
-    pub(super) fn counts(&self) -> QueueCounts {
+    pub fn counts(&self) -> QueueCounts {
         self.counts
     }
 

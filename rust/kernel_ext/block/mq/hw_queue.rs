@@ -229,6 +229,16 @@ impl<T: Operations> HwQueue<T> {
         Ok(())
     }
 
+    /// Stops the queue and returns its halves, unless it is stopped or has a request in flight.
+    pub fn stop_if_idle(&self) -> Option<(T::Sq, T::Cq)> {
+        let mut sq = self.sq.lock();
+        let mut cq = self.cq.lock();
+        if sq.is_none() || cq.is_none() || self.in_flight().next().is_some() {
+            return None;
+        }
+        sq.take().zip(cq.take())
+    }
+
     /// Calls `f` under the submit lock, for a command that is no request. Returns `None` if the
     /// queue is stopped. Do not call it from an interrupt handler.
     pub fn with_sq<R>(&self, f: impl FnOnce(&mut T::Sq) -> R) -> Option<R> {
@@ -352,6 +362,13 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
         let (_, raw) = self.hw.find(id)?;
         // SAFETY: The table owns the request, and the borrow keeps the reap lock held and unused.
         Some(unsafe { &mut (*Private::<T>::of(raw)).pdu })
+    }
+
+    /// Tells whether a request that is in flight is a passthrough.
+    pub fn is_passthrough(&self, id: Id) -> Option<bool> {
+        let (_, raw) = self.hw.find(id)?;
+        // SAFETY: The table owns the request, and we hold the reap lock.
+        Some(unsafe { bindings::blk_rq_is_passthrough(raw) })
     }
 
     /// Returns the timer of a request that is in flight.

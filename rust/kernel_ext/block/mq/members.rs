@@ -15,14 +15,33 @@ use kernel::{
         Arc,
         Mutex, //
     },
+    types::Opaque,
 };
 
-/// A counted reference to a request queue.
+/// The memory of a `blk_mq_tag_set`, which stays after the set has been freed.
+///
+/// A task that was preempted after it had submitted a request can come back when the queue has been
+/// destroyed, and blk-mq then still reads the flags of the set.
+#[pin_data]
+pub(super) struct RawTagSet {
+    #[pin]
+    pub(super) raw: Opaque<bindings::blk_mq_tag_set>,
+}
+
+// SAFETY: blk-mq locks its tag sets, which are tied to no thread.
+unsafe impl Send for RawTagSet {}
+// SAFETY: A shared reference gives no more than a raw pointer.
+unsafe impl Sync for RawTagSet {}
+
+/// A counted reference to a request queue, and to the memory of its tag set.
 ///
 /// # Invariants
 ///
 /// This value holds a reference to the queue.
-pub(in crate::block) struct Member(NonNull<bindings::request_queue>);
+pub(in crate::block) struct Member {
+    queue: NonNull<bindings::request_queue>,
+    _set: Arc<RawTagSet>,
+}
 
 // SAFETY: A queue has its own locks, and its references are tied to no thread.
 unsafe impl Send for Member {}
@@ -31,11 +50,11 @@ unsafe impl Sync for Member {}
 
 impl Member {
     pub(in crate::block) fn as_raw(&self) -> *mut bindings::request_queue {
-        self.0.as_ptr()
+        self.queue.as_ptr()
     }
 
     fn key(&self) -> usize {
-        self.0.addr().get()
+        self.queue.addr().get()
     }
 }
 
@@ -92,15 +111,16 @@ struct State {
 pub(in crate::block) struct Members {
     #[pin]
     state: Mutex<State>,
+    set: Arc<RawTagSet>,
 }
 
 impl Members {
-    pub(super) fn new() -> impl PinInit<Self> {
+    pub(super) fn new(set: Arc<RawTagSet>) -> impl PinInit<Self> {
         let state = State {
             entries: RBTree::new(),
             frozen: false,
         };
-        pin_init!(Self { state <- new_mutex!(state) })
+        pin_init!(Self { state <- new_mutex!(state), set })
     }
 
     /// Adds a queue, and returns a new reference to it.
@@ -120,7 +140,13 @@ impl Members {
             return Err(ENODEV);
         }
         // INVARIANT: The reference was taken above.
-        let member = Arc::new(Member(queue), GFP_KERNEL)?;
+        let member = Arc::new(
+            Member {
+                queue,
+                _set: self.set.clone(),
+            },
+            GFP_KERNEL,
+        )?;
         let entry = Entry {
             member: member.clone(),
             freeze: Freeze::Thawed,
@@ -140,6 +166,14 @@ impl Members {
         if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
             // SAFETY: The tag set is alive by the type invariant.
             unsafe { entry.change(Freeze::Exempt) };
+        }
+    }
+
+    /// Thaws a queue if we froze it. The next freeze takes it in again.
+    pub(super) fn thaw(&self, member: &Member) {
+        if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
+            // SAFETY: The tag set is alive by the type invariant.
+            unsafe { entry.change(Freeze::Thawed) };
         }
     }
 

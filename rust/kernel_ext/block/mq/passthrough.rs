@@ -4,19 +4,22 @@
 
 use super::{
     request::Private,
+    Bounce,
     Member,
-    Operations, //
+    Operations,
+    UserMemory, //
 };
 use crate::{
     bindings,
-    time::timeout_jiffies, //
+    time::{
+        timeout_jiffies,
+        to_msecs, //
+    },
 };
 use core::{
     marker::PhantomData,
     mem::ManuallyDrop,
-    num::NonZeroU32,
-    ops::Deref,
-    ptr, //
+    ops::Deref, //
 };
 use kernel::{
     error::{
@@ -39,37 +42,21 @@ pub enum Buffer<'a> {
     Out(&'a KVec<u8>),
 }
 
-/// Memory that a user names. Nothing about it is trusted.
+/// Which tags a command of the driver's own waits for.
 #[derive(Clone, Copy)]
-pub struct UserBuffer {
-    /// Where it starts, or where its `iovec`s are.
-    pub address: u64,
-    /// Its length in bytes, or the number of its `iovec`s.
-    pub len: u32,
-    /// Whether it is given as `iovec`s.
-    pub is_vectored: bool,
-}
-
-/// Where a user has the metadata that goes with a [`UserBuffer`]. Nothing about it is trusted.
-#[derive(Clone, Copy)]
-pub struct UserMetadata {
-    /// Where it starts.
-    pub address: u64,
-    /// Its length in bytes.
-    pub len: NonZeroU32,
+pub enum Tag {
+    /// Those that all other requests use.
+    Shared,
+    /// The [reserved ones](super::TagSetConfig::reserved_tags), which no user can hold.
+    Reserved,
 }
 
 /// A command from user space.
+#[derive(Clone, Copy)]
 pub struct UserCommand<P> {
     /// What the driver will find in the request.
     pub pdu: P,
-    /// Whether data goes to the device.
-    pub is_write: bool,
-    /// The data, if there is any.
-    pub buffer: Option<UserBuffer>,
-    /// It is ignored without data, and is refused unless the disk has an integrity profile.
-    pub metadata: Option<UserMetadata>,
-    /// How long it may take, or zero for the queue's timeout.
+    /// After how long [`Operations::timeout`] is called, or zero for the queue's timeout.
     pub timeout: Msecs,
 }
 
@@ -89,7 +76,7 @@ pub struct Ended<P> {
 /// # Invariants
 ///
 /// The queue is marked dying, and its requests are waited for, before it leaves its tag set. Its
-/// queue data is null or a `T::Disk`.
+/// queue data is null or a `T::Disk`. Its `blk_mq_tag_set` stays allocated as long as it does.
 #[repr(transparent)]
 pub struct RequestQueue<T>(Opaque<bindings::request_queue>, PhantomData<fn(T) -> T>);
 
@@ -115,15 +102,54 @@ impl<T: Operations> RequestQueue<T> {
         unsafe { bindings::blk_queue_rq_timeout(self.as_raw(), timeout_jiffies(timeout)) }
     }
 
+    /// Returns how long requests may take that do not say so themselves.
+    pub fn timeout(&self) -> Msecs {
+        // SAFETY: The queue is allocated.
+        to_msecs(unsafe { bindings::blk_queue_timeout(self.as_raw()) } as usize)
+    }
+
+    /// Tells whether a freeze has left the queue without a request.
+    pub fn is_drained(&self) -> bool {
+        // SAFETY: The queue is allocated.
+        unsafe { bindings::blk_queue_is_drained(self.as_raw()) }
+    }
+
+    /// Tells whether a task is waiting for a freeze to end, or to be complete.
+    pub fn has_waiters(&self) -> bool {
+        // SAFETY: The queue is allocated.
+        unsafe { bindings::blk_queue_has_waiters(self.as_raw()) }
+    }
+
+    #[inline(always)]
+    pub(super) fn max_transfer(&self) -> usize {
+        // SAFETY: The queue is allocated.
+        unsafe { bindings::blk_queue_max_bytes(self.as_raw()) as usize }
+    }
+
+    pub(super) fn dma_alignment(&self) -> usize {
+        // SAFETY: The queue is allocated.
+        unsafe { bindings::blk_queue_dma_alignment(self.as_raw()) as usize }
+    }
+
+    /// Returns the flag that asks for `tag`. blk-mq would warn if the set had none such.
+    pub(super) fn flag_for(&self, tag: Tag) -> Result<bindings::blk_mq_req_flags_t> {
+        // SAFETY: The tag set is allocated by the type invariants, and the field never changes.
+        match (tag, unsafe { (*(*self.as_raw()).tag_set).reserved_tags }) {
+            (Tag::Shared, _) => Ok(0),
+            (Tag::Reserved, 0) => Err(EINVAL),
+            (Tag::Reserved, _) => Ok(bindings::BLK_MQ_REQ_RESERVED),
+        }
+    }
+
     /// Allocates a request. `op` is `REQ_OP_DRV_IN` or `REQ_OP_DRV_OUT`, with flags.
     #[inline(always)]
-    pub(super) fn alloc(
+    pub(super) fn alloc<'a>(
         &self,
         op: bindings::blk_opf_t,
         flags: bindings::blk_mq_req_flags_t,
         pdu: T::Pdu,
         timeout: Msecs,
-    ) -> Result<Passthrough<T>> {
+    ) -> Result<Passthrough<'a, T>> {
         let op = op | bindings::REQ_FAILFAST_DRIVER;
         // SAFETY: The queue is allocated, and by the type invariants refuses if its set is gone.
         let raw = unsafe { bindings::blk_mq_alloc_request(self.as_raw(), op, flags) };
@@ -135,41 +161,77 @@ impl<T: Operations> RequestQueue<T> {
             }
             (*Private::<T>::of(raw)).pdu = pdu;
         }
-        // INVARIANT: Allocated above.
+        // INVARIANT: Allocated above, with no bio.
         Ok(Passthrough {
             raw,
-            user_bio: ptr::null_mut(),
             _driver: PhantomData,
+            _buffers: PhantomData,
         })
     }
 
     /// Runs a command of the driver's own, with the queue's timeout.
-    pub fn execute(&self, pdu: T::Pdu, buffer: Buffer<'_>) -> Result<Ended<T::Pdu>> {
-        let (is_write, data, len) = match buffer {
-            Buffer::None => (false, ptr::null_mut(), 0),
-            Buffer::In(data) => (false, data.as_mut_ptr(), data.len()),
-            Buffer::Out(data) => (true, data.as_ptr().cast_mut(), data.len()),
+    pub fn execute(&self, pdu: T::Pdu, buffer: Buffer<'_>, tag: Tag) -> Result<Ended<T::Pdu>> {
+        let is_write = matches!(buffer, Buffer::Out(_));
+        let mut request = self.alloc(direction(is_write), self.flag_for(tag)?, pdu, 0)?;
+        let (data, len) = match buffer {
+            Buffer::None => (core::ptr::null_mut(), 0),
+            Buffer::In(data) => (data.as_mut_ptr(), data.len()),
+            Buffer::Out(data) => (data.as_ptr().cast_mut(), data.len()),
         };
-        let request = self.alloc(direction(is_write), 0, pdu, 0)?;
-        if len != 0 {
-            let (len, flags) = (len.try_into()?, bindings::GFP_KERNEL);
-            // SAFETY: The request is ours. The buffer is from `kmalloc`, stays borrowed until the
-            // request has ended, and is written only if the borrow is exclusive.
-            to_result(unsafe { bindings::blk_rq_map_kern(request.raw, data.cast(), len, flags) })?;
-        }
-        Ok(request.execute(|| ()))
+        // SAFETY: The buffer is from `kmalloc` and stays borrowed until the request has ended. The
+        // request is a write unless the borrow is exclusive.
+        unsafe { request.map_buffer(data, len) }?;
+        Ok(request.execute())
     }
 
-    /// Makes a request for a user's command, and pins or copies its buffer.
-    pub fn prepare(&self, command: UserCommand<T::Pdu>) -> Result<Passthrough<T>> {
+    /// Runs a user's command. It causes no page fault.
+    pub fn execute_user(
+        &self,
+        command: UserCommand<T::Pdu>,
+        memory: &UserMemory<'_>,
+    ) -> Result<Ended<T::Pdu>> {
+        let mut bounce = Bounce::default();
+        let op = direction(memory.is_write);
+        let ended = self.prepare(op, 0, command, memory, &mut bounce)?.execute();
+        memory.copy_back(&bounce);
+        Ok(ended)
+    }
+
+    /// Runs a user's command on a copy of the user's memory.
+    pub fn execute_bounced(
+        &self,
+        command: UserCommand<T::Pdu>,
+        bounce: &mut Bounce,
+    ) -> Result<Ended<T::Pdu>> {
         let mut request =
-            self.alloc(direction(command.is_write), 0, command.pdu, command.timeout)?;
-        if let Some(buffer) = command.buffer {
-            // Pinning takes an address space for granted, and a kernel thread has none.
-            current!().mm().ok_or(EFAULT)?;
-            request.map_user(buffer, command.is_write)?;
-            request.map_user_metadata(command.metadata)?;
+            self.alloc(direction(bounce.is_write), 0, command.pdu, command.timeout)?;
+        request.map_bounce(bounce)?;
+        Ok(request.execute())
+    }
+
+    /// Makes a request for a user's command. What the device cannot use in place goes in `bounce`.
+    ///
+    /// `op` must have the direction of `memory`.
+    pub(super) fn prepare<'a>(
+        &self,
+        op: bindings::blk_opf_t,
+        flags: bindings::blk_mq_req_flags_t,
+        command: UserCommand<T::Pdu>,
+        memory: &'a UserMemory<'_>,
+        bounce: &'a mut Bounce,
+    ) -> Result<Passthrough<'a, T>> {
+        // Copies are made without a request, as allocating them may wait for I/O to this queue.
+        *bounce = memory.bounce_metadata()?;
+        if let Some(data) = memory.data.as_ref().filter(|_| !memory.must_bounce) {
+            let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
+            // SAFETY: The pages are borrowed for `'a`, and are pinned for the request's direction.
+            if unsafe { request.map_pages(data.iter()) } {
+                return request.map_bounce(bounce).map(|()| request);
+            }
         }
+        memory.bounce_data(bounce)?;
+        let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
+        request.map_bounce(bounce)?;
         Ok(request)
     }
 }
@@ -224,110 +286,91 @@ impl<T: Operations> Deref for Handle<T> {
 /// # Invariants
 ///
 /// - `raw` is a passthrough request of a `TagSet<T>` that this value owns.
-/// - `user_bio` is null, or the start of the bios that map the current task's memory for it.
-pub struct Passthrough<T> {
+/// - It has at most one bio, which frees itself when it ends. Its memory is valid throughout `'a`.
+pub(super) struct Passthrough<'a, T> {
     raw: *mut bindings::request,
-    user_bio: *mut bindings::bio,
     _driver: PhantomData<fn(T) -> T>,
+    _buffers: PhantomData<&'a mut ()>,
 }
 
-impl<T: Operations> Passthrough<T> {
-    #[inline]
-    pub(super) fn map_user(&mut self, buffer: UserBuffer, is_write: bool) -> Result {
-        let address = ptr::without_provenance_mut(crate::user::address(buffer.address) as usize);
-        // SAFETY: The request is ours, and the function checks the address.
-        to_result(unsafe {
-            bindings::blk_rq_map_user_io(
-                self.raw,
-                ptr::null_mut(),
-                address,
-                buffer.len as usize,
-                bindings::GFP_KERNEL,
-                buffer.is_vectored,
-                0,
-                false,
-                is_write.into(),
-            )
-        })?;
-        // INVARIANT: Completing the request will clear its own pointer.
-        // SAFETY: The request is ours.
-        self.user_bio = unsafe { (*self.raw).bio };
-        Ok(())
-    }
-
+impl<'a, T: Operations> Passthrough<'a, T> {
+    /// Makes the pages of `iter` the data, or returns false if the queue cannot take them in place.
+    ///
     /// # Safety
     ///
-    /// `iter` must be valid and in the request's direction, and its pages must stay until the
-    /// request has been unmapped.
+    /// The request must have no data yet. `iter` must be over `bio_vec`s that are not empty and
+    /// stay valid throughout `'a`, with pages that allow the request's direction.
     #[inline(always)]
-    pub(super) unsafe fn map_iter(&mut self, iter: *const bindings::iov_iter) -> Result {
-        let (raw, no_pages) = (self.raw, ptr::null_mut());
-        // INVARIANT: As in `map_user`.
+    pub(super) unsafe fn map_pages(&mut self, iter: &bindings::iov_iter) -> bool {
+        // INVARIANT: The shim adds one bio, which frees itself.
         // SAFETY: The request is ours, and the caller vouches for `iter`.
-        unsafe {
-            to_result(bindings::blk_rq_map_user_iov(
-                (*raw).q,
-                raw,
-                no_pages,
-                iter,
-                bindings::GFP_KERNEL,
-            ))?;
-            self.user_bio = (*raw).bio;
-        }
-        Ok(())
+        unsafe { bindings::blk_rq_map_bvecs(self.raw, iter) }
     }
 
-    /// Adds `metadata` to data that has been mapped. Unmapping the data undoes that too.
-    #[inline(always)]
-    pub(super) fn map_user_metadata(&mut self, metadata: Option<UserMetadata>) -> Result {
-        let Some(UserMetadata { address, len }) = metadata else {
+    /// Makes `len` bytes of the kernel's memory the data, unless that is zero.
+    ///
+    /// # Safety
+    ///
+    /// The request must have no data yet, or `len` must be zero. The memory must be from `kvmalloc`
+    /// and stay valid throughout `'a`. Unless the request is a write, it must not be shared.
+    unsafe fn map_buffer(&mut self, data: *mut u8, len: usize) -> Result {
+        if len == 0 {
             return Ok(());
-        };
-        let address = crate::user::address(address) as usize;
-        // SAFETY: The request is ours. It has a bio, which on a queue with a profile has a device.
-        // The function checks the address.
-        unsafe {
-            if self.user_bio.is_null() || !bindings::blk_queue_has_integrity((*self.raw).q) {
-                return Err(EINVAL);
-            }
-            to_result(bindings::blk_rq_integrity_map_user(
-                self.raw,
-                address,
-                len.get(),
-            ))
         }
+        // INVARIANT: The shim adds one bio, which frees itself.
+        // SAFETY: The request is ours, and the caller vouches for the memory.
+        to_result(unsafe { bindings::blk_rq_map_buffer(self.raw, data.cast(), len.try_into()?) })
     }
 
-    /// Gives up the request, and the duty to unmap the bios.
+    /// Adds the parts that `bounce` has.
+    fn map_bounce(&mut self, bounce: &'a mut Bounce) -> Result {
+        // SAFETY: The request is ours.
+        let has_data = |request: &Self| unsafe { !(*request.raw).bio.is_null() };
+        let Bounce { data, metadata, .. } = bounce;
+        if !has_data(self) {
+            // SAFETY: There is no data yet, and the vector is borrowed exclusively for `'a`.
+            unsafe { self.map_buffer(data.as_mut_ptr(), data.len()) }?;
+        }
+        if metadata.is_empty() || !has_data(self) {
+            return Ok(());
+        }
+        let (first, len) = (metadata.as_mut_ptr().cast(), metadata.len().try_into()?);
+        // SAFETY: The request is ours and has a bio. The vector is from `kmalloc`, and is borrowed
+        // exclusively for `'a`.
+        to_result(unsafe { bindings::blk_rq_map_integrity(self.raw, first, len) })
+    }
+
+    /// Gives the request up. Its memory has to stay valid until it has ended.
     #[inline]
-    pub(super) fn into_raw(self) -> (*mut bindings::request, *mut bindings::bio) {
-        let this = ManuallyDrop::new(self);
-        (this.raw, this.user_bio)
+    pub(super) fn into_raw(self) -> *mut bindings::request {
+        ManuallyDrop::new(self).raw
     }
 
     /// Runs the command and waits for it. No signal cuts that short, since the device has the
     /// buffer.
-    ///
-    /// `finished` is called before the data is copied to the user, which may cause I/O.
-    pub fn execute(self, finished: impl FnOnce()) -> Ended<T::Pdu> {
-        // SAFETY: The request is ours, before and after it has been executed.
-        unsafe {
-            let status = bindings::blk_execute_rq(self.raw, false);
-            finished();
-            Ended {
-                pdu: (*Private::<T>::of(self.raw)).pdu,
-                result: to_result(bindings::blk_status_to_errno(status)),
-            }
-        }
+    fn execute(self) -> Ended<T::Pdu> {
+        let raw = self.into_raw();
+        // SAFETY: The request is ours, and its memory is valid until this function returns.
+        let status = unsafe { bindings::blk_execute_rq(raw, false) };
+        // SAFETY: The request is ours again, and of a `TagSet<T>`.
+        let pdu = unsafe { (*Private::<T>::of(raw)).pdu };
+        // SAFETY: The request is ours, and its bio has ended.
+        unsafe { bindings::blk_mq_free_request(raw) };
+        // SAFETY: Always safe to call.
+        let result = to_result(unsafe { bindings::blk_status_to_errno(status) });
+        Ended { pdu, result }
     }
 }
 
-impl<T> Drop for Passthrough<T> {
+impl<T> Drop for Passthrough<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: Both are ours by the type invariants, and `Self` cannot leave its task.
-        unsafe {
-            bindings::blk_rq_unmap_user(self.user_bio);
-            bindings::blk_mq_free_request(self.raw);
+        // SAFETY: The request is ours by the type invariants.
+        let bio = unsafe { (*self.raw).bio };
+        if !bio.is_null() {
+            // SAFETY: The bio is the request's, was never submitted, and frees itself.
+            unsafe { bindings::bio_endio(bio) };
         }
+        // SAFETY: The request is ours, and this is its last use.
+        unsafe { bindings::blk_mq_free_request(self.raw) };
     }
 }

@@ -6,6 +6,7 @@ use super::{
     passthrough::direction,
     Handle,
     Operations,
+    Tag,
     TagSet, //
 };
 use crate::{
@@ -120,15 +121,16 @@ impl<T: Operations> Queue<T> {
     /// Sends a command with no data, and waits neither for it nor for a tag.
     ///
     /// It counts in `outstanding` until it ends, and fails with `EAGAIN` if that would make more
-    /// than `limit`, or if no tag is free.
+    /// than `limit`, or if no reserved tag is free.
     pub fn submit(&self, pdu: T::Pdu, outstanding: &Arc<Outstanding>, limit: u32) -> Result {
         let uncount = ScopeGuard::new(|| _ = outstanding.0.fetch_sub(1, Relaxed));
         if outstanding.0.fetch_add(1, Relaxed) >= limit {
             return Err(EAGAIN);
         }
-        let (request, _) = self
+        let flags = self.handle.flag_for(Tag::Reserved)? | bindings::BLK_MQ_REQ_NOWAIT;
+        let request = self
             .handle
-            .alloc(direction(false), bindings::BLK_MQ_REQ_NOWAIT, pdu, 0)?
+            .alloc(direction(false), flags, pdu, 0)?
             .into_raw();
         uncount.dismiss();
         // SAFETY: The request is ours to give up. Going to the head keeps it off the task's plug.

@@ -4,13 +4,18 @@
 
 use super::{
     device::sealed::Device as _,
-    members::Members,
+    members::{
+        Members,
+        RawTagSet, //
+    },
     request::Private,
     submit::Callbacks,
     CpuMap,
+    Handle,
     HwQueue,
     Id,
-    Operations, //
+    Operations,
+    QueueCounts, //
     Submit,
 };
 use crate::{
@@ -42,8 +47,8 @@ use kernel::{
 pub struct TagSetConfig {
     /// The tags of each hardware queue, up to [`Id::MAX_TAGS`].
     pub tags: u32,
-    /// How many of the first tags no request gets.
-    pub unused_tags: u32,
+    /// How many of the first tags go only to commands that ask for [`Tag::Reserved`](super::Tag).
+    pub reserved_tags: u32,
     /// Whether an [`Id`] tells one use of a tag from the next. Otherwise it is just the tag.
     pub counts_generations: bool,
     /// The most hardware queues that there will ever be.
@@ -58,6 +63,8 @@ struct Layout {
     map: CpuMap,
     /// Whether blk-mq is using `map`.
     in_force: bool,
+    /// The queues of the map that blk-mq is using.
+    counts: QueueCounts,
     /// How many calls of [`TagSet::remap`] are under way.
     remaps: u32,
 }
@@ -74,8 +81,7 @@ struct Layout {
 /// - Each of its request queues holds a reference until blk-mq has let go of the set for it.
 #[pin_data(PinnedDrop)]
 pub struct TagSet<T: Operations> {
-    #[pin]
-    raw: Opaque<bindings::blk_mq_tag_set>,
+    raw: Arc<RawTagSet>,
     hw_queues: KVec<SetOnce<Pin<KBox<HwQueue<T>>>>>,
     #[pin]
     layout: Mutex<Layout>,
@@ -102,7 +108,7 @@ impl<T: Operations> TagSet<T> {
     ) -> Result<Arc<Self>> {
         let nr_hw_queues = map.counts().total();
         if config.tags > Id::MAX_TAGS
-            || config.unused_tags >= config.tags
+            || config.reserved_tags >= config.tags
             || nr_hw_queues > config.max_hw_queues
         {
             return Err(EINVAL);
@@ -116,34 +122,38 @@ impl<T: Operations> TagSet<T> {
             nr_maps: bindings::hctx_type_HCTX_MAX_TYPES,
             nr_hw_queues,
             queue_depth: config.tags,
-            reserved_tags: config.unused_tags,
+            reserved_tags: config.reserved_tags,
             cmd_size: size_of::<Private<T>>().try_into()?,
             numa_node: device.node().as_raw(),
             timeout: timeout_jiffies(config.timeout),
             ..Default::default()
         };
+        let raw = pin_init!(RawTagSet { raw <- Opaque::zeroed() });
+        let raw = Arc::pin_init(raw, GFP_KERNEL)?;
         let init = try_pin_init!(&this in Self {
             hw_queues,
-            layout <- new_mutex!(Layout { map, in_force: false, remaps: 0 }),
-            members <- Members::new(),
+            layout <- new_mutex!(Layout { counts: map.counts(), map, in_force: false, remaps: 0 }),
+            members <- Members::new(raw.clone()),
             quiesced <- new_mutex!(false),
             config,
             device,
             // INVARIANT: Last, because allocating calls `fill_maps`.
-            raw <- Opaque::try_ffi_init(|raw: *mut bindings::blk_mq_tag_set| {
-                // SAFETY: `raw` is valid for writes and pinned, and the template is complete.
+            raw: {
+                let set = raw.raw.get();
+                // SAFETY: `set` is valid for writes and pinned, and the template is complete.
                 unsafe {
-                    raw.write(template);
-                    (*raw).driver_data = this.as_ptr().cast();
-                    to_result(bindings::blk_mq_alloc_tag_set(raw))
+                    set.write(template);
+                    (*set).driver_data = this.as_ptr().cast();
+                    to_result(bindings::blk_mq_alloc_tag_set(set))?;
                 }
-            }),
+                raw
+            },
         });
         Arc::pin_init(init, GFP_KERNEL)
     }
 
     pub(in crate::block) fn as_raw(&self) -> *mut bindings::blk_mq_tag_set {
-        self.raw.get()
+        self.raw.raw.get()
     }
 
     pub(in crate::block) fn members(&self) -> &Members {
@@ -160,6 +170,11 @@ impl<T: Operations> TagSet<T> {
         let mut layout = unsafe { &(*(*set).driver_data.cast::<Self>()).layout }.lock();
         // SAFETY: By the caller's promise, and the set has all kinds of queue.
         layout.in_force = unsafe { layout.map.fill(set) };
+        layout.counts = if layout.in_force {
+            layout.map.counts()
+        } else {
+            QueueCounts::ONE
+        };
     }
 
     /// Returns a copy of the map.
@@ -200,9 +215,15 @@ impl<T: Operations> TagSet<T> {
         layout.in_force && layout.map == *map
     }
 
+    /// Returns the queues that blk-mq is using.
+    pub fn counts(&self) -> QueueCounts {
+        self.layout.lock().counts
+    }
+
     /// Switches to `map`, whose hardware queues must have been added.
     ///
-    /// This waits for all I/O, so the set must not be quiesced.
+    /// This waits for all I/O, so the set must not be quiesced. After [`ENOMEM`], blk-mq has kept the
+    /// map that it had or sends everything to the first queue; [`Self::counts`] tells which.
     pub fn remap(&self, map: CpuMap) -> Result {
         let total = map.counts().total();
         if (0..total).any(|index| self.hw_queue(index).is_none()) {
@@ -213,6 +234,7 @@ impl<T: Operations> TagSet<T> {
         *layout = Layout {
             map,
             in_force: false,
+            counts: layout.counts,
             remaps: layout.remaps.saturating_add(1),
         };
         drop(layout);
@@ -249,6 +271,18 @@ impl<T: Operations> TagSet<T> {
     /// Undoes [`Self::start_freeze`], if there is anything to undo.
     pub fn unfreeze(&self) {
         self.members.set_frozen(false);
+    }
+
+    /// Undoes [`Self::start_freeze`] for one disk alone.
+    pub fn unfreeze_one(&self, queue: &Handle<T>) {
+        self.members.thaw(queue.member());
+    }
+
+    /// Tells whether the frozen disks have no request left.
+    pub fn is_drained(&self) -> bool {
+        let mut frozen = self.members.iter().filter(|&(_, frozen)| frozen);
+        // SAFETY: The queue is valid.
+        frozen.all(|(member, _)| unsafe { bindings::blk_queue_is_drained(member.as_raw()) })
     }
 
     /// Waits until the frozen disks have no request left, or until `deadline`.

@@ -7,10 +7,18 @@
 use super::{
     passthrough::direction,
     request::Private,
+    user_memory::{
+        trim,
+        Pages, //
+    },
+    Bounce,
     Ended,
     Operations,
     RequestQueue,
-    UserCommand, //
+    UserBuffer,
+    UserBuffers,
+    UserCommand,
+    UserMemory, //
 };
 use crate::bindings::{
     self,
@@ -26,10 +34,17 @@ use kernel::{
     prelude::*, //
 };
 
+/// The memory of a request that needs more than a registered buffer.
+struct Held<'a> {
+    memory: UserMemory<'a>,
+    bounce: Bounce,
+}
+
 /// What is kept in a command while its request is in flight.
 #[repr(C)]
 struct InFlight {
-    user_bio: *mut bindings::bio,
+    /// Null, or a `KBox<Held>` in raw form that is valid until the command is done.
+    held: *mut c_void,
     /// The hardware queue to poll. It is written before the request is submitted and never after.
     poll_index: Option<u16>,
     result: i32,
@@ -123,60 +138,169 @@ impl UringCmd<'_> {
             Ok(copy.assume_init())
         }
     }
+
+    /// Tells whether the call may sleep for long. If not, `EAGAIN` has a worker repeat it.
+    pub fn may_block(&self) -> bool {
+        self.flags & bindings::URING_NONBLOCK == 0
+    }
+
+    /// Looks up the part of a registered buffer that `buffer` names, if the command uses one.
+    ///
+    /// The iterator is over `bio_vec`s, which stay valid until the command is done.
+    #[inline(always)]
+    fn import_registered<'i>(
+        &mut self,
+        buffer: UserBuffer,
+        is_write: bool,
+        most: usize,
+        iter: &'i mut MaybeUninit<bindings::iov_iter>,
+    ) -> Result<Option<&'i bindings::iov_iter>> {
+        let (raw, flags) = (self.raw.ok_or(EINVAL)?, self.flags);
+        // SAFETY: The command is valid by the type invariant.
+        if !unsafe { bindings::uring_cmd_is_fixed(raw) } {
+            return Ok(None);
+        }
+        let (address, len, vectored) = (buffer.address, buffer.len, buffer.is_vectored);
+        let to = iter.as_mut_ptr();
+        // SAFETY: The command is being issued with `flags`, and names a registered buffer. Nothing
+        // from an earlier import is in use, since that would borrow `self`.
+        to_result(unsafe {
+            bindings::uring_cmd_import_fixed(raw, address, len, vectored, is_write, to, flags)
+        })?;
+        // SAFETY: Importing has filled it in.
+        let iter = unsafe { iter.assume_init_mut() };
+        trim(iter, buffer.transfer, most)?;
+        Ok(Some(iter))
+    }
+
+    /// Completes the command, which the driver has run by itself.
+    pub fn complete<T: Operations>(&mut self, ended: &Ended<T::Pdu>) -> Result {
+        let (result, extra) = T::uring_result(ended);
+        let state = InFlight {
+            held: ptr::null_mut(),
+            poll_index: None,
+            result,
+            extra,
+        };
+        // INVARIANT: The command is queued below.
+        let raw = self.raw.take().ok_or(EINVAL)?;
+        // SAFETY: The command is valid, and its room is ours until it is done.
+        unsafe { InFlight::of(raw).write(state) };
+        // SAFETY: The command has an `InFlight`, and nothing else is going to complete it.
+        unsafe { bindings::io_uring_cmd_do_in_task_lazy(raw, Some(finish_in_task)) };
+        Ok(())
+    }
 }
 
 impl<T: Operations> RequestQueue<T> {
+    /// As [`Self::pin`], but the data is in a registered buffer if `uring` says so.
+    pub fn pin_uring<'a>(
+        &self,
+        uring: &'a mut UringCmd<'_>,
+        buffers: UserBuffers,
+    ) -> Result<UserMemory<'a>> {
+        let Some(data) = buffers.data else {
+            return self.pin(buffers);
+        };
+        let (is_write, mut iter) = (buffers.is_write, MaybeUninit::uninit());
+        let most = self.max_transfer();
+        if uring
+            .import_registered(data, is_write, most, &mut iter)?
+            .is_none()
+        {
+            return self.pin(buffers);
+        }
+        // SAFETY: Importing has filled it in.
+        let iter = unsafe { iter.assume_init() };
+        // SAFETY: The command cannot be done while it is borrowed, and io_uring has checked that
+        // the buffer allows the direction.
+        let pages = unsafe { Pages::registered(iter, is_write) };
+        self.user_memory(buffers, Some(pages))
+    }
+
     /// Submits `command`, which completes `uring` with [`Operations::uring_result`].
     ///
     /// If the ring must not wait and no tag is free, this fails with `EAGAIN`.
     #[inline(always)]
-    pub fn submit_uring(&self, uring: &mut UringCmd<'_>, command: UserCommand<T::Pdu>) -> Result {
-        let (raw, flags) = (uring.raw.ok_or(EINVAL)?, uring.flags);
-        let UserCommand {
-            pdu,
-            is_write,
-            buffer,
-            metadata,
-            timeout,
-        } = command;
-
-        let mut iter = MaybeUninit::uninit();
-        // SAFETY: The command is valid by its invariant.
-        let fixed = buffer.filter(|_| unsafe { bindings::uring_cmd_is_fixed(raw) });
-        if let Some(buffer) = fixed {
-            let (address, len, vectored) = (buffer.address, buffer.len, buffer.is_vectored);
-            let iter = iter.as_mut_ptr();
-            // SAFETY: The command is being issued with `flags`, and names a registered buffer.
-            to_result(unsafe {
-                bindings::uring_cmd_import_fixed(raw, address, len, vectored, is_write, iter, flags)
-            })?;
-        }
-
-        let (mut op, mut alloc_flags) = (direction(is_write), 0);
-        if flags & bindings::URING_NONBLOCK != 0 {
+    pub fn submit_uring(
+        &self,
+        uring: &mut UringCmd<'_>,
+        command: UserCommand<T::Pdu>,
+        buffers: UserBuffers,
+    ) -> Result {
+        let raw = uring.raw.ok_or(EINVAL)?;
+        let (mut op, mut flags) = (direction(buffers.is_write), 0);
+        if !uring.may_block() {
             op |= bindings::REQ_NOWAIT;
-            alloc_flags = bindings::BLK_MQ_REQ_NOWAIT;
+            flags = bindings::BLK_MQ_REQ_NOWAIT;
         }
-        if flags & bindings::URING_IOPOLL != 0 {
+        if uring.flags & bindings::URING_IOPOLL != 0 {
             op |= bindings::REQ_POLLED;
         }
-        let mut request = self.alloc(op, alloc_flags, pdu, timeout)?;
-        match buffer {
-            // SAFETY: Importing filled `iter`, and the command holds the buffer until it is done.
-            Some(_) if fixed.is_some() => unsafe { request.map_iter(iter.as_ptr()) }?,
-            Some(buffer) => request.map_user(buffer, is_write)?,
-            None => {}
-        }
-        request.map_user_metadata(metadata.filter(|_| buffer.is_some()))?;
 
+        // A registered buffer that the device can use as it is needs nothing to be held.
+        let mut iter = MaybeUninit::uninit();
+        if let (Some(data), None, false) = (buffers.data, buffers.metadata, buffers.must_bounce) {
+            let most = self.max_transfer();
+            if let Some(iter) = uring.import_registered(data, buffers.is_write, most, &mut iter)? {
+                let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
+                // SAFETY: The request is new. The buffer stays valid until the command is done,
+                // and io_uring has checked that it allows the direction.
+                if unsafe { request.map_pages(iter) } {
+                    // INVARIANT: The command is queued below, and may complete at once.
+                    uring.raw = None;
+                    // SAFETY: Both are ours to give up, and the request needs only the buffer.
+                    unsafe { Self::queue(raw, request.into_raw(), ptr::null_mut()) };
+                    return Ok(());
+                }
+            }
+        }
+        self.submit_held(uring, op, flags, command, buffers)
+    }
+
+    #[inline(never)]
+    fn submit_held(
+        &self,
+        uring: &mut UringCmd<'_>,
+        op: bindings::blk_opf_t,
+        flags: bindings::blk_mq_req_flags_t,
+        command: UserCommand<T::Pdu>,
+        buffers: UserBuffers,
+    ) -> Result {
+        let raw = uring.raw.ok_or(EINVAL)?;
+        let held = Held {
+            memory: self.pin_uring(uring, buffers)?,
+            bounce: Bounce::default(),
+        };
+        let mut held = KBox::new(held, GFP_KERNEL_ACCOUNT)?;
+        let Held { memory, bounce } = &mut *held;
+        let request = self.prepare(op, flags, command, memory, bounce)?.into_raw();
+        let held = KBox::into_raw(held).cast();
         // INVARIANT: The command is queued below, and may complete at once.
         uring.raw = None;
-        let (request, user_bio) = request.into_raw();
+        // SAFETY: All three are ours to give up, and `held` has all the memory of the request.
+        unsafe { Self::queue(raw, request, held) };
+        Ok(())
+    }
+
+    /// Submits `request`, whose end completes `command`.
+    ///
+    /// # Safety
+    ///
+    /// io_uring must be issuing `command`, and be told that it is queued. `request` must be a
+    /// passthrough request of this queue that the caller gives up. Its memory must belong to the
+    /// command or to `held`, which must be as [`InFlight::held`] describes.
+    #[inline(always)]
+    unsafe fn queue(
+        command: *mut bindings::io_uring_cmd,
+        request: *mut bindings::request,
+        held: *mut c_void,
+    ) {
         // SAFETY: The request and the command's room are ours until the request is submitted.
         unsafe {
             let index = (*(*request).mq_hctx).queue_num;
-            InFlight::of(raw).write(InFlight {
-                user_bio,
+            InFlight::of(command).write(InFlight {
+                held,
                 poll_index: u16::try_from(index)
                     .ok()
                     .filter(|_| bindings::blk_rq_is_poll(request)),
@@ -184,10 +308,9 @@ impl<T: Operations> RequestQueue<T> {
                 extra: 0,
             });
             (*request).end_io = cfi::end_io(Self::end_callback);
-            (*request).end_io_data = raw.cast();
+            (*request).end_io_data = command.cast();
             bindings::blk_execute_rq_nowait(request, false);
         }
-        Ok(())
     }
 
     /// # Safety
@@ -199,7 +322,8 @@ impl<T: Operations> RequestQueue<T> {
         batch: *const bindings::io_comp_batch,
     ) -> cfi::rq_end_io_ret {
         // SAFETY: The request is ours during the call, and its command waits for it. A batch that
-        // names the command's ring is being ended by that ring's poller, in a task of its owner.
+        // names the command's ring is being ended by a task that polls that ring. Any such task
+        // will do, since the pages are pinned.
         unsafe {
             let command = (*request).end_io_data.cast();
             let state = InFlight::of(command);
@@ -213,7 +337,15 @@ impl<T: Operations> RequestQueue<T> {
             let poller = batch
                 .as_ref()
                 .map_or(ptr::null_mut(), |batch| batch.poll_ctx);
-            if (*state).poll_index.is_some() && poller == bindings::io_uring_cmd_ctx_handle(command)
+            // The poller still holds the tags of its batch, so it must not wait for a file.
+            let may_wait = |held: &Held<'_>| held.memory.may_wait_for_a_file();
+            if (*state).poll_index.is_some()
+                && poller == bindings::io_uring_cmd_ctx_handle(command)
+                && !(*state)
+                    .held
+                    .cast::<Held<'_>>()
+                    .as_ref()
+                    .is_some_and(may_wait)
             {
                 finish(command, 0);
             } else {
@@ -227,7 +359,7 @@ impl<T: Operations> RequestQueue<T> {
     ///
     /// # Safety
     ///
-    /// `command` must be valid and have been queued by [`Self::submit_uring`]. `batch` must be the
+    /// `command` must be valid and have been queued through a [`UringCmd`]. `batch` must be the
     /// poller's.
     pub(crate) unsafe fn poll_uring(
         &self,
@@ -252,14 +384,26 @@ unsafe fn finish(command: *mut bindings::io_uring_cmd, flags: c_uint) {
     // SAFETY: By the caller's promise.
     unsafe {
         let state = InFlight::of(command);
-        bindings::blk_rq_unmap_user((*state).user_bio);
+        if !(*state).held.is_null() {
+            release((*state).held.cast());
+        }
         bindings::io_uring_cmd_done32(command, (*state).result, (*state).extra, flags);
     }
 }
 
 /// # Safety
 ///
-/// io_uring must be running the task work that `end_callback` added.
+/// `held` must be a `KBox` in raw form that the caller gives up, and its request must have ended.
+#[inline(never)]
+unsafe fn release(held: *mut Held<'_>) {
+    // SAFETY: By the caller's promise.
+    let held = unsafe { KBox::from_raw(held) };
+    held.memory.copy_back(&held.bounce);
+}
+
+/// # Safety
+///
+/// io_uring must be running the task work that `end_callback` or [`UringCmd::complete`] added.
 unsafe extern "C" fn finish_in_task(work: bindings::io_tw_req, _token: bindings::io_tw_token_t) {
     // SAFETY: By the caller's promise.
     unsafe {

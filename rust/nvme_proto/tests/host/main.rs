@@ -14,6 +14,7 @@ mod health;
 mod history;
 mod identify;
 mod identity;
+mod lengths;
 mod lifecycle;
 mod limits;
 mod passthrough;

@@ -43,9 +43,14 @@ fn command(opcode: u8, cdw10: u32) -> Command {
 }
 
 /// Returns a drive whose LBA format 1 is the current one.
-fn formatted(lbads: u8, ms: u16, extended: bool) -> Drive {
+pub(crate) fn formatted(lbads: u8, ms: u16, extended: bool) -> Drive {
     let flbas = [if extended { 0x11 } else { 0x01 }];
     Drive::qemu().with_namespace(&[(26, &flbas), (132, &ms.to_le_bytes()), (134, &[lbads])])
+}
+
+/// The same with protection information of type 1, if there is room for it.
+pub(crate) fn protected(lbads: u8, ms: u16, extended: bool) -> Drive {
+    formatted(lbads, ms, extended).with_namespace(&[(29, &[u8::from(ms >= 8)])])
 }
 
 /// Returns the lengths of the buffers of a read.
@@ -148,7 +153,7 @@ fn submit_io_lengths() {
         (16, true, PRACT, 0, Ok((1056, 0))),
     ] {
         assert_eq!(
-            lengths(&formatted(9, ms, extended), 1, control, metadata),
+            lengths(&protected(9, ms, extended), 1, control, metadata),
             expected
         );
     }
@@ -173,7 +178,7 @@ fn size_of_protection_information() {
         (16, 0x80, 8, 0x580, true),
         (16, 0x80, 0, 0x580, false),
     ] {
-        let mut drive = formatted(9, ms, true).with_controller(&[(97, &[ctratt])]);
+        let mut drive = protected(9, ms, true).with_controller(&[(97, &[ctratt])]);
         let nvm = data(&[(8, &[pic]), (16, &elbaf.to_le_bytes())]);
         drive.supplements.nvm = Some(NvmNamespace::parse(&nvm));
         assert_eq!(
@@ -233,10 +238,10 @@ fn freezes_and_rescans() {
         (Admin, 0xff, 0x0_0003, (false, false, false)),
         (Admin, 0xff, 0x1_0000, (true, false, false)),
         (Admin, 0xff, 0x1_4000, (false, false, false)),
-        (Admin, 0x15, 0x0_0004, (false, true, false)),
+        (Admin, 0x15, 0x0_0004, (true, true, false)),
         (Admin, 0x15, 0x0_0008, (false, true, false)),
         (Admin, 0x10, 0x0_0010, (false, false, true)),
-        (Admin, 0x80, 0x0_4000, (false, true, false)),
+        (Admin, 0x80, 0x0_4000, (true, true, false)),
         (Admin, 0x81, 0x2_0001, (true, false, false)),
         (Admin, 0x82, 0x2_0001, (false, false, false)),
         (Io, 0xff, 0x7_0004, (false, true, false)),
@@ -250,7 +255,7 @@ fn freezes_and_rescans() {
 
     let without_log = EffectsLog::new(None);
     assert_eq!(actions(without_log.get(Admin, 0x80)), (true, true, false));
-    assert_eq!(actions(without_log.get(Admin, 0x84)), (true, false, false));
+    assert_eq!(actions(without_log.get(Admin, 0x84)), (true, true, false));
     assert_eq!(actions(without_log.get(Io, 0x80)), (false, false, false));
 }
 
@@ -270,7 +275,11 @@ fn admin_permissions() {
                 open_for_write: flag,
             };
             assert_eq!(
-                access.permission(&command(opcode, 0x8000_0100 | low), effects),
+                access.permission(
+                    &command(opcode, 0x8000_0100 | low),
+                    effects,
+                    Length::Unknown
+                ),
                 expected
             );
         }
@@ -305,7 +314,12 @@ fn io_permissions() {
                 through_partition,
                 open_for_write,
             };
-            let found = access.permission(&command(opcode, 0), effects(Queue::Io, opcode, entry));
+            let (command, effects) = (command(opcode, 0), effects(Queue::Io, opcode, entry));
+            assert_eq!(
+                access.permission(&command, effects, Length::Unknown),
+                Permission::NeedsAdmin
+            );
+            let found = access.permission(&command, effects, Length::Bytes(0));
             let expected = if is_allowed {
                 Permission::Allowed
             } else {
@@ -326,7 +340,7 @@ proptest! {
 
         let reader = Access { queue: Queue::Io, through_partition: false, open_for_write: false };
         for opcode in [0x01, 0x04, 0x08, 0x09] {
-            let found = reader.permission(&command(opcode, 0), log.get(Queue::Io, opcode));
+            let found = reader.permission(&command(opcode, 0), log.get(Queue::Io, opcode), Length::Bytes(0));
             prop_assert_eq!(found, Permission::NeedsAdmin);
         }
     }

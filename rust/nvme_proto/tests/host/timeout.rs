@@ -44,9 +44,10 @@ fn every_command() -> impl Iterator<Item = Overdue> {
 fn escalation() {
     for command in every_command() {
         let first = if command == READ { Abort } else { Reset };
+        let in_bring_up = if command.queue == 0 { GiveUp } else { Wait };
         for (state, steps) in [
             (New, [GiveUp, Wait, GiveUp]),
-            (Connecting, [GiveUp, Wait, GiveUp]),
+            (Connecting, [in_bring_up, Wait, GiveUp]),
             (Remapping, [GiveUp, Wait, GiveUp]),
             (Live, [first, Wait, GiveUp]),
             (Resetting, [Wait, Wait, GiveUp]),

@@ -16,6 +16,8 @@ pub(super) enum Op {
     Require(Event),
     /// Applies `Connect`, or else returns.
     Connect,
+    /// May apply `Retry` and start [`Routine::ResetAgain`], as after a lack of memory.
+    MayRetry,
     /// Applies `Resume`, unless error recovery is under way.
     Resume,
     /// Waits until the state is settled and applies an event. Skips so many steps unless the
@@ -76,6 +78,7 @@ pub(super) enum Routine {
     Lose,
     ResetWork,
     ResetFailed,
+    ResetAgain,
     /// The reset work, if it finds the controller activating.
     Activation,
     ActivationFailed,
@@ -85,20 +88,29 @@ pub(super) enum Routine {
 
 const STOP: &[Op] = &[Disable, ReleaseIfFinal];
 const LOSE: &[Op] = &[Apply(Event::Lose), Disable, ReleaseIfFinal];
-const BRING_UP: &[Op] = &[Connect, Lock, Enable, Send, Await];
-const REMAP: &[Op] = &[Maybe(3), Require(Event::Remap), RunQueued, WaitDrained];
+const BRING_UP: &[Op] = &[Lock, Enable, Send, Await];
+/// Without a remap, the disks start while namespaces are still being verified.
+const ADOPT: &[Op] = &[
+    RunQueued,
+    Send,
+    Await,
+    Maybe(2),
+    Require(Event::Remap),
+    WaitDrained,
+];
 const GO_LIVE: &[Op] = &[ResumeIo, Require(Event::Ready)];
 
 impl Routine {
     /// Returns step `index`, or `None` after the last.
     pub(super) fn op(self, index: u8) -> Option<Op> {
         let parts: &[&[Op]] = match self {
-            Self::Probe => &[BRING_UP, GO_LIVE, &[WaitScan]],
-            Self::ProbeFailed | Self::ResetFailed => &[&[Apply(Event::Fail)], STOP],
+            Self::Probe => &[&[Connect], BRING_UP, GO_LIVE, &[WaitScan]],
+            Self::ProbeFailed => &[&[Apply(Event::Fail)], STOP],
+            Self::ResetFailed => &[&[MayRetry, Apply(Event::Fail)], STOP],
             Self::Unbind => &[
                 &[IfGone(3)],
                 LOSE,
-                &[Remove(3), WaitReset],
+                &[Maybe(1), Apply(Event::Reset), Remove(3), WaitReset],
                 STOP,
                 &[WaitReset, WaitScan, WaitIo],
                 STOP,
@@ -116,7 +128,8 @@ impl Routine {
             Self::SlotReset => &[&[Apply(Event::Seize)], STOP, &[WaitReset]],
             Self::ErrorResume => &[&[Resume, WaitReset]],
             Self::Lose => &[LOSE],
-            Self::ResetWork => &[STOP, &[WaitTimeouts], BRING_UP, REMAP, GO_LIVE],
+            Self::ResetWork => &[STOP, &[WaitTimeouts, Connect], BRING_UP, ADOPT, GO_LIVE],
+            Self::ResetAgain => &[STOP, &[WaitTimeouts], BRING_UP, ADOPT, GO_LIVE],
             Self::Activation => &[&[HoldIo], GO_LIVE],
             Self::ActivationFailed => &[&[Apply(Event::Fail)]],
             // Adding a disk reads its partition table.
@@ -137,7 +150,7 @@ impl Routine {
     pub(super) fn on_error(self) -> Option<Self> {
         match self {
             Self::Probe => Some(Self::ProbeFailed),
-            Self::ResetWork => Some(Self::ResetFailed),
+            Self::ResetWork | Self::ResetAgain => Some(Self::ResetFailed),
             Self::Activation => Some(Self::ActivationFailed),
             _ => None,
         }

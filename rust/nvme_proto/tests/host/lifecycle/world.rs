@@ -296,6 +296,14 @@ impl World {
             Op::Require(_) => fail(world),
             Op::Connect if world.apply(Event::Connect) => go_on(world),
             Op::Connect => leave(world),
+            Op::MayRetry => {
+                let mut again = world;
+                if again.apply(Event::Retry) {
+                    let again = jump(again, Some(Routine::ResetAgain));
+                    moves.push((Move::Chance("no memory"), again));
+                }
+                go_on(world)
+            }
             Op::Send if task == SCAN && self.state != State::Live => leave(world),
             Op::Pause(_) | Op::Remove(_) if !self.state.is_settled() => return,
             Op::Pause(steps) => {
