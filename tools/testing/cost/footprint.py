@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Measure the memory of a controller with 64 queues, and the time to find 256 namespaces."""
+"""Measure the memory of a controller with 64 queues, and what 256 namespaces cost in time."""
 
+import functools
 import random
 import re
 import statistics
@@ -53,6 +54,17 @@ def _time_to_disks(driver: Driver) -> float:
         return (time.monotonic() - start) * 1000
 
 
+def _pause(action: str, driver: Driver) -> float:
+    with driver.loaded():
+        driver.guest.vm.wait_until(lambda: len(driver.disks()) == _NAMESPACES, "the disks")
+        script = ("python3", "-I", "-S", "/opt/lab/longest_read.py")
+        bystander = driver.wait_for_disk(nsid=_NAMESPACES).path
+        options = ("--namespace-id=1", "--lbaf=4", "--force") if action == "format" else ()
+        driver.guest.expect_log("resetting controller")
+        output = driver.guest.run(*script, bystander, "nvme", action, "/dev/nvme0", *options)
+        return float(output.stdout) * 1000
+
+
 def _compare(title: str, machine: Machine, measure: Callable[[Driver], float]) -> bool:
     """Print the medians and ranges, and return whether rnvme needs no more than C."""
     samples: dict[str, list[float]] = {C_DRIVER: [], RNVME: []}
@@ -76,6 +88,14 @@ if __name__ == "__main__":
         met = [
             _compare(f"KiB for a controller with {_QUEUES} queues", _MANY_QUEUES, _memory),
             _compare(f"ms from modprobe to {_NAMESPACES} disks", _MANY_DISKS, _time_to_disks),
+            *(
+                _compare(
+                    f"ms that a read of another of {_NAMESPACES} disks waits for a {action}",
+                    _MANY_DISKS,
+                    functools.partial(_pause, action),
+                )
+                for action in ("format", "reset")
+            ),
         ]
     except LabError as error:
         progress.say("\n".join([str(error), *getattr(error, "__notes__", ())]))

@@ -2,7 +2,7 @@
 """Reading a guest's kernel log, and deciding what in it is a failure."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 WARNING = 4
@@ -18,7 +18,7 @@ _FATAL = re.compile(
     r"WARNING:|BUG[: ]|Oops|Call Trace:|Kernel panic|panicked at|KASAN:|UBSAN:"
     r"|blocked for more than|nobody cared|suspected memory leaks"
     r"|DMA-API: .*device driver"
-    # A passthrough command that is longer than its buffer sends the drive to address 0.
+    # A vendor's command that is longer than its buffer sends the drive to address 0.
     r"|DMAR:.*fault (index|addr (?!0x0 ))"
 )
 
@@ -43,11 +43,22 @@ def parse(console: str) -> list[Record]:
     return [Record(int(m[1]) & 7, m[2]) if m else Record(_NO_LEVEL, line) for line, m in matches]
 
 
+def _without_oom_traces(records: Iterable[Record]) -> Iterator[Record]:
+    """The OOM killer shows who called it. That trace reports no bug, unlike the next one."""
+    is_due = False
+    for record in records:
+        if is_due and "Call Trace:" in record.text:
+            is_due = False
+            continue
+        is_due |= "invoked oom-killer" in record.text
+        yield record
+
+
 def complaints(records: Iterable[Record], expected: Sequence[str] = ()) -> list[str]:
     """Return every bug report, and every warning or worse that no expected pattern matches."""
     return [
         record.text
-        for record in records
+        for record in _without_oom_traces(records)
         if _FATAL.search(record.text)
         or (
             record.level <= WARNING

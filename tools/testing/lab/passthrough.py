@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """Making ioctls and io_uring commands in a guest."""
 
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 
 from lab.drivers import Driver
 from lab.in_guest.passthrough import PYTHON
@@ -9,12 +11,27 @@ from lab.in_guest.passthrough.script import Outcome, Step, decode, encode
 from lab.module import C_DRIVER
 
 
+def start(
+    driver: Driver, nodes: Mapping[str, str], steps: Sequence[Step]
+) -> Callable[[], list[Outcome]]:
+    """Start steps in one process, and return a function that waits for their outcomes.
+
+    They name their nodes by the keys of `nodes`.
+    """
+    # The guest knows none of the host's enumerations.
+    plain = [
+        ([int(it) if isinstance(it, IntEnum) else it for it in step.call], *step[1:])
+        for step in steps
+    ]
+    path = f"/tmp/steps-{uuid.uuid4()}"
+    driver.guest.write(path, encode(((driver.name, driver.pci_address()), dict(nodes), plain)))
+    job = driver.guest.start(*PYTHON, "passthrough.script", path)
+    return lambda: [Outcome(*fields) for fields in decode(job.wait().stdout)]
+
+
 def run(driver: Driver, nodes: Mapping[str, str], steps: Sequence[Step]) -> list[Outcome]:
-    """Carry out steps in one process. They name their nodes by the keys of `nodes`."""
-    plain = [((int(step.call.request), *step.call[1:]), *step[1:]) for step in steps]
-    script = encode(((driver.name, driver.pci_address()), dict(nodes), plain))
-    output = driver.guest.run(*PYTHON, "passthrough.script", stdin=script).stdout
-    return [Outcome(*fields) for fields in decode(output)]
+    """Carry out steps, as `start` does."""
+    return start(driver, nodes, steps)()
 
 
 def expect_resets(driver: Driver) -> None:
@@ -23,8 +40,13 @@ def expect_resets(driver: Driver) -> None:
         driver.guest.expect_log("pci_nvme_ub_db_wr_invalid_cq")
 
 
-def unload(driver: Driver) -> None:
-    """Unload the driver once the kernel, in its own time, has closed the files of dead rings."""
+def wait_for_last_close(driver: Driver) -> None:
+    """Wait until the kernel, in its own time, has closed the files of dead rings."""
     references = f"/sys/module/{driver.name}/refcnt"
     driver.guest.vm.wait_until(lambda: driver.guest.read(references) == "0", "the last close")
+
+
+def unload(driver: Driver) -> None:
+    """Unload the driver once no dead ring holds it."""
+    wait_for_last_close(driver)
     driver.unload()

@@ -50,6 +50,7 @@ IN_PLACE = (
     Disturbance(faults.media_error, 20),
     Disturbance(scarcity.cpu_hotplug, 10),
     Disturbance(scarcity.swap, 2),
+    Disturbance(scarcity.out_of_memory, 10),
     Disturbance(power.s2idle, 10),
     Disturbance(power.s3, 5),
     Disturbance(power.hibernate, 2),

@@ -17,6 +17,19 @@ _RESERVE = 32 * MIB
 _LEFT_FREE = 32 * MIB
 # MemAvailable is an estimate, so a file that is only somewhat larger may still fit.
 _OVERDRAFTS = (16 * MIB, 64 * MIB, 256 * MIB)
+_OOM_DUMP = "/proc/sys/vm/oom_dump_tasks"
+# Each child offers itself to the OOM killer, and takes memory until that comes.
+_HOG = """
+import os
+while True:
+    if not os.fork():
+        with open("/proc/self/oom_score_adj", "w") as file:
+            file.write("1000")
+        held = []
+        while True:
+            held.append(b"x" * 200_000)
+    os.wait()
+"""
 
 
 def cpu_hotplug(rig: Rig) -> None:
@@ -66,3 +79,33 @@ def swap(rig: Rig) -> None:
                 break
     assert pages("in") > read, "nothing came back from swap"
     guest.run("sh", "-c", 'rm /tmp/hog && swapoff "$0"', spare)
+
+
+def out_of_memory(rig: Rig) -> None:
+    """Move the disks to other queues and back, while programs keep running into the OOM killer."""
+    guest = rig.guest
+    # Whoever misses memory may say so. Bug reports still fail the test.
+    guest.expect_log("")
+    schedulers = [f"{disk.sysfs}/queue/scheduler" for disk in rig.driver.disks().values()]
+    rig.traffic()
+    for path in schedulers:
+        guest.write(path, "mq-deadline")
+    spare = _counter(rig, "/proc/meminfo", "MemAvailable") * KIB - 2 * _LEFT_FREE
+    with rig.setting(_HUGE_PAGES, spare // _HUGE_PAGE), rig.setting(_OOM_DUMP, 0):
+        kills = _counter(rig, "/proc/vmstat", "oom_kill")
+        hog = guest.start("python3", "-I", "-S", "-c", _HOG)
+        guest.vm.wait_until(lambda: _counter(rig, "/proc/vmstat", "oom_kill") > kills, "a kill")
+        with rig.setting(rig.driver.parameter_path("write_queues"), 1):
+            _reset_in_want(rig)
+        _reset_in_want(rig)
+        hog.signal()
+        hog.wait(check=False)
+    for path in schedulers:
+        guest.write(path, "none")
+    rig.traffic()
+
+
+def _reset_in_want(rig: Rig) -> None:
+    """Unlike `resets.reset`, this allows a bring-up to take several attempts."""
+    rig.guest.write(f"{rig.driver.controller()}/reset_controller", "1")
+    assert rig.guest.read(f"{rig.driver.controller()}/state") == "live"

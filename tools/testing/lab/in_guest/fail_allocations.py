@@ -18,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 DRIVER = "/sys/bus/pci/drivers/rnvme"
+WRITE_QUEUES = "/sys/module/rnvme/parameters/write_queues"
 WARNING = 4
 SYS_FINIT_MODULE, SYS_DELETE_MODULE = 313, 176
 # x86-64 keeps modules, and no other code, from here on.
@@ -118,6 +119,14 @@ class Subject:
         """Reset the controller."""
         put("/sys/class/nvme/nvme0/reset_controller", 1)
 
+    def remap(self) -> None:
+        """Reset the controller, which then has other queues than those that it was probed with."""
+        put(WRITE_QUEUES, 0)
+        try:
+            self.reset()
+        finally:
+            put(WRITE_QUEUES, 1)
+
     def working_disks(self) -> int:
         """Write and read every disk. An I/O error on one that is there ends the program."""
         if [Path(path).read_text() for path in glob.glob("/sys/class/nvme/*/state")] != ["live\n"]:
@@ -161,7 +170,7 @@ def warnings(kmsg: int) -> list[str]:
 def main() -> None:
     """Sweep until the action makes too few allocations to reach the chosen one."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("action", choices=["load", "probe", "reset"])
+    parser.add_argument("action", choices=["load", "probe", "reset", "remap"])
     parser.add_argument("injector", choices=["failslab", "fail_page_alloc"])
     for name, kind in (("depth", int), ("stride", int), ("address", str), ("module", str)):
         parser.add_argument(name, type=kind)
@@ -173,8 +182,10 @@ def main() -> None:
     os.lseek(kmsg, 0, os.SEEK_END)
 
     def one_round(nth: int | None) -> bool:
-        if options.action == "reset":
+        if options.action in ("reset", "remap"):
             subject.probe()
+        if options.action == "remap":
+            put("/sys/block/nvme0n1/queue/scheduler", "mq-deadline")
         fired, error = injector.run(getattr(subject, options.action))
         if options.action == "load" and not error:
             subject.probe()

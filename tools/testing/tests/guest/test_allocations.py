@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A failed allocation gives an error or a working disk, and leaves nothing behind."""
+"""A failed allocation leaves nothing behind. It may fail a probe, but never a reset."""
 
 import json
 from collections import Counter
@@ -23,12 +23,13 @@ NEAR, DEEP, FAR = 7, 11, 32
 # Short queues have the same allocation sites as long ones, and far fewer allocations.
 DRIVE = Controller(namespaces=[Namespace(size=16 * MIB)], options={"mqes": 7})
 
-SHORT = [("probe", SLAB, NEAR, 11), ("probe", PAGE, FAR, 11), ("reset", SLAB, NEAR, 11)]
+RESETS = ("reset", "remap")
+SHORT = [("probe", SLAB, NEAR, 11), ("probe", PAGE, FAR, 11), ("remap", SLAB, NEAR, 11)]
 EVERY_SITE = [
-    *((action, SLAB, NEAR, 1) for action in ("load", "probe", "reset")),
-    *((action, PAGE, FAR, 1) for action in ("probe", "reset")),
+    *((action, SLAB, NEAR, 1) for action in ("load", "probe", *RESETS)),
+    *((action, PAGE, FAR, 1) for action in ("probe", *RESETS)),
 ]
-DEEP_SAMPLE = [("probe", SLAB, DEEP, 5), ("reset", SLAB, FAR, 3)]
+DEEP_SAMPLE = [("probe", SLAB, DEEP, 5), *((action, SLAB, FAR, 3) for action in RESETS)]
 
 
 def sweep(guest, action, *settings):
@@ -39,8 +40,9 @@ def sweep(guest, action, *settings):
     outcomes = Counter()
     for each in rounds:
         assert not each["leftovers"], each
-        if not each["fired"]:
+        if not each["fired"] or action in RESETS:
             assert (each["error"], each["disks"]) == (None, 1), each
+            outcomes["survived"] += each["fired"]
         elif each["error"]:
             assert not each["disks"], each
             outcomes["failed"] += 1
@@ -50,7 +52,7 @@ def sweep(guest, action, *settings):
             assert any(line.startswith("nvme nvme0: ") for line in each["log"]), each
             outcomes["logged"] += 1
     print(action, *settings, dict(outcomes))
-    assert outcomes, f"no fault fired in {action}: {rounds}"
+    assert outcomes.total(), f"no fault fired in {action}: {rounds}"
     return outcomes
 
 

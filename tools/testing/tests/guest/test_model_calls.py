@@ -105,15 +105,14 @@ def test_errors_are_decoded(callee, way):
 
 
 @each_way
-def test_a_call_has_a_timeout_of_its_own(callee, way):
+def test_a_call_can_have_more_time_than_the_disk_gives(callee, way):
     bench = callee(obeys_abort=True, faults=[io(CALL).hold(2)])
     bench.expect(ours="aborting", c="aborting|Abort status")
     with bench.loaded() as record:
+        bench.set_timeout(1000)
         patient = start_call(bench, *way, "-t", 600_000, request=b"slow")
         bench.wait_for_held()
         bench.round_trip()
-        # Only the client's timeout can end this one within the guest's deadline.
-        bench.set_timeout(600_000)
         hasty = bench.guest.run(CLIENT, *way, "-t", 1500, "/dev/ng0n1", check=False)
         bench.model.release()
         assert reply_to(bench, patient) == b"slow"
@@ -137,10 +136,13 @@ def test_a_call_that_never_returns_costs_no_data(callee, way):
         bench.stop_merging()
         writer = fio.start(bench.guest, {"job": job}, filename=bench.disk.path, **fio.VERIFY)
         bench.wait_for_held(len(in_flight))
+        # The writes that are in flight keep the timeout that they started with.
+        bench.set_timeout(200)
         assert failure(bench, *way, "-p", Procedure.HANG, "-t", 200) == (
             ERRNO,
             "opcode 0x99: cancelled by a timeout or a reset, and may have run",
         )
+        bench.set_timeout(30_000)
         (report,) = fio.finish(writer)
         bench.wait_for_state("live")
         assert call(bench, *way, request=b"again") == b"again"

@@ -209,7 +209,8 @@ def test_an_admin_timeout_resets_without_an_abort(plug):
     bench = plug(effects=[(0xC0, 1)], faults=[admin(0xC0).drop()])
     bench.expect(ours="reset: timeout", c="reset controller")
     with bench.loaded() as record:
-        command = ("nvme", "admin-passthru", bench.node, "--opcode=0xc0", "--timeout=300")
+        bench.guest.write(f"{bench.controller}/admin_timeout", "2000")
+        command = ("nvme", "admin-passthru", bench.node, "--opcode=0xc0")
         assert bench.guest.run(*command, check=False).status
         bench.round_trip()
         bench.wait_for_state("live")

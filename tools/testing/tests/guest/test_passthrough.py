@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Every ioctl and io_uring command, with good input and bad. C passes too, bar one part.
+"""Every ioctl and io_uring command, with good input and bad. C passes the parts without a mark.
 
 Besides its row's expectations, each call must leave memory outside its buffer
 alone, and a Write must reach the drive if, and only if, it succeeds.
@@ -68,7 +68,7 @@ SCRATCH = 16 * MIB
 
 FLUSH, WRITE, READ, COMPARE, WRITE_ZEROES = 0x00, 0x01, 0x02, 0x05, 0x08
 INVALID_OPCODE, INVALID_FIELD, INVALID_NAMESPACE = 0x4001, 0x4002, 0x400B
-SGL_LENGTH_INVALID, LBA_OUT_OF_RANGE, COMPARE_FAILURE = 0x400F, 0x4080, 0x4285
+LBA_OUT_OF_RANGE, COMPARE_FAILURE = 0x4080, 0x4285
 
 IDENTIFY = {"opcode": 0x06, "cdw10": 1}
 IDENTITY = b"\x36\x1b\xf4\x1alab0"
@@ -221,31 +221,34 @@ def buffers():
 
 
 def kernel_memory():
-    """Each reply follows a bounced Write, which leaves its data in the next pages to be used."""
-    odd = [(ARENA + 1, 4 * PAGE)]
+    """What the drive does not write stays as it was.
+
+    Each reply follows a bounced Write, which leaves its data in the next pages to be used.
+    """
+    odd, untouched = [(ARENA + 1, 4 * PAGE)], POISON * 4 * PAGE
     dirty = row(io(Request.IO_CMD, WRITE, size=4 * PAGE, pieces=odd), 0)
     for request in ADMIN:
         yield dirty
-        yield row(admin(request, SMART_LOG, pieces=odd), 0, 0, bytes(4 * PAGE - 512), 512)
+        yield row(admin(request, SMART_LOG, pieces=odd), 0, 0, untouched[512:], 512)
         yield dirty
-        yield row(admin(request, cdw10=0xFF, pieces=odd), INVALID_FIELD, 0, bytes(4 * PAGE))
+        yield row(
+            admin(request, cdw10=0xFF, pieces=[(ARENA + 1, PAGE)]), INVALID_FIELD, 0, POISON * PAGE
+        )
         yield row(admin(request, SMART_LOG), 0, 0, POISON * (PAGE - 512), 512)
     for request in IO:
         yield dirty
         beyond = io(request, size=4 * PAGE, pieces=odd, cdw10=BLOCKS)
-        yield row(beyond, LBA_OUT_OF_RANGE, data=bytes(4 * PAGE))
+        yield row(beyond, LBA_OUT_OF_RANGE, data=untouched)
     for request in (*IO_COMMANDS, *IO_SQES):
         yield dirty
-        yield row(io(request, FLUSH, pieces=odd), 0, 0, bytes(4 * PAGE))
+        yield row(io(request, FLUSH, pieces=odd), 0, 0, untouched)
 
 
 def bad_input():
     for request in (*ADMIN, *IO):
         yield from (row(either(request, flags=flags), -EINVAL) for flags in (1, 0x40, 0x80))
-        for address in (HOLE, HOLE + 1, HOLE - BLOCK, READ_ONLY, KERNEL, 2**64 - BLOCK):
-            # Nobody reports a failure to copy a bounced reply.
-            value = 0 if address == HOLE + 1 else -EFAULT
-            yield row(either(request, pieces=[(address, PAGE)]), value, data=b"")
+        for address in (HOLE, HOLE - BLOCK, READ_ONLY, KERNEL, 2**64 - BLOCK):
+            yield row(either(request, pieces=[(address, PAGE)]), -EFAULT)
         if request not in URING:
             for address in (0, HOLE, HOLE - 8, KERNEL):
                 yield row(either(request, argument=address), -EFAULT)
@@ -260,7 +263,7 @@ def bad_input():
             yield from (row(either(request, address=a), -EFAULT) for a in (HOLE, KERNEL))
             yield row(either(request, pieces=[(ARENA, 4)] * 1025), -EINVAL)
             yield row(either(request, pieces=[(ARENA, 2**63), (ARENA, 2**63)]), -EINVAL)
-            yield row(either(request, pieces=[(ARENA, PAGE), (HOLE, PAGE)]), -EFAULT)
+            yield row(either(request, pieces=[(ARENA, 2 * KIB), (HOLE, 2 * KIB)]), -EFAULT)
             yield row(either(request, pieces=[(ARENA, 0)]), -EINVAL)
         if request in URING:
             yield row(either(request, fixed=1), -EFAULT)
@@ -272,11 +275,6 @@ def bad_input():
     for request in (*IO_COMMANDS, *IO_SQES):
         for nsid in (0, 1, SLOW_NSID, 0xFFFFFFFF):
             yield row(io(request, WRITE, nsid=nsid), -EINVAL)
-        # Only an SGL lets the drive see that a buffer is too short.
-        for size in (BLOCK, PAGE, 3 * PAGE):
-            yield row(io(request, size=4 * PAGE, pieces=[(ARENA, size)]), SGL_LENGTH_INVALID)
-    for request in (Request.IO64_CMD_VEC, Request.URING_IO_VEC):
-        yield row(io(request, size=250 * BLOCK, pieces=scattered(250, BLOCK)), -EINVAL)
     request = Request.SUBMIT_IO
     yield from (row(io(request, size=n), -EINVAL) for n in (LIMIT + BLOCK, 65536 * BLOCK))
     yield row(io(request, WRITE_ZEROES), -EINVAL)
@@ -284,6 +282,19 @@ def bad_input():
     yield row(io(request, metadata=(HOLE, 0)), 0)
     yield row(io(request, metadata=(HOLE, 0), cdw12=1 << 29 | 7), -EINVAL)
     yield from (row(either(r), 0) for r in (*ADMIN, *IO))
+
+
+def lengths():
+    for request in (*ADMIN, *IO):
+        yield row(either(request, pieces=[(HOLE + 1, PAGE)]), -EFAULT)
+    for request in (*IO_COMMANDS, *IO_SQES):
+        for size in (BLOCK, PAGE, 3 * PAGE):
+            yield row(io(request, size=4 * PAGE, pieces=[(ARENA, size)]), -EINVAL)
+        longer = io(request, pieces=[(ARENA, 3 * PAGE)])
+        yield row(longer, 0, data=CONTENTS[:PAGE].ljust(3 * PAGE, POISON))
+    for request in (Request.IO64_CMD_VEC, Request.URING_IO_VEC):
+        # These are more segments than a command can have.
+        yield row(io(request, size=250 * BLOCK, pieces=scattered(250, BLOCK)), 0)
 
 
 def permissions():
@@ -381,6 +392,12 @@ def timeouts():
     for request in (*ADMIN_IOCTLS, Request.URING_ADMIN):
         yield row(admin(request, AWAIT_EVENT, timeout_ms=100), -EINTR)
         yield row(admin(request, timeout_ms=2**32 - 1), 0)
+    for request in (*ADMIN, *IO_COMMANDS, *IO_SQES):
+        yield row(either(request, timeout_ms=20_000), 0)
+    for way in ({"fixed": 0}, {"ring": POLLED}):
+        yield from (
+            row(io(r, op, timeout_ms=20_000, **way), 0) for r in IO_SQES for op in (READ, WRITE)
+        )
     yield from stalled(Request.IO64_CMD, -EINTR, timeout_ms=100)
     yield from stalled(Request.URING_IO, -EINTR, timeout_ms=100, ring=POLLED)
     # The tag's next command has the default again.
@@ -419,6 +436,7 @@ TABLE = {
     buffers: [],
     kernel_memory: [],
     bad_input: [NSID_MISMATCH],
+    lengths: [],
     permissions: ["NVME_IOCTL_IO_CMD", NSID_MISMATCH],
     callers_of_32_bits: [],
     the_packed_layout: [],
@@ -430,7 +448,9 @@ TABLE = {
 MARKS = {
     the_packed_layout: pytest.mark.rnvme_only(
         "C gives ENOTTY: its #ifdef of COMPAT_FOR_U64_ALIGNMENT lacks the CONFIG_"
-    )
+    ),
+    kernel_memory: pytest.mark.rnvme_only("C overwrites the rest of a bounced buffer with zeroes"),
+    lengths: pytest.mark.rnvme_only("C leaves lengths to the drive, and reports no failed copy"),
 }
 
 

@@ -2,11 +2,15 @@
 """Metadata and protection information, through the block layer and through passthrough."""
 
 import random
+from errno import EINVAL
 
 import pytest
 
-from lab import fio, klog, workloads
+from lab import fio, klog, passthrough, workloads
 from lab.drivers import Driver
+from lab.in_guest.passthrough.abi import Call, Request
+from lab.in_guest.passthrough.memory import ARENA
+from lab.in_guest.passthrough.script import Step
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 from lab.module import C_DRIVER
 
@@ -151,3 +155,29 @@ def test_nvme_cli_moves_metadata_through_the_ioctl(boot):
     guest.run("cmp", "/tmp/data", "/tmp/data2")
     guest.run("cmp", "/tmp/metadata", "/tmp/metadata2")
     assert guest.read_image(metadata_offset("opaque", 10 * MIB), len(metadata)) == metadata
+
+
+@pytest.mark.rnvme_only("C points the drive at bus address 0")
+def test_a_command_without_room_for_its_metadata_is_refused(boot):
+    guest = boot(MACHINES["direct"])
+
+    def read(name, data, metadata=0, pract=False):
+        fields = {"cdw12": pract << 29 | 7, "pieces": [(ARENA, data)], "privileged": False}
+        room = (ARENA + MIB, metadata)
+        return Step(Call(Request.IO_CMD, name, 0x02, NSIDS[name], metadata=room, **fields))
+
+    expected = [
+        (read("opaque", 4096), -EINVAL),
+        (read("opaque", 4096, 60), -EINVAL),
+        # Without protection information, the drive ignores PRACT.
+        (read("opaque", 4096, pract=True), -EINVAL),
+        (read("opaque", 4096, 64), 0),
+        (read("type 1", 4096, pract=True), 0),
+        (read("type 1, first", 4096, pract=True), -EINVAL),
+        (read("extended", 4096), -EINVAL),
+        (read("extended", 4160), 0),
+    ]
+    with Driver(guest).loaded() as driver:
+        nodes = {name: disk(driver, name).path for name in FORMATS}
+        outcomes = passthrough.run(driver, nodes, [step for step, _ in expected])
+    assert [outcome.value for outcome in outcomes] == [value for _, value in expected]

@@ -32,6 +32,13 @@ def test_a_warning_needs_a_pattern_and_a_notice_does_not():
     assert klog.complaints(records, expected=["medium"]) == ["I/O tag 3 timeout"]
 
 
+def test_the_oom_killer_is_allowed_its_own_trace_and_no_other():
+    lines = ["<4>[ 1.0] hog invoked oom-killer: order=0", *["<4>[ 1.0] Call Trace:"] * 2]
+    assert klog.complaints(klog.parse("\n".join(lines[:2])), expected=["oom-killer"]) == []
+    assert klog.complaints(klog.parse("\n".join(lines)), expected=[""]) == ["Call Trace:"]
+    assert klog.complaints(klog.parse("\n".join(lines[:2]))) == ["hog invoked oom-killer: order=0"]
+
+
 def test_an_option_that_kconfig_overruled_is_named():
     wanted = {"CONFIG_A": "y", "CONFIG_B": "y", "CONFIG_C": "n", "CONFIG_D": "n"}
     actual = kernel.parse_config("CONFIG_A=y\n# CONFIG_B is not set\nCONFIG_D=y\n")

@@ -57,9 +57,26 @@ class Caller:
         first = calls[0]
         if first.ring is None:
             return [_ioctl(fd, call) for call in calls]
-        kind = (first.ring, first.compat)
-        if kind not in self._rings:
-            self._rings[kind] = Ring(first.ring, compat=first.compat)
+        ring = self._ring(first.ring, compat=first.compat)
         sqes = [call.sqe(fd, _place_vector(call, n), n) for n, call in enumerate(calls)]
         with _credentials(first):
-            return self._rings[kind].run(sqes)
+            ring.submit(sqes)
+            return ring.collect(len(sqes))
+
+    def call_and_let_a_child_poll(self, fd: int, call: Call) -> Answer:
+        """Submit an SQE, and leave it to another process to wait for the CQE."""
+        ring = self._ring(call.ring or 0, compat=call.compat)
+        submitted = os.eventfd(0)
+        if not (child := os.fork()):
+            os.eventfd_read(submitted)
+            ring.wait()
+            os._exit(0)
+        ring.submit([call.sqe(fd, _place_vector(call, 0), 0)])
+        os.eventfd_write(submitted, 1)
+        os.waitpid(child, 0)
+        return ring.collect(1)[0]
+
+    def _ring(self, flags: int, *, compat: bool) -> Ring:
+        if (flags, compat) not in self._rings:
+            self._rings[flags, compat] = Ring(flags, compat=compat)
+        return self._rings[flags, compat]

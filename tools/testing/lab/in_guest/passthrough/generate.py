@@ -144,7 +144,7 @@ def _contained(call: Call) -> Call:
         # Separate metadata would have a pointer without a length.
         call = call._replace(cdw10=call.cdw10 | _EXTENDED_LBAS)
     if call.opcode == ASYNC_EVENT:
-        # Only a timeout or a reset may end it.
+        # Only the driver's timeout or a reset ends it, and the caller does not wait for those.
         call = call._replace(timeout_ms=200)
     if max(sum(length for _, length in call.pieces), call.length or 0) > PAGE:
         call = call._replace(pieces=[(a - a % PAGE, length) for a, length in call.pieces])

@@ -44,6 +44,11 @@ def set_up() -> None:
     _map(ARENA, ARENA_SIZE, _READ_WRITE)
 
 
+def discard(page: int) -> None:
+    """Make the next use of a page a fault."""
+    _LIBC.madvise(ctypes.c_void_p(page), ctypes.c_size_t(PAGE), mmap.MADV_DONTNEED)
+
+
 def in_arena(address: int, length: int) -> bool:
     """Whether all of a piece is in the arena."""
     return ARENA <= address <= address + length <= HOLE

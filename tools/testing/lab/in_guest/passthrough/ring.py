@@ -47,23 +47,30 @@ class Ring:
             raise OSError(-value, os.strerror(-value))
         return value
 
-    def run(self, sqes: Sequence[bytes]) -> list[tuple[int, int]]:
-        """Submit SQEs at once. Return each CQE's res and first extra word, by user_data."""
+    def submit(self, sqes: Sequence[bytes]) -> None:
+        """Submit SQEs at once. Their user_data must count from 0."""
         size = self._sqe_size
         for sqe in sqes:
             start = self._words[self._sq_tail] % VECTOR_SLOTS * size
             self._sqes[start : start + size] = sqe[:size]
             self._words[self._sq_tail] += 1
         self._call(IO_URING_ENTER, self._fd, len(sqes))
-        cqes = sorted(self._next() for _ in sqes)
-        if [cqe[0] for cqe in cqes] != list(range(len(sqes))):
-            raise AssertionError(f"{len(sqes)} SQEs gave the CQEs {cqes}")
+
+    def wait(self) -> None:
+        """Wait until there is a CQE."""
+        while self._words[self._cq_tail] == self._words[self._cq_head]:
+            self._call(IO_URING_ENTER, self._fd, 0, 1, _ENTER_GETEVENTS)
+
+    def collect(self, count: int) -> list[tuple[int, int]]:
+        """Return each CQE's res and first extra word, by user_data."""
+        cqes = sorted(self._next() for _ in range(count))
+        if [cqe[0] for cqe in cqes] != list(range(count)):
+            raise AssertionError(f"{count} SQEs gave the CQEs {cqes}")
         return [(res, extra[0] if extra else 0) for _, res, *extra in cqes]
 
     def _next(self) -> tuple[int, ...]:
+        self.wait()
         head = self._words[self._cq_head]
-        while self._words[self._cq_tail] == head:
-            self._call(IO_URING_ENTER, self._fd, 0, 1, _ENTER_GETEVENTS)
         cqe = self._cqe.unpack_from(
             self._rings, self._cqes + head % self._cq_entries * self._cqe.size
         )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Carries out a list of steps from standard input, and prints what each did.
+"""Carries out a list of steps from a file, and prints what each did.
 
 Every node is opened before the first step and stays open to the last.
 """
@@ -14,7 +14,7 @@ import time
 from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
-from . import device, memory
+from . import device, memory, stall
 from .abi import POISON, Call
 from .caller import Answer, Caller
 from .device import Device, wait_until
@@ -29,7 +29,8 @@ class Step(NamedTuple):
     sends: bytes = b""
     #: "unbind" or "bind".
     before: str = ""
-    #: "kill" or "unbind", once the command has reached the drive.
+    #: "kill" or "unbind", once the command has reached the drive. With "share", another process
+    #: polls the ring. With "stall", a fault on the buffer's first page waits for the host.
     during: str = ""
 
 
@@ -91,6 +92,13 @@ class _Runner:
         remover.join()
         return answer
 
+    def _shared(self, fd: int, call: Call) -> Answer:
+        return self._caller.call_and_let_a_child_poll(fd, call)
+
+    def _stalled(self, fd: int, call: Call) -> Answer:
+        with stall.faulting(call.pieces[0][0]):
+            return self._caller.call(fd, call)
+
     def _prepare(self, action: str) -> None:
         if action == "unbind":
             self._target.unbind()
@@ -108,7 +116,13 @@ class _Runner:
             memory.write(address, rest[:length])
             rest = rest[length:]
 
-        make = {"": self._caller.call, "kill": self._killed, "unbind": self._unbound}[step.during]
+        make = {
+            "": self._caller.call,
+            "kill": self._killed,
+            "unbind": self._unbound,
+            "share": self._shared,
+            "stall": self._stalled,
+        }[step.during]
         start = time.monotonic()
         value, result = make(self._fds[call.node, call.writable], call)
         seconds = time.monotonic() - start
@@ -122,7 +136,9 @@ class _Runner:
 
 
 def _main() -> None:
-    target, nodes, steps = decode(sys.stdin.read())
+    target, nodes, steps = decode(device.read(sys.argv[1]).decode())
+    # So that a test can tell this task from the agent.
+    device.write("/proc/self/comm", b"passthrough")
     memory.set_up()
     runner = _Runner(Device(*target), nodes)
     print(encode([tuple(runner.run(Step(Call(*call), *rest))) for call, *rest in steps]))

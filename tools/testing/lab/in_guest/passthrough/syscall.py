@@ -9,6 +9,7 @@ from collections.abc import Callable
 #: Each call's number on x86-64 and on i386.
 IOCTL = (16, 54)
 PREAD = (17, 180)
+USERFAULTFD = (323, 374)
 IO_URING_SETUP = (425, 425)
 IO_URING_ENTER = (426, 426)
 IO_URING_REGISTER = (427, 427)

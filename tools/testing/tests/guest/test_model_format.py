@@ -1,0 +1,131 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Formats, beside I/O and beside each other."""
+
+import pytest
+
+from lab import passthrough
+from lab.bench import PAGE, QUIET
+from lab.in_guest.passthrough.abi import BIG_RING, Call, Request
+from lab.in_guest.passthrough.script import Step
+from lab.machine import MIB
+from lab.model import Admin, Media, admin
+
+LARGE_BLOCKS = 1
+IDENTIFY_NAMESPACE = admin(Admin.IDENTIFY, 0)
+
+
+def with_namespaces(plug, count, **fields):
+    namespaces = [Media(nsid, 32 * MIB) for nsid in range(1, count + 1)]
+    return plug(namespaces=namespaces, identify={"nn": 64}, **fields)
+
+
+def start_format(bench, nsid=1, lbaf=LARGE_BLOCKS):
+    options = (f"--namespace-id={nsid}", f"--lbaf={lbaf}", "--force")
+    return bench.guest.start("nvme", "format", bench.node, *options)
+
+
+def start_read(bench, nsid=1):
+    """Start a read, and return once it waits in the kernel."""
+    place = (f"if={bench.driver.disk(nsid=nsid).path}", f"skip={QUIET // PAGE}", f"bs={PAGE}")
+    job = bench.guest.start("dd", *place, "count=1", "iflag=direct", "of=/dev/null")
+
+    def has_arrived():
+        state = bench.guest.read(f"/proc/{job.pid}/stat").split()[2]
+        place = bench.guest.read(f"/proc/{job.pid}/wchan")
+        return state == "Z" or "queue_enter" in place
+
+    bench.wait_until(has_arrived, "the read")
+    return job
+
+
+@pytest.mark.rnvme_only("C hangs now and then")
+def test_more_formats_at_once_than_there_are_tags(plug):
+    bench = with_namespaces(plug, 40)
+    script = (
+        "import concurrent.futures as f, ctypes, os, struct, sys\n"
+        "fd = os.open(sys.argv[1], os.O_RDWR)\n"
+        "def run(nsid):\n"
+        "    command = bytearray(struct.pack('<B3xI32xI28x', 0x80, nsid, 1))\n"
+        "    pointer = (ctypes.c_char * len(command)).from_buffer(command)\n"
+        f"    return ctypes.CDLL(None).ioctl(fd, ctypes.c_ulong({Request.ADMIN_CMD}), pointer)\n"
+        "sys.exit(any(f.ThreadPoolExecutor(40).map(run, range(1, 41))))"
+    )
+    with bench.loaded():
+        # The first takes long enough for all the others to queue up.
+        bench.model.inject(admin(Admin.FORMAT).delay(1000))
+        bench.guest.run("python3", "-I", "-S", "-c", script, bench.node)
+        sizes = bench.guest.read_all("/sys/block/nvme*/queue/logical_block_size")
+        assert list(sizes.values()) == ["4096"] * 40
+        bench.reset()
+
+
+@pytest.mark.rnvme_only("C's scan waits for a tag like any user")
+def test_a_scan_does_not_wait_behind_users_commands(plug):
+    bench = plug(effects=[(0xC0, 1)], faults=[admin(0xC0).hold(None)])
+    script = 'for _ in $(seq 32); do nvme admin-passthru "$0" --opcode=0xc0 & done; wait'
+    with bench.loaded(admin_timeout=3600):
+        users = bench.guest.start("sh", "-c", script, bench.node)
+
+        def all_wait():
+            places = bench.guest.read_all("/proc/[0-9]*/wchan").values()
+            return (
+                sum("blk_mq_get_tag" in it for it in places) + len(bench.model.state().held) == 32
+            )
+
+        bench.wait_until(all_wait, "all commands")
+        bench.model.change(namespaces=[Media(1), Media(2)])
+        bench.driver.wait_for_disk(nsid=2)
+        bench.model.heal()
+        bench.model.release()
+        users.wait()
+
+
+@pytest.mark.rnvme_only("C lets I/O go on before it has looked")
+@pytest.mark.parametrize(
+    "way",
+    [
+        {"request": Request.ADMIN_CMD},
+        {"request": Request.URING_ADMIN, "ring": BIG_RING},
+        {"request": Request.ADMIN_CMD, "timeout_ms": 100},
+    ],
+    ids=["ioctl", "io_uring", "abandoned"],
+)
+def test_io_waits_until_the_new_blocks_are_known(plug, way):
+    bench = plug()
+    command = Call(**way, node="ctrl", opcode=Admin.FORMAT, nsid=1, cdw10=LARGE_BLOCKS)
+    with bench.loaded() as record:
+        bench.model.inject(IDENTIFY_NAMESPACE.hold())
+        finish = passthrough.start(bench.driver, {"ctrl": bench.node}, [Step(command)])
+        bench.wait_for_held()
+        reader = start_read(bench)
+        bench.model.release()
+        reader.wait()
+        finish()
+        passthrough.wait_for_last_close(bench.driver)
+    assert [(it.lba, it.blocks) for it in record.io() if it.lba > 64] == [(QUIET // PAGE, 1)]
+
+
+@pytest.mark.rnvme_only("C does not look at its namespaces before I/O goes on")
+@pytest.mark.parametrize("pause", ["format", "reset"])
+def test_a_disk_that_is_waited_for_goes_on_before_the_others_are_looked_at(plug, pause):
+    bench = with_namespaces(plug, 8)
+    with bench.loaded():
+        # The first is held until the read waits, and the third until the read has ended.
+        bench.model.inject(IDENTIFY_NAMESPACE.hold(), IDENTIFY_NAMESPACE.hold().after(1))
+        reset = ("nvme", "reset", bench.node)
+        job = start_format(bench) if pause == "format" else bench.guest.start(*reset)
+        bench.wait_for_held()
+        reader = start_read(bench, nsid=8)
+        bench.model.release()
+        reader.wait()
+        bench.wait_for_held()
+        bench.model.release()
+        job.wait()
+
+
+def test_what_root_has_set_outlasts_a_format(plug):
+    bench = plug()
+    with bench.loaded():
+        bench.guest.write(f"{bench.disk.sysfs}/queue/rotational", "1")
+        start_format(bench).wait()
+        assert (bench.limit("logical_block_size"), bench.limit("rotational")) == (4096, 1)

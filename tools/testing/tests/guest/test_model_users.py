@@ -1,0 +1,242 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Whoever may open a node can harm neither the kernel nor other users.
+
+The drive has no SGLs and there is no IOMMU, so only the driver keeps it within a buffer.
+"""
+
+import os
+import struct
+from errno import EACCES, EINTR, EINVAL
+
+import pytest
+
+from lab import passthrough
+from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.in_guest.passthrough import stall
+from lab.in_guest.passthrough.abi import BIG_RING, IOPOLL, POISON, URING, Call, Request
+from lab.in_guest.passthrough.memory import ARENA
+from lab.in_guest.passthrough.script import Step
+from lab.machine import KIB
+from lab.model import Admin, Io, io
+
+pytestmark = pytest.mark.rnvme_only("C has each of these faults")
+
+BLOCK = 512
+ABORTED = 0x7
+HOUR_MS = 3_600_000
+RESERVATIONS = {"oncs": 0x2C}
+
+each_way = pytest.mark.parametrize(
+    "request_", [Request.IO64_CMD, Request.URING_IO], ids=["ioctl", "io_uring"]
+)
+
+
+def call(request, opcode, size, offset=0, **fields):
+    """Return an ordinary user's command with a buffer of a size."""
+    node = "ctrl" if request == Request.URING_ADMIN else "ng"
+    pieces = [(ARENA + offset, size)] if size else []
+    usual = {"ring": BIG_RING if request in URING else None, "privileged": False, "nsid": 1}
+    return Call(request, node, opcode, **{**usual, "pieces": pieces, **fields})
+
+
+def read(request, size=PAGE, **fields):
+    return call(request, Io.READ, size, **{"cdw10": QUIET_LBA, "cdw12": 7, **fields})
+
+
+def start(bench, *steps):
+    return passthrough.start(bench.driver, {"ng": "/dev/ng0n1", "ctrl": bench.node}, steps)
+
+
+def run(bench, *steps):
+    outcomes = start(bench, *steps)()
+    passthrough.wait_for_last_close(bench.driver)
+    return outcomes
+
+
+def values(bench, calls):
+    return [outcome.value for outcome in run(bench, *map(Step, calls))]
+
+
+def format_to(bench, lbaf):
+    bench.guest.run("nvme", "format", bench.node, "--namespace-id=1", f"--lbaf={lbaf}", "--force")
+
+
+def misfits():
+    for request in (Request.IO_CMD, Request.IO64_CMD_VEC, Request.URING_IO, Request.URING_IO_VEC):
+        for opcode, fields, length in (
+            (Io.READ, {"cdw12": 31}, 4 * PAGE),
+            (Io.WRITE, {"cdw12": 31}, 4 * PAGE),
+            (Io.DATASET, {"cdw10": 255}, PAGE),
+            (Io.REGISTER_RESERVATION, {}, 16),
+            (Io.ACQUIRE_RESERVATION, {}, 16),
+            (Io.RELEASE_RESERVATION, {}, 8),
+            (Io.REPORT_RESERVATION, {"cdw10": 2047}, 2 * PAGE),
+        ):
+            yield from (call(request, opcode, size, **fields) for size in (0, length - 4))
+        yield call(request, Io.REPORT_RESERVATION, PAGE, cdw10=2**32 - 1)
+    yield read(Request.URING_IO, BLOCK, fixed=0)
+    yield read(Request.SUBMIT_IO, 0)
+    for request in (Request.ADMIN_CMD, Request.URING_ADMIN):
+        for size, offset in ((0, 0), (BLOCK, 0), (PAGE - 4, 4), (3 * PAGE, 4)):
+            yield call(request, Admin.IDENTIFY, size, offset, cdw10=1, nsid=0)
+
+
+def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
+    bench = plug(identify=RESERVATIONS)
+    calls = [it._replace(privileged=root) for it in misfits() for root in (False, True)]
+    for opcode, fields in (
+        (Admin.GET_LOG_PAGE, {"cdw10": 2047 << 16 | 2}),
+        (Admin.GET_LOG_PAGE, {"cdw10": 2, "cdw11": 1}),
+        (Admin.DOWNLOAD_FIRMWARE, {"cdw10": 2047}),
+        (Admin.SECURITY_RECEIVE, {"cdw11": 2 * PAGE}),
+        (Admin.ATTACH_NAMESPACE, {}),
+    ):
+        calls += [call(Request.ADMIN_CMD, opcode, BLOCK, privileged=True, **fields)]
+    with bench.loaded(), bench.model.record() as record:
+        found = values(bench, calls)
+    assert [it for it, value in zip(calls, found, strict=True) if value != -EINVAL] == []
+    assert record.of("command") == []
+
+
+@each_way
+def test_the_drive_is_told_only_of_what_it_transfers(plug, request_):
+    """With a list for all of the buffer, it would take PRP2 for the second page of data."""
+    bench, data = plug(), os.urandom(PAGE)
+    with bench.loaded():
+        bench.guest.write_direct(bench.disk.path, QUIET, data)
+        (outcome,) = run(bench, Step(read(request_, 3 * PAGE, offset=4)))
+    assert (outcome.value, outcome.data) == (0, data.ljust(3 * PAGE, POISON))
+
+
+def test_only_root_may_send_a_command_of_unknown_length(plug):
+    """The drive says that this opcode is harmless, but not how much data it has."""
+    bench = plug(call_opcodes=(0x41, 0x42))
+    with bench.loaded():
+        assert values(bench, [call(Request.IO_CMD, 0x42, PAGE)]) == [-EACCES]
+
+
+@each_way
+def test_a_short_timeout_ends_the_wait_and_nothing_else(plug, request_):
+    bench, data = plug(), os.urandom(PAGE)
+    with bench.loaded() as record:
+        bench.model.inject(io(Io.WRITE).hold())
+        write = call(request_, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=1000)
+        (outcome,) = start(bench, Step(write, sends=data))()
+        assert outcome.value == -EINTR
+        # The caller has overwritten its buffer and is gone.
+        bench.model.release()
+        bench.wait_until(lambda: bench.guest.read_image(QUIET, PAGE) == data, "the write")
+        (outcome,) = run(bench, Step(read(request_, timeout_ms=20_000)))
+        assert (outcome.value, outcome.data) == (0, data)
+    assert (len(record.states("ready")), record.admin(Admin.ABORT)) == (1, [])
+
+
+def test_only_root_can_give_the_drive_more_time_than_the_driver_does(plug):
+    bench = plug(obeys_abort=True)
+    bench.guest.expect_log("aborting")
+    with bench.loaded():
+        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold(2))
+        patient = read(Request.IO_CMD, timeout_ms=HOUR_MS)
+        bench.set_timeout(500)
+        of_root = start(bench, Step(patient._replace(privileged=True)))
+        bench.wait_for_held()
+        assert start(bench, Step(patient))()[0].value == ABORTED
+        bench.model.release()
+        assert of_root()[0].value == 0
+
+
+@each_way
+@pytest.mark.parametrize("privileged", [False, True], ids=["user", "root"])
+def test_a_long_timeout_holds_up_no_unbind_and_costs_no_dirty_data(plug, request_, privileged):
+    bench, data = plug(), os.urandom(PAGE)
+    with bench.loaded() as record:
+        # Only the unbind can end the command within the guest's deadline.
+        bench.set_timeout(HOUR_MS)
+        bench.guest.write("/tmp/data", data)
+        script = 'exec 3<>"$0"; dd if=/tmp/data of="$0" bs=4k seek=9 && : >/tmp/dirty; cat'
+        holder = bench.guest.start("sh", "-c", script, bench.disk.path)
+        bench.wait_until(lambda: bench.guest.glob("/tmp/dirty"), "the write")
+        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
+        finish = start(bench, Step(read(request_, timeout_ms=HOUR_MS, privileged=privileged)))
+        bench.wait_for_held()
+        bench.driver.unbind(bench.driver.pci_address())
+        assert finish()[0].value == -EINTR
+        holder.wait()
+        bench.guest.run("rm", "/tmp/dirty")
+        passthrough.wait_for_last_close(bench.driver)
+    assert bench.guest.read_image(9 * PAGE, PAGE) == data
+    assert len(record.states("shut down")) == 1
+
+
+def test_a_long_timeout_holds_up_no_shutdown(plug):
+    bench = plug()
+    with bench.loaded(io_timeout=3600) as record:
+        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
+        finish = start(bench, Step(read(Request.URING_IO, timeout_ms=HOUR_MS)))
+        bench.wait_for_held()
+        bench.start_sleep()()
+        assert finish()[0].value == -EINTR
+        passthrough.wait_for_last_close(bench.driver)
+    assert len(record.states("shut down")) == 2
+
+
+@pytest.mark.parametrize(
+    "stalled",
+    [
+        read(Request.IO64_CMD),
+        # A copy of a buffer is written back when the command has ended.
+        read(Request.IO64_CMD, offset=1),
+        call(Request.ADMIN_CMD, Admin.IDENTIFY, PAGE, 1, cdw10=1, nsid=0),
+        read(Request.URING_IO),
+    ],
+    ids=["pinned", "copied", "admin", "io_uring"],
+)
+def test_a_stalled_fault_delays_no_freeze_scan_or_reset(plug, stalled):
+    bench = plug()
+    # Registering the arena with a ring would touch the page.
+    first = Step(stalled)
+    with bench.loaded():
+        finish = start(bench, first, Step(stalled, during="stall"))
+        bench.wait_until(lambda: bench.guest.glob(stall.STALLED), "the fault")
+        format_to(bench, 0)
+        bench.reset()
+        bench.round_trip()
+        bench.guest.write(stall.RESUME, "")
+        assert [outcome.value for outcome in finish()] == [0, 0]
+        passthrough.wait_for_last_close(bench.driver)
+
+
+def test_a_command_that_a_format_overtakes_is_refused(plug):
+    """Eight blocks fit in its buffer when it is checked, and not when it could be sent."""
+    bench = plug()
+    with bench.loaded() as record:
+        finish = start(bench, Step(read(Request.IO64_CMD), during="stall"))
+        bench.wait_until(lambda: bench.guest.glob(stall.STALLED), "the fault")
+        format_to(bench, 1)
+        bench.guest.write(stall.RESUME, "")
+        assert finish()[0].value == -EINVAL
+    assert record.io(lba=QUIET_LBA) == []
+
+
+def test_a_copied_read_goes_to_its_caller_whoever_polls(plug):
+    bench, data = plug(), os.urandom(PAGE)
+    with bench.loaded(poll_queues=1):
+        bench.guest.write_direct(bench.disk.path, QUIET, data)
+        polled = read(Request.URING_IO, offset=1, ring=BIG_RING | IOPOLL)
+        (outcome,) = run(bench, Step(polled, during="share"))
+    assert (outcome.value, outcome.data) == (0, data)
+
+
+@pytest.mark.parametrize("length", [32 * KIB, 512 * KIB], ids=["small", "large"])
+def test_a_list_that_the_drive_can_still_reach_holds_no_pointer_of_the_kernel(plug, length):
+    bench = plug()
+    dump = bench.guest.folder / "list"
+    with bench.loaded():
+        with bench.model.record() as record:
+            bench.round_trip(length)
+        pages = {address & -PAGE for command in record.io() for address, _ in command.lists}
+        assert pages
+        for page in pages:
+            bench.guest.vm.qmp("pmemsave", val=page, size=PAGE, filename=str(dump))
+            words = [word for (word,) in struct.iter_unpack("<Q", dump.read_bytes())]
+            assert max(words) < 2**48
