@@ -106,11 +106,11 @@ impl<'a> Target<'a> {
             .map_err(|_| EINVAL)
     }
 
-    #[inline(always)]
     fn length_of(&self, command: &Command) -> Length {
         let Some(namespace) = self.namespace else {
             return Length::of_admin(command);
         };
+        // The short cut takes no lock that CPUs share.
         let format = namespace.summary().plain_format();
         match format.and_then(|it| Length::of_plain_transfer(command, it.block_size)) {
             Some(data) => Length::Blocks { data, metadata: 0 },
@@ -140,7 +140,6 @@ impl<'a> Target<'a> {
     }
 
     /// Tells whether a caller who gives `timeout` leaves before the driver would act.
-    #[inline(always)]
     fn is_impatient(&self, timeout: Msecs) -> bool {
         timeout != 0 && timeout < self.queue.timeout()
     }
@@ -201,7 +200,6 @@ fn buffer(address: u64, len: u32, is_vectored: bool) -> Option<UserBuffer> {
 }
 
 /// Fits the buffers that a request names to the `length` of its `command`, or refuses them.
-#[inline(always)]
 fn fit(
     command: &Command,
     length: Length,

@@ -15,6 +15,7 @@ use super::{
     Ended,
     Operations,
     RequestQueue,
+    Transfer,
     UserBuffer,
     UserBuffers,
     UserCommand,
@@ -27,6 +28,7 @@ use crate::bindings::{
 use core::{
     marker::PhantomData,
     mem::MaybeUninit,
+    num::NonZeroU32,
     ptr, //
 };
 use kernel::{
@@ -140,8 +142,23 @@ impl UringCmd<'_> {
     }
 
     /// Tells whether the call may sleep for long. If not, `EAGAIN` has a worker repeat it.
+    #[inline(always)]
     pub fn may_block(&self) -> bool {
         self.flags & bindings::URING_NONBLOCK == 0
+    }
+
+    /// Returns the operation and the flags with which to allocate the command's request.
+    #[inline(always)]
+    fn request_flags(&self, is_write: bool) -> (bindings::blk_opf_t, bindings::blk_mq_req_flags_t) {
+        let (mut op, mut flags) = (direction(is_write), 0);
+        if !self.may_block() {
+            op |= bindings::REQ_NOWAIT;
+            flags = bindings::BLK_MQ_REQ_NOWAIT;
+        }
+        if self.flags & bindings::URING_IOPOLL != 0 {
+            op |= bindings::REQ_POLLED;
+        }
+        (op, flags)
     }
 
     /// Looks up the part of a registered buffer that `buffer` names, if the command uses one.
@@ -152,9 +169,8 @@ impl UringCmd<'_> {
         &mut self,
         buffer: UserBuffer,
         is_write: bool,
-        most: usize,
         iter: &'i mut MaybeUninit<bindings::iov_iter>,
-    ) -> Result<Option<&'i bindings::iov_iter>> {
+    ) -> Result<Option<&'i mut bindings::iov_iter>> {
         let (raw, flags) = (self.raw.ok_or(EINVAL)?, self.flags);
         // SAFETY: The command is valid by the type invariant.
         if !unsafe { bindings::uring_cmd_is_fixed(raw) } {
@@ -168,9 +184,7 @@ impl UringCmd<'_> {
             bindings::uring_cmd_import_fixed(raw, address, len, vectored, is_write, to, flags)
         })?;
         // SAFETY: Importing has filled it in.
-        let iter = unsafe { iter.assume_init_mut() };
-        trim(iter, buffer.transfer, most)?;
-        Ok(Some(iter))
+        Ok(Some(unsafe { iter.assume_init_mut() }))
     }
 
     /// Completes the command, which the driver has run by itself.
@@ -203,12 +217,9 @@ impl<T: Operations> RequestQueue<T> {
             return self.pin(buffers);
         };
         let (is_write, mut iter) = (buffers.is_write, MaybeUninit::uninit());
-        let most = self.max_transfer();
-        if uring
-            .import_registered(data, is_write, most, &mut iter)?
-            .is_none()
-        {
-            return self.pin(buffers);
+        match uring.import_registered(data, is_write, &mut iter)? {
+            Some(iter) => trim(iter, data.transfer, self.max_transfer())?,
+            None => return self.pin(buffers),
         }
         // SAFETY: Importing has filled it in.
         let iter = unsafe { iter.assume_init() };
@@ -218,55 +229,52 @@ impl<T: Operations> RequestQueue<T> {
         self.user_memory(buffers, Some(pages))
     }
 
+    /// A short cut to [`Self::submit_uring`], for `len` bytes of a registered buffer at `address`.
+    ///
+    /// It returns false, and submits nothing, unless the device can use those as they are.
+    #[inline(always)]
+    pub fn submit_registered(
+        &self,
+        uring: &mut UringCmd<'_>,
+        pdu: T::Pdu,
+        is_write: bool,
+        (address, len): (u64, NonZeroU32),
+    ) -> Result<bool> {
+        let raw = uring.raw.ok_or(EINVAL)?;
+        let buffer = UserBuffer {
+            address,
+            len: len.get(),
+            is_vectored: false,
+            transfer: Transfer::Whole,
+        };
+        let mut iter = MaybeUninit::uninit();
+        let Some(iter) = uring.import_registered(buffer, is_write, &mut iter)? else {
+            return Ok(false);
+        };
+        let (op, flags) = uring.request_flags(is_write);
+        let mut request = self.alloc(op, flags, pdu, 0)?;
+        // SAFETY: The request is new. The buffer is not empty, stays valid until the command is
+        // done, and io_uring has checked that it allows the direction.
+        if !unsafe { request.map_pages(iter) } {
+            return Ok(false);
+        }
+        // INVARIANT: The command is queued below, and may complete at once.
+        uring.raw = None;
+        // SAFETY: Both are ours to give up, and the request needs only the command's buffer.
+        unsafe { Self::queue(raw, request.into_raw(), ptr::null_mut()) };
+        Ok(true)
+    }
+
     /// Submits `command`, which completes `uring` with [`Operations::uring_result`].
     ///
     /// If the ring must not wait and no tag is free, this fails with `EAGAIN`.
-    #[inline(always)]
     pub fn submit_uring(
         &self,
         uring: &mut UringCmd<'_>,
         command: UserCommand<T::Pdu>,
         buffers: UserBuffers,
     ) -> Result {
-        let raw = uring.raw.ok_or(EINVAL)?;
-        let (mut op, mut flags) = (direction(buffers.is_write), 0);
-        if !uring.may_block() {
-            op |= bindings::REQ_NOWAIT;
-            flags = bindings::BLK_MQ_REQ_NOWAIT;
-        }
-        if uring.flags & bindings::URING_IOPOLL != 0 {
-            op |= bindings::REQ_POLLED;
-        }
-
-        // A registered buffer that the device can use as it is needs nothing to be held.
-        let mut iter = MaybeUninit::uninit();
-        if let (Some(data), None, false) = (buffers.data, buffers.metadata, buffers.must_bounce) {
-            let most = self.max_transfer();
-            if let Some(iter) = uring.import_registered(data, buffers.is_write, most, &mut iter)? {
-                let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
-                // SAFETY: The request is new. The buffer stays valid until the command is done,
-                // and io_uring has checked that it allows the direction.
-                if unsafe { request.map_pages(iter) } {
-                    // INVARIANT: The command is queued below, and may complete at once.
-                    uring.raw = None;
-                    // SAFETY: Both are ours to give up, and the request needs only the buffer.
-                    unsafe { Self::queue(raw, request.into_raw(), ptr::null_mut()) };
-                    return Ok(());
-                }
-            }
-        }
-        self.submit_held(uring, op, flags, command, buffers)
-    }
-
-    #[inline(never)]
-    fn submit_held(
-        &self,
-        uring: &mut UringCmd<'_>,
-        op: bindings::blk_opf_t,
-        flags: bindings::blk_mq_req_flags_t,
-        command: UserCommand<T::Pdu>,
-        buffers: UserBuffers,
-    ) -> Result {
+        let (op, flags) = uring.request_flags(buffers.is_write);
         let raw = uring.raw.ok_or(EINVAL)?;
         let held = Held {
             memory: self.pin_uring(uring, buffers)?,
