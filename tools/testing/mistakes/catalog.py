@@ -114,8 +114,8 @@ ALL = {
         "test_model_completions.py::test_a_lost_interrupt_costs_a_timeout_and_nothing_else",
     ),
     "other_media_kept": Mistake(
-        f"{_DRIVER}/controller/scan.rs",
-        "                namespace.retire();\n",
+        f"{_DRIVER}/controller/verify.rs",
+        "            namespace.retire();\n",
         "",
         "test_rescan.py::test_waiting_writes_stay_off_other_media",
     ),
