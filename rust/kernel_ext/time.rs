@@ -50,12 +50,6 @@ impl Deadline {
             sleep = sleep.saturating_mul(2).min(Self::LONGEST_SLEEP_US);
         }
     }
-
-    /// Returns the jiffies that are left.
-    pub(crate) fn remaining(self) -> c_uint {
-        let left = Delta::from_nanos(self.0.saturating_sub(now()).max(0)).as_millis();
-        timeout_jiffies(left.try_into().unwrap_or(Msecs::MAX))
-    }
 }
 
 /// A completion that can be waited for with a deadline, which the `kernel` crate's cannot.

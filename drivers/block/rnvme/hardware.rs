@@ -376,7 +376,9 @@ impl Hardware {
             for id in hw.in_flight() {
                 let Some(mut cq) = hw.reap() else { break };
                 let count = match cq.is_passthrough(id) {
-                    Some(true) if cq.peek(id).is_some_and(|pdu| pdu.from_user) => &mut from_users,
+                    Some(true) if cq.peek(id).is_some_and(|pdu| pdu.is_from_user()) => {
+                        &mut from_users
+                    }
                     Some(false) => &mut from_block_layer,
                     _ => continue,
                 };
@@ -398,11 +400,18 @@ impl Hardware {
         let Some(io) = self.io_tag_set() else {
             return;
         };
-        let deadline = Deadline::after(timeout);
         io.start_freeze();
-        io.wait_drained(Deadline::after(timeout.min(GRACE)));
-        let is_over = || io.is_drained() || matches!(self.count_in_flight(), (1.., 0));
-        let _ = deadline.poll(|| is_over().then_some(()));
+        // It starts again whenever something else than a user's command keeps a disk busy.
+        let mut grace = Deadline::after(GRACE);
+        let _ = Deadline::after(timeout).poll(|| {
+            if io.is_drained() {
+                return Some(());
+            }
+            if !matches!(self.count_in_flight(), (1.., 0)) {
+                grace = Deadline::after(GRACE);
+            }
+            grace.has_passed().then_some(())
+        });
     }
 
     /// Sends the requests that exist to the controller. New I/O still waits.

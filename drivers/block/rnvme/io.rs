@@ -71,8 +71,18 @@ pub(crate) struct Pdu {
     pub(crate) status: status::Status,
     /// How often it has been sent again. Stale unless the request has been requeued.
     pub(crate) retries: u8,
-    /// Whether user space made the command. Stale unless the request is a passthrough.
-    pub(crate) from_user: bool,
+    /// Stale unless the request is a passthrough.
+    pub(crate) source: Source,
+}
+
+/// Who has made a passthrough command.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Source {
+    #[default]
+    Driver,
+    User,
+    /// A user, and its buffers have been sized for the namespace's blocks.
+    UserWithBlocks,
 }
 
 /// What starts afresh each time that a request is sent. One store clears it.
@@ -130,6 +140,10 @@ impl Pdu {
             command,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn is_from_user(&self) -> bool {
+        self.source != Source::Driver
     }
 }
 

@@ -16,7 +16,8 @@ use crate::{
     io::{
         Escalation,
         Nvme,
-        Pdu, //
+        Pdu,
+        Source, //
     },
     namespace::Namespace,
 };
@@ -147,26 +148,28 @@ impl<'a> Target<'a> {
     /// Makes the request for `command`. The drive's time for it is never less than the driver's own
     /// timeout, and only root can make it more, since freezes wait for it.
     #[inline(always)]
-    fn request(&self, command: Command, timeout: Msecs) -> UserCommand<Pdu> {
+    fn request(&self, command: Command, length: Length, timeout: Msecs) -> UserCommand<Pdu> {
         let is_extended = timeout != 0 && timeout > self.queue.timeout() && user::is_admin();
         UserCommand {
             pdu: Pdu {
-                from_user: true,
+                source: match length {
+                    Length::Blocks { .. } => Source::UserWithBlocks,
+                    _ => Source::User,
+                },
                 ..Pdu::new(command)
             },
             timeout: if is_extended { timeout } else { 0 },
         }
     }
 
-    /// Sends `command`, deals with its effects, and waits for both as long as the caller wants to.
+    /// Sends `request`, deals with its effects, and waits for both as long as the caller wants to.
     fn run(
         &self,
-        command: Command,
+        request: UserCommand<Pdu>,
         effects: Effects,
         memory: &UserMemory<'_>,
         timeout: Msecs,
     ) -> Result<Ended<Pdu>> {
-        let request = self.request(command, timeout);
         if self.is_impatient(timeout) {
             return timed::run(
                 self.controller,
@@ -177,7 +180,8 @@ impl<'a> Target<'a> {
             );
         }
         let execute = || self.queue.execute_user(request, memory);
-        self.controller.with_effects(&command, effects, execute)
+        self.controller
+            .with_effects(&request.pdu.command, effects, execute)
     }
 }
 

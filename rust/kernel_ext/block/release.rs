@@ -50,6 +50,7 @@ impl Drop for ReleaseGuard {
         }
         if HAS_LATE_RELEASE.load(Relaxed) != 0 {
             // The task that released a disk may have been preempted on its way out of the module.
+            // Only a kernel with `CONFIG_TASKS_RCU` or without preemption can wait for that.
             // SAFETY: Always safe to call.
             unsafe { bindings::synchronize_rcu_tasks() };
         }

@@ -52,11 +52,6 @@ __shim unsigned int kernel_ext_blk_queue_max_bytes(struct request_queue *q)
 	return READ_ONCE(q->limits.max_hw_sectors) << SECTOR_SHIFT;
 }
 
-__shim unsigned int kernel_ext_blk_queue_dma_alignment(struct request_queue *q)
-{
-	return READ_ONCE(q->limits.dma_alignment);
-}
-
 __shim unsigned int kernel_ext_blk_queue_timeout(struct request_queue *q)
 {
 	return READ_ONCE(q->rq_timeout);

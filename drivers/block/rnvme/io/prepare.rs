@@ -7,7 +7,7 @@ use super::{
         self,
         Pointer, //
     },
-    metadata, zone, Attempt, Nvme, Watch,
+    metadata, zone, Attempt, Nvme, Source, Watch,
 };
 use crate::{
     namespace::{
@@ -201,7 +201,7 @@ fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 #[inline(never)]
 fn any_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let (from_user, controller) = (
-        request.pdu().from_user,
+        request.pdu().is_from_user(),
         &request.hw_queue().data().controller,
     );
     let is_open = !from_user || !controller.user_commands.is_closed();
@@ -238,15 +238,16 @@ fn any_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 ///
 /// A Format can have come between sizing the buffers and getting the request, but not after.
 fn check_blocks(request: &Request<'_, Nvme>) -> Result<u32, Status> {
+    if request.pdu().source != Source::UserWithBlocks {
+        return Ok(0);
+    }
     let length = request
         .disk()
         .map(|it| it.length_of(&request.pdu().command));
     let Some(Length::Blocks { data, metadata }) = length else {
-        return Ok(0);
+        return Err(Status::Invalid);
     };
-    // A copy of a buffer is padded to whole dwords.
-    let fits = data.checked_next_multiple_of(4) == Some(request.extent().bytes.into());
-    if !fits || (metadata != 0 && !request.has_metadata()) {
+    if data != request.extent().bytes.into() || (metadata != 0 && !request.has_metadata()) {
         return Err(Status::Invalid);
     }
     Ok(metadata)

@@ -45,7 +45,7 @@ pub(super) fn completion(done: &Done<'_, Nvme>) {
         result: done.pdu().result,
         retries: retries(done),
         is_cancelled: done.pdu().status == Status::HOST_ABORTED,
-        is_from_user: done.is_passthrough() && done.pdu().from_user,
+        is_from_user: done.is_passthrough() && done.pdu().is_from_user(),
         status: done.pdu().status.raw(),
     });
 }

@@ -173,7 +173,8 @@ impl Target<'_> {
         // To an ioctl, a null pointer means that there is no buffer.
         let buffer = buffer.filter(|it| it.address != 0);
         let memory = self.queue.pin(fit(&command, length, buffer, metadata)?)?;
-        let ended = self.run(command, effects, &memory, timeout)?;
+        let request = self.request(command, length, timeout);
+        let ended = self.run(request, effects, &memory, timeout)?;
         Ok((status_of(&ended)?, ended.pdu.result))
     }
 }

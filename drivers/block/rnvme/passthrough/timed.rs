@@ -46,9 +46,11 @@ use nvme_proto::passthrough::Effects;
 
 enum Progress {
     Queued(Bounce),
-    /// The worker has the buffer, or the caller has left.
-    Taken,
+    /// The worker has the buffer.
+    Running,
     Ended(Bounce, Result<Ended<Pdu>>),
+    /// The caller has left.
+    Abandoned,
 }
 
 #[pin_data]
@@ -70,8 +72,21 @@ impl_has_work! {
 }
 
 impl TimedCommand {
-    fn take(&self) -> Progress {
-        core::mem::replace(&mut *self.progress.lock(), Progress::Taken)
+    /// Takes the buffer for the worker, unless the caller has left.
+    fn begin(&self) -> Option<Bounce> {
+        let mut progress = self.progress.lock();
+        match core::mem::replace(&mut *progress, Progress::Running) {
+            Progress::Queued(bounce) => Some(bounce),
+            _ => None,
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        matches!(*self.progress.lock(), Progress::Running)
+    }
+
+    fn abandon(&self) -> Progress {
+        core::mem::replace(&mut *self.progress.lock(), Progress::Abandoned)
     }
 }
 
@@ -79,10 +94,13 @@ impl WorkItem for TimedCommand {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let Progress::Queued(mut bounce) = this.take() else {
+        let Some(mut bounce) = this.begin() else {
             return;
         };
-        let execute = || this.queue.execute_bounced(this.command, &mut bounce);
+        let execute = || {
+            this.queue
+                .execute_bounced(this.command, &mut bounce, || this.is_wanted())
+        };
         let command = &this.command.pdu.command;
         let result = this.controller.with_effects(command, this.effects, execute);
         *this.progress.lock() = Progress::Ended(bounce, result);
@@ -159,8 +177,8 @@ pub(super) fn run(
     let timed = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
     controller.user_commands.start(timed.clone())?;
     timed.ended.wait_killable(patience);
-    // A command that no worker has started loses its buffer here, and is never sent.
-    let Progress::Ended(bounce, result) = timed.take() else {
+    // A command that has no tag yet is never sent after this.
+    let Progress::Ended(bounce, result) = timed.abandon() else {
         return Err(EINTR);
     };
     memory.copy_back(&bounce);

@@ -39,11 +39,12 @@ impl Target<'_> {
         let Some(len) = NonZeroU32::new(fields.data_len).filter(|_| is_plain) else {
             return Ok(false);
         };
-        let effects = self.authorize(&command, Length::Blocks { data, metadata: 0 })?;
+        let length = Length::Blocks { data, metadata: 0 };
+        let effects = self.authorize(&command, length)?;
         if !effects.is_plain() {
             return Ok(false);
         }
-        let pdu = self.request(command, 0).pdu;
+        let pdu = self.request(command, length, 0).pdu;
         self.queue
             .submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))
     }
@@ -62,8 +63,8 @@ impl Target<'_> {
             metadata(fields.metadata, fields.metadata_len),
         )?;
         let timeout = fields.timeout_ms;
+        let request = self.request(command, length, timeout);
         if effects.is_plain() && !self.is_impatient(timeout) {
-            let request = self.request(command, timeout);
             return self.queue.submit_uring(uring, request, buffers);
         }
 
@@ -72,7 +73,7 @@ impl Target<'_> {
             return Err(EAGAIN);
         }
         let memory = self.queue.pin_uring(uring, buffers)?;
-        let ended = self.run(command, effects, &memory, timeout)?;
+        let ended = self.run(request, effects, &memory, timeout)?;
         drop(memory);
         uring.complete::<Nvme>(&ended)
     }

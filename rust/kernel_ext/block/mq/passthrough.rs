@@ -126,11 +126,6 @@ impl<T: Operations> RequestQueue<T> {
         unsafe { bindings::blk_queue_max_bytes(self.as_raw()) as usize }
     }
 
-    pub(super) fn dma_alignment(&self) -> usize {
-        // SAFETY: The queue is allocated.
-        unsafe { bindings::blk_queue_dma_alignment(self.as_raw()) as usize }
-    }
-
     /// Returns the flag that asks for `tag`. blk-mq would warn if the set had none such.
     pub(super) fn flag_for(&self, tag: Tag) -> Result<bindings::blk_mq_req_flags_t> {
         // SAFETY: The tag set is allocated by the type invariants, and the field never changes.
@@ -198,13 +193,19 @@ impl<T: Operations> RequestQueue<T> {
     }
 
     /// Runs a user's command on a copy of the user's memory.
+    ///
+    /// Getting a tag can take long. It fails with [`ECANCELED`] unless `is_wanted` says yes then.
     pub fn execute_bounced(
         &self,
         command: UserCommand<T::Pdu>,
         bounce: &mut Bounce,
+        is_wanted: impl FnOnce() -> bool,
     ) -> Result<Ended<T::Pdu>> {
         let mut request =
             self.alloc(direction(bounce.is_write), 0, command.pdu, command.timeout)?;
+        if !is_wanted() {
+            return Err(ECANCELED);
+        }
         request.map_bounce(bounce)?;
         Ok(request.execute())
     }

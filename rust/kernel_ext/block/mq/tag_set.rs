@@ -21,10 +21,7 @@ use super::{
 use crate::{
     bindings,
     numa::Node,
-    time::{
-        timeout_jiffies,
-        Deadline, //
-    },
+    time::timeout_jiffies, //
 };
 use core::{
     ops::Deref,
@@ -283,15 +280,6 @@ impl<T: Operations> TagSet<T> {
         let mut frozen = self.members.iter().filter(|&(_, frozen)| frozen);
         // SAFETY: The queue is valid.
         frozen.all(|(member, _)| unsafe { bindings::blk_queue_is_drained(member.as_raw()) })
-    }
-
-    /// Waits until the frozen disks have no request left, or until `deadline`.
-    pub fn wait_drained(&self, deadline: Deadline) {
-        for (member, _) in self.members.iter().filter(|&(_, frozen)| frozen) {
-            let left = deadline.remaining() as usize;
-            // SAFETY: The queue is valid.
-            unsafe { bindings::blk_mq_freeze_queue_wait_timeout(member.as_raw(), left) };
-        }
     }
 
     /// Waits for requests that were steered to another CPU to end.

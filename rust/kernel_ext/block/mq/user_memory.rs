@@ -198,17 +198,17 @@ impl Pages<'_> {
         unsafe { bindings::iov_iter_count(&self.iter) }
     }
 
-    /// Returns a copy that is padded to a multiple of `mask + 1` bytes.
+    /// Returns a copy.
     ///
     /// It has whole pages to itself, since an IOMMU cannot give a device less. A copy is made for
     /// a read too, so that the bytes which the device leaves alone stay as they are.
-    fn copy<A: Allocator>(&self, mask: usize) -> Result<Vec<u8, A>> {
+    fn copy<A: Allocator>(&self) -> Result<Vec<u8, A>> {
         let len = self.len();
         let room = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
         let mut copy = Vec::<u8, A>::zeroed(room, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
         // SAFETY: The pages are valid by the type invariant, and `copy` has room for all of them.
         unsafe { bindings::copy_from_bvecs(copy.as_mut_ptr().cast(), len, &self.iter) };
-        copy.truncate(len.saturating_add(mask) & !mask);
+        copy.truncate(len);
         Ok(copy)
     }
 
@@ -243,8 +243,6 @@ pub struct UserMemory<'a> {
     pub(super) metadata: Option<Pages<'a>>,
     pub(super) is_write: bool,
     pub(super) must_bounce: bool,
-    /// The bits that must be zero in the length of a buffer of the queue.
-    alignment: usize,
 }
 
 /// A copy of [`UserMemory`] that belongs to the kernel, and that the device can have in its place.
@@ -267,7 +265,7 @@ impl UserMemory<'_> {
     }
 
     pub(super) fn bounce_metadata(&self) -> Result<Bounce> {
-        let metadata = self.metadata.as_ref().map(|it| it.copy(self.alignment));
+        let metadata = self.metadata.as_ref().map(Pages::copy);
         Ok(Bounce {
             is_write: self.is_write,
             data: KVVec::new(),
@@ -277,7 +275,7 @@ impl UserMemory<'_> {
 
     pub(super) fn bounce_data(&self, bounce: &mut Bounce) -> Result {
         if let Some(data) = &self.data {
-            bounce.data = data.copy(self.alignment)?;
+            bounce.data = data.copy()?;
         }
         Ok(())
     }
@@ -327,7 +325,6 @@ impl<T: Operations> RequestQueue<T> {
             data,
             is_write: buffers.is_write,
             must_bounce: buffers.must_bounce,
-            alignment: self.dma_alignment(),
         })
     }
 }

@@ -17,7 +17,7 @@ from lab.in_guest.passthrough.abi import BIG_RING, IOPOLL, POISON, URING, Call, 
 from lab.in_guest.passthrough.memory import ARENA
 from lab.in_guest.passthrough.script import Step
 from lab.machine import KIB
-from lab.model import Admin, Io, io
+from lab.model import Admin, Io, admin, io
 
 pytestmark = pytest.mark.rnvme_only("C has each of these faults")
 
@@ -240,3 +240,16 @@ def test_a_list_that_the_drive_can_still_reach_holds_no_pointer_of_the_kernel(pl
             bench.guest.vm.qmp("pmemsave", val=page, size=PAGE, filename=str(dump))
             words = [word for (word,) in struct.iter_unpack("<Q", dump.read_bytes())]
             assert max(words) < 2**48
+
+
+def test_a_command_that_its_caller_has_left_before_it_had_a_tag_is_never_sent(plug):
+    bench = plug()
+    write = call(Request.IO64_CMD, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=500)
+    with bench.loaded() as record:
+        bench.model.inject(admin(Admin.FORMAT).hold())
+        formatter = bench.guest.start("nvme", "format", bench.node, "--namespace-id=1", "--force")
+        bench.wait_for_held()
+        assert start(bench, Step(write))()[0].value == -EINTR
+        bench.model.release()
+        formatter.wait()
+    assert record.io(Io.WRITE) == []
