@@ -71,6 +71,10 @@ class Media:
     uncached: bool = False
     #: This too shows only from NVMe 2.0 on.
     rotational: bool = False
+    #: Until it is, NSTAT says so, Identify Namespace is all zeroes and I/O fails.
+    ready: bool = True
+    #: The CSI, which shows with bit 6 of CAP.CSS. With 2 it has zones, which stay empty.
+    command_set: int = 0
 
 
 @dataclass(frozen=True)
@@ -170,6 +174,8 @@ class Drive:
     opal_password: str | None = None
     #: In kelvin: the composite temperature, then each sensor's.
     temperatures: Sequence[int] = (310,)
+    #: The Keep Alive Timeout after each reset, for a drive with a "kas". Its expiry is fatal.
+    saved_keep_alive_ms: int = 0
     #: Keep track of what is not flushed, so that `Model.cut_power` can lose it.
     loses_cache: bool = False
     #: Abort ends a held command. Otherwise it does nothing.
@@ -177,8 +183,10 @@ class Drive:
     #: Plain MSI never fires.
     dead_msi: bool = False
     #: How the driver finds it. "stuck" is enabled, and only a function level reset clears RDY.
-    #: "jammed" ignores that too.
-    start: Literal["disabled", "enabled", "stuck", "jammed", "after_subsystem_reset"] = "disabled"
+    #: "jammed" ignores that too. So does "needs_dma", which stops once it is bus master.
+    start: Literal[
+        "disabled", "enabled", "stuck", "jammed", "needs_dma", "after_subsystem_reset"
+    ] = "disabled"
     #: It falls off the bus when CC.EN next changes in this way.
     vanishes_at: Literal["enable", "disable"] | None = None
     delays: Delays = Delays()

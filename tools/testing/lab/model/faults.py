@@ -82,9 +82,11 @@ class Pattern:
         return self._then("vanish", 1)
 
 
-def admin(opcode: int | None = None, selector: int | None = None) -> Pattern:
+def admin(
+    opcode: int | None = None, selector: int | None = None, *, nsid: int | None = None
+) -> Pattern:
     """Pick admin commands. The selector is dword 10's low byte: a CNS, feature, log or queue."""
-    return Pattern(admin=True, opcode=opcode, selector=selector)
+    return Pattern(admin=True, opcode=opcode, nsid=nsid, selector=selector)
 
 
 def io(opcode: int | None = None, *, nsid: int | None = None, lba: int | None = None) -> Pattern:

@@ -51,6 +51,7 @@ class State:
     apst: list[int] | None
     #: The address and the length of each piece of the host memory buffer, while it is enabled.
     hmb: list[list[int]] | None
+    keep_alive_ms: int
     #: Whether the host has set ACRE.
     retry_delays: bool
     commands: int
@@ -177,6 +178,14 @@ class Model:
     def post_event(self, result: int) -> None:
         """Report an asynchronous event with this dword 0, once its type is not masked."""
         self._ask("post_event", result=result)
+
+    def finish_sanitize(self) -> None:
+        """End the sanitize that is in progress. Nothing else does."""
+        self._ask("finish_sanitize")
+
+    def stick(self) -> None:
+        """Keep CSTS.RDY set from now on. The drive's `start` says what clears it."""
+        self._ask("stick")
 
     def fatal(self) -> None:
         """Set CSTS.CFS, and stop until the next reset."""

@@ -11,10 +11,16 @@ CRD = 1 << 11
 INVALID_FIELD = 0x02
 INTERNAL_ERROR = 0x06
 HOST_ID_INCONSISTENT = 0x18
+SANITIZE_IN_PROGRESS = 0x1D
 WRITE_PROTECTED = 0x20
 NAMESPACE_NOT_READY = 0x82
 RESERVATION_CONFLICT = 0x83
 UNRECOVERED_READ = 0x281
+
+#: CAP.CSS: the NVM command set, and Identify's list of I/O command sets.
+COMMAND_SETS = 0x41
+#: Command Set Identifiers.
+KEY_VALUE, ZONED = 1, 2
 
 #: The usual opcodes of a call, and of the command that fetches its reply.
 CALL, FETCH_REPLY = 0x99, 0x9A
@@ -40,10 +46,12 @@ class Admin(IntEnum):
     COMMIT_FIRMWARE = 0x10
     DOWNLOAD_FIRMWARE = 0x11
     ATTACH_NAMESPACE = 0x15
+    KEEP_ALIVE = 0x18
     SHADOW_DOORBELLS = 0x7C
     FORMAT = 0x80
     SECURITY_SEND = 0x81
     SECURITY_RECEIVE = 0x82
+    SANITIZE = 0x84
 
 
 class Io(IntEnum):
@@ -101,6 +109,7 @@ class Feature(IntEnum):
     APST = 0x0C
     HOST_MEMORY = 0x0D
     TIMESTAMP = 0x0E
+    KEEP_ALIVE_TIMER = 0x0F
     HOST_BEHAVIOR = 0x16
 
 

@@ -7,10 +7,12 @@ pub mod features;
 pub mod firmware;
 pub mod hmb;
 pub mod identify;
+pub mod keep_alive;
 pub mod logs;
 mod namespaces;
 mod power;
 mod queues;
+pub mod sanitize;
 mod security;
 
 use crate::{
@@ -21,7 +23,7 @@ use crate::{
 };
 
 impl Controller {
-    /// Whether OACS offers an optional command. The others are always there.
+    /// Whether Identify Controller offers an optional command. The others are always there.
     fn offers(&self, opcode: u8) -> bool {
         let bit = match opcode {
             admin::SECURITY_SEND | admin::SECURITY_RECEIVE => 0,
@@ -29,6 +31,8 @@ impl Controller {
             admin::COMMIT_FIRMWARE | admin::DOWNLOAD_FIRMWARE => 2,
             admin::MANAGE_NAMESPACE | admin::ATTACH_NAMESPACE => 3,
             admin::SHADOW_DOORBELLS => 8,
+            admin::KEEP_ALIVE => return self.has_keep_alive(),
+            admin::SANITIZE => return self.id.get(ctrl::SANICAP) & 7 != 0,
             _ => return true,
         };
         self.id.has(ctrl::OACS, bit)
@@ -52,7 +56,9 @@ impl Controller {
             admin::DOWNLOAD_FIRMWARE => self.download_firmware(command),
             admin::ATTACH_NAMESPACE => self.attach_namespace(command),
             admin::SHADOW_DOORBELLS => self.configure_shadow_doorbells(command),
+            admin::KEEP_ALIVE => self.keep_alive(),
             admin::FORMAT => self.format(command),
+            admin::SANITIZE => self.start_sanitize(command),
             admin::SECURITY_SEND => self.security_send(command),
             admin::SECURITY_RECEIVE => self.security_receive(command),
             // A vendor's command exists if the effects log lists it, and does nothing.

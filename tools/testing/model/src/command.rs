@@ -22,10 +22,12 @@ pub mod admin {
     pub const COMMIT_FIRMWARE: u8 = 0x10;
     pub const DOWNLOAD_FIRMWARE: u8 = 0x11;
     pub const ATTACH_NAMESPACE: u8 = 0x15;
+    pub const KEEP_ALIVE: u8 = 0x18;
     pub const SHADOW_DOORBELLS: u8 = 0x7c;
     pub const FORMAT: u8 = 0x80;
     pub const SECURITY_SEND: u8 = 0x81;
     pub const SECURITY_RECEIVE: u8 = 0x82;
+    pub const SANITIZE: u8 = 0x84;
 }
 
 pub mod nvm {
@@ -38,6 +40,7 @@ pub mod nvm {
     pub const REPORT_RESERVATION: u8 = 0x0e;
     pub const ACQUIRE_RESERVATION: u8 = 0x11;
     pub const RELEASE_RESERVATION: u8 = 0x15;
+    pub const REPORT_ZONES: u8 = 0x7a;
     pub const FIRST_VENDOR: u8 = 0x80;
 }
 
@@ -52,7 +55,9 @@ pub mod status {
     pub const ABORT_REQUESTED: u16 = 0x07;
     pub const INVALID_NAMESPACE: u16 = 0x0b;
     pub const HOST_ID_INCONSISTENT: u16 = 0x18;
+    pub const SANITIZE_IN_PROGRESS: u16 = 0x1d;
     pub const WRITE_PROTECTED: u16 = 0x20;
+    pub const NAMESPACE_NOT_READY: u16 = 0x82;
     pub const RESERVATION_CONFLICT: u16 = 0x83;
     pub const INVALID_SLOT: u16 = 0x106;
     pub const INVALID_IMAGE: u16 = 0x107;
@@ -62,6 +67,7 @@ pub mod status {
     pub const ALREADY_ATTACHED: u16 = 0x118;
     pub const NOT_ATTACHED: u16 = 0x11a;
     pub const INVALID_CONTROLLER_LIST: u16 = 0x11c;
+    pub const INVALID_COMMAND_SET: u16 = 0x12c;
     pub const ACCESS_DENIED: u16 = 0x286;
 }
 

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{json, Value};
 
 use crate::{
-    command::Refusal, controller::Controller, faults::Fault, memory::Access, reservations::Host,
-    spec::Spec,
+    admin::sanitize::Sanitize, command::Refusal, controller::Controller, faults::Fault,
+    memory::Access, reservations::Host, spec::Spec,
 };
 
 #[derive(Deserialize)]
@@ -22,6 +22,8 @@ pub enum Request {
     ReserveAs(ForeignCommand),
     Reservations { nsid: u32 },
     PostEvent { result: u32 },
+    FinishSanitize,
+    Stick,
     Fatal,
     Vanish,
     ResetSubsystem,
@@ -83,6 +85,8 @@ impl Controller {
                 return Ok(json!(self.active(nsid).map_err(explain)?.reservations));
             }
             Request::PostEvent { result } => self.post_event(result),
+            Request::FinishSanitize => self.sanitize = Sanitize::Complete,
+            Request::Stick => self.registers.stuck = true,
             Request::Fatal => self.registers.fatal = true,
             Request::Vanish => self.gone = true,
             Request::ResetSubsystem => self.reset_subsystem(),
@@ -127,6 +131,7 @@ impl Controller {
             "power_state": features.power_state,
             "apst": features.apst,
             "hmb": self.hmb.enabled.then_some(&self.hmb.pieces),
+            "keep_alive_ms": session.keep_alive.timeout_ms,
             "retry_delays": features.retry_delays,
         });
         for (name, count) in json!(self.counts).as_object().into_iter().flatten() {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::{
     admin::{
         events::Events, features::Features, firmware::Firmware, hmb::HostMemory, identify,
-        logs::Health,
+        keep_alive::KeepAlive, logs::Health, sanitize::Sanitize,
     },
     arbitration::Arbiter,
     calls::Replies,
@@ -40,6 +40,7 @@ pub struct Session {
     pub shadow: Option<Shadow>,
     pub features: Features,
     pub events: Events,
+    pub keep_alive: KeepAlive,
     /// Commands that a fault keeps from running.
     pub held: Vec<Command>,
     /// Those of them that run when their queue is deleted.
@@ -75,6 +76,7 @@ pub struct Controller {
     pub health: Health,
     pub hmb: HostMemory,
     pub opal: Opal,
+    pub sanitize: Sanitize,
     pub memory: Memory,
     pub irq: Interrupts,
     pub timers: Timers,
@@ -102,6 +104,7 @@ impl Controller {
             health: Health::default(),
             hmb: HostMemory::default(),
             opal: Opal::default(),
+            sanitize: Sanitize::default(),
             memory: Memory::default(),
             irq: Interrupts::default(),
             timers: Timers::default(),
@@ -124,6 +127,7 @@ impl Controller {
         self.firmware = Firmware::default();
         self.health = Health::default();
         self.hmb = HostMemory::default();
+        self.sanitize = Sanitize::default();
         self.counts = Counts::default();
         self.faults = self.spec.faults.clone();
         self.random
@@ -163,6 +167,7 @@ impl Controller {
                 Task::BecomeIdle => self.become_idle(),
                 Task::FinishShutdown => self.finish_shutdown(),
                 Task::FinishActivation(command) => self.finish_activation(&command),
+                Task::ExpireKeepAlive(start) => self.expire_keep_alive(start),
                 Task::Execute(command) => self.execute(&command, Delivery::Prompt),
                 Task::Complete(command) => self.complete(&command, 0, 0, Delivery::Prompt),
                 Task::Interrupt(vector) => self.interrupt(vector),
@@ -188,10 +193,12 @@ impl Controller {
         if !self.running() || !self.is_outstanding(command) {
             return;
         }
-        let outcome = match command.sqid {
-            0 => self.admin(command),
-            _ => self.io(command),
-        };
+        let outcome = self
+            .admit_during_sanitize(command)
+            .and_then(|()| match command.sqid {
+                0 => self.admin(command),
+                _ => self.io(command),
+            });
         match outcome {
             Ok(None) => {}
             Ok(Some(result)) => self.complete(command, 0, result, delivery),

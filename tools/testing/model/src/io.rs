@@ -40,7 +40,11 @@ impl Controller {
 
     pub fn io(&mut self, command: &Command) -> Outcome {
         require!(command.nsid() != 0, 34, "an I/O command without an NSID");
-        let uncached = self.active(command.nsid())?.uncached;
+        let namespace = self.active(command.nsid())?;
+        if !namespace.ready {
+            return Err(Refusal::WithoutDnr(status::NAMESPACE_NOT_READY));
+        }
+        let uncached = namespace.uncached;
         let cached = self.id.has(ctrl::VWC, 0) && !uncached;
         let fua = command.dw[12] & FUA != 0;
         let volatile = self.spec.loses_cache && cached && !self.session.features.cache_off && !fua;
@@ -69,6 +73,7 @@ impl Controller {
             | nvm::REPORT_RESERVATION
             | nvm::ACQUIRE_RESERVATION
             | nvm::RELEASE_RESERVATION => self.reservation_command(command)?,
+            nvm::REPORT_ZONES => self.report_zones(command)?,
             nvm::FIRST_VENDOR.. => return self.vendor_io(command),
             _ => return refuse(status::INVALID_OPCODE),
         }

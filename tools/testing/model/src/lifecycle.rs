@@ -22,6 +22,8 @@ const ENABLE: u32 = 1;
 const SHUTDOWN_NOTICE: u32 = 3 << 14;
 /// IOSQES and IOCQES for entries of 64 and 16 bytes.
 const ENTRY_SIZES: u32 = (6 << 16) | (4 << 20);
+/// The admin queue of whoever left the controller enabled. It is never read.
+const INHERITED_QUEUE: u64 = 0x7000;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Shutdown {
@@ -132,6 +134,8 @@ impl Controller {
         self.session.sqs.insert(0, sq);
         self.session.cqs.insert(0, cq);
         self.registers.ready = true;
+        // A drive without the timer has nothing saved.
+        let _ = self.set_keep_alive(self.spec.saved_keep_alive_ms);
         self.milestone("ready");
     }
 
@@ -140,11 +144,18 @@ impl Controller {
         self.forget_session();
         self.registers.inherited = false;
         self.registers.disabled_at = Some(Instant::now());
+        self.try_to_stop();
+        self.gone |= self.spec.vanishes_at == Some(Transition::Disable);
+    }
+
+    fn try_to_stop(&mut self) {
+        if self.spec.start == Start::NeedsDma && self.config.is_master() {
+            self.registers.stuck = false;
+        }
         if !self.registers.stuck {
             self.timers
                 .after(self.spec.delays.disable_ms, Task::BecomeIdle);
         }
-        self.gone |= self.spec.vanishes_at == Some(Transition::Disable);
     }
 
     pub fn become_idle(&mut self) {
@@ -271,9 +282,10 @@ impl Controller {
         self.registers = Registers::default();
         let (r, start) = (&mut self.registers, self.spec.start);
         r.subsystem_was_reset = start == Start::AfterSubsystemReset;
-        r.stuck = matches!(start, Start::Stuck | Start::Jammed);
+        r.stuck = matches!(start, Start::Stuck | Start::Jammed | Start::NeedsDma);
         if r.stuck || start == Start::Enabled {
             (r.cc, r.ready, r.inherited) = (ENTRY_SIZES | ENABLE, true, true);
+            r.asq = INHERITED_QUEUE;
         }
     }
 
@@ -286,12 +298,15 @@ impl Controller {
         if reset {
             self.counts.function_resets += 1;
             self.config.reset();
-            if self.spec.start != Start::Jammed {
+            if !matches!(self.spec.start, Start::Jammed | Start::NeedsDma) {
                 self.reset_registers();
             }
             self.milestone("function reset");
         } else if !was_master && self.config.is_master() {
             self.milestone("master on");
+            if self.registers.stuck && !self.registers.enabled() {
+                self.try_to_stop();
+            }
         } else if was_master && !self.config.is_master() {
             self.check_shutdown_was_awaited("bus mastering ended");
             self.let_go();

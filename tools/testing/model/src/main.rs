@@ -33,6 +33,7 @@ mod reserved;
 mod spec;
 mod timers;
 mod transport;
+mod zones;
 
 use std::{env, error::Error, io::stdin, path::PathBuf, sync::Arc, thread};
 

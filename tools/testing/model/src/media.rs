@@ -26,6 +26,8 @@ pub struct Namespace {
     pub attached: bool,
     pub uncached: bool,
     pub rotational: bool,
+    pub ready: bool,
+    pub command_set: u8,
     pub reservations: Reservations,
     /// An empty namespace has none.
     file: Option<File>,
@@ -67,6 +69,8 @@ impl Namespace {
             attached: spec.attached,
             uncached: spec.uncached,
             rotational: spec.rotational,
+            ready: spec.ready,
+            command_set: spec.command_set,
             reservations: Reservations::default(),
             file: file.map_err(|error| format!("{path}: {error}"))?,
             earlier: BTreeMap::new(),

@@ -32,6 +32,7 @@ pub struct Spec {
     pub long_host_ids: bool,
     pub opal_password: Option<String>,
     pub temperatures: Vec<u16>,
+    pub saved_keep_alive_ms: u32,
     pub loses_cache: bool,
     pub obeys_abort: bool,
     pub dead_msi: bool,
@@ -115,6 +116,8 @@ pub struct NamespaceSpec {
     pub attached: bool,
     pub uncached: bool,
     pub rotational: bool,
+    pub ready: bool,
+    pub command_set: u8,
 }
 
 /// The state in which the driver finds the controller.
@@ -127,6 +130,8 @@ pub enum Start {
     Stuck,
     /// Not even that helps.
     Jammed,
+    /// Like `Jammed`, but it stops once it may master the bus.
+    NeedsDma,
     AfterSubsystemReset,
 }
 

@@ -14,6 +14,8 @@ pub enum Task {
     BecomeIdle,
     FinishShutdown,
     FinishActivation(Command),
+    /// Unless the timer was started again since the start with this number.
+    ExpireKeepAlive(u64),
     Execute(Command),
     Complete(Command),
     Interrupt(u16),

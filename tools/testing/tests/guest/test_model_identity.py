@@ -7,11 +7,9 @@ from lab import fio, workloads
 from lab.bench import ANY_WARNING, PAGE
 from lab.machine import MIB
 from lab.model import Admin, Cap, Io, Media, Pci, admin, io
-from lab.model.spec import DNR, INVALID_FIELD
+from lab.model.spec import COMMAND_SETS, DNR, INVALID_FIELD
 
 SPARSE = [Media(1), Media(3, 32 * MIB, PAGE), Media(8, 32 * MIB)]
-#: CAP.CSS: the NVM command set, and Identify's list of I/O command sets.
-COMMAND_SETS = 0x41
 
 
 def asked_for(record):

@@ -443,3 +443,23 @@ def test_a_protected_namespace_refuses_writes(tmp_path):
         refused = (spec.WRITE_PROTECTED | spec.DNR, 0)
         assert host.run(1, Io.WRITE, nsid=1, prp1=host.allocate()) == discard(host, [1]) == refused
         assert read(host) == host.run(1, Io.FLUSH, nsid=1) == (0, 0)
+
+
+def test_a_keep_alive_timer_that_expires_is_fatal(tmp_path):
+    with closing(BareHost(Drive(identify={"kas": 1}), tmp_path)) as host:
+        host.bring_up()
+        assert host.set_feature(Feature.KEEP_ALIVE_TIMER, 60_000) == (0, 0)
+        assert host.run(0, Admin.KEEP_ALIVE) == (0, 0)
+        assert host.model.state().csts == 1
+        host.set_feature(Feature.KEEP_ALIVE_TIMER, 20)
+        host.wait(lambda: host.model.state().csts == 3)
+
+
+def test_a_sanitize_admits_only_some_admin_commands(tmp_path):
+    with closing(BareHost(Drive(identify={"sanicap": 2}), tmp_path)) as host:
+        host.bring_up()
+        assert host.run(0, Admin.SANITIZE, dw10=4) == (spec.INVALID_FIELD | spec.DNR, 0)
+        assert host.run(0, Admin.SANITIZE, dw10=2) == identify(host, 1) == (0, 0)
+        assert read(host) == host.run(0, Admin.FORMAT, nsid=1) == (spec.SANITIZE_IN_PROGRESS, 0)
+        host.model.finish_sanitize()
+        assert read(host) == (0, 0)

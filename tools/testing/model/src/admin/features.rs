@@ -21,6 +21,7 @@ const EVENT_CONFIGURATION: u8 = 0x0b;
 const APST: u8 = 0x0c;
 const HOST_MEMORY: u8 = 0x0d;
 const TIMESTAMP: u8 = 0x0e;
+const KEEP_ALIVE_TIMER: u8 = 0x0f;
 const HOST_BEHAVIOR: u8 = 0x16;
 /// Error recovery, interrupt coalescing and write atomicity: kept, and ignored.
 const INERT: [u8; 3] = [0x05, 0x08, 0x0a];
@@ -76,6 +77,7 @@ impl Controller {
                 self.session.events.configuration = value;
             }
             APST => self.set_apst(command)?,
+            KEEP_ALIVE_TIMER => self.set_keep_alive(value)?,
             HOST_MEMORY => self.set_host_memory(command)?,
             TIMESTAMP if self.id.has(ctrl::ONCS, 6) => drop(self.receive(command, 8)?),
             HOST_BEHAVIOR => {
@@ -113,6 +115,7 @@ impl Controller {
                 on.into()
             }
             HOST_MEMORY if self.id.get(ctrl::HMPRE) > 0 => self.hmb.enabled.into(),
+            KEEP_ALIVE_TIMER if self.has_keep_alive() => self.session.keep_alive.timeout_ms,
             HOST_BEHAVIOR => {
                 self.send(command, vec![features.retry_delays.into()], 512)?;
                 0

@@ -7,6 +7,7 @@ use crate::{
     controller::Controller,
     fields::{ctrl, limits, ns, Field, Layout, Page},
     spec::{Spec, V1_1, V1_2, V1_3, V2_0},
+    zones,
 };
 
 const NAMESPACE: u8 = 0x00;
@@ -112,7 +113,11 @@ impl Controller {
 
     pub fn identify(&mut self, command: &Command) -> Outcome {
         let (nsid, recent) = (command.nsid(), self.spec.version >= V2_0);
+        let zoned =
+            self.has_command_sets() && command.dw[11] >> 24 == u32::from(zones::COMMAND_SET);
         let (mut page, layout): (Page, Layout) = match command.dw[10] as u8 {
+            NVM_NAMESPACE if zoned => (zones::namespace_page(), &[]),
+            NVM_CONTROLLER if zoned => (Page::default(), &[]),
             NAMESPACE => (self.namespace_page(nsid, false)?, ns::LAYOUT),
             ALLOCATED_NAMESPACE => (self.namespace_page(nsid, true)?, ns::LAYOUT),
             CONTROLLER => (self.id.clone(), ctrl::LAYOUT),
@@ -152,7 +157,13 @@ impl Controller {
             .namespaces
             .get(&nsid)
             .filter(|it| it.attached || even_detached);
-        Ok(found.map(|it| it.id.clone()).unwrap_or_default())
+        match found {
+            Some(it) if ![0, zones::COMMAND_SET].contains(&it.command_set) => {
+                refuse(status::INVALID_COMMAND_SET)
+            }
+            Some(it) if it.ready => Ok(it.id.clone()),
+            _ => Ok(Page::default()),
+        }
     }
 
     fn namespace_list(&self, after: u32, even_detached: bool) -> Checked<Page> {
@@ -184,8 +195,7 @@ impl Controller {
             }
         }
         if has_command_sets {
-            // The namespace belongs to the NVM command set.
-            list.extend([4, 1, 0, 0, 0]);
+            list.extend([4, 1, 0, 0, namespace.command_set]);
         }
         let mut page = Page::default();
         page.fill(
@@ -212,7 +222,7 @@ impl Controller {
             page.put(1, 1, namespace.id.get(ns::NMIC));
             page.put(2, 1, namespace.id.get(ns::RESCAP));
             page.put(8, 1, namespace.id.get(ns::NSATTR));
-            page.put(14, 1, 1);
+            page.put(14, 1, namespace.ready.into());
         }
         page
     }

@@ -3,6 +3,7 @@
 //! Log pages.
 
 use crate::{
+    admin::sanitize,
     command::{admin, bits, nvm, refuse, status, Command, Outcome, ALL_NAMESPACES, DONE},
     controller::Controller,
     fields::{ctrl, Page},
@@ -48,6 +49,7 @@ impl Controller {
         match opcode {
             _ if !self.offers(opcode) => 0,
             admin::FORMAT => SUPPORTED | CHANGES_BLOCKS | CHANGES_NAMESPACE | RUNS_ALONE,
+            admin::SANITIZE => SUPPORTED | CHANGES_BLOCKS | RUNS_ALONE,
             admin::MANAGE_NAMESPACE | admin::ATTACH_NAMESPACE => SUPPORTED | CHANGES_INVENTORY,
             admin::DELETE_SQ..=admin::GET_LOG_PAGE
             | admin::DELETE_CQ..=admin::IDENTIFY
@@ -55,6 +57,7 @@ impl Controller {
             | admin::EVENT_REQUEST
             | admin::COMMIT_FIRMWARE
             | admin::DOWNLOAD_FIRMWARE
+            | admin::KEEP_ALIVE
             | admin::SECURITY_SEND
             | admin::SECURITY_RECEIVE
             | admin::SHADOW_DOORBELLS => SUPPORTED,
@@ -73,6 +76,7 @@ impl Controller {
             FIRMWARE_SLOTS => self.firmware.log(),
             CHANGED_NAMESPACES => self.changed_namespaces_log(),
             EFFECTS if self.id.has(ctrl::LPA, 1) => self.effects_log(),
+            sanitize::STATUS_LOG if self.offers(admin::SANITIZE) => self.sanitize_log(),
             _ => return refuse(status::INVALID_LOG_PAGE),
         };
         self.garble_data(&mut page.0, &[]);

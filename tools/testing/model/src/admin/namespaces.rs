@@ -77,6 +77,8 @@ impl Controller {
             attached: false,
             uncached: false,
             rotational: false,
+            ready: true,
+            command_set: 0,
         };
         let mut namespace = Namespace::new(&spec, &self.spec).or(refuse(status::INVALID_FIELD))?;
         on_media(namespace.erase())?;
