@@ -65,7 +65,7 @@ impl Hardware {
 
         // Until it has been reset, it may still act on addresses from firmware or from before.
         engine.config = engine.config.disabled();
-        self.reset_controller(controller, &engine)
+        self.reset_controller(controller, &mut engine)
             .map_err(|error| explain(controller, error, "it cannot be stopped"))?;
         self.binding.allow_dma();
         engine.vectors = Some(Vectors::single(
@@ -103,15 +103,36 @@ impl Hardware {
         Ok((cap, registers.version()))
     }
 
-    fn reset_controller(&self, controller: &Controller, engine: &Engine) -> Result {
-        let disable = || self.registers().disable(engine.config, controller.quirks());
-        disable().or_else(|error| {
-            dev_warn!(
-                controller.device(),
-                "no answer to a reset: resetting the function\n"
-            );
-            self.binding.reset_function().map_err(|_| error)?;
-            disable()
-        })
+    fn reset_controller(&self, controller: &Controller, engine: &mut Engine) -> Result {
+        let (dev, config) = (controller.device(), engine.config);
+        let disable = || self.registers().disable(config, controller.quirks());
+        let Err(error) = disable() else {
+            return Ok(());
+        };
+        dev_warn!(dev, "no answer to a reset: resetting the function\n");
+        // A function reset may clear the register that tells.
+        let is_inherited = self.is_inherited(engine)?;
+        let result = match self.binding.reset_function() {
+            Ok(()) => disable(),
+            Err(_) => Err(error),
+        };
+        // With commands of ours, it could write to buffers that were given back when those were
+        // cancelled. What others have left it with is a risk too, which is why this comes last.
+        if result != Err(ETIMEDOUT) || !is_inherited {
+            return result;
+        }
+        dev_warn!(dev, "no answer to a reset: allowing DMA\n");
+        self.binding.allow_dma();
+        disable()
+    }
+
+    /// Tells whether firmware or another kernel was the last to enable the controller.
+    fn is_inherited(&self, engine: &mut Engine) -> Result<bool> {
+        let Some(rings) = &mut engine.pair(0)?.rings else {
+            return Ok(true);
+        };
+        let [(_, ours), ..] = rings.addresses().commands;
+        // A controller that is half way through a reset may have cleared the register.
+        Ok(![ours, 0, u64::MAX].contains(&self.registers().admin_queue()))
     }
 }

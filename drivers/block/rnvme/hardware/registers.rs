@@ -110,6 +110,12 @@ impl<'a> Registers<'a> {
         self.write(if masked { regs::INTMS } else { regs::INTMC }, 1)
     }
 
+    /// Returns the address of the admin submission queue that the controller was last given.
+    pub(super) fn admin_queue(self) -> u64 {
+        let low = self.read(regs::ASQ_LOW);
+        u64::from(low) | (u64::from(self.read(regs::ASQ_HIGH)) << 32)
+    }
+
     pub(super) fn set_admin_queue(self, (sq, cq): (u64, u64)) -> Result {
         self.write(regs::AQA, Aqa::DEFAULT.raw())?;
         self.write(regs::ASQ_LOW, sq as u32)?;

@@ -91,6 +91,41 @@ def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
     assert not [write for write in record.writes(Register.CC) if write.value & 1]
 
 
+def test_a_controller_that_needs_dma_to_stop_gets_it_last(plug):
+    bench = plug(start="needs_dma", cap=Cap(to=1))
+    bench.guest.expect_log("no answer to a reset")
+    with bench.loaded():
+        bench.round_trip()
+        assert bench.model.state().function_resets == (0 if bench.is_c else 1)
+
+
+@pytest.mark.rnvme_only("the C driver allows DMA before each reset")
+def test_a_controller_that_still_has_cancelled_commands_gets_no_dma(plug):
+    bench = plug(cap=Cap(to=1))
+    bench.guest.expect_log(ANY_WARNING)
+    with bench.loaded():
+        bench.model.change(start="jammed")
+        bench.model.stick()
+        with bench.model.record() as record, pytest.raises(OSError, match="reset_controller"):
+            bench.reset()
+    assert record.states("function reset")
+    assert not record.states("master on")
+
+
+@pytest.mark.rnvme_only("the C driver allows DMA before each reset")
+def test_a_controller_that_firmware_enabled_in_a_sleep_gets_dma_to_stop(plug):
+    bench = plug(cap=Cap(to=1))
+    bench.guest.expect_log("no answer to a reset")
+    with bench.loaded():
+        bench.model.change(start="needs_dma")
+        awake = bench.start_sleep(seconds=2)
+        bench.wait_until(lambda: bench.model.seen().states("master off"), "the shutdown")
+        bench.model.power_on()
+        awake()
+        bench.round_trip()
+    assert bench.logged("allowing DMA")
+
+
 @pytest.mark.parametrize(("to", "crto"), [(60, 0), (1, 60)], ids=["crto-0", "crto-longer"])
 def test_the_wait_for_ready_is_the_longer_of_the_two(plug, to, crto):
     cap = Cap(to=to, crms=1)
