@@ -54,6 +54,11 @@ impl Needs {
         })
     }
 
+    /// Returns the lowest limit under which [`Self::gather`] can succeed.
+    pub fn least_limit(&self) -> u32 {
+        self.least.max(self.least_piece)
+    }
+
     /// Collects up to `limit` pages in as few pieces as it can, and returns how many it got.
     ///
     /// `allocate` tries for one piece of the given size. If the result is `None`, those that it

@@ -40,15 +40,14 @@ struct Buffer {
     list: Array<u64, 2>,
     pieces: KVec<Loan>,
     pages: u32,
+    /// What it was made for.
+    needs: Needs,
     /// Whether it holds what the controller left in it.
     is_in_order: bool,
 }
 
 impl Buffer {
-    fn new(binding: &Arc<Binding>, needs: Needs) -> Result<Self> {
-        let limit = params::MAX_HOST_MEM_SIZE_MB
-            .get()
-            .saturating_mul(PAGES_PER_MIB);
+    fn new(binding: &Arc<Binding>, needs: Needs, limit: u32) -> Result<Self> {
         let mut pieces = KVec::with_capacity(host_memory::MAX_PIECES.into(), GFP_KERNEL)?;
         let pages = needs.gather(limit, |pages| {
             Loan::new(binding, pages.saturating_mul(PAGE_SIZE))
@@ -58,6 +57,7 @@ impl Buffer {
             pages: pages.ok_or(ENOMEM)?,
             list: Array::new(binding, binding.node(), pieces.len())?,
             pieces,
+            needs,
             is_in_order: false,
         })
     }
@@ -129,14 +129,23 @@ impl Lender<'_> {
         if memory.is_lent {
             return Ok(());
         }
-        // New firmware may need more, or none.
-        memory
-            .buffer
-            .take_if(|buffer| needs.is_none_or(|needs| buffer.pages < needs.least));
+        // New firmware may need another size or other pieces, or no buffer.
+        memory.buffer.take_if(|buffer| Some(buffer.needs) != needs);
+        let limit_mib = params::MAX_HOST_MEM_SIZE_MB.get();
+        let limit = limit_mib.saturating_mul(PAGES_PER_MIB);
         let buffer = match (&mut memory.buffer, needs) {
             (_, None) => return Ok(()),
             (Some(buffer), _) => buffer,
-            (none, Some(needs)) => match Buffer::new(self.binding, needs) {
+            (_, Some(needs)) if needs.least_limit() > limit => {
+                dev_warn!(
+                    dev,
+                    "no host memory buffer: it needs {} MiB, and max_host_mem_size_mb is {}\n",
+                    needs.least_limit().div_ceil(PAGES_PER_MIB),
+                    limit_mib
+                );
+                return Ok(());
+            }
+            (none, Some(needs)) => match Buffer::new(self.binding, needs, limit) {
                 Ok(buffer) => {
                     let (mib, pieces) = (buffer.pages / PAGES_PER_MIB, buffer.pieces.len());
                     dev_info!(dev, "{} MiB of host memory, in {} pieces\n", mib, pieces);
