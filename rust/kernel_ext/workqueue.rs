@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Workqueues that a driver owns.
+//! Workqueues that a driver owns, and work that it can cancel.
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
+
+mod delayed;
+
+pub use delayed::DelayedCall;
 
 use crate::bindings;
 use core::ptr::NonNull;

@@ -77,6 +77,11 @@ __shim struct workqueue_struct *kernel_ext_alloc_workqueue(const char *name, uns
 	return alloc_workqueue("%s", flags, 0, name);
 }
 
+__shim void kernel_ext_init_delayed_work(struct delayed_work *work, work_func_t func)
+{
+	INIT_DELAYED_WORK(work, func);
+}
+
 __shim bool kernel_ext_symbol_is_exported(const char *name)
 {
 #ifdef CONFIG_MODULES
