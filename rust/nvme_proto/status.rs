@@ -61,6 +61,21 @@ impl Status {
         self.code() == 0x00b && self.do_not_retry()
     }
 
+    /// Returns whether the command failed only because the media is busy or still starting.
+    pub fn means_not_ready(self) -> bool {
+        // Sanitize In Progress, Admin Command Media Not Ready, Namespace Not Ready and Format In
+        // Progress.
+        matches!(self.code(), 0x01d | 0x024 | 0x082 | 0x084) && !self.do_not_retry()
+    }
+
+    /// Returns whether the command failed, and may succeed later.
+    ///
+    /// Some drives leave DNR clear even for an opcode, a field, a namespace or a command set that
+    /// they do not have.
+    pub fn is_transient(self) -> bool {
+        !matches!(self.code(), 0x000 | 0x001 | 0x002 | 0x00b | 0x12c) && !self.do_not_retry()
+    }
+
     /// Returns whether the Error Information log says more (M).
     pub(crate) fn has_more(self) -> bool {
         bit(self.0, 13)

@@ -44,7 +44,8 @@ use nvme_proto::{
         Layout,
         NamespaceIds,
         NamespaceInfo,
-        Text, //
+        Text,
+        Unsupported, //
     },
     passthrough::Length,
 };
@@ -213,19 +214,19 @@ impl Namespace {
 
     /// Tells whether `info` describes the drive that the namespace was found on.
     pub(crate) fn is_on(&self, info: &ControllerInfo) -> bool {
-        self.serial == info.serial
+        self.serial.is_same_as(&info.serial)
     }
 
     /// Tells whether `found`, on the drive that `info` describes, is the same media.
     pub(crate) fn is(&self, info: &ControllerInfo, found: &NamespaceInfo) -> bool {
-        let quirks = self.controller.quirks();
-        self.is_on(info) && self.ids().trusted(quirks) == found.ids.trusted(quirks)
+        self.is_on(info) && found.had_ids(self.ids(), self.controller.quirks())
     }
 
     /// Tells whether requests that were made for this namespace still fit `found`.
     pub(crate) fn has_blocks_of(&self, found: &NamespaceInfo) -> bool {
+        let has_blocks = matches!(found.format, Ok(_) | Err(Unsupported::ZonesRefused(_)));
         // Passthrough commands are sized for the layout even where there is no block I/O.
-        found.layout == self.layout() && (self.format().is_none() || found.format.is_ok())
+        found.layout == self.layout() && (self.format().is_none() || has_blocks)
     }
 }
 

@@ -36,6 +36,7 @@ pub mod admin {
         NAMESPACE_MANAGEMENT = 0x0d, "Namespace Management";
         FIRMWARE_DOWNLOAD = 0x11, "Firmware Image Download";
         NAMESPACE_ATTACHMENT = 0x15, "Namespace Attachment";
+        KEEP_ALIVE = 0x18, "Keep Alive";
         DIRECTIVE_RECEIVE = 0x1a, "Directive Receive";
         DOORBELL_BUFFER_CONFIG = 0x7c, "Doorbell Buffer Config";
         FORMAT_NVM = 0x80, "Format NVM";

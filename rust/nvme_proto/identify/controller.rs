@@ -90,6 +90,10 @@ pub struct ControllerInfo {
     pub has_security: bool,
     /// Whether Flexible Data Placement is supported (CTRATT).
     pub has_placement: bool,
+    /// Whether [`Identify::NvmNamespace`] tells the kind of protection in a format (CTRATT.ELBAS).
+    pub has_extended_formats: bool,
+    /// Whether there is a Keep Alive Timer (KAS).
+    pub has_keep_alive: bool,
     /// How many Abort commands may be in flight, from 1 to 256 (ACL).
     pub abort_limit: u32,
     /// The delays that a failed command can ask for.
@@ -118,8 +122,6 @@ pub struct ControllerInfo {
     pub(crate) has_write_zeroes: bool,
     /// VWC.
     pub(crate) has_write_cache: bool,
-    /// CTRATT.ELBAS.
-    pub(crate) has_extended_formats: bool,
     /// Whether an NSID means the same on every controller even if its namespace is private. That
     /// goes with namespace management (OACS), asymmetric access (CMIC) and NVM sets (CTRATT).
     pub(crate) has_unique_nsids: bool,
@@ -175,6 +177,7 @@ impl ControllerInfo {
             has_metadata_sgls: le32::<536>(data) & 0b11 != 0 && bit(le32::<536>(data), 19),
             has_security: bit(le16::<256>(data), 0),
             has_placement: bit(le32::<96>(data), 19),
+            has_keep_alive: le16::<320>(data) != 0,
             arbitration_burst: byte::<72>(data),
             has_effects_log: bit(byte::<261>(data), 1),
             has_unique_nsids: bit(le16::<256>(data), 3)
@@ -237,8 +240,13 @@ impl ControllerInfo {
             Identify::ZonedNamespace(_) | Identify::ZonedController => {
                 self.cap.has_io_command_sets()
             }
-            Identify::IndependentNamespace(_) => since(2, 0) || self.cap.has_ready_without_media(),
+            Identify::IndependentNamespace(_) => self.has_independent_namespace(),
         }
+    }
+
+    /// Returns whether every namespace has the structure that is independent of its command set.
+    pub(super) fn has_independent_namespace(&self) -> bool {
+        self.version.at_least(2, 0) || self.cap.has_ready_without_media()
     }
 
     /// Returns the NSIDs to try one by one when there is no active list, in ascending order.

@@ -23,7 +23,8 @@ use crate::{
     bit,
     block::BlockSize,
     protection::Metadata,
-    regs::Version, //
+    regs::Version,
+    status::Status, //
 };
 
 /// A format that can serve block I/O.
@@ -178,6 +179,8 @@ pub enum Unsupported {
     Metadata(u16),
     /// The namespace is zoned, and the host has no zones or has not been told of them.
     Zoned,
+    /// The namespace is zoned, and the controller refused to say how.
+    ZonesRefused(Status),
     /// Zones have this many blocks, which is too many or no power of two.
     ZoneSize(u64),
     /// There are this many zones, which is too many.
@@ -203,6 +206,7 @@ impl fmt::Display for Unsupported {
         match self {
             Self::Metadata(bytes) => write!(f, "{bytes} bytes of metadata per block"),
             Self::Zoned => f.write_str("zoned namespace"),
+            Self::ZonesRefused(status) => write!(f, "zones not identified: {status}"),
             Self::ZoneSize(blocks) => write!(f, "zones of {blocks} blocks"),
             Self::ZoneCount(count) => write!(f, "{count} zones"),
             Self::ZoneCharacteristics(bits) => write!(f, "zone characteristics {bits:#x}"),

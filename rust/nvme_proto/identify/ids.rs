@@ -51,6 +51,23 @@ impl NamespaceIds {
         }
     }
 
+    /// Returns whether `other` names the same media.
+    ///
+    /// New firmware may report more kinds of identifier, or fewer. One that both have settles it,
+    /// unless another differs.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        fn agree<const N: usize>(a: &[u8; N], b: &[u8; N]) -> Option<bool> {
+            (*a != [0; N] && *b != [0; N]).then_some(a == b)
+        }
+        let kinds = [
+            agree(&self.eui64, &other.eui64),
+            agree(&self.nguid, &other.nguid),
+            agree(&self.uuid, &other.uuid),
+        ];
+        let overlaps = kinds.contains(&Some(true)) && !kinds.contains(&Some(false));
+        self == other || (self.csi == other.csi && overlaps)
+    }
+
     /// Fills in what is missing from Identify Namespace, as far as `version` has the fields.
     pub(super) fn complete(mut self, data: &Data, version: Version) -> Self {
         if version.at_least(1, 1) && self.eui64 == [0; 8] {

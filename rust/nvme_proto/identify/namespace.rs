@@ -22,7 +22,11 @@ use super::{
     Unsupported,
     Zones, //
 };
-use crate::bit;
+use crate::{
+    bit,
+    quirks::Quirks,
+    status::Status, //
+};
 
 /// The properties that a namespace has whatever its command set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +41,8 @@ pub struct Attributes {
     pub endurance_group: u16,
     /// NSFEAT.VWCNP: the controller's volatile write cache does not apply to it.
     pub(crate) bypasses_write_cache: bool,
-    /// NSTAT.
-    ready: bool,
+    /// Whether it takes commands (NSTAT). Until then, nothing else about it need be valid.
+    pub ready: bool,
 }
 
 impl Attributes {
@@ -78,16 +82,31 @@ pub struct Supplements {
     pub descriptors: Option<Descriptors>,
     /// A refusal is harmless.
     pub attributes: Option<Attributes>,
-    /// A refusal is harmless.
+    /// A refusal is harmless, unless the controller
+    /// [has extended formats](ControllerInfo::has_extended_formats).
     pub nvm: Option<NvmNamespace>,
-    /// Ask for these if the descriptors [say so](Self::is_zoned), and treat a refusal like theirs.
+    /// Ask for these if the descriptors [say so](Self::is_zoned).
     pub zones: Option<Zones>,
+    /// Why there are no `zones`, if they were asked for.
+    pub zones_refusal: Option<Status>,
 }
 
 impl Supplements {
     /// Tells whether the namespace has the Zoned Namespace Command Set.
     pub fn is_zoned(&self) -> bool {
         self.descriptors.is_some_and(|it| it.ids.csi == CSI_ZONED)
+    }
+
+    /// Tells whether its command set has no logical blocks, so that Identify Namespace does not
+    /// apply to it. That it has descriptors shows that it exists.
+    pub fn lacks_blocks(&self) -> bool {
+        self.descriptors
+            .is_some_and(|it| !matches!(it.ids.csi, CSI_NVM | CSI_ZONED))
+    }
+
+    /// Tells whether `attributes` are to be asked for, given the descriptors.
+    pub fn wants_attributes(&self, controller: &ControllerInfo) -> bool {
+        self.lacks_blocks() || controller.has_independent_namespace()
     }
 }
 
@@ -96,7 +115,7 @@ impl Supplements {
 pub enum Unavailable {
     /// No namespace is attached there (NCAP is zero). Remove its disk, if it has one.
     Absent,
-    /// The namespace is not ready yet. Leave things as they are until the next scan.
+    /// The namespace is not ready yet. Leave things as they are, and ask again later.
     NotReady,
 }
 
@@ -111,6 +130,8 @@ pub struct NamespaceInfo {
     pub format: Result<Format, Unsupported>,
     /// The size of its blocks, even if it gets no block I/O.
     pub layout: Layout,
+    /// What `ids` would be if the controller had refused the independent structure, or had not.
+    other_ids: NamespaceIds,
 }
 
 impl NamespaceInfo {
@@ -126,20 +147,27 @@ impl NamespaceInfo {
         le64::<16>(data)
     }
 
-    /// Parses the answer to [`Identify::Namespace`](super::Identify::Namespace).
+    /// Returns whether this is the media that had `ids`, on a controller with `quirks`.
+    pub fn had_ids(&self, ids: &NamespaceIds, quirks: Quirks) -> bool {
+        let matches = |now: NamespaceIds| now.trusted(quirks).is_same_as(&ids.trusted(quirks));
+        matches(self.ids) || matches(self.other_ids)
+    }
+
+    /// Parses the answer to [`Identify::Namespace`](super::Identify::Namespace), or zeroes for a
+    /// namespace that [lacks blocks](Supplements::lacks_blocks).
     pub fn parse(
         data: &Data,
         controller: &ControllerInfo,
         supplements: &Supplements,
     ) -> Result<Self, Unavailable> {
-        if Self::is_absent(data) {
-            return Err(Unavailable::Absent);
-        }
         let mut attributes = supplements
             .attributes
             .unwrap_or_else(|| Attributes::from_namespace(data));
         if !attributes.ready {
             return Err(Unavailable::NotReady);
+        }
+        if Self::is_absent(data) && !supplements.lacks_blocks() {
+            return Err(Unavailable::Absent);
         }
 
         let descriptors = supplements.descriptors;
@@ -153,7 +181,9 @@ impl NamespaceInfo {
         let format = match (ids.csi, supplements.zones) {
             _ if is_unknown => Err(Unsupported::UnknownCommandSet),
             (CSI_NVM, _) => blocks(),
-            (CSI_ZONED, None) => Err(Unsupported::Zoned),
+            (CSI_ZONED, None) => Err(supplements
+                .zones_refusal
+                .map_or(Unsupported::Zoned, Unsupported::ZonesRefused)),
             (CSI_ZONED, zones @ Some(Zones { can_append, .. })) => {
                 attributes.read_only |= !can_append;
                 blocks().map(|format| Format { zones, ..format })
@@ -166,13 +196,18 @@ impl NamespaceInfo {
             _ => Layout::default(),
         };
 
+        // The C driver takes no identifiers from Identify Namespace once it has the independent
+        // structure. One more here could rename the disk.
+        let completed = ids.complete(data, controller.version);
+        let (ids, other_ids) = match supplements.attributes {
+            Some(_) => (ids, completed),
+            None if supplements.wants_attributes(controller) => (completed, ids),
+            None => (completed, completed),
+        };
+
         Ok(Self {
-            // The C driver takes no identifiers from Identify Namespace once it has the independent
-            // structure. One more here could rename the disk.
-            ids: match supplements.attributes {
-                Some(_) => ids,
-                None => ids.complete(data, controller.version),
-            },
+            ids,
+            other_ids,
             layout,
             attributes,
             format,

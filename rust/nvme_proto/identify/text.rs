@@ -36,6 +36,20 @@ impl<const N: usize> Text<N> {
         text
     }
 
+    /// Returns whether the two differ only in their padding, which firmware updates have changed.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.unpadded() == other.unpadded()
+    }
+
+    /// Some drives pad at the start.
+    fn unpadded(&self) -> &[u8] {
+        let mut text = self.trimmed();
+        while let [b' ' | 0, rest @ ..] = text {
+            text = rest;
+        }
+        text
+    }
+
     /// Returns whether this is `text`, padded with nothing but spaces.
     pub(crate) fn is(&self, text: &str) -> bool {
         self.0

@@ -94,8 +94,10 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
             let zoned = ZonedController::parse(other, EffectsLog::new(Some(other)));
             Zones::parse(more, namespace, &zoned)
         }),
+        zones_refusal: has(4).then(|| Outcome::from_le(knob).status()),
     };
     if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &supplements) {
+        assert!(namespace.had_ids(&namespace.ids, quirks));
         let subsystem = Subsystem::new(&controller, quirks);
         assert!(!subsystem.nqn().is_empty());
         loggable(namespace.ids.wwid(&subsystem, Nsid::new(1).unwrap()));

@@ -87,7 +87,7 @@ impl Drive {
                     descriptors: Some(Descriptors::parse(&other)),
                     attributes: Some(Attributes::parse(&other)),
                     nvm: Some(NvmNamespace::parse(&other)),
-                    zones: None,
+                    ..Supplements::default()
                 };
                 if let Some(lbads) = repair {
                     let fields = [(5, &[0, 0, 0, 1][..]), (26, &[0]), (128, &[0, 0, lbads])];

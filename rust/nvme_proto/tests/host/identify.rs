@@ -255,10 +255,11 @@ fn attributes() {
 
     drive.supplements.attributes = Some(Attributes::parse(&data(&[])));
     assert_eq!(flags(&drive), Err(Unavailable::NotReady));
-    assert_eq!(
-        flags(&drive.with_namespace(&[(8, &[0; 8])])),
-        Err(Unavailable::Absent)
-    );
+    // Its capacity counts only once it is ready.
+    let mut drive = drive.with_namespace(&[(8, &[0; 8])]);
+    assert_eq!(flags(&drive), Err(Unavailable::NotReady));
+    drive.supplements.attributes = Some(Attributes::parse(&independent));
+    assert_eq!(flags(&drive), Err(Unavailable::Absent));
 }
 
 #[test]
