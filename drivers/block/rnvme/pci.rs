@@ -65,9 +65,8 @@ impl Driver for Drive {
 
     fn probe(shared: &Arc<Shared>, binding: Arc<Binding>) -> Result<Self> {
         let controller = Controller::new(shared, &binding)?;
-        let mut presence = Presence::new(&controller)?;
+        let presence = Presence::new(&controller)?;
         controller.start(binding)?;
-        presence.complete(&controller);
         Ok(Self {
             controller,
             _presence: presence,
