@@ -12,6 +12,7 @@ use crate::{
     bindings,
     chrdev::Number,
     sysfs::{
+        Attribute,
         Group,
         Groups, //
     },
@@ -119,8 +120,10 @@ impl Drop for Registration {
 /// `raw` is a device that this value registered.
 pub struct Device<T> {
     raw: NonNull<bindings::device>,
-    /// Whether a latency tolerance has been offered.
+    /// Whether a latency tolerance is on offer.
     has_tolerance: bool,
+    /// A bit for each attribute that [`Self::update_attributes`] has added.
+    optional_files: u32,
     _groups: Groups<T>,
     data: KBox<T>,
     _class: Arc<Registration>,
@@ -163,18 +166,31 @@ impl<T: Send + Sync + 'static> Device<T> {
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             has_tolerance: false,
+            optional_files: 0,
             _groups: groups,
             data,
             _class: class.clone(),
         })
     }
 
-    /// Adds attributes that were not known when the device was added.
-    pub fn add_attributes(&self, attributes: &'static [Group<T>]) -> Result {
-        let groups = Groups::new(attributes, &*self.data)?;
-        // SAFETY: The device is registered, with a `T` as its data. The files keep pointers only
-        // to the static attributes, and go with the device's directory.
-        to_result(unsafe { bindings::device_add_groups(self.raw.as_ptr(), groups.as_ptr()) })
+    /// Adds and removes files, so that the device has those of `attributes` that exist now.
+    ///
+    /// Pass the same list each time, of up to 32. Removing a file waits for its callbacks.
+    pub fn update_attributes(&mut self, attributes: &'static [Attribute<T>]) -> Result {
+        for (attribute, index) in attributes.iter().zip(0..u32::MAX) {
+            let bit = 1u32.checked_shl(index).ok_or(EINVAL)?;
+            let (dev, raw) = (self.raw.as_ptr(), attribute.as_raw());
+            match (self.optional_files & bit != 0, attribute.exists(&self.data)) {
+                // SAFETY: The device is registered, with a `T` as its data. The file points only to
+                // the static attribute, and goes with the device's directory at the latest.
+                (false, true) => to_result(unsafe { bindings::device_create_file(dev, raw) })?,
+                // SAFETY: The device is registered, and the attribute is static.
+                (true, false) => unsafe { bindings::device_remove_file(dev, raw) },
+                _ => continue,
+            }
+            self.optional_files ^= bit;
+        }
+        Ok(())
     }
 
     /// Adds a link to `target`, under its name.
@@ -222,10 +238,7 @@ impl<T> AsRef<device::Device> for Device<T> {
 
 impl<T> Drop for Device<T> {
     fn drop(&mut self) {
-        if self.has_tolerance {
-            // SAFETY: It is registered by the type invariant. Nothing else frees the user's request.
-            unsafe { bindings::dev_pm_qos_hide_latency_tolerance(self.raw.as_ptr()) };
-        }
+        self.withdraw_latency_tolerance();
         // SAFETY: It is registered by the type invariant.
         unsafe { bindings::device_unregister(self.raw.as_ptr()) }
     }

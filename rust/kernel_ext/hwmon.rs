@@ -107,16 +107,16 @@ type Call<Value, Kind = bindings::hwmon_sensor_types> =
 ///
 /// # Invariants
 ///
-/// `raw` is a hwmon device that this value registered, with `_data` as its driver data.
+/// `raw` is a hwmon device that this value registered, with `data` as its driver data.
 pub struct Registration<T> {
     raw: NonNull<bindings::device>,
-    _data: KBox<T>,
+    data: KBox<T>,
 }
 
 // SAFETY: A device is tied to no thread.
 unsafe impl<T: Send> Send for Registration<T> {}
-// SAFETY: A shared reference gives nothing.
-unsafe impl<T> Sync for Registration<T> {}
+// SAFETY: A shared reference gives only a `&T`.
+unsafe impl<T: Sync> Sync for Registration<T> {}
 
 impl<T: Sensors> Registration<T> {
     /// A list of sensors ends with a zero.
@@ -175,14 +175,19 @@ impl<T: Sensors> Registration<T> {
         // INVARIANT: Registered above.
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
-            _data: data,
+            data,
         })
+    }
+
+    /// Returns the sensors.
+    pub fn data(&self) -> &T {
+        &self.data
     }
 
     /// # Safety
     ///
     /// `dev` must be the device of a `Self`, and stay registered throughout `'a`.
-    unsafe fn data<'a>(dev: *mut bindings::device) -> &'a T {
+    unsafe fn data_of<'a>(dev: *mut bindings::device) -> &'a T {
         // SAFETY: By the caller's promise and the type invariant.
         unsafe { &*bindings::dev_get_drvdata(dev).cast() }
     }
@@ -216,7 +221,7 @@ impl<T: Sensors> Registration<T> {
         from_result(|| {
             let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
             // SAFETY: By the caller's promise.
-            unsafe { *value = Self::data(dev).read(sensor, item)? as c_long };
+            unsafe { *value = Self::data_of(dev).read(sensor, item)? as c_long };
             Ok(0)
         })
     }
@@ -234,7 +239,7 @@ impl<T: Sensors> Registration<T> {
         from_result(|| {
             let (_, sensor) = Item::of_sensor(kind, attribute, sensor)?;
             // SAFETY: By the caller's promise.
-            unsafe { *label = Self::data(dev).label(sensor)?.as_char_ptr() };
+            unsafe { *label = Self::data_of(dev).label(sensor)?.as_char_ptr() };
             Ok(0)
         })
     }
@@ -252,7 +257,7 @@ impl<T: Sensors> Registration<T> {
         from_result(|| {
             let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
             // SAFETY: By the caller's promise.
-            unsafe { Self::data(dev) }.write(sensor, item, value as i64)?;
+            unsafe { Self::data_of(dev) }.write(sensor, item, value as i64)?;
             Ok(0)
         })
     }

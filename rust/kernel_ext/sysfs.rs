@@ -112,10 +112,18 @@ impl<T> Attribute<T> {
         Self::new(name, 0o644, Some(show), Some(store))
     }
 
-    /// Leaves the file out unless `exists` is true when the files are made.
+    /// Leaves the file out unless `exists` is true when the files are made or updated.
     pub const fn only_if(mut self, exists: fn(&T) -> bool) -> Self {
         self.exists = Some(exists);
         self
+    }
+
+    pub(crate) fn exists(&self, data: &T) -> bool {
+        self.exists.is_none_or(|exists| exists(data))
+    }
+
+    pub(crate) fn as_raw(&self) -> *const bindings::device_attribute {
+        ptr::from_ref(self).cast()
     }
 
     const fn new(
@@ -140,13 +148,13 @@ impl<T> Attribute<T> {
 
     /// # Safety
     ///
-    /// sysfs must be calling for a device that has `attr` through [`Groups<T>`].
+    /// sysfs must be calling for a device that has `attr`, and a `T` as its driver data.
     unsafe extern "C" fn show_callback(
         dev: *mut bindings::device,
         attr: *mut bindings::device_attribute,
         page: *mut c_char,
     ) -> isize {
-        // SAFETY: `attr` starts a static `Self`, and the user of `Groups` vouches for the data.
+        // SAFETY: `attr` starts a static `Self`, and the data is a `T`, by the caller's promise.
         let (this, data) = unsafe {
             (
                 &*attr.cast::<Self>(),
@@ -173,7 +181,7 @@ impl<T> Attribute<T> {
         bytes: *const c_char,
         len: usize,
     ) -> isize {
-        // SAFETY: `attr` starts a static `Self`, and the user of `Groups` vouches for the data.
+        // SAFETY: `attr` starts a static `Self`, and the data is a `T`, by the caller's promise.
         let (this, data) = unsafe {
             (
                 &*attr.cast::<Self>(),
@@ -222,7 +230,7 @@ impl<T: Sync> Groups<T> {
         for Group { name, attributes } in groups {
             let mut files = KVec::with_capacity(attributes.len().saturating_add(1), GFP_KERNEL)?;
             for attribute in *attributes {
-                if attribute.exists.is_none_or(|exists| exists(data)) {
+                if attribute.exists(data) {
                     files.push_within_capacity(ptr::from_ref(attribute).cast())?;
                 }
             }

@@ -8,6 +8,7 @@ mod disks;
 mod events;
 mod firmware;
 mod freeze;
+mod keep_alive;
 mod newcomer;
 mod opal;
 mod power;
@@ -19,6 +20,7 @@ mod sensors;
 mod state;
 mod sysfs;
 mod timeout;
+mod timers;
 mod verify;
 
 use crate::{
@@ -72,6 +74,7 @@ use nvme_proto::{
         ControllerInfo,
         ZonedController, //
     },
+    keep_alive::Timeout,
     passthrough::EffectsLog,
     power::PowerState,
     quirks::Quirks,
@@ -81,9 +84,12 @@ use nvme_proto::{
     zone,
 };
 use power::Tolerance;
+use presence::Devices;
 pub(crate) use presence::Presence;
 pub(crate) use reset::Pause;
+use scan::Unfinished;
 use state::Lifecycle;
+use timers::Timers;
 
 /// What the last bring-up found out.
 #[derive(Clone)]
@@ -104,8 +110,8 @@ const EVENT_WORK: u64 = 2;
 
 /// A controller, from probe until its last file has been closed.
 ///
-/// Removal empties `hardware`, `disks` and `attached`, which all refer back to it. What is left
-/// does not keep the device bound.
+/// Removal empties `hardware`, `disks` and `attached`, which all refer back to it, and its
+/// [`Presence`] does so for `devices` and `timers`. What is left does not keep the device bound.
 #[pin_data]
 pub(crate) struct Controller {
     instance: Arc<Id>,
@@ -140,6 +146,17 @@ pub(crate) struct Controller {
     /// The namespaces of `disks`, for a reset, which cannot wait for a scan.
     #[pin]
     attached: SpinLock<RBTree<Nsid, Arc<Namespace>>>,
+    /// Only the scan work takes this lock, and before `disks`.
+    #[pin]
+    unfinished: Mutex<Unfinished>,
+    /// Held while sysfs files are removed, so none of them may wait for the scan work.
+    #[pin]
+    devices: Mutex<Option<Devices>>,
+    #[pin]
+    timers: SpinLock<Option<Timers>>,
+    /// Set if the drive has a Keep Alive Timer that it would not turn off.
+    #[pin]
+    keep_alive: SpinLock<Option<Timeout>>,
     #[pin]
     event: SpinLockIrq<EventRequest>,
     #[pin]
@@ -193,6 +210,10 @@ impl Controller {
             hardware <- new_spinlock!(None),
             disks <- new_mutex!(Disks::new()),
             attached <- new_spinlock!(RBTree::new()),
+            unfinished <- new_mutex!(Unfinished::new()),
+            devices <- new_mutex!(None),
+            timers <- new_spinlock!(None),
+            keep_alive <- new_spinlock!(None),
             event <- new_spinlock_irq!(EventRequest::Unsent),
             tolerance <- new_mutex!(Tolerance::new()),
             state_before_sleep <- new_spinlock!(None),

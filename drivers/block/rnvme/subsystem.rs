@@ -102,8 +102,8 @@ pub(crate) struct Head {
 struct Entry {
     subsystem: Arc<Subsystem>,
     device: class::Device<Arc<Subsystem>>,
-    /// The CNTLID of each controller, by its instance.
-    controllers: RBTree<u32, u16>,
+    /// The CNTLID of each controller, by its instance. A dead one has given its CNTLID up.
+    controllers: RBTree<u32, Option<u16>>,
     /// The namespace of each disk, by its controller's instance and its NSID.
     disks: RBTree<(u32, Nsid), Arc<Head>>,
 }
@@ -169,15 +169,14 @@ impl Registry {
             );
         }
         let enter = |entry: &mut Entry| {
-            identity::Subsystem::admit(info, entry.controllers.values().copied()).map_err(
-                |reason| {
+            identity::Subsystem::admit(info, entry.controllers.values().flatten().copied())
+                .map_err(|reason| {
                     dev_err!(dev, "cannot join its subsystem: {}\n", Shown(reason));
                     EINVAL
-                },
-            )?;
+                })?;
             entry.controllers.try_create_and_insert(
                 instance.get(),
-                info.controller_id,
+                Some(info.controller_id),
                 GFP_KERNEL,
             )?;
             entry
@@ -198,6 +197,15 @@ impl Registry {
         let subsystem = enter(&mut entry)?;
         entries.try_create_and_insert(instance.get(), entry, GFP_KERNEL)?;
         Ok(subsystem)
+    }
+
+    /// Keeps `controller` from standing in the way of one that joins later.
+    pub(crate) fn mark_dead(&self, controller: &Controller) {
+        for entry in self.entries.lock().values_mut() {
+            if let Some(id) = entry.controllers.get_mut(&controller.instance()) {
+                *id = None;
+            }
+        }
     }
 
     /// Undoes [`Self::join`]. A subsystem goes with its last controller.

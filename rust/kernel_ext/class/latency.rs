@@ -20,22 +20,30 @@ pub trait LatencyTolerance {
     fn set_latency_tolerance(&self, limit_us: Option<u32>);
 }
 
+impl<T> Device<T> {
+    /// Takes the file away, if it is there. That lifts the limit with one last call.
+    pub fn withdraw_latency_tolerance(&mut self) {
+        if core::mem::take(&mut self.has_tolerance) {
+            // SAFETY: It is registered by the type invariant. Nothing else frees the user's request.
+            unsafe { bindings::dev_pm_qos_hide_latency_tolerance(self.raw.as_ptr()) };
+        }
+    }
+}
+
 impl<T: LatencyTolerance + Send + Sync + 'static> Device<Arc<T>> {
-    /// Lets users set the tolerance, which starts at `limit_us`.
+    /// Lets users set the tolerance, which starts at `limit_us`, unless they can already.
     pub fn offer_latency_tolerance(&mut self, limit_us: u32) -> Result {
         if core::mem::replace(&mut self.has_tolerance, true) {
-            return Err(EEXIST);
+            return Ok(());
         }
         let (dev, limit) = (self.raw.as_ptr(), limit_us.try_into().unwrap_or(i32::MAX));
         // SAFETY: The device is registered. The field is read only on behalf of a request for a
-        // tolerance, which is for the device's owner to allow, so nothing reads it yet.
-        unsafe {
-            (*dev).power.set_latency_tolerance = Some(Self::tolerance_callback);
-            to_result(bindings::dev_pm_qos_update_user_latency_tolerance(
-                dev, limit,
-            ))?;
-            to_result(bindings::dev_pm_qos_expose_latency_tolerance(dev))
-        }
+        // tolerance. Only the file makes those, and it is not there.
+        unsafe { (*dev).power.set_latency_tolerance = Some(Self::tolerance_callback) };
+        // SAFETY: The device is registered, and has the callback.
+        to_result(unsafe { bindings::dev_pm_qos_update_user_latency_tolerance(dev, limit) })
+            // SAFETY: The device is registered, and does not have the file.
+            .and_then(|()| to_result(unsafe { bindings::dev_pm_qos_expose_latency_tolerance(dev) }))
     }
 
     /// # Safety

@@ -28,16 +28,18 @@ use nvme_proto::{
     block::Nsid,
     identify::{
         ControllerInfo,
-        NamespaceInfo, //
+        NamespaceInfo,
+        Unsupported, //
     },
     limits::QueueLimits,
+    status::Status,
 };
 
 /// Each of them takes a thread.
 const MOST_NEWCOMERS: usize = 32;
 
 /// Returns the first entry of `tree` whose NSID is above `last`.
-fn first_after<V>(tree: &RBTree<Nsid, V>, last: Option<Nsid>) -> Option<(Nsid, &V)> {
+pub(super) fn first_after<V>(tree: &RBTree<Nsid, V>, last: Option<Nsid>) -> Option<(Nsid, &V)> {
     let from = Nsid::new(last.map_or(0, Nsid::get).checked_add(1)?)?;
     let nsid = *tree.cursor_lower_bound(&from)?.current().0;
     Some((nsid, tree.get(&nsid)?))
@@ -47,6 +49,8 @@ pub(super) struct Disks {
     tree: RBTree<Nsid, Disk>,
     /// The oldest comes first. There are none between scans.
     newcomers: KVec<Arc<Newcomer>>,
+    /// Whether one of them could not be added since [`Self::take_failures`].
+    has_failed: bool,
 }
 
 impl Disks {
@@ -54,6 +58,7 @@ impl Disks {
         Self {
             tree: RBTree::new(),
             newcomers: KVec::new(),
+            has_failed: false,
         }
     }
 
@@ -68,6 +73,16 @@ impl Disks {
         nsid: Nsid,
         found: &NamespaceInfo,
     ) -> Result {
+        // A refusal does not say that the zones have changed, so a disk that works keeps them.
+        if let (Err(Unsupported::ZonesRefused(status)), Some(disk)) =
+            (found.format, self.tree.get(&nsid))
+        {
+            let old = disk.namespace();
+            if old.format().is_some() && old.is(info, found) && old.has_blocks_of(found) {
+                controller.report_refusal(nsid, status);
+                return Ok(());
+            }
+        }
         let host = hardware.host_limits();
         let mut shape = Shape::new(info, found, &host)?;
         let is_stale = |disk: &Disk| {
@@ -128,8 +143,9 @@ impl Disks {
 
     fn wait_for_newcomers(&mut self, left: usize) {
         while self.newcomers.len() > left {
-            if let Some(node) = self.newcomers.remove(0).ok().and_then(|it| it.wait()) {
-                self.tree.insert(node);
+            match self.newcomers.remove(0).ok().and_then(|it| it.wait()) {
+                Some(node) => _ = self.tree.insert(node),
+                None => self.has_failed = true,
             }
         }
     }
@@ -137,6 +153,18 @@ impl Disks {
     /// Waits for the disks that are being added.
     pub(super) fn settle(&mut self) {
         self.wait_for_newcomers(0);
+    }
+
+    /// Tells whether a disk could not be added since the last call, or one's zones are unread.
+    pub(super) fn take_failures(&mut self) -> bool {
+        let lacks_zones =
+            |disk: &Disk| !disk.gendisk.has_zones_of(&disk.namespace().shape().config);
+        core::mem::take(&mut self.has_failed) || self.tree.values().any(lacks_zones)
+    }
+
+    /// Returns the lowest NSID above `last` that has a disk.
+    pub(super) fn first_after(&self, last: Option<Nsid>) -> Option<Nsid> {
+        first_after(&self.tree, last).map(|(nsid, _)| nsid)
     }
 
     /// Deletes the disk of a namespace that is gone. Its dirty data must not be written.
@@ -205,6 +233,16 @@ impl Disks {
 }
 
 impl Controller {
+    pub(super) fn report_refusal(&self, nsid: Nsid, status: Status) {
+        let (dev, nsid) = (self.device(), nsid.get());
+        dev_warn!(
+            dev,
+            "cannot identify namespace {}: {}\n",
+            nsid,
+            Shown(status)
+        );
+    }
+
     pub(super) fn attached_after(&self, last: Option<Nsid>) -> Option<Arc<Namespace>> {
         first_after(&self.attached.lock(), last).map(|(_, namespace)| namespace.clone())
     }

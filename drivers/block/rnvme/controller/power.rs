@@ -19,7 +19,10 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::{
-    class::LatencyTolerance,
+    class::{
+        self,
+        LatencyTolerance, //
+    },
     memalloc,
     pci::Sleep, //
 };
@@ -42,6 +45,8 @@ pub(super) struct Tolerance {
     wanted_us: u64,
     /// What the controller's table was made for, if it has been given one since it was enabled.
     in_force_us: Option<u64>,
+    /// Whether users can set it. Taking their file away lifts the limit, which is not their wish.
+    is_offered: bool,
 }
 
 impl Tolerance {
@@ -49,15 +54,26 @@ impl Tolerance {
         Self {
             wanted_us: params::DEFAULT_PS_MAX_LATENCY_US.get(),
             in_force_us: None,
+            is_offered: false,
         }
     }
 }
 
 impl Controller {
-    /// Returns the tolerance in microseconds, if users may set one.
-    pub(super) fn latency_tolerance(&self) -> Option<u64> {
-        let may_use_apst = self.facts()?.info.may_use_apst(self.forces_apst);
-        may_use_apst.then(|| self.tolerance.lock().wanted_us)
+    /// Lets users set the tolerance through `device`, as long as the drive may use APST.
+    pub(super) fn update_tolerance_file(&self, device: &mut class::Device<Arc<Self>>) -> Result {
+        let info = self.facts().ok_or(ENODEV)?.info;
+        let is_offered = info.may_use_apst(self.forces_apst);
+        let mut tolerance = self.tolerance.lock();
+        tolerance.is_offered = is_offered;
+        let limit_us = tolerance.wanted_us.try_into().unwrap_or(u32::MAX);
+        // Both of the following call `set_latency_tolerance`.
+        drop(tolerance);
+        if is_offered {
+            return device.offer_latency_tolerance(limit_us);
+        }
+        device.withdraw_latency_tolerance();
+        Ok(())
     }
 
     /// Takes note that a disabled controller has no table of transitions.
@@ -133,6 +149,10 @@ impl Controller {
         if self.state() != State::Live {
             return Err(EBUSY);
         }
+        // Nothing serves a Keep Alive Timer while the system sleeps.
+        if self.keep_alive_timeout().is_some() {
+            return Err(EOPNOTSUPP);
+        }
         let deepest = self.facts().and_then(|facts| facts.info.sleep_state());
         let deepest = deepest.ok_or(EOPNOTSUPP)?;
         // A command that is still under way would wake the drive again.
@@ -161,12 +181,10 @@ impl Controller {
         let Some(before) = self.state_before_sleep.lock().take() else {
             return self.resume(Cause::Resume);
         };
-        match memalloc::without_io(|| self.rouse(&hardware, before)) {
-            Ok(()) => self.request_scan(),
-            Err(_) => {
-                self.expect_lock();
-                self.start_reset(Event::Reset, Cause::Resume);
-            }
+        // A drive that has stayed on has the same media, and announces any change itself.
+        if memalloc::without_io(|| self.rouse(&hardware, before)).is_err() {
+            self.expect_lock();
+            self.start_reset(Event::Reset, Cause::Resume);
         }
     }
 
@@ -183,7 +201,11 @@ impl Controller {
 
 impl LatencyTolerance for Controller {
     fn set_latency_tolerance(&self, limit_us: Option<u32>) {
-        self.tolerance.lock().wanted_us = limit_us.map_or(u64::MAX, u64::from);
+        let mut tolerance = self.tolerance.lock();
+        if tolerance.is_offered {
+            tolerance.wanted_us = limit_us.map_or(u64::MAX, u64::from);
+        }
+        drop(tolerance);
         self.follow_tolerance();
     }
 }

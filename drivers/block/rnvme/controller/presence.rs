@@ -4,8 +4,9 @@
 
 use super::{
     debugfs,
-    sensors::Sensors,
+    sensors::Hwmon,
     sysfs,
+    timers::TimersGuard,
     Controller, //
 };
 use crate::{
@@ -19,15 +20,20 @@ use kernel::{
 use kernel_ext::{
     chrdev::Node,
     class,
-    debugfs::Dir,
-    hwmon, //
+    debugfs::Dir, //
 };
 
-/// Keeps a controller visible.
-pub(crate) struct Presence {
+/// The devices whose files depend on what a bring-up finds.
+pub(super) struct Devices {
     // Children are dropped before their parent.
-    sensors: Option<hwmon::Registration<Sensors>>,
+    hwmon: Hwmon,
     device: class::Device<Arc<Controller>>,
+}
+
+/// Keeps a controller visible, and its timers running.
+pub(crate) struct Presence {
+    controller: Arc<Controller>,
+    _timers: TimersGuard,
     _node: Node<ControllerNode>,
     _debugfs: Dir<Controller>,
 }
@@ -54,28 +60,41 @@ impl Presence {
         );
         let dir = Dir::new(fmt!("nvme{}", instance), controller.clone(), debugfs::FILES)?;
         faults::offer(&dir);
+        let timers = TimersGuard::new(controller)?;
+        let hwmon = Hwmon::default();
+        *controller.devices.lock() = Some(Devices { hwmon, device });
         Ok(Self {
-            sensors: None,
-            device,
+            controller: controller.clone(),
+            _timers: timers,
             _node: node,
             _debugfs: dir,
         })
     }
+}
 
-    /// Adds what depends on the drive's answers. The disks work without any of it.
-    pub(crate) fn complete(&mut self, controller: &Arc<Controller>) {
-        let report = |what: &str, result: Result| match result {
-            Ok(()) | Err(EOPNOTSUPP) => {}
-            Err(error) => dev_warn!(controller.device(), "cannot show {}: {:?}\n", what, error),
+impl Drop for Presence {
+    fn drop(&mut self) {
+        let devices = self.controller.devices.lock().take();
+        // Outside the lock, since this waits for whoever uses a file.
+        drop(devices);
+    }
+}
+
+impl Controller {
+    /// Brings the files that depend on the drive's answers up to date. Disks need none of them.
+    pub(super) fn update_files(self: &Arc<Self>) {
+        let mut devices = self.devices.lock();
+        let Some(Devices { hwmon, device }) = &mut *devices else {
+            return;
         };
-        let result = self.device.add_attributes(sysfs::MEMORY_BUFFERS);
+        let report = |what: &str, result: Result| match result {
+            // This is called again after the bring-up that follows a cancellation.
+            Ok(()) | Err(EOPNOTSUPP | ECANCELED) => {}
+            Err(error) => dev_warn!(self.device(), "cannot show {}: {:?}\n", what, error),
+        };
+        let result = device.update_attributes(sysfs::MEMORY_BUFFERS);
         report("the memory buffers", result);
-        if let Some(limit_us) = controller.latency_tolerance() {
-            let limit_us = limit_us.try_into().unwrap_or(u32::MAX);
-            let result = self.device.offer_latency_tolerance(limit_us);
-            report("the latency tolerance", result);
-        }
-        let result = Sensors::register(controller).map(|sensors| self.sensors = Some(sensors));
-        report("temperatures", result);
+        report("the latency tolerance", self.update_tolerance_file(device));
+        report("temperatures", hwmon.update(self));
     }
 }

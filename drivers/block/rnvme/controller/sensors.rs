@@ -14,6 +14,7 @@ use kernel_ext::hwmon::{
 };
 use nvme_proto::{
     command::{
+        opcode,
         Command,
         Log, //
     },
@@ -25,13 +26,41 @@ use nvme_proto::{
         Threshold, //
     },
     identify::ControllerInfo,
+    lifecycle::Cause,
 };
 
-pub(crate) struct Sensors {
-    controller: Arc<Controller>,
+const ITEMS: [Item; 6] = [
+    Item::Input,
+    Item::Label,
+    Item::Min,
+    Item::Max,
+    Item::Critical,
+    Item::Alarm,
+];
+
+/// What decides which files the hwmon device has.
+struct Files {
     info: ControllerInfo,
-    /// The first reading, which tells what sensors there are.
-    first: Health,
+    /// A reading, which tells what sensors there are.
+    health: Health,
+}
+
+impl Files {
+    fn mode(&self, sensor: u8, item: Item) -> u16 {
+        channel(sensor).map_or(0, |channel| {
+            self.health.mode(&self.info, channel, attribute(item))
+        })
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        let agree = |sensor, item| self.mode(sensor, item) == other.mode(sensor, item);
+        (0..Channel::COUNT as u8).all(|sensor| ITEMS.iter().all(|&item| agree(sensor, item)))
+    }
+}
+
+struct Sensors {
+    controller: Arc<Controller>,
+    files: Files,
 }
 
 fn read_health(controller: &Controller) -> Result<Health> {
@@ -56,22 +85,51 @@ fn attribute(item: Item) -> Attribute {
     }
 }
 
-impl Sensors {
-    pub(super) fn register(controller: &Arc<Controller>) -> Result<hwmon::Registration<Self>> {
-        let sensors = Self {
-            controller: controller.clone(),
+/// A controller's hwmon device, if it has one.
+#[derive(Default)]
+pub(super) struct Hwmon {
+    device: Option<hwmon::Registration<Sensors>>,
+    /// Whether asking for the log has cost a reset. Asking after each would make them endless.
+    log_hangs: bool,
+}
+
+impl Hwmon {
+    /// Adds the device, or replaces it if it is to have other files. After an error it stays.
+    pub(super) fn update(&mut self, controller: &Arc<Controller>) -> Result {
+        if self.log_hangs {
+            return Ok(());
+        }
+        let health = read_health(controller);
+        if let (Err(ECANCELED), Some(Cause::Timeout(overdue))) = (health, controller.last_reset()) {
+            self.log_hangs = (overdue.queue, overdue.opcode) == (0, opcode::admin::GET_LOG_PAGE);
+        }
+        let files = Files {
             info: controller.facts().ok_or(ENODEV)?.info,
-            first: read_health(controller)?,
+            health: health?,
         };
-        hwmon::Registration::new(controller.device(), c"nvme", sensors)
+        // Programs keep these files open, so a device that is still right is left alone.
+        self.device
+            .take_if(|device| !device.data().files.is_same_as(&files));
+        if self.device.is_none() {
+            let sensors = Sensors {
+                controller: controller.clone(),
+                files,
+            };
+            self.device = Some(hwmon::Registration::new(
+                controller.device(),
+                c"nvme",
+                sensors,
+            )?);
+        }
+        Ok(())
     }
 }
 
 impl hwmon::Sensors for Sensors {
     fn mode(&self, sensor: u8, item: Item) -> Mode {
-        match channel(sensor).map(|channel| self.first.mode(&self.info, channel, attribute(item))) {
-            Ok(0o644) => Mode::ReadWrite,
-            Ok(0o444) => Mode::ReadOnly,
+        match self.files.mode(sensor, item) {
+            0o644 => Mode::ReadWrite,
+            0o444 => Mode::ReadOnly,
             _ => Mode::Absent,
         }
     }
@@ -84,7 +142,7 @@ impl hwmon::Sensors for Sensors {
         let (controller, channel) = (&self.controller, channel(sensor)?);
         let temperature = match attribute(item) {
             Attribute::Input => read_health(controller)?.temperature(channel),
-            Attribute::Critical => self.info.critical_temperature,
+            Attribute::Critical => controller.facts().ok_or(ENODEV)?.info.critical_temperature,
             Attribute::Threshold(threshold) => Kelvin::from_result(
                 controller
                     .admin()?

@@ -28,6 +28,18 @@ struct Inner {
     last_reset: Option<Cause>,
     /// Whether the bus is waiting for the controller to settle. The device lock admits one waiter.
     bus_waits: bool,
+    due: Due,
+}
+
+/// What the scan work has to do as soon as the controller is live.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Due {
+    /// A scan that a bring-up, the drive or a user has asked for.
+    pub(super) scan: bool,
+    /// What the last scan left undone.
+    pub(super) repeat: bool,
+    /// The files that depend on what the drive says about itself.
+    pub(super) files: bool,
 }
 
 #[pin_data]
@@ -45,6 +57,7 @@ impl Lifecycle {
                 state: State::New,
                 last_reset: None,
                 bus_waits: false,
+                due: Due::default(),
             }),
             changed <- new_condvar!(),
         })
@@ -79,6 +92,11 @@ impl Controller {
         let state = inner.state.after(event)?;
         if state.needs_reset() {
             self.shared.resets.enqueue::<_, RESET_WORK>(self.clone());
+        }
+        if state == State::Live {
+            // New firmware has the same media, whatever identifiers it reports for them.
+            inner.due.scan |= inner.state != State::Activating;
+            inner.due.files = true;
         }
         if state.needs_scan() {
             self.shared.scans.enqueue::<_, SCAN_WORK>(self.clone());
@@ -127,11 +145,34 @@ impl Controller {
         true
     }
 
-    /// Queues a scan, if the controller is live.
+    /// Queues a scan. If the controller is not live, the scan follows when it is.
     pub(crate) fn request_scan(self: &Arc<Self>) {
-        let inner = self.lifecycle.inner.lock();
+        self.make_due(|due| due.scan = true);
+    }
+
+    /// The same for what the last scan left undone.
+    pub(super) fn repeat_scan(self: &Arc<Self>) {
+        self.make_due(|due| due.repeat = true);
+    }
+
+    fn make_due(self: &Arc<Self>, add: impl FnOnce(&mut Due)) {
+        let mut inner = self.lifecycle.inner.lock();
+        add(&mut inner.due);
         if inner.state == State::Live {
             self.shared.scans.enqueue::<_, SCAN_WORK>(self.clone());
         }
+    }
+
+    /// Hands the scan work its tasks, if the controller is live.
+    pub(super) fn take_due(&self) -> Option<Due> {
+        let mut inner = self.lifecycle.inner.lock();
+        (inner.state == State::Live).then(|| core::mem::take(&mut inner.due))
+    }
+
+    /// Takes back a scan that a change of state has cut short. Becoming live queues the work.
+    pub(super) fn postpone_scan(&self, due: Due) {
+        let mut inner = self.lifecycle.inner.lock();
+        inner.due.scan |= due.scan;
+        inner.due.repeat |= due.repeat;
     }
 }

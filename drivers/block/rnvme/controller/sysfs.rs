@@ -24,7 +24,10 @@ use kernel_ext::{
     },
     time::effective_timeout,
 };
-use nvme_proto::regs::Cmb;
+use nvme_proto::{
+    keep_alive::Timeout,
+    regs::Cmb, //
+};
 
 type File = Attribute<Arc<Controller>>;
 
@@ -66,8 +69,9 @@ static FILES: &[File] = &[
         out.raw_line(this.pci_device.name().to_bytes())
     }),
     File::read_only(c"numa_node", |this, out| out.show(this.node.as_raw())),
-    // A drive on PCI is never sent a keep-alive.
-    File::read_only(c"kato", |_, out| out.show(0u32)),
+    File::read_only(c"kato", |this, out| {
+        out.show(this.keep_alive_timeout().map_or(0, Timeout::seconds))
+    }),
     File::read_only(c"quirks", |this, out| out.show(Shown(this.quirks()))),
     File::read_only(c"state", |this, out| out.show(this.state().name())),
     File::read_only(c"queue_count", |this, out| {
@@ -123,32 +127,29 @@ static COUNTERS: &[File] = &[
 ];
 
 /// The controller's memory that the host can use, and the other way round, where there is any.
-pub(super) static MEMORY_BUFFERS: &[Group<Arc<Controller>>] = &[Group {
-    name: None,
-    attributes: &[
-        File::read_only(c"cmb", |this, out| {
-            let Cmb { location, size } = memory_buffer(this)?;
-            out.show(fmt!("cmbloc : {:#010x}\ncmbsz  : {:#010x}", location, size))
-        })
+pub(super) static MEMORY_BUFFERS: &[File] = &[
+    File::read_only(c"cmb", |this, out| {
+        let Cmb { location, size } = memory_buffer(this)?;
+        out.show(fmt!("cmbloc : {:#010x}\ncmbsz  : {:#010x}", location, size))
+    })
+    .only_if(has_memory_buffer),
+    File::read_only(c"cmbloc", |this, out| {
+        out.show(memory_buffer(this)?.location)
+    })
+    .only_if(has_memory_buffer),
+    File::read_only(c"cmbsz", |this, out| out.show(memory_buffer(this)?.size))
         .only_if(has_memory_buffer),
-        File::read_only(c"cmbloc", |this, out| {
-            out.show(memory_buffer(this)?.location)
-        })
-        .only_if(has_memory_buffer),
-        File::read_only(c"cmbsz", |this, out| out.show(memory_buffer(this)?.size))
-            .only_if(has_memory_buffer),
-        File::read_write(
-            c"hmb",
-            |this, out| {
-                let hardware = this.hardware().ok_or(ENODEV)?;
-                let is_lent = hardware.host_memory().is_lent();
-                out.show(u8::from(is_lent))
-            },
-            |this, input| this.set_host_memory(input.flag()?),
-        )
-        .only_if(|this| facts(this).is_ok_and(|facts| facts.info.host_memory.is_some())),
-    ],
-}];
+    File::read_write(
+        c"hmb",
+        |this, out| {
+            let hardware = this.hardware().ok_or(ENODEV)?;
+            let is_lent = hardware.host_memory().is_lent();
+            out.show(u8::from(is_lent))
+        },
+        |this, input| this.set_host_memory(input.flag()?),
+    )
+    .only_if(|this| facts(this).is_ok_and(|facts| facts.info.host_memory.is_some())),
+];
 
 fn facts(controller: &Controller) -> Result<Facts> {
     controller.facts().ok_or(ENODATA)

@@ -59,6 +59,29 @@ def test_the_memory_keeps_to_every_limit(plug, identify, limit, expected):
         bench.round_trip()
 
 
+@pytest.mark.parametrize("field", ["hmmin", "hmminds"])
+def test_the_log_names_the_limit_that_a_drive_needs_more_than(plug, field):
+    bench = plug(identify=wants(64 * MIB) | {field: 64 * MIB // PAGE})
+    bench.expect(ours="no host memory buffer", c="host memory")
+    with bench.loaded(max_host_mem_size_mb=32):
+        assert not pieces(bench)
+    ours, c = "needs 64 MiB, and max_host_mem_size_mb is 32", "(64 MiB) above limit (32 MiB)"
+    assert bench.logged(c if bench.is_c else ours)
+
+
+def test_the_memory_and_its_file_follow_what_each_bring_up_asks_for(plug):
+    bench = plug()
+    with bench.loaded():
+        path = f"{bench.controller}/hmb"
+        bench.guest.allow(30)
+        for size in (MIB, 2 * MIB, 0):
+            bench.model.change(identify=wants(size))
+            bench.reset()
+            assert sum(pieces(bench)) == size
+            expected = {path: "1"} if size else {}
+            bench.wait_until(lambda it=expected: bench.guest.read_all(path) == it, "the file")
+
+
 def test_without_large_allocations_the_pieces_are_smaller(plug):
     bench = plug(identify=wants(8 * MIB, 8 * MIB))
     folder = "/sys/kernel/debug/fail_page_alloc"
@@ -96,3 +119,16 @@ def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
                 bench.use_every_queue()
             bench.reset()
     assert [command.in_cmb for command in record.admin(Admin.CREATE_SQ)] == [wanted] * 6
+
+
+def test_the_files_of_the_drives_memory_come_and_go_with_it(boot):
+    bench = Bench(boot(modelled(Drive(pci=WITH_CMB))), Drive(pci=WITH_CMB))
+    with bench.loaded(use_cmb_sqes=0):
+        files = f"{bench.controller}/cmb*"
+        bench.guest.allow(30)
+        for size, count in ((0, 0), (MIB, 3)):
+            bench.model.change(pci=Pci(cmb_size=size))
+            bench.reset()
+            bench.wait_until(lambda n=count: len(bench.guest.glob(files)) == n, "the files")
+        assert int(bench.guest.read(f"{bench.controller}/cmbsz")) == MIB | 1
+        bench.model.change(pci=WITH_CMB)

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""New firmware, new namespaces and subsystem resets, as nvme-cli asks for them."""
+"""New firmware, new namespaces, sanitizing and subsystem resets, as nvme-cli asks for them."""
 
 import pytest
 
-from lab.bench import QUIET_LBA
+from lab.bench import PAGE, QUIET, QUIET_LBA, Bench
 from lab.klog import IO_ERRORS
-from lab.model import Cap, Delays
+from lab.machine import modelled
+from lab.model import Admin, Cap, Delays, Drive, Feature, Media, admin
 from lab.model.drive import NEVER
+from lab.model.spec import DNR, INVALID_FIELD, SANITIZE_IN_PROGRESS
 
 AT_RESET, NOW = 1, 3
 
@@ -59,6 +61,70 @@ def test_firmware_that_waits_for_a_reset_shows_after_it(plug):
         assert revision(bench) == "2.0"
 
 
+def test_identifiers_that_shift_with_new_firmware_cost_no_disk(plug):
+    # It announces the activation, and no change to a namespace.
+    bench = plug(identify={"oaes": 0x200}, namespaces=[Media(identify={"eui64": 1})])
+    with bench.loaded():
+        path = f"{bench.disk.sysfs}/diskseq"
+        before = bench.guest.read(path)
+        bench.model.change(namespaces=[Media(identify={"eui64": 2})])
+        commit(bench, "2.0", NOW).wait()
+        bench.wait_until(lambda: revision(bench) == "2.0", "the new revision")
+        bench.round_trip()
+        assert bench.guest.read(path) == before
+
+
+def test_a_rescan_that_is_asked_for_during_an_activation_follows_it(plug):
+    bench = plug(identify={"oaes": 0x200}, delays=Delays(activation_ms=1000))
+    with bench.loaded():
+        bench.model.change(namespaces=[Media(1), Media(2)])
+        job = commit(bench, "2.0", NOW)
+        bench.wait_for_state("resetting")
+        bench.guest.write(f"{bench.controller}/rescan_controller", "1")
+        job.wait()
+        bench.guest.allow(30)
+        bench.driver.wait_for_disk(nsid=2)
+
+
+def test_a_sanitize_outlasts_resets(plug):
+    bench = plug(identify={"sanicap": 2})
+    guest = bench.guest
+    guest.expect_log(*IO_ERRORS)
+    with bench.loaded() as record:
+        bench.round_trip(PAGE)
+        guest.run("nvme", "sanitize", bench.node, "--sanact=2")
+        for _ in range(2):
+            bench.reset()
+            assert guest.read(f"{bench.controller}/state") == "live"
+            assert bench.start_read().wait(check=False).status
+        bench.model.finish_sanitize()
+        assert guest.read_direct(bench.disk.path, QUIET, PAGE) == bytes(PAGE)
+        bench.round_trip()
+        assert bench.model.state().enables == 3
+    assert SANITIZE_IN_PROGRESS in {completion.status for completion in record.of("completion")}
+
+
+def test_a_saved_keep_alive_timer_is_stopped_after_each_reset(plug):
+    bench = plug(identify={"kas": 1}, saved_keep_alive_ms=60_000)
+    with bench.loaded():
+        for _ in range(2):
+            assert bench.model.state().keep_alive_ms == 0
+            assert bench.guest.read(f"{bench.controller}/kato") == "0"
+            bench.reset()
+
+
+def test_a_keep_alive_timer_that_cannot_be_stopped_is_served(plug):
+    refusal = admin(Admin.SET_FEATURES, Feature.KEEP_ALIVE_TIMER).fail(INVALID_FIELD | DNR, None)
+    bench = plug(identify={"kas": 1}, saved_keep_alive_ms=2500, faults=[refusal])
+    with bench.loaded():
+        assert bench.guest.read(f"{bench.controller}/kato") == "3"
+        bench.reset()
+        with bench.model.record():
+            bench.wait_until(lambda: len(bench.model.seen().admin(Admin.KEEP_ALIVE)) > 3, "four")
+        bench.round_trip()
+        assert bench.model.state().enables == 2
+
+
 def test_namespaces_come_and_go(plug):
     bench = plug()
     guest, size = bench.guest, ("--nsze=65536", "--ncap=65536", "--flbas=0")
@@ -89,3 +155,26 @@ def test_io_goes_on_after_a_subsystem_reset(plug):
         bench.set_timeout(30_000)
         bench.round_trip()
         assert (bench.model.state().subsystem_resets, bench.model.state().enables) == (1, 2)
+
+
+def test_a_dead_controller_lets_its_drive_join_again(boot):
+    """The drive comes back as another function, while the first is still bound."""
+    first = Drive(namespaces=[Media(identify={"eui64": 1})])
+    name = {"subnqn": "nqn.2014-08.org.example:model:lab0"}
+    again = Drive("lab1", first.namespaces, identify=name)
+    guest = boot(modelled(first, again))
+    guest.remove_function("lab1")
+    bench = Bench(guest, first)
+    bench.expect(ours="unusable controller|cannot start", c="Device not ready|Disabling device")
+    with bench.loaded():
+        size = f"{bench.disk.sysfs}/size"
+        bench.model.change(vanishes_at="enable")
+        with pytest.raises(OSError, match="reset_controller"):
+            bench.reset()
+        bench.wait_until(lambda: guest.read(size) == "0", "the first disk to die")
+        guest.rescan_bus()
+        guest.allow(30)
+        bench.wait_until(lambda: guest.glob("/dev/nvme1n*"), "the second disk")
+        (disk,) = guest.glob("/sys/block/nvme1n*")
+        assert guest.read(f"{disk}/wwid") == "eui.0100000000000000"
+        assert len(guest.glob("/sys/class/nvme-subsystem/*")) == 1

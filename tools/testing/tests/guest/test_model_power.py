@@ -72,6 +72,25 @@ def test_the_tolerance_takes_effect_at_once_and_outlasts_a_reset(plug):
         assert transitions(bench.model) == FIRST_STEP
 
 
+def test_the_tolerance_comes_and_goes_with_apst(plug):
+    bench = plug(power_states=STATES)
+
+    def reset_with(apsta):
+        bench.model.change(identify={"apsta": apsta})
+        bench.reset()
+        bench.wait_until(lambda: len(bench.guest.glob(knob(bench))) == apsta, "the file to follow")
+
+    with bench.loaded():
+        bench.guest.allow(30)
+        reset_with(apsta=1)
+        assert transitions(bench.model) == BOTH_STEPS
+        bench.guest.write(knob(bench), "10000")
+        reset_with(apsta=0)
+        reset_with(apsta=1)
+        assert bench.guest.read(knob(bench)) == "10000"
+        assert transitions(bench.model) == FIRST_STEP
+
+
 def test_a_drive_with_too_many_states_gets_no_table(plug):
     bench = plug(identify={"apsta": 1, "npss": 32})
     bench.guest.expect_log("NPSS is invalid")
@@ -121,6 +140,29 @@ def test_a_drive_sleeps_in_its_last_state_and_wakes_in_the_users(boot):
         assert steps == [(memory, 0), (power, 3), (power, 1), (memory, 3)]
         bench.round_trip()
         assert (bench.model.state().shutdowns, bench.model.state().enables) == (0, 1)
+
+
+def test_identifiers_that_shift_while_a_drive_stays_on_cost_no_disk(boot):
+    silent = {"power_states": STATES, "identify": {"oaes": 0}}
+    bench = Bench(boot(WITH_ASPM), Drive(**silent, namespaces=[Media(identify={"eui64": 1})]))
+    with bench.loaded():
+        path = f"{bench.disk.sysfs}/diskseq"
+        before = bench.guest.read(path)
+        bench.model.change(namespaces=[Media(identify={"eui64": 2})])
+        bench.start_sleep()()
+        bench.round_trip()
+        assert (bench.guest.read(path), bench.model.state().enables) == (before, 1)
+
+
+@pytest.mark.rnvme_only("the C driver does not know of the timer")
+def test_a_drive_whose_keep_alive_timer_runs_does_not_stay_on(boot):
+    refusal = admin(Admin.SET_FEATURES, Feature.KEEP_ALIVE_TIMER).fail(INVALID_FIELD | DNR, None)
+    timer = {"identify": {"kas": 1}, "saved_keep_alive_ms": 60_000, "faults": [refusal]}
+    bench = Bench(boot(WITH_ASPM), Drive(power_states=STATES, **timer))
+    with bench.loaded():
+        bench.start_sleep()()
+        bench.round_trip()
+        assert bench.model.state().shutdowns == 1
 
 
 @pytest.mark.parametrize("why", ["quirk", "refusal"])
