@@ -120,6 +120,7 @@ impl Controller {
         let (cap, version) = hardware.enable(self)?;
         let mut admin = self.admin()?;
         let mut facts = admin.identify_controller(self, cap, version)?;
+        self.bring_up_keep_alive(&facts.info)?;
         self.add_quirks(facts.info.quirks);
         facts.info.quirks = self.quirks();
         hardware.limit_admin_transfers(&facts.info)?;
