@@ -169,6 +169,7 @@ def test_zones_that_could_not_be_read_are_read_again(plug):
     bench.guest.expect_log("failed to revalidate zones", "namespace 1 has changed", *IO_ERRORS)
     with bench.loaded():
         bench.guest.allow(30)
+        bench.wait_until(lambda: bench.logged("namespace 1 has changed"), "the next scan")
         bench.driver.wait_for_disk()
         assert bench.limit("nr_zones") == 16
     assert bench.logged("failed to revalidate zones") == 1
