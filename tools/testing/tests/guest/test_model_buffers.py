@@ -59,7 +59,9 @@ def test_the_memory_keeps_to_every_limit(plug, identify, limit, expected):
         bench.round_trip()
 
 
-@pytest.mark.parametrize("field", ["hmmin", "hmminds"])
+@pytest.mark.parametrize(
+    "field", ["hmmin", pytest.param("hmminds", marks=pytest.mark.rnvme_only("C names no limit"))]
+)
 def test_the_log_names_the_limit_that_a_drive_needs_more_than(plug, field):
     bench = plug(identify=wants(64 * MIB) | {field: 64 * MIB // PAGE})
     bench.expect(ours="no host memory buffer", c="host memory")
@@ -69,6 +71,7 @@ def test_the_log_names_the_limit_that_a_drive_needs_more_than(plug, field):
     assert bench.logged(c if bench.is_c else ours)
 
 
+@pytest.mark.rnvme_only("the C driver keeps a buffer that is large enough")
 def test_the_memory_and_its_file_follow_what_each_bring_up_asks_for(plug):
     bench = plug()
     with bench.loaded():
@@ -121,6 +124,7 @@ def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
     assert [command.in_cmb for command in record.admin(Admin.CREATE_SQ)] == [wanted] * 6
 
 
+@pytest.mark.rnvme_only("the C driver needs PCI_P2PDMA, which this kernel lacks")
 def test_the_files_of_the_drives_memory_come_and_go_with_it(boot):
     bench = Bench(boot(modelled(Drive(pci=WITH_CMB))), Drive(pci=WITH_CMB))
     with bench.loaded(use_cmb_sqes=0):

@@ -74,6 +74,7 @@ def test_identifiers_that_shift_with_new_firmware_cost_no_disk(plug):
         assert bench.guest.read(path) == before
 
 
+@pytest.mark.rnvme_only("the C driver drops the request")
 def test_a_rescan_that_is_asked_for_during_an_activation_follows_it(plug):
     bench = plug(identify={"oaes": 0x200}, delays=Delays(activation_ms=1000))
     with bench.loaded():
@@ -104,6 +105,7 @@ def test_a_sanitize_outlasts_resets(plug):
     assert SANITIZE_IN_PROGRESS in {completion.status for completion in record.of("completion")}
 
 
+@pytest.mark.rnvme_only("the C driver does not know of the timer")
 def test_a_saved_keep_alive_timer_is_stopped_after_each_reset(plug):
     bench = plug(identify={"kas": 1}, saved_keep_alive_ms=60_000)
     with bench.loaded():
@@ -113,6 +115,7 @@ def test_a_saved_keep_alive_timer_is_stopped_after_each_reset(plug):
             bench.reset()
 
 
+@pytest.mark.rnvme_only("the C driver does not know of the timer")
 def test_a_keep_alive_timer_that_cannot_be_stopped_is_served(plug):
     refusal = admin(Admin.SET_FEATURES, Feature.KEEP_ALIVE_TIMER).fail(INVALID_FIELD | DNR, None)
     bench = plug(identify={"kas": 1}, saved_keep_alive_ms=2500, faults=[refusal])
@@ -157,6 +160,7 @@ def test_io_goes_on_after_a_subsystem_reset(plug):
         assert (bench.model.state().subsystem_resets, bench.model.state().enables) == (1, 2)
 
 
+@pytest.mark.rnvme_only("the C driver takes the namespace for a duplicate")
 def test_a_dead_controller_lets_its_drive_join_again(boot):
     """The drive comes back as another function, while the first is still bound."""
     first = Drive(namespaces=[Media(identify={"eui64": 1})])
@@ -165,7 +169,7 @@ def test_a_dead_controller_lets_its_drive_join_again(boot):
     guest = boot(modelled(first, again))
     guest.remove_function("lab1")
     bench = Bench(guest, first)
-    bench.expect(ours="unusable controller|cannot start", c="Device not ready|Disabling device")
+    guest.expect_log("unusable controller", "cannot start the controller")
     with bench.loaded():
         size = f"{bench.disk.sysfs}/size"
         bench.model.change(vanishes_at="enable")

@@ -72,6 +72,7 @@ def test_the_tolerance_takes_effect_at_once_and_outlasts_a_reset(plug):
         assert transitions(bench.model) == FIRST_STEP
 
 
+@pytest.mark.rnvme_only("the C driver forgets the user's value")
 def test_the_tolerance_comes_and_goes_with_apst(plug):
     bench = plug(power_states=STATES)
 

@@ -175,10 +175,11 @@ def test_zones_that_could_not_be_read_are_read_again(plug):
     assert bench.logged("failed to revalidate zones") == 1
 
 
+@pytest.mark.rnvme_only("the C driver names none")
 def test_a_refused_descriptor_list_names_the_quirk_that_helps(plug):
     refusal = admin(Admin.IDENTIFY, DESCRIPTORS).fail(INVALID_FIELD | DNR, None)
     bench = plug(version=(1, 3), faults=[refusal])
-    bench.expect(ours="cannot identify namespace 1", c="Identify Descriptors failed")
+    bench.guest.expect_log("cannot identify namespace 1")
     with bench.loaded():
         assert not bench.driver.disks()
     assert bench.logged("no_ns_desc_list")
@@ -186,6 +187,7 @@ def test_a_refused_descriptor_list_names_the_quirk_that_helps(plug):
         bench.round_trip()
 
 
+@pytest.mark.rnvme_only("the C driver waits for a notice")
 def test_a_disk_is_kept_while_its_namespace_is_not_ready(plug):
     bench = plug(**RECENT)
     with bench.loaded():
@@ -202,11 +204,11 @@ def test_a_disk_is_kept_while_its_namespace_is_not_ready(plug):
 
 
 @pytest.mark.parametrize("told_by", ["nstat", "status"])
+@pytest.mark.rnvme_only("the C driver waits for a notice")
 def test_a_namespace_gets_its_disk_when_it_becomes_ready(plug, told_by):
     late = Media(2, 32 * MIB, ready=told_by != "nstat")
     refusal = admin(Admin.IDENTIFY, nsid=2).fail(NAMESPACE_NOT_READY, None)
     bench = plug(**RECENT, namespaces=[Media(1), late], faults=[refusal] if late.ready else [])
-    bench.guest.expect_log("Identify Descriptors failed")
     with bench.loaded():
         assert list(bench.driver.disks()) == [1]
         with bench.model.record() as record:

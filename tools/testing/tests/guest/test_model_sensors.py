@@ -25,6 +25,7 @@ def reset_until(bench, pattern, expected):
     bench.wait_until(lambda: shown() == expected, f"hwmon to show {expected}")
 
 
+@pytest.mark.rnvme_only("the C driver looks only once")
 def test_sensors_and_limits_come_change_and_go(plug):
     bench = plug()
     with bench.loaded():
@@ -36,9 +37,10 @@ def test_sensors_and_limits_come_change_and_go(plug):
         reset_until(bench, "temp*_input", {"temp1_input": 36850})
 
 
+@pytest.mark.rnvme_only("the C driver looks only once")
 def test_sensors_that_could_not_be_read_at_first_appear_after_a_reset(plug):
     bench = plug(faults=[admin(Admin.GET_LOG_PAGE, HEALTH).fail(INTERNAL_ERROR)])
-    bench.expect(ours="cannot show temperatures", c="Failed to read smart log")
+    bench.guest.expect_log("cannot show temperatures")
     with bench.loaded():
         assert not bench.guest.glob(f"{bench.controller}/hwmon*")
         reset_until(bench, "temp*_input", {"temp1_input": 36850})
