@@ -31,7 +31,7 @@ const _: () = assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
 ///
 /// # Invariants
 ///
-/// `inner.work` is initialised with [`Self::callback`], and `inner` is neither moved nor changed.
+/// `inner.work` is initialised with `Self::callback`, and `inner` is neither moved nor changed.
 pub struct DelayedCall<T> {
     inner: Pin<KBox<Inner<T>>>,
     queue: &'static Queue,
