@@ -33,9 +33,11 @@ use crate::{
 };
 
 impl Command {
-    /// Tells whether it is a Format NVM that names `nsid`, alone or with all others.
-    pub fn formats(&self, nsid: Nsid) -> bool {
-        self.opcode() == admin::FORMAT_NVM && [nsid.get(), u32::MAX].contains(&self.nsid())
+    /// Tells whether it is a Format NVM that applies to `nsid`, on a drive that may always format
+    /// [all namespaces](crate::identify::ControllerInfo::formats_all).
+    pub fn formats(&self, nsid: Nsid, formats_all: bool) -> bool {
+        let is_named = [nsid.get(), u32::MAX].contains(&self.nsid());
+        self.opcode() == admin::FORMAT_NVM && (is_named || formats_all)
     }
 }
 

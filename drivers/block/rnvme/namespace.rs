@@ -82,6 +82,8 @@ pub(crate) struct Namespace {
     usage: SpinLock<Option<(u64, Deadline)>>,
     /// Whether the bring-up that is under way has yet to check that it is the same media.
     pub(crate) is_unverified: AtomicFlag,
+    /// Whether a Format may have changed its blocks since the drive last described them.
+    pub(crate) may_be_formatted: AtomicFlag,
     pub(crate) streams: Streams,
     pub(crate) diagnostics: Diagnostics,
     pub(crate) retries: Counter,
@@ -106,6 +108,7 @@ impl Namespace {
             serial: info.serial,
             shape <- new_spinlock!(*shape),
             usage <- new_spinlock!(None),
+            may_be_formatted: AtomicFlag::new(false),
             is_unverified: AtomicFlag::new(false),
             streams,
             diagnostics,
@@ -206,6 +209,15 @@ impl Namespace {
     pub(crate) fn retire(&self) {
         let _shape = self.shape.lock();
         self.summary.store(Summary::RETIRED.0, Relaxed);
+    }
+
+    /// The same, with a line in the log, unless it is retired already.
+    pub(crate) fn retire_and_report(&self) {
+        if !self.is_retired() {
+            self.retire();
+            let (dev, nsid) = (self.controller.device(), self.nsid.get());
+            dev_warn!(dev, "namespace {} is gone or has changed\n", nsid);
+        }
     }
 
     pub(crate) fn is_retired(&self) -> bool {

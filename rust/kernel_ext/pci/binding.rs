@@ -231,7 +231,8 @@ impl Binding {
 
     /// Lets the device start DMA.
     ///
-    /// It must have forgotten every bus address from before the last [`DmaOff`].
+    /// It must have forgotten every bus address that it got from this driver before the last
+    /// [`DmaOff`].
     pub fn allow_dma(&self) {
         let _enabled = self.enabled.lock();
         // SAFETY: The device is bound to this driver.

@@ -90,6 +90,8 @@ pub struct ControllerInfo {
     pub has_security: bool,
     /// Whether Flexible Data Placement is supported (CTRATT).
     pub has_placement: bool,
+    /// Whether a Format NVM applies to all namespaces, whichever it names (FNA).
+    pub formats_all: bool,
     /// Whether [`Identify::NvmNamespace`] tells the kind of protection in a format (CTRATT.ELBAS).
     pub has_extended_formats: bool,
     /// Whether there is a Keep Alive Timer (KAS).
@@ -177,6 +179,7 @@ impl ControllerInfo {
             has_metadata_sgls: le32::<536>(data) & 0b11 != 0 && bit(le32::<536>(data), 19),
             has_security: bit(le16::<256>(data), 0),
             has_placement: bit(le32::<96>(data), 19),
+            formats_all: bit(byte::<524>(data), 0),
             has_keep_alive: le16::<320>(data) != 0,
             arbitration_burst: byte::<72>(data),
             has_effects_log: bit(byte::<261>(data), 1),

@@ -32,9 +32,11 @@ use nvme_proto::{
     block::Nsid,
     identify::{
         ControllerInfo,
-        NamespaceInfo, //
+        NamespaceInfo,
+        Unsupported, //
     },
     identity::Claim,
+    status::Status,
 };
 
 /// Keeps a namespace in [`Controller::attached`] and in its subsystem.
@@ -112,6 +114,16 @@ impl Generic {
     }
 }
 
+/// How what a drive says about an NSID relates to the disk that it has.
+pub(super) enum Change {
+    /// The disk can be brought up to date.
+    SameMedia,
+    /// The disk has to be replaced.
+    OtherMedia,
+    /// The drive has refused to describe the zones, which does not say that they have changed.
+    Unknown(Status),
+}
+
 pub(super) struct Disk {
     _debugfs: Dir<Namespace>,
     _generic: Generic,
@@ -153,6 +165,28 @@ impl Disk {
         })
     }
 
+    /// Compares the disk with `found`, which has `shape`.
+    pub(super) fn compare(
+        &self,
+        info: &ControllerInfo,
+        found: &NamespaceInfo,
+        shape: &Shape,
+    ) -> Change {
+        let old = self.namespace();
+        if old.is_retired() || !old.is(info, found) {
+            return Change::OtherMedia;
+        }
+        match found.format {
+            Err(Unsupported::ZonesRefused(status))
+                if old.format().is_some() && old.has_blocks_of(found) =>
+            {
+                Change::Unknown(status)
+            }
+            _ if self.gendisk.has_zones_of(&shape.config) => Change::SameMedia,
+            _ => Change::OtherMedia,
+        }
+    }
+
     /// Gives the disk a new shape, with the same zones if any.
     pub(super) fn reshape(&mut self, shape: &Shape) -> Result {
         let namespace = self.attachment.namespace();
@@ -160,7 +194,7 @@ impl Disk {
             .update(&shape.config, || namespace.set_shape(shape))
     }
 
-    pub(super) fn namespace(&self) -> &Namespace {
+    pub(super) fn namespace(&self) -> &Arc<Namespace> {
         self.attachment.namespace()
     }
 }

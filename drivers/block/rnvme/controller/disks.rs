@@ -5,6 +5,7 @@
 use super::{
     disk::{
         Attachment,
+        Change,
         Disk, //
     },
     newcomer::Newcomer,
@@ -28,8 +29,7 @@ use nvme_proto::{
     block::Nsid,
     identify::{
         ControllerInfo,
-        NamespaceInfo,
-        Unsupported, //
+        NamespaceInfo, //
     },
     limits::QueueLimits,
     status::Status,
@@ -73,29 +73,26 @@ impl Disks {
         nsid: Nsid,
         found: &NamespaceInfo,
     ) -> Result {
-        // A refusal does not say that the zones have changed, so a disk that works keeps them.
-        if let (Err(Unsupported::ZonesRefused(status)), Some(disk)) =
-            (found.format, self.tree.get(&nsid))
+        let host = hardware.host_limits();
+        let mut shape = Shape::new(info, found, &host)?;
+        match self
+            .tree
+            .get(&nsid)
+            .map(|it| it.compare(info, found, &shape))
         {
-            let old = disk.namespace();
-            if old.format().is_some() && old.is(info, found) && old.has_blocks_of(found) {
+            Some(Change::Unknown(status)) => {
                 controller.report_refusal(nsid, status);
                 return Ok(());
             }
-        }
-        let host = hardware.host_limits();
-        let mut shape = Shape::new(info, found, &host)?;
-        let is_stale = |disk: &Disk| {
-            let old = disk.namespace();
-            old.is_retired() || !old.is(info, found) || !disk.gendisk.has_zones_of(&shape.config)
-        };
-        if self.tree.get(&nsid).is_some_and(is_stale) {
-            dev_warn!(
-                controller.device(),
-                "namespace {} has changed\n",
-                nsid.get()
-            );
-            self.remove(nsid);
+            Some(Change::OtherMedia) => {
+                dev_warn!(
+                    controller.device(),
+                    "namespace {} has changed\n",
+                    nsid.get()
+                );
+                self.remove(nsid);
+            }
+            _ => {}
         }
         let disk = self.tree.get_mut(&nsid);
         if let Some(disk) = &disk {
@@ -139,6 +136,34 @@ impl Disks {
         self.newcomers.push(newcomer.clone(), GFP_KERNEL)?;
         controller.shared.newcomers.enqueue(newcomer);
         Ok(())
+    }
+
+    /// As [`Self::update`], while disks are frozen. It leaves to the next scan what takes I/O.
+    ///
+    /// That includes deleting a disk, whose file system may then write to its journal on another.
+    pub(super) fn update_frozen(
+        &mut self,
+        controller: &Arc<Controller>,
+        hardware: &Hardware,
+        info: &ControllerInfo,
+        nsid: Nsid,
+        found: &NamespaceInfo,
+    ) -> Result {
+        let disk = self.tree.get(&nsid).ok_or(ENODEV)?;
+        let mut shape = Shape::new(info, found, &hardware.host_limits())?;
+        shape.offer(&disk.namespace().streams);
+        match disk.compare(info, found, &shape) {
+            Change::OtherMedia => disk.namespace().retire_and_report(),
+            Change::SameMedia if disk.namespace().shape() != shape => {
+                self.update(controller, hardware, info, nsid, found)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn namespaces(&self) -> impl Iterator<Item = &Arc<Namespace>> {
+        self.tree.values().map(Disk::namespace)
     }
 
     fn wait_for_newcomers(&mut self, left: usize) {
@@ -205,14 +230,16 @@ impl Disks {
     }
 
     /// Returns a disk that is frozen: one that someone is waiting for, if there is any such.
-    pub(super) fn most_awaited(&self) -> Option<Nsid> {
+    pub(super) fn most_awaited(&self) -> Option<Arc<Namespace>> {
         let frozen = || {
             self.tree
                 .iter()
                 .filter(|(_, disk)| disk.gendisk.is_frozen())
         };
         let awaited = frozen().find(|(_, disk)| disk.gendisk.handle().has_waiters());
-        awaited.or_else(|| frozen().next()).map(|(&nsid, _)| nsid)
+        awaited
+            .or_else(|| frozen().next())
+            .map(|(_, disk)| disk.namespace().clone())
     }
 
     pub(super) fn unfreeze_one(&mut self, nsid: Nsid) {

@@ -11,11 +11,15 @@ use crate::{
         persist,
         Found, //
     },
-    io::Pdu, //
+    io::Pdu,
+    namespace::Namespace, //
 };
 use kernel::{
     prelude::*,
-    sync::Arc, //
+    sync::{
+        atomic::Relaxed,
+        Arc, //
+    },
 };
 use kernel_ext::{
     block::mq::Ended,
@@ -23,9 +27,9 @@ use kernel_ext::{
     workqueue, //
 };
 use nvme_proto::{
-    block::Nsid,
     command::Command,
-    passthrough::Effects, //
+    passthrough::Effects,
+    status::Status, //
 };
 
 impl Controller {
@@ -78,33 +82,53 @@ impl Controller {
             return Err(ENODEV);
         }
         disks.freeze();
+        let formats_all = self.facts().is_some_and(|it| it.info.formats_all);
+        let mark_formatted = |is_formatted| {
+            let namespaces = disks.namespaces();
+            for namespace in namespaces.filter(|it| command.formats(it.nsid(), formats_all)) {
+                namespace.may_be_formatted.store(is_formatted, Relaxed);
+            }
+        };
+        // Beforehand, since a reset may cancel the command and look at the namespaces itself.
+        mark_formatted(true);
         let result = execute();
-        if let (Ok(ended), true) = (&result, effects.needs_rescan()) {
-            let has_succeeded = ended.result.is_ok() && ended.pdu.status.is_success();
+        // A refusal that is final has changed nothing, and neither has a command that was not sent.
+        let is_refused = |it: &Ended<Pdu>| {
+            it.pdu.status.do_not_retry() || it.pdu.status == Status::HOST_PATH_ERROR
+        };
+        if result.as_ref().map_or(true, is_refused) {
+            mark_formatted(false);
+        }
+        if result.is_ok() && effects.needs_rescan() {
+            // The old limits are safe until the scan that follows.
+            let _ = self.refresh_nvm_limits();
             // I/O that went on before its disk was up to date would be sized for the old blocks.
-            while let Some(nsid) = disks.most_awaited() {
-                match persist(|| self.refresh(&mut disks, nsid)) {
+            while let Some(namespace) = disks.most_awaited() {
+                match persist(|| self.refresh(&mut disks, &namespace)) {
+                    Ok(()) => namespace.may_be_formatted.store(false, Relaxed),
                     // The reset that is under way holds every disk until it has looked at it.
-                    Ok(()) | Err(ECANCELED) => {}
-                    Err(_) if has_succeeded && command.formats(nsid) => disks.remove(nsid),
+                    Err(ECANCELED) => {}
+                    Err(_) if namespace.may_be_formatted.load(Relaxed) => {
+                        namespace.retire_and_report()
+                    }
                     // Nothing says that it has changed.
                     Err(_) => {}
                 }
-                disks.unfreeze_one(nsid);
+                disks.unfreeze_one(namespace.nsid());
             }
         }
         disks.unfreeze();
-        disks.settle();
         result
     }
 
-    /// Makes the disk of `nsid` match what the drive says now.
-    fn refresh(self: &Arc<Self>, disks: &mut Disks, nsid: Nsid) -> Result {
+    /// Makes the frozen disk of `namespace` match what the drive says now, or cuts it off.
+    fn refresh(self: &Arc<Self>, disks: &mut Disks, namespace: &Namespace) -> Result {
         let (hardware, facts) = self.hardware().zip(self.facts()).ok_or(ECANCELED)?;
-        match self.admin()?.identify_namespace(self, &facts.info, nsid)? {
-            Found::Present(found) => disks.update(self, &hardware, &facts.info, nsid, &found),
+        let (info, nsid) = (&facts.info, namespace.nsid());
+        match self.admin()?.identify_namespace(self, info, nsid)? {
+            Found::Present(found) => disks.update_frozen(self, &hardware, info, nsid, &found),
             Found::Absent => {
-                disks.remove(nsid);
+                namespace.retire();
                 Ok(())
             }
             Found::NotReady | Found::Refused(_) => Err(EIO),

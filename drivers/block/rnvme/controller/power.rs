@@ -155,6 +155,10 @@ impl Controller {
         }
         let deepest = self.facts().and_then(|facts| facts.info.sleep_state());
         let deepest = deepest.ok_or(EOPNOTSUPP)?;
+        // The freeze below would wait for them as long as their timeouts say.
+        if !hardware.wait_for_user_commands() {
+            return Err(EBUSY);
+        }
         // A command that is still under way would wake the drive again.
         self.without_disk_io(|| {
             let (admin, mut memory) = (self.admin()?, hardware.host_memory());

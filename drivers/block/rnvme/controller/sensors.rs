@@ -3,6 +3,7 @@
 //! The drive's temperatures, for hwmon.
 
 use super::Controller;
+use crate::admin::Admin;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -63,8 +64,7 @@ struct Sensors {
     files: Files,
 }
 
-fn read_health(controller: &Controller) -> Result<Health> {
-    let mut admin = controller.admin()?;
+fn read_health(mut admin: Admin<'_>) -> Result<Health> {
     Ok(Health::parse(
         admin.log(Log::Health)?.first_chunk().ok_or(EINVAL)?,
     ))
@@ -99,7 +99,7 @@ impl Hwmon {
         if self.log_hangs {
             return Ok(());
         }
-        let health = read_health(controller);
+        let health = read_health(controller.admin()?);
         if let (Err(ECANCELED), Some(Cause::Timeout(overdue))) = (health, controller.last_reset()) {
             self.log_hangs = (overdue.queue, overdue.opcode) == (0, opcode::admin::GET_LOG_PAGE);
         }
@@ -140,15 +140,14 @@ impl hwmon::Sensors for Sensors {
 
     fn read(&self, sensor: u8, item: Item) -> Result<i32> {
         let (controller, channel) = (&self.controller, channel(sensor)?);
+        let admin = controller.admin_for_user()?;
         let temperature = match attribute(item) {
-            Attribute::Input => read_health(controller)?.temperature(channel),
+            Attribute::Input => read_health(admin)?.temperature(channel),
             Attribute::Critical => controller.facts().ok_or(ENODEV)?.info.critical_temperature,
-            Attribute::Threshold(threshold) => Kelvin::from_result(
-                controller
-                    .admin()?
-                    .run(Command::get_threshold(channel, threshold))?,
-            ),
-            Attribute::Alarm => return Ok(read_health(controller)?.alarm.into()),
+            Attribute::Threshold(threshold) => {
+                Kelvin::from_result(admin.run(Command::get_threshold(channel, threshold))?)
+            }
+            Attribute::Alarm => return Ok(read_health(admin)?.alarm.into()),
             Attribute::Label => return Err(EOPNOTSUPP),
         };
         Ok(temperature.millicelsius())
@@ -163,7 +162,7 @@ impl hwmon::Sensors for Sensors {
             threshold,
             Kelvin::from_millicelsius(value),
         );
-        self.controller.admin()?.run(command)?;
+        self.controller.admin_for_user()?.run(command)?;
         Ok(())
     }
 }

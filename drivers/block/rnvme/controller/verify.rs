@@ -86,19 +86,15 @@ impl Controller {
             && namespace.is_on(&facts.info)
             && match admin.identify_namespace(self, &facts.info, nsid)? {
                 Found::Present(now) => {
+                    namespace.may_be_formatted.store(false, Relaxed);
                     namespace.is(&facts.info, &now) && namespace.has_blocks_of(&now)
                 }
                 Found::Absent => false,
-                // Nothing says that it has changed.
-                Found::NotReady | Found::Refused(_) => true,
+                // Nothing else says that it has changed.
+                Found::NotReady | Found::Refused(_) => !namespace.may_be_formatted.load(Relaxed),
             };
         if !is_same {
-            namespace.retire();
-            dev_warn!(
-                self.device(),
-                "namespace {} is gone or has changed\n",
-                nsid.get()
-            );
+            namespace.retire_and_report();
         }
         Ok(())
     }

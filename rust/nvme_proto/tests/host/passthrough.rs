@@ -260,6 +260,28 @@ fn freezes_and_rescans() {
 }
 
 #[test]
+fn what_a_format_applies_to() {
+    for (opcode, named, fna, expected) in [
+        (0x80, 7, 0xfe, true),
+        (0x80, !0, 0xfe, true),
+        (0x80, 8, 0xfe, false),
+        (0x80, 8, 0x01, true),
+        (0x84, 7, 0x01, false),
+    ] {
+        let user = UserCommand {
+            opcode,
+            nsid: named,
+            ..Default::default()
+        };
+        let all = Drive::qemu()
+            .with_controller(&[(524, &[fna])])
+            .controller()
+            .formats_all;
+        assert_eq!(user.command(None).unwrap().formats(nsid(), all), expected);
+    }
+}
+
+#[test]
 fn admin_permissions() {
     for opcode in 0..=255 {
         let effects = effects(Queue::Admin, opcode, 1);

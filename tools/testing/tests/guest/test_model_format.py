@@ -4,11 +4,12 @@
 import pytest
 
 from lab import passthrough
-from lab.bench import PAGE, QUIET
+from lab.bench import ANY_WARNING, PAGE, QUIET
 from lab.in_guest.passthrough.abi import BIG_RING, Call, Request
 from lab.in_guest.passthrough.script import Step
 from lab.machine import MIB
 from lab.model import Admin, Media, admin
+from lab.model.spec import INTERNAL_ERROR
 
 LARGE_BLOCKS = 1
 IDENTIFY_NAMESPACE = admin(Admin.IDENTIFY, 0)
@@ -129,3 +130,46 @@ def test_what_root_has_set_outlasts_a_format(plug):
         bench.guest.write(f"{bench.disk.sysfs}/queue/rotational", "1")
         start_format(bench).wait()
         assert (bench.limit("logical_block_size"), bench.limit("rotational")) == (4096, 1)
+
+
+@pytest.mark.rnvme_only("C goes on with the old block size")
+@pytest.mark.parametrize("is_cut_short", [False, True], ids=["completed", "reset"])
+def test_a_disk_whose_new_blocks_cannot_be_learnt_is_cut_off_alone(plug, is_cut_short):
+    bench = with_namespaces(plug, 2)
+    bench.guest.expect_log(ANY_WARNING)
+    with bench.loaded() as record:
+        disks = bench.driver.disks()
+        bench.model.inject(admin(Admin.FORMAT).hold())
+        formatter = start_format(bench)
+        bench.wait_for_held()
+        readers = [start_read(bench, nsid) for nsid in disks]
+        bench.model.inject(IDENTIFY_NAMESPACE.fail(INTERNAL_ERROR, times=None))
+        if is_cut_short:
+            bench.reset()
+        else:
+            bench.model.release()
+        formatter.wait(check=False)
+        assert [job.wait(check=False).status for job in readers] == [1, 0]
+        bench.model.heal()
+        bench.driver.wait_for_disk()
+    assert [it.nsid for it in record.io() if it.lba > 64] == [2]
+
+
+@pytest.mark.rnvme_only("C keeps a disk whose identifiers a Format has changed")
+def test_a_file_system_with_its_journal_next_door_does_not_hang_a_format(plug):
+    namespaces = [Media(nsid, 32 * MIB, uuid=bytes([nsid] * 16)) for nsid in (1, 2)]
+    bench = plug(namespaces=namespaces)
+    guest = bench.guest
+    guest.expect_log(ANY_WARNING)
+    with bench.loaded():
+        data, journal = (disk.path for disk in bench.driver.disks().values())
+        guest.run("mkfs.ext4", "-qF", "-b4096", "-Ojournal_dev", journal)
+        guest.run("mkfs.ext4", "-qF", "-b4096", f"-Jdevice={journal}", data)
+        guest.run("mount", data, "/mnt")
+        bench.model.inject(admin(Admin.FORMAT).hold())
+        formatter = start_format(bench, lbaf=0)
+        bench.wait_for_held()
+        bench.model.change(namespaces=[Media(1, 32 * MIB, uuid=bytes([9] * 16)), namespaces[1]])
+        bench.model.release()
+        formatter.wait()
+        guest.run("umount", "/mnt")
