@@ -50,7 +50,10 @@ static long hold(long a, long b, long c)
 
 static int divert(struct kprobe *unused, struct pt_regs *regs)
 {
-	if (!in_task() || strncmp(current->comm, task, strlen(task)) || atomic_xchg(&has_fired, 1))
+	/* in_task() would say no, since a breakpoint counts as an NMI. */
+	if (regs_irqs_disabled(regs) || in_softirq())
+		return 0;
+	if (strncmp(current->comm, task, strlen(task)) || atomic_xchg(&has_fired, 1))
 		return 0;
 	instruction_pointer_set(regs, (unsigned long)hold);
 	return 1;
