@@ -83,7 +83,8 @@ def _run(given: argparse.Namespace) -> None:
 
 def _report(given: argparse.Namespace) -> None:
     try:
-        _draw([Results(path) for path in given.files], given)
+        paths = (path / options.SAMPLES if path.is_dir() else path for path in given.files)
+        _draw([Results(path) for path in paths], given)
     except ModuleNotFoundError as error:
         raise BenchmarkError(f"a report needs {_LIBRARIES}: {error}") from None
 

@@ -9,6 +9,8 @@ from benchmark.preset import Preset
 from benchmark.results import Results
 from check_drive.drive import C_DRIVER, RNVME
 
+SAMPLES = "samples.jsonl"
+
 
 def add_confidence(parser: argparse.ArgumentParser) -> None:
     """Add what decides a report."""
@@ -20,7 +22,12 @@ def add_confidence(parser: argparse.ArgumentParser) -> None:
 def add_plan(parser: argparse.ArgumentParser) -> None:
     """Add what decides the samples."""
     parser.add_argument(
-        "--setup", action="append", default=[], metavar="NAME", help="run only this set-up"
+        "--setup",
+        action="append",
+        type=str.strip,
+        default=[],
+        metavar="NAME",
+        help="run only this set-up",
     )
     parser.add_argument("--samples", type=int, help="in place of the preset's number for each cell")
     parser.add_argument("--control", action="store_true", help="compare C with itself")
@@ -39,4 +46,4 @@ def results(folder: Path, plan: Preset, options: argparse.Namespace) -> Results:
     """Start the samples in a folder, or go on with them."""
     folder.mkdir(parents=True, exist_ok=True)
     drivers = (C_DRIVER, C_DRIVER if options.control else RNVME)
-    return Results.resume(folder / "samples.jsonl", plan.data, drivers, random.randrange(1 << 32))
+    return Results.resume(folder / SAMPLES, plan.data, drivers, random.randrange(1 << 32))

@@ -24,7 +24,7 @@ _WORDS = {
     "pages": tuple(PAGE_SIZES),
 }
 _MAXIMA = {"depth": 4096, "jobs": 4096, "drives": 64}
-_PER_CPU = {"N": 1, "2N": 2, "4N": 4}
+_PER_CPU = {"n": 1, "2n": 2, "4n": 4}
 
 
 @dataclass(frozen=True, order=True)
@@ -90,12 +90,13 @@ def _is_within(value: object, kinds: tuple[type, ...], least: float, most: float
 
 def _axis(name: str, given: object, cpus: int) -> Iterator[Any]:
     for value in given if isinstance(given, list) else [given]:
+        word = str(value).strip().lower()
         if name in _WORDS:
-            if str(value) not in _WORDS[name]:
+            if word not in _WORDS[name]:
                 raise BenchmarkError(f"{name} is {value!r}, which is not one of {_WORDS[name]}")
-            yield str(value)
-        elif name == "jobs" and str(value) in _PER_CPU:
-            yield _PER_CPU[value] * cpus
+            yield word
+        elif name == "jobs" and word in _PER_CPU:
+            yield _PER_CPU[word] * cpus
         elif _is_within(value, (int,), 1, _MAXIMA[name]):
             yield value
         else:
@@ -134,8 +135,8 @@ class Preset:
         """Read a file, or one of those that are shipped."""
         shipped = {path.stem: path for path in SHIPPED.glob("*.toml")}
         try:
-            with shipped.get(name, Path(name)).open("rb") as file:
-                return cls(tomllib.load(file))
+            path = shipped.get(name.strip().lower(), Path(name))
+            return cls(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except FileNotFoundError:
             raise BenchmarkError(f"{name!r} is no file, nor one of {sorted(shipped)}") from None
         except (OSError, ValueError, BenchmarkError) as error:

@@ -2,6 +2,8 @@
 """The file of raw samples: a JSON object on each line, added as it is measured."""
 
 import json
+import os
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -40,6 +42,21 @@ class Slot:
     round: int
 
 
+def _is_whole(line: str) -> bool:
+    # No JSON object is the start of a longer one.
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg} at column {error.colno}"
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
+
+
 class Results:
     """The contents of one file."""
 
@@ -50,20 +67,29 @@ class Results:
         self.facts: dict[str, Facts] = {}
         #: By case, driver and function.
         self.instructions: dict[str, dict[str, dict[str, float]]] = {}
-        # What follows the last newline is a line that was cut short.
-        whole, _, _ = path.read_bytes().rpartition(b"\n")
-        self._length = len(whole) + 1
         try:
-            head, *records = map(json.loads, whole.split(b"\n"))
-            if head["format"] != FORMAT:
-                raise BenchmarkError(f"{path} has format {head['format']}, not {FORMAT}")
-            self.preset: dict[str, Any] = dict(head["preset"])
-            baseline, other = map(str, head["drivers"])
-            self.drivers, self.seed = (baseline, other), int(head["seed"])
-            for record in records:
-                self._take(record)
-        except (ValueError, TypeError, KeyError) as error:
-            raise BenchmarkError(f"{path} is no file of samples ({error})") from None
+            self._read()
+        except UnicodeError as error:
+            raise BenchmarkError(f"{path} is no file of samples in UTF-8 ({error})") from None
+
+    def _read(self) -> None:
+        *lines, last = self.path.read_text(encoding="utf-8-sig").split("\n")
+        #: The bytes of a last line that an interrupted run has cut short.
+        self._cut_short = 0 if _is_whole(last) else len(last.encode())
+        if not self._cut_short:
+            lines.append(last)
+        elif last.strip():
+            print(f"{self.path}: line {len(lines) + 1} is cut short, and left out", file=sys.stderr)
+        numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+        if not numbered:
+            raise BenchmarkError(f"{self.path} is no file of samples (it has no whole line)")
+        for index, (number, line) in enumerate(numbered):
+            take = self._take if index else self._take_head
+            try:
+                take(json.loads(line))
+            except (ValueError, TypeError, KeyError) as error:
+                fault = f"line {number}: {_describe(error)}"
+                raise BenchmarkError(f"{self.path} is no file of samples ({fault})") from None
 
     @classmethod
     def resume(
@@ -78,6 +104,13 @@ class Results:
             raise BenchmarkError(f"{path} has samples of another preset or other drivers")
         return results
 
+    def _take_head(self, head: dict[str, Any]) -> None:
+        if head["format"] != FORMAT:
+            raise BenchmarkError(f"{self.path} has format {head['format']}, not {FORMAT}")
+        self.preset: dict[str, Any] = dict(head["preset"])
+        baseline, other = map(str, head["drivers"])
+        self.drivers, self.seed = (baseline, other), int(head["seed"])
+
     def _take(self, record: dict[str, Any]) -> None:
         if "facts" in record:
             self.facts[record["setup"]] = dict(record["facts"])
@@ -90,9 +123,11 @@ class Results:
     def _add(self, record: dict[str, Any]) -> None:
         line = f"{json.dumps(record)}\n".encode()
         with self.path.open("r+b") as file:
-            file.seek(self._length)
-            file.write(line)
-            self._length = file.truncate()
+            file.seek(-self._cut_short - 1, os.SEEK_END)
+            lacks_newline = file.read(1) != b"\n"
+            file.write(b"\n" * lacks_newline + line)
+            file.truncate()
+        self._cut_short = 0
         self._take(record)
 
     def add_facts(self, setup: str, facts: Facts) -> None:

@@ -114,14 +114,60 @@ def test_equal_drivers_differ_as_often_as_the_level_says():
     assert comparison.by_chance(20, 0.95) == 3
 
 
-def test_a_file_that_was_cut_short_goes_on_without_its_last_sample(tmp_path):
+def test_a_file_that_was_cut_short_goes_on_without_its_last_sample(tmp_path, capsys):
     path = tmp_path / "samples"
     whole = filled(path, 1).samples
     path.write_bytes(path.read_bytes()[:-20])
     resumed = Results.resume(path, PLAN, DRIVERS, seed=2)
+    assert "is cut short" in capsys.readouterr().err
     (lost,) = set(whole) - set(resumed.samples)
     resumed.add_sample(lost, whole[lost])
     assert (Results(path).samples, resumed.seed) == (whole, 1)
+
+
+#: What editors and other systems make of a text file.
+SAVED_AS = {
+    "byte-order mark": lambda text: f"\ufeff{text}",
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n \n"),
+    "trailing spaces": lambda text: text.replace("\n", " \t\n"),
+    "no last newline": lambda text: text.rstrip(),
+    "spaces after the last newline": lambda text: f"{text}  ",
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_samples_are_read_and_added_to_however_they_were_saved(tmp_path, form):
+    path, later = tmp_path / "samples", {Slot("default", Cell(), 0, 9): figures(5)}
+    whole = filled(path, 1).samples
+    path.write_bytes(SAVED_AS[form](path.read_text()).encode())
+    resumed = Results.resume(path, PLAN, DRIVERS, seed=2)
+    assert resumed.samples == whole
+    resumed.add_sample(*next(iter(later.items())))
+    assert Results(path).samples == whole | later
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_preset_is_the_same_however_it_was_saved(tmp_path, form):
+    path = tmp_path / "mine.toml"
+    path.write_bytes(SAVED_AS[form]((SHIPPED / "default.toml").read_text()).encode())
+    assert Preset.load(str(path)).data == Preset.load("default").data
+
+
+def test_case_and_spaces_do_not_matter_in_a_presets_words():
+    assert Preset.load("IOMMU ").data == Preset.load("iommu").data
+    typed = {"engine": "LibAIO ", "size": "16K", "pages": "2M", "jobs": "2n"}
+    assert cells({**TIMING, "cells": [typed]}) == [
+        Cell(engine="libaio", size="16k", pages="2m", jobs=8)
+    ]
+
+
+def test_a_damaged_line_is_named_by_its_number(tmp_path):
+    path = filled(tmp_path / "samples", 1).path
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([*lines[:4], "\n", "{oops\n", *lines[4:]]))
+    with pytest.raises(BenchmarkError, match=r"\(line 6: "):
+        Results(path)
 
 
 def test_samples_of_another_plan_or_machine_are_not_mixed_in(tmp_path):
