@@ -21,6 +21,7 @@ rnvme-proto	:= rust/nvme_proto/lib
 rnvme-trace	:= rust/nvme_trace/lib
 rnvme-events	:= rust/nvme_trace/events
 rnvme-shims	:= rust/kernel_ext/shims/shims
+rnvme-stand-in	:= rust/kernel_ext/stand_in/stand_in
 rnvme-bindings	:= rust/kernel_ext/shims_generated.rs
 rnvme-uapi	:= $(rnvme-dir)/uapi_generated.rs
 
@@ -36,9 +37,11 @@ rnvme-file	= $(addprefix $(obj)/,$(addsuffix .$(rnvme-suffix),$(1)))
 
 obj-$(CONFIG_BLK_DEV_RNVME) += $(rnvme-name).o
 $(rnvme-name)-y := $(addsuffix .o,$(if $(CONFIG_RUST_INLINE_HELPERS),$(rnvme-driver),$(rnvme-parts)))
+$(rnvme-name)-y += $(rnvme-stand-in).o
 rnvme-$(CONFIG_TRACEPOINTS) += $(rnvme-events).o
 
 CFLAGS_$(rnvme-events).o := -I$(src)/rust/nvme_trace
+CFLAGS_$(rnvme-stand-in).o := $(if $(rnvme-sample),,-DKERNEL_EXT_HAS_STAND_INS)
 
 targets += $(rnvme-bindings) $(rnvme-uapi) $(addsuffix .$(rnvme-suffix),$(rnvme-parts))
 clean-files += $(foreach crate,$(rnvme-crates),rust/$(crate)/lib$(crate).rmeta)
@@ -102,7 +105,7 @@ quiet_cmd_rnvme_bindgen = BINDGEN $@
       cmd_rnvme_bindgen = \
 	$(BINDGEN) $< -o $@ --rust-target 1.85 --use-core --ctypes-prefix kernel::ffi \
 		--no-layout-tests --no-doc-comments --no-derive-debug --wrap-unsafe-ops \
-		$(rnvme-bindgen-flags) -- $(rnvme-bindgen-cflags); \
+		$(rnvme-bindgen-flags) -- $(rnvme-bindgen-cflags) $(rnvme-bindgen-headers); \
 	sed -Ei -e 's/pub fn kernel_ext_(\w+)/$(pound)[link_name = "kernel_ext_\1"] pub fn \1/g' \
 		-e 's/pub const KERNEL_EXT_/pub const /g' $@
 
@@ -112,6 +115,7 @@ $(obj)/$(rnvme-bindings): private rnvme-bindgen-flags := --no-recursive-allowlis
 	--allowlist-type 'pr_(ops|keys|held_reservation|type)' \
 	--allowlist-type 'io_(tw_req|tw_state|tw_token_t|req_tw_func_t)' \
 	--allowlist-type 'hwmon_(ops|chip_info|channel_info|sensor_types|temp_attributes)'
+$(obj)/$(rnvme-bindings): private rnvme-bindgen-headers := -include $(src)/$(rnvme-stand-in).h
 $(obj)/$(rnvme-bindings): $(src)/rust/kernel_ext/shims/bindings.h FORCE
 	$(call if_changed_dep,rnvme_bindgen)
 
@@ -136,16 +140,18 @@ quiet_cmd_rnvme_c_bc = CC $(quiet_modtag)  $@
 $(call rnvme-file,$(rnvme-shims)): $(obj)/%.bc: $(src)/%.c FORCE
 	$(call if_changed_dep,rnvme_c_bc)
 
+rnvme-helpers := $(objtree)/rust/helpers/helpers$(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),_module).bc
+rnvme-bitcode := $(call rnvme-file,$(rnvme-parts)) $(rnvme-helpers)
+
+# Not the prerequisites, to which an earlier build without inlining has added the sources.
 quiet_cmd_rnvme_link = LLVM $(quiet_modtag) $@
       cmd_rnvme_link = \
-	$(LLVM_LINK) --internalize --suppress-warnings $(real-prereqs) -o $(@:.o=.m.bc); \
+	$(LLVM_LINK) --internalize --suppress-warnings $(rnvme-bitcode) -o $(@:.o=.m.bc); \
 	$(CC) $(CLANG_FLAGS) $(filter-out $(CC_FLAGS_LTO),$(KBUILD_CFLAGS)) \
 		$(CC_FLAGS_RUST_INLINE_HELPERS) -Wno-override-module -c $(@:.o=.m.bc) -o $@ \
 	$(cmd_objtool)
 
-rnvme-helpers := $(objtree)/rust/helpers/helpers$(if $(filter m,$(CONFIG_BLK_DEV_RNVME)),_module).bc
-
-$(obj)/$(rnvme-driver).o: $(call rnvme-file,$(rnvme-parts)) $(rnvme-helpers) FORCE
+$(obj)/$(rnvme-driver).o: $(rnvme-bitcode) FORCE
 	$(call if_changed,rnvme_link)
 
 clean-files += $(rnvme-driver).m.bc

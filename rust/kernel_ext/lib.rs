@@ -38,6 +38,7 @@ pub mod numa;
 pub mod opal;
 pub mod pci;
 pub mod ratelimit;
+pub mod stand_in;
 pub mod sysfs;
 pub mod time;
 pub mod user;

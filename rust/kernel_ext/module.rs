@@ -2,6 +2,12 @@
 
 //! The module that this crate is linked into, and its neighbours.
 
+#[cfg(CONFIG_MODULES)]
+mod exclusion;
+
+#[cfg(CONFIG_MODULES)]
+pub use exclusion::Exclusion;
+
 use crate::bindings;
 use kernel::prelude::*;
 

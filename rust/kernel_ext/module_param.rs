@@ -4,6 +4,13 @@
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
+#[cfg(MODULE)]
+#[doc(hidden)]
+pub mod setting;
+mod text;
+
+pub use text::Text;
+
 use crate::{
     bindings,
     module::this_module, //
@@ -22,7 +29,7 @@ use kernel::{
 #[derive(Clone, Copy)]
 #[repr(u16)]
 pub enum Access {
-    /// At load time.
+    /// When the module or a stand-in for it is loaded.
     Fixed = 0o444,
     /// By root at any time too.
     Writable = 0o644,
@@ -40,18 +47,34 @@ pub enum Name {
 /// Parameters of this level are parsed first, and the others before the initcalls of theirs.
 const EARLIEST: i8 = -1;
 
+/// A parameter as the kernel sees it.
+///
+/// # Invariants
+///
+/// Its name and its operations are static, and those suit its argument, which is static too.
+#[doc(hidden)]
+pub struct Description(bindings::kernel_param);
+
+impl Description {
+    /// Returns the entry for the kernel's table of parameters.
+    pub const fn entry(self) -> KernelParam {
+        KernelParam::new(self.0)
+    }
+}
+
 const fn describe<T>(
     name: Name,
     ops: *const bindings::kernel_param_ops,
     access: Access,
     value: &'static T,
-) -> KernelParam {
+) -> Description {
     let (name, perm, level) = match name {
         // The loader parses every level. Built in, the later one overrides.
         Name::Own(name) => (name, access as u16, if cfg!(MODULE) { EARLIEST } else { 0 }),
         Name::Inherited(name) => (name, 0, EARLIEST),
     };
-    KernelParam::new(bindings::kernel_param {
+    // INVARIANT: Each caller passes the operations for its own type.
+    Description(bindings::kernel_param {
         name: kernel::str::as_char_ptr_in_const_context(name),
         mod_: this_module(),
         ops,
@@ -78,7 +101,7 @@ impl Flag {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
         describe(name, &raw const bindings::param_ops_bool, access, self)
     }
 
@@ -89,39 +112,24 @@ impl Flag {
     }
 }
 
-/// A string parameter that is empty unless it is set at load time.
-///
-/// # Invariants
-///
-/// It points to a C string, which the kernel frees only after the module has exited.
+/// An `int` parameter.
 #[repr(transparent)]
-pub struct Text(UnsafeCell<*const c_char>);
+pub struct Int(Atomic<i32>);
 
-// SAFETY: It is written only while parameters are parsed, before the module's code runs.
-unsafe impl Sync for Text {}
-
-impl Text {
+impl Int {
     #[doc(hidden)]
-    pub const fn empty() -> Self {
-        Self(UnsafeCell::new(kernel::str::as_char_ptr_in_const_context(
-            c"",
-        )))
+    pub const fn new(default: i32) -> Self {
+        Self(Atomic::new(default))
     }
 
     #[doc(hidden)]
-    #[inline]
-    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
-        assert!(
-            matches!(access, Access::Fixed),
-            "a write would free the string under its readers"
-        );
-        describe(name, &raw const bindings::param_ops_charp, access, self)
+    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
+        describe(name, &raw const bindings::param_ops_int, access, self)
     }
 
-    /// Returns the value.
-    pub fn get(&self) -> &CStr {
-        // SAFETY: By the type invariant, and nothing writes it any more.
-        unsafe { CStr::from_char_ptr(*self.0.get()) }
+    /// Returns the current value.
+    pub fn get(&self) -> i32 {
+        self.0.load(Relaxed)
     }
 }
 
@@ -136,7 +144,7 @@ impl Ulong {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
         describe(name, &raw const bindings::param_ops_ulong, access, self)
     }
 
@@ -171,7 +179,7 @@ impl Uint {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> KernelParam {
+    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
         describe(name, Self::OPS, access, self)
     }
 
@@ -204,7 +212,7 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     }
 }
 
-/// Declares [`Uint`], [`Ulong`], [`Flag`] and [`Text`] parameters of the module `$module`.
+/// Declares [`Int`], [`Uint`], [`Ulong`], [`Flag`] and [`Text`] parameters of `$module`.
 ///
 /// Built into the kernel, it also takes the settings that the command line has for the modules in
 /// `inherits`, unless there is one for itself.
@@ -222,16 +230,20 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 /// ```
 #[macro_export]
 macro_rules! module_params {
+    (@type int) => { $crate::module_param::Int };
     (@type uint) => { $crate::module_param::Uint };
     (@type ulong) => { $crate::module_param::Ulong };
     (@type bool) => { $crate::module_param::Flag };
     (@type charp) => { $crate::module_param::Text };
+    (@new int($default:expr)) => { $crate::module_param::Int::new($default) };
     (@new uint($default:expr, $range:expr)) => {
         $crate::module_param::Uint::new($default, || $range)
     };
     (@new ulong($default:expr)) => { $crate::module_param::Ulong::new($default) };
     (@new bool($default:expr)) => { $crate::module_param::Flag::new($default) };
     (@new charp()) => { $crate::module_param::Text::empty() };
+    (@default ()) => { c"" };
+    (@default ($default:expr $(, $range:expr)?)) => { ::kernel::c_str!(concat!($default)) };
     (@inherit [$($other:literal),*] $item:ident $name:literal $access:ident) => {$(
         #[cfg(not(MODULE))]
         const _: () = {
@@ -242,7 +254,7 @@ macro_rules! module_params {
                     ::kernel::c_str!(concat!($other, ".", $name)),
                 ),
                 $crate::module_param::Access::$access,
-            );
+            ).entry();
         };
     )*};
     (
@@ -257,16 +269,33 @@ macro_rules! module_params {
         $crate::module_params!(@inherit $others $item $name $access);
 
         const _: () = {
+            const fn description() -> $crate::module_param::Description {
+                $item.describe(
+                    $crate::module_param::Name::Own(if cfg!(MODULE) {
+                        ::kernel::c_str!(concat!($name))
+                    } else {
+                        ::kernel::c_str!(concat!($module, ".", $name))
+                    }),
+                    $crate::module_param::Access::$access,
+                )
+            }
+
+            #[cfg(MODULE)]
+            static SETTING: $crate::module_param::setting::Setting =
+                $crate::module_param::setting::Setting::new(
+                    description(),
+                    $crate::module_params!(@default $args),
+                );
+
+            #[cfg(MODULE)]
             #[link_section = "__param"]
             #[used(compiler)]
-            static PARAM: ::kernel::module_param::KernelParam = $item.describe(
-                $crate::module_param::Name::Own(if cfg!(MODULE) {
-                    ::kernel::c_str!(concat!($name))
-                } else {
-                    ::kernel::c_str!(concat!($module, ".", $name))
-                }),
-                $crate::module_param::Access::$access,
-            );
+            static PARAM: ::kernel::module_param::KernelParam = SETTING.entry();
+
+            #[cfg(not(MODULE))]
+            #[link_section = "__param"]
+            #[used(compiler)]
+            static PARAM: ::kernel::module_param::KernelParam = description().entry();
 
             const INFO: &str = if cfg!(MODULE) {
                 concat!(

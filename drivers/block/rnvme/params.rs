@@ -44,7 +44,7 @@ module_params! {
         "Seconds that a shutdown may take, unless the drive asks for more";
     MAX_RETRIES: "max_retries" = uint(5, 0..=u32::MAX), Writable,
         "How often a failed command is sent again";
-    USE_THREADED_INTERRUPTS: "use_threaded_interrupts" = uint(0, 0..=u32::MAX), Fixed,
+    USE_THREADED_INTERRUPTS: "use_threaded_interrupts" = int(0), Fixed,
         "Complete commands in a thread and not in the interrupt, unless this is 0";
     USE_CMB_SQES: "use_cmb_sqes" = bool(true), Fixed,
         "Put submission queues in the drive's own memory, if it offers that";
@@ -78,6 +78,8 @@ module_params! {
         "Quirks to set or clear, as VID:DID:name,^name with a - between devices";
     BESIDE: "beside" = bool(false), Fixed,
         "Leave the usual names to nvme-core, and take only drives named by driver_override";
+    AS_NVME: "as_nvme" = bool(false), Fixed,
+        "Take drives only while the stand-in for nvme is loaded, and under its name";
 }
 
 /// What a timeout of zero stands for, as it does in blk-mq.

@@ -54,10 +54,11 @@ use kernel::{
         Vendor, //
     },
     prelude::*,
-    InPlaceModule,
     ModuleMetadata, //
 };
 use kernel_ext::pci::Registration;
+#[cfg(MODULE)]
+use kernel_ext::stand_in;
 
 module! {
     type: Rnvme,
@@ -82,16 +83,30 @@ kernel::pci_device_table!(
     ]
 );
 
-#[pin_data]
 struct Rnvme {
-    #[pin]
-    _driver: Registration<pci::Drive>,
+    /// `None` if it is the stand-in for `nvme` that registers the driver.
+    _driver: Option<Pin<KBox<Registration<pci::Drive>>>>,
 }
 
-impl InPlaceModule for Rnvme {
-    fn init(module: &'static ThisModule) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
-            _driver <- Registration::new(Self::NAME, module, shared::Shared::new()?),
+impl kernel::Module for Rnvme {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        #[cfg(MODULE)]
+        if params::AS_NVME.get() {
+            stand_in::offer::<pci::Drive>();
+            return Ok(Self { _driver: None });
+        }
+        let driver = Registration::new(Self::NAME, module, shared::Shared::new()?);
+        Ok(Self {
+            _driver: Some(KBox::pin_init(driver, GFP_KERNEL)?),
         })
+    }
+}
+
+#[cfg(MODULE)]
+impl stand_in::Driver for pci::Drive {
+    const NAME: &'static CStr = c"nvme";
+
+    fn shared() -> Result<Self::Shared> {
+        shared::Shared::new()
     }
 }

@@ -2,6 +2,8 @@
 
 //! What all controllers share: names, numbers and workqueues.
 
+mod claim;
+
 use crate::{
     log::Shown,
     namespace::Namespace,
@@ -9,6 +11,7 @@ use crate::{
     passthrough::ControllerNode,
     subsystem::Registry, //
 };
+use claim::Claim;
 use kernel::{
     prelude::*,
     sync::Arc, //
@@ -81,6 +84,8 @@ pub(crate) struct Shared {
     pub(crate) scans: ReclaimQueue,
     // And a scan waits for these.
     pub(crate) newcomers: ReclaimQueue,
+    /// Last, so that it outlasts the classes.
+    _claim: Claim,
 }
 
 impl Shared {
@@ -90,11 +95,7 @@ impl Shared {
         } else {
             &USUAL
         };
-        // Finding out by registering a class would print a stack trace.
-        if !params::BESIDE.get() && kernel_ext::module::is_exported(c"nvme_wq") {
-            pr_err!("nvme-core owns the NVMe device names: unload it, or load with beside=1\n");
-            return Err(EBUSY);
-        }
+        let claim = Claim::new(params::BESIDE.get())?;
         params::quirks().problems(|problem| pr_warn!("quirks: {}\n", Shown(problem)));
 
         let init = try_pin_init!(Self {
@@ -107,6 +108,7 @@ impl Shared {
             resets: ReclaimQueue::new(c"rnvme-reset")?,
             scans: ReclaimQueue::new(c"rnvme-scan")?,
             newcomers: ReclaimQueue::new(c"rnvme-add")?,
+            _claim: claim,
         });
         Arc::pin_init(init, GFP_KERNEL)
     }

@@ -15,7 +15,7 @@ from lab.vm import GuestError
 _T = TypeVar("_T")
 
 # The C driver is two modules, and these parameters belong to the other one.
-_CORE_PARAMETERS = re.compile(r"\w+_timeout|max_retries|default_ps_\w+|\w*apst\w*")
+_CORE_PARAMETERS = re.compile(r"\w+_timeout|max_retries|default_ps_\w+|\w*apst\w*|\w+_pi_\w+")
 
 
 class NotFoundError(GuestError):

@@ -27,25 +27,38 @@ def driver_under_test() -> str:
     return driver
 
 
+def _make(kernel: Kernel, name: str, *options: str) -> None:
+    result = subprocess.run(
+        [*kernel.recipe.make, "-s", *options, "modules"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if result.returncode:
+        raise LabError(f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}")
+    sys.stderr.write(result.stdout)
+
+
 @contextmanager
 def _kbuild(kernel: Kernel, name: str, *options: str) -> Iterator[Path]:
     """Build incrementally, and keep other builds off the output while it is in use."""
     out = cache.scratch(f"{name}-{kernel.tree.name}")
-    argv = [*kernel.recipe.make, "-s", "-C", str(kernel.tree), f"M={paths.CHECKOUT}", f"MO={out}"]
     with cache.locked(out):
-        result = subprocess.run(
-            [*argv, *options, "modules"],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            check=False,
-        )
-        if result.returncode:
-            raise LabError(
-                f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}"
-            )
-        sys.stderr.write(result.stdout)
+        _make(kernel, name, "-C", str(kernel.tree), f"M={paths.CHECKOUT}", f"MO={out}", *options)
         yield out / f"{RNVME}.ko"
+
+
+def _build_stand_ins(kernel: Kernel, built: Path, *options: str) -> None:
+    """Build them where `make modules` would, for a module that is built and locked."""
+    _make(
+        kernel,
+        "stand-ins",
+        *("-C", str(kernel.tree), f"M={paths.CHECKOUT}/drivers/stand_in"),
+        f"MO={built.with_name('stand_in')}",
+        f"KBUILD_EXTRA_SYMBOLS={built.with_name('Module.symvers')}",
+        *options,
+    )
 
 
 def build(kernel: Kernel) -> Path:
@@ -67,11 +80,12 @@ def kernel_ext_metadata(kernel: Kernel) -> bytes:
         return (path.parent / "rust/kernel_ext/libkernel_ext.rmeta").read_bytes()
 
 
-def install(kernel: Kernel, root: Path, target: str = "install") -> str:
+def install(kernel: Kernel, root: Path, target: str = "install", *overrides: str) -> str:
     """Build the module, run `make install` below a folder, and return what that prints."""
     with _kbuild(kernel, "module") as path:
+        _build_stand_ins(kernel, path)
         settings = (f"KDIR={kernel.tree}", f"MO={path.parent}", f"DESTDIR={root}")
-        argv = ["make", "--silent", "-C", str(paths.CHECKOUT), target, *settings]
+        argv = ["make", "--silent", "-C", str(paths.CHECKOUT), target, *settings, *overrides]
         return subprocess.check_output(argv, text=True)
 
 
@@ -90,4 +104,5 @@ def ramdisk(kernel: Kernel) -> bytes:
 def lint(kernel: Kernel) -> Path:
     """Build the module with Clippy, and fail on any warning."""
     with _kbuild(kernel, "clippy", *_STRICT) as path:
+        _build_stand_ins(kernel, path, *_STRICT)
         return path

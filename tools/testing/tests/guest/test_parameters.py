@@ -2,6 +2,7 @@
 """Module parameters look and behave like those of the C driver."""
 
 import errno
+import json
 
 import pytest
 
@@ -27,6 +28,29 @@ BAD = [
     ("poll_queues", MACHINE.cpus + 1),
     ("sgl_threshold", -1),
 ]
+TEXTS = (
+    *(
+        "0",
+        "1",
+        "2",
+        "-1",
+        "+2",
+        "010",
+        "0x2",
+        "255",
+        "256",
+        "4095",
+        "4096",
+        "Y",
+        "n",
+        "on",
+        "",
+        "x",
+    ),
+    *map(str, (2**31 - 1, 2**31, -(2**31), 2**32 - 1, 2**32, 2**64 - 1, 2**64)),
+)
+#: Only rnvme takes numbers beyond a byte, hexadecimal counts of queues and mistaken quirks.
+WIDER = {"max_retries", "shutdown_timeout", "poll_queues", "write_queues", "quirks"}
 
 
 @pytest.fixture
@@ -80,3 +104,30 @@ def test_a_bad_value_written_later_changes_nothing(guest):
             with pytest.raises(OSError, match=f"Errno {errno.EINVAL}"):
                 guest.write(path, str(value))
             assert guest.read(path) == before
+
+
+@pytest.mark.rnvme_only("it takes both drivers")
+def test_every_value_that_c_takes_is_taken_and_reads_the_same(guest):
+    def outcomes(module):
+        file = guest.run("modinfo", "--filename", module).stdout.strip()
+        argv = ("python3", "-I", "-S", "/opt/lab/try_parameters.py", module, file, *TEXTS)
+        return json.loads(guest.run(*argv).stdout)
+
+    guest.expect_log("for parameter", "quirk")
+    # With no drive, each load is quick.
+    guest.remove_function()
+    theirs = outcomes("nvme_core")
+    guest.run("modprobe", "nvme_core")
+    theirs |= outcomes("nvme")
+    guest.run("rmmod", "nvme_core")
+    ours = outcomes("rnvme")
+    guest.rescan_bus()
+
+    assert theirs["use_threaded_interrupts"][TEXTS.index("-1")] == "-1\n"
+    assert set(theirs) - set(ours) == {"iopolicy", "multipath", "multipath_always_on"}
+    assert [
+        (name, text, our, their)
+        for name in set(theirs) & set(ours)
+        for text, our, their in zip(TEXTS, ours[name], theirs[name], strict=True)
+        if our != their and not (their is None and name in WIDER)
+    ] == []

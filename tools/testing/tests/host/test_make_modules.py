@@ -58,13 +58,21 @@ def test_an_unfit_tree_is_refused_in_one_sentence(tmp_path, changes, reason):
 
 def test_options_reach_kbuild(tmp_path):
     result = make_modules(tree(tmp_path, {}), "LLVM=-19")
-    assert result.stdout.split() == [str(paths.CHECKOUT), str(paths.CHECKOUT / "build"), "-19"]
+    assert result.stdout.splitlines() == [
+        f"{paths.CHECKOUT} {paths.CHECKOUT}/build -19",
+        f"{paths.CHECKOUT}/drivers/stand_in {paths.CHECKOUT}/build/stand_in -19",
+    ]
 
 
 @pytest.mark.slow
 @pytest.mark.rnvme_only("it builds rnvme")
 def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(tmp_path):
     fast = kernel.ensure("fast")
+    # A build from before RUST_INLINE_HELPERS was on leaves the sources as the object's prerequisites.
+    folder = "drivers/block/rnvme"
+    (tmp_path / folder).mkdir(parents=True)
+    earlier = f"{folder}/rnvme.o: {paths.CHECKOUT}/{folder}/admin.rs\n"
+    (tmp_path / folder / ".rnvme.o.cmd").write_text(earlier)
     result = make_modules(fast.tree, "rust-analyzer", "LLVM=1", f"MO={tmp_path}")
     assert (result.returncode, result.stderr) == (0, "")
     vermagic = subprocess.check_output(

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeping another module from being loaded.
+
+use crate::bindings;
+use kernel::{
+    error::to_result,
+    prelude::*,
+    types::Opaque, //
+};
+
+/// Makes each attempt to load a module fail with `EBUSY`, before any of its code has run.
+///
+/// # Invariants
+///
+/// `block` is registered, unless registering it has just failed.
+#[repr(C)]
+pub struct Exclusion {
+    /// First, so that the callback can cast it.
+    block: Opaque<bindings::notifier_block>,
+    name: &'static CStr,
+    on_refusal: fn(),
+}
+
+// SAFETY: The block is tied to no thread.
+unsafe impl Send for Exclusion {}
+// SAFETY: Only the notifier chain touches the block, under its own lock.
+unsafe impl Sync for Exclusion {}
+
+impl Exclusion {
+    /// Excludes the module `name`, which stays if it is loaded already.
+    pub fn new(name: &'static CStr, on_refusal: fn()) -> Result<Pin<KBox<Self>>> {
+        let block = Opaque::new(bindings::notifier_block {
+            notifier_call: Some(Self::callback),
+            ..pin_init::zeroed()
+        });
+        let this = Self {
+            block,
+            name,
+            on_refusal,
+        };
+        let this = KBox::pin(this, GFP_KERNEL)?;
+        // SAFETY: The block is pinned, and is unregistered before it is freed.
+        // INVARIANT: Registered here.
+        to_result(unsafe { bindings::register_module_notifier(this.block.get()) })?;
+        Ok(this)
+    }
+
+    /// # Safety
+    ///
+    /// Only the module loader may call this, for the block of a `Self`.
+    unsafe extern "C" fn callback(
+        block: *mut bindings::notifier_block,
+        state: c_ulong,
+        module: *mut c_void,
+    ) -> c_int {
+        // SAFETY: The block is the first field, and unregistering waits for this call.
+        let this = unsafe { &*block.cast::<Self>() };
+        // SAFETY: The loader passes a valid module.
+        let name = unsafe { &raw const (*module.cast::<bindings::module>()).name };
+        // SAFETY: Both are C strings.
+        let is_excluded = unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } == 0;
+        if !is_excluded || state != bindings::module_state_MODULE_STATE_COMING as c_ulong {
+            return bindings::NOTIFY_DONE as c_int;
+        }
+        (this.on_refusal)();
+        REFUSED
+    }
+}
+
+/// `notifier_from_errno(-EBUSY)`.
+const REFUSED: c_int =
+    (bindings::NOTIFY_STOP_MASK | (bindings::NOTIFY_OK + bindings::EBUSY)) as c_int;
+
+impl Drop for Exclusion {
+    fn drop(&mut self) {
+        // SAFETY: The block is valid. For one that is not registered the call does nothing.
+        unsafe { bindings::unregister_module_notifier(self.block.get()) };
+    }
+}

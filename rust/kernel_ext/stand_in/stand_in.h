@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+
+/* What passes between a driver and its stand-ins. See ../stand_in.rs. */
+
+#ifndef KERNEL_EXT_STAND_IN_H
+#define KERNEL_EXT_STAND_IN_H
+
+#include <linux/module.h>
+
+/* All of these may sleep. */
+struct kernel_ext_stand_in_ops {
+	/* Registers the driver as @owner's. Returns a handle or an ERR_PTR(). */
+	void *(*attach)(struct module *owner);
+	/* Undoes attach(). The owner must call it before it is freed. */
+	void (*detach)(void *handle);
+	/* As in struct kernel_param_ops, for the driver's parameter @name. */
+	int (*get)(const char *name, char *page);
+	int (*set)(const char *name, const char *text);
+	/* These two leave a parameter alone that the driver itself was given. */
+	int (*inherit)(const char *name, const char *text);
+	int (*inherit_default)(const char *name);
+};
+
+/* For stand-ins. It returns NULL unless the driver is waiting for them. */
+const struct kernel_ext_stand_in_ops *kernel_ext_stand_in_offered(void);
+
+/* For the driver. */
+void kernel_ext_stand_in_offer(const struct kernel_ext_stand_in_ops *ops);
+void kernel_ext_stand_in_set_owner(struct module *module);
+bool kernel_ext_stand_in_get(void);
+void kernel_ext_stand_in_put(void);
+void kernel_ext_stand_in_lock_params(void);
+void kernel_ext_stand_in_unlock_params(void);
+
+#endif
