@@ -7,11 +7,11 @@
 # shellcheck source=/dev/null
 . /usr/share/initramfs-tools/hook-functions
 
-for script in load take-over; do
+for script in load load-c load-for-nvme; do
 	copy_file script "/usr/lib/rnvme/$script.sh"
 done
 
-# The C driver is the way back, and drives behind Intel's VMD need that too.
+# nvme brings rnvme, and the spare is the way back. Drives behind Intel's VMD need vmd.
 if [ -e /etc/modprobe.d/rnvme-replaces-nvme.conf ]; then
-	manual_add_modules rnvme nvme vmd
+	manual_add_modules nvme nvme_spare vmd
 fi

@@ -23,6 +23,7 @@ refuse() {
 # Calls a function with the mode, the source and the place of each file outside $home.
 each_system_file() {
 	"$1" 644 rnvme.conf usr/lib/modprobe.d/rnvme.conf
+	"$1" 644 depmod.conf usr/lib/depmod.d/rnvme.conf
 	"$1" 755 initramfs-tools.sh usr/share/initramfs-tools/hooks/rnvme
 	"$1" 755 dracut.sh usr/lib/dracut/modules.d/90rnvme/module-setup.sh
 	"$1" 644 rnvmectl.8 usr/share/man/man8/rnvmectl.8
@@ -33,10 +34,10 @@ put() { install -D -m "$1" "$checkout/packaging/$2" "$root/$3"; }
 take() { rm -f "$root/$3"; }
 
 check_module() {
-	[ -f "$build/rnvme.ko" ] || refuse "$build has no rnvme.ko: run 'make modules' first."
-	built_for=$(modinfo --field=vermagic "$build/rnvme.ko")
+	[ -f "$build/$1" ] || refuse "$build has no $1: run 'make modules' first."
+	built_for=$(modinfo --field=vermagic "$build/$1")
 	[ "${built_for%% *}" = "$release" ] ||
-		refuse "$build/rnvme.ko is for Linux ${built_for%% *}: run 'make modules' with this KDIR."
+		refuse "$build/$1 is for Linux ${built_for%% *}: run 'make modules' with this KDIR."
 }
 
 # The settings that keep udev from loading rnvme count for every kernel.
@@ -47,26 +48,52 @@ check_other_kernels() {
 	done
 }
 
-install_module() {
+checks_signatures() {
+	grep -qx CONFIG_MODULE_SIG=y "$kdir/include/config/auto.conf"
+}
+
+remove_modules() {
+	for name in rnvme nvme-spare nvme-core-spare; do
+		rm -f "$modules/updates/$name".ko*
+	done
+}
+
+install_modules() {
 	# Kbuild would sign only for a kernel that signs its own modules as it installs them.
 	set --
-	if grep -qx CONFIG_MODULE_SIG=y "$kdir/include/config/auto.conf"; then
+	if checks_signatures; then
 		set -- CONFIG_MODULE_SIG_ALL=y
 	fi
-	make -C "$kdir" M="$checkout" MO="$build" INSTALL_MOD_PATH="$root" INSTALL_MOD_DIR=updates \
-		"$@" modules_install
-	if [ $# -ne 0 ] && [ -z "$(modinfo --field=signer "$modules"/updates/rnvme.ko*)" ]; then
+	# Kbuild signs and compresses, but it would put the stand-ins in the C driver's place.
+	stage=$(mktemp -d)
+	trap 'rm -rf "$stage"' EXIT
+	set -- -s -C "$kdir" "$@" MODLIB="$stage" INSTALL_MOD_DIR=. cmd_depmod=: modules_install
+	make M="$checkout" MO="$build" "$@"
+	make M="$checkout/drivers/stand_in" MO="$build/stand_in" "$@"
+	if checks_signatures && [ -z "$(modinfo --field=signer "$stage"/rnvme.ko*)" ]; then
 		echo "rnvme is not signed, for want of the kernel's key. The kernel may refuse it." >&2
 	fi
+
+	remove_modules
+	install -D -m 644 -t "$modules/updates" "$stage"/rnvme.ko*
+	for file in "$stage"/nvme*.ko*; do
+		name=${file##*/}
+		install -m 644 "$file" "$modules/updates/${name%%.*}-spare.${name#*.}"
+	done
+}
+
+index_modules() {
+	"$checkout/scripts/link-modules.sh" "$release" "$root"
 }
 
 install_shared() {
 	each_system_file put
 	cd "$checkout"
-	install -D -m 755 -t "$home" packaging/load.sh packaging/take-over.sh
+	rm -rf "$home"
+	install -D -m 755 -t "$home" packaging/load*.sh
 	install -m 644 -t "$home" packaging/rnvme-replaces-nvme.conf
-	install -D -m 755 -t "$home/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh
-	rm -rf "$home/tools"
+	install -D -m 755 -t "$home/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh \
+		scripts/link-modules.sh
 	find tools/benchmark tools/check_drive tools/rnvmectl \( -name '*.py' -o -name '*.toml' \) \
 		-exec install -D -m 644 {} "$home/{}" \;
 	mkdir -p "$root/usr/sbin"
@@ -76,8 +103,8 @@ install_shared() {
 uninstall() {
 	[ ! -e "$replacement" ] || refuse "rnvme has the C driver's place: run 'rnvmectl restore' first."
 	if [ -d "$modules" ]; then
-		rm -f "$modules"/updates/rnvme.ko*
-		depmod --basedir "${root:-/}" "$release"
+		remove_modules
+		index_modules
 	fi
 	for other in "$root"/lib/modules/*/updates/rnvme.ko*; do
 		[ ! -e "$other" ] || return 0
@@ -110,13 +137,19 @@ if [ "$action" = uninstall ]; then
 	exit
 fi
 
-check_module
+for module in rnvme.ko stand_in/nvme.ko stand_in/nvme-core.ko; do
+	check_module "$module"
+done
 check_other_kernels
 # First, so that there is no moment in which udev could load the module.
 (install_shared)
-install_module
-if [ -e "$replacement" ]; then
-	echo "rnvme has the C driver's place. Run 'rnvmectl replace' to update the initramfs."
-else
+install_modules
+index_modules
+if [ ! -e "$replacement" ]; then
 	echo "rnvme is installed, and has no drive. See 'man rnvmectl' for how to give it one."
+elif [ -z "$root" ]; then
+	# An initramfs has its own copy of the module.
+	/usr/sbin/rnvmectl replace
+else
+	echo "rnvme has the C driver's place. Run 'rnvmectl replace' there, to update the initramfs."
 fi

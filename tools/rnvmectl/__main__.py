@@ -19,7 +19,7 @@ def _parse() -> argparse.Namespace:
     commands.add_parser("explain", help="say why this kernel can or cannot run rnvme")
     move = commands.add_parser("move", help="give one drive to a driver, until the next boot")
     move.add_argument("drive", help="such as 01:00.0, /dev/nvme0 or nvme0n1")
-    move.add_argument("driver", choices=DRIVERS)
+    move.add_argument("driver", choices=DRIVERS, type=lambda word: word.strip().lower())
     commands.add_parser("replace", help="use rnvme for all drives, from the next boot on")
     commands.add_parser("restore", help="go back to the C driver, from the next boot on")
     commands.add_parser("check", help="test a drive, and write a report")

@@ -15,24 +15,30 @@ from check_drive.drive import (
     attribute,
     driver_of,
     function_of,
+    is_rnvme_idle,
+    name_on_bus,
 )
-from rnvmectl import listing, programs
+from rnvmectl import listing, programs, replacement
 
 _PCI_DRIVERS = Path("/sys/bus/pci/drivers")
 _BESIDE = Path("/sys/module/rnvme/parameters/beside")
 
 
 def _load(driver: str) -> None:
-    if (_PCI_DRIVERS / driver).exists():
-        return
-    if driver == RNVME:
-        # Otherwise it would take every drive that has no driver, or refuse to load.
-        programs.run("modprobe", RNVME, "beside=1")
-    elif attribute(_BESIDE) == "N":
+    if is_rnvme_idle():
+        programs.run("rmmod", RNVME)
+    if driver == C_DRIVER and attribute(_BESIDE) == "N":
         raise RefusalError(
             "the C driver cannot be loaded while rnvme has its place: "
             "run 'rnvmectl restore', and boot again"
         )
+    if (_PCI_DRIVERS / name_on_bus(driver)).exists():
+        return
+    if driver == RNVME:
+        # Otherwise it would take every drive that has no driver, or refuse to load.
+        programs.run("modprobe", RNVME, "beside=1")
+    elif replacement.has_stand_ins():
+        programs.run("/usr/lib/rnvme/load-c.sh")
     else:
         programs.run("modprobe", "--ignore-install", C_DRIVER)
 
@@ -50,7 +56,7 @@ def _bind(function: Path, driver: str | None, override: str) -> None:
     if driver_of(function):
         (function / "driver/unbind").write_text(function.name)
     if driver:
-        (_PCI_DRIVERS / driver / "bind").write_text(function.name)
+        (_PCI_DRIVERS / name_on_bus(driver) / "bind").write_text(function.name)
 
 
 def _switch(function: Path, old: str | None, new: str) -> None:
@@ -58,7 +64,7 @@ def _switch(function: Path, old: str | None, new: str) -> None:
     # No signal may leave the drive without a driver.
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        _bind(function, new, RNVME if new == RNVME else "")
+        _bind(function, new, RNVME if name_on_bus(new) == RNVME else "")
     except PermissionError:
         raise
     except OSError as error:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from check_drive.drive import RNVME, RefusalError, attribute
-from rnvmectl import programs
+from check_drive.drive import RNVME, RefusalError, attribute, driver_of
+from rnvmectl import listing, programs
 
 MODULES = Path("/lib/modules")
 HOME = Path(__file__).parents[2]
@@ -89,8 +89,27 @@ def _installed_module(path: str) -> list[Finding]:
     return found
 
 
-def findings() -> list[Finding]:
-    """Return all that was looked at. rnvme can run if all of it is fine."""
+def _loaded_module() -> Finding:
+    drives = [function.name for function in listing.drives() if driver_of(function) == RNVME]
+    return Finding(True, f"rnvme is loaded, and has {', '.join(drives) or 'no drive'}.")
+
+
+def _installed_path() -> str | None:
     # The index alone gives a name, even for a file that is gone.
-    path = module_field("license") and module_field("filename")
+    return module_field("license") and module_field("filename")
+
+
+def requirements() -> list[Finding]:
+    """Return all that was looked at. modprobe can load rnvme if all of it is fine."""
+    path = _installed_path()
     return [*_kernel(), *(_installed_module(path) if path else _missing_module())]
+
+
+def findings() -> list[Finding]:
+    """Return all that was looked at. rnvme runs or can run if all of it is fine."""
+    if not Path("/sys/module", RNVME).exists():
+        return requirements()
+    if _installed_path():
+        return [*requirements(), _loaded_module()]
+    source = Finding(True, "It is not installed: 'make install' would keep it for the next boot.")
+    return [*_kernel(), _loaded_module(), source]

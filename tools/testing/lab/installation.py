@@ -25,3 +25,11 @@ def install(guest: Guest) -> None:
     guest.run("rm", "/etc/modprobe.d/lab.conf", f"/lib/modules/{built.release}/rnvme.ko")
     guest.run("tar", "-xf", _ARCHIVE, "-C", "/", "--keep-directory-symlink")
     guest.run("depmod")
+
+
+def driver_of(guest: Guest, address: str) -> str:
+    """Return a function's driver. That is rnvme even where it has the C driver's name."""
+    function = f"/sys/bus/pci/devices/{address}"
+    if guest.glob(f"{function}/*nvme/nvme*/last_reset_cause"):
+        return module.RNVME
+    return guest.realpath(f"{function}/driver").rpartition("/")[2]

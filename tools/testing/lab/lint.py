@@ -56,6 +56,7 @@ def _linters() -> dict[str, Argv]:
             *("shellcheck", ".ci/run"),
             *_files("*.*sh", "packaging", "scripts", "samples", "tools"),
             *_files("*.pre*", "packaging/debian"),
+            *_files("*.post*", "packaging/debian"),
         ],
     }
 

@@ -88,8 +88,13 @@ def test_a_drive_in_use_is_refused(driver, use, undo, words):
 
 def test_it_destroys_no_more_than_was_named(driver):
     guest, disk = driver.guest, driver.disk("pair", 2)
-    for arguments, words in (([DESTROY], "only a part"), (["--report", disk.path], "plain file")):
-        result = check(guest, disk.path, *arguments)
+    for arguments, words in (
+        ([disk.path, DESTROY], "only a part"),
+        ([f"{disk.path} ", DESTROY], "only a part"),
+        ([disk.sysfs, DESTROY], "only a part"),
+        ([disk.path, "--report", disk.path], "plain file"),
+    ):
+        result = check(guest, *arguments)
         assert result.status == 2
         assert words in result.stderr
     assert guest.read_image(0, MIB, "pair", 1) == guest.read_image(0, MIB, "pair", 2) == bytes(MIB)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import fio, kernel, paths, workshop
+from lab import fio, installation, kernel, paths, workshop
 from lab.guest import Guest
 from lab.machine import GIB, Machine
 
@@ -41,8 +41,7 @@ def make_it_from_a_clone(guest, shop, folder):
 
 
 def driver(guest):
-    link = f"/sys/bus/pci/devices/{guest.address_of()}/driver"
-    return guest.realpath(link).rpartition("/")[2]
+    return installation.driver_of(guest, guest.address_of())
 
 
 @pytest.mark.parametrize("obtain", [bring_the_package, make_it_from_a_clone])
@@ -53,14 +52,16 @@ def test_it_builds_loads_keeps_data_and_goes_again(guest, obtain, tmp_path):
     assert shop.run("dkms status").stdout.endswith(": installed\n")
     assert not guest.glob("/sys/module/rnvme")
 
-    shop.run("rnvmectl replace; modprobe nvme")
+    shop.run("rnvmectl replace")
+    # As for a new kernel, DKMS alone has to put the stand-ins in place.
+    shop.run("dkms uninstall rnvme/0.1.0; dkms install rnvme/0.1.0; modprobe nvme")
     assert driver(guest) == "rnvme"
     job = {"rw": "randwrite", "bsrange": "4k-256k", "size": "16m", **fio.VERIFY}
     fio.run(guest, {"verify": job}, filename="/dev/nvme0n1")
 
-    shop.run("rmmod rnvme; dpkg --purge rnvme-dkms; modprobe nvme")
+    shop.run("modprobe -r rnvme; dpkg --purge rnvme-dkms; modprobe nvme")
     assert driver(guest) == "nvme"
-    assert not guest.glob(REPLACEMENT) + guest.glob("/lib/modules/*/updates/dkms/*")
+    assert not guest.glob(REPLACEMENT) + guest.glob("/lib/modules/*/updates/*/*")
 
 
 def test_with_a_header_package_it_says_so_and_c_keeps_the_drive(guest, tmp_path):

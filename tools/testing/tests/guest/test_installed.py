@@ -2,6 +2,7 @@
 """An installed rnvme: which driver gets the drives, with which settings, and rnvmectl."""
 
 import random
+import re
 
 import pytest
 
@@ -16,6 +17,7 @@ MACHINE = Machine(
     cmdline=["nvme_core.io_timeout=77", "nvme_core.max_retries=9", "rnvme.max_retries=2"],
 )
 SETTINGS = "/etc/modprobe.d/mine.conf"
+FSTAB = "/etc/fstab"
 MODULE = "/lib/modules/*/updates/rnvme.ko"
 
 
@@ -26,18 +28,19 @@ def guest(boot):
     yield guest
     if guest.vm.running:
         unload(guest)
-        guest.run("sh", "-c", "rm -f /etc/modprobe.d/rnvme* $0", SETTINGS)
+        guest.run("rm", "-f", SETTINGS, FSTAB)
+        if guest.glob("/etc/modprobe.d/rnvme*"):
+            guest.run("rnvmectl", "restore")
 
 
 def unload(guest):
-    guest.run("rmmod", "rnvme", "nvme", "nvme_core", check=False)
+    guest.run("rmmod", "nvme", "nvme_core", "rnvme", check=False)
     for address in (FIRST, SECOND):
         guest.write(f"/sys/bus/pci/devices/{address}/driver_override", "\n")
 
 
 def drivers(guest):
-    links = (f"/sys/bus/pci/devices/{address}/driver" for address in (FIRST, SECOND))
-    return [guest.realpath(link).rpartition("/")[2] for link in links]
+    return [installation.driver_of(guest, address) for address in (FIRST, SECOND)]
 
 
 def coldplug(guest):
@@ -54,7 +57,7 @@ def test_only_replacing_gives_it_the_drives_and_c_steps_in_when_it_cannot(guest)
         assert coldplug(guest) == ["nvme", "nvme_core"]
         assert "module_blacklist=rnvme" in guest.run("rnvmectl", "replace").stdout
         assert drivers(guest) == ["nvme", "nvme"]
-        assert coldplug(guest) == ["rnvme"]
+        assert coldplug(guest) == ["nvme", "nvme_core", "rnvme"]
         assert drivers(guest) == ["rnvme", "rnvme"]
         assert (
             "rnvmectl restore" in guest.run("rnvmectl", "move", FIRST, "nvme", check=False).stderr
@@ -71,10 +74,17 @@ def test_only_replacing_gives_it_the_drives_and_c_steps_in_when_it_cannot(guest)
         assert coldplug(guest) == ["nvme", "nvme_core"]
 
 
-def test_it_takes_over_where_modprobe_heeds_blacklists_as_in_an_initramfs(guest):
+def test_it_takes_over_where_modprobe_heeds_blacklists_and_gives_way_again(guest):
     guest.run("rnvmectl", "replace")
     guest.run("env", "MODPROBE_OPTIONS=-qb", "modprobe", "nvme")
     assert drivers(guest) == ["rnvme", "rnvme"]
+
+    # The way back needs no boot if no disk is in use.
+    guest.run("rnvmectl", "restore")
+    guest.run("sh", "-ec", "modprobe -r nvme; modprobe nvme")
+    assert drivers(guest) == ["nvme", "nvme"]
+    guest.run("rnvmectl", "move", SECOND, "rnvme")
+    assert drivers(guest) == ["nvme", "rnvme"]
 
 
 def test_the_settings_of_c_count_unless_rnvme_has_its_own(guest):
@@ -115,13 +125,29 @@ def test_a_drive_is_moved_there_and_back_with_its_data(guest):
     assert guest.read(f"/sys/bus/pci/devices/{SECOND}/driver_override") == "(null)"
 
 
+def test_a_drive_is_found_however_its_name_is_typed(guest):
+    guest.run("modprobe", "nvme")
+    [controller] = guest.glob(f"/sys/bus/pci/devices/{SECOND}/nvme/*")
+    name = controller.rpartition("/")[2]
+    [disk] = guest.glob(f"{controller}/nvme*n1")
+    forms = [
+        *("2:0.0", "0:2:00.0", "02:00.0 ", f" {SECOND}\r", f"{name}\n", f"/dev/{name} "),
+        *(f"/sys/bus/pci/devices/{SECOND}/", f"/sys/class/nvme/{name}", controller, disk),
+    ]
+    script = "import sys; from check_drive.drive import function_of as f"
+    script += "; print(*(f(name).name for name in sys.argv[1:]))"
+    found = guest.run("env", "PYTHONPATH=/usr/lib/rnvme/tools", "python3", "-c", script, *forms)
+    assert found.stdout.split() == [SECOND] * len(forms)
+    assert f"nvme has {SECOND}" in guest.run("rnvmectl", "move", "2:0.0 ", "NVMe ").stdout
+
+
 def test_a_drive_in_use_and_other_devices_are_refused(guest):
     guest.run("modprobe", "nvme")
     guest.run("sh", "-c", "mkswap /dev/nvme0n1 && swapon /dev/nvme0n1")
     for name, reason in (
         ("nvme0", "in use for swap"),
         ("00:1F.0", "is not an NVMe drive"),
-        ("nvme7", "names no drive"),
+        ("nvme7", "names no drive on PCI: give an address such as 01:00.0"),
     ):
         result = guest.run("rnvmectl", "move", name, "rnvme", check=False)
         assert (result.status, reason in result.stderr) == (2, True), result
@@ -141,6 +167,35 @@ def test_it_explains_what_is_missing(guest):
     assert not guest.glob("/etc/modprobe.d/rnvme*")
 
 
+def test_it_explains_a_module_that_is_loaded_and_not_installed(guest):
+    [path] = guest.glob(MODULE)
+    guest.run("mv", path, "/tmp/rnvme.ko")
+    guest.run("insmod", "/tmp/rnvme.ko")
+    explained, refused = (guest.run("rnvmectl", it, check=False) for it in ("explain", "replace"))
+    guest.run("mv", "/tmp/rnvme.ko", path)
+    assert (explained.status, refused.status) == (0, 2)
+    assert f"rnvme is loaded, and has {FIRST}, {SECOND}." in explained.stdout
+
+
+def test_a_drive_that_appears_does_not_bring_c_in_on_top_of_rnvme(guest):
+    guest.run("modprobe", "rnvme")
+    guest.remove_function("second")
+    with udev.running(guest):
+        guest.rescan_bus()
+        udev.settle(guest)
+    guest.vm.wait_until(lambda: len(guest.glob("/dev/ng*")) == 2, "the drive")
+    assert drivers(guest) == ["rnvme", "rnvme"]
+    assert not guest.glob("/sys/module/nvme*")
+    assert any("nvme-core cannot be loaded while rnvme" in line for line in guest.log())
+
+
+def test_replacing_is_refused_if_the_boot_names_a_disk_by_its_number(guest):
+    guest.write(FSTAB, "# / was on /dev/nvme0n1p1\n/dev/nvme1n1p2 /home ext4 defaults 0 2\n")
+    result = guest.run("rnvmectl", "replace", check=False)
+    assert (result.status, f"{FSTAB} names /dev/nvme1n1p2" in result.stderr) == (2, True), result
+    assert not guest.glob("/etc/modprobe.d/rnvme*")
+
+
 def test_replacing_is_refused_if_nothing_would_load_rnvme(guest):
     guest.write(SETTINGS, "blacklist nvme\n")
     result = guest.run("rnvmectl", "replace", check=False)
@@ -155,5 +210,9 @@ def test_replacing_is_refused_if_a_drive_has_two_paths(boot):
     guest.run("modprobe", "nvme")
     guest.vm.wait_until(lambda: len(guest.glob("/sys/class/nvme-subsystem/*/nvme?")) == 2, "both")
     result = guest.run("rnvmectl", "replace", check=False)
+    assert result.status == 2
+    assert re.search(rf"nvme\d \({FIRST}\) and nvme\d \({SECOND}\) are two", result.stderr)
+    address, file = re.search(r"write (\S+) to (\S+unbind)", result.stderr).groups()
+    guest.write(file, address)
+    guest.run("rnvmectl", "replace")
     guest.run("rmmod", "nvme", "nvme_core")
-    assert (result.status, "reaches the same drive" in result.stderr) == (2, True), result

@@ -97,8 +97,8 @@ class System:
         assert guest.read("/sys/block/nvme0n1/queue/io_timeout") == "77000"
         guest.run("udevadm", "settle")
         links = guest.run("udevadm", "info", "--query=symlink", ROOT).stdout.split()
-        driver = guest.realpath(f"/sys/bus/pci/devices/{guest.address_of()}/driver")
-        return driver.rpartition("/")[2], {link for link in links if "diskseq" not in link}
+        driver = installation.driver_of(guest, guest.address_of())
+        return driver, {link for link in links if "diskseq" not in link}
 
     def boot(self, *options, initramfs=None):
         files = ("/mnt/boot/vmlinuz", f"--initrd=/mnt{initramfs or self.initramfs}")
@@ -132,6 +132,7 @@ def test_root_on_rnvme_and_the_ways_back(generator):
         driver, links = system.boot()
         assert driver == "rnvme"
         assert links > LINKS
+        assert guest.read("/sys/module/nvme_core/parameters/io_timeout") == "77"
         system.reboot()
 
         assert system.boot("module_blacklist=rnvme") == ("nvme", links)

@@ -2,6 +2,7 @@
 """`make install` and `make uninstall`, below a folder."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -22,13 +23,21 @@ def files(root):
     return {str(path.relative_to(root)) for path in found if not path.name.startswith("modules.")}
 
 
+def index(root, release):
+    return set((root / f"lib/modules/{release}/modules.dep").read_text().splitlines())
+
+
 def uninstall(root):
     module.install(kernel.ensure("fast"), root, "uninstall")
 
 
 def test_the_module_is_indexed_and_the_tools_run_from_their_place(root):
     release = kernel.ensure("fast").release
-    assert (root / f"lib/modules/{release}/modules.dep").read_text() == "updates/rnvme.ko:\n"
+    assert index(root, release) == {
+        "updates/rnvme.ko:",
+        "updates/nvme-core-spare.ko: updates/rnvme.ko",
+        "updates/nvme-spare.ko: updates/nvme-core-spare.ko updates/rnvme.ko",
+    }
     assert not (root / "etc").exists()
     for command, word in (
         ((), "replace"),
@@ -39,13 +48,57 @@ def test_the_module_is_indexed_and_the_tools_run_from_their_place(root):
         assert word in subprocess.check_output(argv, text=True, env={"PATH": os.environ["PATH"]})
 
 
+def test_the_module_is_indexed_from_a_tree_without_system_map(root, tmp_path):
+    fast, kdir = kernel.ensure("fast"), tmp_path / "headers"
+    kdir.mkdir()
+    for path in fast.tree.iterdir():
+        if path.name == "Makefile":
+            (kdir / path.name).write_text(path.read_text().replace(str(fast.tree), str(kdir)))
+        elif path.name != "System.map":
+            (kdir / path.name).symlink_to(path)
+    module.install(fast, tmp_path / "other", "install", f"KDIR={kdir}")
+    assert index(tmp_path / "other", fast.release) == index(root, fast.release)
+
+
+def test_udev_loads_the_stand_in_for_the_devices_of_rnvme(root):
+    def aliases(name):
+        [path] = root.glob(f"lib/modules/*/updates/{name}.ko")
+        return sorted(subprocess.check_output(["modinfo", "--field=alias", path]).split())
+
+    assert aliases("nvme-spare") == aliases("rnvme") != []
+
+
+def test_an_upgrade_keeps_the_c_drivers_place_and_leaves_no_earlier_script(root):
+    fast = kernel.ensure("fast")
+    modules = root / "lib/modules" / fast.release
+    (modules / "kernel").mkdir()
+    for path in fast.modules:
+        if path.stem in ("nvme", "nvme-core"):
+            shutil.copy(path, modules / "kernel")
+    (root / "etc/modprobe.d").mkdir(parents=True)
+    (root / "etc/modprobe.d/rnvme-replaces-nvme.conf").touch()
+    (root / "usr/lib/rnvme/take-over.sh").touch()
+    module.install(fast, root)
+    assert not (root / "usr/lib/rnvme/take-over.sh").exists()
+    assert index(root, fast.release) == {
+        "updates/rnvme.ko:",
+        "updates/rnvme/nvme-core.ko: updates/rnvme.ko",
+        "updates/rnvme/nvme.ko: updates/rnvme/nvme-core.ko updates/rnvme.ko",
+        "updates/rnvme/nvme-core-spare.ko:",
+        "updates/rnvme/nvme-spare.ko: updates/rnvme/nvme-core-spare.ko",
+    }
+    assert (modules / "updates/rnvme/nvme-spare.ko").samefile(modules / "kernel/nvme.ko")
+
+
 def test_shared_files_go_with_the_last_kernel(root):
     other = root / "lib/modules/7.3.0-other/updates/rnvme.ko.xz"
     other.parent.mkdir(parents=True)
     other.touch()
     before = files(root)
     uninstall(root)
-    assert before - files(root) == {f"lib/modules/{kernel.ensure('fast').release}/updates/rnvme.ko"}
+    updates = f"lib/modules/{kernel.ensure('fast').release}/updates"
+    names = ("rnvme", "nvme-spare", "nvme-core-spare")
+    assert before - files(root) == {f"{updates}/{name}.ko" for name in names}
     other.unlink()
     uninstall(root)
     assert not files(root)
