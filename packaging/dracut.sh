@@ -10,8 +10,12 @@ install() {
 }
 
 installkernel() {
-	# nvme brings rnvme, and the spare is the way back. Drives behind Intel's VMD need vmd.
-	if [[ -e ${dracutsysrootdir-}/etc/modprobe.d/rnvme-replaces-nvme.conf ]]; then
-		hostonly='' instmods nvme nvme_spare vmd
+	[[ -e ${dracutsysrootdir-}/etc/modprobe.d/rnvme-replaces-nvme.conf ]] || return 0
+
+	# The spare is the way back, and drives behind Intel's VMD need vmd.
+	hostonly='' instmods nvme nvme_spare vmd
+	if ! modinfo --basedir "${dracutsysrootdir:-/}" -k "${kernel:?}" rnvme &>/dev/null; then
+		# If rnvme.ko has been deleted, its stand-ins must not keep the C driver's names.
+		rm -rf "${initdir:?}/lib/modules/$kernel/updates/rnvme"
 	fi
 }

@@ -11,7 +11,13 @@ for script in load load-c load-for-nvme; do
 	copy_file script "/usr/lib/rnvme/$script.sh"
 done
 
-# nvme brings rnvme, and the spare is the way back. Drives behind Intel's VMD need vmd.
-if [ -e /etc/modprobe.d/rnvme-replaces-nvme.conf ]; then
-	manual_add_modules nvme nvme_spare vmd
+[ -e /etc/modprobe.d/rnvme-replaces-nvme.conf ] || exit 0
+
+# The spare is the way back, and drives behind Intel's VMD need vmd.
+manual_add_modules nvme_spare vmd
+if modinfo -k "${version:?}" rnvme >/dev/null 2>&1; then
+	manual_add_modules nvme
+else
+	# If rnvme.ko has been deleted, its stand-ins must not keep the C driver's names.
+	rm -rf "${DESTDIR:?}/lib/modules/$version/updates/rnvme"
 fi
