@@ -69,13 +69,17 @@ class Fio:
         )
         self.system.run("fio", *(f"--{word}" for word in words))
 
-    def _memory(self, pages: str) -> list[str]:
+    def memory(self, pages: str) -> list[str]:
+        """Return the options for buffers in such pages. Raise if the machine has none."""
         if pages not in _MOUNT_OPTIONS:
             return []
         pattern = rf"^\S+ ([^\s\\:]+) hugetlbfs \S*\b{_MOUNT_OPTIONS[pages]}\b"
         mount = re.search(pattern, self.system.read("/proc/mounts"), re.MULTILINE)
         if not mount:
-            raise BenchmarkError(f"no hugetlbfs is mounted with {_MOUNT_OPTIONS[pages]}")
+            raise BenchmarkError(
+                f"cells with {pages} pages need a hugetlbfs: "
+                f"mount --mkdir -t hugetlbfs -o {_MOUNT_OPTIONS[pages]} none /run/pages-{pages}"
+            )
         return [f"iomem=mmaphuge:{mount[1]}/benchmark", f"hugepage-size={PAGE_SIZES[pages]}"]
 
     def _options(self, cell: Cell, disks: Sequence[Disk], seed: int) -> list[str]:
@@ -91,7 +95,7 @@ class Fio:
             f"write_iops_log={self.folder}/job",
             f"log_avg_msec={milliseconds // _POINTS_IN_TIME}",
             *(f"rw={cell.pattern}", f"bs={cell.bytes}", f"iodepth={cell.depth}"),
-            *(f"numjobs={cell.jobs}", *_ENGINES[cell.engine], *self._memory(cell.pages)),
+            *(f"numjobs={cell.jobs}", *_ENGINES[cell.engine], *self.memory(cell.pages)),
         ]
         if not cell.pattern.startswith("rand"):
             # Sequential jobs would otherwise all go over the same blocks.

@@ -106,7 +106,7 @@ class Results:
 
     def _take_head(self, head: dict[str, Any]) -> None:
         if head["format"] != FORMAT:
-            raise BenchmarkError(f"{self.path} has format {head['format']}, not {FORMAT}")
+            raise BenchmarkError(f"{self.path} has format {head['format']!r}, not {FORMAT}")
         self.preset: dict[str, Any] = dict(head["preset"])
         baseline, other = map(str, head["drivers"])
         self.drivers, self.seed = (baseline, other), int(head["seed"])

@@ -71,6 +71,9 @@ def sample(drives: Drives, results: Results, setup: Setup, *, may_destroy: bool)
             found = facts.gather(system, list(drives.addresses))
             results.add_facts(setup.name, {**found, facts.FILLED: "yes" if may_destroy else "no"})
             cells = list(_feasible(cells, disks, may_destroy=may_destroy))
+            # Now, and not hours into the run.
+            for pages in {cell.pages for cell in cells}:
+                fio.memory(pages)
             planned = schedule(setup.name, cells, preset.samples, results.seed)
             lacking = ([it for it in visit if it not in results.samples] for visit in planned)
             visits = [visit for visit in lacking if visit]

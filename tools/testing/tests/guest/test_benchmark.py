@@ -134,6 +134,13 @@ def test_a_drive_in_use_is_refused(guest, use, undo, words):
     assert words in result.stderr
 
 
+def test_a_missing_hugetlbfs_is_reported_before_the_first_sample(guest):
+    guest.write("/tmp/preset.toml", PRESET.replace("}]", '}, { pattern = "write", pages = "2m" }]'))
+    result = start(guest, disk(guest), DESTROY).wait(check=False)
+    assert (result.status, samples(guest)) == (2, [])
+    assert "mount --mkdir -t hugetlbfs" in result.stderr
+
+
 def test_a_disk_that_is_mounted_as_it_appears_is_not_written(guest):
     guest.run("mkfs.ext4", "-qF", disk(guest))
     # It stands for udev, which the benchmark waits for after each bind.
