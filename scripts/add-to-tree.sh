@@ -53,4 +53,4 @@ grep -qxF "$entry" "$block/Kconfig" || sed -i "s,^endif # BLK_DEV\$,$entry\n\n&,
 entry='obj-$(CONFIG_BLK_DEV_RNVME) += rnvme/'
 grep -qxF "$entry" "$block/Makefile" || printf '%s\n' "$entry" >>"$block/Makefile"
 
-printf '%s has rnvme. Set CONFIG_BLK_DEV_RNVME to y or m, under "Block devices".\n' "$tree"
+printf '%s has rnvme. Turn BLK_DEV_NVME off, and set BLK_DEV_RNVME under "Block devices".\n' "$tree"
