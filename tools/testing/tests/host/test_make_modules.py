@@ -68,7 +68,7 @@ def test_options_reach_kbuild(tmp_path):
 @pytest.mark.rnvme_only("it builds rnvme")
 def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(tmp_path):
     fast = kernel.ensure("fast")
-    # A build from before RUST_INLINE_HELPERS was on leaves the sources as the object's prerequisites.
+    # A build without RUST_INLINE_HELPERS leaves the sources as the object's prerequisites.
     folder = "drivers/block/rnvme"
     (tmp_path / folder).mkdir(parents=True)
     earlier = f"{folder}/rnvme.o: {paths.CHECKOUT}/{folder}/admin.rs\n"
