@@ -73,6 +73,7 @@ def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(tmp_path):
     (tmp_path / folder).mkdir(parents=True)
     earlier = f"{folder}/rnvme.o: {paths.CHECKOUT}/{folder}/admin.rs\n"
     (tmp_path / folder / ".rnvme.o.cmd").write_text(earlier)
+    (tmp_path / folder / "rnvme.o").touch()
     result = make_modules(fast.tree, "rust-analyzer", "LLVM=1", f"MO={tmp_path}")
     assert (result.returncode, result.stderr) == (0, "")
     vermagic = subprocess.check_output(
