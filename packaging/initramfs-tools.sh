@@ -19,5 +19,7 @@ if modinfo -k "${version:?}" rnvme >/dev/null 2>&1; then
 	manual_add_modules nvme
 else
 	# If rnvme.ko has been deleted, its stand-ins must not keep the C driver's names.
+	# Newer versions would copy the links again after the hooks.
+	! command -v apply_add_modules >/dev/null || apply_add_modules
 	rm -rf "${DESTDIR:?}/lib/modules/$version/updates/rnvme"
 fi
