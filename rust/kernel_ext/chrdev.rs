@@ -12,6 +12,7 @@ use crate::{
         UringCmd, //
     },
     module::this_module,
+    stand_in::InUse,
     user::{
         Access,
         Ioctl, //
@@ -209,8 +210,9 @@ impl<T: File> Callbacks<T> {
     unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         // SAFETY: The inode is valid during the call.
         let data = Self::find(unsafe { (*inode).i_rdev }).ok_or(ENXIO);
-        match data.and_then(|data| data.open().map(|()| data)) {
-            Ok(data) => {
+        match data.and_then(|data| Ok((InUse::new()?, data.open().map(|()| data)?))) {
+            Ok((in_use, data)) => {
+                core::mem::forget(in_use);
                 // SAFETY: Nothing else sees the file yet.
                 unsafe { (*file).private_data = Arc::into_raw(data).cast_mut().cast() };
                 0
@@ -225,6 +227,8 @@ impl<T: File> Callbacks<T> {
     unsafe extern "C" fn release(_inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         // SAFETY: `open` stored this reference, and a file is released once.
         drop(unsafe { Arc::<T>::from_raw((*file).private_data.cast()) });
+        // SAFETY: `open` forgot one for this file.
+        drop(unsafe { InUse::reclaim() });
         0
     }
 

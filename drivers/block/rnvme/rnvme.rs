@@ -13,7 +13,8 @@
 //! # Lock order
 //!
 //! 1. The device lock, which the bus holds around each call into [`pci`].
-//! 2. `Controller::disks`, held throughout a scan. Reset and timeouts never take it.
+//! 2. `Controller::unfinished`, then `Controller::disks`, held throughout a scan or a Format, which
+//!    takes its tag afterwards. Or else `Controller::devices`. Reset and timeouts take none of them.
 //! 3. `Controller::tolerance` or `Hardware::host_memory`, held around an admin command. A bring-up
 //!    takes each before it enables, so whoever has seen `Live` under one cannot disturb it.
 //! 4. The registry of subsystems, or `Hardware::engine`, whose holder waits only with a deadline.

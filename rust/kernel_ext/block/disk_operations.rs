@@ -17,6 +17,7 @@ use crate::{
         cfi, //
     },
     module::this_module,
+    stand_in::InUse,
     user::{
         Access,
         Ioctl, //
@@ -105,6 +106,8 @@ impl<T: DiskOperations> Callbacks<T> {
     pub(super) const FOPS: &'static bindings::block_device_operations =
         &bindings::block_device_operations {
             owner: this_module(),
+            open: Some(Self::open),
+            release: Some(Self::release),
             ioctl: Some(Self::ioctl),
             #[cfg(CONFIG_COMPAT)]
             compat_ioctl: Some(bindings::blkdev_compat_ptr_ioctl),
@@ -124,6 +127,20 @@ impl<T: DiskOperations> Callbacks<T> {
             free_disk: Some(Self::free),
             ..pin_init::zeroed()
         };
+
+    extern "C" fn open(_disk: *mut bindings::gendisk, _mode: bindings::blk_mode_t) -> c_int {
+        InUse::new()
+            .map(core::mem::forget)
+            .map_or_else(Error::to_errno, |()| 0)
+    }
+
+    /// # Safety
+    ///
+    /// See [`Callbacks`].
+    unsafe extern "C" fn release(_disk: *mut bindings::gendisk) {
+        // SAFETY: The block layer calls this once for each `open` that succeeded, which forgot one.
+        drop(unsafe { InUse::reclaim() });
+    }
 
     /// # Safety
     ///

@@ -109,7 +109,7 @@ impl Pool {
     /// Adds a page of free blocks. `raw_flags` are `flags` as C has them.
     #[cold]
     fn grow(&self, flags: Flags, raw_flags: bindings::gfp_t) -> Result {
-        let count = PAGE_SIZE >> self.size.trailing_zeros();
+        let count = PAGE_SIZE.wrapping_shr(self.size.trailing_zeros());
         let mut records = KVec::<Record>::with_capacity(count, flags)?;
         let page = KBox::new_uninit(flags)?;
         let (dev, mut address) = (self.binding.raw_device(), 0);

@@ -115,7 +115,7 @@ ALL = {
     ),
     "other_media_kept": Mistake(
         f"{_DRIVER}/controller/verify.rs",
-        "            namespace.retire();\n",
+        "            namespace.retire_and_report();\n",
         "",
         "test_rescan.py::test_waiting_writes_stay_off_other_media",
     ),

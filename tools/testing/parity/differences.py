@@ -27,7 +27,8 @@ DIFFERENCES = [
         [
             r"sysfs \S+/unusable_reason( mode)?",
             r"sysfs \S+/last_reset_cause( mode)?",
-            "parameter (beside|max_queues|priorities|(high|medium|low)_weight|fail_request)",
+            "parameter (as_nvme|beside|max_queues|priorities|fail_request)",
+            "parameter (high|medium|low)_weight",
         ],
         theirs=ABSENT,
     ),

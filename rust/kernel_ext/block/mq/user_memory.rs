@@ -16,6 +16,7 @@ use crate::{
     user, //
 };
 use core::{
+    alloc::Layout,
     marker::PhantomData,
     mem::MaybeUninit,
     num::NonZeroU32,
@@ -24,6 +25,7 @@ use core::{
 use kernel::{
     alloc::{
         Allocator,
+        NumaNode,
         Vec, //
     },
     error::to_result,
@@ -97,15 +99,27 @@ pub(super) fn trim(iter: &mut bindings::iov_iter, transfer: Transfer, most: usiz
     Ok(())
 }
 
+/// Returns `len` zeroed elements with room for `capacity`, which are charged to the current task.
+///
+/// The vector's own constructors have overflow checks, and the I/O path is to have none.
+fn zeroed<T: Zeroable, A: Allocator>(len: usize, capacity: usize) -> Result<Vec<T, A>> {
+    let layout = Layout::array::<T>(capacity).map_err(|_| ENOMEM)?;
+    let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
+    let memory = A::alloc(layout, flags, NumaNode::NO_NODE)?;
+    // SAFETY: The memory is from `A`, with the layout of `capacity` elements, and zeroes are a `T`.
+    Ok(unsafe { Vec::from_raw_parts(memory.as_ptr().cast(), len.min(capacity), capacity) })
+}
+
 /// A user's pages, which can be reached from any task and without a fault.
 ///
 /// # Invariants
 ///
-/// `iter` is over `bio_vec`s that stay valid, with their pages, throughout `'a`. They are either
-/// `pinned`, whose pins this value owns, or those of a registered buffer.
+/// `iter` is over `bio_vec`s that stay valid, with their pages, throughout `'a`. They are those of
+/// a registered buffer, or else the first `pinned` of `vecs`, whose pins this value owns.
 pub(super) struct Pages<'a> {
     iter: bindings::iov_iter,
-    pinned: KVVec<bindings::bio_vec>,
+    vecs: KVVec<bindings::bio_vec>,
+    pinned: u16,
     /// Whether the pages are pinned so that they can be written.
     is_writable: bool,
     _registered: PhantomData<&'a ()>,
@@ -120,7 +134,8 @@ impl Pages<'_> {
         // INVARIANT: By the caller's promise.
         Self {
             iter,
-            pinned: KVVec::new(),
+            vecs: KVVec::new(),
+            pinned: 0,
             is_writable: !is_write,
             _registered: PhantomData,
         }
@@ -162,30 +177,26 @@ impl Pages<'_> {
         // INVARIANT: An iterator of zeroes is empty. It is set below, before anyone else has it.
         let mut this = Self {
             iter: bindings::iov_iter::default(),
-            pinned: KVVec::with_capacity(room.into(), GFP_KERNEL_ACCOUNT)?,
+            vecs: zeroed(room.into(), room.into())?,
+            pinned: 0,
             is_writable: !is_write,
             _registered: PhantomData,
         };
-        let (vecs, mut count, mut left) = (this.pinned.as_mut_ptr(), 0, bytes);
+        let (vecs, count, mut left) = (this.vecs.as_mut_ptr(), &mut this.pinned, bytes);
         while left != 0 {
             // SAFETY: The iterator is over the current task's memory. `vecs` has `room` entries,
             // of which `count` are in use.
-            let got = unsafe {
-                bindings::iov_iter_extract_bvecs(source, vecs, left, &mut count, room, 0, 0)
-            };
-            let added = usize::from(count).saturating_sub(this.pinned.len());
-            // SAFETY: The call has filled in so many more entries, within the capacity.
-            unsafe { this.pinned.inc_len(added) };
+            let got =
+                unsafe { bindings::iov_iter_extract_bvecs(source, vecs, left, count, room, 0, 0) };
             left = match usize::try_from(got) {
                 Ok(0) => return Err(EFAULT),
                 Ok(got) => left.saturating_sub(got),
                 Err(_) => return Err(Error::from_errno(got as c_int)),
             };
         }
+        let count = usize::from(this.pinned);
         // SAFETY: The entries hold `bytes` together, and stay in place when `this` moves.
-        unsafe {
-            bindings::iov_iter_bvec(&mut this.iter, is_write.into(), vecs, count.into(), bytes)
-        };
+        unsafe { bindings::iov_iter_bvec(&mut this.iter, is_write.into(), vecs, count, bytes) };
         Ok(this)
     }
 
@@ -205,10 +216,9 @@ impl Pages<'_> {
     fn copy<A: Allocator>(&self) -> Result<Vec<u8, A>> {
         let len = self.len();
         let room = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
-        let mut copy = Vec::<u8, A>::zeroed(room, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        let mut copy = zeroed::<u8, A>(len, room)?;
         // SAFETY: The pages are valid by the type invariant, and `copy` has room for all of them.
         unsafe { bindings::copy_from_bvecs(copy.as_mut_ptr().cast(), len, &self.iter) };
-        copy.truncate(len);
         Ok(copy)
     }
 
@@ -221,16 +231,20 @@ impl Pages<'_> {
         }
     }
 
+    fn pinned(&self) -> &[bindings::bio_vec] {
+        self.vecs.get(..self.pinned.into()).unwrap_or_default()
+    }
+
     fn may_wait_for_a_file(&self) -> bool {
         // SAFETY: The pages are pinned.
         let is_clean = |vec: &bindings::bio_vec| unsafe { bindings::bvec_is_clean_file(vec) };
-        self.is_writable && self.pinned.iter().any(is_clean)
+        self.is_writable && self.pinned().iter().any(is_clean)
     }
 }
 
 impl Drop for Pages<'_> {
     fn drop(&mut self) {
-        for vec in &self.pinned {
+        for vec in self.pinned() {
             // SAFETY: The pins are ours by the type invariant, and this is their last use.
             unsafe { bindings::bvec_unpin(vec, self.is_writable) };
         }

@@ -145,6 +145,16 @@ def test_modprobe_loads_and_removes_the_two_modules(guest):
     assert drivers(guest) == [None, None]
 
 
+def test_the_module_stays_while_a_node_is_open(guest):
+    guest.run("modprobe", "nvme")
+    for node in ("/dev/nvme0", "/dev/nvme0n1", "/dev/ng0n1"):
+        for command in ("modprobe --remove nvme", "rmmod nvme"):
+            result = guest.run("sh", "-c", f"{command} <{node}", check=False)
+            assert "in use" in result.stderr, (command, node)
+    assert drivers(guest) == ["nvme", "nvme"]
+    guest.run("modprobe", "--remove", "nvme")
+
+
 def test_the_timeout_is_set_in_sysfs_and_a_drive_is_bound_by_hand(guest):
     timeout, bus = "/sys/module/nvme_core/parameters/io_timeout", "/sys/bus/pci/drivers/nvme"
     override = f"/sys/bus/pci/devices/{HOST}/driver_override"
