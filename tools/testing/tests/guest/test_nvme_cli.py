@@ -5,9 +5,7 @@ from lab.drivers import under_both
 from lab.machine import MIB, PLACEMENT, Controller, Machine, Namespace
 
 CONTROLLERS = [
-    Controller(
-        namespaces=[Namespace(1, 16 * MIB, options={"fdp.ruhs": "0-2"})], options={"subsys": "fdp"}
-    ),
+    Controller(namespaces=[Namespace(options={"fdp.ruhs": "0;2"})], options={"subsys": "placed"}),
     Controller("zoned", [Namespace(1, 16 * MIB, options={"zoned": True, "zoned.zone_size": MIB})]),
 ]
 
@@ -54,7 +52,7 @@ smartctl --xall $C
 
 
 def test_each_command_ends_as_it_does_under_c(boot):
-    guest = boot(Machine(CONTROLLERS, subsystems={"fdp": PLACEMENT}))
+    guest = boot(Machine(CONTROLLERS, subsystems={"placed": PLACEMENT}))
     guest.expect_log("using unchecked", "Ignoring bogus")
     guest.write("/tmp/file", bytes(8192))
 
