@@ -64,7 +64,7 @@ class Case:
 
 
 _SMALL = Case("read-512", "read", 512, 0.92)
-_LARGE = Case("read-128k", "read", 128 * KIB, 0.65, batch=8)
+_LARGE = Case("read-128k", "read", 128 * KIB, 0.65, batch=8, runs=7)
 _POLLED = Case("polled", "read", 4 * KIB, 0.98, polled=True)
 _IOMMU = Platform(iommu=True)
 

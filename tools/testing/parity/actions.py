@@ -72,7 +72,8 @@ def failures(guest: Guest, numbering: Numbering) -> Facts:
 
     def passthrough() -> None:
         words = [f"--cdw{n}={n}" for n in range(11, 16)]
-        guest.run("nvme", "admin-passthru", "/dev/nvme0", "-O6", "--cdw10=238", *words, check=False)
+        identify = ("-O6", "--cdw10=238", "--read", "--data-len=4096")
+        guest.run("nvme", "admin-passthru", "/dev/nvme0", *identify, *words, check=False)
         guest.run("nvme", "io-passthru", node, "-n7", "-O126", "--cdw10=10", *words, check=False)
 
     def logged_passthrough() -> None:

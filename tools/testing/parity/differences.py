@@ -23,6 +23,11 @@ DIFFERENCES = [
         ours=ABSENT,
     ),
     Difference(
+        "The kernel's DMA pools add this file. rnvme's own keep their free lists from the drive.",
+        [r"sysfs /sys/bus/pci/devices/\S+/pools"],
+        ours=ABSENT,
+    ),
+    Difference(
         "Additions: why a disk has size 0, why a controller was reset, and parameters.",
         [
             r"sysfs \S+/unusable_reason( mode)?",
