@@ -37,7 +37,7 @@ help:
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=debug, arm64 and so on'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
-	@echo '  footprint measure memory per controller, and the time to find 256 namespaces'
+	@echo '  footprint measure memory per controller, and start-up and pauses with 256 namespaces'
 	@echo '  bench     fio on both drivers, and a report; PRESET=NAME or FILE, KERNEL=, ARGS=--help'
 	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
 	@echo '  fuzz-parsers  fuzz the parsers of what a drive reports; MINUTES=5, SEED='

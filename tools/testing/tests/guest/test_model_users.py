@@ -19,7 +19,7 @@ from lab.in_guest.passthrough.script import Step
 from lab.machine import KIB
 from lab.model import Admin, Io, admin, io
 
-pytestmark = pytest.mark.rnvme_only("C has each of these faults")
+pytestmark = pytest.mark.rnvme_only("C does not make these promises")
 
 BLOCK = 512
 ABORTED = 0x7
