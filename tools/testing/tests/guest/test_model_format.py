@@ -155,7 +155,6 @@ def test_a_disk_whose_new_blocks_cannot_be_learnt_is_cut_off_alone(plug, is_cut_
     assert [it.nsid for it in record.io() if it.lba > 64] == [2]
 
 
-@pytest.mark.rnvme_only("C keeps a disk whose identifiers a Format has changed")
 def test_a_file_system_with_its_journal_next_door_does_not_hang_a_format(plug):
     namespaces = [Media(nsid, 32 * MIB, uuid=bytes([nsid] * 16)) for nsid in (1, 2)]
     bench = plug(namespaces=namespaces)
