@@ -270,14 +270,22 @@ impl Controller {
         );
     }
 
-    pub(super) fn attached_after(&self, last: Option<Nsid>) -> Option<Arc<Namespace>> {
-        first_after(&self.attached.lock(), last).map(|(_, namespace)| namespace.clone())
+    /// Returns the attached namespaces by NSID. No lock is held between two of them.
+    pub(super) fn namespaces(&self) -> impl Iterator<Item = Arc<Namespace>> + '_ {
+        let mut last = None;
+        core::iter::from_fn(move || {
+            let attached = self.attached.lock();
+            let (nsid, namespace) = first_after(&attached, last)?;
+            last = Some(nsid);
+            Some(namespace.clone())
+        })
     }
 
     /// Returns the namespace that an I/O command on the controller's own node is for.
     pub(crate) fn only_namespace(&self) -> Result<Arc<Namespace>> {
-        let first = self.attached_after(None).ok_or(ENOTTY)?;
-        match self.attached_after(Some(first.nsid())) {
+        let mut namespaces = self.namespaces();
+        let first = namespaces.next().ok_or(ENOTTY)?;
+        match namespaces.next() {
             None => Ok(first),
             Some(_) => Err(EINVAL),
         }

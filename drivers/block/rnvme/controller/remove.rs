@@ -52,10 +52,8 @@ impl Controller {
     /// hold up the unbind, and a timeout during it would cost the disks their dirty data.
     fn end_user_commands(self: &Arc<Self>, hardware: &Hardware) {
         self.user_commands.close();
-        let mut last = None;
-        while let Some(namespace) = self.attached_after(last) {
+        for namespace in self.namespaces() {
             namespace.summarize();
-            last = Some(namespace.nsid());
         }
         // A reset that is under way cancels them anyway, but one that waits for firmware does not.
         while !hardware.wait_for_user_commands() {

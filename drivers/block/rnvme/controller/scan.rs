@@ -238,10 +238,8 @@ impl Controller {
     /// Lets another controller take the place of a dead one, and fails the disks.
     fn release_dead(&self) {
         self.shared.subsystems.mark_dead(self);
-        let mut last = None;
-        while let Some(namespace) = self.attached_after(last) {
+        for namespace in self.namespaces() {
             self.shared.subsystems.release(self, namespace.nsid());
-            last = Some(namespace.nsid());
         }
         self.disks.lock().mark_dead();
     }
