@@ -59,7 +59,7 @@ class Driver:
     def load(self, **parameters: object) -> None:
         """Load the driver, and return once its disks are there."""
         for model in self.guest.models.values():
-            model.excuse_races(on=self.name == C_DRIVER)
+            model.tolerate_races(on=self.name == C_DRIVER)
         options: dict[str, list[str]] = {}
         for name, value in parameters.items():
             options.setdefault(self.module_of(name), []).append(f"{name}={value}")

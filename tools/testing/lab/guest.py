@@ -175,7 +175,7 @@ class Guest:
         if replace(old, **{name: getattr(new, name) for name in _PCI_IDS}) != new:
             raise LabError(f"only the ids of {old} can change while the guest runs")
         # What the kernel knows of a function that it has seen vanish is wrong too.
-        stale = old != new or model.state().gone
+        stale = old != new or model.state().removed
         if stale:
             self.remove_function(drive.serial)
         model.replace(drive)

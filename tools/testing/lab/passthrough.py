@@ -20,7 +20,7 @@ def start(
     """
     # The guest knows none of the host's enumerations.
     plain = [
-        ([int(it) if isinstance(it, IntEnum) else it for it in step.call], *step[1:])
+        ([int(it) if isinstance(it, IntEnum) else it for it in step.command], *step[1:])
         for step in steps
     ]
     path = f"/tmp/steps-{uuid.uuid4()}"

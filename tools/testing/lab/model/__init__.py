@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The strict controller model, as tests see it. See Documentation/model.rst."""
 
-from lab.model.drive import Cap, Chaos, Delays, Demands, Drive, Media, Pci, PowerState
+from lab.model.drive import Cap, Delays, Drive, Namespace, Pci, PowerState, Quirks, RandomFaults
 from lab.model.faults import Fault, admin, io
 from lab.model.process import Model, Reservations, State
 from lab.model.record import Event, Record
@@ -10,20 +10,20 @@ from lab.model.spec import Admin, Feature, Io, Priority, Procedure, Register, Re
 __all__ = [
     "Admin",
     "Cap",
-    "Chaos",
     "Delays",
-    "Demands",
     "Drive",
     "Event",
     "Fault",
     "Feature",
     "Io",
-    "Media",
     "Model",
+    "Namespace",
     "Pci",
     "PowerState",
     "Priority",
     "Procedure",
+    "Quirks",
+    "RandomFaults",
     "Record",
     "Register",
     "Reservation",

@@ -58,7 +58,7 @@ class Cap:
 
 
 @dataclass(frozen=True)
-class Media:
+class Namespace:
     """A namespace, backed by a sparse file. It can be formatted to blocks of 512 or 4096."""
 
     nsid: int = 1
@@ -68,7 +68,7 @@ class Media:
     uuid: bytes | None = None
     attached: bool = True
     #: Opts out of the volatile write cache, which takes NVMe 2.0.
-    uncached: bool = False
+    no_write_cache: bool = False
     #: This too shows only from NVMe 2.0 on.
     rotational: bool = False
     #: Until it is, NSTAT says so, Identify Namespace is all zeroes and I/O fails.
@@ -99,33 +99,33 @@ class Delays:
 
 
 @dataclass(frozen=True)
-class Demands:
+class Quirks:
     """What a drive with quirks needs. A driver that does otherwise breaks a rule."""
 
-    io_entry_size: int = 64
+    io_sqe_size: int = 64
     single_vector: bool = False
     #: One I/O queue, whose ids are not those of the admin queue.
     shared_tags: bool = False
     #: The top four bits of each command id are zero.
-    no_generation: bool = False
+    skip_cid_gen: bool = False
     #: No read of CSTS for this long after CC.EN is cleared. See Pci.posted_writes.
-    quiet_after_disable_ms: int = 0
-    medium_priority: bool = False
+    delay_before_chk_rdy_ms: int = 0
+    medium_prio_sq: bool = False
     #: I/O rings have two slots.
-    one_command: bool = False
+    qdepth_one: bool = False
     address_bits: int = 64
     #: PRP lists and SGL segments are fetched in steps of this size, and must be aligned to it.
     list_alignment: int = 8
     forbidden_cns: Sequence[int] = ()
     #: No read or write crosses a multiple of this many bytes.
-    stripe: int = 0
+    stripe_size: int = 0
     no_write_zeroes: bool = False
     #: Deallocating writes zeroes, and is the only way to.
     deallocate_zeroes: bool = False
     #: The limit that holds, whatever CAP.MQES says.
     real_mqes: int | None = None
     no_apst: bool = False
-    no_deepest_state: bool = False
+    no_deepest_ps: bool = False
     #: APST targets no state that takes longer to leave.
     max_exit_us: int = 100_000
     #: The thresholds of this sensor and all after it are never set. The composite one is 0.
@@ -133,7 +133,7 @@ class Demands:
 
 
 @dataclass(frozen=True)
-class Chaos:
+class RandomFaults:
     """Seeded lies, each with its probability. A drive that lies reports no violations."""
 
     seed: int
@@ -150,7 +150,7 @@ class Drive:
     """A modelled controller. By default it is a consumer drive: no SGLs, no shadow doorbells."""
 
     serial: str = "lab0"
-    namespaces: Sequence[Media] = (Media(),)
+    namespaces: Sequence[Namespace] = (Namespace(),)
     pci: Pci = Pci()
     version: tuple[int, int] = (1, 4)
     cap: Cap = Cap()
@@ -169,7 +169,7 @@ class Drive:
     #: The vendor's I/O opcodes that make a call and fetch its reply. See Documentation/calls.rst.
     call_opcodes: tuple[int, int] | None = None
     #: Host identifiers have 128 bits and not 64, which decides the form of a Reservation Report.
-    long_host_ids: bool = True
+    extended_host_ids: bool = True
     #: With a password, an Opal drive locks itself at each shutdown. It is plugged in unlocked.
     opal_password: str | None = None
     #: In kelvin: the composite temperature, then each sensor's.
@@ -177,19 +177,24 @@ class Drive:
     #: The Keep Alive Timeout after each reset, for a drive with a "kas". Its expiry is fatal.
     saved_keep_alive_ms: int = 0
     #: Keep track of what is not flushed, so that `Model.cut_power` can lose it.
-    loses_cache: bool = False
+    track_write_cache: bool = False
     #: Abort ends a held command. Otherwise it does nothing.
     obeys_abort: bool = False
     #: Plain MSI never fires.
-    dead_msi: bool = False
+    broken_msi: bool = False
     #: How the driver finds it. "stuck" is enabled, and only a function level reset clears RDY.
-    #: "jammed" ignores that too. So does "needs_dma", which stops once it is bus master.
+    #: The other two stuck states ignore that reset too.
     start: Literal[
-        "disabled", "enabled", "stuck", "jammed", "needs_dma", "after_subsystem_reset"
+        "disabled",
+        "enabled",
+        "stuck",
+        "stuck_through_flr",
+        "stuck_until_bus_master",
+        "after_subsystem_reset",
     ] = "disabled"
     #: It falls off the bus when CC.EN next changes in this way.
-    vanishes_at: Literal["enable", "disable"] | None = None
+    removed_at: Literal["enable", "disable"] | None = None
     delays: Delays = Delays()
-    demands: Demands = Demands()
+    quirks: Quirks = Quirks()
     faults: Sequence[Fault] = ()
-    chaos: Chaos | None = None
+    random_faults: RandomFaults | None = None

@@ -53,9 +53,9 @@ class Pattern:
         """Post its completion twice."""
         return self._then("repeat", times)
 
-    def stray(self, command_id: int | None = None, times: int | None = 1) -> Fault:
+    def spurious_completion(self, command_id: int | None = None, times: int | None = 1) -> Fault:
         """First post an error for another id: by default, that of a command which has ended."""
-        return self._then("stray", times, id=command_id)
+        return self._then("spurious_completion", times, id=command_id)
 
     def tear(self, ms: int, times: int | None = 1) -> Fault:
         """Interrupt while its slot holds rubbish under the old phase, and complete it later."""
@@ -77,9 +77,9 @@ class Pattern:
         """Set CSTS.CFS and stop."""
         return self._then("fatal", 1)
 
-    def vanish(self) -> Fault:
+    def surprise_remove(self) -> Fault:
         """Fall off the bus."""
-        return self._then("vanish", 1)
+        return self._then("surprise_remove", 1)
 
 
 def admin(

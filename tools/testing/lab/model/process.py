@@ -38,7 +38,7 @@ class State:
 
     cc: int
     csts: int
-    gone: bool
+    removed: bool
     io_queues: list[int]
     #: The numbers of the commands that are held.
     held: list[int]
@@ -53,7 +53,7 @@ class State:
     hmb: list[list[int]] | None
     keep_alive_ms: int
     #: Whether the host has set ACRE.
-    retry_delays: bool
+    acre: bool
     commands: int
     enables: int
     shutdowns: int
@@ -135,9 +135,9 @@ class Model:
         """Add faults. They outlast resets."""
         self._ask("inject", faults=[asdict(fault) for fault in faults])
 
-    def heal(self) -> None:
+    def clear_faults(self) -> None:
         """Remove all faults. Held commands stay held."""
-        self._ask("heal")
+        self._ask("clear_faults")
 
     def release(self, numbers: Sequence[int] | None = None) -> None:
         """Run these held commands in this order, or all of them."""
@@ -157,11 +157,11 @@ class Model:
 
     def register_as(self, host: int, key: int, nsid: int = 1) -> None:
         """Register another host."""
-        self._reserve_as(host, nsid, Io.REGISTER_RESERVATION, 0, (0, key))
+        self._reserve_as(host, nsid, Io.RESERVATION_REGISTER, 0, (0, key))
 
     def acquire_as(self, host: int, key: int, kind: Reservation, nsid: int = 1) -> None:
         """Reserve a namespace for another host, which is registered."""
-        self._reserve_as(host, nsid, Io.ACQUIRE_RESERVATION, kind << 8, (key, 0))
+        self._reserve_as(host, nsid, Io.RESERVATION_ACQUIRE, kind << 8, (key, 0))
 
     def _reserve_as(
         self, host: int, nsid: int, opcode: Io, dword10: int, keys: tuple[int, int]
@@ -183,17 +183,17 @@ class Model:
         """End the sanitize that is in progress. Nothing else does."""
         self._ask("finish_sanitize")
 
-    def stick(self) -> None:
+    def keep_rdy_set(self) -> None:
         """Keep CSTS.RDY set from now on. The drive's `start` says what clears it."""
-        self._ask("stick")
+        self._ask("keep_rdy_set")
 
     def fatal(self) -> None:
         """Set CSTS.CFS, and stop until the next reset."""
         self._ask("fatal")
 
-    def vanish(self) -> None:
+    def surprise_remove(self) -> None:
         """Fall off the bus: registers and configuration space read all ones."""
-        self._ask("vanish")
+        self._ask("surprise_remove")
 
     def reset_subsystem(self) -> None:
         """Undergo a subsystem reset that the driver did not ask for."""
@@ -207,13 +207,13 @@ class Model:
         """Come back after vanishing, with the registers as they were at the start."""
         self._ask("power_on")
 
-    def excuse_races(self, *, on: bool) -> None:
+    def tolerate_races(self, *, on: bool) -> None:
         """Let pass the two rules that the C driver breaks by a race."""
-        self._ask("excuse_races", on=on)
+        self._ask("tolerate_races", on=on)
 
-    def reaches(self, address: int) -> bool:
+    def is_mapped(self, address: int) -> bool:
         """Whether the drive could read or write at a bus address now."""
-        return bool(self._ask("reaches", address=address))
+        return bool(self._ask("is_mapped", address=address))
 
     def state(self) -> State:
         """Return the present state."""
@@ -223,7 +223,7 @@ class Model:
         """Return the rules that were broken since the last call."""
         return [f"model {self.drive.serial}: {text}" for text in self._ask("violations")]
 
-    def seen(self) -> Record:
+    def recorded(self) -> Record:
         """Return what has been recorded so far."""
         events = self._ask("events") or ()
         return Record(Event(**{**event, "data": bytes(event.get("data", ()))}) for event in events)
@@ -236,7 +236,7 @@ class Model:
             self._ask("record", on=True)
         try:
             yield record
-            record += self.seen()[len(earlier or ()) :]
+            record += self.recorded()[len(earlier or ()) :]
         finally:
             if earlier is None:
                 self._ask("record", on=False)

@@ -32,7 +32,7 @@ class Event:
     number: int | None = None
     dwords: Sequence[int] = ()
     #: The bus address and the length of each piece of the data, and of each list.
-    pieces: Sequence[Sequence[int]] = ()
+    segments: Sequence[Sequence[int]] = ()
     lists: Sequence[Sequence[int]] = ()
     #: What the host sent, up to 4 KiB, except for a write.
     data: bytes = b""
@@ -72,7 +72,7 @@ class Event:
         return (self.dwords[12] & 0xFFFF) + 1
 
     @property
-    def hints(self) -> int:
+    def dsm(self) -> int:
         """The dataset management byte of a read or a write."""
         return self.dwords[13] & 0xFF
 

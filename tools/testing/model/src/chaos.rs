@@ -14,7 +14,7 @@ use crate::{
 /// The rates are probabilities: per data structure, per command and per register read.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Chaos {
+pub struct RandomFaults {
     pub seed: u64,
     data: f64,
     completions: f64,
@@ -22,9 +22,9 @@ pub struct Chaos {
 }
 
 impl Controller {
-    fn strikes(&mut self, rate: fn(Chaos) -> f64) -> bool {
+    fn strikes(&mut self, rate: fn(RandomFaults) -> f64) -> bool {
         self.spec
-            .chaos
+            .random_faults
             .is_some_and(|chaos| self.random.f64() < rate(chaos))
     }
 
@@ -81,10 +81,10 @@ impl Controller {
         }
         Some(match self.random.u8(..9) {
             0 | 1 => Action::Repeat,
-            2 | 3 => Action::Stray { id: None },
+            2 | 3 => Action::SpuriousCompletion { id: None },
             // No tag is this high. An id that hit a command which the model has yet to run would
             // make the host free a buffer under it, which no driver can guard against.
-            4 | 5 => Action::Stray {
+            4 | 5 => Action::SpuriousCompletion {
                 id: Some(self.random.u16(..) | 0x800),
             },
             6 | 7 => Action::Delay {

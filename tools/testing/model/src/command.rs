@@ -17,13 +17,13 @@ pub mod admin {
     pub const ABORT: u8 = 0x08;
     pub const SET_FEATURES: u8 = 0x09;
     pub const GET_FEATURES: u8 = 0x0a;
-    pub const EVENT_REQUEST: u8 = 0x0c;
-    pub const MANAGE_NAMESPACE: u8 = 0x0d;
-    pub const COMMIT_FIRMWARE: u8 = 0x10;
-    pub const DOWNLOAD_FIRMWARE: u8 = 0x11;
-    pub const ATTACH_NAMESPACE: u8 = 0x15;
+    pub const ASYNC_EVENT_REQUEST: u8 = 0x0c;
+    pub const NAMESPACE_MANAGEMENT: u8 = 0x0d;
+    pub const FIRMWARE_COMMIT: u8 = 0x10;
+    pub const FIRMWARE_DOWNLOAD: u8 = 0x11;
+    pub const NAMESPACE_ATTACHMENT: u8 = 0x15;
     pub const KEEP_ALIVE: u8 = 0x18;
-    pub const SHADOW_DOORBELLS: u8 = 0x7c;
+    pub const DOORBELL_BUFFER_CONFIG: u8 = 0x7c;
     pub const FORMAT: u8 = 0x80;
     pub const SECURITY_SEND: u8 = 0x81;
     pub const SECURITY_RECEIVE: u8 = 0x82;
@@ -35,11 +35,11 @@ pub mod nvm {
     pub const WRITE: u8 = 0x01;
     pub const READ: u8 = 0x02;
     pub const WRITE_ZEROES: u8 = 0x08;
-    pub const DATASET: u8 = 0x09;
-    pub const REGISTER_RESERVATION: u8 = 0x0d;
-    pub const REPORT_RESERVATION: u8 = 0x0e;
-    pub const ACQUIRE_RESERVATION: u8 = 0x11;
-    pub const RELEASE_RESERVATION: u8 = 0x15;
+    pub const DATASET_MANAGEMENT: u8 = 0x09;
+    pub const RESERVATION_REGISTER: u8 = 0x0d;
+    pub const RESERVATION_REPORT: u8 = 0x0e;
+    pub const RESERVATION_ACQUIRE: u8 = 0x11;
+    pub const RESERVATION_RELEASE: u8 = 0x15;
     pub const REPORT_ZONES: u8 = 0x7a;
     pub const FIRST_VENDOR: u8 = 0x80;
 }

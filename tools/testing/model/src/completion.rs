@@ -91,7 +91,7 @@ impl Controller {
     }
 
     pub fn complete(&mut self, command: &Command, mut code: u16, result: u32, delivery: Delivery) {
-        if !self.session.features.retry_delays {
+        if !self.session.features.acre {
             code &= !status::RETRY_DELAY;
         }
         if code != 0 {
@@ -126,7 +126,7 @@ impl Controller {
         let session = &mut self.session;
         match command.opcode() {
             _ if command.sqid > 0 => {}
-            admin::EVENT_REQUEST => session.events.request_failed = true,
+            admin::ASYNC_EVENT_REQUEST => session.events.request_failed = true,
             admin::IDENTIFY => self.refused_cns6 |= command.dw[10] & 0xff == 6,
             admin::DELETE_CQ => session.deletion_failed = true,
             admin::DELETE_SQ => {

@@ -16,24 +16,24 @@ pub enum Request {
     Replace { drive: Box<Spec> },
     Change { drive: Box<Spec> },
     Inject { faults: Vec<Fault> },
-    Heal,
+    ClearFaults,
     Release { numbers: Vec<u64> },
     StopFetching { on: bool },
     ReserveAs(ForeignCommand),
     Reservations { nsid: u32 },
     PostEvent { result: u32 },
     FinishSanitize,
-    Stick,
+    KeepRdySet,
     Fatal,
-    Vanish,
+    SurpriseRemove,
     ResetSubsystem,
     CutPower { seed: u64 },
     PowerOn,
-    ExcuseRaces { on: bool },
+    TolerateRaces { on: bool },
     Record { on: bool },
     Events,
     Violations,
-    Reaches { address: u64 },
+    IsMapped { address: u64 },
     State,
 }
 
@@ -75,7 +75,7 @@ impl Controller {
                 self.watch_temperature();
             }
             Request::Inject { faults } => self.faults.extend(faults),
-            Request::Heal => self.faults.clear(),
+            Request::ClearFaults => self.faults.clear(),
             Request::Release { numbers } => self.release(&numbers),
             Request::StopFetching { on } => self.session.fetching_stopped = on,
             Request::ReserveAs(it) => self
@@ -86,17 +86,17 @@ impl Controller {
             }
             Request::PostEvent { result } => self.post_event(result),
             Request::FinishSanitize => self.sanitize = Sanitize::Complete,
-            Request::Stick => self.registers.stuck = true,
+            Request::KeepRdySet => self.registers.stuck = true,
             Request::Fatal => self.registers.fatal = true,
-            Request::Vanish => self.gone = true,
+            Request::SurpriseRemove => self.gone = true,
             Request::ResetSubsystem => self.reset_subsystem(),
             Request::CutPower { seed } => return self.cut_power(seed),
             Request::PowerOn => self.power_on(),
-            Request::ExcuseRaces { on } => self.excuses_races = on,
+            Request::TolerateRaces { on } => self.excuses_races = on,
             Request::Record { on } => self.journal.events = on.then(Vec::new),
             Request::Events => return Ok(json!(self.journal.events)),
             Request::Violations => return Ok(json!(std::mem::take(&mut self.journal.violations))),
-            Request::Reaches { address } => {
+            Request::IsMapped { address } => {
                 let reaches = |access| self.memory.reaches(address, 1, access).is_ok();
                 return Ok(json!(reaches(Access::Read) || reaches(Access::Write)));
             }
@@ -123,7 +123,7 @@ impl Controller {
         let mut state = json!({
             "cc": self.registers.cc,
             "csts": self.csts(),
-            "gone": self.gone,
+            "removed": self.gone,
             "io_queues": io_queues,
             "held": held,
             "backlog": session.sqs.range(1..).map(|(_, sq)| sq.waiting()).sum::<u32>(),
@@ -132,7 +132,7 @@ impl Controller {
             "apst": features.apst,
             "hmb": self.hmb.enabled.then_some(&self.hmb.pieces),
             "keep_alive_ms": session.keep_alive.timeout_ms,
-            "retry_delays": features.retry_delays,
+            "acre": features.acre,
         });
         for (name, count) in json!(self.counts).as_object().into_iter().flatten() {
             state[name] = count.clone();

@@ -131,7 +131,7 @@ impl Controller {
         self.counts = Counts::default();
         self.faults = self.spec.faults.clone();
         self.random
-            .seed(self.spec.chaos.map_or(0, |chaos| chaos.seed));
+            .seed(self.spec.random_faults.map_or(0, |chaos| chaos.seed));
         self.describe()?;
         self.namespaces.clear();
         for spec in &self.spec.namespaces {
@@ -150,8 +150,8 @@ impl Controller {
         self.limits = identify::nvm_limits(&self.spec)?;
         self.firmware.show_revision(&mut self.id);
         self.config.identify(&self.spec.pci);
-        self.memory.address_bits = self.spec.demands.address_bits;
-        self.journal.strict = self.spec.chaos.is_none();
+        self.memory.address_bits = self.spec.quirks.address_bits;
+        self.journal.strict = self.spec.random_faults.is_none();
         Ok(())
     }
 

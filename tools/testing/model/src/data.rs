@@ -57,7 +57,7 @@ impl Controller {
     }
 
     fn read_list(&self, address: u64, len: u64, buffers: &mut Buffers) -> Checked<Vec<u8>> {
-        let step = self.spec.demands.list_alignment;
+        let step = self.spec.quirks.list_alignment;
         require!(
             address % 8 == 0,
             26,
@@ -173,7 +173,7 @@ impl Controller {
     fn recorded_buffers(&mut self, command: &Command, len: u64) -> Checked<Vec<Piece>> {
         let Buffers { data, lists } = self.buffers(command, len)?;
         self.journal
-            .annotate(command.number, "pieces", || json!(data));
+            .annotate(command.number, "segments", || json!(data));
         self.journal
             .annotate(command.number, "lists", || json!(lists));
         Ok(data)

@@ -40,13 +40,13 @@ pub enum Action {
     Drop,
     Delay { ms: u32 },
     Repeat,
-    Stray { id: Option<u16> },
+    SpuriousCompletion { id: Option<u16> },
     Tear { ms: u32 },
     LoseInterrupt,
     DelayInterrupt { ms: u32 },
     FinishAtDeletion,
     Fatal,
-    Vanish,
+    SurpriseRemove,
 }
 
 impl Fault {
@@ -88,7 +88,7 @@ impl Controller {
             Action::Drop => self.execute(command, Delivery::Never),
             Action::Delay { ms } => self.timers.after(ms, Task::Execute(*command)),
             Action::Repeat => self.execute(command, Delivery::Twice),
-            Action::Stray { id } => {
+            Action::SpuriousCompletion { id } => {
                 if let Some(id) = id.or_else(|| self.stale_id(command)) {
                     // With an error, so that it shows if the host takes it for the real one.
                     self.post_stray(command.sqid, id, status::INTERNAL_ERROR | status::DNR);
@@ -99,7 +99,7 @@ impl Controller {
             Action::LoseInterrupt => self.execute(command, Delivery::NoInterrupt),
             Action::DelayInterrupt { ms } => self.execute(command, Delivery::LateInterrupt(ms)),
             Action::Fatal => self.registers.fatal = true,
-            Action::Vanish => self.gone = true,
+            Action::SurpriseRemove => self.gone = true,
         }
     }
 

@@ -44,10 +44,11 @@ impl Controller {
         if !namespace.ready {
             return Err(Refusal::WithoutDnr(status::NAMESPACE_NOT_READY));
         }
-        let uncached = namespace.uncached;
-        let cached = self.id.has(ctrl::VWC, 0) && !uncached;
+        let no_write_cache = namespace.no_write_cache;
+        let cached = self.id.has(ctrl::VWC, 0) && !no_write_cache;
         let fua = command.dw[12] & FUA != 0;
-        let volatile = self.spec.loses_cache && cached && !self.session.features.cache_off && !fua;
+        let volatile =
+            self.spec.track_write_cache && cached && !self.session.features.cache_off && !fua;
         self.admit(command)?;
         match command.opcode() {
             nvm::FLUSH => {
@@ -68,11 +69,11 @@ impl Controller {
                 self.health.count_write(len);
             }
             nvm::WRITE_ZEROES => self.write_zeroes(command, volatile)?,
-            nvm::DATASET => self.manage_dataset(command, volatile)?,
-            nvm::REGISTER_RESERVATION
-            | nvm::REPORT_RESERVATION
-            | nvm::ACQUIRE_RESERVATION
-            | nvm::RELEASE_RESERVATION => self.reservation_command(command)?,
+            nvm::DATASET_MANAGEMENT => self.manage_dataset(command, volatile)?,
+            nvm::RESERVATION_REGISTER
+            | nvm::RESERVATION_REPORT
+            | nvm::RESERVATION_ACQUIRE
+            | nvm::RESERVATION_RELEASE => self.reservation_command(command)?,
             nvm::REPORT_ZONES => self.report_zones(command)?,
             nvm::FIRST_VENDOR.. => return self.vendor_io(command),
             _ => return refuse(status::INVALID_OPCODE),
@@ -85,7 +86,7 @@ impl Controller {
         let namespace = self.active(command.nsid())?;
         let writes = match command.opcode() {
             nvm::READ => false,
-            nvm::WRITE | nvm::WRITE_ZEROES | nvm::DATASET => true,
+            nvm::WRITE | nvm::WRITE_ZEROES | nvm::DATASET_MANAGEMENT => true,
             nvm::FLUSH => return namespace.reservations.admit(THIS_HOST, true),
             _ => return Ok(()),
         };
@@ -117,7 +118,7 @@ impl Controller {
     }
 
     fn transfer_range(&mut self, command: &Command) -> Checked<(u64, u64)> {
-        let ((offset, len), stripe) = (self.command_range(command)?, self.spec.demands.stripe);
+        let ((offset, len), stripe) = (self.command_range(command)?, self.spec.quirks.stripe_size);
         let within = stripe == 0 || offset % stripe + len <= stripe;
         require!(
             within,
@@ -128,13 +129,13 @@ impl Controller {
     }
 
     fn write_zeroes(&mut self, command: &Command, volatile: bool) -> Checked {
-        let demands = &self.spec.demands;
+        let quirks = &self.spec.quirks;
         require!(
             self.id.has(ctrl::ONCS, 3),
             51,
             "Write Zeroes without its bit in ONCS"
         );
-        let wanted = !demands.no_write_zeroes && !demands.deallocate_zeroes;
+        let wanted = !quirks.no_write_zeroes && !quirks.deallocate_zeroes;
         require!(wanted, 60, "this drive must not be sent Write Zeroes");
         let (offset, len) = self.command_range(command)?;
         let limit = self.size_limit(self.limit(limits::WZSL).unwrap_or(self.id.get(ctrl::MDTS)));
@@ -182,7 +183,7 @@ impl Controller {
         );
 
         let promised = self.active(command.nsid())?.id.get(ns::DLFEAT) & 7 == 1;
-        let zeroes = promised || self.spec.demands.deallocate_zeroes;
+        let zeroes = promised || self.spec.quirks.deallocate_zeroes;
         for range in used.chunks(16) {
             let (blocks, first) = (little_endian(&range[4..8]), little_endian(&range[8..]));
             require!(blocks > 0, 10, "a range of no blocks");

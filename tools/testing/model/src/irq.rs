@@ -79,7 +79,7 @@ impl Controller {
         let mut pending = std::mem::take(&mut self.irq.pending);
         match self.config.signalling().0 {
             Signalling::MsiX => pending.retain(|&v| !self.irq.signal(VFIO_PCI_MSIX_IRQ_INDEX, v)),
-            Signalling::Msi if self.spec.dead_msi => pending.clear(),
+            Signalling::Msi if self.spec.broken_msi => pending.clear(),
             Signalling::Msi => {
                 pending.retain(|&v| masked(v) || !self.irq.signal(VFIO_PCI_MSI_IRQ_INDEX, v));
             }

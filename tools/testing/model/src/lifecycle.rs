@@ -124,7 +124,7 @@ impl Controller {
         self.registers.shutdown = Shutdown::None;
         self.timers
             .after(self.spec.delays.ready_ms, Task::BecomeReady);
-        self.gone |= self.spec.vanishes_at == Some(Transition::Enable);
+        self.gone |= self.spec.removed_at == Some(Transition::Enable);
     }
 
     pub fn become_ready(&mut self) {
@@ -145,11 +145,11 @@ impl Controller {
         self.registers.inherited = false;
         self.registers.disabled_at = Some(Instant::now());
         self.try_to_stop();
-        self.gone |= self.spec.vanishes_at == Some(Transition::Disable);
+        self.gone |= self.spec.removed_at == Some(Transition::Disable);
     }
 
     fn try_to_stop(&mut self) {
-        if self.spec.start == Start::NeedsDma && self.config.is_master() {
+        if self.spec.start == Start::StuckUntilBusMaster && self.config.is_master() {
             self.registers.stuck = false;
         }
         if !self.registers.stuck {
@@ -202,7 +202,7 @@ impl Controller {
             .get(&0)
             .into_iter()
             .flat_map(|sq| sq.outstanding.values());
-        let unanswered = admin.any(|command| command.opcode() != admin::EVENT_REQUEST);
+        let unanswered = admin.any(|command| command.opcode() != admin::ASYNC_EVENT_REQUEST);
         let tried = unanswered || session.deletion_failed || !self.running();
         let deleted = session.cqs.len() <= 1 || tried || self.excuses_races;
         check!(
@@ -282,7 +282,10 @@ impl Controller {
         self.registers = Registers::default();
         let (r, start) = (&mut self.registers, self.spec.start);
         r.subsystem_was_reset = start == Start::AfterSubsystemReset;
-        r.stuck = matches!(start, Start::Stuck | Start::Jammed | Start::NeedsDma);
+        r.stuck = matches!(
+            start,
+            Start::Stuck | Start::StuckThroughFlr | Start::StuckUntilBusMaster
+        );
         if r.stuck || start == Start::Enabled {
             (r.cc, r.ready, r.inherited) = (ENTRY_SIZES | ENABLE, true, true);
             r.asq = INHERITED_QUEUE;
@@ -298,7 +301,10 @@ impl Controller {
         if reset {
             self.counts.function_resets += 1;
             self.config.reset();
-            if !matches!(self.spec.start, Start::Jammed | Start::NeedsDma) {
+            if !matches!(
+                self.spec.start,
+                Start::StuckThroughFlr | Start::StuckUntilBusMaster
+            ) {
                 self.reset_registers();
             }
             self.milestone("function reset");

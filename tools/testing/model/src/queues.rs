@@ -173,7 +173,7 @@ impl Controller {
         let entry_size = if sqid == 0 {
             64
         } else {
-            self.spec.demands.io_entry_size
+            self.spec.quirks.io_sqe_size
         };
         let entry = self
             .memory
@@ -204,7 +204,7 @@ impl Controller {
     }
 
     fn check_id(&mut self, command: &Command) {
-        let (id, demands, queues) = (command.id(), &self.spec.demands, &self.session.sqs);
+        let (id, quirks, queues) = (command.id(), &self.spec.quirks, &self.session.sqs);
         let sq = &queues[&command.sqid];
         let count = sq.outstanding.len() as u32 + 1;
         check!(
@@ -220,7 +220,7 @@ impl Controller {
             "{count} commands in a ring of {}: {command}",
             sq.size
         );
-        if demands.shared_tags {
+        if quirks.shared_tags {
             let taken = queues.values().any(|sq| sq.outstanding.contains_key(&id));
             // The drive keeps as many ids for the admin queue as that has slots.
             let reserved = command.sqid > 0 && u32::from(id & 0xfff) < queues[&0].size;
@@ -231,9 +231,9 @@ impl Controller {
                 "the id is another queue's: {command}"
             );
         }
-        let plain = !demands.no_generation || id >> 12 == 0;
+        let plain = !quirks.skip_cid_gen || id >> 12 == 0;
         check!(self, plain, 60, "the id has generation bits: {command}");
-        let alone = !demands.one_command || command.sqid == 0 || sq.size == 2;
+        let alone = !quirks.qdepth_one || command.sqid == 0 || sq.size == 2;
         check!(
             self,
             alone,
@@ -269,7 +269,7 @@ impl Controller {
                 43,
                 "{count} aborts at once"
             );
-        } else if command.is_admin(admin::EVENT_REQUEST) {
+        } else if command.is_admin(admin::ASYNC_EVENT_REQUEST) {
             let count = alike();
             check!(
                 self,

@@ -158,7 +158,7 @@ impl Controller {
     }
 
     fn check_polling(&mut self) {
-        let quiet = Duration::from_millis(self.spec.demands.quiet_after_disable_ms.into());
+        let quiet = Duration::from_millis(self.spec.quirks.delay_before_chk_rdy_ms.into());
         let r = &mut self.registers;
         if let Some(waited) = r.disabled_at.take().map(|then| then.elapsed()) {
             check!(

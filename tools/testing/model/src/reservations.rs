@@ -29,8 +29,8 @@ impl Controller {
             return refuse(status::INVALID_OPCODE);
         }
         let data = match command.opcode() {
-            nvm::REPORT_RESERVATION => return self.report_reservation(command),
-            nvm::RELEASE_RESERVATION => self.receive(command, 8)?,
+            nvm::RESERVATION_REPORT => return self.report_reservation(command),
+            nvm::RESERVATION_RELEASE => self.receive(command, 8)?,
             _ => self.receive(command, 16)?,
         };
         let keys = (little_endian(&data[..8]), little_endian(&data[8..]));
@@ -63,21 +63,21 @@ impl Controller {
         };
         require!(persistence != 1, 62, "CPTPL is 1");
         let valid = match opcode {
-            nvm::REGISTER_RESERVATION => persistence != 3 || id.has(ns::RESCAP, CAN_PERSIST),
+            nvm::RESERVATION_REGISTER => persistence != 3 || id.has(ns::RESCAP, CAN_PERSIST),
             _ => own.is_some() || !id.has(ns::RESCAP, ONLY_REGISTER_IGNORES_KEYS),
         };
         if !valid {
             return refuse(status::INVALID_FIELD);
         }
         match (opcode, action) {
-            (nvm::REGISTER_RESERVATION, 0) => state.register(host, other),
-            (nvm::REGISTER_RESERVATION, 1) => state.unregister(host, own),
-            (nvm::REGISTER_RESERVATION, 2) => state.replace(host, own, other),
-            (nvm::ACQUIRE_RESERVATION, 0) => state.acquire(host, own, kind()?),
+            (nvm::RESERVATION_REGISTER, 0) => state.register(host, other),
+            (nvm::RESERVATION_REGISTER, 1) => state.unregister(host, own),
+            (nvm::RESERVATION_REGISTER, 2) => state.replace(host, own, other),
+            (nvm::RESERVATION_ACQUIRE, 0) => state.acquire(host, own, kind()?),
             // The other hosts have no commands to abort.
-            (nvm::ACQUIRE_RESERVATION, 1 | 2) => state.preempt(host, own, other, kind()?),
-            (nvm::RELEASE_RESERVATION, 0) => state.release(host, own, kind()?),
-            (nvm::RELEASE_RESERVATION, 1) => state.clear(host, own),
+            (nvm::RESERVATION_ACQUIRE, 1 | 2) => state.preempt(host, own, other, kind()?),
+            (nvm::RESERVATION_RELEASE, 0) => state.release(host, own, kind()?),
+            (nvm::RESERVATION_RELEASE, 1) => state.clear(host, own),
             _ => Err(Refusal::Broken(62, format!("the reserved action {action}"))),
         }?;
         if persistence != 0 {
@@ -88,7 +88,7 @@ impl Controller {
 
     fn report_reservation(&mut self, command: &Command) -> Checked {
         let extended = command.dw[11] & EXTENDED != 0;
-        if extended != self.spec.long_host_ids {
+        if extended != self.spec.extended_host_ids {
             // The C driver tries the other format only if Do Not Retry is clear.
             return Err(Refusal::WithoutDnr(status::HOST_ID_INCONSISTENT));
         }

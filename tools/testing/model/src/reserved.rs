@@ -24,10 +24,10 @@ fn shape(command: &Command) -> Option<(bool, usize, [u32; 6])> {
         (0, admin::ABORT) => (false, 0, [ANY, 0, 0, 0, 0, 0]),
         (0, admin::SET_FEATURES) => (true, 4, [0x8000_00ff, ANY, ANY, ANY, ANY, ANY]),
         (0, admin::GET_FEATURES) => (true, 4, [0x7ff, ANY, 0, 0, 0x7f, 0]),
-        (0, admin::EVENT_REQUEST | admin::KEEP_ALIVE) => (false, 0, [0; 6]),
-        (0, admin::COMMIT_FIRMWARE) => (false, 0, [0x8000_003f, 0, 0, 0, 0, 0]),
-        (0, admin::DOWNLOAD_FIRMWARE) => (false, 4, [ANY, ANY, 0, 0, 0, 0]),
-        (0, admin::SHADOW_DOORBELLS) => (false, 4, [0; 6]),
+        (0, admin::ASYNC_EVENT_REQUEST | admin::KEEP_ALIVE) => (false, 0, [0; 6]),
+        (0, admin::FIRMWARE_COMMIT) => (false, 0, [0x8000_003f, 0, 0, 0, 0, 0]),
+        (0, admin::FIRMWARE_DOWNLOAD) => (false, 4, [ANY, ANY, 0, 0, 0, 0]),
+        (0, admin::DOORBELL_BUFFER_CONFIG) => (false, 4, [0; 6]),
         (0, admin::FORMAT) => (true, 0, [0x3fff, 0, 0, 0, 0, 0]),
         (0, admin::SECURITY_SEND | admin::SECURITY_RECEIVE) => (true, 4, [ANY, ANY, 0, 0, 0, 0]),
         (0, admin::SANITIZE) => (false, 0, [0x7ff, ANY, 0, 0, 0, 0]),
@@ -35,10 +35,10 @@ fn shape(command: &Command) -> Option<(bool, usize, [u32; 6])> {
         (_, nvm::FLUSH) => (true, 0, [0; 6]),
         (_, nvm::READ | nvm::WRITE) => (true, 4, [ANY, ANY, 0xc000_ffff, 0xff, 0, 0]),
         (_, nvm::WRITE_ZEROES) => (true, 0, [ANY, ANY, 0xc200_ffff, 0, 0, 0]),
-        (_, nvm::DATASET) => (true, 4, [0xff, 7, 0, 0, 0, 0]),
-        (_, nvm::REGISTER_RESERVATION) => (true, 4, [0xc000_000f, 0, 0, 0, 0, 0]),
-        (_, nvm::REPORT_RESERVATION) => (true, 4, [ANY, 1, 0, 0, 0, 0]),
-        (_, nvm::ACQUIRE_RESERVATION | nvm::RELEASE_RESERVATION) => {
+        (_, nvm::DATASET_MANAGEMENT) => (true, 4, [0xff, 7, 0, 0, 0, 0]),
+        (_, nvm::RESERVATION_REGISTER) => (true, 4, [0xc000_000f, 0, 0, 0, 0, 0]),
+        (_, nvm::RESERVATION_REPORT) => (true, 4, [ANY, 1, 0, 0, 0, 0]),
+        (_, nvm::RESERVATION_ACQUIRE | nvm::RESERVATION_RELEASE) => {
             (true, 4, [0xff0f, 0, 0, 0, 0, 0])
         }
         _ => return None,

@@ -4,7 +4,7 @@
 
 use serde::Deserialize;
 
-use crate::{chaos::Chaos, faults::Fault, fields::Overrides};
+use crate::{chaos::RandomFaults, faults::Fault, fields::Overrides};
 
 pub const V1_1: u32 = 0x1_0100;
 pub const V1_2: u32 = 0x1_0200;
@@ -29,19 +29,19 @@ pub struct Spec {
     pub submission_queues: u16,
     pub completion_queues: u16,
     pub call_opcodes: Option<(u8, u8)>,
-    pub long_host_ids: bool,
+    pub extended_host_ids: bool,
     pub opal_password: Option<String>,
     pub temperatures: Vec<u16>,
     pub saved_keep_alive_ms: u32,
-    pub loses_cache: bool,
+    pub track_write_cache: bool,
     pub obeys_abort: bool,
-    pub dead_msi: bool,
+    pub broken_msi: bool,
     pub start: Start,
-    pub vanishes_at: Option<Transition>,
+    pub removed_at: Option<Transition>,
     pub delays: Delays,
-    pub demands: Demands,
+    pub quirks: Quirks,
     pub faults: Vec<Fault>,
-    pub chaos: Option<Chaos>,
+    pub random_faults: Option<RandomFaults>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -114,7 +114,7 @@ pub struct NamespaceSpec {
     pub identify: Overrides,
     pub uuid: Option<[u8; 16]>,
     pub attached: bool,
-    pub uncached: bool,
+    pub no_write_cache: bool,
     pub rotational: bool,
     pub ready: bool,
     pub command_set: u8,
@@ -129,9 +129,9 @@ pub enum Start {
     /// Enabled, and RDY stays set until a function level reset.
     Stuck,
     /// Not even that helps.
-    Jammed,
-    /// Like `Jammed`, but it stops once it may master the bus.
-    NeedsDma,
+    StuckThroughFlr,
+    /// Like `StuckThroughFlr`, but it stops once it may master the bus.
+    StuckUntilBusMaster,
     AfterSubsystemReset,
 }
 
@@ -154,23 +154,23 @@ pub struct Delays {
 /// What a quirky drive needs beyond the specification.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Demands {
-    pub io_entry_size: u64,
+pub struct Quirks {
+    pub io_sqe_size: u64,
     pub single_vector: bool,
     pub shared_tags: bool,
-    pub no_generation: bool,
-    pub quiet_after_disable_ms: u32,
-    pub medium_priority: bool,
-    pub one_command: bool,
+    pub skip_cid_gen: bool,
+    pub delay_before_chk_rdy_ms: u32,
+    pub medium_prio_sq: bool,
+    pub qdepth_one: bool,
     pub address_bits: u32,
     pub list_alignment: u64,
     pub forbidden_cns: Vec<u8>,
-    pub stripe: u64,
+    pub stripe_size: u64,
     pub no_write_zeroes: bool,
     pub deallocate_zeroes: bool,
     pub real_mqes: Option<u16>,
     pub no_apst: bool,
-    pub no_deepest_state: bool,
+    pub no_deepest_ps: bool,
     pub max_exit_us: u32,
     pub fixed_thresholds_from: Option<u8>,
 }

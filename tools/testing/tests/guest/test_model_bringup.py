@@ -46,7 +46,7 @@ def test_doorbell_stride(plug, dstrd, oacs):
         bench.use_every_queue()
     assert queues_used(record) == {1, 2, 3, 4}
     assert {event.queue for event in record.of("head")} == {0, 1, 2, 3, 4}
-    assert len(record.admin(Admin.SHADOW_DOORBELLS)) == (2 if oacs else 0)
+    assert len(record.admin(Admin.DOORBELL_BUFFER_CONFIG)) == (2 if oacs else 0)
 
 
 def test_a_small_bar_gets_the_queues_whose_doorbells_fit(plug):
@@ -83,7 +83,7 @@ def test_a_controller_that_is_handed_over_enabled(plug, start, function_resets):
 
 
 def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
-    bench = plug(start="jammed", cap=Cap(to=1))
+    bench = plug(start="stuck_through_flr", cap=Cap(to=1))
     bench.guest.expect_log(ANY_WARNING)
     with bench.loaded() as record:
         assert not bench.is_bound()
@@ -92,7 +92,7 @@ def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
 
 
 def test_a_controller_that_needs_dma_to_stop_gets_it_last(plug):
-    bench = plug(start="needs_dma", cap=Cap(to=1))
+    bench = plug(start="stuck_until_bus_master", cap=Cap(to=1))
     bench.guest.expect_log("no answer to a reset")
     with bench.loaded():
         bench.round_trip()
@@ -104,8 +104,8 @@ def test_a_controller_that_still_has_cancelled_commands_gets_no_dma(plug):
     bench = plug(cap=Cap(to=1))
     bench.guest.expect_log(ANY_WARNING)
     with bench.loaded():
-        bench.model.change(start="jammed")
-        bench.model.stick()
+        bench.model.change(start="stuck_through_flr")
+        bench.model.keep_rdy_set()
         with bench.model.record() as record, pytest.raises(OSError, match="reset_controller"):
             bench.reset()
     assert record.states("function reset")
@@ -117,9 +117,9 @@ def test_a_controller_that_firmware_enabled_in_a_sleep_gets_dma_to_stop(plug):
     bench = plug(cap=Cap(to=1))
     bench.guest.expect_log("no answer to a reset")
     with bench.loaded():
-        bench.model.change(start="needs_dma")
+        bench.model.change(start="stuck_until_bus_master")
         awake = bench.start_sleep(seconds=2)
-        bench.wait_until(lambda: bench.model.seen().states("master off"), "the shutdown")
+        bench.wait_until(lambda: bench.model.recorded().states("master off"), "the shutdown")
         bench.model.power_on()
         awake()
         bench.round_trip()
@@ -150,10 +150,10 @@ def test_a_controller_that_never_gets_ready_is_given_its_time_and_no_more(plug):
 
 @pytest.mark.parametrize("moment", ["before", "enable"])
 def test_all_ones_end_a_probe_at_once(plug, moment):
-    bench = plug(cap=Cap(to=255), vanishes_at="enable")
+    bench = plug(cap=Cap(to=255), removed_at="enable")
     bench.guest.expect_log(ANY_WARNING)
     if moment == "before":
-        bench.model.vanish()
+        bench.model.surprise_remove()
     with bench.loaded() as record:
         assert not bench.is_bound()
     assert sum(read.value == 0xFFFFFFFF for read in record.of("read")) in range(10)
@@ -166,7 +166,7 @@ def test_all_ones_during_a_reset_leave_a_dead_controller(plug, moment):
     bench.guest.expect_log(ANY_WARNING)
     with bench.loaded() as record:
         controller, path = bench.controller, bench.disk.path
-        bench.model.change(vanishes_at=moment)
+        bench.model.change(removed_at=moment)
         with pytest.raises(OSError, match="reset_controller"):
             bench.reset()
         assert bench.guest.read(f"{controller}/state") == "dead"
@@ -217,7 +217,7 @@ def test_a_drive_without_io_queues_can_be_given_firmware(plug, fault):
         assert bench.driver.disks() == {}
         bench.guest.write("/tmp/firmware", b"2.0".ljust(4096))
         bench.guest.run("nvme", "fw-download", bench.node, "--fw=/tmp/firmware")
-    assert [command.data[:3] for command in record.admin(Admin.DOWNLOAD_FIRMWARE)] == [b"2.0"]
+    assert [command.data[:3] for command in record.admin(Admin.FIRMWARE_DOWNLOAD)] == [b"2.0"]
 
 
 @pytest.mark.parametrize(

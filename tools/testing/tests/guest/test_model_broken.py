@@ -11,7 +11,7 @@ import pytest
 from lab import leaks
 from lab.bench import ANY_WARNING, PAGE, Bench
 from lab.machine import MIB, modelled
-from lab.model import Cap, Chaos, Delays, Drive, Media, PowerState
+from lab.model import Cap, Delays, Drive, Namespace, PowerState, RandomFaults
 
 pytestmark = pytest.mark.rnvme_only("the C driver trusts a repeated completion")
 
@@ -39,7 +39,7 @@ def broken_drive(seed):
     rates = {"data": 0.4, "completions": 0.15, "registers": 0.08}
     kinds = rng.choice([["data"], ["data"], ["completions"], ["registers"], list(rates)])
     return Drive(
-        namespaces=[Media(1, 8 * MIB), Media(rng.randrange(2, 9), 8 * MIB, PAGE)],
+        namespaces=[Namespace(1, 8 * MIB), Namespace(rng.randrange(2, 9), 8 * MIB, PAGE)],
         version=rng.choice(VERSIONS),
         cap=Cap(
             mqes=rarely(63, 0, 1, 2, 0xFFFF),
@@ -57,7 +57,7 @@ def broken_drive(seed):
         submission_queues=rarely(64, 1, 0xFFFF),
         completion_queues=rarely(64, 1, 0xFFFF),
         delays=Delays(0, 0, 0),
-        chaos=Chaos(seed, **{kind: rates[kind] for kind in kinds}),
+        random_faults=RandomFaults(seed, **{kind: rates[kind] for kind in kinds}),
     )
 
 

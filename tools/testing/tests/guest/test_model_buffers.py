@@ -28,7 +28,7 @@ def test_the_same_memory_is_handed_back_after_a_reset(plug):
         bench.reset()
         bench.round_trip()
         assert bench.model.state().hmb == lent
-    offers = record.admin(Admin.SET_FEATURES, Feature.HOST_MEMORY)
+    offers = record.admin(Admin.SET_FEATURES, Feature.HOST_MEMORY_BUFFER)
     assert [offer.dwords[11] for offer in offers] == [ENABLE, ENABLE | RETURNED]
 
 
@@ -101,7 +101,7 @@ def test_without_large_allocations_the_pieces_are_smaller(plug):
 
 @pytest.mark.rnvme_only("the C driver fails a reset after this")
 def test_a_drive_that_refuses_the_memory_works_without(plug):
-    refusal = admin(Admin.SET_FEATURES, Feature.HOST_MEMORY).fail(INVALID_FIELD | DNR)
+    refusal = admin(Admin.SET_FEATURES, Feature.HOST_MEMORY_BUFFER).fail(INVALID_FIELD | DNR)
     bench = plug(identify=wants(MIB), faults=[refusal])
     bench.guest.expect_log("no host memory buffer", r"Set Features\(0x9\)")
     with bench.loaded():

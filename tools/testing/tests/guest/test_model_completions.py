@@ -34,9 +34,9 @@ def start_passthrough_read(bench, lba):
 @pytest.mark.parametrize(
     "fault",
     [
-        pytest.param(QUIET_READ.stray(0xFFFF), id="unknown"),
-        pytest.param(QUIET_READ.stray(0x0123), id="idle-tag"),
-        pytest.param(QUIET_READ.stray(), id="stale"),
+        pytest.param(QUIET_READ.spurious_completion(0xFFFF), id="unknown"),
+        pytest.param(QUIET_READ.spurious_completion(0x0123), id="idle-tag"),
+        pytest.param(QUIET_READ.spurious_completion(), id="stale"),
     ],
 )
 def test_a_wrong_id_is_logged_and_ends_nothing(plug, fault):
@@ -70,7 +70,7 @@ def test_completions_in_any_order_and_many_to_an_interrupt(plug):
         job = {"rw": "write", "size": 8 * PAGE, "offset": QUIET, **workloads.ENGINES["libaio"]}
         running = fio.start(bench.guest, {"job": job}, filename=bench.disk.path, **fio.VERIFY)
         bench.wait_until(
-            lambda: sum(r.lba >= QUIET_LBA for r in bench.model.seen().io()) == 16, "8"
+            lambda: sum(r.lba >= QUIET_LBA for r in bench.model.recorded().io()) == 16, "8"
         )
         bench.model.release()
         (report,) = fio.finish(running)
@@ -139,7 +139,7 @@ def test_a_retry_waits_for_the_delay_that_the_drive_names(plug):
     faults = [QUIET_READ.fail(NAMESPACE_NOT_READY | n * CRD) for n in delays]
     bench = plug(identify={f"crdt{n}": tenths for n, tenths in delays.items()}, faults=faults)
     with bench.loaded() as record:
-        assert bench.model.state().retry_delays
+        assert bench.model.state().acre
         assert errno_of(bench) == 0
     attempts = itertools.pairwise(record.io(Io.READ, lba=QUIET_LBA))
     waits = [again.time - record.completion(failed).time for failed, again in attempts]
@@ -232,19 +232,19 @@ def test_a_drive_that_falls_off_the_bus_under_load_fails_its_io(plug):
     with bench.loaded():
         bench.set_timeout(1000)
         controller = bench.controller
-        bench.model.inject(io(Io.WRITE).vanish().after(50))
+        bench.model.inject(io(Io.WRITE).surprise_remove().after(50))
         job = {"rw": "randwrite", "loops": 1000, **workloads.ENGINES["libaio"]}
         result = fio.start(bench.guest, {"job": job}, filename=bench.disk.path).wait(check=False)
         assert result.status
         bench.wait_until(lambda: bench.guest.read(f"{controller}/state") == "dead", "its death")
-    assert bench.model.state().gone
+    assert bench.model.state().removed
 
 
 def test_the_event_request_is_renewed_and_its_log_is_read(plug):
     bench = plug(identify={"aerl": 0})
 
     def logs_read():
-        return len(bench.model.seen().admin(Admin.GET_LOG_PAGE, CHANGED_NAMESPACES_LOG))
+        return len(bench.model.recorded().admin(Admin.GET_LOG_PAGE, CHANGED_NAMESPACES_LOG))
 
     with bench.loaded():
         # The second event stays masked unless the log was read after the first.
@@ -258,10 +258,10 @@ def test_the_event_request_is_renewed_and_its_log_is_read(plug):
 
 
 def test_a_failed_event_request_is_not_renewed_until_a_reset(plug):
-    bench = plug(faults=[admin(Admin.EVENT_REQUEST).fail(INTERNAL_ERROR)])
+    bench = plug(faults=[admin(Admin.ASYNC_EVENT_REQUEST).fail(INTERNAL_ERROR)])
 
     def requests():
-        return len(bench.model.seen().admin(Admin.EVENT_REQUEST))
+        return len(bench.model.recorded().admin(Admin.ASYNC_EVENT_REQUEST))
 
     with bench.loaded():
         bench.wait_until(requests, "an event request")

@@ -10,7 +10,7 @@ import pytest
 from lab import workloads
 from lab.bench import PAGE, QUIET, QUIET_LBA, Bench
 from lab.machine import KIB, MIB, modelled
-from lab.model import Admin, Drive, Io, Media, io
+from lab.model import Admin, Drive, Io, Namespace, io
 from lab.model.spec import DNR, FUA, UNRECOVERED_READ
 
 DEAC = 1 << 25
@@ -107,11 +107,11 @@ def test_a_buffer_with_gaps(plug, sgls, commands):
 
 def test_discards_obey_dmrl_and_dmrsl_and_need_no_oncs(plug):
     limits = {"dmrl": 2, "dmrsl": 256}
-    bench = plug(identify={"oncs": 0}, nvm_identify=limits, namespaces=[Media(block_size=PAGE)])
+    bench = plug(identify={"oncs": 0}, nvm_identify=limits, namespaces=[Namespace(block_size=PAGE)])
     with bench.loaded() as record:
         assert (bench.limit("max_discard_segments"), bench.limit("discard_max_bytes")) == (2, MIB)
         erase(bench, 5 * MIB)
-    found = [each for command in record.io(Io.DATASET) for each in ranges(command)]
+    found = [each for command in record.io(Io.DATASET_MANAGEMENT) for each in ranges(command)]
     assert sorted(found) == [(QUIET // PAGE + 256 * n, 256) for n in range(5)]
 
 
@@ -151,7 +151,7 @@ def test_write_zeroes_keeps_to_its_limit(plug, fields, largest):
 
 @pytest.mark.parametrize(("dlfeat", "deac"), [(0, 0), (0b1000, 0), (0b0001, 0), (0b1001, DEAC)])
 def test_write_zeroes_deallocates_only_where_that_gives_zeroes(plug, dlfeat, deac):
-    bench = plug(namespaces=[Media(identify={"dlfeat": dlfeat})])
+    bench = plug(namespaces=[Namespace(identify={"dlfeat": dlfeat})])
     with bench.loaded() as record:
         bench.guest.run("fallocate", "--punch-hole", "-o", QUIET, "-l", PAGE, bench.disk.path)
     assert [command.dwords[12] & DEAC for command in record.io(Io.WRITE_ZEROES)] == [deac]
@@ -163,7 +163,7 @@ def test_write_zeroes_deallocates_only_where_that_gives_zeroes(plug, dlfeat, dea
         pytest.param({}, True, id="cache"),
         pytest.param({"identify": {"vwc": 6}}, False, id="no-cache"),
         pytest.param(
-            {"version": (2, 1), "namespaces": [Media(uncached=True)]}, False, id="opt-out"
+            {"version": (2, 1), "namespaces": [Namespace(no_write_cache=True)]}, False, id="opt-out"
         ),
     ],
 )
@@ -188,8 +188,8 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
     layouts += [[(2 * n * PAGE + 512, 1024) for n in range(3)]] * sgls
 
     def reachable(commands):
-        pieces = [piece for command in commands for piece in command.pieces]
-        return {model.reaches(at) for start, size in pieces for at in (start, start + size - 1)}
+        pieces = [piece for command in commands for piece in command.segments]
+        return {model.is_mapped(at) for start, size in pieces for at in (start, start + size - 1)}
 
     with bench.driver.loaded(sgl_threshold=1):
         path = bench.disk.path
@@ -197,7 +197,7 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
             length = sum(size for _, size in layout)
             with model.record() as record:
                 guest.write_direct(path, QUIET, bytes(length), layout=layout)
-                assert reachable(model.seen().io()) == {False}
+                assert reachable(model.recorded().io()) == {False}
                 guest.read_direct(path, QUIET, length, layout)
             assert reachable(record.io()) == {False}
 
@@ -217,7 +217,7 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
                 model.inject(io(Io.READ, lba=QUIET_LBA).hold())
                 job = bench.start_read()
                 bench.wait_for_held()
-                assert reachable(model.seen().io(lba=QUIET_LBA)) == {True}
+                assert reachable(model.recorded().io(lba=QUIET_LBA)) == {True}
                 if ending == "failure":
                     model.inject(io(Io.READ).fail(UNRECOVERED_READ | DNR))
                 bench.reset()
@@ -231,5 +231,5 @@ def test_bounce_buffers_keep_the_offset_within_a_page(boot):
     shapes = [(length, offset) for length in lengths for offset in (0, 4, 512, 2052, PAGE - 4)]
     with bench.loaded() as record:
         copy(bench, shapes)
-    offsets = {write.pieces[0][0] % PAGE for write in record.io(Io.WRITE)}
+    offsets = {write.segments[0][0] % PAGE for write in record.io(Io.WRITE)}
     assert offsets >= {offset for _, offset in shapes}

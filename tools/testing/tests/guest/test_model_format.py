@@ -5,10 +5,10 @@ import pytest
 
 from lab import passthrough
 from lab.bench import ANY_WARNING, PAGE, QUIET
-from lab.in_guest.passthrough.abi import BIG_RING, Call, Request
+from lab.in_guest.passthrough.abi import BIG_RING, Command, Request
 from lab.in_guest.passthrough.script import Step
 from lab.machine import MIB
-from lab.model import Admin, Media, admin
+from lab.model import Admin, Namespace, admin
 from lab.model.spec import INTERNAL_ERROR
 
 LARGE_BLOCKS = 1
@@ -16,7 +16,7 @@ IDENTIFY_NAMESPACE = admin(Admin.IDENTIFY, 0)
 
 
 def with_namespaces(plug, count, **fields):
-    namespaces = [Media(nsid, 32 * MIB) for nsid in range(1, count + 1)]
+    namespaces = [Namespace(nsid, 32 * MIB) for nsid in range(1, count + 1)]
     return plug(namespaces=namespaces, identify={"nn": 64}, **fields)
 
 
@@ -74,9 +74,9 @@ def test_a_scan_does_not_wait_behind_users_commands(plug):
             )
 
         bench.wait_until(all_wait, "all commands")
-        bench.model.change(namespaces=[Media(1), Media(2)])
+        bench.model.change(namespaces=[Namespace(1), Namespace(2)])
         bench.driver.wait_for_disk(nsid=2)
-        bench.model.heal()
+        bench.model.clear_faults()
         bench.model.release()
         users.wait()
 
@@ -93,7 +93,7 @@ def test_a_scan_does_not_wait_behind_users_commands(plug):
 )
 def test_io_waits_until_the_new_blocks_are_known(plug, way):
     bench = plug()
-    command = Call(**way, node="ctrl", opcode=Admin.FORMAT, nsid=1, cdw10=LARGE_BLOCKS)
+    command = Command(**way, node="ctrl", opcode=Admin.FORMAT, nsid=1, cdw10=LARGE_BLOCKS)
     with bench.loaded() as record:
         bench.model.inject(IDENTIFY_NAMESPACE.hold())
         finish = passthrough.start(bench.driver, {"ctrl": bench.node}, [Step(command)])
@@ -150,13 +150,13 @@ def test_a_disk_whose_new_blocks_cannot_be_learnt_is_cut_off_alone(plug, is_cut_
             bench.model.release()
         formatter.wait(check=False)
         assert [job.wait(check=False).status for job in readers] == [1, 0]
-        bench.model.heal()
+        bench.model.clear_faults()
         bench.driver.wait_for_disk()
     assert [it.nsid for it in record.io() if it.lba > 64] == [2]
 
 
 def test_a_file_system_with_its_journal_next_door_does_not_hang_a_format(plug):
-    namespaces = [Media(nsid, 32 * MIB, uuid=bytes([nsid] * 16)) for nsid in (1, 2)]
+    namespaces = [Namespace(nsid, 32 * MIB, uuid=bytes([nsid] * 16)) for nsid in (1, 2)]
     bench = plug(namespaces=namespaces)
     guest = bench.guest
     guest.expect_log(ANY_WARNING)
@@ -168,7 +168,7 @@ def test_a_file_system_with_its_journal_next_door_does_not_hang_a_format(plug):
         bench.model.inject(admin(Admin.FORMAT).hold())
         formatter = start_format(bench, lbaf=0)
         bench.wait_for_held()
-        bench.model.change(namespaces=[Media(1, 32 * MIB, uuid=bytes([9] * 16)), namespaces[1]])
+        bench.model.change(namespaces=[Namespace(1, 32 * MIB, uuid=bytes([9] * 16)), namespaces[1]])
         bench.model.release()
         formatter.wait()
         guest.run("umount", "/mnt")

@@ -6,10 +6,10 @@ import pytest
 from lab import fio, workloads
 from lab.bench import ANY_WARNING, PAGE
 from lab.machine import MIB
-from lab.model import Admin, Cap, Io, Media, Pci, admin, io
+from lab.model import Admin, Cap, Io, Namespace, Pci, admin, io
 from lab.model.spec import COMMAND_SETS, DNR, INVALID_FIELD
 
-SPARSE = [Media(1), Media(3, 32 * MIB, PAGE), Media(8, 32 * MIB)]
+SPARSE = [Namespace(1), Namespace(3, 32 * MIB, PAGE), Namespace(8, 32 * MIB)]
 
 
 def asked_for(record):
@@ -53,14 +53,14 @@ def test_a_refused_cns_6_is_asked_for_once(plug):
     with bench.loaded() as record:
         bench.reset()
         bench.guest.run("nvme", "ns-rescan", bench.node)
-        bench.wait_until(lambda: len(bench.model.seen().admin(Admin.IDENTIFY, 2)) > 1, "a scan")
+        bench.wait_until(lambda: len(bench.model.recorded().admin(Admin.IDENTIFY, 2)) > 1, "a scan")
     assert len(record.admin(Admin.IDENTIFY, 6)) <= 1
 
 
 def test_the_list_has_several_pages_and_no_capacity_means_absent(plug):
-    empty = [Media(nsid, size=0, identify={"nsze": 100}) for nsid in range(2, 2 * 1025, 2)]
+    empty = [Namespace(nsid, size=0, identify={"nsze": 100}) for nsid in range(2, 2 * 1025, 2)]
     highest = 0xFFFFFFFD
-    bench = plug(version=(1, 2), namespaces=[Media(1), *empty, Media(highest, 32 * MIB)])
+    bench = plug(version=(1, 2), namespaces=[Namespace(1), *empty, Namespace(highest, 32 * MIB)])
     with bench.loaded() as record:
         assert list(bench.driver.disks()) == [1, highest]
         bench.round_trip(nsid=highest)
@@ -73,8 +73,8 @@ def test_the_list_has_several_pages_and_no_capacity_means_absent(plug):
     ids=["256-bytes", "2-gib", "shift-200", "odd-metadata"],
 )
 def test_an_unusable_format_gets_no_io_and_spares_its_neighbour(plug, lbaf):
-    unusable = Media(2, 32 * MIB, identify={"lbaf": lbaf, "flbas": 0x10})
-    bench = plug(namespaces=[Media(1), unusable])
+    unusable = Namespace(2, 32 * MIB, identify={"lbaf": lbaf, "flbas": 0x10})
+    bench = plug(namespaces=[Namespace(1), unusable])
     bench.guest.expect_log(ANY_WARNING)
     with bench.loaded() as record:
         bench.round_trip()
@@ -85,7 +85,7 @@ def test_an_unusable_format_gets_no_io_and_spares_its_neighbour(plug, lbaf):
 
 def test_zero_based_fields_of_a_namespace(plug):
     fields = {"nsfeat": 0x12, "npwg": 15, "nows": 255, "nawupf": 31, "nawun": 31}
-    bench = plug(namespaces=[Media(identify=fields)])
+    bench = plug(namespaces=[Namespace(identify=fields)])
     with bench.loaded():
         names = ("minimum_io_size", "optimal_io_size", "atomic_write_unit_max_bytes")
         assert [bench.limit(name) for name in names] == [16 * 512, 256 * 512, 32 * 512]

@@ -9,7 +9,7 @@ import pytest
 from lab import workloads
 from lab.bench import Bench
 from lab.machine import modelled
-from lab.model import Admin, Drive, Media, Pci
+from lab.model import Admin, Drive, Namespace, Pci
 
 DRIVES = {
     drive.serial: drive
@@ -73,7 +73,7 @@ def test_all_drives_work_at_once_and_a_shared_line_disturbs_no_neighbour(boot):
 @pytest.mark.parametrize("field", ["eui64", "nguid"])
 def test_the_second_of_two_equal_drives_keeps_its_disk_without_the_identifier(boot, field):
     guest, serials = boot(MACHINE), ("switched", "two-msix")
-    media = Media(identify={field: b"the same"})
+    media = Namespace(identify={field: b"the same"})
     benches = [Bench(guest, replace(DRIVES[serial], namespaces=[media])) for serial in serials]
     benches[0].expect(ours="another drive's identifiers", c="duplicate IDs|VID:DID|clearing|by-id")
     with benches[0].driver.loaded():

@@ -6,7 +6,7 @@ import pytest
 from lab.bench import PAGE, QUIET, QUIET_LBA, Bench
 from lab.klog import IO_ERRORS
 from lab.machine import modelled
-from lab.model import Admin, Cap, Delays, Drive, Feature, Media, admin
+from lab.model import Admin, Cap, Delays, Drive, Feature, Namespace, admin
 from lab.model.drive import NEVER
 from lab.model.spec import DNR, INVALID_FIELD, SANITIZE_IN_PROGRESS
 
@@ -63,11 +63,11 @@ def test_firmware_that_waits_for_a_reset_shows_after_it(plug):
 
 def test_identifiers_that_shift_with_new_firmware_cost_no_disk(plug):
     # It announces the activation, and no change to a namespace.
-    bench = plug(identify={"oaes": 0x200}, namespaces=[Media(identify={"eui64": 1})])
+    bench = plug(identify={"oaes": 0x200}, namespaces=[Namespace(identify={"eui64": 1})])
     with bench.loaded():
         path = f"{bench.disk.sysfs}/diskseq"
         before = bench.guest.read(path)
-        bench.model.change(namespaces=[Media(identify={"eui64": 2})])
+        bench.model.change(namespaces=[Namespace(identify={"eui64": 2})])
         commit(bench, "2.0", NOW).wait()
         bench.wait_until(lambda: revision(bench) == "2.0", "the new revision")
         bench.round_trip()
@@ -78,7 +78,7 @@ def test_identifiers_that_shift_with_new_firmware_cost_no_disk(plug):
 def test_a_rescan_that_is_asked_for_during_an_activation_follows_it(plug):
     bench = plug(identify={"oaes": 0x200}, delays=Delays(activation_ms=1000))
     with bench.loaded():
-        bench.model.change(namespaces=[Media(1), Media(2)])
+        bench.model.change(namespaces=[Namespace(1), Namespace(2)])
         job = commit(bench, "2.0", NOW)
         bench.wait_for_state("resetting")
         bench.guest.write(f"{bench.controller}/rescan_controller", "1")
@@ -123,7 +123,9 @@ def test_a_keep_alive_timer_that_cannot_be_stopped_is_served(plug):
         assert bench.guest.read(f"{bench.controller}/kato") == "3"
         bench.reset()
         with bench.model.record():
-            bench.wait_until(lambda: len(bench.model.seen().admin(Admin.KEEP_ALIVE)) > 3, "four")
+            bench.wait_until(
+                lambda: len(bench.model.recorded().admin(Admin.KEEP_ALIVE)) > 3, "four"
+            )
         bench.round_trip()
         assert bench.model.state().enables == 2
 
@@ -163,7 +165,7 @@ def test_io_goes_on_after_a_subsystem_reset(plug):
 @pytest.mark.rnvme_only("the C driver takes the namespace for a duplicate")
 def test_a_dead_controller_lets_its_drive_join_again(boot):
     """The drive comes back as another function, while the first is still bound."""
-    first = Drive(namespaces=[Media(identify={"eui64": 1})])
+    first = Drive(namespaces=[Namespace(identify={"eui64": 1})])
     name = {"subnqn": "nqn.2014-08.org.example:model:lab0"}
     again = Drive("lab1", first.namespaces, identify=name)
     guest = boot(modelled(first, again))
@@ -172,7 +174,7 @@ def test_a_dead_controller_lets_its_drive_join_again(boot):
     guest.expect_log("unusable controller", "cannot start the controller")
     with bench.loaded():
         size = f"{bench.disk.sysfs}/size"
-        bench.model.change(vanishes_at="enable")
+        bench.model.change(removed_at="enable")
         with pytest.raises(OSError, match="reset_controller"):
             bench.reset()
         bench.wait_until(lambda: guest.read(size) == "0", "the first disk to die")

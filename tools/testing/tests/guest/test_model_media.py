@@ -4,13 +4,13 @@
 import pytest
 
 from lab.bench import PAGE, QUIET, QUIET_LBA
-from lab.model import Io, Media
+from lab.model import Io, Namespace
 
-PROTECTED = Media(identify={"nsattr": 1})
+PROTECTED = Namespace(identify={"nsattr": 1})
 
 
 def test_only_a_rotating_namespace_is_marked_so(plug):
-    bench = plug(version=(2, 0), namespaces=[Media(1), Media(2, rotational=True)])
+    bench = plug(version=(2, 0), namespaces=[Namespace(1), Namespace(2, rotational=True)])
     with bench.loaded():
         disks = bench.driver.disks().values()
         assert [bench.guest.read(f"{disk.sysfs}/queue/rotational") for disk in disks] == ["0", "1"]
@@ -34,7 +34,7 @@ def test_a_disk_is_read_only_while_its_namespace_is_protected(plug, version):
 
     with bench.loaded() as record:
         check_protection()
-        become(Media(), read_only="0")
+        become(Namespace(), read_only="0")
         bench.round_trip(PAGE)
         become(PROTECTED, read_only="1")
         check_protection()

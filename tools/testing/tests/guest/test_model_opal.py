@@ -59,7 +59,7 @@ def check_resume(bench):
 def test_a_drive_is_found_locked_and_unlocked_and_unlocked_again_after_resume(boot):
     bench = Bench(boot(WITH_OPAL), Drive(**OPAL))
     with bench.loaded():
-        assert security_steps(bench.model.seen()) == ["discovery"]
+        assert security_steps(bench.model.recorded()) == ["discovery"]
         check_locking(bench)
         # The drive keeps its power through a reset, so the password is not sent.
         with bench.model.record() as record:

@@ -8,7 +8,7 @@ import pytest
 from lab.bench import Bench
 from lab.drivers import under_both
 from lab.machine import MIB, modelled
-from lab.model import Admin, Demands, Drive, Feature, Io, Media, Pci, PowerState, admin, io
+from lab.model import Admin, Drive, Feature, Io, Namespace, Pci, PowerState, Quirks, admin, io
 from lab.model.spec import DNR, INVALID_FIELD
 
 STATES = (
@@ -111,7 +111,7 @@ def test_without_aspm_a_drive_is_shut_down(plug):
 @pytest.mark.rnvme_only("it knows how many disks rnvme adds at a time")
 def test_a_disk_that_is_found_as_the_machine_suspends_gets_its_partitions(plug):
     # The last new disk waits for the first, whose read the suspend waits for too.
-    media = [Media(nsid, 2 * MIB) for nsid in range(1, 36)]
+    media = [Namespace(nsid, 2 * MIB) for nsid in range(1, 36)]
     # With fewer old ones, blk-mq would wait for that read to start sharing the tags.
     bench = plug(namespaces=media[:2], faults=[io(Io.READ, nsid=3).delay(5000)])
     guest = bench.guest
@@ -137,7 +137,7 @@ def test_a_drive_sleeps_in_its_last_state_and_wakes_in_the_users(boot):
         with bench.model.record() as record:
             bench.start_sleep()()
         steps = [(each.selector, each.dwords[11]) for each in record.admin(Admin.SET_FEATURES)]
-        power, memory = Feature.POWER_MANAGEMENT, Feature.HOST_MEMORY
+        power, memory = Feature.POWER_MANAGEMENT, Feature.HOST_MEMORY_BUFFER
         assert steps == [(memory, 0), (power, 3), (power, 1), (memory, 3)]
         bench.round_trip()
         assert (bench.model.state().shutdowns, bench.model.state().enables) == (0, 1)
@@ -145,11 +145,11 @@ def test_a_drive_sleeps_in_its_last_state_and_wakes_in_the_users(boot):
 
 def test_identifiers_that_shift_while_a_drive_stays_on_cost_no_disk(boot):
     silent = {"power_states": STATES, "identify": {"oaes": 0}}
-    bench = Bench(boot(WITH_ASPM), Drive(**silent, namespaces=[Media(identify={"eui64": 1})]))
+    bench = Bench(boot(WITH_ASPM), Drive(**silent, namespaces=[Namespace(identify={"eui64": 1})]))
     with bench.loaded():
         path = f"{bench.disk.sysfs}/diskseq"
         before = bench.guest.read(path)
-        bench.model.change(namespaces=[Media(identify={"eui64": 2})])
+        bench.model.change(namespaces=[Namespace(identify={"eui64": 2})])
         bench.start_sleep()()
         bench.round_trip()
         assert (bench.guest.read(path), bench.model.state().enables) == (before, 1)
@@ -193,9 +193,7 @@ def test_a_drive_that_fails_in_its_sleep_is_reset(boot):
 
 def test_a_quirk_that_goes_by_the_machine(boot):
     samsung = Pci(vendor=0x144D, device=0xA802)
-    bench = Bench(
-        boot(WITH_ASPM), Drive(**LAPTOP, pci=samsung, demands=Demands(no_deepest_state=True))
-    )
+    bench = Bench(boot(WITH_ASPM), Drive(**LAPTOP, pci=samsung, quirks=Quirks(no_deepest_ps=True)))
     bench.guest.expect_log("Ignoring bogus")
     with bench.loaded():
         assert transitions(bench.model) == FIRST_STEP

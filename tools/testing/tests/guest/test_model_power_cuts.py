@@ -7,7 +7,7 @@ import pytest
 
 from lab.bench import ANY_WARNING, PAGE
 from lab.machine import MIB
-from lab.model import Media, io
+from lab.model import Namespace, io
 
 FOLDER = "/tmp/mounted"
 TALLY = "/tmp/tally"
@@ -23,10 +23,10 @@ def cut(bench, kind, seed):
     """Cut the power under a writer, and check. Return the steps kept and the blocks lost."""
     guest, model = bench.guest, bench.model
     guest.run("mount", "-t", kind, bench.disk.path, FOLDER)
-    model.inject(io().vanish().after(random.Random(seed).randrange(40, 300)))
+    model.inject(io().surprise_remove().after(random.Random(seed).randrange(40, 300)))
     guest.write(TALLY, "")
     writer = guest.start(*SCRIPT, "write", FOLDER, seed, TALLY)
-    bench.wait_until(lambda: model.state().gone, "the power cut")
+    bench.wait_until(lambda: model.state().removed, "the power cut")
     lost = model.cut_power(seed)
     # Count before any I/O has failed: on its way down, XFS can return 0 from a folder's fsync.
     steps = len(guest.read(TALLY))
@@ -52,12 +52,12 @@ def cut(bench, kind, seed):
 @pytest.mark.parametrize("kind", MAKE)
 def test_what_was_fsynced_survives(plug, kind, count):
     # A drive tears nothing smaller than its block, and ext4's superblock needs that to be 1 KiB.
-    bench = plug(namespaces=[Media(size=320 * MIB, block_size=PAGE)])
+    bench = plug(namespaces=[Namespace(size=320 * MIB, block_size=PAGE)])
     guest, results = bench.guest, []
     with bench.driver.loaded():
         guest.run("mkdir", "-p", FOLDER)
         guest.run(*MAKE[kind], bench.disk.path)
-        bench.model.change(loses_cache=True)
+        bench.model.change(track_write_cache=True)
         for seed in range(count):
             guest.allow(300)
             results.append(cut(bench, kind, seed))

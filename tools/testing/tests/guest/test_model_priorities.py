@@ -8,7 +8,7 @@ import pytest
 from lab import fio, workloads
 from lab.bench import PAGE, QUIET, QUIET_LBA
 from lab.machine import MIB
-from lab.model import Admin, Cap, Feature, Io, Media, Priority, io
+from lab.model import Admin, Cap, Feature, Io, Namespace, Priority, io
 from lab.model.spec import CALL, FETCH_REPLY
 
 needs_priorities = pytest.mark.rnvme_only("the C driver has no priorities")
@@ -23,7 +23,7 @@ PRIORITIES = {
     IDLE: Priority.LOW,
 }
 WEIGHTED = Cap(weighted_round_robin=True)
-SHADOW_DOORBELLS = {"oacs": 0x100}
+DOORBELL_BUFFER_CONFIG = {"oacs": 0x100}
 REGION = MIB
 
 METADATA_HINTS, SWAP_HINTS = 0x35, 0x31
@@ -119,7 +119,7 @@ def test_without_the_parameter_a_drives_priorities_are_not_used(plug):
 
 
 @needs_priorities
-@pytest.mark.parametrize("identify", [{}, SHADOW_DOORBELLS], ids=["doorbells", "shadow"])
+@pytest.mark.parametrize("identify", [{}, DOORBELL_BUFFER_CONFIG], ids=["doorbells", "shadow"])
 def test_every_class_has_a_queue_for_each_completion_queue(plug, identify):
     # The rings are short, so that each wraps and the classes compete for tags.
     bench = plug(cap=Cap(mqes=7, weighted_round_robin=True), identify=identify)
@@ -199,7 +199,7 @@ def test_a_drive_with_too_few_queues_works_without_priorities(plug):
     ],
 )
 def test_metadata_and_swap_carry_hints(plug, parameters, metadata, swap):
-    bench = plug(namespaces=[Media(1, 32 * MIB), Media(2, 8 * MIB)])
+    bench = plug(namespaces=[Namespace(1, 32 * MIB), Namespace(2, 8 * MIB)])
     guest, file, length = bench.guest, f"{FOLDER}/file", 7 * PAGE
     with bench.driver.loaded(**parameters):
         disk, spare = (each.path for each in bench.driver.disks().values())
@@ -217,10 +217,10 @@ def test_metadata_and_swap_carry_hints(plug, parameters, metadata, swap):
         with bench.model.record() as swapping:
             # On one CPU, since pages in another's batch for the LRU lists would be left out.
             guest.run("taskset", "-c", 0, "python3", "-ISc", PAGE_OUT)
-            bench.wait_until(lambda: bench.model.seen().io(Io.WRITE), "a write to swap")
+            bench.wait_until(lambda: bench.model.recorded().io(Io.WRITE), "a write to swap")
         guest.run("swapoff", spare)
 
-    writes = {(it.blocks * 512 == length, it.hints) for it in filing.io(Io.WRITE)}
+    writes = {(it.blocks * 512 == length, it.dsm) for it in filing.io(Io.WRITE)}
     assert writes == {(True, 0), (False, metadata)}
     # The kernel does not mark reads from swap.
-    assert {write.hints for write in swapping.io(Io.WRITE)} == {swap}
+    assert {write.dsm for write in swapping.io(Io.WRITE)} == {swap}

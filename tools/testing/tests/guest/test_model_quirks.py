@@ -9,19 +9,19 @@ from lab import workloads
 from lab.bench import ANY_WARNING, PAGE, QUIET, Bench
 from lab.drivers import under_both
 from lab.machine import KIB, MIB, modelled
-from lab.model import Cap, Demands, Drive, Io, Pci
+from lab.model import Cap, Drive, Io, Pci, Quirks
 
 OLD_CNS = {"version": (1, 1), "identify": {"oacs": 0}}
-T2 = Demands(
-    io_entry_size=128, single_vector=True, shared_tags=True, no_generation=True, forbidden_cns=[2]
+T2 = Quirks(
+    io_sqe_size=128, single_vector=True, shared_tags=True, skip_cid_gen=True, forbidden_cns=[2]
 )
 DRIVES = {
-    "intel-750": (0x8086, 0x0953, Demands(stripe=512 * KIB, deallocate_zeroes=True), {}),
-    "intel-600p": (0x8086, 0xF1A5, Demands(medium_priority=True, no_write_zeroes=True), {}),
-    "memblaze": (0x1C5F, 0x0555, Demands(forbidden_cns=[3]), {}),
-    "steam-deck": (0x1217, 0x8760, Demands(list_alignment=512), {}),
-    "amazon": (0x1D0F, 0x8061, Demands(address_bits=48), {}),
-    "macbook": (0x106B, 0x2001, Demands(single_vector=True, one_command=True), {}),
+    "intel-750": (0x8086, 0x0953, Quirks(stripe_size=512 * KIB, deallocate_zeroes=True), {}),
+    "intel-600p": (0x8086, 0xF1A5, Quirks(medium_prio_sq=True, no_write_zeroes=True), {}),
+    "memblaze": (0x1C5F, 0x0555, Quirks(forbidden_cns=[3]), {}),
+    "steam-deck": (0x1217, 0x8760, Quirks(list_alignment=512), {}),
+    "amazon": (0x1D0F, 0x8061, Quirks(address_bits=48), {}),
+    "macbook": (0x106B, 0x2001, Quirks(single_vector=True, qdepth_one=True), {}),
     "apple-t2": (0x106B, 0x2005, T2, OLD_CNS),
 }
 APPLE_CLASS = 0x018002
@@ -29,9 +29,9 @@ APPLE_CLASS = 0x018002
 
 @pytest.mark.parametrize("name", DRIVES)
 def test_a_drive_gets_what_it_demands(plug, name):
-    vendor, device, demands, more = DRIVES[name]
+    vendor, device, quirks, more = DRIVES[name]
     kind = {"class_code": APPLE_CLASS} if vendor == 0x106B else {}
-    bench = plug(pci=Pci(vendor=vendor, device=device, **kind), demands=demands, **more)
+    bench = plug(pci=Pci(vendor=vendor, device=device, **kind), quirks=quirks, **more)
     with bench.loaded() as record:
         workloads.exercise(bench.guest, bench.disk)
         bench.reset()
@@ -39,8 +39,8 @@ def test_a_drive_gets_what_it_demands(plug, name):
         bench.guest.run("blkdiscard", "-fz", f"-o{QUIET}", f"-l{MIB}", bench.disk.path)
         assert bench.guest.read_direct(bench.disk.path, QUIET, MIB) == bytes(MIB)
         function = f"/sys/bus/pci/devices/{bench.guest.address_of()}"
-        assert int(bench.guest.read(f"{function}/dma_mask_bits")) == demands.address_bits
-    assert bool(record.io(Io.DATASET)) == demands.deallocate_zeroes
+        assert int(bench.guest.read(f"{function}/dma_mask_bits")) == quirks.address_bits
+    assert bool(record.io(Io.DATASET_MANAGEMENT)) == quirks.deallocate_zeroes
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_admin_buffers_that_must_start_a_page(plug):
     )
     with bench.loaded(quirks="1b36:0f10:admin_page_align") as record:
         assert bench.guest.run("python3", "-ISc", script, bench.node).stdout == "lab0\n"
-    assert {piece[0] % PAGE for command in record.admin() for piece in command.pieces} == {0}
+    assert {piece[0] % PAGE for command in record.admin() for piece in command.segments} == {0}
 
 
 @pytest.mark.parametrize("threaded", [0, 1])
@@ -101,16 +101,16 @@ UNUSUAL = modelled(Drive(pci=Pci(**WITHOUT_MSIX)))
 
 @pytest.mark.rnvme_only("the C driver goes back to MQES, and makes no queue")
 def test_a_pm1725_is_left_alone_after_a_reset_and_gets_queues(boot):
-    demands = Demands(quiet_after_disable_ms=2200, real_mqes=63)
+    quirks = Quirks(delay_before_chk_rdy_ms=2200, real_mqes=63)
     pci = Pci(vendor=0x144D, device=0xA821, **WITHOUT_MSIX)
-    bench = Bench(boot(UNUSUAL), Drive(pci=pci, cap=Cap(mqes=0), demands=demands, start="enabled"))
+    bench = Bench(boot(UNUSUAL), Drive(pci=pci, cap=Cap(mqes=0), quirks=quirks, start="enabled"))
     with bench.loaded():
         assert bench.guest.read(f"{bench.controller}/sqsize") == "63"
         bench.round_trip()
 
 
 def test_a_drive_whose_msi_never_fires_gets_its_pin(boot):
-    drive = Drive(pci=Pci(vendor=0x15B7, device=0x5008, **WITHOUT_MSIX), dead_msi=True)
+    drive = Drive(pci=Pci(vendor=0x15B7, device=0x5008, **WITHOUT_MSIX), broken_msi=True)
     bench = Bench(boot(UNUSUAL), drive)
     with bench.loaded() as record:
         bench.round_trip()

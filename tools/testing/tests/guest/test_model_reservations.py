@@ -9,12 +9,15 @@ import pytest
 
 from lab.bench import PAGE, QUIET, QUIET_LBA
 from lab.klog import IO_ERRORS
-from lab.model import Io, Media, Reservation, Reservations, io
+from lab.model import Io, Namespace, Reservation, Reservations, io
 from lab.model.spec import DNR, HOST_ID_INCONSISTENT, INTERNAL_ERROR
 
 NSID = 3
 # Every type, and persistence. Any command may ask for its key to be ignored.
-RESERVABLE = {"identify": {"oncs": 0x20}, "namespaces": [Media(NSID, identify={"rescap": 0x7F})]}
+RESERVABLE = {
+    "identify": {"oncs": 0x20},
+    "namespaces": [Namespace(NSID, identify={"rescap": 0x7F})],
+}
 FIRST, OURS, THEIRS, THIRD = (0x0102_0304_0506_0700 + (n << 62) + n for n in range(4))
 
 #: The block layer's flag and statuses.
@@ -24,7 +27,7 @@ IO_ERROR, CONFLICT, PATH_FAILED = 0x2, 0x18, 0x10000
 #: In dword 10.
 IEKEY, PERSIST = 1 << 3, 3 << 30
 
-REGISTER, ACQUIRE, RELEASE = Io.REGISTER_RESERVATION, Io.ACQUIRE_RESERVATION, Io.RELEASE_RESERVATION
+REGISTER, ACQUIRE, RELEASE = Io.RESERVATION_REGISTER, Io.RESERVATION_ACQUIRE, Io.RESERVATION_RELEASE
 READ_BOTH = [("read_keys", 4), ("read_reservation",)]
 
 
@@ -71,7 +74,7 @@ def test_each_change_reaches_the_drive_as_one_command(plug):
 
 @pytest.mark.parametrize("extended", [True, False], ids=["extended", "short"])
 def test_keys_and_holder_are_read_from_either_form_of_report(plug, extended):
-    bench = plug(**RESERVABLE, long_host_ids=extended)
+    bench = plug(**RESERVABLE, extended_host_ids=extended)
     # The report on so many is longer than a page, and the holder comes last.
     keys = [THEIRS + n for n in range(200)]
     with bench.loaded():
@@ -91,8 +94,8 @@ def test_keys_and_holder_are_read_from_either_form_of_report(plug, extended):
 
 @pytest.mark.rnvme_only("the C driver gives up if the refusal says Do Not Retry")
 def test_the_other_form_is_tried_whatever_the_flags_of_the_refusal(plug):
-    refusal = io(Io.REPORT_RESERVATION).fail(HOST_ID_INCONSISTENT | DNR)
-    bench = plug(**RESERVABLE, long_host_ids=False, faults=[refusal])
+    refusal = io(Io.RESERVATION_REPORT).fail(HOST_ID_INCONSISTENT | DNR)
+    bench = plug(**RESERVABLE, extended_host_ids=False, faults=[refusal])
     bench.model.register_as(1, THEIRS, NSID)
     with bench.loaded():
         assert ioctls(bench, ("read_keys", 1)) == [{"generation": 1, "count": 1, "keys": [THEIRS]}]
@@ -135,7 +138,7 @@ def test_another_host_keeps_this_one_out_until_it_is_preempted(plug):
     ],
 )
 def test_a_failure_is_told_in_the_block_layers_terms(plug, faults, outcome):
-    bench = plug(namespaces=[Media(NSID)])
+    bench = plug(namespaces=[Namespace(NSID)])
     bench.guest.expect_log(*IO_ERRORS, "Reservation")
     steps = [("register", 0, OURS, 0), ("reserve", OURS, 1, 0), ("clear", OURS), *READ_BOTH]
     with bench.loaded():

@@ -8,7 +8,7 @@ import pytest
 from lab.bench import ANY_WARNING, PAGE
 from lab.klog import IO_ERRORS
 from lab.machine import MIB
-from lab.model import Admin, Cap, Media, admin, io
+from lab.model import Admin, Cap, Namespace, admin, io
 from lab.model.spec import (
     COMMAND_SETS,
     DNR,
@@ -43,7 +43,7 @@ def disks(bench):
     ],
 )
 def test_a_list_that_fails_costs_no_disk(plug, status):
-    bench = plug(namespaces=[Media(1), Media(5000, 32 * MIB)])
+    bench = plug(namespaces=[Namespace(1), Namespace(5000, 32 * MIB)])
     bench.guest.expect_log("Identify (NS List|Descriptors) failed")
     with bench.loaded():
         before = disks(bench)
@@ -92,10 +92,10 @@ def test_another_serial_number_is_another_drive(plug):
 
 @pytest.mark.rnvme_only("the C driver deletes the disk")
 def test_a_namespace_that_gains_an_identifier_keeps_its_disk(plug):
-    bench = plug(identify=SILENT, namespaces=[Media(identify={"eui64": 1})])
+    bench = plug(identify=SILENT, namespaces=[Namespace(identify={"eui64": 1})])
     with bench.loaded():
         before = disks(bench)
-        bench.model.change(namespaces=[Media(identify={"eui64": 1, "nguid": 2})])
+        bench.model.change(namespaces=[Namespace(identify={"eui64": 1, "nguid": 2})])
         bench.reset()
         scan(bench)
         assert disks(bench) == before
@@ -104,7 +104,7 @@ def test_a_namespace_that_gains_an_identifier_keeps_its_disk(plug):
 @pytest.mark.rnvme_only("the C driver deletes the disk")
 def test_identifiers_from_another_structure_are_no_change(plug):
     """Without the independent structure, they are also taken from Identify Namespace."""
-    bench = plug(**RECENT, namespaces=[Media(identify={"eui64": 1})])
+    bench = plug(**RECENT, namespaces=[Namespace(identify={"eui64": 1})])
     with bench.loaded(quirks="1b36:0f10:no_ns_desc_list"):
         before = disks(bench)
         bench.model.inject(admin(Admin.IDENTIFY, INDEPENDENT).fail(INTERNAL_ERROR))
@@ -114,7 +114,7 @@ def test_identifiers_from_another_structure_are_no_change(plug):
 
 @pytest.mark.parametrize("way", ["format", "attach"])
 def test_the_discard_limit_is_read_again(plug, way):
-    media = [Media(1), Media(2, 32 * MIB, attached=False)]
+    media = [Namespace(1), Namespace(2, 32 * MIB, attached=False)]
     bench = plug(nvm_identify={"dmrsl": 8192, "dmrl": 1}, namespaces=media, identify=SILENT)
     with bench.loaded():
         assert bench.limit("discard_max_hw_bytes") == 8192 * 512
@@ -129,7 +129,7 @@ def test_the_discard_limit_is_read_again(plug, way):
 
 
 def test_a_namespace_of_another_command_set_gets_a_node(plug):
-    bench = plug(**RECENT, namespaces=[Media(1), Media(2, 32 * MIB, command_set=KEY_VALUE)])
+    bench = plug(**RECENT, namespaces=[Namespace(1), Namespace(2, 32 * MIB, command_set=KEY_VALUE)])
     bench.guest.expect_log("namespace 2: unsupported format: command set 1")
     with bench.loaded() as record:
         nodes = bench.guest.glob("/dev/ng*")
@@ -143,7 +143,7 @@ def test_a_namespace_of_another_command_set_gets_a_node(plug):
 
 def test_a_zoned_namespace_whose_identify_is_refused_gets_a_node(plug):
     refusal = admin(Admin.IDENTIFY, SET_NAMESPACE).fail(INVALID_FIELD | DNR, None)
-    bench = plug(**RECENT, namespaces=[Media(command_set=ZONED)], faults=[refusal])
+    bench = plug(**RECENT, namespaces=[Namespace(command_set=ZONED)], faults=[refusal])
     bench.expect(ours="unsupported format: zones not identified: Invalid Field", c=ANY_WARNING)
     with bench.loaded():
         assert bench.guest.glob("/dev/ng*") == ["/dev/ng0n1"]
@@ -151,7 +151,7 @@ def test_a_zoned_namespace_whose_identify_is_refused_gets_a_node(plug):
 
 @pytest.mark.rnvme_only("the C driver gives up the zones")
 def test_a_zoned_disk_outlasts_a_refused_identify(plug):
-    bench = plug(**RECENT, namespaces=[Media(command_set=ZONED)])
+    bench = plug(**RECENT, namespaces=[Namespace(command_set=ZONED)])
     bench.guest.expect_log("cannot identify namespace 1")
     with bench.loaded():
         before = disks(bench)
@@ -165,7 +165,7 @@ def test_a_zoned_disk_outlasts_a_refused_identify(plug):
 @pytest.mark.rnvme_only("the C driver waits for the next scan")
 def test_zones_that_could_not_be_read_are_read_again(plug):
     failure = io(0x7A).fail(INTERNAL_ERROR | DNR)
-    bench = plug(**RECENT, namespaces=[Media(command_set=ZONED)], faults=[failure])
+    bench = plug(**RECENT, namespaces=[Namespace(command_set=ZONED)], faults=[failure])
     bench.guest.expect_log("failed to revalidate zones", "namespace 1 has changed", *IO_ERRORS)
     with bench.loaded():
         bench.guest.allow(30)
@@ -192,11 +192,11 @@ def test_a_disk_is_kept_while_its_namespace_is_not_ready(plug):
     bench = plug(**RECENT)
     with bench.loaded():
         before = disks(bench)
-        bench.model.change(namespaces=[Media(ready=False)])
+        bench.model.change(namespaces=[Namespace(ready=False)])
         bench.reset()
         scan(bench)
         assert disks(bench) == before
-        bench.model.change(namespaces=[Media(size=64 * MIB)])
+        bench.model.change(namespaces=[Namespace(size=64 * MIB)])
         size = f"{bench.disk.sysfs}/size"
         bench.guest.allow(30)
         bench.wait_until(lambda: int(bench.guest.read(size)) == 64 * MIB // 512, "the new size")
@@ -206,14 +206,14 @@ def test_a_disk_is_kept_while_its_namespace_is_not_ready(plug):
 @pytest.mark.parametrize("told_by", ["nstat", "status"])
 @pytest.mark.rnvme_only("the C driver waits for a notice")
 def test_a_namespace_gets_its_disk_when_it_becomes_ready(plug, told_by):
-    late = Media(2, 32 * MIB, ready=told_by != "nstat")
+    late = Namespace(2, 32 * MIB, ready=told_by != "nstat")
     refusal = admin(Admin.IDENTIFY, nsid=2).fail(NAMESPACE_NOT_READY, None)
-    bench = plug(**RECENT, namespaces=[Media(1), late], faults=[refusal] if late.ready else [])
+    bench = plug(**RECENT, namespaces=[Namespace(1), late], faults=[refusal] if late.ready else [])
     with bench.loaded():
         assert list(bench.driver.disks()) == [1]
         with bench.model.record() as record:
-            bench.model.heal()
-            bench.model.change(namespaces=[Media(1), replace(late, ready=True)])
+            bench.model.clear_faults()
+            bench.model.change(namespaces=[Namespace(1), replace(late, ready=True)])
             bench.guest.allow(30)
             bench.driver.wait_for_disk(nsid=2)
         # Its neighbour is left alone.
@@ -222,11 +222,12 @@ def test_a_namespace_gets_its_disk_when_it_becomes_ready(plug, told_by):
 
 @pytest.mark.rnvme_only("the C driver does not ask again")
 def test_the_wait_for_a_namespace_ends_with_the_driver(plug):
-    bench = plug(**RECENT, namespaces=[Media(ready=False)])
+    bench = plug(**RECENT, namespaces=[Namespace(ready=False)])
     with bench.loaded():
         bench.guest.allow(30)
         bench.wait_until(
-            lambda: len(bench.model.seen().admin(Admin.IDENTIFY, INDEPENDENT)) > 1, "a second try"
+            lambda: len(bench.model.recorded().admin(Admin.IDENTIFY, INDEPENDENT)) > 1,
+            "a second try",
         )
     # The third was due after two seconds, and its code is gone.
     bench.guest.run("sleep", "2.5")

@@ -13,7 +13,7 @@ import pytest
 from lab import passthrough
 from lab.bench import PAGE, QUIET, QUIET_LBA
 from lab.in_guest.passthrough import stall
-from lab.in_guest.passthrough.abi import BIG_RING, IOPOLL, POISON, URING, Call, Request
+from lab.in_guest.passthrough.abi import BIG_RING, IOPOLL, POISON, URING, Command, Request
 from lab.in_guest.passthrough.memory import ARENA
 from lab.in_guest.passthrough.script import Step
 from lab.machine import KIB
@@ -34,9 +34,9 @@ each_way = pytest.mark.parametrize(
 def call(request, opcode, size, offset=0, **fields):
     """Return an ordinary user's command with a buffer of a size."""
     node = "ctrl" if request == Request.URING_ADMIN else "ng"
-    pieces = [(ARENA + offset, size)] if size else []
+    iovecs = [(ARENA + offset, size)] if size else []
     usual = {"ring": BIG_RING if request in URING else None, "privileged": False, "nsid": 1}
-    return Call(request, node, opcode, **{**usual, "pieces": pieces, **fields})
+    return Command(request, node, opcode, **{**usual, "iovecs": iovecs, **fields})
 
 
 def read(request, size=PAGE, **fields):
@@ -66,14 +66,14 @@ def misfits():
         for opcode, fields, length in (
             (Io.READ, {"cdw12": 31}, 4 * PAGE),
             (Io.WRITE, {"cdw12": 31}, 4 * PAGE),
-            (Io.DATASET, {"cdw10": 255}, PAGE),
-            (Io.REGISTER_RESERVATION, {}, 16),
-            (Io.ACQUIRE_RESERVATION, {}, 16),
-            (Io.RELEASE_RESERVATION, {}, 8),
-            (Io.REPORT_RESERVATION, {"cdw10": 2047}, 2 * PAGE),
+            (Io.DATASET_MANAGEMENT, {"cdw10": 255}, PAGE),
+            (Io.RESERVATION_REGISTER, {}, 16),
+            (Io.RESERVATION_ACQUIRE, {}, 16),
+            (Io.RESERVATION_RELEASE, {}, 8),
+            (Io.RESERVATION_REPORT, {"cdw10": 2047}, 2 * PAGE),
         ):
             yield from (call(request, opcode, size, **fields) for size in (0, length - 4))
-        yield call(request, Io.REPORT_RESERVATION, PAGE, cdw10=2**32 - 1)
+        yield call(request, Io.RESERVATION_REPORT, PAGE, cdw10=2**32 - 1)
     yield read(Request.URING_IO, BLOCK, fixed=0)
     yield read(Request.SUBMIT_IO, 0)
     for request in (Request.ADMIN_CMD, Request.URING_ADMIN):
@@ -87,9 +87,9 @@ def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
     for opcode, fields in (
         (Admin.GET_LOG_PAGE, {"cdw10": 2047 << 16 | 2}),
         (Admin.GET_LOG_PAGE, {"cdw10": 2, "cdw11": 1}),
-        (Admin.DOWNLOAD_FIRMWARE, {"cdw10": 2047}),
+        (Admin.FIRMWARE_DOWNLOAD, {"cdw10": 2047}),
         (Admin.SECURITY_RECEIVE, {"cdw11": 2 * PAGE}),
-        (Admin.ATTACH_NAMESPACE, {}),
+        (Admin.NAMESPACE_ATTACHMENT, {}),
     ):
         calls += [call(Request.ADMIN_CMD, opcode, BLOCK, privileged=True, **fields)]
     with bench.loaded(), bench.model.record() as record:
@@ -121,7 +121,7 @@ def test_a_short_timeout_ends_the_wait_and_nothing_else(plug, request_):
     with bench.loaded() as record:
         bench.model.inject(io(Io.WRITE).hold())
         write = call(request_, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=1000)
-        (outcome,) = start(bench, Step(write, sends=data))()
+        (outcome,) = start(bench, Step(write, write_data=data))()
         assert outcome.value == -EINTR
         # The caller has overwritten its buffer and is gone.
         bench.model.release()

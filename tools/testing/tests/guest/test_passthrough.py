@@ -27,10 +27,10 @@ from lab.in_guest.passthrough.abi import (
     SUBMIT,
     URING,
     VECTORED,
-    Call,
+    Command,
     Request,
 )
-from lab.in_guest.passthrough.memory import ARENA, ARGUMENT, HOLE, KERNEL, PAGE, READ_ONLY
+from lab.in_guest.passthrough.memory import ARENA, ARGUMENT, KERNEL, PAGE, READ_ONLY, UNMAPPED
 from lab.in_guest.passthrough.script import Step
 from lab.machine import GIB, KIB, MIB, Controller, Machine, Namespace
 
@@ -73,10 +73,10 @@ LBA_OUT_OF_RANGE, COMPARE_FAILURE = 0x4080, 0x4285
 IDENTIFY = {"opcode": 0x06, "cdw10": 1}
 IDENTITY = b"\x36\x1b\xf4\x1alab0"
 SMART_LOG = {"opcode": 0x02, "nsid": 0xFFFFFFFF, "cdw10": 127 << 16 | 2}
-GET_THRESHOLD = {"opcode": 0x0A, "cdw10": 4, "pieces": []}
-SET_THRESHOLD = {"opcode": 0x09, "cdw10": 4, "pieces": []}
+GET_THRESHOLD = {"opcode": 0x0A, "cdw10": 4, "iovecs": []}
+SET_THRESHOLD = {"opcode": 0x09, "cdw10": 4, "iovecs": []}
 #: QEMU completes this only when there is an event.
-AWAIT_EVENT = {"opcode": 0x0C, "pieces": []}
+AWAIT_EVENT = {"opcode": 0x0C, "iovecs": []}
 
 ONE_PAGE = [(ARENA, PAGE)]
 POLLED = BIG_RING | IOPOLL
@@ -96,7 +96,7 @@ NODES = ("ctrl", *NAMESPACE_NODES)
 
 def call(request, node, **fields):
     ring = BIG_RING if request in URING else None
-    return Call(request, node, **{"pieces": ONE_PAGE, "ring": ring, **fields})
+    return Command(request, node, **{"iovecs": ONE_PAGE, "ring": ring, **fields})
 
 
 def admin(request, command=IDENTIFY, node="ctrl", **fields):
@@ -105,7 +105,7 @@ def admin(request, command=IDENTIFY, node="ctrl", **fields):
 
 def io(request, opcode=READ, node="ng", size=PAGE, **fields):
     command = {"nsid": NSID, "cdw10": FIRST_LBA, "cdw12": size // BLOCK - 1}
-    return call(request, node, opcode=opcode, **{**command, "pieces": [(ARENA, size)], **fields})
+    return call(request, node, opcode=opcode, **{**command, "iovecs": [(ARENA, size)], **fields})
 
 
 def either(request, **fields):
@@ -185,9 +185,9 @@ def statuses_and_results():
         yield row(io(request), 0, result)
         yield row(io(request, cdw10=BLOCKS), LBA_OUT_OF_RANGE, result, POISON * PAGE)
         yield row(io(request, cdw11=1), LBA_OUT_OF_RANGE, result)
-        yield row(io(request, COMPARE), 0, result, sends=CONTENTS)
+        yield row(io(request, COMPARE), 0, result, write_data=CONTENTS)
         yield row(io(request, COMPARE), COMPARE_FAILURE, result)
-        yield row(io(request, FLUSH, pieces=[]), -EINVAL if request in SUBMIT else 0, result)
+        yield row(io(request, FLUSH, iovecs=[]), -EINVAL if request in SUBMIT else 0, result)
         yield row(io(request, 0x7E), -EINVAL if request in SUBMIT else INVALID_OPCODE, result)
     yield row(io(Request.URING_IO, ring=POLLED, cdw10=BLOCKS), LBA_OUT_OF_RANGE, 0)
 
@@ -203,21 +203,21 @@ def buffers():
         shapes = [[(ARENA + offset, size)] for offset in (4, 1) for size in (BLOCK, 3 * PAGE)]
         if request in VECTORED:
             shapes += [scattered(8, PAGE), scattered(4, 384, 100)]
-            shapes += [[*scattered(170, 3, 1), (HOLE - 2, 2)]]
+            shapes += [[*scattered(170, 3, 1), (UNMAPPED - 2, 2)]]
         for way in rings if request in URING else [{}]:
-            for pieces in shapes:
-                size = sum(length for _, length in pieces)
+            for iovecs in shapes:
+                size = sum(length for _, length in iovecs)
                 yield from (
-                    row(io(request, op, size=size, pieces=pieces, **way), 0) for op in (READ, WRITE)
+                    row(io(request, op, size=size, iovecs=iovecs, **way), 0) for op in (READ, WRITE)
                 )
     for request in (Request.IO_CMD, Request.SUBMIT_IO, Request.URING_IO):
-        for pieces in ([(ARENA, LIMIT)], [(ARENA + 4, LIMIT)], [(ARENA + 1, LIMIT)]):
-            yield from (row(io(request, op, size=LIMIT, pieces=pieces), 0) for op in (READ, WRITE))
+        for iovecs in ([(ARENA, LIMIT)], [(ARENA + 4, LIMIT)], [(ARENA + 1, LIMIT)]):
+            yield from (row(io(request, op, size=LIMIT, iovecs=iovecs), 0) for op in (READ, WRITE))
     for request in ADMIN:
         shapes = [[(ARENA + offset, PAGE)] for offset in (4, 1, PAGE - 4)]
         shapes += [scattered(4, KIB, 8)] * (request in VECTORED)
         for way in rings if request in URING else [{}]:
-            yield from (row(admin(request, pieces=pieces, **way), 0) for pieces in shapes)
+            yield from (row(admin(request, iovecs=iovecs, **way), 0) for iovecs in shapes)
 
 
 def kernel_memory():
@@ -226,52 +226,54 @@ def kernel_memory():
     Each reply follows a bounced Write, which leaves its data in the next pages to be used.
     """
     odd, untouched = [(ARENA + 1, 4 * PAGE)], POISON * 4 * PAGE
-    dirty = row(io(Request.IO_CMD, WRITE, size=4 * PAGE, pieces=odd), 0)
+    dirty = row(io(Request.IO_CMD, WRITE, size=4 * PAGE, iovecs=odd), 0)
     for request in ADMIN:
         yield dirty
-        yield row(admin(request, SMART_LOG, pieces=odd), 0, 0, untouched[512:], 512)
+        yield row(admin(request, SMART_LOG, iovecs=odd), 0, 0, untouched[512:], 512)
         yield dirty
         yield row(
-            admin(request, cdw10=0xFF, pieces=[(ARENA + 1, PAGE)]), INVALID_FIELD, 0, POISON * PAGE
+            admin(request, cdw10=0xFF, iovecs=[(ARENA + 1, PAGE)]), INVALID_FIELD, 0, POISON * PAGE
         )
         yield row(admin(request, SMART_LOG), 0, 0, POISON * (PAGE - 512), 512)
     for request in IO:
         yield dirty
-        beyond = io(request, size=4 * PAGE, pieces=odd, cdw10=BLOCKS)
+        beyond = io(request, size=4 * PAGE, iovecs=odd, cdw10=BLOCKS)
         yield row(beyond, LBA_OUT_OF_RANGE, data=untouched)
     for request in (*IO_COMMANDS, *IO_SQES):
         yield dirty
-        yield row(io(request, FLUSH, pieces=odd), 0, 0, untouched)
+        yield row(io(request, FLUSH, iovecs=odd), 0, 0, untouched)
 
 
 def bad_input():
     for request in (*ADMIN, *IO):
         yield from (row(either(request, flags=flags), -EINVAL) for flags in (1, 0x40, 0x80))
-        for address in (HOLE, HOLE - BLOCK, READ_ONLY, KERNEL, 2**64 - BLOCK):
-            yield row(either(request, pieces=[(address, PAGE)]), -EFAULT)
+        for address in (UNMAPPED, UNMAPPED - BLOCK, READ_ONLY, KERNEL, 2**64 - BLOCK):
+            yield row(either(request, iovecs=[(address, PAGE)]), -EFAULT)
         if request not in URING:
-            for address in (0, HOLE, HOLE - 8, KERNEL):
+            for address in (0, UNMAPPED, UNMAPPED - 8, KERNEL):
                 yield row(either(request, argument=address), -EFAULT)
             # The command runs, and then its result cannot be written.
             yield row(either(request, argument=READ_ONLY), 0 if request in SUBMIT else -EFAULT)
         if request not in SUBMIT:
             yield row(either(request, metadata=(ARENA + PAGE, 64)), -EINVAL)
             for offset in (0, 1):
-                yield row(either(request, pieces=[(ARENA + offset, LIMIT + PAGE)]), -EINVAL)
+                yield row(either(request, iovecs=[(ARENA + offset, LIMIT + PAGE)]), -EINVAL)
             yield from (row(either(request, length=n), -EINVAL) for n in (2**31, 2**32 - 1))
         if request in VECTORED:
-            yield from (row(either(request, address=a), -EFAULT) for a in (HOLE, KERNEL))
-            yield row(either(request, pieces=[(ARENA, 4)] * 1025), -EINVAL)
-            yield row(either(request, pieces=[(ARENA, 2**63), (ARENA, 2**63)]), -EINVAL)
-            yield row(either(request, pieces=[(ARENA, 2 * KIB), (HOLE, 2 * KIB)]), -EFAULT)
-            yield row(either(request, pieces=[(ARENA, 0)]), -EINVAL)
+            yield from (row(either(request, address=a), -EFAULT) for a in (UNMAPPED, KERNEL))
+            yield row(either(request, iovecs=[(ARENA, 4)] * 1025), -EINVAL)
+            yield row(either(request, iovecs=[(ARENA, 2**63), (ARENA, 2**63)]), -EINVAL)
+            yield row(either(request, iovecs=[(ARENA, 2 * KIB), (UNMAPPED, 2 * KIB)]), -EFAULT)
+            yield row(either(request, iovecs=[(ARENA, 0)]), -EINVAL)
         if request in URING:
             yield row(either(request, fixed=1), -EFAULT)
-            for piece in ((ARGUMENT, PAGE), (HOLE - BLOCK, PAGE), (2**64 - BLOCK, PAGE)):
-                yield row(either(request, fixed=0, pieces=[piece]), -EFAULT)
-            yield row(either(request, fixed=0, pieces=[(ARENA, LIMIT + PAGE)]), -EINVAL)
+            for piece in ((ARGUMENT, PAGE), (UNMAPPED - BLOCK, PAGE), (2**64 - BLOCK, PAGE)):
+                yield row(either(request, fixed=0, iovecs=[piece]), -EFAULT)
+            yield row(either(request, fixed=0, iovecs=[(ARENA, LIMIT + PAGE)]), -EINVAL)
     for request in IO:
-        yield from (row(io(request, WRITE, pieces=[(a, PAGE)]), -EFAULT) for a in (HOLE, HOLE + 1))
+        yield from (
+            row(io(request, WRITE, iovecs=[(a, PAGE)]), -EFAULT) for a in (UNMAPPED, UNMAPPED + 1)
+        )
     for request in (*IO_COMMANDS, *IO_SQES):
         for nsid in (0, 1, SLOW_NSID, 0xFFFFFFFF):
             yield row(io(request, WRITE, nsid=nsid), -EINVAL)
@@ -279,22 +281,22 @@ def bad_input():
     yield from (row(io(request, size=n), -EINVAL) for n in (LIMIT + BLOCK, 65536 * BLOCK))
     yield row(io(request, WRITE_ZEROES), -EINVAL)
     # Without metadata in the format the pointer is ignored, unless PRACT is set.
-    yield row(io(request, metadata=(HOLE, 0)), 0)
-    yield row(io(request, metadata=(HOLE, 0), cdw12=1 << 29 | 7), -EINVAL)
+    yield row(io(request, metadata=(UNMAPPED, 0)), 0)
+    yield row(io(request, metadata=(UNMAPPED, 0), cdw12=1 << 29 | 7), -EINVAL)
     yield from (row(either(r), 0) for r in (*ADMIN, *IO))
 
 
 def lengths():
     for request in (*ADMIN, *IO):
-        yield row(either(request, pieces=[(HOLE + 1, PAGE)]), -EFAULT)
+        yield row(either(request, iovecs=[(UNMAPPED + 1, PAGE)]), -EFAULT)
     for request in (*IO_COMMANDS, *IO_SQES):
         for size in (BLOCK, PAGE, 3 * PAGE):
-            yield row(io(request, size=4 * PAGE, pieces=[(ARENA, size)]), -EINVAL)
-        longer = io(request, pieces=[(ARENA, 3 * PAGE)])
+            yield row(io(request, size=4 * PAGE, iovecs=[(ARENA, size)]), -EINVAL)
+        longer = io(request, iovecs=[(ARENA, 3 * PAGE)])
         yield row(longer, 0, data=CONTENTS[:PAGE].ljust(3 * PAGE, POISON))
     for request in (Request.IO64_CMD_VEC, Request.URING_IO_VEC):
         # These are more segments than a command can have.
-        yield row(io(request, size=250 * BLOCK, pieces=scattered(250, BLOCK)), 0)
+        yield row(io(request, size=250 * BLOCK, iovecs=scattered(250, BLOCK)), 0)
 
 
 def permissions():
@@ -331,7 +333,7 @@ def permissions():
         if request not in SUBMIT:
             # These send no data, but the effects log says that they change blocks.
             for opcode in (FLUSH, WRITE_ZEROES):
-                command = io(request, opcode, pieces=[], cdw10=8192)
+                command = io(request, opcode, iovecs=[], cdw10=8192)
                 yield row(command._replace(**READER), -EACCES)
                 yield row(command._replace(**NOBODY), 0)
             yield from (row(io(request, op, **NOBODY), -EACCES) for op in (0x7E, 0x7F, 0x82))
@@ -348,15 +350,15 @@ def callers_of_32_bits():
     for node in NAMESPACE_NODES:
         yield row(call(Request.ID, node, compat=True), NSID)
         for request in IO if node == "ng" else IO_IOCTLS:
-            pieces = scattered(4, KIB) if request in VECTORED else ONE_PAGE
+            iovecs = scattered(4, KIB) if request in VECTORED else ONE_PAGE
             for opcode in (READ, WRITE):
-                yield row(io(request, opcode, node, pieces=pieces, compat=True), 0)
+                yield row(io(request, opcode, node, iovecs=iovecs, compat=True), 0)
     for request in ADMIN:
         for node in ("ctrl",) if request in URING else NODES:
             yield row(admin(request, node=node, compat=True), 0)
         yield row(admin(request, SET_THRESHOLD, cdw11=360), 0)
         yield row(admin(request, GET_THRESHOLD, compat=True), 0, 360)
-    yield row(io(Request.URING_IO_VEC, pieces=scattered(4, KIB), fixed=0, compat=True), 0)
+    yield row(io(Request.URING_IO_VEC, iovecs=scattered(4, KIB), fixed=0, compat=True), 0)
     for request in (r for r in (*ADMIN, *IO) if r not in VECTORED):
         # A 32-bit kernel would not see the upper half of a pointer.
         yield row(either(request, address=1 << 32 | ARENA, compat=True), 0)
@@ -378,7 +380,7 @@ def effects():
     """SUBMIT_IO takes its length from the block size that the driver believes in."""
     block = io(Request.SUBMIT_IO, node="lone-ng", cdw12=0)
     for request, lbaf, size in ((Request.ADMIN_CMD, 4, PAGE), (Request.ADMIN64_CMD, 0, BLOCK)):
-        yield row(call(request, "lone-ng", opcode=0x80, nsid=LONE_NSID, cdw10=lbaf, pieces=[]), 0)
+        yield row(call(request, "lone-ng", opcode=0x80, nsid=LONE_NSID, cdw10=lbaf, iovecs=[]), 0)
         yield row(block, 0, data=bytes(size).ljust(PAGE, POISON))
 
 
@@ -408,7 +410,7 @@ def timeouts():
 def killed_callers():
     odd = [(ARENA + 1, PAGE)]
     yield from stalled(Request.IO_CMD, -signal.SIGKILL, "kill")
-    yield from stalled(Request.URING_IO, -signal.SIGKILL, "kill", pieces=odd)
+    yield from stalled(Request.URING_IO, -signal.SIGKILL, "kill", iovecs=odd)
     yield from (row(io(r), 0) for r in IO)
 
 
@@ -479,11 +481,11 @@ def is_write(call):
 
 def aimed(step, number):
     """Give a Write data and blocks of its own."""
-    if not is_write(step.call):
+    if not is_write(step.command):
         return step
-    data = random.Random(number).randbytes((step.call.cdw12 + 1) * BLOCK)
+    data = random.Random(number).randbytes((step.command.cdw12 + 1) * BLOCK)
     lba = (SCRATCH + number * MIB) // BLOCK
-    return step._replace(call=step.call._replace(cdw10=lba), sends=data)
+    return step._replace(command=step.command._replace(cdw10=lba), write_data=data)
 
 
 def faults(guest, expected, step, outcome):
@@ -491,19 +493,19 @@ def faults(guest, expected, step, outcome):
         yield f"gave {outcome.value, outcome.result}, not {expected.value, expected.result}"
     if not outcome.data[expected.data_offset :].startswith(expected.data):
         yield f"left the wrong data: {outcome.data[expected.data_offset :][:16].hex()}..."
-    if outcome.strayed:
+    if outcome.wrote_outside:
         yield "wrote outside its buffer"
     if outcome.seconds > LONGEST_SECONDS:
         yield f"took {outcome.seconds:.0f} s"
-    if is_write(step.call):
-        stored = guest.read_image(step.call.cdw10 * BLOCK, len(step.sends), nsid=NSID)
-        if stored != (bytes(len(stored)) if outcome.value else step.sends):
+    if is_write(step.command):
+        stored = guest.read_image(step.command.cdw10 * BLOCK, len(step.write_data), nsid=NSID)
+        if stored != (bytes(len(stored)) if outcome.value else step.write_data):
             yield "left the wrong data on the drive"
 
 
 def describe(call):
     name = next((r.name for r in Request if r == call.request), hex(call.request))
-    fields = {k: v for k, v in call._asdict().items() if v != Call._field_defaults.get(k, v)}
+    fields = {k: v for k, v in call._asdict().items() if v != Command._field_defaults.get(k, v)}
     return f"{name} on {call.node} {str(fields)[:300]}"
 
 
@@ -525,7 +527,7 @@ def test_the_table(boot, kernel, part):
     driver.load(poll_queues=1)
     outcomes = passthrough.run(driver, nodes_of(driver), steps)
     found = [
-        f"{describe(expected.step.call)} {fault}"
+        f"{describe(expected.step.command)} {fault}"
         for expected, step, outcome in zip(rows, steps, outcomes, strict=True)
         for fault in faults(guest, expected, step, outcome)
     ]

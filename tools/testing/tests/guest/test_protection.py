@@ -8,7 +8,7 @@ import pytest
 
 from lab import fio, klog, passthrough, workloads
 from lab.drivers import Driver
-from lab.in_guest.passthrough.abi import Call, Request
+from lab.in_guest.passthrough.abi import Command, Request
 from lab.in_guest.passthrough.memory import ARENA
 from lab.in_guest.passthrough.script import Step
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
@@ -162,9 +162,9 @@ def test_a_command_without_room_for_its_metadata_is_refused(boot):
     guest = boot(MACHINES["direct"])
 
     def read(name, data, metadata=0, pract=False):
-        fields = {"cdw12": pract << 29 | 7, "pieces": [(ARENA, data)], "privileged": False}
+        fields = {"cdw12": pract << 29 | 7, "iovecs": [(ARENA, data)], "privileged": False}
         room = (ARENA + MIB, metadata)
-        return Step(Call(Request.IO_CMD, name, 0x02, NSIDS[name], metadata=room, **fields))
+        return Step(Command(Request.IO_CMD, name, 0x02, NSIDS[name], metadata=room, **fields))
 
     expected = [
         (read("opaque", 4096), -EINVAL),

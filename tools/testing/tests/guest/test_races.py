@@ -8,7 +8,7 @@ import pytest
 
 from lab import passthrough, races, udev
 from lab.drivers import Driver
-from lab.in_guest.passthrough.abi import BIG_RING, Call, Request
+from lab.in_guest.passthrough.abi import BIG_RING, Command, Request
 from lab.in_guest.passthrough.script import Step
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
@@ -24,7 +24,7 @@ def is_running(guest, job):
 
 def test_a_submitter_comes_back_after_an_unbind(boot):
     guest = boot(MACHINE)
-    flush = Step(Call(Request.URING_IO, "ng", nsid=1, ring=BIG_RING))
+    flush = Step(Command(Request.URING_IO, "ng", nsid=1, ring=BIG_RING))
     with Driver(guest).loaded() as driver:
         address = driver.pci_address()
         with races.preempting(guest, "blk_mq_run_hw_queue", "passthrough") as wait_until_held:

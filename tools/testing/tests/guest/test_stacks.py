@@ -6,9 +6,9 @@ import pytest
 from lab import fio, workloads
 from lab.bench import ANY_WARNING, Bench
 from lab.machine import KIB, MIB, modelled
-from lab.model import Drive, Io, Media, io
+from lab.model import Drive, Io, Namespace, io
 
-DRIVES = [Drive(serial, [Media(size=32 * MIB)]) for serial in ("left", "right")]
+DRIVES = [Drive(serial, [Namespace(size=32 * MIB)]) for serial in ("left", "right")]
 JOB = {"rw": "randwrite", "bsrange": "4k-132k", "size": 8 * MIB, **workloads.ENGINES["libaio"]}
 # Without udev, device-mapper makes its nodes itself.
 NO_UDEV = ("env", "DM_DISABLE_UDEV=1")
@@ -50,9 +50,9 @@ def test_raid1_outlives_a_reset_and_a_pulled_drive(benches):
     assert guest.read("/sys/block/md0/md/degraded") == "0"
 
     guest.expect_log(ANY_WARNING)
-    right.model.inject(io(Io.WRITE).vanish().after(20))
+    right.model.inject(io(Io.WRITE).surprise_remove().after(20))
     traffic = start(guest, array, randseed=2)
-    right.wait_until(lambda: right.model.state().gone, "the drive to be pulled")
+    right.wait_until(lambda: right.model.state().removed, "the drive to be pulled")
     guest.remove_function(right.serial)
     fio.finish(traffic)
     assert guest.read("/sys/block/md0/md/degraded") == "1"

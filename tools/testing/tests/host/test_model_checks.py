@@ -11,14 +11,14 @@ from lab.model import (
     Admin,
     Cap,
     Delays,
-    Demands,
     Drive,
     Feature,
     Io,
-    Media,
+    Namespace,
     Pci,
     PowerState,
     Priority,
+    Quirks,
     Register,
     Reservation,
     admin,
@@ -30,7 +30,7 @@ from lab.model.drive import NEVER
 
 SHUTDOWN = CC | 1 << 14 | 1
 WEIGHTED = CC | 1 << 11
-RESERVABLE = {"identify": {"oncs": 0x20}, "namespaces": [Media(identify={"rescap": 0xFF})]}
+RESERVABLE = {"identify": {"oncs": 0x20}, "namespaces": [Namespace(identify={"rescap": 0xFF})]}
 OPAL = {"identify": {"oacs": 1}}
 SGL = {"identify": {"sgls": 1}}
 HMB = {"identify": {"hmpre": 8, "hmmin": 4, "hmminds": 2, "hmmaxd": 3}}
@@ -67,7 +67,9 @@ def identify(host, cns, **fields):
 def discard(host, lengths, count=None):
     table = b"".join(struct.pack("<IIQ", 0, length, 0) for length in lengths)
     count = count or len(lengths)
-    return host.run(1, Io.DATASET, nsid=1, prp1=host.allocate(table), dw10=count - 1, dw11=4)
+    return host.run(
+        1, Io.DATASET_MANAGEMENT, nsid=1, prp1=host.allocate(table), dw10=count - 1, dw11=4
+    )
 
 
 def apst(host, target):
@@ -79,7 +81,7 @@ def apst(host, target):
 def give_memory(host, sizes=(2, 2), flags=1, start=MEMORY // 2):
     table = b"".join(struct.pack("<QII", start + 8 * n * PAGE, s, 0) for n, s in enumerate(sizes))
     fields = {"dw12": sum(sizes), "dw13": host.allocate(table), "dw15": len(sizes)}
-    return host.set_feature(Feature.HOST_MEMORY, flags, **fields)
+    return host.set_feature(Feature.HOST_MEMORY_BUFFER, flags, **fields)
 
 
 def scribble(host):
@@ -101,8 +103,8 @@ def send_tokens(host, tokens):
     return host.run(0, Admin.SECURITY_SEND, prp1=packet, dw10=1 << 24 | com_id << 8, dw11=512)
 
 
-def demanding(**demands):
-    return {"demands": Demands(**demands)}
+def with_quirks(**quirks):
+    return {"quirks": Quirks(**quirks)}
 
 
 def holding(pattern, **drive):
@@ -158,8 +160,8 @@ FROM_LIVE = [
         {"delays": Delays(disable_ms=NEVER)},
         lambda h: [h.write(Register.CC, CC), h.read(0), h.read(4), h.write(Register.CC, CC | 1)],
     ),
-    ("8: CSTS was read", demanding(quiet_after_disable_ms=NEVER), BareHost.disable),
-    ("10: 2 blocks", {}, lambda h: read(h, 2, dw10=Media().size // 512 - 1)),
+    ("8: CSTS was read", with_quirks(delay_before_chk_rdy_ms=NEVER), BareHost.disable),
+    ("10: 2 blocks", {}, lambda h: read(h, 2, dw10=Namespace().size // 512 - 1)),
     ("10: a range", {}, lambda h: discard(h, [0])),
     ("11: 17 slots", {"cap": Cap(mqes=SLOTS - 1)}, lambda h: h.create_pair(2, SLOTS + 1)),
     ("11: tail", {}, lambda h: h.write(h.doorbell(1), SLOTS)),
@@ -191,15 +193,17 @@ FROM_LIVE = [
     (
         "18: the shadow",
         {"identify": {"oacs": 0x100}},
-        lambda h: h.run(0, Admin.SHADOW_DOORBELLS, prp1=h.allocate(b"\1" * 16), prp2=h.allocate()),
+        lambda h: h.run(
+            0, Admin.DOORBELL_BUFFER_CONFIG, prp1=h.allocate(b"\1" * 16), prp2=h.allocate()
+        ),
     ),
     ("22: head 1", {}, lambda h: h.write(h.doorbell(1, head=True), 1)),
     ("23: the id", holding(io()), lambda h: [read(h, cid=7), read(h, cid=7)]),
-    ("25: 5 event", {}, lambda h: [h.submit(0, Admin.EVENT_REQUEST) for _ in range(5)]),
+    ("25: 5 event", {}, lambda h: [h.submit(0, Admin.ASYNC_EVENT_REQUEST) for _ in range(5)]),
     (
         "25: an event request follows",
-        {"faults": [admin(Admin.EVENT_REQUEST).fail(spec.INTERNAL_ERROR)]},
-        lambda h: [h.run(0, Admin.EVENT_REQUEST) for _ in range(2)],
+        {"faults": [admin(Admin.ASYNC_EVENT_REQUEST).fail(spec.INTERNAL_ERROR)]},
+        lambda h: [h.run(0, Admin.ASYNC_EVENT_REQUEST) for _ in range(2)],
     ),
     ("26: PRP1", {}, lambda h: read(h, prp1=h.allocate() + 2)),
     ("26: a PRP after", {}, lambda h: read(h, 16, prp2=h.allocate() + 512)),
@@ -208,7 +212,11 @@ FROM_LIVE = [
     ("27: PRP2 is 0x1000", {}, lambda h: read(h, prp2=PAGE)),
     ("27: PRP2 is 0x0", {}, lambda h: read(h, prp1=h.allocate() + PAGE - 4)),
     ("28: a PRP list", {}, lambda h: read_list(h, [h.allocate(), 0], at=PAGE - 16)),
-    ("29: reading", demanding(list_alignment=512), lambda h: read_list(h, [PAGE] * 3, PAGE - 256)),
+    (
+        "29: reading",
+        with_quirks(list_alignment=512),
+        lambda h: read_list(h, [PAGE] * 3, PAGE - 256),
+    ),
     ("31: an SGL without", {}, read_sgl),
     ("31: an SGL on the admin", SGL, lambda h: identify(h, 1, flags=0x40, prp2=PAGE)),
     ("31: an SGL descriptor for", SGL, lambda h: read_sgl(h, offset=2)),
@@ -221,15 +229,15 @@ FROM_LIVE = [
         lambda h: h.run(0, Admin.GET_LOG_PAGE, prp1=h.allocate(), dw10=2048 << 16 | 1),
     ),
     ("33: the unused", {}, lambda h: discard(h, [1, 1], count=1)),
-    ("33: reading", {}, lambda h: h.run(1, Io.DATASET, nsid=1, prp1=h.allocate() + 16)),
+    ("33: reading", {}, lambda h: h.run(1, Io.DATASET_MANAGEMENT, nsid=1, prp1=h.allocate() + 16)),
     ("34: dword 1 ", {}, lambda h: identify(h, 1, nsid=1)),
     ("34: dword 2 ", {}, lambda h: read(h, dw2=1)),
     ("34: dword 12 ", {}, lambda h: read(h, dw12=1 << 16)),
-    ("34: dword 11 ", RESERVABLE, lambda h: h.run(1, Io.RELEASE_RESERVATION, nsid=1, dw11=1)),
+    ("34: dword 11 ", RESERVABLE, lambda h: h.run(1, Io.RESERVATION_RELEASE, nsid=1, dw11=1)),
     ("34: the access frequency 9", {}, lambda h: read(h, dw13=9)),
     ("34: the access frequency 7", {}, lambda h: h.run(1, Io.WRITE, nsid=1, prp1=PAGE, dw13=7)),
     ("37: 0x800000", {}, lambda h: [h.unmap(MEMORY // 2), read(h, prp1=MEMORY // 2)]),
-    ("39: address", demanding(address_bits=48), lambda h: read(h, prp1=1 << 48)),
+    ("39: address", with_quirks(address_bits=48), lambda h: read(h, prp1=1 << 48)),
     (
         "43: 5 aborts",
         holding(admin(Admin.ABORT)),
@@ -245,7 +253,7 @@ FROM_LIVE = [
     ("49: a flush", {"identify": {"vwc": 0}}, lambda h: h.run(1, Io.FLUSH, nsid=1)),
     (
         "49: FUA",
-        {"namespaces": [Media(uncached=True)]},
+        {"namespaces": [Namespace(no_write_cache=True)]},
         lambda h: h.run(1, Io.WRITE, nsid=1, prp1=h.allocate(), dw12=spec.FUA),
     ),
     ("50: Dataset", {"identify": {"oncs": 0}}, lambda h: discard(h, [1])),
@@ -277,33 +285,33 @@ FROM_LIVE = [
     ("55: CNS 6 for", {"version": (1, 1)}, lambda h: identify(h, 6)),
     ("55: CNS 3", {"version": (1, 2)}, lambda h: identify(h, 3, nsid=1)),
     ("55: CNS 6 is asked", {}, lambda h: [identify(h, 6), identify(h, 6)]),
-    ("57: I/O", {"namespaces": [Media(identify={"lbaf": b"\10\0\11"})]}, read),
+    ("57: I/O", {"namespaces": [Namespace(identify={"lbaf": b"\10\0\11"})]}, read),
     ("58: I/O", holding(io()), lambda h: [read(h), h.run(0, Admin.FORMAT, nsid=1)]),
     ("58: I/O", holding(admin(Admin.FORMAT)), lambda h: [h.run(0, Admin.FORMAT, nsid=1), read(h)]),
-    ("60: the id is another", demanding(shared_tags=True), lambda h: read(h, cid=1)),
-    ("60: the id has", demanding(no_generation=True), lambda h: read(h, cid=0x1000)),
-    ("60: the ring holds", demanding(one_command=True), read),
-    ("60: the transfer", demanding(stripe=PAGE), lambda h: read(h, 2, dw10=7)),
-    ("60: this drive must not be asked", demanding(forbidden_cns=[3]), lambda h: identify(h, 3)),
+    ("60: the id is another", with_quirks(shared_tags=True), lambda h: read(h, cid=1)),
+    ("60: the id has", with_quirks(skip_cid_gen=True), lambda h: read(h, cid=0x1000)),
+    ("60: the ring holds", with_quirks(qdepth_one=True), read),
+    ("60: the transfer", with_quirks(stripe_size=PAGE), lambda h: read(h, 2, dw10=7)),
+    ("60: this drive must not be asked", with_quirks(forbidden_cns=[3]), lambda h: identify(h, 3)),
     (
         "60: this drive must not be sent",
-        demanding(no_write_zeroes=True),
+        with_quirks(no_write_zeroes=True),
         lambda h: h.run(1, Io.WRITE_ZEROES, nsid=1),
     ),
-    ("60: this drive must not use", APST | demanding(no_apst=True), lambda h: apst(h, 3)),
-    ("60: APST targets", APST | demanding(no_deepest_state=True), lambda h: apst(h, 3)),
+    ("60: this drive must not use", APST | with_quirks(no_apst=True), lambda h: apst(h, 3)),
+    ("60: APST targets", APST | with_quirks(no_deepest_ps=True), lambda h: apst(h, 3)),
     (
         "60: the threshold",
-        demanding(fixed_thresholds_from=0),
+        with_quirks(fixed_thresholds_from=0),
         lambda h: h.set_feature(Feature.TEMPERATURE_THRESHOLD, 350),
     ),
     ("61: Arbitration", {}, lambda h: h.set_feature(Feature.ARBITRATION, 8)),
-    ("62: CPTPL", RESERVABLE, lambda h: reserve(h, Io.REGISTER_RESERVATION, 1 << 30)),
-    ("62: the reserved action", RESERVABLE, lambda h: reserve(h, Io.RELEASE_RESERVATION, 2)),
+    ("62: CPTPL", RESERVABLE, lambda h: reserve(h, Io.RESERVATION_REGISTER, 1 << 30)),
+    ("62: the reserved action", RESERVABLE, lambda h: reserve(h, Io.RESERVATION_RELEASE, 2)),
     ("63: a malformed", OPAL, lambda h: send_tokens(h, b"\xa8")),
     ("63: the last response", OPAL, lambda h: [send_tokens(h, b"\xfa") for _ in range(2)]),
 ]
-FROM_RESET += [("60: a priority", demanding(medium_priority=True), BareHost.bring_up)]
+FROM_RESET += [("60: a priority", with_quirks(medium_prio_sq=True), BareHost.bring_up)]
 CASES = [(False, *case) for case in FROM_RESET] + [(True, *case) for case in FROM_LIVE]
 
 
@@ -343,14 +351,14 @@ def test_an_event_is_masked_until_its_log_is_read(tmp_path):
     with closing(BareHost(Drive(), tmp_path)) as host:
         host.bring_up()
         host.model.post_event(0x020101)
-        assert host.run(0, Admin.EVENT_REQUEST) == (0, 0x020101)
+        assert host.run(0, Admin.ASYNC_EVENT_REQUEST) == (0, 0x020101)
         host.model.post_event(0x800001)
-        assert host.run(0, Admin.EVENT_REQUEST) is None
+        assert host.run(0, Admin.ASYNC_EVENT_REQUEST) is None
         assert host.run(0, Admin.GET_LOG_PAGE, prp1=host.allocate(), dw10=2) == (0, 0x800001)
 
 
 def test_a_power_cut_loses_only_what_is_not_flushed(tmp_path):
-    with closing(BareHost(Drive(loses_cache=True), tmp_path)) as host:
+    with closing(BareHost(Drive(track_write_cache=True), tmp_path)) as host:
         lost = 0
         for seed in range(1, 9):
             host.bring_up()
@@ -428,7 +436,7 @@ def test_queues_of_one_class_share_its_weight_in_bursts(tmp_path):
 def test_a_reservation_outlasts_a_power_cut_only_if_asked_to(tmp_path, persists):
     with closing(BareHost(Drive(**RESERVABLE), tmp_path)) as host:
         host.bring_up()
-        reserve(host, Io.REGISTER_RESERVATION, (2 | persists) << 30, (0, 0xA))
+        reserve(host, Io.RESERVATION_REGISTER, (2 | persists) << 30, (0, 0xA))
         host.model.register_as(1, 0xB)
         host.model.acquire_as(1, 0xB, Reservation.EXCLUSIVE_ACCESS)
         host.model.cut_power(seed=0)
@@ -438,7 +446,7 @@ def test_a_reservation_outlasts_a_power_cut_only_if_asked_to(tmp_path, persists)
 
 
 def test_a_protected_namespace_refuses_writes(tmp_path):
-    with closing(BareHost(Drive(namespaces=[Media(identify={"nsattr": 1})]), tmp_path)) as host:
+    with closing(BareHost(Drive(namespaces=[Namespace(identify={"nsattr": 1})]), tmp_path)) as host:
         host.bring_up()
         refused = (spec.WRITE_PROTECTED | spec.DNR, 0)
         assert host.run(1, Io.WRITE, nsid=1, prp1=host.allocate()) == discard(host, [1]) == refused

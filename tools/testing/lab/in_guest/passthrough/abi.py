@@ -61,7 +61,7 @@ _SQE = struct.Struct("<BB2xiI4x12xIQH6x")
 _OP_URING_CMD = 46
 
 
-class Call(NamedTuple):
+class Command(NamedTuple):
     """One ioctl or SQE. Addresses are those of `memory`."""
 
     request: int
@@ -80,7 +80,7 @@ class Call(NamedTuple):
     cdw15: int = 0
     timeout_ms: int = 0
     #: The address and length of each piece of the buffer. A plain request uses the first.
-    pieces: Sequence[tuple[int, int]] = ()
+    iovecs: Sequence[tuple[int, int]] = ()
     #: These replace the command's addr and data_len, which otherwise follow from the pieces.
     address: int | None = None
     length: int | None = None
@@ -100,14 +100,14 @@ class Call(NamedTuple):
     def vector(self) -> bytes:
         """Return the pieces as an array of struct iovec."""
         size = 4 if self.compat else 8
-        words = (word % (1 << 8 * size) for piece in self.pieces for word in piece)
+        words = (word % (1 << 8 * size) for piece in self.iovecs for word in piece)
         return b"".join(word.to_bytes(size, "little") for word in words)
 
     def structure(self, vector: int) -> bytes:
         """Return the request's structure, given where its vector is."""
-        address, length = self.pieces[0] if self.pieces else (0, 0)
+        address, length = self.iovecs[0] if self.iovecs else (0, 0)
         if self.request in VECTORED:
-            address, length = vector, len(self.pieces)
+            address, length = vector, len(self.iovecs)
         address = address if self.address is None else self.address
         length = length if self.length is None else self.length
         if self.request in SUBMIT:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from . import memory
-from .abi import POISON, RESULT_FIELD, Call
+from .abi import POISON, RESULT_FIELD, Command
 from .memory import ARGUMENT, VECTOR_SIZE, VECTORS
 from .ring import Ring
 from .syscall import IOCTL, syscall
@@ -18,7 +18,7 @@ Answer = tuple[int, int | None]
 
 
 @contextmanager
-def _credentials(call: Call) -> Iterator[None]:
+def _credentials(call: Command) -> Iterator[None]:
     # The effective capabilities go and come back with the effective user.
     os.seteuid(0 if call.privileged else _NOBODY)
     try:
@@ -27,13 +27,13 @@ def _credentials(call: Call) -> Iterator[None]:
         os.seteuid(0)
 
 
-def _place_vector(call: Call, slot: int) -> int:
+def _place_vector(call: Command, slot: int) -> int:
     address = VECTORS + slot * VECTOR_SIZE
     memory.write(address, call.vector())
     return address
 
 
-def _ioctl(fd: int, call: Call) -> Answer:
+def _ioctl(fd: int, call: Command) -> Answer:
     memory.write(ARGUMENT, call.structure(_place_vector(call, 0)))
     with _credentials(call):
         value = syscall(IOCTL, fd, call.request, call.argument, compat=call.compat)
@@ -48,11 +48,11 @@ class Caller:
     def __init__(self) -> None:
         self._rings: dict[tuple[int, bool], Ring] = {}
 
-    def call(self, fd: int, call: Call) -> Answer:
+    def call(self, fd: int, call: Command) -> Answer:
         """Make one call, and wait for its end."""
         return self.batch(fd, [call])[0]
 
-    def batch(self, fd: int, calls: Sequence[Call]) -> Sequence[Answer]:
+    def batch(self, fd: int, calls: Sequence[Command]) -> Sequence[Answer]:
         """Make calls that agree in their ring, width and privilege. SQEs go in together."""
         first = calls[0]
         if first.ring is None:
@@ -63,7 +63,7 @@ class Caller:
             ring.submit(sqes)
             return ring.collect(len(sqes))
 
-    def call_and_let_a_child_poll(self, fd: int, call: Call) -> Answer:
+    def call_and_let_a_child_poll(self, fd: int, call: Command) -> Answer:
         """Submit an SQE, and leave it to another process to wait for the CQE."""
         ring = self._ring(call.ring or 0, compat=call.compat)
         submitted = os.eventfd(0)

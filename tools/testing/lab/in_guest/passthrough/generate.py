@@ -20,10 +20,10 @@ from .abi import (
     SQE128,
     URING,
     VECTORED,
-    Call,
+    Command,
     Request,
 )
-from .memory import ARENA, ARENA_SIZE, HOLE, KERNEL, PAGE, READ_ONLY, VECTOR_SLOTS
+from .memory import ARENA, ARENA_SIZE, KERNEL, PAGE, READ_ONLY, UNMAPPED, VECTOR_SLOTS
 
 NSIDS = (1, 2)
 #: The start of the arena holds a controller list, for Namespace Attachment.
@@ -42,7 +42,17 @@ _WEIGHTS = dict.fromkeys(Request, 10) | {
     Request.RESET: 1,
 }
 _CONTROLS = (Request.RESET, Request.SUBSYS_RESET, Request.RESCAN)
-_BAD_ADDRESSES = (0, 1, HOLE, HOLE - 4, HOLE - 511, READ_ONLY, KERNEL, 1 << 47, (1 << 64) - 4)
+_BAD_ADDRESSES = (
+    0,
+    1,
+    UNMAPPED,
+    UNMAPPED - 4,
+    UNMAPPED - 511,
+    READ_ONLY,
+    KERNEL,
+    1 << 47,
+    (1 << 64) - 4,
+)
 _BAD_LENGTHS = (0, 1025, (512 << 10) + 4, ARENA_SIZE, 1 << 31, (1 << 32) - 1)
 _EXTENDED_LBAS = 1 << 4
 
@@ -51,24 +61,24 @@ def _word(rng: Random) -> int:
     return rng.choice((0, 1, 0xFFFF, 0xFFFFFFFF, 1 << rng.randrange(32), rng.getrandbits(32)))
 
 
-def _buffer(rng: Random, call: Call, size: int) -> Call:
+def _buffer(rng: Random, call: Command, size: int) -> Command:
     step = rng.choice((1, 4, 512, PAGE))
     count = rng.choice((0, 1, 3, 8, 140)) if call.request in VECTORED else 0
     cuts = sorted({0, size, *(rng.randrange(0, size, step) for _ in range(count))})
     lengths = (end - start for start, end in pairwise(cuts))
     return call._replace(
-        pieces=[(rng.randrange(ARENA + PAGE, HOLE - n + 1, step), n) for n in lengths]
+        iovecs=[(rng.randrange(ARENA + PAGE, UNMAPPED - n + 1, step), n) for n in lengths]
     )
 
 
-def _admin(rng: Random, call: Call) -> Call:
+def _admin(rng: Random, call: Command) -> Command:
     if rng.random() < 0.03:
         # These stop or remove the disks for a while.
         return rng.choice(
             (
                 call._replace(opcode=FORMAT, cdw10=rng.choice((0, 0, 0, 4, rng.getrandbits(9)))),
-                call._replace(opcode=ATTACHMENT, pieces=[CONTROLLER_LIST]),
-                call._replace(opcode=ATTACHMENT, nsid=NSIDS[-1], pieces=[CONTROLLER_LIST], cdw10=1),
+                call._replace(opcode=ATTACHMENT, iovecs=[CONTROLLER_LIST]),
+                call._replace(opcode=ATTACHMENT, nsid=NSIDS[-1], iovecs=[CONTROLLER_LIST], cdw10=1),
                 call._replace(opcode=ASYNC_EVENT),
             )
         )
@@ -87,7 +97,7 @@ def _admin(rng: Random, call: Call) -> Call:
     return _buffer(rng, call, PAGE * rng.choice((1, 1, 1, 2, 5)))
 
 
-def _io(rng: Random, call: Call) -> Call:
+def _io(rng: Random, call: Command) -> Command:
     # Flush, Write, Read, Compare, Write Zeroes, Dataset Management and Verify.
     opcode = rng.choice((0x00, 0x01, 0x01, 0x02, 0x02, 0x02, 0x02, 0x05, 0x08, 0x09, 0x0C))
     blocks = 1024 if rng.random() < 0.01 else rng.choice((1, 1, 2, 8, 9, 17, 64))
@@ -95,21 +105,21 @@ def _io(rng: Random, call: Call) -> Call:
     return _buffer(rng, call, blocks * rng.choice((512, 512, 512, PAGE if blocks < 256 else 512)))
 
 
-def _bad_piece(rng: Random, call: Call) -> Call:
-    pieces = list(call.pieces) or [(ARENA + PAGE, PAGE)]
-    index = rng.randrange(len(pieces))
-    address, length = pieces[index]
-    pieces[index] = rng.choice(
+def _bad_piece(rng: Random, call: Command) -> Command:
+    iovecs = list(call.iovecs) or [(ARENA + PAGE, PAGE)]
+    index = rng.randrange(len(iovecs))
+    address, length = iovecs[index]
+    iovecs[index] = rng.choice(
         (
             (rng.choice(_BAD_ADDRESSES), length),
             (address, rng.choice((*_BAD_LENGTHS, 1 << 63))),
             (address, rng.randrange(2 * PAGE)),
         )
     )
-    return call._replace(pieces=pieces)
+    return call._replace(iovecs=iovecs)
 
 
-_SPOILERS: tuple[Callable[[Random, Call], Call], ...] = (
+_SPOILERS: tuple[Callable[[Random, Command], Command], ...] = (
     _bad_piece,
     _bad_piece,
     lambda rng, call: call._replace(opcode=rng.getrandbits(8)),
@@ -122,14 +132,14 @@ _SPOILERS: tuple[Callable[[Random, Call], Call], ...] = (
     lambda rng, call: call._replace(timeout_ms=_word(rng)),
     lambda rng, call: call._replace(address=rng.choice(_BAD_ADDRESSES)),
     lambda rng, call: call._replace(length=rng.choice(_BAD_LENGTHS)),
-    lambda rng, call: call._replace(argument=rng.choice((0, HOLE, READ_ONLY, KERNEL))),
-    lambda rng, call: call._replace(metadata=(rng.choice((ARENA, HOLE)), _word(rng))),
+    lambda rng, call: call._replace(argument=rng.choice((0, UNMAPPED, READ_ONLY, KERNEL))),
+    lambda rng, call: call._replace(metadata=(rng.choice((ARENA, UNMAPPED)), _word(rng))),
     lambda rng, call: call._replace(fixed=rng.choice((0, 1, 0xFFFF))),
     lambda rng, call: call._replace(request=call.request ^ 1 << rng.randrange(16, 32)),
 )
 
 
-def _contained(call: Call) -> Call:
+def _contained(call: Command) -> Command:
     """Keep the drive from mistaking a PRP list for data, or data for a list.
 
     I/O commands use SGLs, which have lengths. QEMU's admin commands move a page
@@ -146,12 +156,12 @@ def _contained(call: Call) -> Call:
     if call.opcode == ASYNC_EVENT:
         # Only the driver's timeout or a reset ends it, and the caller does not wait for those.
         call = call._replace(timeout_ms=200)
-    if max(sum(length for _, length in call.pieces), call.length or 0) > PAGE:
-        call = call._replace(pieces=[(a - a % PAGE, length) for a, length in call.pieces])
+    if max(sum(length for _, length in call.iovecs), call.length or 0) > PAGE:
+        call = call._replace(iovecs=[(a - a % PAGE, length) for a, length in call.iovecs])
     return call
 
 
-def _finish(rng: Random, call: Call) -> Call:
+def _finish(rng: Random, call: Command) -> Command:
     if call.ring is not None:
         flags = rng.choice((0, 0, 0, 0, 0, 0, ASYNC, LINK, HARDLINK))
         call = call._replace(sqe_flags=flags, fixed=rng.choice((None, 0)))
@@ -161,7 +171,7 @@ def _finish(rng: Random, call: Call) -> Call:
     return _contained(call)
 
 
-def batch(rng: Random) -> tuple[int, list[Call]]:
+def batch(rng: Random) -> tuple[int, list[Command]]:
     """Return an NSID, and calls for one of its nodes that `Caller.batch` takes together."""
     (request,) = rng.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
     if request in _CONTROLS or (request in ADMIN and request in URING):
@@ -174,7 +184,7 @@ def batch(rng: Random) -> tuple[int, list[Call]]:
     if request in URING:
         (ring,) = rng.choices((BIG_RING, BIG_RING | IOPOLL, SQE128, CQE32), (20, 10, 1, 1))
     nsid = rng.choice(NSIDS)
-    common = Call(
+    common = Command(
         request,
         node,
         nsid=nsid,

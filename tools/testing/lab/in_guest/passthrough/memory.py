@@ -17,7 +17,7 @@ VECTOR_SLOTS = 16
 ARENA = 0x7020_0000
 ARENA_SIZE = 2 << 20
 #: Nothing is mapped here.
-HOLE = ARENA + ARENA_SIZE
+UNMAPPED = ARENA + ARENA_SIZE
 KERNEL = 0xFFFF_FFFF_8100_0000
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
@@ -51,7 +51,7 @@ def discard(page: int) -> None:
 
 def in_arena(address: int, length: int) -> bool:
     """Whether all of a piece is in the arena."""
-    return ARENA <= address <= address + length <= HOLE
+    return ARENA <= address <= address + length <= UNMAPPED
 
 
 def holds(address: int, data: bytes) -> bool:

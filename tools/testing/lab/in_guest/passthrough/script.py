@@ -15,7 +15,7 @@ from base64 import b64decode, b64encode
 from typing import Any, NamedTuple
 
 from . import device, memory, stall
-from .abi import POISON, Call
+from .abi import POISON, Command
 from .caller import Answer, Caller
 from .device import Device, wait_until
 from .memory import ARENA, ARENA_SIZE
@@ -24,9 +24,9 @@ from .memory import ARENA, ARENA_SIZE
 class Step(NamedTuple):
     """A call and its circumstances."""
 
-    call: Call
+    command: Command
     #: The start of the buffer. The rest of the arena is poison.
-    sends: bytes = b""
+    write_data: bytes = b""
     #: "unbind" or "bind".
     before: str = ""
     #: "kill" or "unbind", once the command has reached the drive. With "share", another process
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     #: The buffer afterwards, without any pieces outside the arena.
     data: bytes
     #: Whether the arena changed outside the buffer.
-    strayed: bool
+    wrote_outside: bool
     seconds: float
 
 
@@ -72,7 +72,7 @@ class _Runner:
             for writable in (False, True)
         }
 
-    def _killed(self, fd: int, call: Call) -> Answer:
+    def _killed(self, fd: int, call: Command) -> Answer:
         if not (child := os.fork()):
             try:
                 Caller().call(fd, call)
@@ -85,18 +85,18 @@ class _Runner:
         wait_until(lambda: not _in_flight())
         return status, None
 
-    def _unbound(self, fd: int, call: Call) -> Answer:
+    def _unbound(self, fd: int, call: Command) -> Answer:
         remover = threading.Thread(target=lambda: wait_until(_in_flight) and self._target.unbind())
         remover.start()
         answer = self._caller.call(fd, call)
         remover.join()
         return answer
 
-    def _shared(self, fd: int, call: Call) -> Answer:
+    def _shared(self, fd: int, call: Command) -> Answer:
         return self._caller.call_and_let_a_child_poll(fd, call)
 
-    def _stalled(self, fd: int, call: Call) -> Answer:
-        with stall.faulting(call.pieces[0][0]):
+    def _stalled(self, fd: int, call: Command) -> Answer:
+        with stall.faulting(call.iovecs[0][0]):
             return self._caller.call(fd, call)
 
     def _prepare(self, action: str) -> None:
@@ -110,9 +110,9 @@ class _Runner:
 
     def run(self, step: Step) -> Outcome:
         self._prepare(step.before)
-        call, rest = step.call, step.sends
-        pieces = [piece for piece in call.pieces if memory.in_arena(*piece)]
-        for address, length in pieces:
+        call, rest = step.command, step.write_data
+        iovecs = [piece for piece in call.iovecs if memory.in_arena(*piece)]
+        for address, length in iovecs:
             memory.write(address, rest[:length])
             rest = rest[length:]
 
@@ -127,12 +127,12 @@ class _Runner:
         value, result = make(self._fds[call.node, call.writable], call)
         seconds = time.monotonic() - start
 
-        data = b"".join(memory.read(*piece) for piece in pieces)
-        for address, length in pieces:
+        data = b"".join(memory.read(*piece) for piece in iovecs)
+        for address, length in iovecs:
             memory.write(address, POISON * length)
-        if strayed := not memory.holds(ARENA, self._blank):
+        if wrote_outside := not memory.holds(ARENA, self._blank):
             memory.write(ARENA, self._blank)
-        return Outcome(value, result, data, strayed, seconds)
+        return Outcome(value, result, data, wrote_outside, seconds)
 
 
 def _main() -> None:
@@ -141,7 +141,7 @@ def _main() -> None:
     device.write("/proc/self/comm", b"passthrough")
     memory.set_up()
     runner = _Runner(Device(*target), nodes)
-    print(encode([tuple(runner.run(Step(Call(*call), *rest))) for call, *rest in steps]))
+    print(encode([tuple(runner.run(Step(Command(*call), *rest))) for call, *rest in steps]))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from contextlib import suppress
 from random import Random
 
 from . import device, generate, memory
-from .abi import ADMIN, IOPOLL, VECTORED, Call, Request
+from .abi import ADMIN, IOPOLL, VECTORED, Command, Request
 from .caller import Caller
 from .device import Device
 from .memory import ARENA, ARENA_SIZE, PAGE
@@ -27,7 +27,7 @@ def outcome(value: int) -> str:
     return "errno" if value < 0 else "status" if value else "ok"
 
 
-def _kinds(call: Call) -> Iterator[str]:
+def _kinds(call: Command) -> Iterator[str]:
     yield _NAMES.get(call.request, "unknown")
     if call.ring is not None and call.fixed is not None:
         yield "fixed, vectored" if call.request in VECTORED else "fixed"

@@ -19,7 +19,7 @@ const WRITE_CACHE: u8 = 0x06;
 const NUMBER_OF_QUEUES: u8 = 0x07;
 const EVENT_CONFIGURATION: u8 = 0x0b;
 const APST: u8 = 0x0c;
-const HOST_MEMORY: u8 = 0x0d;
+const HOST_MEMORY_BUFFER: u8 = 0x0d;
 const TIMESTAMP: u8 = 0x0e;
 const KEEP_ALIVE_TIMER: u8 = 0x0f;
 const HOST_BEHAVIOR: u8 = 0x16;
@@ -36,7 +36,7 @@ pub struct Features {
     /// The table, while autonomous transitions are on.
     pub apst: Option<Vec<u64>>,
     pub cache_off: bool,
-    pub retry_delays: bool,
+    pub acre: bool,
     thresholds: BTreeMap<Threshold, u16>,
     inert: BTreeMap<u8, u32>,
 }
@@ -54,7 +54,7 @@ impl Controller {
             POWER_MANAGEMENT => self.set_power_state(value)?,
             TEMPERATURE_THRESHOLD => {
                 let (sensor, lower) = self.selected_threshold(value)?;
-                let fixed = self.spec.demands.fixed_thresholds_from;
+                let fixed = self.spec.quirks.fixed_thresholds_from;
                 let allowed = fixed.is_none_or(|first| sensor < first.into());
                 require!(
                     allowed,
@@ -78,13 +78,13 @@ impl Controller {
             }
             APST => self.set_apst(command)?,
             KEEP_ALIVE_TIMER => self.set_keep_alive(value)?,
-            HOST_MEMORY => self.set_host_memory(command)?,
+            HOST_MEMORY_BUFFER => self.set_host_memory(command)?,
             TIMESTAMP if self.id.has(ctrl::ONCS, 6) => drop(self.receive(command, 8)?),
             HOST_BEHAVIOR => {
                 let data = self.receive(command, 512)?;
                 let clean = data[0] <= 1 && data[6..].iter().all(|&byte| byte == 0);
                 require!(clean, 34, "Host Behavior Support has reserved bits");
-                self.session.features.retry_delays = data[0] == 1;
+                self.session.features.acre = data[0] == 1;
             }
             _ if INERT.contains(&feature) => {
                 self.session.features.inert.insert(feature, value);
@@ -114,10 +114,10 @@ impl Controller {
                 )?;
                 on.into()
             }
-            HOST_MEMORY if self.id.get(ctrl::HMPRE) > 0 => self.hmb.enabled.into(),
+            HOST_MEMORY_BUFFER if self.id.get(ctrl::HMPRE) > 0 => self.hmb.enabled.into(),
             KEEP_ALIVE_TIMER if self.has_keep_alive() => self.session.keep_alive.timeout_ms,
             HOST_BEHAVIOR => {
-                self.send(command, vec![features.retry_delays.into()], 512)?;
+                self.send(command, vec![features.acre.into()], 512)?;
                 0
             }
             _ if INERT.contains(&feature) => features.inert.get(&feature).copied().unwrap_or(0),

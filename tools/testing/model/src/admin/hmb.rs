@@ -118,7 +118,7 @@ impl Controller {
             .all(|pair| pair[0].0 + pair[0].1 <= pair[1].0);
         require!(apart, 53, "two pieces overlap");
         self.journal
-            .annotate(command.number, "pieces", || serde_json::json!(pieces));
+            .annotate(command.number, "segments", || serde_json::json!(pieces));
         Ok(pieces)
     }
 

@@ -100,7 +100,7 @@ impl Controller {
             _ => version >= V1_2,
         };
         check!(self, defined, 55, "CNS {cns} for version {version:#x}");
-        let forbidden = self.spec.demands.forbidden_cns.contains(&cns);
+        let forbidden = self.spec.quirks.forbidden_cns.contains(&cns);
         check!(
             self,
             !forbidden,
@@ -213,11 +213,11 @@ impl Controller {
         let mut page = Page::default();
         if let Ok(namespace) = self.active(nsid) {
             // NSFEAT.RMEDIA and VWCNP, NMIC, RESCAP, NSATTR, and NSTAT.NRDY for "ready".
-            let (rotational, uncached) = (namespace.rotational, namespace.uncached);
+            let (rotational, no_write_cache) = (namespace.rotational, namespace.no_write_cache);
             page.put(
                 0,
                 1,
-                (u64::from(rotational) << 4) | (u64::from(uncached) << 5),
+                (u64::from(rotational) << 4) | (u64::from(no_write_cache) << 5),
             );
             page.put(1, 1, namespace.id.get(ns::NMIC));
             page.put(2, 1, namespace.id.get(ns::RESCAP));

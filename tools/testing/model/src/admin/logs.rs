@@ -50,17 +50,19 @@ impl Controller {
             _ if !self.offers(opcode) => 0,
             admin::FORMAT => SUPPORTED | CHANGES_BLOCKS | CHANGES_NAMESPACE | RUNS_ALONE,
             admin::SANITIZE => SUPPORTED | CHANGES_BLOCKS | RUNS_ALONE,
-            admin::MANAGE_NAMESPACE | admin::ATTACH_NAMESPACE => SUPPORTED | CHANGES_INVENTORY,
+            admin::NAMESPACE_MANAGEMENT | admin::NAMESPACE_ATTACHMENT => {
+                SUPPORTED | CHANGES_INVENTORY
+            }
             admin::DELETE_SQ..=admin::GET_LOG_PAGE
             | admin::DELETE_CQ..=admin::IDENTIFY
             | admin::ABORT..=admin::GET_FEATURES
-            | admin::EVENT_REQUEST
-            | admin::COMMIT_FIRMWARE
-            | admin::DOWNLOAD_FIRMWARE
+            | admin::ASYNC_EVENT_REQUEST
+            | admin::FIRMWARE_COMMIT
+            | admin::FIRMWARE_DOWNLOAD
             | admin::KEEP_ALIVE
             | admin::SECURITY_SEND
             | admin::SECURITY_RECEIVE
-            | admin::SHADOW_DOORBELLS => SUPPORTED,
+            | admin::DOORBELL_BUFFER_CONFIG => SUPPORTED,
             _ => 0,
         }
     }
@@ -127,11 +129,13 @@ impl Controller {
         for opcode in 0..=u8::MAX {
             let io = match opcode {
                 nvm::FLUSH | nvm::READ => SUPPORTED,
-                nvm::WRITE | nvm::WRITE_ZEROES | nvm::DATASET => SUPPORTED | CHANGES_BLOCKS,
-                nvm::REGISTER_RESERVATION
-                | nvm::REPORT_RESERVATION
-                | nvm::ACQUIRE_RESERVATION
-                | nvm::RELEASE_RESERVATION
+                nvm::WRITE | nvm::WRITE_ZEROES | nvm::DATASET_MANAGEMENT => {
+                    SUPPORTED | CHANGES_BLOCKS
+                }
+                nvm::RESERVATION_REGISTER
+                | nvm::RESERVATION_REPORT
+                | nvm::RESERVATION_ACQUIRE
+                | nvm::RESERVATION_RELEASE
                     if self.has_reservations() =>
                 {
                     SUPPORTED

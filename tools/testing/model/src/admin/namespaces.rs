@@ -75,7 +75,7 @@ impl Controller {
             identify: Overrides::new(),
             uuid: None,
             attached: false,
-            uncached: false,
+            no_write_cache: false,
             rotational: false,
             ready: true,
             command_set: 0,

@@ -29,7 +29,7 @@ impl Controller {
         let on = command.dw[11] == 1;
         if on {
             require!(
-                !self.spec.demands.no_apst,
+                !self.spec.quirks.no_apst,
                 60,
                 "this drive must not use APST"
             );
@@ -47,10 +47,10 @@ impl Controller {
     }
 
     fn check_transition(&self, from: u64, entry: u64) -> Checked {
-        let (to, last, demands) = (
+        let (to, last, quirks) = (
             (entry >> 3) & 0x1f,
             self.id.get(ctrl::NPSS),
-            &self.spec.demands,
+            &self.spec.quirks,
         );
         require!(
             entry & !0xffff_fff8 == 0,
@@ -75,12 +75,12 @@ impl Controller {
         );
         let exit = little_endian(&descriptor[8..12]);
         require!(
-            exit <= demands.max_exit_us.into(),
+            exit <= quirks.max_exit_us.into(),
             52,
             "state {to} takes {exit} us to leave"
         );
         require!(
-            to < last || !demands.no_deepest_state,
+            to < last || !quirks.no_deepest_ps,
             60,
             "APST targets the deepest state"
         );

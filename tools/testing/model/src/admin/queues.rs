@@ -62,7 +62,7 @@ impl Controller {
             3,
             "the doorbells of queue {qid} are past the BAR"
         );
-        let mqes = self.spec.demands.real_mqes.unwrap_or(self.spec.cap.mqes);
+        let mqes = self.spec.quirks.real_mqes.unwrap_or(self.spec.cap.mqes);
         require!(
             (2..=u32::from(mqes) + 1).contains(&size),
             11,
@@ -95,7 +95,7 @@ impl Controller {
             "vector {vector}, where {how:?} has {count}"
         );
         require!(
-            vector == 0 || !self.spec.demands.single_vector,
+            vector == 0 || !self.spec.quirks.single_vector,
             60,
             "a vector other than 0"
         );
@@ -110,7 +110,7 @@ impl Controller {
 
     pub fn create_sq(&mut self, command: &Command) -> Outcome {
         let (qid, size) = self.new_queue(command)?;
-        let (cqid, demands) = ((command.dw[11] >> 16) as u16, &self.spec.demands);
+        let (cqid, quirks) = ((command.dw[11] >> 16) as u16, &self.spec.quirks);
         require!(
             !self.session.sqs.contains_key(&qid),
             17,
@@ -124,13 +124,13 @@ impl Controller {
         );
         let priority = Priority::from_bits(bits(command.dw[11], 1, 2));
         require!(
-            priority == Priority::Medium || !demands.medium_priority,
+            priority == Priority::Medium || !quirks.medium_prio_sq,
             60,
             "a priority other than medium"
         );
-        require!(qid == 1 || !demands.shared_tags, 60, "a second I/O queue");
+        require!(qid == 1 || !quirks.shared_tags, 60, "a second I/O queue");
 
-        let (base, len) = (command.prp1(), demands.io_entry_size * u64::from(size));
+        let (base, len) = (command.prp1(), quirks.io_sqe_size * u64::from(size));
         self.memory.cmb_base = self.cmb_base();
         let in_cmb = self.memory.in_cmb(base, len as usize).is_some();
         self.journal

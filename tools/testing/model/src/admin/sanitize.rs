@@ -51,7 +51,7 @@ impl Controller {
         let allowed = match command.opcode() {
             _ if command.sqid > 0 => false,
             admin::GET_LOG_PAGE => OPEN_LOGS.contains(&(command.dw[10] as u8)),
-            admin::DELETE_SQ..=admin::EVENT_REQUEST | admin::KEEP_ALIVE => true,
+            admin::DELETE_SQ..=admin::ASYNC_EVENT_REQUEST | admin::KEEP_ALIVE => true,
             _ => false,
         };
         if self.sanitize == Sanitize::InProgress && !allowed {
