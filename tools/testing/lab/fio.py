@@ -1,66 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Running fio in a guest."""
+"""Runs fio in a guest."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from common.fio import COMMAND, job_file, parse_output
+from common.fio import Options as Options  # noqa: PLC0414
 from lab.guest import Guest, Job
 from lab.vm import GuestError
 
-#: fio's options; True stands for one that takes no value.
-Options = Mapping[str, object]
-
-#: Write blocks with checksums, then read them back.
+#: Options that make a job write blocks with checksums, and then read them back.
 VERIFY: Options = {"verify": "crc32c", "verify_fatal": 1, "verify_state_save": 0}
 
 
 @dataclass(frozen=True)
 class Totals:
-    """What one job did in one direction."""
+    """The reads or the writes of one job."""
 
     ios: int
+    #: In bytes.
     size: int
     iops: float
 
 
 @dataclass(frozen=True)
 class Report:
-    """What one job did."""
+    """The results of one job."""
 
     name: str
     read: Totals
     write: Totals
-    #: Errors that continue_on_error let pass.
+    #: The number of errors that the job has ignored because of continue_on_error.
     errors: int
 
 
-def _section(name: str, options: Options) -> str:
-    lines = (key if value is True else f"{key}={value}" for key, value in options.items())
-    return "\n".join([f"[{name}]", *lines, ""])
-
-
-def _totals(side: Mapping[str, Any]) -> Totals:
-    return Totals(side["total_ios"], side["io_bytes"], side["iops"])
-
-
 def _report(job: Mapping[str, Any]) -> Report:
-    return Report(
-        job["jobname"], _totals(job["read"]), _totals(job["write"]), job.get("total_err", 0)
+    read, write = (
+        Totals(side["total_ios"], side["io_bytes"], side["iops"])
+        for side in (job["read"], job["write"])
     )
+    return Report(job["jobname"], read, write, job.get("total_err", 0))
 
 
-def start_file(guest: Guest, job_file: str, *options: str) -> Job:
-    """Start a job file that is in the guest."""
-    return guest.start("fio", "--output-format=json", "--eta=never", *options, job_file)
+def start_file(guest: Guest, path: str, *options: str) -> Job:
+    """Start fio on a job file that is already in the guest."""
+    return guest.start(*COMMAND, *options, path)
 
 
-def start(guest: Guest, jobs: Mapping[str, Options], **common: object) -> Job:
-    """Start jobs by name. They run side by side unless they say stonewall."""
-    # Threads start much faster than processes in an emulator.
-    sections = {"global": {"thread": True, "direct": 1, "disk_util": 0, **common}, **jobs}
-    text = "".join(_section(name, options) for name, options in sections.items())
+def start(guest: Guest, jobs: Mapping[str, Options], **shared: object) -> Job:
+    """Start jobs, given by name, with direct I/O by default. They run in parallel."""
+    text = job_file({"direct": 1, **shared}, jobs)
     path = f"/tmp/{abs(hash(text))}.fio"
     guest.write(path, text)
     return start_file(guest, path)
@@ -69,8 +59,7 @@ def start(guest: Guest, jobs: Mapping[str, Options], **common: object) -> Job:
 def finish(job: Job) -> list[Report]:
     """Wait for fio. Raise unless it succeeded and every job did some I/O."""
     result = job.wait(check=False)
-    notes, brace, rest = result.stdout.partition("{")
-    jobs = json.JSONDecoder().raw_decode(brace + rest)[0]["jobs"] if brace else []
+    messages, jobs = parse_output(result.stdout)
     idle = [
         each["jobname"]
         for each in jobs
@@ -78,11 +67,11 @@ def finish(job: Job) -> list[Report]:
     ]
     if result.status or idle or not jobs:
         raise GuestError(
-            f"fio: status {result.status}, idle jobs {idle}:\n{notes}{result.stderr[:4000]}"
+            f"fio: status {result.status}, idle jobs {idle}:\n{messages}{result.stderr[:4000]}"
         )
     return [_report(each) for each in jobs]
 
 
-def run(guest: Guest, jobs: Mapping[str, Options], **common: object) -> list[Report]:
-    """Run jobs to their end."""
-    return finish(start(guest, jobs, **common))
+def run(guest: Guest, jobs: Mapping[str, Options], **shared: object) -> list[Report]:
+    """Start jobs as start() does, and wait for them as finish() does."""
+    return finish(start(guest, jobs, **shared))

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The facts that take an action. Each function leaves the drives as it found them."""
+"""Observes how a driver responds to ioctls, sysfs writes, failed commands and changes.
+
+Each function leaves the drives as it found them.
+"""
 
 import errno
 import json
@@ -10,7 +13,7 @@ from functools import partial
 from lab import klog
 from lab.guest import Guest
 from lab.udev import Listener
-from parity import Facts
+from parity import Observations
 from parity.drives import BAD_SECTOR
 from parity.numbering import Numbering
 
@@ -18,6 +21,7 @@ _CONTROLLER = "/sys/class/nvme/nvme0"
 
 
 def _outcome(action: Callable[[], object]) -> str:
+    """Return "ok", or the name of the errno with which an action fails."""
     try:
         action()
     except OSError as error:
@@ -25,9 +29,9 @@ def _outcome(action: Callable[[], object]) -> str:
     return "ok"
 
 
-def ioctls(guest: Guest, numbering: Numbering) -> Facts:
+def ioctls(guest: Guest, numbering: Numbering) -> Observations:
     """Return the result of each ioctl on each kind of node."""
-    # Controllers with several namespaces, with one and with none.
+    # A target is NODE:NSID. These controllers have several namespaces, one and none.
     targets = ["nvme0:1", "nvme1:1", "nvme6:1", f"{numbering.disk(0, 1)}p1:1"]
     for nsid in (1, 2, 9):
         disk = numbering.disk(0, nsid)
@@ -37,36 +41,36 @@ def ioctls(guest: Guest, numbering: Numbering) -> Facts:
     return {f"ioctl {node} {call}": text for node in nodes for call, text in nodes[node].items()}
 
 
-def stores(guest: Guest, numbering: Numbering) -> Facts:
-    """Return what writing to each attribute that holds a value does."""
+def sysfs_writes(guest: Guest, numbering: Numbering) -> Observations:
+    """Write valid and invalid values to sysfs attributes, and return the effect of each write."""
     disk = f"/sys/block/{numbering.disk(0, 1)}"
-    switch, counter = ("1", "n", "on", "maybe"), ("7", "0x10", "-1")
+    booleans, numbers = ("1", "n", "on", "maybe"), ("7", "0x10", "-1")
     values = {
         f"{_CONTROLLER}/admin_timeout": ("12000\n", "0", "soon"),
         f"{_CONTROLLER}/io_timeout": ("12000\n", "0", "soon"),
-        f"{_CONTROLLER}/passthru_err_log_enabled": switch,
-        f"{_CONTROLLER}/diag/command_error_count": counter,
-        f"{_CONTROLLER}/diag/reset_count": counter,
+        f"{_CONTROLLER}/passthru_err_log_enabled": booleans,
+        f"{_CONTROLLER}/diag/command_error_count": numbers,
+        f"{_CONTROLLER}/diag/reset_count": numbers,
         f"{_CONTROLLER}/hwmon0/temp1_max": ("80499", "80700", "99999999", "hot"),
         f"{_CONTROLLER}/hwmon0/temp1_min": ("-5000", "-999999"),
         "/sys/class/nvme-subsystem/nvme-subsys0/iopolicy": ("round-robin\n", "queue-depth", "num"),
-        f"{disk}/passthru_err_log_enabled": switch,
-        f"{disk}/diag/command_error_count": counter,
-        f"{disk}/diag/command_retries_count": counter,
+        f"{disk}/passthru_err_log_enabled": booleans,
+        f"{disk}/diag/command_error_count": numbers,
+        f"{disk}/diag/command_retries_count": numbers,
     }
-    facts = {}
+    seen = {}
     for path, texts in values.items():
         before = guest.read(path)
         for text in texts:
             outcome = _outcome(partial(guest.write, path, text))
             shown = f"{guest.read(path)}, disk timeout {guest.read(f'{disk}/queue/io_timeout')}"
-            facts[f"store {path} {text!r}"] = f"{outcome}, reads {shown}"
+            seen[f"store {path} {text!r}"] = f"{outcome}, reads {shown}"
         guest.write(path, before)
-    return facts
+    return seen
 
 
-def failures(guest: Guest, numbering: Numbering) -> Facts:
-    """Return what failed commands log, with its level, and what they count."""
+def failures(guest: Guest, numbering: Numbering) -> Observations:
+    """Make commands fail, and return the log messages, their levels and the error counters."""
     name = numbering.disk(0, 7)
     node, disk = f"/dev/{name}", f"/sys/block/{name}"
 
@@ -89,56 +93,62 @@ def failures(guest: Guest, numbering: Numbering) -> Facts:
         "quiet passthrough": passthrough,
         "logged passthrough": logged_passthrough,
     }
-    facts = {}
+    seen = {}
     for step, action in steps.items():
         guest.log()
         start = len(guest.vm.console)
-        facts[f"failure {step}"] = _outcome(action)
+        seen[f"failure {step}"] = _outcome(action)
         guest.log()
         records = [r for r in klog.parse(guest.vm.console[start:]) if re.search("nvme", r.text)]
-        facts[f"failure {step} log"] = "\n".join(f"<{r.level}>{r.text}" for r in records)
+        seen[f"failure {step} log"] = "\n".join(f"<{r.level}>{r.text}" for r in records)
         counts = guest.read_all(f"{_CONTROLLER}/diag/*", f"{disk}/diag/command_*")
-        facts |= {f"failure {step} {path}": count for path, count in counts.items()}
-    return facts
+        seen |= {f"failure {step} {path}": count for path, count in counts.items()}
+    return seen
 
 
-def changes(guest: Guest, numbering: Numbering, listener: Listener) -> Facts:
-    """Reset, format, attach, detach and overheat. The uevents are the caller's to take."""
+def changes(guest: Guest, numbering: Numbering, listener: Listener) -> Observations:
+    """Reset, format, attach and detach, and raise a temperature alarm.
+
+    The uevents that this causes stay in the listener, for the caller to record.
+    """
     guest.write(f"{_CONTROLLER}/reset_controller", "1")
     guest.run("nvme", "reset", "/dev/nvme0")
-    facts = {"reset count": guest.read(f"{_CONTROLLER}/diag/reset_count")}
+    seen = {"reset count": guest.read(f"{_CONTROLLER}/diag/reset_count")}
 
     disk = numbering.disk(2, 2)
     for lbaf in (4, 0):
-        # Not 'nvme format', which goes on to make up for a driver that does nothing.
+        # Send a raw Format NVM. 'nvme format' would update the block size itself afterwards, and
+        # so hide a driver that does not.
         guest.run("nvme", "admin-passthru", f"/dev/{disk}", "-O128", "-n2", f"--cdw10={lbaf}")
         shown = guest.read_all(f"/sys/block/{disk}/size", f"/sys/block/{disk}/queue/*block_size")
-        facts |= {f"format {lbaf} {path}": text for path, text in shown.items()}
+        seen |= {f"format {lbaf} {path}": text for path, text in shown.items()}
 
-    # Sent through the other twin, so that only an event can tell this one.
-    twin = guest.read("/sys/class/nvme/nvme3/cntlid")
+    # nvme2 and nvme3 share a subsystem. The commands go to nvme2, so that the driver can learn of
+    # the change to nvme3 only from an asynchronous event.
+    cntlid = guest.read("/sys/class/nvme/nvme3/cntlid")
     for verb, action, last in (("attach", "add", "nvme-generic"), ("detach", "remove", "block")):
         nodes = guest.glob("/dev/n[vg]*3n*")
-        guest.run("nvme", f"{verb}-ns", "/dev/nvme2", "-n5", f"-c{twin}")
-        listener.wait_for(ACTION=action, SUBSYSTEM=last, DEVNAME=_newcomer(numbering, last))
-        facts[f"{verb} nodes"] = str(len(guest.glob("/dev/n[vg]*3n*")) - len(nodes))
+        guest.run("nvme", f"{verb}-ns", "/dev/nvme2", "-n5", f"-c{cntlid}")
+        listener.wait_for(ACTION=action, SUBSYSTEM=last, DEVNAME=_next_node_name(numbering, last))
+        seen[f"{verb} nodes"] = str(len(guest.glob("/dev/n[vg]*3n*")) - len(nodes))
 
+    # Enable temperature events, and set the threshold below the current temperature.
     guest.run("nvme", "set-feature", "/dev/nvme1", "-f11", "-V0x1ff")
     limit = "/sys/class/nvme/nvme1/hwmon1/temp1_max"
     before = guest.read(limit)
     guest.write(limit, "7000")
     listener.wait_for(NVME_AEN="0x020101")
-    facts["alarm"] = guest.read(limit.replace("max", "alarm"))
+    seen["alarm"] = guest.read(limit.replace("max", "alarm"))
     guest.write(limit, before)
-    # Until its log is read, the drive sends no more events of a kind.
+    # The drive masks events of this type until the SMART log page has been read.
     guest.run("nvme", "get-log", "/dev/nvme1", "-i2", "-l512")
     guest.run("nvme", "set-feature", "/dev/nvme1", "-f11", "-V0")
-    # Now the driver must choose its events again, and the ioctls will show which.
+    # After a reset the driver must enable its own choice of events, which ioctls() reads back.
     guest.write("/sys/class/nvme/nvme1/reset_controller", "1")
-    return facts
+    return seen
 
 
-def _newcomer(numbering: Numbering, subsystem: str) -> str:
-    """Return the name that the twins' next namespace gets on the second of them."""
+def _next_node_name(numbering: Numbering, subsystem: str) -> str:
+    """Return the name on nvme3 of the next namespace that its NVM subsystem gets."""
     used = {nsid for name, nsid in numbering.nsids.items() if name.startswith(("nvme2n", "nvme3n"))}
     return f"{'nvme' if subsystem == 'block' else 'ng'}3n{len(used) + 1}"

@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """The accepted differences between rnvme and the C driver with multipath=N.
 
-Disks are called by their NSID here, and drives.py says what each controller is.
-An entry that no longer applies fails the test, so it leaves with the feature that ends it.
+In these patterns, the last number of a disk's name is its NSID. drives.py describes each drive.
+An entry that matches nothing fails the test, so remove it together with the difference.
 """
 
 from parity.compare import ABSENT, Difference
 
-# Its metadata is interleaved with its data.
-_EMPTY = "nvme0n9"
+# This namespace has extended LBAs, with metadata that the block layer cannot use.
+_ZERO_SIZE_DISK = "nvme0n9"
 
 DIFFERENCES = [
     Difference(
@@ -23,12 +23,13 @@ DIFFERENCES = [
         ours=ABSENT,
     ),
     Difference(
-        "The kernel's DMA pools add this file. rnvme's own keep their free lists from the drive.",
+        "The kernel's dma_pool adds this file. rnvme has its own pools, whose free lists are not "
+        "in memory that the drive can write.",
         [r"sysfs /sys/bus/pci/devices/\S+/pools"],
         ours=ABSENT,
     ),
     Difference(
-        "Additions: why a disk has size 0, why a controller was reset, and parameters.",
+        "rnvme adds parameters, and shows why a disk has size 0 and why a controller was reset.",
         [
             r"sysfs \S+/unusable_reason( mode)?",
             r"sysfs \S+/last_reset_cause( mode)?",
@@ -38,13 +39,13 @@ DIFFERENCES = [
         theirs=ABSENT,
     ),
     Difference(
-        "C means to take SUBMIT_IO in the layout of 32-bit x86, but its #ifdef is misspelt.",
+        "C is meant to accept SUBMIT_IO in the layout of 32-bit x86, but its #ifdef is misspelt.",
         [r"ioctl \S+ SUBMIT_IO packed .*"],
         ours="0x0 .*",
         theirs="ENOTTY .*",
     ),
     Difference(
-        "No native multipath. C lacks these too when it is built without NVME_MULTIPATH.",
+        "rnvme has no native multipath. C also lacks these if built without NVME_MULTIPATH.",
         [
             r"sysfs \S+/(numa_nodes|queue_depth|diag/multipath_failover_count)( mode)?",
             "parameter (iopolicy|multipath|multipath_always_on)",
@@ -54,9 +55,9 @@ DIFFERENCES = [
     Difference(
         "A disk of size 0 offers no flush, discard or special write, since it takes no request.",
         [
-            rf"sysfs \S+/{_EMPTY}/queue/(fua|write_cache|\w*discard\w+|write_zeroes\w+)",
-            rf"sysfs \S+/{_EMPTY}/queue/atomic_write_\w+",
-            f"lsblk blockdevices {_EMPTY} disc-(gran|max)",
+            rf"sysfs \S+/{_ZERO_SIZE_DISK}/queue/(fua|write_cache|\w*discard\w+|write_zeroes\w+)",
+            rf"sysfs \S+/{_ZERO_SIZE_DISK}/queue/atomic_write_\w+",
+            f"lsblk blockdevices {_ZERO_SIZE_DISK} disc-(gran|max)",
         ],
         ours=r"[01]\n?|write through\n",
     ),

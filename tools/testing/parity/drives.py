@@ -8,8 +8,9 @@ import errno
 
 from lab.machine import MIB, PLACEMENT, Controller, Machine, Namespace
 
-#: Away from the places where udev looks for signatures.
+#: Reads and writes of this sector fail on nvme0's NSID 7. udev does not probe it for signatures.
 BAD_SECTOR = 21504
+#: A variable that one drive tries to inject into uevents, with newlines in its strings.
 FORGED = "FORGED"
 
 _UUID = "11111111-2222-4333-8444-555555555555"
@@ -33,19 +34,20 @@ _CONTROLLERS = [
             _namespace(1, uuid=_UUID, nguid="f" + _NGUID[1:], eui64=0x1122334455667788),
             _namespace(2, 4096, nguid=_NGUID),
             Namespace(7, 16 * MIB, options={"eui64": 0x0A0B0C0D}, faults=_FAULTS),
-            # Extended metadata: a disk of size 0 under either driver.
+            # Extended LBAs, for which both drivers make a disk of size 0.
             _namespace(9, ms=16, mset=1),
         ],
     ),
-    # A duplicate identifier is cleared on a private namespace...
+    # A private namespace with the UUID of another drive's. The driver clears the identifier.
     Controller("copy", [_namespace(1, uuid=_UUID)], {"cmb_size_mb": 16, "mdts": 5}),
+    # Two controllers of one NVM subsystem.
     Controller(
         "twin0",
         [
             _namespace(1, shared=True, uuid="9" + _UUID[1:]),
-            # A format with larger blocks loses the last sector, and so changes the size.
+            # A Format with larger blocks loses the last sector, and so changes the disk's size.
             Namespace(2, 16 * MIB + 512, options={"shared": False}),
-            # ...and a shared one is ignored for it.
+            # A shared namespace with the NGUID of another drive's. The driver ignores it.
             _namespace(4, shared=True, nguid=_NGUID),
             _namespace(5, shared=True, detached=True),
         ],
@@ -57,6 +59,7 @@ _CONTROLLERS = [
         [_namespace(1)],
         {"serial": f"é\n{FORGED}=1", "model": f' "/ÿ\n{FORGED}=2\n', "firmware-version": "1\n2"},
     ),
+    # Metadata, zones and protection information.
     Controller(
         "special",
         [
@@ -69,13 +72,14 @@ _CONTROLLERS = [
         ],
     ),
     Controller("empty", []),
+    # Flexible Data Placement.
     Controller("placing", [_namespace(1, 512, **{"fdp.ruhs": "0;2;3"})], {"subsys": "streams"}),
 ]
 
 MACHINE = Machine(_CONTROLLERS, subsystems={"twins": {}, "streams": PLACEMENT})
 ADDRESSES = [f"0000:{bus:02x}:00.0" for bus in range(1, len(_CONTROLLERS) + 1)]
 
-#: What either driver has to say about these drives.
+#: The warnings that either driver may log for these drives.
 WARNINGS = (
     *("[Dd]uplicate IDs", "may cause data corruption", "VID:.* model:", "[Ss]hared namespace"),
     *("No UUID available", "deprecated NVME_IOCTL_IO_CMD", "resetting controller"),

@@ -1,20 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Taking out of facts what differs between two runs of the C driver.
+"""Removes from observations the numbers that differ even between two runs of the C driver.
 
-C scans namespaces in parallel, so a disk's number and its minors are the outcome of a race.
-Majors and sequence numbers depend on what was loaded before.
+That driver scans namespaces in parallel, so a race decides each disk's name and minor numbers.
+Major numbers and sequence numbers depend on what was loaded before.
 """
 
 import re
 from pathlib import PurePosixPath
 
 from lab.guest import Guest
-from parity import Facts
+from parity import Observations
 
 _NAME = re.compile(r"(nvme|ng)(\d+)n(\d+)")
 _DEVICE_NUMBER = re.compile(r"(?<![\d:])(\d{3}):(\d+)(?![\d:])")
 
-# The presence of these is compared, and their value is not.
+# Both drivers must have the observations with these names, but their values may differ.
 _VOLATILE = re.compile(
     r"(sysfs|uevent|udev) .*(nvme|ng)\d+n.* (MINOR|DISKSEQ)"
     r"|uevent .* SEQNUM"
@@ -27,47 +27,49 @@ _VOLATILE = re.compile(
 
 
 class Numbering:
-    """The numbers that the loaded driver gave its devices."""
+    """The names and device numbers that the loaded driver has given its devices."""
 
     def __init__(self, guest: Guest) -> None:
         def by_device(*patterns: str) -> dict[str, str]:
             files = guest.read_all(*patterns)
             return {PurePosixPath(path).parent.name: text for path, text in files.items()}
 
+        #: The NSID of each disk, by the disk's name.
         self.nsids = by_device("/sys/block/nvme*/nsid")
         numbers = by_device("/sys/class/block/nvme*/dev", "/sys/class/nvme-generic/*/dev")
-        self._owners = {number: name for name, number in numbers.items()}
+        self._names_by_number = {number: name for name, number in numbers.items()}
         self._majors = dict(re.findall(r"(\d+) (nvme.*|blkext)", guest.read("/proc/devices")))
 
     def disk(self, controller: int, nsid: int) -> str:
-        """Return the real name of a disk."""
+        """Return the name that the driver has given to a namespace's disk."""
         (name,) = (
             name
-            for name, its in self.nsids.items()
-            if name.startswith(f"nvme{controller}n") and its == str(nsid)
+            for name, found in self.nsids.items()
+            if name.startswith(f"nvme{controller}n") and found == str(nsid)
         )
         return name
 
-    def _name(self, match: re.Match[str]) -> str:
+    def _replace_name(self, match: re.Match[str]) -> str:
         nsid = self.nsids.get(f"nvme{match[2]}n{match[3]}", "-new")
         return f"{match[1]}{match[2]}n{nsid}"
 
-    def _number(self, match: re.Match[str]) -> str:
-        return f"{self._majors.get(match[1], match[1])}:{self._owners.get(match[0], match[2])}"
+    def _replace_number(self, match: re.Match[str]) -> str:
+        number, major, minor = match.group(0, 1, 2)
+        return f"{self._majors.get(major, major)}:{self._names_by_number.get(number, minor)}"
 
-    def _text(self, text: str) -> str:
+    def _normalise_text(self, text: str) -> str:
         text = re.sub(r"by-diskseq/\d+", "by-diskseq/N", text)
-        return _NAME.sub(self._name, _DEVICE_NUMBER.sub(self._number, text))
+        return _NAME.sub(self._replace_name, _DEVICE_NUMBER.sub(self._replace_number, text))
 
-    def normalise(self, facts: Facts) -> Facts:
-        """Call disks by their NSID, majors by their name and minors by their device."""
+    def normalise(self, seen: Observations) -> Observations:
+        """Number disks by their NSID, and replace major and minor numbers with names."""
         result = {}
-        for raw, value in facts.items():
-            name = self._text(raw)
+        for raw, value in seen.items():
+            name = self._normalise_text(raw)
             if _VOLATILE.fullmatch(name):
                 result[name] = "<varies>"
             elif name.endswith(" MAJOR"):
                 result[name] = self._majors.get(value, value)
             else:
-                result[name] = self._text(value)
+                result[name] = self._normalise_text(value)
         return result

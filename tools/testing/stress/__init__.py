@@ -1,2 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Disturbing a controller under verified traffic. Documentation/testing.rst has the overview."""
+"""Stress tests: reset, remove or suspend a controller while I/O runs, and verify the data.
+
+Each such event is a disturbance. catalog.py lists them, harness.py holds the guest that they act
+on, and traffic.py runs the I/O.
+"""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Disturb a drive under verified traffic: by name, or at random for some minutes."""
+"""Run the named disturbances on a drive under I/O, or a random mix of them for some minutes."""
 
 import argparse
 import random
@@ -10,18 +10,20 @@ from collections.abc import Iterable, Iterator
 from lab import kernel, leaks, progress
 from lab.errors import LabError
 from lab.guest import Guest
-from stress import catalog, machines, soak
+from stress import catalog, machines
 from stress.catalog import Disturbance
-from stress.rig import Rig
+from stress.harness import Harness
 
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="stress", description=__doc__)
     parser.add_argument("--kernel", choices=kernel.DISTURBABLE, default="fast")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
-    parser.add_argument("--rounds", type=int, help="in place of each one's full count")
+    parser.add_argument("--rounds", type=int, help="repeat each this often, not its full count")
     what = parser.add_mutually_exclusive_group()
-    what.add_argument("--soak", type=float, metavar="MINUTES", help="mix all of them")
+    what.add_argument(
+        "--soak", type=float, metavar="MINUTES", help="run all of them in random order"
+    )
     what.add_argument(
         "names", nargs="*", choices=catalog.ALL, metavar="name", help=", ".join(catalog.ALL)
     )
@@ -29,8 +31,9 @@ def _parse() -> argparse.Namespace:
 
 
 def _soak(seed: int, minutes: float) -> Iterator[tuple[Disturbance, int]]:
+    """Yield one round of one disturbance after another, until the time is up."""
     end = time.monotonic() + 60 * minutes
-    for disturbance in soak.schedule(seed):
+    for disturbance in catalog.soak_order(seed):
         yield disturbance, 1
         if time.monotonic() > end:
             return
@@ -38,25 +41,26 @@ def _soak(seed: int, minutes: float) -> Iterator[tuple[Disturbance, int]]:
 
 def _run(flavour: str, seed: int, plan: Iterable[tuple[Disturbance, int]]) -> None:
     with Guest(machines.standard(flavour)) as guest:
-        rig = Rig(guest, seed)
+        harness = Harness(guest, seed)
         for disturbance, rounds in plan:
-            # The evidence would go with the kernel.
+            # A new kernel would not know of the old one's memory leaks, so look for them first.
             if disturbance in catalog.RESTARTS:
                 leaks.check(guest)
             start = time.monotonic()
-            disturbance.run(rig, rounds)
+            disturbance.run(harness, rounds)
             print(
                 f"{disturbance.name:18}{rounds:4} in {time.monotonic() - start:.0f} s", flush=True
             )
-        rig.close()
+        harness.close()
         leaks.check(guest)
 
 
 def _main(options: argparse.Namespace) -> None:
     print(f"seed {options.seed}", flush=True)
-    chosen = (catalog.ALL[name] for name in options.names or catalog.ALL)
     if options.soak is None:
-        _run(options.kernel, options.seed, ((d, options.rounds or d.rounds) for d in chosen))
+        chosen = [catalog.ALL[name] for name in options.names or catalog.ALL]
+        plan = [(disturbance, options.rounds or disturbance.rounds) for disturbance in chosen]
+        _run(options.kernel, options.seed, plan)
     else:
         _run(options.kernel, options.seed, _soak(options.seed, options.soak))
     print(f"passed with seed {options.seed}")

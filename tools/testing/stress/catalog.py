@@ -1,42 +1,44 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Every disturbance, and how to run one."""
+"""The list of disturbances, with the number of rounds that each has in a full run."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from stress import faults, power, removal, resets, scarcity
-from stress.rig import Rig
+from stress import faults, power, removal, resets, resources
+from stress.harness import Harness
 
-# Enough for the slowest disturbance on a debug kernel and a busy host.
+# The time limit of one round. It suits the slowest disturbance on a debug kernel and a busy host.
 _ROUND_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Disturbance:
-    """Something that happens to a machine under traffic, and asserts that it did."""
+    """An event, such as a reset or a hot removal, that the driver must handle under I/O."""
 
-    act: Callable[[Rig], None]
+    #: Causes the event once, and asserts that it happened and was handled.
+    action: Callable[[Harness], None]
     #: How often a full run repeats it.
     rounds: int
 
     @property
     def name(self) -> str:
-        """What tests and the command line call it."""
-        return self.act.__name__
+        """Its name in test ids and on the command line."""
+        return self.action.__name__
 
-    def run(self, rig: Rig, rounds: int = 1) -> None:
-        """Disturb, and check the log after each round."""
+    def run(self, harness: Harness, rounds: int = 1) -> None:
+        """Cause the event `rounds` times, and check the kernel log after each."""
         for number in range(1, rounds + 1):
-            rig.guest.allow(_ROUND_SECONDS)
+            harness.guest.allow(_ROUND_SECONDS)
             try:
-                self.act(rig)
-                rig.check_log()
+                self.action(harness)
+                harness.check_log()
             except Exception as error:
                 error.add_note(f"in round {number} of {self.name}")
                 raise
 
 
-#: Traffic must not notice these.
+#: The disks stay in place during these, and the background I/O must see no error.
 IN_PLACE = (
     Disturbance(resets.reset, 200),
     Disturbance(resets.flr, 30),
@@ -48,15 +50,15 @@ IN_PLACE = (
     Disturbance(faults.bus_master_off, 3),
     Disturbance(faults.memory_off, 3),
     Disturbance(faults.media_error, 20),
-    Disturbance(scarcity.cpu_hotplug, 10),
-    Disturbance(scarcity.swap, 2),
-    Disturbance(scarcity.out_of_memory, 10),
+    Disturbance(resources.cpu_hotplug, 10),
+    Disturbance(resources.swap, 2),
+    Disturbance(resources.out_of_memory, 10),
     Disturbance(power.s2idle, 10),
     Disturbance(power.s3, 5),
     Disturbance(power.hibernate, 2),
 )
 
-#: These end the traffic. Five of them unplug the drive, 50 times in all.
+#: These remove the disks, which ends the background I/O, and then bring them back.
 REMOVALS = (
     Disturbance(removal.reload, 100),
     Disturbance(removal.rebind, 100),
@@ -68,7 +70,7 @@ REMOVALS = (
     Disturbance(removal.failed_reset, 2),
 )
 
-#: These end the kernel.
+#: These boot a new kernel.
 RESTARTS = (
     Disturbance(power.kexec, 2),
     Disturbance(power.reboot, 1),
@@ -76,3 +78,13 @@ RESTARTS = (
 )
 
 ALL = {each.name: each for each in (*IN_PLACE, *REMOVALS, *RESTARTS)}
+
+
+def soak_order(seed: int) -> Iterator[Disturbance]:
+    """Yield disturbances without end, in shuffled batches so that none is left out for long."""
+    rng = random.Random(seed)
+    while True:
+        # A restart discards any damage that has built up in the kernel, so a batch has only one.
+        batch = [*IN_PLACE * 2, *REMOVALS, rng.choice(RESTARTS)]
+        rng.shuffle(batch)
+        yield from batch

@@ -1,33 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The machines that get disturbed."""
+"""The guest machines of the stress tests."""
 
 import errno
 
 from lab.machine import GIB, MIB, Controller, Machine, Namespace
 from stress import traffic
 
-#: Reads and writes fail at this offset of the standard machine's first namespace.
+#: Reads and writes fail at this byte offset of the standard machine's first namespace.
 BAD_SECTOR = traffic.END
 
-#: The namespace without traffic, for a file system or for swap.
-SPARE = 2
+#: The standard machine's namespace without background I/O, for a file system or for swap.
+IDLE_NSID = 2
 
-# With PCIe's own hot-plug in the place of ACPI's, the guest can cut a slot's power.
+# Native PCIe hot-plug, unlike ACPI hot-plug, lets the guest turn a slot's power off.
 _NATIVE_HOTPLUG = ("-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off")
 _CMDLINE = ("no_console_suspend", "hibernate=nocompress", "suspend.pm_test_delay=0")
 
 
 def standard(kernel: str) -> Machine:
-    """Return the machine on which every disturbance works."""
+    """Return the machine that supports every disturbance."""
     faults = [
         {"event": "read_aio", "iotype": kind, "errno": errno.EIO, "sector": BAD_SECTOR // 512}
         for kind in ("read", "write")
     ]
-    namespaces = [Namespace(1, faults=faults), Namespace(SPARE, size=GIB)]
+    namespaces = [Namespace(1, faults=faults), Namespace(IDLE_NSID, size=GIB)]
     return Machine(
         [Controller(namespaces=namespaces, replugs=True)],
         kernel=kernel,
-        # A kernel without ASPM does not ask the firmware for hot-plug and AER.
+        # Otherwise a kernel without ASPM does not take hot-plug and AER over from the firmware.
         cmdline=(*_CMDLINE, "pcie_ports=native"),
         qemu_args=_NATIVE_HOTPLUG,
     )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Sleep states, and the ways in which a kernel ends."""
+"""Disturbances that suspend, hibernate or restart the machine."""
 
 import re
 from collections.abc import Iterator
@@ -8,147 +8,169 @@ from typing import Any, cast
 
 from lab import kernel, klog
 from stress import machines
-from stress.rig import Rig
+from stress.harness import Harness
 
-_SHUTDOWN = "pci_nvme_mmio_shutdown_set"
+# QEMU's trace event for a shutdown notification in CC.SHN.
+_SHUTDOWN_EVENT = "pci_nvme_mmio_shutdown_set"
 
 # The commands of reboot(2).
 _RESTART = 0x01234567
 _POWER_OFF = 0x4321FEDC
 
 
-def _wait_for_status(rig: Rig, status: str) -> None:
-    vm = rig.guest.vm
+def _wait_for_status(harness: Harness, status: str) -> None:
+    vm = harness.guest.vm
     vm.wait_until(
         lambda: cast("dict[str, Any]", vm.qmp("query-status"))["status"] == status,
         f"the machine's status to be {status}",
     )
 
 
-def _wait_for_boot(rig: Rig) -> None:
-    """What a kernel says about QEMU's firmware, before it has a driver, is not under test."""
-    rig.guest.vm.wait_for_agent()
-    rig.guest.expect_log("^reboot: (Power down|Restarting|machine restart)", "Starting new kernel")
-    boot = klog.parse(rig.guest.vm.console.rpartition("Linux version")[2])
-    rig.guest.expect_log(*(f"^{re.escape(text)}$" for text in klog.complaints(boot)))
+def _wait_for_boot(harness: Harness) -> None:
+    """Wait for a new kernel. Allow the warnings of its boot, since no NVMe driver was loaded."""
+    harness.guest.vm.wait_for_agent()
+    harness.guest.expect_log(
+        "^reboot: (Power down|Restarting|machine restart)", "Starting new kernel"
+    )
+    boot = klog.parse(harness.guest.vm.console.rpartition("Linux version")[2])
+    harness.guest.expect_log(*(f"^{re.escape(text)}$" for text in klog.complaints(boot)))
 
 
 @contextmanager
-def _staying_on(rig: Rig) -> Iterator[None]:
-    """Keep QEMU when the guest restarts or powers off. Otherwise that is how a panic ends it."""
-    rig.guest.vm.qmp("set-action", reboot="reset", shutdown="pause")
+def _keep_qemu_running(harness: Harness) -> Iterator[None]:
+    """Let the guest restart or power off. Normally QEMU exits then, so that a panic ends it."""
+    harness.guest.vm.qmp("set-action", reboot="reset", shutdown="pause")
     yield
-    rig.guest.vm.qmp("set-action", reboot="shutdown", shutdown="poweroff")
+    harness.guest.vm.qmp("set-action", reboot="shutdown", shutdown="poweroff")
 
 
-def _power_on(rig: Rig) -> None:
-    _wait_for_status(rig, "shutdown")
-    rig.guest.vm.qmp("system_reset")
-    _wait_for_status(rig, "prelaunch")
-    rig.guest.vm.qmp("cont")
-    _wait_for_boot(rig)
+def _power_on(harness: Harness) -> None:
+    """Wait until the guest has powered off, and boot it again."""
+    _wait_for_status(harness, "shutdown")
+    harness.guest.vm.qmp("system_reset")
+    _wait_for_status(harness, "prelaunch")
+    harness.guest.vm.qmp("cont")
+    _wait_for_boot(harness)
 
 
 @contextmanager
-def _clean_shutdown(rig: Rig) -> Iterator[None]:
-    """Assert that a block deletes every I/O queue and then shuts each controller down."""
-    counts = rig.guest.read_all("/sys/class/nvme/nvme*/queue_count").values()
+def _expect_clean_shutdown(harness: Harness) -> Iterator[None]:
+    """Assert that the driver deletes every I/O queue and shuts each controller down."""
+    counts = harness.guest.read_all("/sys/class/nvme/nvme*/queue_count").values()
     queues = sum(int(count) - 1 for count in counts)
-    with rig.guest.vm.trace("pci_nvme_del_*q", _SHUTDOWN) as events:
+    with harness.guest.vm.trace("pci_nvme_del_*q", _SHUTDOWN_EVENT) as events:
         yield
     steps = [event.name for event in events]
-    expected = {"pci_nvme_del_sq": queues, "pci_nvme_del_cq": queues, _SHUTDOWN: len(counts)}
+    expected = {"pci_nvme_del_sq": queues, "pci_nvme_del_cq": queues, _SHUTDOWN_EVENT: len(counts)}
     assert {step: steps.count(step) for step in steps} == expected, steps
-    assert steps[-1] == _SHUTDOWN, steps
+    assert steps[-1] == _SHUTDOWN_EVENT, steps
 
 
-def s2idle(rig: Rig) -> None:
+def s2idle(harness: Harness) -> None:
     """Suspend the devices as for suspend-to-idle, and resume them at once."""
-    with rig.unnoticed(), rig.resets("resume", len(rig.serials)), _clean_shutdown(rig):
-        rig.guest.write("/sys/power/pm_test", "platform")
-        rig.guest.write("/sys/power/state", "freeze")
-        rig.guest.write("/sys/power/pm_test", "none")
+    with (
+        harness.expect_io_continues(),
+        harness.expect_resets("resume", len(harness.serials)),
+        _expect_clean_shutdown(harness),
+    ):
+        harness.guest.write("/sys/power/pm_test", "platform")
+        harness.guest.write("/sys/power/state", "freeze")
+        harness.guest.write("/sys/power/pm_test", "none")
 
 
 @contextmanager
-def _keeping_the_chipset(rig: Rig) -> Iterator[None]:
-    """Restore what QEMU's firmware forgets after S3, and later disturbances need."""
-    forgotten = (
-        # The ACPI ports, for sleep and power-off.
+def _preserve_chipset_registers(harness: Harness) -> Iterator[None]:
+    """Restore the chipset registers that S3 clears and QEMU's firmware does not set again."""
+    lost = (
+        # The base and the enable bit of the ACPI ports, which sleep and power-off need.
         ("00:1f.0", "40.l", "44.b"),
-        # Extended configuration space, and what the kernel could not restore without it.
+        # The base of extended configuration space, and AER's Root Error Command register,
+        # which lies in that space and which the kernel therefore could not restore.
         ("00:00.0", "60.l"),
-        (rig.port, "ECAP_AER+2c.l"),
+        (harness.root_port, "ECAP_AER+2c.l"),
     )
-    words = [word for device, *registers in forgotten for word in ("-s", device, *registers)]
-    values = iter(rig.guest.run("setpci", *words).stdout.split())
+    words = [word for device, *registers in lost for word in ("-s", device, *registers)]
+    values = iter(harness.guest.run("setpci", *words).stdout.split())
     yield
-    for device, *registers in forgotten:
-        rig.guest.run("setpci", "-s", device, *(f"{name}={next(values)}" for name in registers))
+    for device, *registers in lost:
+        harness.guest.run("setpci", "-s", device, *(f"{name}={next(values)}" for name in registers))
 
 
-def s3(rig: Rig) -> None:
+def s3(harness: Harness) -> None:
     """Suspend to RAM, which resets every device."""
-    rig.guest.write("/sys/power/mem_sleep", "deep")
-    with rig.unnoticed(), rig.resets("resume", len(rig.serials)), _keeping_the_chipset(rig):
-        with _clean_shutdown(rig):
-            awake = rig.guest.start_write("/sys/power/state", "mem")
-            _wait_for_status(rig, "suspended")
-        rig.guest.vm.qmp("system_wakeup")
-        awake()
+    harness.guest.write("/sys/power/mem_sleep", "deep")
+    with (
+        harness.expect_io_continues(),
+        harness.expect_resets("resume", len(harness.serials)),
+        _preserve_chipset_registers(harness),
+    ):
+        with _expect_clean_shutdown(harness):
+            wait_for_resume = harness.guest.start_write("/sys/power/state", "mem")
+            _wait_for_status(harness, "suspended")
+        harness.guest.vm.qmp("system_wakeup")
+        wait_for_resume()
 
 
-def hibernate(rig: Rig) -> None:
+def hibernate(harness: Harness) -> None:
     """Hibernate to the drive, power off, and resume from it through a new kernel's driver."""
-    guest, swap = rig.guest, rig.spare().path
+    guest, swap = harness.guest, harness.idle_disk().path
     guest.run("sh", "-c", 'mkswap "$0" && swapon "$0"', swap)
     guest.write("/sys/power/resume", swap)
     guest.write("/sys/power/disk", "shutdown")
-    # One reset lets the image be written, and one follows its restoring.
-    with rig.unnoticed(), rig.resets("resume", 2, probes=1), _staying_on(rig):
-        awake = guest.start_write("/sys/power/state", "disk")
-        _power_on(rig)
-        rig.driver.load()
-        # The kernel that is asked never answers: the old one takes its place.
-        guest.start_write("/sys/power/resume", rig.spare().path)
-        awake()
+    # The driver resets the controller once to write the image, and once after it is restored.
+    with (
+        harness.expect_io_continues(),
+        harness.expect_resets("resume", 2, probes=1),
+        _keep_qemu_running(harness),
+    ):
+        wait_for_resume = guest.start_write("/sys/power/state", "disk")
+        _power_on(harness)
+        harness.driver.load()
+        # This write never returns, because the hibernated kernel replaces the new one.
+        guest.start_write("/sys/power/resume", harness.idle_disk().path)
+        wait_for_resume()
     guest.run("swapoff", swap)
 
 
-def kexec(rig: Rig) -> None:
+def kexec(harness: Harness) -> None:
     """Jump into a new kernel, with no firmware to reset the drive in between."""
-    guest = rig.guest
+    guest = harness.guest
     image = kernel.ensure(guest.machine.kernel).image.read_bytes()
-    # The disk is a much faster way into the guest than the agent.
-    with guest.image(nsid=machines.SPARE).open("r+b") as spare:
-        spare.write(image)
+    # Copying the kernel through a disk is much faster than sending it to the guest's agent.
+    with guest.image(nsid=machines.IDLE_NSID).open("r+b") as file:
+        file.write(image)
     script = 'head -c "$1" "$0" >/tmp/kernel && kexec -s -l /tmp/kernel --command-line="$2"'
-    guest.run("sh", "-c", script, rig.spare().path, len(image), guest.read("/proc/cmdline"))
-    with rig.losing_the_kernel(), _clean_shutdown(rig):
-        _soon(rig, "kexec", "--exec", "--no-sync", "--no-ifdown")
-        _wait_for_boot(rig)
+    guest.run("sh", "-c", script, harness.idle_disk().path, len(image), guest.read("/proc/cmdline"))
+    with harness.expect_reboot(), _expect_clean_shutdown(harness):
+        _start_without_reply(harness, "kexec", "--exec", "--no-sync", "--no-ifdown")
+        _wait_for_boot(harness)
 
 
-def _soon(rig: Rig, *argv: str) -> None:
-    """Run a command that ends the kernel, without needing an answer after it has started."""
-    rig.guest.run("mkfifo", "/tmp/go")
-    rig.guest.start("sh", "-c", ': </tmp/go; exec "$@"', "soon", *argv)
-    rig.guest.start_write("/tmp/go", "")
+def _start_without_reply(harness: Harness, *argv: str) -> None:
+    """Start a command that ends the kernel, after which the guest's agent could not reply.
+
+    The command waits on a FIFO until the agent has replied to the request that starts it.
+    """
+    harness.guest.run("mkfifo", "/tmp/go")
+    harness.guest.start("sh", "-c", ': </tmp/go; exec "$@"', "sh", *argv)
+    harness.guest.start_write("/tmp/go", "")
 
 
-def _call_reboot(rig: Rig, command: int) -> None:
-    _soon(rig, "python3", "-ISc", f"import ctypes; ctypes.CDLL(None).reboot({command})")
+def _call_reboot(harness: Harness, command: int) -> None:
+    _start_without_reply(
+        harness, "python3", "-ISc", f"import ctypes; ctypes.CDLL(None).reboot({command})"
+    )
 
 
-def reboot(rig: Rig) -> None:
+def reboot(harness: Harness) -> None:
     """Restart the machine."""
-    with rig.losing_the_kernel(), _clean_shutdown(rig), _staying_on(rig):
-        _call_reboot(rig, _RESTART)
-        _wait_for_boot(rig)
+    with harness.expect_reboot(), _expect_clean_shutdown(harness), _keep_qemu_running(harness):
+        _call_reboot(harness, _RESTART)
+        _wait_for_boot(harness)
 
 
-def power_off(rig: Rig) -> None:
+def power_off(harness: Harness) -> None:
     """Power the machine off, and on again."""
-    with rig.losing_the_kernel(), _clean_shutdown(rig), _staying_on(rig):
-        _call_reboot(rig, _POWER_OFF)
-        _power_on(rig)
+    with harness.expect_reboot(), _expect_clean_shutdown(harness), _keep_qemu_running(harness):
+        _call_reboot(harness, _POWER_OFF)
+        _power_on(harness)

@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The I/O that goes on during a disturbance: fio with --verify, and a ledger."""
+"""The background I/O of the stress tests: fio with --verify, and a sequence writer."""
 
 import errno
-import json
 import os
 import signal
 import time
@@ -11,130 +10,147 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
+from common.fio import parse_output
 from lab import fio
 from lab.drivers import Disk
 from lab.guest import Guest
 from lab.machine import KIB, MIB
-from stress.ledger import Ledger
+from stress.sequence_writer import SequenceWriter
 
-#: Traffic stays below this offset.
+#: The background I/O stays below this byte offset of each disk.
 END = 8 * MIB
 
-#: An emulator takes several times as long over crc32c, and the queues run empty meanwhile.
+#: Under emulation, crc32c takes several times as long as xxhash, and the queues would run empty.
 VERIFY: fio.Options = {**fio.VERIFY, "verify": "xxhash"}
 
-_FIO_HEADER = 64
-_PATIENCE_SECONDS = 120
+# This many bytes at the start of a block are enough to see that fio has written it again.
+_HEADER_BYTES = 64
+# I/O that makes no progress for this long has stalled.
+_STALL_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class _Stream:
-    """A job of fio, on a part of the disk that is its own."""
+class _Region:
+    """A range of a disk, and the options of the one fio job that writes to it."""
 
     offset: int
-    block: int
+    block_size: int
     blocks: int
     options: fio.Options
 
+    @property
+    def size(self) -> int:
+        return self.block_size * self.blocks
+
     def job(self, disk: Disk) -> fio.Options:
-        place = {"filename": disk.path, "offset": self.offset, "size": self.block * self.blocks}
-        # fio begins its next pass while a slow write is still in flight. A drive may run two
-        # commands on one block at once, which tears the block through no fault of the driver.
-        passes = {"verify_backlog": self.blocks, "serialize_overlap": 1}
-        return {**place, "bs": self.block, **passes, **self.options}
+        return {
+            "filename": disk.path,
+            "offset": self.offset,
+            "size": self.size,
+            "bs": self.block_size,
+            "verify_backlog": self.blocks,
+            # fio begins its next pass while a slow write is still in flight. A drive may run two
+            # commands on one block at once, which would corrupt the block under any driver.
+            "serialize_overlap": 1,
+            **self.options,
+        }
 
     def headers(self, image: Path) -> list[bytes]:
-        offsets = range(self.offset, self.offset + self.block * self.blocks, self.block)
+        """Return the start of each block, from the disk's image file."""
+        offsets = range(self.offset, self.offset + self.size, self.block_size)
         with image.open("rb") as file:
-            return [os.pread(file.fileno(), _FIO_HEADER, offset) for offset in offsets]
+            return [os.pread(file.fileno(), _HEADER_BYTES, offset) for offset in offsets]
 
 
-def _small(**options: object) -> _Stream:
-    return _Stream(MIB, 4 * KIB, 64, {**VERIFY, **options})
+def _small(**options: object) -> _Region:
+    return _Region(MIB, 4 * KIB, 64, {**VERIFY, **options})
 
 
-def _large(**options: object) -> _Stream:
-    return _Stream(2 * MIB, 260 * KIB, 8, {**VERIFY, "iomem_align": 4, **options})
+def _large(**options: object) -> _Region:
+    return _Region(2 * MIB, 260 * KIB, 8, {**VERIFY, "iomem_align": 4, **options})
 
 
 class Load(Enum):
-    """What fio does on each disk."""
+    """The set of fio jobs that runs on each disk."""
 
+    #: Small and large writes with many in flight. This is the usual load.
     DEEP = (_small(ioengine="io_uring", iodepth=16), _large(ioengine="libaio", iodepth=4))
-    #: An asynchronous job takes the short reads of a removed disk for corruption, so the one
-    #: that keeps the queue full does not verify.
+    #: For a disk that will be removed. An asynchronous job would report the short reads of a
+    #: removed disk as corruption, so the job that keeps the queue full does not verify.
     REMOVABLE = (
         _small(ioengine="psync"),
         _large(ioengine="psync"),
-        _Stream(6 * MIB, 16 * KIB, 64, {"ioengine": "libaio", "iodepth": 16, "refill_buffers": 1}),
+        _Region(6 * MIB, 16 * KIB, 64, {"ioengine": "libaio", "iodepth": 16, "refill_buffers": 1}),
     )
-    #: For many disks at once.
+    #: For a machine with many disks.
     LIGHT = (_small(ioengine="libaio", iodepth=4),)
 
 
 class Traffic:
-    """Starts at once on disks, which are given by the files behind them."""
+    """Background I/O that is running in a guest."""
 
     def __init__(self, guest: Guest, disks: Mapping[Path, Disk], load: Load) -> None:
+        """Start I/O on the disks, which are keyed by their image files on the host."""
         self.load = load
         self._guest = guest
         self._images = list(disks)
-        self._streams: tuple[_Stream, ...] = load.value
+        self._regions: tuple[_Region, ...] = load.value
         jobs = {
-            f"{disk.name}-{stream.block}": stream.job(disk)
+            f"{disk.name}-{region.block_size}": region.job(disk)
             for disk in disks.values()
-            for stream in self._streams
+            for region in self._regions
         }
-        # It is nice so that the disturbances get the CPU.
         endless = {"time_based": True, "runtime": "7d", "randrepeat": 0, "allow_file_create": 0}
+        # fio has the lowest priority, so that it does not keep the CPU from the disturbances.
         self._fio = fio.start(guest, jobs, rw="randwrite", nice=19, **endless)
-        self._ledger = Ledger(guest, disks)
+        self._writer = SequenceWriter(guest, disks)
 
-    def _marks(self) -> list[object]:
-        headers = [stream.headers(image) for image in self._images for stream in self._streams]
-        return [*headers, *map(self._ledger.newest, self._images)]
+    def _media_state(self) -> list[object]:
+        """Return a value for each job and writer, which changes whenever that one writes."""
+        headers = [region.headers(image) for image in self._images for region in self._regions]
+        return [*headers, *map(self._writer.newest, self._images)]
 
     def wait_for_progress(self) -> None:
         """Wait until every job has written to the media again."""
-        before, patience = self._marks(), time.monotonic() + _PATIENCE_SECONDS
+        before, deadline = self._media_state(), time.monotonic() + _STALL_SECONDS
 
-        def moved() -> bool:
-            return all(old != new for old, new in zip(before, self._marks(), strict=True))
+        def progressed() -> bool:
+            return all(old != new for old, new in zip(before, self._media_state(), strict=True))
 
-        self._guest.vm.wait_until(lambda: moved() or time.monotonic() > patience, "traffic")
-        # A job that has failed makes no progress, and its error says more than a missed deadline.
-        if not moved():
+        self._guest.vm.wait_until(lambda: progressed() or time.monotonic() > deadline, "traffic")
+        if not progressed():
+            # A job may have failed. stop() then raises its error, which says more than this one.
             self.stop()
-            raise AssertionError("the traffic stood still, without an error")
+            raise AssertionError("the I/O has stalled, without an error")
 
-    def _wait_for_fio(self) -> tuple[list[dict[str, Any]], str]:
+    def _wait_for_fio(self) -> tuple[list[int], str]:
+        """Assert that fio ends without seeing wrong data. Return each job's errno, and its text."""
         result = self._fio.wait(check=False)
-        notes, brace, rest = result.stdout.partition("{")
+        notes, jobs = parse_output(result.stdout)
         messages = f"fio: status {result.status}:\n{notes}{result.stderr[:4000]}"
-        assert brace, messages
-        jobs: list[dict[str, Any]] = json.JSONDecoder().raw_decode(brace + rest)[0]["jobs"]
+        errors = [job["error"] for job in jobs]
+        assert jobs, messages
         assert "verify" not in result.stderr, messages
-        assert all(job["error"] != errno.EILSEQ for job in jobs), messages
-        return jobs, messages
+        assert errno.EILSEQ not in errors, messages
+        return errors, messages
 
     def stop(self) -> None:
-        """End the traffic, which must have met no error."""
+        """Stop the I/O, and assert that it had no error."""
         with suppress(ProcessLookupError):
             self._fio.signal(signal.SIGTERM)
-        jobs, messages = self._wait_for_fio()
-        assert not any(job["error"] for job in jobs), messages
-        errors = self._ledger.stop()
-        assert not any(errors), f"the ledger met errors: {errors}"
+        errors, messages = self._wait_for_fio()
+        assert not any(errors), messages
+        errors = self._writer.stop()
+        assert not any(errors), f"the sequence writer had errors: {errors}"
 
-    def collect(self) -> None:
-        """End traffic whose disk has gone. Errors are due, and wrong data is not."""
-        # It ends by itself, and a signal on its way out can hang it.
-        jobs, messages = self._wait_for_fio()
-        assert all(job["error"] for job in jobs), messages
-        assert all(self._ledger.stop()), "the ledger went on without its disk"
+    def verify_after_removal(self) -> None:
+        """Assert that every job has failed with its disk, and that none saw wrong data."""
+        # fio exits by itself, and can hang if it gets a signal while it does so.
+        errors, messages = self._wait_for_fio()
+        assert all(errors), messages
+        assert all(self._writer.stop()), "the sequence writer kept running without its disk"
 
-    def audit_orphaned(self) -> None:
-        """Check what traffic has left that went down with its kernel."""
-        self._ledger.audit_orphaned()
+    def verify_after_reboot(self) -> None:
+        """Verify what the I/O wrote before its kernel was replaced."""
+        self._writer.verify_after_reboot()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Running blktests and xfstests, which the user has built, on rnvme and on the C driver."""
+"""Runs the user's builds of blktests and xfstests in guests, on rnvme and on the C driver."""
 
 from suites.blktests import Blktests
 from suites.suite import Suite

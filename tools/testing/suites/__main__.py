@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Run a suite on rnvme and on the C driver, and fail if C passes a test that rnvme does not.
 
-Results are kept for as long as the kernel, the suite and the module stay the same, so the same
-command goes on where an interrupted one stopped.
+Results are kept until the kernel, the suite or the module changes, so repeating an interrupted
+command resumes it.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from lab import cache, kernel, module, paths, progress
 from lab.errors import LabError
 from suites import SUITES, comparison
 from suites.results import Results
-from suites.session import Runner
+from suites.runner import Runner
 from suites.suite import Suite, Verdict
 
 
@@ -22,8 +22,10 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="suites", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("names", nargs="*", metavar="test-or-group")
-    parser.add_argument("--variant", action="append", default=[], help="a format, or a file system")
-    parser.add_argument("--seconds", type=int, default=600, help="the limit for each test")
+    parser.add_argument(
+        "--variant", action="append", default=[], help="a namespace format or file system"
+    )
+    parser.add_argument("--seconds", type=int, default=600, help="the time limit of each test")
     parser.add_argument("--again", action="store_true", help="do not use earlier results")
     parser.add_argument(
         "--spare-c", action="store_true", help="run C only where rnvme did not pass"
@@ -31,37 +33,39 @@ def _parse() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
-def _folder(suite: Suite) -> Path:
+def _results_folder(suite: Suite) -> Path:
     inputs = cache.digest(kernel.ensure("fast").tree.name, suite.image.parent.name)
     return paths.CACHE / f"results-{suite.name}-{inputs}"
 
 
 def _main(options: argparse.Namespace) -> int:
     suite = SUITES[options.suite]
-    if reason := suite.absence():
+    if reason := suite.missing_reason():
         raise LabError(f"{reason}; see Documentation/suites.rst.")
     if options.seconds <= 0:
         raise LabError("--seconds must be at least 1.")
-    cases, folder = suite.select(options.names, options.variant), _folder(suite)
+    cases, folder = suite.select(options.names, options.variant), _results_folder(suite)
     build = hashlib.sha256(module.snapshot(kernel.ensure("fast"))).hexdigest()[:12]
     ours, theirs = Results(folder / f"{module.RNVME}-{build}"), Results(folder / module.C_DRIVER)
     progress.say(f"{len(cases)} tests; results and logs go in {paths.on_host(folder)}")
-    for case in cases if options.again else ():
-        ours.forget(case)
-        theirs.forget(case)
+    if options.again:
+        for case in cases:
+            ours.forget(case)
+            theirs.forget(case)
 
     Runner(suite, module.RNVME, ours, options.seconds).run(cases)
     results = {case: result for case in cases if (result := ours.get(case))}
-    for_c = [c for c in cases if not options.spare_c or results[c].verdict != Verdict.PASS]
-    Runner(suite, module.C_DRIVER, theirs, options.seconds).run(for_c)
+    if options.spare_c:
+        cases = [case for case in cases if results[case].verdict != Verdict.PASS]
+    Runner(suite, module.C_DRIVER, theirs, options.seconds).run(cases)
 
     rows = [
-        comparison.Row(case, theirs.get(case), result, suite.excused.get(case.test))
+        comparison.Row(case, theirs.get(case), result, suite.known_failures.get(case.test))
         for case, result in results.items()
     ]
     (folder / "junit.xml").write_bytes(comparison.junit(suite.name, rows))
     print(comparison.table(rows))
-    return 1 if any(row.is_behind for row in rows) else 0
+    return 1 if any(row.is_regression for row in rows) else 0
 
 
 if __name__ == "__main__":

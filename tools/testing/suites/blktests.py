@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""blktests: the tests that take a device, on plain, zoned and protected namespaces."""
+"""Runs those tests of blktests that take a device."""
 
 import re
 from types import MappingProxyType
@@ -12,7 +12,7 @@ _PLAIN_GROUPS = ("block", "dm", "md", "nvme")
 _GROUPS = (*_PLAIN_GROUPS, "zbd")
 _TAKES_A_DEVICE = re.compile(r"^test_device(_array)?\(\)", re.MULTILINE)
 _ATOMIC = {"atomic.nawupf": 31}
-#: Each variant's block size, and the further properties of its namespace.
+#: For each variant, the block size and the other QEMU properties of the namespace under test.
 _VARIANTS: dict[str, tuple[int, Properties]] = {
     "512": (512, _ATOMIC),
     "4096": (4096, _ATOMIC),
@@ -22,10 +22,10 @@ _VARIANTS: dict[str, tuple[int, Properties]] = {
 
 
 class Blktests(Suite):
-    """Its variants are formats."""
+    """blktests. Its variants are namespace formats: plain, zoned or with protection information."""
 
     name = "blktests"
-    witness = "src/openclose"
+    built_file = "src/openclose"
     defaults = MappingProxyType(
         {
             "512": _PLAIN_GROUPS,
@@ -41,7 +41,7 @@ class Blktests(Suite):
         Case("protected", "nvme/064"),
     )
     cpus = 2
-    excused = MappingProxyType(
+    known_failures = MappingProxyType(
         {f"nvme/0{n}": "the target's passthrough calls into nvme-core" for n in range(33, 38)}
     )
 

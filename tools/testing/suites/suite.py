@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the runner needs to know about a suite."""
+"""The interface that the runner needs from an external test suite."""
 
 import functools
 import re
@@ -14,7 +14,7 @@ from lab.drivers import Driver
 from lab.errors import LabError
 from lab.machine import Controller
 
-#: Where a guest has the suite, and where the suite leaves its files.
+#: The folders in the guest that hold the suite and its result files.
 IN_GUEST, RESULTS = "/opt/suite", "/run/results"
 
 
@@ -29,8 +29,9 @@ class Verdict(Enum):
 
 @dataclass(frozen=True)
 class Case:
-    """A test, and the disk or file system that it runs on."""
+    """A test in one configuration."""
 
+    #: The namespace format or file system that the test runs on.
     variant: str
     test: str
 
@@ -39,18 +40,19 @@ class Case:
 
 
 class Suite(ABC):
-    """A suite with a script named check, whose output names each test at the start of a line."""
+    """A suite that is run by a script named check, which starts a line with each test's name."""
 
     name: str
-    #: A file that only a built copy has.
-    witness: str
-    #: For each variant, the tests and groups that a run has by default.
+    #: A file that exists only once the suite has been built.
+    built_file: str
+    #: For each variant, the tests and groups that run if the user names none.
     defaults: Mapping[str, Sequence[str]]
-    #: What `make test` runs.
+    #: The cases that `make test` runs.
     quick: Sequence[Case]
+    #: The number of CPUs in the guest.
     cpus: int
-    #: Tests that C may pass and rnvme not, with the reason.
-    excused: Mapping[str, str]
+    #: The tests that rnvme need not pass even if the C driver does, each with the reason.
+    known_failures: Mapping[str, str]
 
     @abstractmethod
     def groups(self) -> dict[str, set[str]]:
@@ -62,27 +64,27 @@ class Suite(ABC):
 
     @abstractmethod
     def prepare(self, driver: Driver, variant: str) -> list[str]:
-        """Set a guest up, and return the command that takes the names of tests."""
+        """Set the guest up, and return the command to which the names of tests are appended."""
 
     @abstractmethod
     def verdict(self, output: str) -> Verdict:
-        """Judge what the suite printed for one test."""
+        """Return the verdict in the suite's output for one test."""
 
     @property
     def folder(self) -> Path:
-        """The user's copy."""
+        """The user's copy of the suite, as the sandbox has mounted it."""
         return paths.SANDBOX_SUITES / self.name
 
-    def absence(self) -> str | None:
-        """Say why the suite cannot run, if it cannot."""
-        if (self.folder / "check").exists() and (self.folder / self.witness).exists():
+    def missing_reason(self) -> str | None:
+        """Return why the suite cannot run, or None if it can."""
+        if (self.folder / "check").exists() and (self.folder / self.built_file).exists():
             return None
         variable, usual = self.name.upper(), paths.SUITES[self.name]
         return f"there is no built copy of {self.name} at {variable}=DIR, or else at {usual}"
 
     @functools.cached_property
     def image(self) -> Path:
-        """The copy as a file system for a guest."""
+        """An EROFS image of the suite, for a guest to mount."""
 
         def pack(folder: Path) -> None:
             options = ("--all-root", "--exclude-path=.git", "--exclude-path=results")
@@ -92,7 +94,7 @@ class Suite(ABC):
         return cache.Stage.of(self.name, cache.fingerprint(self.folder)).ensure(pack) / "suite.img"
 
     def select(self, words: Sequence[str], variants: Sequence[str]) -> list[Case]:
-        """Return the cases that tests and groups stand for. No words mean the default."""
+        """Return the cases for these tests and groups, or the default cases if none is named."""
         groups = {test: {test, *names} for test, names in self.groups().items()}
         if unknown := set(words).difference(*groups.values()):
             raise LabError(f"{self.name} has no test or group for a drive called {min(unknown)}.")
@@ -106,8 +108,8 @@ class Suite(ABC):
         ]
 
 
-def split(output: str, tests: Sequence[str]) -> dict[str, str]:
-    """Return what has been printed for each test that has started, in order."""
+def split_by_test(output: str, tests: Sequence[str]) -> dict[str, str]:
+    """Return the output so far of each test that has started, in the order of their starts."""
     _, *parts = re.split(rf"^({'|'.join(map(re.escape, tests))})\b", output, flags=re.MULTILINE)
     texts: dict[str, str] = {}
     for test, text in zip(parts[::2], parts[1::2], strict=True):

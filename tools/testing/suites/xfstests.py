@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""xfstests: its generic tests, with the test and the scratch device on two controllers."""
+"""Runs the generic tests of xfstests, with the test and scratch devices on two controllers."""
 
 import re
 from types import MappingProxyType
@@ -10,15 +10,15 @@ from suites.suite import RESULTS, Case, Suite, Verdict
 
 
 class Xfstests(Suite):
-    """Its variants are file systems."""
+    """xfstests. Its variants are file systems."""
 
     name = "xfstests"
-    witness = "ltp/fsx"
+    built_file = "ltp/fsx"
     defaults = MappingProxyType({"ext4": ("quick",), "xfs": ("aio", "rw", "trim", "shutdown")})
     quick = (Case("ext4", "generic/240"), Case("ext4", "generic/260"), Case("xfs", "generic/052"))
-    # The suite spends its time starting programs, which a second emulated CPU makes slower.
+    # The suite spends most of its time starting programs, which is slower with two emulated CPUs.
     cpus = 1
-    excused = MappingProxyType({})
+    known_failures = MappingProxyType({})
 
     def groups(self) -> dict[str, set[str]]:
         lines = (self.folder / "tests/generic/group.list").read_text().splitlines()
@@ -46,8 +46,9 @@ class Xfstests(Suite):
         return ["env", *(f"{name}={value}" for name, value in settings.items()), "./check"]
 
     def verdict(self, output: str) -> Verdict:
+        # The summary of the whole run follows the output of the last test.
         own = output.partition("\nRan: ")[0].strip()
         if "[not run]" in own.partition("\n")[0]:
             return Verdict.SKIP
-        # Only a test that has passed every check is given its time.
+        # xfstests prints a test's duration, and nothing else, only if the test has passed.
         return Verdict.PASS if re.fullmatch(r"\S+ +(\d+s \.\.\. +)?\d+s", own) else Verdict.FAIL

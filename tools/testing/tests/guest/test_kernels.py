@@ -12,9 +12,9 @@ from lab.drivers import Driver
 from lab.machine import GIB, MIB, Controller, Machine, Namespace, modelled
 from lab.model import Drive
 from parity import drives
-from parity.survey import prepare, survey
+from parity.observe import observe, prepare
 from stress import catalog, machines
-from stress.rig import Rig
+from stress.harness import Harness
 
 pytestmark = pytest.mark.full
 
@@ -93,10 +93,10 @@ def test_the_strict_model_has_no_complaint(boot, flavour):
 
 @pytest.mark.parametrize("group", ["IN_PLACE", "REMOVALS"], ids=str.lower)
 def test_every_disturbance_in_real_time(boot, group):
-    rig = Rig(boot(machines.standard("everything")))
+    harness = Harness(boot(machines.standard("everything")))
     for disturbance in getattr(catalog, group):
-        disturbance.run(rig)
-    rig.close()
+        disturbance.run(harness)
+    harness.close()
 
 
 def test_what_user_space_calls_passes_the_check_of_indirect_calls(boot):
@@ -104,7 +104,7 @@ def test_what_user_space_calls_passes_the_check_of_indirect_calls(boot):
     guest.expect_log(*drives.WARNINGS)
     driver = Driver(guest)
     prepare(driver)
-    facts = survey(driver, act=True)
+    facts = observe(driver, act=True)
     assert (facts["failure read"], facts["alarm"]) == ("ENODATA", "1")
 
     job = {"ioengine": "io_uring_cmd", "cmd_type": "nvme", "rw": "randread", "size": MIB // 8}

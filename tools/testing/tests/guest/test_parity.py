@@ -7,7 +7,7 @@ from lab.drivers import Driver
 from lab.module import C_DRIVER
 from parity import compare, drives
 from parity.differences import DIFFERENCES
-from parity.survey import prepare, survey
+from parity.observe import observe, prepare
 
 
 def check(boot, witnesses, *, act, **parameters):
@@ -16,8 +16,8 @@ def check(boot, witnesses, *, act, **parameters):
     driver = Driver(guest)
     prepare(driver)
     # C goes second, so that it cannot leave a setting in a drive that rnvme fails to make.
-    ours = survey(driver, act=act, **parameters)
-    theirs = survey(Driver(guest, C_DRIVER), act=act, **parameters)
+    ours = observe(driver, act=act, **parameters)
+    theirs = observe(Driver(guest, C_DRIVER), act=act, **parameters)
 
     found = compare.mismatches(ours, theirs)
     accepted = [] if driver.name == C_DRIVER else DIFFERENCES
@@ -25,9 +25,11 @@ def check(boot, witnesses, *, act, **parameters):
     if act:
         problems += compare.outdated(found, accepted)
     if problems:
-        pytest.fail("\n".join([f"{len(problems)} of {len(theirs)} facts:", *problems[:200]]), False)
+        pytest.fail(
+            "\n".join([f"{len(problems)} of {len(theirs)} observations:", *problems[:200]]), False
+        )
 
-    # Two surveys that saw nothing would agree too.
+    # Two runs that saw nothing would agree too.
     assert {name: ours.get(name) for name in witnesses} == witnesses
     assert not [name for name in ours if name.endswith(f" {drives.FORGED}")]
 

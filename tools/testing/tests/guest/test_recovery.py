@@ -10,7 +10,7 @@ from lab import workloads
 from lab.klog import IO_ERRORS
 from lab.machine import KIB, MIB
 from stress import faults, machines, resets
-from stress.rig import Rig
+from stress.harness import Harness
 
 PAGE = 4 * KIB
 QUIET = 16 * MIB
@@ -27,83 +27,87 @@ def count_at(reads, offset):
 
 @pytest.mark.rnvme_only("the C driver keeps no cause")
 def test_there_is_no_cause_before_the_first_reset(guest):
-    rig = Rig(guest)
-    assert guest.read(f"{rig.driver.controller()}/last_reset_cause") == "none"
-    rig.close()
+    harness = Harness(guest)
+    assert guest.read(f"{harness.driver.controller()}/last_reset_cause") == "none"
+    harness.close()
 
 
 @pytest.mark.parametrize("retries", [0, 2])
 def test_a_command_that_resets_keep_cancelling_runs_out_of_retries(guest, retries):
-    rig = Rig(guest, max_retries=retries)
+    harness = Harness(guest, max_retries=retries)
     guest.expect_log(*IO_ERRORS)
-    path = rig.driver.disk().path
+    path = harness.driver.disk().path
     with (
         guest.vm.trace("pci_nvme_read") as reads,
-        rig.resets(faults.TIMEOUT, retries + 1),
-        faults.impatient(rig),
-        faults.dropping_completions(rig, -1),
+        harness.expect_resets(faults.TIMEOUT_CAUSE, retries + 1),
+        faults.short_io_timeout(harness),
+        faults.dropping_completions(harness, -1),
     ):
         assert faults.errno_of(lambda: guest.read_direct(path, QUIET, PAGE))
     assert count_at(reads, QUIET) == retries + 1
     assert guest.read_direct(path, QUIET, PAGE) == guest.read_image(QUIET, PAGE)
-    rig.close()
+    harness.close()
 
 
 def test_a_fail_fast_request_is_not_sent_again_after_a_reset(guest):
     """Read-ahead is fail-fast. Closing the disk waits for it."""
-    rig = Rig(guest)
+    harness = Harness(guest)
     guest.expect_log(*IO_ERRORS)
     read_ahead = (
-        f"import os; disk = os.open('{rig.driver.disk().path}', os.O_RDONLY);"
+        f"import os; disk = os.open('{harness.driver.disk().path}', os.O_RDONLY);"
         f"os.posix_fadvise(disk, {QUIET}, {PAGE}, os.POSIX_FADV_WILLNEED); os.close(disk)"
     )
     with (
         guest.vm.trace("pci_nvme_read") as reads,
-        rig.resets(faults.TIMEOUT),
-        faults.impatient(rig),
-        faults.dropping_completions(rig, 1),
+        harness.expect_resets(faults.TIMEOUT_CAUSE),
+        faults.short_io_timeout(harness),
+        faults.dropping_completions(harness, 1),
     ):
         guest.run("python3", "-ISc", read_ahead)
     assert count_at(reads, QUIET) == 1
-    rig.close()
+    harness.close()
 
 
 @pytest.mark.rnvme_only("the C driver sizes its queues for the parameters at probe")
 def test_the_queues_change_across_a_reset(guest):
-    rig = Rig(guest)
-    disk, cpus = rig.driver.disk(), guest.machine.cpus
+    harness = Harness(guest)
+    disk, cpus = harness.driver.disk(), guest.machine.cpus
     for write, poll in ((2, 2), (0, 1), (1, 0), (0, 0)):
-        guest.write(rig.driver.parameter_path("write_queues"), str(write))
-        guest.write(rig.driver.parameter_path("poll_queues"), str(poll))
+        guest.write(harness.driver.parameter_path("write_queues"), str(write))
+        guest.write(harness.driver.parameter_path("poll_queues"), str(poll))
         with guest.vm.trace("pci_nvme_create_sq") as created:
-            resets.reset(rig)
+            resets.reset(harness)
         assert len(created) == len(guest.glob(f"{disk.sysfs}/mq/*")) == cpus + write + poll
         assert guest.read(f"{disk.sysfs}/queue/io_poll") == str(min(poll, 1))
         if poll:
             polled = {**workloads.ENGINES["polled"], "offset": QUIET, "size": 64 * PAGE}
             workloads.verify(guest, disk, {"polled": polled}, rw="randwrite")
-    rig.close()
+    harness.close()
 
 
 # In 32 bits, the second is 704 ms.
 @pytest.mark.rnvme_only("the C driver's limit is another")
 @pytest.mark.parametrize("seconds", [2**32 - 1, 2**32 // 1000 + 1])
 def test_huge_timeouts_saturate(guest, seconds):
-    rig = Rig(guest, io_timeout=seconds, admin_timeout=seconds, shutdown_timeout=seconds)
-    assert int(guest.read(f"{rig.driver.disk().sysfs}/queue/io_timeout")) >= 2**31 - 1
+    harness = Harness(guest, io_timeout=seconds, admin_timeout=seconds, shutdown_timeout=seconds)
+    assert int(guest.read(f"{harness.driver.disk().sysfs}/queue/io_timeout")) >= 2**31 - 1
     # A timeout would find the completions and say so in the log.
-    with rig.unnoticed(), rig.resets("", 0), faults.interrupts_masked(rig):
+    with (
+        harness.expect_io_continues(),
+        harness.expect_no_reset(),
+        faults.interrupts_masked(harness),
+    ):
         time.sleep(2)
-    resets.reset(rig)
-    rig.close()
+    resets.reset(harness)
+    harness.close()
 
 
 @pytest.mark.rnvme_only("the C driver refuses the value")
 def test_a_huge_retry_count_saturates(guest):
-    rig = Rig(guest, max_retries=256)
+    harness = Harness(guest, max_retries=256)
     guest.expect_log(*IO_ERRORS)
-    path, bad = rig.driver.disk().path, machines.BAD_SECTOR
+    path, bad = harness.driver.disk().path, machines.BAD_SECTOR
     with guest.vm.trace("pci_nvme_read") as reads:
         assert faults.errno_of(lambda: guest.read_direct(path, bad, PAGE)) == errno.ENODATA
     assert count_at(reads, bad) == 256
-    rig.close()
+    harness.close()

@@ -4,17 +4,17 @@
 import itertools
 import random
 
-from stress import machines, soak
-from stress.rig import Rig
+from stress import catalog, machines
+from stress.harness import Harness
 
 
 def test_a_brief_soak(boot, request):
     is_full = request.config.getoption("full")
     seed = random.randrange(1 << 32) if is_full else 1
     print(f"to repeat this: make soak SEED={seed}")
-    rig = Rig(boot(machines.standard("fast")), seed)
+    harness = Harness(boot(machines.standard("fast")), seed)
     steps = 40 if is_full else 5
-    for disturbance in itertools.islice(soak.schedule(seed), steps):
+    for disturbance in itertools.islice(catalog.soak_order(seed), steps):
         print(disturbance.name)
-        disturbance.run(rig)
-    rig.close()
+        disturbance.run(harness)
+    harness.close()

@@ -5,7 +5,7 @@ import pytest
 
 from lab import leaks
 from stress import catalog, machines
-from stress.rig import Rig
+from stress.harness import Harness
 
 full = pytest.mark.full
 
@@ -18,28 +18,28 @@ def is_full(request):
 @pytest.mark.parametrize("name", catalog.ALL)
 def test_disturbance(boot, is_full, name):
     disturbance = catalog.ALL[name]
-    rig = Rig(boot(machines.standard("fast")))
+    harness = Harness(boot(machines.standard("fast")))
     # A frequent one runs twice even in short, since the first round may spoil the second.
-    disturbance.run(rig, disturbance.rounds if is_full else 1 + (disturbance.rounds >= 30))
-    rig.close()
+    disturbance.run(harness, disturbance.rounds if is_full else 1 + (disturbance.rounds >= 30))
+    harness.close()
 
 
 def test_a_short_tour_on_the_debug_kernel(boot):
-    rig = Rig(boot(machines.standard("debug")))
+    harness = Harness(boot(machines.standard("debug")))
     for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle", "surprise"):
-        catalog.ALL[name].run(rig)
-    rig.close()
+        catalog.ALL[name].run(harness)
+    harness.close()
 
 
 @full
 @pytest.mark.parametrize("group", ["IN_PLACE", "REMOVALS", "RESTARTS"], ids=str.lower)
 @pytest.mark.parametrize("kernel", ["debug", "dma-debug"])
 def test_every_disturbance_on_a_debug_kernel(boot, kernel, group):
-    rig = Rig(boot(machines.standard(kernel)))
+    harness = Harness(boot(machines.standard(kernel)))
     for disturbance in getattr(catalog, group):
-        disturbance.run(rig, max(disturbance.rounds // 20, 1))
-    rig.close()
-    leaks.check(rig.guest)
+        disturbance.run(harness, max(disturbance.rounds // 20, 1))
+    harness.close()
+    leaks.check(harness.guest)
 
 
 @pytest.mark.parametrize(
@@ -55,9 +55,12 @@ def test_every_disturbance_on_a_debug_kernel(boot, kernel, group):
     "kernel", ["fast", pytest.param("debug", marks=full), pytest.param("dma-debug", marks=full)]
 )
 def test_a_large_machine(boot, is_full, kernel, machine, names):
-    rig = Rig(boot(machine(kernel)))
-    assert len(rig.guest.glob("/sys/devices/system/node/node?")) == rig.guest.machine.numa_nodes
+    harness = Harness(boot(machine(kernel)))
+    assert (
+        len(harness.guest.glob("/sys/devices/system/node/node?"))
+        == harness.guest.machine.numa_nodes
+    )
     for name in names:
-        catalog.ALL[name].run(rig, 3 if is_full and kernel == "fast" else 1)
-    rig.close()
-    leaks.check(rig.guest)
+        catalog.ALL[name].run(harness, 3 if is_full and kernel == "fast" else 1)
+    harness.close()
+    leaks.check(harness.guest)

@@ -8,14 +8,14 @@ import pytest
 from lab import module
 from suites import SUITES
 from suites.results import Results
-from suites.session import Runner
+from suites.runner import Runner
 from suites.suite import Case, Verdict
 
 pytestmark = pytest.mark.guest
 
 
 def require(name):
-    if reason := SUITES[name].absence():
+    if reason := SUITES[name].missing_reason():
         (pytest.fail if os.environ.get("REQUIRE_SUITES", "0") != "0" else pytest.skip)(reason)
     return SUITES[name]
 

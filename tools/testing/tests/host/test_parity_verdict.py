@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A listed difference excuses what it names and no more, and only while it occurs."""
+"""An accepted difference covers only the mismatches that it names, and must still occur."""
 
 from parity.compare import ABSENT, Difference, mismatches, outdated, unexplained
 
@@ -15,7 +15,7 @@ def test_listed_differences_pass():
     assert verdict({"a": "1", "extra": "", "more": ""}, {"a": "1"}) == (0, [])
 
 
-def test_a_changed_a_missing_and_an_added_fact_fail():
+def test_a_changed_a_missing_and_an_added_observation_fail():
     ours = {"changed": "1\n", "extras": "", "extra": "", "more": ""}
     assert verdict(ours, {"changed": "1", "missing": ""}) == (3, [])
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Reading what the outside suites print, and judging rnvme by it."""
+"""The output of blktests and xfstests is parsed, compared and saved correctly."""
 
 from itertools import product
 from xml.etree import ElementTree
@@ -9,7 +9,7 @@ import pytest
 from lab.suite import Tally, junit_tally
 from suites import SUITES, comparison
 from suites.results import Result, Results
-from suites.suite import Case, Verdict, split
+from suites.suite import Case, Verdict, split_by_test
 
 CASE = Case("ext4", "generic/001")
 
@@ -36,38 +36,43 @@ def test_a_verdict(suite, output, verdict):
 
 def test_output_is_split_where_a_line_starts_with_a_test():
     output = "header\na/10 x\n  see a/1\na/1 y\na/1 z\n"
-    assert split(output, ["a/1", "a/10", "a/2"]) == {
+    assert split_by_test(output, ["a/1", "a/10", "a/2"]) == {
         "a/10": "a/10 x\n  see a/1\n",
         "a/1": "a/1 y\na/1 z\n",
     }
 
 
-def test_rnvme_is_behind_exactly_where_only_c_passes():
+def test_a_regression_is_a_test_that_only_c_passes():
     pairs = list(product(Verdict, Verdict))
     rows = [comparison.Row(CASE, Result(c, 1, ""), Result(ours, 2, "<\x1b>")) for c, ours in pairs]
-    behind = [
-        (c.value, ours.value) for (c, ours), row in zip(pairs, rows, strict=True) if row.is_behind
+    regressions = [
+        (c.value, ours.value)
+        for (c, ours), row in zip(pairs, rows, strict=True)
+        if row.is_regression
     ]
-    assert behind == [("pass", "skip"), ("pass", "fail"), ("pass", "timeout")]
+    assert regressions == [("pass", "skip"), ("pass", "fail"), ("pass", "timeout")]
     assert comparison.table(rows).endswith("3 of 16 pass on C and not on rnvme")
     report = comparison.junit("suite", rows)
     assert junit_tally(report.decode()) == Tally(passed=4, failed=3, skipped=9)
     assert ElementTree.fromstring(report).findtext("*/failure") == "<?>"
 
 
-def test_an_excuse_is_shown():
+def test_a_known_failure_is_shown_with_its_reason():
     row = comparison.Row(CASE, Result(Verdict.PASS, 1, ""), Result(Verdict.SKIP, 1, ""), "because")
-    assert not row.is_behind
+    assert not row.is_regression
     assert "because" in comparison.table([row])
 
 
-def test_a_run_goes_on_with_what_is_missing_torn_or_was_short_of_time(tmp_path):
+def test_a_case_runs_again_if_its_result_is_missing_truncated_or_a_shorter_timeout(tmp_path):
     results = Results(tmp_path)
-    assert results.is_due(CASE, 60)
+    assert results.needs_run(CASE, 60)
     results.put(CASE, Result(Verdict.FAIL, 5, "why"), "log")
-    assert (results.get(CASE), results.is_due(CASE, 60)) == (Result(Verdict.FAIL, 5, "why"), False)
+    assert (results.get(CASE), results.needs_run(CASE, 60)) == (
+        Result(Verdict.FAIL, 5, "why"),
+        False,
+    )
     results.put(CASE, Result(Verdict.TIMEOUT, 60.5, ""), "log")
-    assert (results.is_due(CASE, 60), results.is_due(CASE, 120)) == (False, True)
+    assert (results.needs_run(CASE, 60), results.needs_run(CASE, 120)) == (False, True)
     (path,) = tmp_path.rglob("*.json")
     path.write_text(path.read_text()[:10])
-    assert results.is_due(CASE, 60)
+    assert results.needs_run(CASE, 60)
