@@ -9,7 +9,8 @@ html_show_copyright = False
 highlight_language = "none"
 nitpicky = True
 
-# Pages link to each other's files, so that the links also work where the source is browsed.
+# Pages link to each other by file name, so that the links also work in a source browser. For
+# Sphinx, each such link is rewritten as a :doc: reference.
 _LINK = re.compile(r"`([^`<]+<\w+)\.rst>`_")
 
 
@@ -18,5 +19,5 @@ def _link_pages(_app: Any, _page: str, source: list[str]) -> None:
 
 
 def setup(app: Any) -> None:
-    """Called by Sphinx."""
+    """Have Sphinx rewrite the links of each page as it reads the page."""
     app.connect("source-read", _link_pages)

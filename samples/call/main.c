@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Calls a procedure in an NVMe drive. The request is standard input, and the
- * reply goes to standard output. Documentation/calls.rst has the protocol.
+ * reply goes to standard output. Documentation/model.rst has the protocol.
  */
 
 #include <err.h>

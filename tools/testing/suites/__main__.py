@@ -41,7 +41,7 @@ def _results_folder(suite: Suite) -> Path:
 def _main(options: argparse.Namespace) -> int:
     suite = SUITES[options.suite]
     if reason := suite.missing_reason():
-        raise LabError(f"{reason}; see Documentation/suites.rst.")
+        raise LabError(f"{reason}; see Documentation/testing.rst.")
     if options.seconds <= 0:
         raise LabError("--seconds must be at least 1.")
     cases, folder = suite.select(options.names, options.variant), _results_folder(suite)

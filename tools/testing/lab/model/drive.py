@@ -166,7 +166,7 @@ class Drive:
     #: What Number of Queues grants.
     submission_queues: int = 64
     completion_queues: int = 64
-    #: The vendor's I/O opcodes that make a call and fetch its reply. See Documentation/calls.rst.
+    #: The vendor's I/O opcodes that make a call and fetch its reply. See Documentation/model.rst.
     call_opcodes: tuple[int, int] | None = None
     #: Host identifiers have 128 bits and not 64, which decides the form of a Reservation Report.
     extended_host_ids: bool = True

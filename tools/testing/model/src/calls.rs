@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Procedure calls, as a pair of vendor commands. `Documentation/calls.rst` has the protocol.
+//! Procedure calls, as a pair of vendor commands. `Documentation/model.rst` has the protocol.
 
 use std::collections::BTreeMap;
 

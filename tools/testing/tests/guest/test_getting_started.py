@@ -11,9 +11,10 @@ from lab import klog, paths
 
 pytestmark = [pytest.mark.guest, pytest.mark.rnvme_only("the page is about rnvme")]
 
-PAGE = (paths.CHECKOUT / "Documentation/getting-started.rst").read_text()
-ON_THE_HOST = [line.split() for line in re.findall(r"^    \$ (.*)", PAGE, re.MULTILINE)]
-IN_THE_GUEST = re.findall(r"^    # (.*)", PAGE, re.MULTILINE)
+PAGE = (paths.CHECKOUT / "Documentation/installing.rst").read_text()
+SECTION = PAGE.partition("\nTry it in a guest\n")[2].partition("\nStep 1")[0]
+ON_THE_HOST = [line.split() for line in re.findall(r"^    \$ (.*)", SECTION, re.MULTILINE)]
+IN_THE_GUEST = re.findall(r"^    # (.*)", SECTION, re.MULTILINE)
 SECONDS = 600
 
 

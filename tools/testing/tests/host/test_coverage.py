@@ -5,7 +5,7 @@ import re
 
 from lab import paths
 
-PAGE = (paths.CHECKOUT / "Documentation/coverage.rst").read_text()
+PAGE = (paths.CHECKOUT / "Documentation/model.rst").read_text()
 TABLES = PAGE.partition("\nRules\n")[2]
 
 
