@@ -11,12 +11,16 @@ from lab import kernel, module, paths
 pytestmark = [pytest.mark.slow, pytest.mark.rnvme_only("it packages rnvme")]
 
 
-@pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("deb")
-    subprocess.run(["make", "-C", paths.CHECKOUT, "deb", f"MO={folder}"], check=True)
+def build(folder, variables):
+    argv = ["make", "-C", paths.CHECKOUT, "deb", f"MO={folder}"]
+    subprocess.run(argv, env=os.environ | variables, check=True)
     [package] = folder.iterdir()
     return package
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("deb"), {"DEBEMAIL": ""})
 
 
 @pytest.fixture
@@ -41,6 +45,19 @@ def test_lintian_finds_nothing(package):
     argv = ["lintian", "--fail-on=error,warning", "--allow-root", package]
     result = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout) == (0, "")
+
+
+def maintainer(package):
+    return subprocess.check_output(["dpkg-deb", "--field", package, "Maintainer"], text=True)
+
+
+def test_by_default_it_says_that_there_is_no_maintainer_address(package):
+    assert maintainer(package) == "No maintainer address <no-address@unset.invalid>\n"
+
+
+def test_the_builder_can_be_its_maintainer(tmp_path):
+    builder = {"DEBFULLNAME": "The builder's name", "DEBEMAIL": "builder@test.invalid"}
+    assert maintainer(build(tmp_path, builder)) == "The builder's name <builder@test.invalid>\n"
 
 
 def test_it_has_every_source_of_the_module(root):
