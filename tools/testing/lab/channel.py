@@ -1,44 +1,67 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The host's end of the line to in_guest/agent.py."""
+"""The host's end of the connection to the guest agent. `lab.agent` describes the protocol."""
 
 import itertools
-import json
+import marshal
 import socket
 import time
+from enum import Enum
 from typing import Any
 
-#: The agent sends a reply with this number, unasked, each time it starts.
+from lab.agent import LENGTH_BYTES
+
+#: Each time the agent starts, it sends a reply with this number, which no request has.
 READY = 0
 
 
+def _marshallable(value: object) -> Any:
+    """Replace enumerations with their values, since `marshal` takes only the built-in types."""
+    if isinstance(value, list | tuple):
+        return [_marshallable(item) for item in value]
+    return value.value if isinstance(value, Enum) else value
+
+
 class Channel:
-    """Numbered requests, and replies in any order."""
+    """Sends numbered requests, and receives their replies in any order.
+
+    Both directions raise TimeoutError at the deadline, and ConnectionError if QEMU has ended.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._numbers = itertools.count(READY + 1)
+        #: Bytes that are not yet a whole reply.
         self._received = bytearray()
-        self._replies: dict[int, dict[str, Any]] = {}
+        #: The value and the error of each reply that nobody has asked for yet, by number.
+        self._replies: dict[int, tuple[Any, Any]] = {}
 
-    def _limit(self, deadline: float) -> None:
+    def _set_deadline(self, deadline: float) -> None:
         self._connection.settimeout(max(deadline - time.monotonic(), 0.001))
 
-    def send(self, call: str, args: tuple[object, ...], deadline: float) -> int:
-        """Send a request and return its number. Raise TimeoutError or ConnectionError."""
+    def send(self, function: str, arguments: tuple[object, ...], deadline: float) -> int:
+        """Send a request and return its number."""
         number = next(self._numbers)
-        self._limit(deadline)
-        self._connection.sendall(json.dumps([number, call, args]).encode() + b"\n")
+        message = marshal.dumps((number, function, _marshallable(arguments)))
+        self._set_deadline(deadline)
+        self._connection.sendall(len(message).to_bytes(LENGTH_BYTES) + message)
         return number
 
-    def receive(self, number: int, deadline: float) -> dict[str, Any]:
-        """Return the reply to a request. Raise TimeoutError or ConnectionError."""
-        while number not in self._replies:
-            self._limit(deadline)
+    def _take(self, count: int, deadline: float) -> bytearray:
+        """Return the next `count` bytes from the agent."""
+        while len(self._received) < count:
+            self._set_deadline(deadline)
             data = self._connection.recv(1 << 20)
             if not data:
                 raise ConnectionResetError
             self._received += data
-            if b"\n" in data:
-                *lines, self._received = self._received.split(b"\n")
-                self._replies |= {reply["id"]: reply for reply in map(json.loads, lines)}
+        taken = self._received[:count]
+        del self._received[:count]
+        return taken
+
+    def receive(self, number: int, deadline: float) -> tuple[Any, Any]:
+        """Return a request's value, and the arguments of its OSError or None."""
+        while number not in self._replies:
+            length = int.from_bytes(self._take(LENGTH_BYTES, deadline))
+            answered, value, error = marshal.loads(self._take(length, deadline))
+            self._replies[answered] = (value, error)
         return self._replies.pop(number)

@@ -8,7 +8,6 @@ import signal
 import tempfile
 import time
 import warnings
-from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, cast
 
-from lab import kernel, klog, payload, qemu
+from lab import kernel, klog, overlay, qemu
 from lab.errors import LabError
 from lab.machine import Machine
 from lab.model import Drive, Model
@@ -28,9 +27,9 @@ Layout = Sequence[tuple[int, int]]
 
 DEFAULT_SECONDS = 300
 _BOOT_SECONDS = 120
-# Emulated sanitizers and counted instructions make a guest many times slower, and its deadlines
-# that much later.
+# A guest is many times slower under emulated KASAN or with -icount, so its deadlines are scaled.
 _SLOWDOWN = 6
+# The start of the lines that the lab writes to the log, to learn when the console has caught up.
 _MARK = "lab: mark "
 _LOG_LINES_SHOWN = 200
 _PCI_IDS = ("vendor", "device", "subsystem_vendor", "subsystem_device", "class_code")
@@ -43,6 +42,16 @@ class Result:
     status: int
     stdout: str
     stderr: str
+
+
+def _result(command: str, reply: tuple[int, bytes, bytes], *, check: bool) -> Result:
+    """Decode the agent's reply. With `check`, raise if the command failed."""
+    status, stdout, stderr = reply
+    result = Result(status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
+    if check and status:
+        output = f"{result.stdout[-2000:]}{result.stderr[-2000:]}"
+        raise GuestError(f"{command} ended with status {status}:\n{output}")
+    return result
 
 
 @dataclass(frozen=True)
@@ -58,19 +67,17 @@ class Job:
         self.vm.call("kill", self.pid, number)
 
     def wait(self, *, stdin: str = "", check: bool = True) -> Result:
-        """Wait for the command to end."""
-        result = Result(*self.vm.call("wait", self.pid, _to_wire(stdin), what=self.command))
-        if check and result.status:
-            output = f"{result.stdout[-2000:]}{result.stderr[-2000:]}"
-            raise GuestError(f"{self.command} ended with status {result.status}:\n{output}")
-        return result
+        """Wait for the command to end. With `check`, raise if it fails."""
+        reply = self.vm.call("wait", self.pid, stdin.encode(), what=self.command)
+        return _result(self.command, reply, check=check)
 
 
-def _to_wire(data: str | bytes) -> str:
-    return b64encode(data.encode() if isinstance(data, str) else data).decode()
+def _to_bytes(data: str | bytes) -> bytes:
+    return data.encode() if isinstance(data, str) else bytes(data)
 
 
 def _functions(devices: list[Any]) -> Iterator[Any]:
+    """Walk the tree of PCI functions that QMP's query-pci returns."""
     for device in devices:
         yield device
         yield from _functions(device.get("pci_bridge", {}).get("devices", []))
@@ -85,15 +92,18 @@ class Guest:
     def __init__(self, machine: Machine, seconds: float = DEFAULT_SECONDS) -> None:
         self.machine = machine
         slow = kernel.ensure(machine.kernel).has("KASAN") and not qemu.uses_kvm(machine)
-        self._patience = _SLOWDOWN if slow or machine.icount else 1
+        self._slowdown = _SLOWDOWN if slow or machine.icount else 1
         self._temporary = tempfile.TemporaryDirectory(prefix="guest-")
         self.folder = Path(self._temporary.name)
         self._marks = itertools.count()
+        #: The patterns of the warnings that the next check of the log allows.
         self._expected: list[str] = []
-        self._checked = 0
-        self._misuse_checked = 0
+        #: How many characters of the console, and how many undefined accesses, have been checked.
+        self._console_checked = 0
+        self._undefined_checked = 0
+        #: The running controller models, by serial number.
         self.models: dict[str, Model] = {}
-        payload.build(kernel.ensure(machine.kernel), self.folder)
+        overlay.build(kernel.ensure(machine.kernel), self.folder)
         try:
             self._boot()
         except GuestError as error:
@@ -103,10 +113,11 @@ class Guest:
         self.allow(seconds)
 
     def _boot(self) -> None:
+        self._console_checked = self._undefined_checked = 0
         try:
             for drive in self.machine.models:
                 self.models[drive.serial] = Model(drive, self.folder)
-            self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS * self._patience)
+            self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS * self._slowdown)
         except BaseException:
             self._close_models()
             raise
@@ -151,14 +162,14 @@ class Guest:
 
     def allow(self, seconds: float) -> None:
         """Set the deadline to this long from now, or longer for a slow kind of guest."""
-        self.vm.deadline = time.monotonic() + seconds * self._patience
+        self.vm.deadline = time.monotonic() + seconds * self._slowdown
 
     def image(self, serial: str = "lab0", nsid: int = 1) -> Path:
         """Return the host's file behind a namespace."""
         return qemu.image_path(self.folder, serial, nsid)
 
     def read_image(self, offset: int, length: int, serial: str = "lab0", nsid: int = 1) -> bytes:
-        """Return what a namespace really holds."""
+        """Read a namespace's backing file on the host, bypassing the guest."""
         with self.image(serial, nsid).open("rb") as file:
             return os.pread(file.fileno(), length, offset)
 
@@ -169,12 +180,12 @@ class Guest:
         return f"0000:{found['bus']:02x}:{found['slot']:02x}.{found['function']}"
 
     def plug(self, drive: Drive) -> Model:
-        """Put a new drive in place of the model with its serial number, while no driver has it."""
+        """Reconfigure the model that has this drive's serial number. No driver may be bound."""
         model = self.models[drive.serial]
         old, new = model.drive.pci, drive.pci
         if replace(old, **{name: getattr(new, name) for name in _PCI_IDS}) != new:
             raise LabError(f"only the ids of {old} can change while the guest runs")
-        # What the kernel knows of a function that it has seen vanish is wrong too.
+        # The kernel must enumerate the function again if its ids change or if it was removed.
         stale = old != new or model.state().removed
         if stale:
             self.remove_function(drive.serial)
@@ -184,12 +195,12 @@ class Guest:
         return model
 
     def remove_function(self, serial: str = "lab0") -> None:
-        """Make the kernel forget a controller's PCI function, if it knows it."""
+        """Remove a controller's PCI function through sysfs, if it is there."""
         with suppress(FileNotFoundError):
             self.write(f"/sys/bus/pci/devices/{self.address_of(serial)}/remove", "1")
 
     def rescan_bus(self) -> None:
-        """Make the kernel find the functions that it does not know."""
+        """Make the kernel enumerate the PCI bus again."""
         self.write("/sys/bus/pci/rescan", "1")
 
     def start(self, *argv: object) -> Job:
@@ -198,12 +209,15 @@ class Guest:
         return Job(self.vm, shlex.join(words), self.vm.call("spawn", words))
 
     def run(self, *argv: object, stdin: str = "", check: bool = True) -> Result:
-        """Run a command to its end."""
-        return self.start(*argv).wait(stdin=stdin, check=check)
+        """Run a command to its end. With `check`, raise if it fails."""
+        words = [str(word) for word in argv]
+        command = shlex.join(words)
+        reply = self.vm.call("run", words, stdin.encode(), what=command)
+        return _result(command, reply, check=check)
 
     def read_bytes(self, path: str) -> bytes:
         """Return a file's contents."""
-        return b64decode(self.vm.call("read", path))
+        return bytes(self.vm.call("read", path))
 
     def read(self, path: str) -> str:
         """Return a text file's contents, without the white space around them."""
@@ -211,15 +225,16 @@ class Guest:
 
     def write(self, path: str, data: str | bytes, mode: int = 0o644) -> None:
         """Write a file, or an attribute in sysfs."""
-        self.vm.call("write", path, _to_wire(data), mode)
+        self.vm.call("write", path, _to_bytes(data), mode)
 
     def start_write(self, path: str, data: str) -> Callable[[], object]:
         """Start a write that may stop the machine, and return a function that waits for it."""
-        return self.vm.send("write", path, _to_wire(data), 0o644)
+        return self.vm.send("write", path, _to_bytes(data), 0o644)
 
     def read_all(self, *patterns: str) -> dict[str, str]:
         """Return every readable text file that matches, by path."""
-        return dict(self.vm.call("read_all", patterns))
+        contents = sorted(self.vm.call("read_all", patterns).items())
+        return {path: data.decode(errors="replace").strip() for path, data in contents}
 
     def glob(self, pattern: str) -> list[str]:
         """Return the paths that match a pattern, sorted."""
@@ -231,13 +246,13 @@ class Guest:
 
     def read_direct(self, path: str, offset: int, length: int, layout: Layout = ()) -> bytes:
         """Read with O_DIRECT."""
-        return b64decode(self.vm.call("read_direct", path, offset, length, layout))
+        return bytes(self.vm.call("read_direct", path, offset, length, layout))
 
     def write_direct(
         self, path: str, offset: int, data: bytes, flags: int = 0, layout: Layout = ()
     ) -> None:
         """Write with O_DIRECT and any further open flags."""
-        written = self.vm.call("write_direct", path, offset, _to_wire(data), flags, layout)
+        written = self.vm.call("write_direct", path, offset, _to_bytes(data), flags, layout)
         if written != len(data):
             raise GuestError(f"wrote {written} of {len(data)} bytes to {path}")
 
@@ -245,39 +260,41 @@ class Guest:
         """Flush a file or a disk."""
         self.vm.call("fsync", path)
 
-    def _records(self) -> list[klog.Record]:
+    def _unchecked_console(self) -> str:
         if self.vm.running:
             # The console lags behind the kernel: wait for a line of our own to come through.
             mark = f"{_MARK}{next(self._marks)}."
             self.write("/dev/kmsg", f"<6>{mark}\n")
             self.vm.wait_until(lambda: mark in self.vm.console, "the console")
-        return klog.parse(self.vm.console)
+        return self.vm.console[self._console_checked :]
 
     def log(self) -> list[str]:
         """Return what the kernel has logged since the log was last checked."""
-        return [r.text for r in self._records()[self._checked :] if not r.text.startswith(_MARK)]
+        records = klog.parse(self._unchecked_console())
+        return [record.text for record in records if not record.text.startswith(_MARK)]
 
     def expect_log(self, *patterns: str) -> None:
-        """Let the next check pass warnings that match. It never passes a bug report."""
+        """Allow warnings that match until the next check. A bug report is never allowed."""
         self._expected += patterns
 
     def _violations(self) -> list[str]:
         return [line for model in self.models.values() for line in model.violations()]
 
     def check_log(self) -> None:
-        """Fail if the kernel or a controller has complained since the last check."""
-        records, misuse = self._records(), self.vm.misuse
-        news = records[self._checked :]
-        news += [klog.Record(klog.WARNING, line) for line in misuse[self._misuse_checked :]]
-        news += [klog.Record(klog.WARNING, line) for line in self._violations()]
-        complaints = klog.complaints(news, self._expected)
-        self._checked, self._expected = len(records), []
-        self._misuse_checked = len(misuse)
+        """Fail on any unexpected warning from the kernel, QEMU or a model since the last check."""
+        console, undefined = self._unchecked_console(), self.vm.undefined_behaviour
+        from_controllers = [*undefined[self._undefined_checked :], *self._violations()]
+        records = klog.parse(console)
+        records += [klog.Record(klog.WARNING, line) for line in from_controllers]
+        complaints = klog.complaints(records, self._expected)
+        self._console_checked += len(console)
+        self._undefined_checked = len(undefined)
+        self._expected = []
         if complaints:
             raise GuestError("the log has complaints:\n" + "\n".join(complaints[:20]))
 
     def log_tail(self) -> str:
-        """Return the end of the console, and never less than its first bug report."""
+        """Return the end of the console, or the part around its first bug report if it has one."""
         lines = [line for line in self.vm.console.splitlines() if _MARK not in line]
         reports = (n for n, line in enumerate(lines) if klog.complaints(klog.parse(line), [""]))
         start = max(min(next(reports, len(lines)) - 20, len(lines) - _LOG_LINES_SHOWN), 0)

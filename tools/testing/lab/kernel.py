@@ -127,7 +127,7 @@ def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
     if lost := unmet(recipe.options, parse_config((tree / ".config").read_text())):
         raise LabError(f"this source and toolchain cannot build a kernel with {' '.join(lost)}.")
     targets = (_IMAGES[recipe.architecture], "modules")
-    progress.step(f"building the {flavour} kernel", [*make, *targets], log)
+    progress.step(f"building the {flavour} kernel", [*make, "KCFLAGS=-w", *targets], log)
 
 
 @functools.cache

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From a `Machine` to QEMU's command line."""
+"""Translating a `Machine` into QEMU's command line."""
 
 import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from lab import kernel, payload
+from lab import kernel, overlay
 from lab.machine import MIB, Controller, Machine, Namespace, Properties
 from lab.model.process import socket_path
 from lab.sandbox import kvm_usable
@@ -20,12 +20,17 @@ _CMDLINE = (
 )
 _PLATFORMS = {
     "x86": ("qemu-system-x86_64", "-machine", "q35,sata=off,smbus=off,kernel-irqchip=split"),
+    "arm64": ("qemu-system-aarch64", "-machine", "virt,gic-version=3"),
+}
+_EMULATED_CPUS = {
+    # Without RDRAND, the kernel spends two seconds of each boot gathering entropy from jitter.
+    "x86": "qemu64,+rdrand",
     # This CPU has 64 KiB pages, and none of the later features that are slow to emulate.
-    "arm64": ("qemu-system-aarch64", "-machine", "virt,gic-version=3", "-cpu", "cortex-a57"),
+    "arm64": "cortex-a57",
 }
 _CONSOLES = {"x86": "ttyS0", "arm64": "ttyAMA0"}
 _IOMMU_CMDLINE = ("intel_iommu=on", "iommu.strict=1", "iommu.passthrough=0")
-_INIT = f'init=/bin/sh -- -c "mount -r -t erofs /dev/vdb /mnt && exec /mnt/{payload.INIT}"'
+_INIT = f'init=/bin/sh -- -c "mount -r -t erofs /dev/vdb /mnt && exec /mnt/{overlay.INIT}"'
 
 
 def image_path(folder: Path, serial: str, nsid: int) -> Path:
@@ -42,7 +47,7 @@ def _backend(namespace: Namespace, image: Path) -> Properties:
         return {"driver": "null-co", "size": namespace.size}
     with image.open("ab") as file:
         file.truncate(namespace.size)
-    # The host may crash and lose the image; what a test writes reaches it all the same.
+    # The image need not survive a crash of the host, so a guest's flush need not reach its disk.
     data: Properties = {"driver": "file", "filename": str(image), "cache": {"no-flush": True}}
     if namespace.faults:
         data = {"driver": "blkdebug", "image": data, "inject-error": list(namespace.faults)}
@@ -114,7 +119,7 @@ def _models(machine: Machine, folder: Path) -> Iterator[str]:
 
 
 def _ram(machine: Machine, name: str, size: int) -> tuple[str, str]:
-    # A model does its DMA through the file.
+    # A model is another process, and does its DMA through a shared mapping of the guest's RAM.
     kind = "memfd,share=on" if machine.models else "ram"
     return "-object", f"memory-backend-{kind},id={name},size={size}"
 
@@ -133,18 +138,20 @@ def uses_kvm(machine: Machine) -> bool:
 
 
 def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
-    """Create the machine's disk images in a folder that has its payload, and return the command."""
+    """Create the machine's disk images in `folder`, and return the command that boots it.
+
+    The folder must already hold the image from `overlay.build`.
+    """
     argv = [*_PLATFORMS[machine.architecture], "-nodefaults", "-no-user-config"]
     argv += ["-display", "none", "-action", "reboot=shutdown"]
     cmdline += (f"console={_CONSOLES[machine.architecture]}",)
-    argv += ["-accel", "kvm", "-cpu", "host"] if uses_kvm(machine) else ["-accel", "tcg"]
+    if uses_kvm(machine):
+        argv += ["-accel", "kvm", "-cpu", "host"]
+    else:
+        argv += ["-accel", "tcg", "-cpu", _EMULATED_CPUS[machine.architecture]]
     argv += ["-icount", "shift=0"] if machine.icount else []
-    argv += [
-        "-smp",
-        f"{machine.cpus},sockets={machine.numa_nodes}",
-        "-m",
-        f"{machine.memory // MIB}M",
-    ]
+    argv += ["-smp", f"{machine.cpus},sockets={machine.numa_nodes}"]
+    argv += ["-m", f"{machine.memory // MIB}M"]
     # Otherwise the firmware drives the controllers before Linux does.
     argv += ["-boot", "strict=on"]
     if machine.numa_nodes > 1:
@@ -158,7 +165,7 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         cmdline += _IOMMU_CMDLINE
     for name, image in (
         ("root", os.environ[f"LAB_ROOT_{machine.architecture.upper()}"]),
-        ("payload", folder / payload.IMAGE),
+        ("overlay", folder / overlay.IMAGE),
         *((f"image{number}", path) for number, path in enumerate(machine.images)),
     ):
         backend = {"driver": "file", "node-name": name, "filename": str(image), "read-only": True}

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from lab import kernel, module, payload, progress, qemu
+from lab import kernel, module, overlay, progress, qemu
 from lab.machine import GIB, Controller, Machine, Namespace
 
 
@@ -16,7 +16,7 @@ def main(flavours: list[str]) -> int:
     driver = module.driver_under_test()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        payload.build(kernel.ensure(machine.kernel), folder)
+        overlay.build(kernel.ensure(machine.kernel), folder)
         progress.say(f"{driver} drives /dev/nvme0n1. Leave with 'exit', or with Ctrl-a x.")
         argv = qemu.command(machine, folder, "quiet", f"lab_shell={driver}")
         return subprocess.call([*argv, "-serial", "mon:stdio"])

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A QEMU process: its monitor, its console, the line to its agent, and its deadline."""
+"""A QEMU process: its monitor, its console, the connection to the guest agent, and its deadline."""
 
+import os
+import re
 import socket
 import subprocess
 import time
@@ -17,10 +19,11 @@ from lab.channel import READY, Channel
 from lab.errors import LabError
 from lab.machine import Machine
 
-# QEMU's name for accesses whose effect the NVMe specification leaves undefined.
-_MISUSE = "pci_nvme_ub_"
+# The prefix of QEMU's trace events for accesses that the NVMe specification leaves undefined.
+_UNDEFINED_BEHAVIOUR = "pci_nvme_ub_"
 
 _PANIC_SECONDS = 10
+_FIRST_POLL_SECONDS = 0.002
 _POLL_SECONDS = 0.02
 
 
@@ -29,7 +32,7 @@ class GuestError(LabError):
 
 
 class VirtualMachine:
-    """Starts QEMU at once. Every wait for it ends at the deadline."""
+    """A running QEMU. A wait that passes `deadline` kills it and raises GuestError."""
 
     def __init__(self, machine: Machine, folder: Path, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
@@ -37,23 +40,19 @@ class VirtualMachine:
         self._log = folder / "qemu.log"
         self._console.write_bytes(b"")
         with ExitStack() as undo:
-            agent, their_agent = map(undo.enter_context, socket.socketpair())
-            monitor, their_monitor = map(undo.enter_context, socket.socketpair())
+            agent, qemu_agent = map(undo.enter_context, socket.socketpair())
+            monitor, qemu_monitor = map(undo.enter_context, socket.socketpair())
             argv = [
                 *qemu.command(machine, folder, "console_msg_format=syslog", "loglevel=7"),
-                *("-trace", f"{_MISUSE}*"),
+                *("-trace", f"{_UNDEFINED_BEHAVIOUR}*"),
                 *("-serial", f"file:{self._console}"),
-                *("-chardev", f"socket,id=qmp,fd={their_monitor.fileno()}", "-qmp", "chardev:qmp"),
-                *("-chardev", f"socket,id=agent,fd={their_agent.fileno()}"),
-                *(
-                    "-device",
-                    "virtio-serial-pci,max_ports=2",
-                    "-device",
-                    "virtserialport,chardev=agent",
-                ),
+                *("-chardev", f"socket,id=qmp,fd={qemu_monitor.fileno()}", "-qmp", "chardev:qmp"),
+                *("-chardev", f"socket,id=agent,fd={qemu_agent.fileno()}"),
+                *("-device", "virtio-serial-pci,max_ports=2"),
+                *("-device", "virtserialport,chardev=agent"),
             ]
-            with self._log.open("w") as log, their_agent, their_monitor:
-                fds = (their_agent.fileno(), their_monitor.fileno())
+            with self._log.open("w") as log, qemu_agent, qemu_monitor:
+                fds = (qemu_agent.fileno(), qemu_monitor.fileno())
                 self._process = subprocess.Popen(
                     argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=fds
                 )
@@ -78,12 +77,12 @@ class VirtualMachine:
             self._monitor.close()
 
     def close(self) -> None:
-        """End QEMU, whatever it is doing."""
+        """Kill QEMU."""
         self._cleanup.close()
 
     @property
     def running(self) -> bool:
-        """Whether QEMU is still there."""
+        """Whether QEMU is still running."""
         return self._process.poll() is None
 
     @property
@@ -92,14 +91,17 @@ class VirtualMachine:
         return self._console.read_text(errors="replace")
 
     @property
-    def misuse(self) -> list[str]:
-        """Each time that a driver broke a rule which QEMU's controller checks."""
-        return [
-            line for line in self._log.read_text(errors="replace").splitlines() if _MISUSE in line
-        ]
+    def undefined_behaviour(self) -> list[str]:
+        """A line for each undefined access that QEMU's controller has seen."""
+        log = self._log.read_text(errors="replace")
+        return (
+            re.findall(f"(?m)^.*{_UNDEFINED_BEHAVIOUR}.*", log)
+            if _UNDEFINED_BEHAVIOUR in log
+            else []
+        )
 
-    def _give_up(self, what: str) -> GuestError:
-        """Make the kernel print its stacks, and end it."""
+    def _timed_out(self, what: str) -> GuestError:
+        """Make the kernel print its stacks and panic, and return the error to raise."""
         self._monitor.settimeout(_PANIC_SECONDS)
         with suppress(QMPError, EOFError, OSError, subprocess.TimeoutExpired):
             self._monitor.cmd("inject-nmi")
@@ -107,23 +109,24 @@ class VirtualMachine:
         self._kill()
         return GuestError(f"the guest missed its deadline in {what}")
 
-    def _post_mortem(self, what: str) -> GuestError:
-        """Tell a crash of QEMU from a guest that ended it, by the exit status."""
+    def _died(self, what: str) -> GuestError:
+        """Return the error to raise. QEMU's exit status tells its own crash from the guest's."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_PANIC_SECONDS)
         self._kill()
-        last_words = self._log.read_text(errors="replace")[-500:]
+        log_tail = self._log.read_text(errors="replace")[-500:]
         status = f"QEMU ended with status {self._process.returncode}"
-        return GuestError(f"the guest died in {what}; {status}\n{last_words}".strip())
+        return GuestError(f"the guest died in {what}; {status}\n{log_tail}".strip())
 
     @contextmanager
     def _waiting(self, what: str) -> Iterator[None]:
+        """Turn a timeout or a lost connection in the block into a GuestError that names `what`."""
         try:
             yield
         except TimeoutError:
-            raise self._give_up(what) from None
+            raise self._timed_out(what) from None
         except ConnectionError:
-            raise self._post_mortem(what) from None
+            raise self._died(what) from None
 
     def wait_for_agent(self) -> None:
         """Wait until the guest has booted, or booted again."""
@@ -131,17 +134,17 @@ class VirtualMachine:
             self._channel.receive(READY, self.deadline)
 
     def send(self, name: str, *args: object, what: str = "") -> Callable[[], Any]:
-        """Start a call to the agent, and return a function that waits for its result."""
+        """Send the agent a request, and return a function that waits for its result."""
         what = what or f"{name}({str(args[0])[:80]})"
         with self._waiting(what):
             number = self._channel.send(name, args, self.deadline)
 
         def result() -> Any:
             with self._waiting(what):
-                reply = self._channel.receive(number, self.deadline)
-            if "error" in reply:
-                raise OSError(*reply["error"])
-            return reply["value"]
+                value, error = self._channel.receive(number, self.deadline)
+            if error:
+                raise OSError(*error)
+            return value
 
         return result
 
@@ -170,21 +173,23 @@ class VirtualMachine:
                     return event
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
-        """Poll until a condition holds."""
+        """Poll until a condition holds. `what` names it in the error for a missed deadline."""
+        pause = _FIRST_POLL_SECONDS
         with self._waiting(f"waiting for {what}"):
             while not condition():
                 if not self.running:
                     raise ConnectionResetError
                 if time.monotonic() > self.deadline:
                     raise TimeoutError
-                time.sleep(_POLL_SECONDS)
+                time.sleep(pause)
+                pause = min(2 * pause, _POLL_SECONDS)
 
     @contextmanager
     def trace(self, *patterns: str) -> Iterator[list[trace.Event]]:
         """Record QEMU's trace events. The list is filled when the block ends."""
         events: list[trace.Event] = []
         with self._log.open(errors="replace") as log:
-            log.read()
+            log.seek(0, os.SEEK_END)
             for pattern in patterns:
                 self.qmp("trace-event-set-state", name=pattern, enable=True)
             try:

@@ -4,7 +4,7 @@
 import pytest
 
 from lab import module
-from lab.bench import MACHINE, Bench
+from lab.dut import MACHINE, Dut
 from lab.guest import DEFAULT_SECONDS, Guest
 from lab.model import Drive
 
@@ -73,8 +73,8 @@ def boot(lender):
 
 @pytest.fixture
 def plug(boot):
-    """plug(**fields) returns a Bench: a modelled drive with these fields, in a shared guest."""
-    return lambda **fields: Bench(boot(MACHINE), Drive(**fields))
+    """plug(**fields) returns a Dut: a modelled drive with these fields, in a shared guest."""
+    return lambda **fields: Dut(boot(MACHINE), Drive(**fields))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,33 +5,33 @@ import subprocess
 
 import pytest
 
-from lab import fio, installation, kernel, paths, workshop
+from lab import build_chroot, fio, installation, kernel, paths
 from lab.guest import Guest
 from lab.machine import GIB, Machine
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it packages rnvme")]
 
 INSTALL = "dpkg --install /tmp/rnvme-dkms_*.deb 2>&1"
-REPLACEMENT = f"{workshop.ROOT}/etc/modprobe.d/rnvme-replaces-nvme.conf"
+REPLACEMENT = f"{build_chroot.ROOT}/etc/modprobe.d/rnvme-replaces-nvme.conf"
 
 
 @pytest.fixture
 def guest():
-    machine = Machine(cpus=1, memory=4 * GIB, images=[workshop.image(kernel.ensure("fast"))])
+    machine = Machine(cpus=1, memory=4 * GIB, images=[build_chroot.image(kernel.ensure("fast"))])
     with Guest(machine, seconds=3600) as guest:
         yield guest
 
 
-def bring_the_package(guest, shop, folder):
+def bring_the_package(guest, chroot, folder):
     subprocess.run(["make", "-C", paths.CHECKOUT, "deb", f"MO={folder}"], check=True)
     [package] = folder.iterdir()
     guest.write(f"/tmp/{package.name}", package.read_bytes())
 
 
-def make_it_from_a_clone(guest, shop, folder):
+def make_it_from_a_clone(guest, chroot, folder):
     argv = ["git", "-c", "safe.directory=*", "-C", paths.CHECKOUT, "bundle", "create", "-", "HEAD"]
     guest.write("/tmp/rnvme.bundle", subprocess.check_output(argv))
-    shop.run("""
+    chroot.run("""
         git clone --bare /tmp/rnvme.bundle /root/rnvme.git
         git clone file:///root/rnvme.git /root/rnvme
         make -C /root/rnvme deb
@@ -46,31 +46,31 @@ def driver(guest):
 
 @pytest.mark.parametrize("obtain", [bring_the_package, make_it_from_a_clone])
 def test_it_builds_loads_keeps_data_and_goes_again(guest, obtain, tmp_path):
-    shop = workshop.Workshop(guest)
-    obtain(guest, shop, tmp_path)
-    shop.run(INSTALL)
-    assert shop.run("dkms status").stdout.endswith(": installed\n")
+    chroot = build_chroot.BuildChroot(guest)
+    obtain(guest, chroot, tmp_path)
+    chroot.run(INSTALL)
+    assert chroot.run("dkms status").stdout.endswith(": installed\n")
     assert not guest.glob("/sys/module/rnvme")
 
-    shop.run("rnvmectl replace")
+    chroot.run("rnvmectl replace")
     # As for a new kernel, DKMS alone has to put the stand-ins in place.
-    shop.run("dkms uninstall rnvme/0.1.0; dkms install rnvme/0.1.0; modprobe nvme")
+    chroot.run("dkms uninstall rnvme/0.1.0; dkms install rnvme/0.1.0; modprobe nvme")
     assert driver(guest) == "rnvme"
     job = {"rw": "randwrite", "bsrange": "4k-256k", "size": "16m", **fio.VERIFY}
     fio.run(guest, {"verify": job}, filename="/dev/nvme0n1")
 
-    shop.run("modprobe -r rnvme; dpkg --purge rnvme-dkms; modprobe nvme")
+    chroot.run("modprobe -r rnvme; dpkg --purge rnvme-dkms; modprobe nvme")
     assert driver(guest) == "nvme"
     assert not guest.glob(REPLACEMENT) + guest.glob("/lib/modules/*/updates/*/*")
 
 
 def test_with_a_header_package_it_says_so_and_c_keeps_the_drive(guest, tmp_path):
-    shop = workshop.Workshop(guest)
-    bring_the_package(guest, shop, tmp_path)
-    shop.run(f"rm {shop.kdir}/rust/*.rmeta")
-    assert "lacks rust/*.rmeta" in shop.run(INSTALL).stdout
+    chroot = build_chroot.BuildChroot(guest)
+    bring_the_package(guest, chroot, tmp_path)
+    chroot.run(f"rm {chroot.kdir}/rust/*.rmeta")
+    assert "lacks rust/*.rmeta" in chroot.run(INSTALL).stdout
     # What a kernel's package runs before it makes an initramfs. A failure would end it there.
-    assert "keeps the C driver" in shop.run("/etc/kernel/postinst.d/dkms $(uname -r)").stderr
-    assert shop.run("rnvmectl replace", check=False).status == 2
-    shop.run("modprobe nvme")
+    assert "keeps the C driver" in chroot.run("/etc/kernel/postinst.d/dkms $(uname -r)").stderr
+    assert chroot.run("rnvmectl replace", check=False).status == 2
+    chroot.run("modprobe nvme")
     assert driver(guest) == "nvme"

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from lab import fio, kernel, module, workloads
-from lab.bench import Bench
 from lab.drivers import Driver
+from lab.dut import Dut
 from lab.machine import GIB, MIB, Controller, Machine, Namespace, modelled
 from lab.model import Drive
 from parity import drives
@@ -82,12 +82,12 @@ def test_the_strict_model_has_no_complaint(boot, flavour):
     guest = boot(modelled(kernel=flavour, cpus=cpus(flavour)), seconds=600)
     guest.expect_log(NO_ACPI)
     # A drive that borrows memory counts it in its own pages, as it does its PRPs.
-    bench = Bench(guest, Drive(identify={"mdts": 0, "hmpre": 512}))
-    with bench.loaded(poll_queues=1) as record:
-        verify_every_shape(guest, bench.driver)
-        assert sum(length for _, length in bench.model.state().hmb) == 2 * MIB
-        bench.reset()
-        bench.round_trip()
+    dut = Dut(guest, Drive(identify={"mdts": 0, "hmpre": 512}))
+    with dut.loaded(poll_queues=1) as record:
+        verify_every_shape(guest, dut.driver)
+        assert sum(length for _, length in dut.model.state().hmb) == 2 * MIB
+        dut.reset()
+        dut.round_trip()
     assert any(command.lists for command in record.io())
 
 

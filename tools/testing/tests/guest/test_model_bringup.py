@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab.bench import ANY_WARNING, QUIET_LBA
+from lab.dut import ANY_WARNING, QUIET_LBA
 from lab.model import Admin, Cap, Delays, Feature, Io, Register, admin, io
 from lab.model.drive import NEVER
 from lab.model.spec import DNR, INTERNAL_ERROR, INVALID_FIELD
@@ -23,9 +23,9 @@ def queues_used(record):
 
 
 def test_registers_are_written_in_halves_and_in_order(plug):
-    bench = plug(version=(2, 0), cap=Cap(crms=BOTH_READY_MODES), crto=60 << 16 | 60)
-    with bench.loaded() as record:
-        bench.round_trip()
+    dut = plug(version=(2, 0), cap=Cap(crms=BOTH_READY_MODES), crto=60 << 16 | 60)
+    with dut.loaded() as record:
+        dut.round_trip()
     offsets = [write.offset for write in record.of("write")]
     start = offsets.index(Register.AQA)
     wide = [Register.ASQ, Register.ASQ + 4, Register.ACQ, Register.ACQ + 4]
@@ -39,20 +39,20 @@ def test_registers_are_written_in_halves_and_in_order(plug):
 @pytest.mark.parametrize("oacs", [0, 0x100], ids=["plain", "shadow"])
 @pytest.mark.parametrize("dstrd", [1, 8])
 def test_doorbell_stride(plug, dstrd, oacs):
-    bench = plug(cap=Cap(dstrd=dstrd), identify={"oacs": oacs})
-    with bench.loaded() as record:
-        bench.use_every_queue()
-        bench.reset()
-        bench.use_every_queue()
+    dut = plug(cap=Cap(dstrd=dstrd), identify={"oacs": oacs})
+    with dut.loaded() as record:
+        dut.use_every_queue()
+        dut.reset()
+        dut.use_every_queue()
     assert queues_used(record) == {1, 2, 3, 4}
     assert {event.queue for event in record.of("head")} == {0, 1, 2, 3, 4}
     assert len(record.admin(Admin.DOORBELL_BUFFER_CONFIG)) == (2 if oacs else 0)
 
 
 def test_a_small_bar_gets_the_queues_whose_doorbells_fit(plug):
-    bench = plug(cap=Cap(dstrd=9))
-    with bench.loaded() as record:
-        bench.use_every_queue()
+    dut = plug(cap=Cap(dstrd=9))
+    with dut.loaded() as record:
+        dut.use_every_queue()
     assert queues_used(record) == {1, 2}
 
 
@@ -64,83 +64,83 @@ def test_a_small_bar_gets_the_queues_whose_doorbells_fit(plug):
     ],
 )
 def test_an_unusable_controller_is_refused_and_never_enabled(plug, cap, ours, c):
-    bench = plug(cap=cap)
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded():
-        assert not bench.is_bound()
-    assert any(map(bench.logged, (c if bench.is_c else ours).split("|")))
-    assert bench.model.state().enables == 0
+    dut = plug(cap=cap)
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded():
+        assert not dut.is_bound()
+    assert any(map(dut.logged, (c if dut.is_c else ours).split("|")))
+    assert dut.model.state().enables == 0
 
 
 @pytest.mark.parametrize(("start", "function_resets"), [("enabled", 0), ("stuck", 1)])
 def test_a_controller_that_is_handed_over_enabled(plug, start, function_resets):
-    bench = plug(start=start, cap=Cap(to=3), delays=Delays(disable_ms=200))
+    dut = plug(start=start, cap=Cap(to=3), delays=Delays(disable_ms=200))
     if function_resets:
-        bench.expect(ours="resetting the function", c="aborting reset")
-    with bench.loaded():
-        bench.round_trip()
-        assert bench.model.state().function_resets == function_resets
+        dut.expect(ours="resetting the function", c="aborting reset")
+    with dut.loaded():
+        dut.round_trip()
+        assert dut.model.state().function_resets == function_resets
 
 
 def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
-    bench = plug(start="stuck_through_flr", cap=Cap(to=1))
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded() as record:
-        assert not bench.is_bound()
-    assert bench.model.state().function_resets == 1
+    dut = plug(start="stuck_through_flr", cap=Cap(to=1))
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded() as record:
+        assert not dut.is_bound()
+    assert dut.model.state().function_resets == 1
     assert not [write for write in record.writes(Register.CC) if write.value & 1]
 
 
 def test_a_controller_that_needs_dma_to_stop_gets_it_last(plug):
-    bench = plug(start="stuck_until_bus_master", cap=Cap(to=1))
-    bench.guest.expect_log("no answer to a reset")
-    with bench.loaded():
-        bench.round_trip()
-        assert bench.model.state().function_resets == (0 if bench.is_c else 1)
+    dut = plug(start="stuck_until_bus_master", cap=Cap(to=1))
+    dut.guest.expect_log("no answer to a reset")
+    with dut.loaded():
+        dut.round_trip()
+        assert dut.model.state().function_resets == (0 if dut.is_c else 1)
 
 
 @pytest.mark.rnvme_only("the C driver allows DMA before each reset")
 def test_a_controller_that_still_has_cancelled_commands_gets_no_dma(plug):
-    bench = plug(cap=Cap(to=1))
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded():
-        bench.model.change(start="stuck_through_flr")
-        bench.model.keep_rdy_set()
-        with bench.model.record() as record, pytest.raises(OSError, match="reset_controller"):
-            bench.reset()
+    dut = plug(cap=Cap(to=1))
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded():
+        dut.model.change(start="stuck_through_flr")
+        dut.model.keep_rdy_set()
+        with dut.model.record() as record, pytest.raises(OSError, match="reset_controller"):
+            dut.reset()
     assert record.states("function reset")
     assert not record.states("master on")
 
 
 @pytest.mark.rnvme_only("the C driver allows DMA before each reset")
 def test_a_controller_that_firmware_enabled_in_a_sleep_gets_dma_to_stop(plug):
-    bench = plug(cap=Cap(to=1))
-    bench.guest.expect_log("no answer to a reset")
-    with bench.loaded():
-        bench.model.change(start="stuck_until_bus_master")
-        awake = bench.start_sleep(seconds=2)
-        bench.wait_until(lambda: bench.model.recorded().states("master off"), "the shutdown")
-        bench.model.power_on()
+    dut = plug(cap=Cap(to=1))
+    dut.guest.expect_log("no answer to a reset")
+    with dut.loaded():
+        dut.model.change(start="stuck_until_bus_master")
+        awake = dut.start_sleep(seconds=2)
+        dut.wait_until(lambda: dut.model.recorded().states("master off"), "the shutdown")
+        dut.model.power_on()
         awake()
-        bench.round_trip()
-    assert bench.logged("allowing DMA")
+        dut.round_trip()
+    assert dut.logged("allowing DMA")
 
 
 @pytest.mark.parametrize(("to", "crto"), [(60, 0), (1, 60)], ids=["crto-0", "crto-longer"])
 def test_the_wait_for_ready_is_the_longer_of_the_two(plug, to, crto):
     cap = Cap(to=to, crms=1)
-    bench = plug(version=(2, 0), cap=cap, crto=crto, delays=Delays(ready_ms=1500, disable_ms=0))
-    bench.guest.expect_log("bad crto")
-    with bench.loaded():
-        bench.round_trip()
-    assert bench.model.state().enables == 1
+    dut = plug(version=(2, 0), cap=cap, crto=crto, delays=Delays(ready_ms=1500, disable_ms=0))
+    dut.guest.expect_log("bad crto")
+    with dut.loaded():
+        dut.round_trip()
+    assert dut.model.state().enables == 1
 
 
 def test_a_controller_that_never_gets_ready_is_given_its_time_and_no_more(plug):
-    bench = plug(cap=Cap(to=2), delays=Delays(ready_ms=NEVER))
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded() as record:
-        assert not bench.is_bound()
+    dut = plug(cap=Cap(to=2), delays=Delays(ready_ms=NEVER))
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded() as record:
+        assert not dut.is_bound()
     reads = record.of("read")
     start = [read for read in reads if read.offset == Register.CAP][-1]
     # The guest counts in ticks of 4 ms.
@@ -150,53 +150,53 @@ def test_a_controller_that_never_gets_ready_is_given_its_time_and_no_more(plug):
 
 @pytest.mark.parametrize("moment", ["before", "enable"])
 def test_all_ones_end_a_probe_at_once(plug, moment):
-    bench = plug(cap=Cap(to=255), removed_at="enable")
-    bench.guest.expect_log(ANY_WARNING)
+    dut = plug(cap=Cap(to=255), removed_at="enable")
+    dut.guest.expect_log(ANY_WARNING)
     if moment == "before":
-        bench.model.surprise_remove()
-    with bench.loaded() as record:
-        assert not bench.is_bound()
+        dut.model.surprise_remove()
+    with dut.loaded() as record:
+        assert not dut.is_bound()
     assert sum(read.value == 0xFFFFFFFF for read in record.of("read")) in range(10)
     assert not record.of("tail")
 
 
 @pytest.mark.parametrize("moment", ["disable", "enable"])
 def test_all_ones_during_a_reset_leave_a_dead_controller(plug, moment):
-    bench = plug(cap=Cap(to=255))
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded() as record:
-        controller, path = bench.controller, bench.disk.path
-        bench.model.change(removed_at=moment)
+    dut = plug(cap=Cap(to=255))
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded() as record:
+        controller, path = dut.controller, dut.disk.path
+        dut.model.change(removed_at=moment)
         with pytest.raises(OSError, match="reset_controller"):
-            bench.reset()
-        assert bench.guest.read(f"{controller}/state") == "dead"
+            dut.reset()
+        assert dut.guest.read(f"{controller}/state") == "dead"
         with pytest.raises(OSError, match="nvme"):
-            bench.guest.write_direct(path, 0, bytes(4096))
+            dut.guest.write_direct(path, 0, bytes(4096))
     assert sum(read.value == 0xFFFFFFFF for read in record.of("read")) in range(1, 10)
 
 
 def test_a_stale_subsystem_reset_is_cleared(plug):
-    bench = plug(cap=Cap(nssrs=True), start="after_subsystem_reset")
-    with bench.loaded() as record:
-        bench.round_trip()
+    dut = plug(cap=Cap(nssrs=True), start="after_subsystem_reset")
+    with dut.loaded() as record:
+        dut.round_trip()
     assert [write.value for write in record.writes(Register.CSTS)] == [NSSRO]
 
 
 @pytest.mark.parametrize("mishap", ["fatal", "reset_subsystem"])
 def test_a_controller_that_is_down_is_sent_nothing_and_reset_at_once(plug, mishap):
-    bench = plug(cap=Cap(nssrs=True))
-    bench.expect(ours="reset: ", c="controller is down")
-    with bench.loaded():
-        bench.wait_until(lambda: bench.model.state().event_requests, "the end of bring-up")
-        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
-        with bench.model.record() as record:
-            bench.set_timeout(2000)
-            job = bench.start_read()
-            bench.wait_for_held()
-            getattr(bench.model, mishap)()
+    dut = plug(cap=Cap(nssrs=True))
+    dut.expect(ours="reset: ", c="controller is down")
+    with dut.loaded():
+        dut.wait_until(lambda: dut.model.state().event_requests, "the end of bring-up")
+        dut.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
+        with dut.model.record() as record:
+            dut.set_timeout(2000)
+            job = dut.start_read()
+            dut.wait_for_held()
+            getattr(dut.model, mishap)()
             job.wait()
-        bench.wait_for_state("live")
-        assert bench.model.state().csts == 1
+        dut.wait_for_state("live")
+        assert dut.model.state().csts == 1
     (ready,), (first, _) = record.states("ready"), record.io(Io.READ, lba=QUIET_LBA)
     assert not [event for event in record.of("tail") if first.time < event.time < ready.time]
 
@@ -211,12 +211,12 @@ def test_a_controller_that_is_down_is_sent_nothing_and_reset_at_once(plug, misha
     ids=["number-of-queues", "create-cq", "create-sq"],
 )
 def test_a_drive_without_io_queues_can_be_given_firmware(plug, fault):
-    bench = plug(faults=[fault])
-    bench.expect(ours="no I/O queues", c="Could not set queue count|IO queues")
-    with bench.loaded() as record:
-        assert bench.driver.disks() == {}
-        bench.guest.write("/tmp/firmware", b"2.0".ljust(4096))
-        bench.guest.run("nvme", "fw-download", bench.node, "--fw=/tmp/firmware")
+    dut = plug(faults=[fault])
+    dut.expect(ours="no I/O queues", c="Could not set queue count|IO queues")
+    with dut.loaded() as record:
+        assert dut.driver.disks() == {}
+        dut.guest.write("/tmp/firmware", b"2.0".ljust(4096))
+        dut.guest.run("nvme", "fw-download", dut.node, "--fw=/tmp/firmware")
     assert [command.data[:3] for command in record.admin(Admin.FIRMWARE_DOWNLOAD)] == [b"2.0"]
 
 
@@ -231,28 +231,28 @@ def test_a_drive_without_io_queues_can_be_given_firmware(plug, fault):
     ids=["fewer-sqs", "fewer-cqs", "third-cq-refused", "third-sq-refused"],
 )
 def test_fewer_queues_than_were_asked_for(plug, fields):
-    bench = plug(**fields)
-    with bench.loaded() as record:
-        bench.use_every_queue()
+    dut = plug(**fields)
+    with dut.loaded() as record:
+        dut.use_every_queue()
     assert queues_used(record) == {1, 2}
 
 
 def test_each_reset_asks_again_and_may_get_another_number_of_queues(plug):
-    bench = plug(identify={"oacs": 0x100})
-    with bench.driver.loaded():
+    dut = plug(identify={"oacs": 0x100})
+    with dut.driver.loaded():
         for count in (1, 3, 4):
-            bench.model.change(submission_queues=count)
-            with bench.model.record() as record:
-                bench.reset()
-                bench.use_every_queue()
+            dut.model.change(submission_queues=count)
+            with dut.model.record() as record:
+                dut.reset()
+                dut.use_every_queue()
             assert len(record.admin(Admin.SET_FEATURES, Feature.NUMBER_OF_QUEUES)) == 1
             assert queues_used(record) == set(range(1, count + 1))
 
 
 def test_a_slow_shutdown_is_awaited_after_the_queues_are_deleted(plug):
-    bench = plug(identify={"rtd3e": 30_000_000}, delays=Delays(shutdown_ms=5500))
-    with bench.loaded() as record:
-        bench.round_trip()
+    dut = plug(identify={"rtd3e": 30_000_000}, delays=Delays(shutdown_ms=5500))
+    with dut.loaded() as record:
+        dut.round_trip()
     (notice,) = notices(record)
     assert notice.value & (SHUTDOWN_NOTICE | 1) == 1 << 14 | 1
     deletions = [c for c in record.admin() if c.opcode in (Admin.DELETE_SQ, Admin.DELETE_CQ)]
@@ -265,19 +265,19 @@ def test_a_slow_shutdown_is_awaited_after_the_queues_are_deleted(plug):
 
 @pytest.mark.full
 def test_a_shutdown_that_never_ends_gets_five_seconds(plug):
-    bench = plug(identify={"rtd3e": 1}, delays=Delays(shutdown_ms=NEVER))
-    bench.expect(ours="the shutdown did not finish", c="aborting shutdown")
-    with bench.loaded() as record:
+    dut = plug(identify={"rtd3e": 1}, delays=Delays(shutdown_ms=NEVER))
+    dut.expect(ours="the shutdown did not finish", c="aborting shutdown")
+    with dut.loaded() as record:
         pass
     before = record.completion(record.admin(Admin.DELETE_CQ)[-1])
     assert record.of("read")[-1].time - before.time > 4.99
 
 
 def test_a_deletion_that_gets_no_answer_does_not_stop_the_shutdown(plug):
-    bench = plug(faults=[admin(Admin.DELETE_SQ).hold(None)])
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded(admin_timeout=3) as record:
-        assert bench.is_bound()
+    dut = plug(faults=[admin(Admin.DELETE_SQ).hold(None)])
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded(admin_timeout=3) as record:
+        assert dut.is_bound()
     assert record.admin(Admin.DELETE_SQ)
     assert not record.admin(Admin.DELETE_CQ)
     assert len(notices(record)) == 1
@@ -285,11 +285,11 @@ def test_a_deletion_that_gets_no_answer_does_not_stop_the_shutdown(plug):
 
 @pytest.mark.rnvme_only("the C driver rings it")
 def test_a_late_interrupt_rings_no_doorbell_of_a_deleted_queue(plug):
-    bench = plug(faults=[io(Io.READ, lba=QUIET_LBA).finish_at_deletion()])
-    with bench.loaded() as record:
-        job = bench.start_read()
-        bench.wait_for_held()
-        bench.reset()
+    dut = plug(faults=[io(Io.READ, lba=QUIET_LBA).finish_at_deletion()])
+    with dut.loaded() as record:
+        job = dut.start_read()
+        dut.wait_for_held()
+        dut.reset()
         job.wait()
     # The completion was not lost either, or the read would have been sent again.
     (read,) = record.io(Io.READ, lba=QUIET_LBA)

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from lab import leaks
-from lab.bench import ANY_WARNING, PAGE, Bench
+from lab.dut import ANY_WARNING, PAGE, Dut
 from lab.machine import MIB, modelled
 from lab.model import Cap, Delays, Drive, Namespace, PowerState, RandomFaults
 
@@ -61,9 +61,9 @@ def broken_drive(seed):
     )
 
 
-def use(bench, seed):
+def use(dut, seed):
     """Do what the first users of a new drive do. Any of it may fail."""
-    guest = bench.guest
+    guest = dut.guest
     guest.read_all("/sys/class/nvme/nvme*/hwmon*/temp*", "/sys/class/nvme/nvme*/[fms]*")
     guest.read_all("/sys/block/nvme*/[enuw]*")
     if seed % 4 == 0:
@@ -76,14 +76,14 @@ def use(bench, seed):
     return "disks" if disks else "no disks"
 
 
-def probe(bench, address, seed):
+def probe(dut, address, seed):
     """Bind and unbind a broken drive, and return what became of it."""
-    guest = bench.guest
+    guest = dut.guest
     guest.allow(PROBE_SECONDS)
     guest.plug(broken_drive(seed))
     start = len(guest.vm.console)
     try:
-        bench.driver.bind(address)
+        dut.driver.bind(address)
     except OSError:
         guest.log()
         lines = guest.vm.console[start:].splitlines()
@@ -91,8 +91,8 @@ def probe(bench, address, seed):
             line for line in lines if re.match("<[0-4]>", line) and not NO_CAUSE.search(line)
         ]
         return "refused" if reasons else "refused without a cause"
-    outcome = use(bench, seed)
-    bench.driver.unbind(address)
+    outcome = use(dut, seed)
+    dut.driver.unbind(address)
     return outcome
 
 
@@ -110,12 +110,12 @@ def probe(bench, address, seed):
 )
 def test_a_broken_drive(boot, machine, seeds):
     guest = boot(machine)
-    bench, address, outcomes = Bench(guest, Drive()), guest.address_of(), {}
-    with bench.driver.loaded(admin_timeout=2, io_timeout=1, max_retries=1):
-        bench.driver.unbind(address)
+    dut, address, outcomes = Dut(guest, Drive()), guest.address_of(), {}
+    with dut.driver.loaded(admin_timeout=2, io_timeout=1, max_retries=1):
+        dut.driver.unbind(address)
         for seed in seeds:
             try:
-                outcomes[seed] = probe(bench, address, seed)
+                outcomes[seed] = probe(dut, address, seed)
             except Exception as error:
                 error.add_note(f"with {broken_drive(seed)}")
                 raise
@@ -123,8 +123,8 @@ def test_a_broken_drive(boot, machine, seeds):
         guest.check_log()
 
         guest.plug(Drive())
-        bench.driver.bind(address)
-        bench.round_trip()
+        dut.driver.bind(address)
+        dut.round_trip()
     guest.expect_log(ANY_WARNING)
     print(Counter(outcomes.values()))
     assert [seed for seed in seeds if outcomes[seed] == "refused without a cause"] == []

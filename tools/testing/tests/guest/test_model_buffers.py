@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab.bench import PAGE, Bench
+from lab.dut import PAGE, Dut
 from lab.machine import MIB, modelled
 from lab.model import Admin, Cap, Drive, Feature, Pci, admin
 from lab.model.spec import DNR, INVALID_FIELD
@@ -16,30 +16,30 @@ def wants(preferred, least=0, **fields):
     return {"hmpre": preferred // PAGE, "hmmin": least // PAGE, **fields}
 
 
-def pieces(bench):
-    return [length for _, length in bench.model.state().hmb or ()]
+def pieces(dut):
+    return [length for _, length in dut.model.state().hmb or ()]
 
 
 def test_the_same_memory_is_handed_back_after_a_reset(plug):
-    bench = plug(identify=wants(9 * MIB))
-    with bench.loaded() as record:
-        lent = bench.model.state().hmb
-        assert sum(pieces(bench)) == 9 * MIB
-        bench.reset()
-        bench.round_trip()
-        assert bench.model.state().hmb == lent
+    dut = plug(identify=wants(9 * MIB))
+    with dut.loaded() as record:
+        lent = dut.model.state().hmb
+        assert sum(pieces(dut)) == 9 * MIB
+        dut.reset()
+        dut.round_trip()
+        assert dut.model.state().hmb == lent
     offers = record.admin(Admin.SET_FEATURES, Feature.HOST_MEMORY_BUFFER)
     assert [offer.dwords[11] for offer in offers] == [ENABLE, ENABLE | RETURNED]
 
 
 def test_a_user_can_take_the_memory_back_and_lend_it_again(plug):
-    bench = plug(identify=wants(MIB))
-    with bench.loaded():
+    dut = plug(identify=wants(MIB))
+    with dut.loaded():
         for value in (0, 0, 1, 1):
-            bench.guest.write(f"{bench.controller}/hmb", str(value))
-            assert bench.guest.read(f"{bench.controller}/hmb") == str(value)
-            assert sum(pieces(bench)) == value * MIB
-            bench.round_trip()
+            dut.guest.write(f"{dut.controller}/hmb", str(value))
+            assert dut.guest.read(f"{dut.controller}/hmb") == str(value)
+            assert sum(pieces(dut)) == value * MIB
+            dut.round_trip()
 
 
 @pytest.mark.parametrize(
@@ -52,61 +52,61 @@ def test_a_user_can_take_the_memory_back_and_lend_it_again(plug):
     ],
 )
 def test_the_memory_keeps_to_every_limit(plug, identify, limit, expected):
-    bench = plug(identify=identify)
-    bench.expect(ours="no host memory buffer", c="host memory")
-    with bench.loaded(max_host_mem_size_mb=limit):
-        assert sum(pieces(bench)) == expected
-        bench.round_trip()
+    dut = plug(identify=identify)
+    dut.expect(ours="no host memory buffer", c="host memory")
+    with dut.loaded(max_host_mem_size_mb=limit):
+        assert sum(pieces(dut)) == expected
+        dut.round_trip()
 
 
 @pytest.mark.parametrize(
     "field", ["hmmin", pytest.param("hmminds", marks=pytest.mark.rnvme_only("C names no limit"))]
 )
 def test_the_log_names_the_limit_that_a_drive_needs_more_than(plug, field):
-    bench = plug(identify=wants(64 * MIB) | {field: 64 * MIB // PAGE})
-    bench.expect(ours="no host memory buffer", c="host memory")
-    with bench.loaded(max_host_mem_size_mb=32):
-        assert not pieces(bench)
+    dut = plug(identify=wants(64 * MIB) | {field: 64 * MIB // PAGE})
+    dut.expect(ours="no host memory buffer", c="host memory")
+    with dut.loaded(max_host_mem_size_mb=32):
+        assert not pieces(dut)
     ours, c = "needs 64 MiB, and max_host_mem_size_mb is 32", "(64 MiB) above limit (32 MiB)"
-    assert bench.logged(c if bench.is_c else ours)
+    assert dut.logged(c if dut.is_c else ours)
 
 
 @pytest.mark.rnvme_only("the C driver keeps a buffer that is large enough")
 def test_the_memory_and_its_file_follow_what_each_bring_up_asks_for(plug):
-    bench = plug()
-    with bench.loaded():
-        path = f"{bench.controller}/hmb"
-        bench.guest.allow(30)
+    dut = plug()
+    with dut.loaded():
+        path = f"{dut.controller}/hmb"
+        dut.guest.allow(30)
         for size in (MIB, 2 * MIB, 0):
-            bench.model.change(identify=wants(size))
-            bench.reset()
-            assert sum(pieces(bench)) == size
+            dut.model.change(identify=wants(size))
+            dut.reset()
+            assert sum(pieces(dut)) == size
             expected = {path: "1"} if size else {}
-            bench.wait_until(lambda it=expected: bench.guest.read_all(path) == it, "the file")
+            dut.wait_until(lambda it=expected: dut.guest.read_all(path) == it, "the file")
 
 
 def test_without_large_allocations_the_pieces_are_smaller(plug):
-    bench = plug(identify=wants(8 * MIB, 8 * MIB))
+    dut = plug(identify=wants(8 * MIB, 8 * MIB))
     folder = "/sys/kernel/debug/fail_page_alloc"
     settings = {"verbose": 0, "times": -1, "min-order": 8, "ignore-gfp-wait": 0, "probability": 100}
-    with bench.loaded():
-        bench.guest.write(f"{bench.controller}/hmb", "0")
+    with dut.loaded():
+        dut.guest.write(f"{dut.controller}/hmb", "0")
         for name, value in settings.items():
-            bench.guest.write(f"{folder}/{name}", str(value))
-        bench.guest.write(f"{bench.controller}/hmb", "1")
-        bench.guest.write(f"{folder}/probability", "0")
-        assert pieces(bench) == [MIB // 2] * 16
-        bench.round_trip()
+            dut.guest.write(f"{folder}/{name}", str(value))
+        dut.guest.write(f"{dut.controller}/hmb", "1")
+        dut.guest.write(f"{folder}/probability", "0")
+        assert pieces(dut) == [MIB // 2] * 16
+        dut.round_trip()
 
 
 @pytest.mark.rnvme_only("the C driver fails a reset after this")
 def test_a_drive_that_refuses_the_memory_works_without(plug):
     refusal = admin(Admin.SET_FEATURES, Feature.HOST_MEMORY_BUFFER).fail(INVALID_FIELD | DNR)
-    bench = plug(identify=wants(MIB), faults=[refusal])
-    bench.guest.expect_log("no host memory buffer", r"Set Features\(0x9\)")
-    with bench.loaded():
-        assert bench.guest.read(f"{bench.controller}/hmb") == "0"
-        bench.round_trip()
+    dut = plug(identify=wants(MIB), faults=[refusal])
+    dut.guest.expect_log("no host memory buffer", r"Set Features\(0x9\)")
+    with dut.loaded():
+        assert dut.guest.read(f"{dut.controller}/hmb") == "0"
+        dut.round_trip()
 
 
 @pytest.mark.rnvme_only("the C driver needs PCI_P2PDMA, which this kernel lacks")
@@ -115,24 +115,24 @@ def test_a_drive_that_refuses_the_memory_works_without(plug):
 )
 def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
     drive = Drive(pci=WITH_CMB, version=version, cap=Cap(cmbs=version >= (1, 4), mqes=3))
-    bench = Bench(boot(modelled(Drive(pci=WITH_CMB))), drive)
-    with bench.loaded(use_cmb_sqes=int(wanted)) as record:
+    dut = Dut(boot(modelled(Drive(pci=WITH_CMB))), drive)
+    with dut.loaded(use_cmb_sqes=int(wanted)) as record:
         for _ in range(2):
             for _ in range(3):
-                bench.use_every_queue()
-            bench.reset()
+                dut.use_every_queue()
+            dut.reset()
     assert [command.in_cmb for command in record.admin(Admin.CREATE_SQ)] == [wanted] * 6
 
 
 @pytest.mark.rnvme_only("the C driver needs PCI_P2PDMA, which this kernel lacks")
 def test_the_files_of_the_drives_memory_come_and_go_with_it(boot):
-    bench = Bench(boot(modelled(Drive(pci=WITH_CMB))), Drive(pci=WITH_CMB))
-    with bench.loaded(use_cmb_sqes=0):
-        files = f"{bench.controller}/cmb*"
-        bench.guest.allow(30)
+    dut = Dut(boot(modelled(Drive(pci=WITH_CMB))), Drive(pci=WITH_CMB))
+    with dut.loaded(use_cmb_sqes=0):
+        files = f"{dut.controller}/cmb*"
+        dut.guest.allow(30)
         for size, count in ((0, 0), (MIB, 3)):
-            bench.model.change(pci=Pci(cmb_size=size))
-            bench.reset()
-            bench.wait_until(lambda n=count: len(bench.guest.glob(files)) == n, "the files")
-        assert int(bench.guest.read(f"{bench.controller}/cmbsz")) == MIB | 1
-        bench.model.change(pci=WITH_CMB)
+            dut.model.change(pci=Pci(cmb_size=size))
+            dut.reset()
+            dut.wait_until(lambda n=count: len(dut.guest.glob(files)) == n, "the files")
+        assert int(dut.guest.read(f"{dut.controller}/cmbsz")) == MIB | 1
+        dut.model.change(pci=WITH_CMB)

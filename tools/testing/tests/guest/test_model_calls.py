@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from lab import fio, samples, workloads
-from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.dut import PAGE, QUIET, QUIET_LBA
 from lab.machine import MIB
 from lab.model import Admin, Io, Procedure, io
 from lab.model.spec import CALL, FETCH_REPLY, INTERNAL_ERROR, MORE
@@ -22,33 +22,33 @@ each_way = pytest.mark.parametrize("way", WAYS, ids=["ioctl", "io_uring"])
 
 @pytest.fixture
 def callee(plug):
-    """callee(**fields) returns a Bench whose drive takes calls, and whose guest has the client."""
+    """callee(**fields) returns a Dut whose drive takes calls, and whose guest has the client."""
 
     def prepare(**fields):
-        bench = plug(**{"call_opcodes": (CALL, FETCH_REPLY), **fields})
-        bench.guest.write(CLIENT, samples.nvme_call().read_bytes(), 0o755)
-        return bench
+        dut = plug(**{"call_opcodes": (CALL, FETCH_REPLY), **fields})
+        dut.guest.write(CLIENT, samples.nvme_call().read_bytes(), 0o755)
+        return dut
 
     return prepare
 
 
-def start_call(bench, *options, request=b""):
-    bench.guest.write(REQUEST, request)
+def start_call(dut, *options, request=b""):
+    dut.guest.write(REQUEST, request)
     shell = f'exec {CLIENT} "$@" /dev/ng0n1 <{REQUEST} >{REPLY}'
-    return bench.guest.start("sh", "-c", shell, "sh", *options)
+    return dut.guest.start("sh", "-c", shell, "sh", *options)
 
 
-def reply_to(bench, job):
+def reply_to(dut, job):
     job.wait()
-    return bench.guest.read_bytes(REPLY)
+    return dut.guest.read_bytes(REPLY)
 
 
-def call(bench, *options, request=b""):
-    return reply_to(bench, start_call(bench, *options, request=request))
+def call(dut, *options, request=b""):
+    return reply_to(dut, start_call(dut, *options, request=request))
 
 
-def failure(bench, *options, request=b""):
-    result = start_call(bench, *options, request=request).wait(check=False)
+def failure(dut, *options, request=b""):
+    result = start_call(dut, *options, request=request).wait(check=False)
     return result.status, result.stderr.strip().removeprefix("nvme-call: ")
 
 
@@ -56,66 +56,66 @@ def failure(bench, *options, request=b""):
     ("way", "opcodes"), [(WAYS[0], None), (WAYS[1], (0xC5, 0xFE))], ids=["ioctl", "io_uring"]
 )
 def test_a_request_goes_in_and_its_reply_comes_out(callee, way, opcodes):
-    bench = callee(call_opcodes=opcodes or (CALL, FETCH_REPLY))
+    dut = callee(call_opcodes=opcodes or (CALL, FETCH_REPLY))
     options = (*way, "-o", opcodes[0], "-r", opcodes[1]) if opcodes else way
     # Neither whole pages nor whole dwords.
     request = bytes(n % 251 for n in range(3 * PAGE + 1))
-    with bench.loaded() as record:
-        assert call(bench, *options) == b""
-        assert call(bench, *options, request=request) == request
-        checksum = call(bench, *options, "-p", Procedure.CHECKSUM, request=request)
+    with dut.loaded() as record:
+        assert call(dut, *options) == b""
+        assert call(dut, *options, request=request) == request
+        checksum = call(dut, *options, "-p", Procedure.CHECKSUM, request=request)
     assert checksum == zlib.adler32(request).to_bytes(4, "little")
-    there, back = bench.model.drive.call_opcodes
+    there, back = dut.model.drive.call_opcodes
     sent = [command.opcode for command in record.io() if command.opcode != Io.READ]
     assert sent == [there, there, back, there, back]
 
 
 def test_an_opcode_that_reads_brings_its_own_reply(callee):
     # The model has no such command, so a fault makes one succeed.
-    bench = callee(faults=[io(0x82).fail(0)])
-    with bench.loaded() as record:
-        assert len(call(bench, "-o", "0x82", "-n", 9, "-p", 7)) == 9
+    dut = callee(faults=[io(0x82).fail(0)])
+    with dut.loaded() as record:
+        assert len(call(dut, "-o", "0x82", "-n", 9, "-p", 7)) == 9
     (command,) = (it for it in record.io() if it.opcode != Io.READ)
     assert (command.opcode, *command.dwords[10:14]) == (0x82, 3, 0, 7, 9)
 
 
 @each_way
 def test_errors_are_decoded(callee, way):
-    bench = callee(identify={"mdts": 5}, faults=[io(CALL).fail(INTERNAL_ERROR | MORE)])
-    with bench.loaded() as record:
-        assert failure(bench, *way) == (
+    dut = callee(identify={"mdts": 5}, faults=[io(CALL).fail(INTERNAL_ERROR | MORE)])
+    with dut.loaded() as record:
+        assert failure(dut, *way) == (
             STATUS,
             "opcode 0x99: generic status 0x06 (internal error), may be retried, "
             "more in the error log",
         )
-        assert failure(bench, *way, "-p", Procedure.FAIL) == (
+        assert failure(dut, *way, "-p", Procedure.FAIL) == (
             STATUS,
             "opcode 0x99: vendor specific status 0xc0, do not retry",
         )
-        assert failure(bench, *way, "-o", "0x82", "-n", 8) == (
+        assert failure(dut, *way, "-o", "0x82", "-n", 8) == (
             STATUS,
             "opcode 0x82: generic status 0x01 (invalid opcode), do not retry",
         )
-        assert failure(bench, *way, request=bytes(MIB // 4)) == (
+        assert failure(dut, *way, request=bytes(MIB // 4)) == (
             ERRNO,
             "opcode 0x99: Invalid argument",
         )
-        assert failure(bench, *way, "-o", Io.WRITE) == (USAGE, "1 is not a number from 128 to 255")
+        assert failure(dut, *way, "-o", Io.WRITE) == (USAGE, "1 is not a number from 128 to 255")
     assert [it.opcode for it in record.io() if it.opcode != Io.READ] == [CALL, CALL, 0x82]
 
 
 @each_way
 def test_a_call_can_have_more_time_than_the_disk_gives(callee, way):
-    bench = callee(obeys_abort=True, faults=[io(CALL).hold(2)])
-    bench.expect(ours="aborting", c="aborting|Abort status")
-    with bench.loaded() as record:
-        bench.set_timeout(1000)
-        patient = start_call(bench, *way, "-t", 600_000, request=b"slow")
-        bench.wait_for_held()
-        bench.round_trip()
-        hasty = bench.guest.run(CLIENT, *way, "-t", 1500, "/dev/ng0n1", check=False)
-        bench.model.release()
-        assert reply_to(bench, patient) == b"slow"
+    dut = callee(obeys_abort=True, faults=[io(CALL).hold(2)])
+    dut.expect(ours="aborting", c="aborting|Abort status")
+    with dut.loaded() as record:
+        dut.set_timeout(1000)
+        patient = start_call(dut, *way, "-t", 600_000, request=b"slow")
+        dut.wait_for_held()
+        dut.round_trip()
+        hasty = dut.guest.run(CLIENT, *way, "-t", 1500, "/dev/ng0n1", check=False)
+        dut.model.release()
+        assert reply_to(dut, patient) == b"slow"
     assert hasty.status == STATUS
     assert "status 0x07 (aborted on request" in hasty.stderr
     assert len(record.admin(Admin.ABORT)) == len(record.states("ready")) == 1
@@ -123,29 +123,29 @@ def test_a_call_can_have_more_time_than_the_disk_gives(callee, way):
 
 @each_way
 def test_a_call_that_never_returns_costs_no_data(callee, way):
-    bench = callee()
-    bench.expect(ours="aborting|reset: timeout", c="aborting|Abort status|reset controller")
+    dut = callee()
+    dut.expect(ours="aborting|reset: timeout", c="aborting|Abort status|reset controller")
     job = {"rw": "write", "size": 64 * PAGE, "offset": QUIET, **workloads.ENGINES["libaio"]}
     in_flight = [io(Io.WRITE, lba=QUIET_LBA + n * PAGE // 512) for n in range(job["iodepth"])]
     # Each write that the reset cancels needs its only retry for an error, before or after that.
     for n, write in enumerate(in_flight):
         faults = [write.hold(), write.fail(INTERNAL_ERROR)]
-        bench.model.inject(*(faults if n % 2 else reversed(faults)))
+        dut.model.inject(*(faults if n % 2 else reversed(faults)))
     # In C, the reset uses up a second.
-    with bench.loaded(max_retries=2 if bench.is_c else 1) as record:
-        bench.stop_merging()
-        writer = fio.start(bench.guest, {"job": job}, filename=bench.disk.path, **fio.VERIFY)
-        bench.wait_for_held(len(in_flight))
+    with dut.loaded(max_retries=2 if dut.is_c else 1) as record:
+        dut.stop_merging()
+        writer = fio.start(dut.guest, {"job": job}, filename=dut.disk.path, **fio.VERIFY)
+        dut.wait_for_held(len(in_flight))
         # The writes that are in flight keep the timeout that they started with.
-        bench.set_timeout(200)
-        assert failure(bench, *way, "-p", Procedure.HANG, "-t", 200) == (
+        dut.set_timeout(200)
+        assert failure(dut, *way, "-p", Procedure.HANG, "-t", 200) == (
             ERRNO,
             "opcode 0x99: cancelled by a timeout or a reset, and may have run",
         )
-        bench.set_timeout(30_000)
+        dut.set_timeout(30_000)
         (report,) = fio.finish(writer)
-        bench.wait_for_state("live")
-        assert call(bench, *way, request=b"again") == b"again"
+        dut.wait_for_state("live")
+        assert call(dut, *way, request=b"again") == b"again"
     assert report.write.ios == report.read.ios == 64
     assert len(record.io(Io.WRITE)) == 64 + 2 * len(in_flight)
     assert len(record.io(CALL)) == len(record.states("ready")) == 2

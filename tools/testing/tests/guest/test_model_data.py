@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from lab import workloads
-from lab.bench import PAGE, QUIET, QUIET_LBA, Bench
+from lab.dut import PAGE, QUIET, QUIET_LBA, Dut
 from lab.machine import KIB, MIB, modelled
 from lab.model import Admin, Drive, Io, Namespace, io
 from lab.model.spec import DNR, FUA, UNRECOVERED_READ
@@ -16,25 +16,25 @@ from lab.model.spec import DNR, FUA, UNRECOVERED_READ
 DEAC = 1 << 25
 
 
-def copy(bench, shapes):
+def copy(dut, shapes):
     """Copy fresh data within the disk through a buffer of each length and offset."""
     data = os.urandom(max(length for length, _ in shapes))
-    with bench.guest.image().open("r+b") as image:
+    with dut.guest.image().open("r+b") as image:
         image.seek(QUIET)
         image.write(data)
     step = -(-len(data) // PAGE) * PAGE
     copies = [(QUIET, QUIET + n * step, *shape) for n, shape in enumerate(shapes, 1)]
-    script = ("python3", "-IS", "/opt/lab/copy_blocks.py", bench.disk.path, json.dumps(copies))
-    sums = bench.guest.run(*script).stdout.split()
+    script = ("python3", "-IS", "/opt/lab/copy_blocks.py", dut.disk.path, json.dumps(copies))
+    sums = dut.guest.run(*script).stdout.split()
     for (_, destination, length, offset), crc in zip(copies, sums, strict=True):
         read = int(crc) == zlib.crc32(data[:length])
-        written = bench.guest.read_image(destination, length) == data[:length]
+        written = dut.guest.read_image(destination, length) == data[:length]
         assert (read, written) == (True, True), (length, offset)
 
 
-def allow_the_largest_requests(bench):
-    path = f"{bench.disk.sysfs}/queue/max_sectors_kb"
-    bench.guest.write(path, str(bench.limit("max_hw_sectors_kb")))
+def allow_the_largest_requests(dut):
+    path = f"{dut.disk.sysfs}/queue/max_sectors_kb"
+    dut.guest.write(path, str(dut.limit("max_hw_sectors_kb")))
 
 
 def ranges(command):
@@ -43,8 +43,8 @@ def ranges(command):
     return [(int.from_bytes(e[8:], "little"), int.from_bytes(e[4:8], "little")) for e in entries]
 
 
-def erase(bench, length, *options):
-    bench.guest.run("blkdiscard", "-f", *options, "-o", QUIET, "-l", length, bench.disk.path)
+def erase(dut, length, *options):
+    dut.guest.run("blkdiscard", "-f", *options, "-o", QUIET, "-l", length, dut.disk.path)
 
 
 @pytest.mark.parametrize(
@@ -53,19 +53,19 @@ def erase(bench, length, *options):
     ids=["prp", "sgl-shadow", "sgl-dwords"],
 )
 def test_fio_matrix(plug, identify):
-    bench = plug(identify=identify)
-    with bench.loaded(poll_queues=1) as record:
-        workloads.verify(bench.guest, bench.disk, workloads.matrix())
+    dut = plug(identify=identify)
+    with dut.loaded(poll_queues=1) as record:
+        workloads.verify(dut.guest, dut.disk, workloads.matrix())
     assert any(command.uses_sgl for command in record.io()) == ("sgls" in identify)
 
 
 def test_prp_lists_are_chained(plug):
     pages = [*range(511, 515), *range(1023, 1027)]
     shapes = [(count * PAGE, offset) for count in pages for offset in (0, 512)]
-    bench = plug(identify={"mdts": 0})
-    with bench.loaded() as record:
-        allow_the_largest_requests(bench)
-        copy(bench, shapes)
+    dut = plug(identify={"mdts": 0})
+    with dut.loaded() as record:
+        allow_the_largest_requests(dut)
+        copy(dut, shapes)
     writes = record.io(Io.WRITE)
     assert [512 * write.blocks for write in writes] == [length for length, _ in shapes]
     assert {len(write.lists) for write in writes} == {1, 2, 3}
@@ -73,55 +73,55 @@ def test_prp_lists_are_chained(plug):
 
 @pytest.mark.parametrize("mdts", [0, 1, 20, 255])
 def test_mdts_limits_transfers_unless_it_is_zero_or_huge(plug, mdts):
-    bench = plug(identify={"mdts": mdts})
-    with bench.loaded() as record:
-        allow_the_largest_requests(bench)
-        copy(bench, [(2 * MIB if mdts != 1 else 64 * KIB, 512)])
+    dut = plug(identify={"mdts": mdts})
+    with dut.loaded() as record:
+        allow_the_largest_requests(dut)
+        copy(dut, [(2 * MIB if mdts != 1 else 64 * KIB, 512)])
     largest = max(512 * write.blocks for write in record.io(Io.WRITE))
     assert largest == (8 * KIB if mdts == 1 else 2 * MIB)
 
 
 def test_mdts_binds_admin_commands(plug):
-    bench = plug(identify={"mdts": 1})
+    dut = plug(identify={"mdts": 1})
 
     def get_log(length):
         log = f"--cdw10={(length // 4 - 1) << 16 | 1}"
-        command = ("nvme", "admin-passthru", bench.node, "--opcode=2", "--read", "--raw-binary")
-        return bench.guest.run(*command, log, f"--data-len={length}", check=False).status
+        command = ("nvme", "admin-passthru", dut.node, "--opcode=2", "--read", "--raw-binary")
+        return dut.guest.run(*command, log, f"--data-len={length}", check=False).status
 
-    with bench.loaded() as record:
+    with dut.loaded() as record:
         assert (bool(get_log(8 * KIB)), bool(get_log(12 * KIB))) == (False, True)
     assert len(record.admin(Admin.GET_LOG_PAGE, 1)) == 1
 
 
 @pytest.mark.parametrize(("sgls", "commands"), [(0, 16), (1, 1)], ids=["split", "sgl"])
 def test_a_buffer_with_gaps(plug, sgls, commands):
-    bench, layout = plug(identify={"sgls": sgls}), [(1024 * n + 512, 512) for n in range(16)]
+    dut, layout = plug(identify={"sgls": sgls}), [(1024 * n + 512, 512) for n in range(16)]
     data = os.urandom(16 * 512)
-    with bench.loaded() as record:
-        bench.guest.write_direct(bench.disk.path, QUIET, data, layout=layout)
-        assert bench.guest.read_direct(bench.disk.path, QUIET, len(data), layout) == data
-    assert bench.guest.read_image(QUIET, len(data)) == data
+    with dut.loaded() as record:
+        dut.guest.write_direct(dut.disk.path, QUIET, data, layout=layout)
+        assert dut.guest.read_direct(dut.disk.path, QUIET, len(data), layout) == data
+    assert dut.guest.read_image(QUIET, len(data)) == data
     assert len(record.io(Io.WRITE)) == commands
 
 
 def test_discards_obey_dmrl_and_dmrsl_and_need_no_oncs(plug):
     limits = {"dmrl": 2, "dmrsl": 256}
-    bench = plug(identify={"oncs": 0}, nvm_identify=limits, namespaces=[Namespace(block_size=PAGE)])
-    with bench.loaded() as record:
-        assert (bench.limit("max_discard_segments"), bench.limit("discard_max_bytes")) == (2, MIB)
-        erase(bench, 5 * MIB)
+    dut = plug(identify={"oncs": 0}, nvm_identify=limits, namespaces=[Namespace(block_size=PAGE)])
+    with dut.loaded() as record:
+        assert (dut.limit("max_discard_segments"), dut.limit("discard_max_bytes")) == (2, MIB)
+        erase(dut, 5 * MIB)
     found = [each for command in record.io(Io.DATASET_MANAGEMENT) for each in ranges(command)]
     assert sorted(found) == [(QUIET // PAGE + 256 * n, 256) for n in range(5)]
 
 
 def test_a_drive_without_discard_or_write_zeroes_is_zeroed_by_writes(plug):
-    bench = plug(identify={"oncs": 0})
-    with bench.loaded() as record:
-        assert bench.limit("discard_max_bytes") == 0
-        bench.round_trip()
-        erase(bench, 5 * PAGE, "--zeroout")
-    assert bench.guest.read_image(QUIET, 5 * PAGE) == bytes(5 * PAGE)
+    dut = plug(identify={"oncs": 0})
+    with dut.loaded() as record:
+        assert dut.limit("discard_max_bytes") == 0
+        dut.round_trip()
+        erase(dut, 5 * PAGE, "--zeroout")
+    assert dut.guest.read_image(QUIET, 5 * PAGE) == bytes(5 * PAGE)
     assert {command.opcode for command in record.io()} <= {Io.READ, Io.WRITE, Io.FLUSH}
 
 
@@ -139,21 +139,21 @@ def test_a_drive_without_discard_or_write_zeroes_is_zeroed_by_writes(plug):
     ],
 )
 def test_write_zeroes_keeps_to_its_limit(plug, fields, largest):
-    bench, length = plug(**fields), 40 * MIB
-    with bench.loaded() as record:
-        bench.round_trip(offset=QUIET + length - 2 * PAGE)
-        erase(bench, length, "--zeroout")
+    dut, length = plug(**fields), 40 * MIB
+    with dut.loaded() as record:
+        dut.round_trip(offset=QUIET + length - 2 * PAGE)
+        erase(dut, length, "--zeroout")
     sizes = [512 * command.blocks for command in record.io(Io.WRITE_ZEROES)]
     assert (sum(sizes), max(sizes)) == (length, largest)
-    end = bench.guest.read_image(QUIET + length - PAGE, 2 * PAGE)
+    end = dut.guest.read_image(QUIET + length - PAGE, 2 * PAGE)
     assert (any(end[:PAGE]), any(end[PAGE:])) == (False, True)
 
 
 @pytest.mark.parametrize(("dlfeat", "deac"), [(0, 0), (0b1000, 0), (0b0001, 0), (0b1001, DEAC)])
 def test_write_zeroes_deallocates_only_where_that_gives_zeroes(plug, dlfeat, deac):
-    bench = plug(namespaces=[Namespace(identify={"dlfeat": dlfeat})])
-    with bench.loaded() as record:
-        bench.guest.run("fallocate", "--punch-hole", "-o", QUIET, "-l", PAGE, bench.disk.path)
+    dut = plug(namespaces=[Namespace(identify={"dlfeat": dlfeat})])
+    with dut.loaded() as record:
+        dut.guest.run("fallocate", "--punch-hole", "-o", QUIET, "-l", PAGE, dut.disk.path)
     assert [command.dwords[12] & DEAC for command in record.io(Io.WRITE_ZEROES)] == [deac]
 
 
@@ -168,12 +168,12 @@ def test_write_zeroes_deallocates_only_where_that_gives_zeroes(plug, dlfeat, dea
     ],
 )
 def test_flush_and_fua_are_sent_only_to_a_cache(plug, fields, cached):
-    bench = plug(**fields)
-    with bench.loaded() as record:
-        path = bench.disk.path
-        bench.guest.write_direct(path, QUIET, bytes(PAGE))
-        bench.guest.write_direct(path, QUIET, bytes(PAGE), os.O_DSYNC)
-        bench.guest.fsync(path)
+    dut = plug(**fields)
+    with dut.loaded() as record:
+        path = dut.disk.path
+        dut.guest.write_direct(path, QUIET, bytes(PAGE))
+        dut.guest.write_direct(path, QUIET, bytes(PAGE), os.O_DSYNC)
+        dut.guest.fsync(path)
     assert [bool(write.dwords[12] & FUA) for write in record.io(Io.WRITE)] == [False, cached]
     assert bool(record.io(Io.FLUSH)) == cached
 
@@ -181,8 +181,8 @@ def test_flush_and_fua_are_sent_only_to_a_cache(plug, fields, cached):
 @pytest.mark.parametrize("sgls", [0, 1], ids=["prp", "sgl"])
 def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot, sgls):
     guest = boot(modelled(iommu=True, cpus=1, cmdline=["hugepages=1"]))
-    bench = Bench(guest, Drive(identify={"sgls": sgls}))
-    model = bench.model
+    dut = Dut(guest, Drive(identify={"sgls": sgls}))
+    model = dut.model
     guest.expect_log(r"nvme\d+n\d+")
     layouts = [[(0, 512)], [(PAGE - 512, PAGE)], [(2 * n * PAGE, PAGE) for n in range(8)]]
     layouts += [[(2 * n * PAGE + 512, 1024) for n in range(3)]] * sgls
@@ -191,8 +191,8 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
         pieces = [piece for command in commands for piece in command.segments]
         return {model.is_mapped(at) for start, size in pieces for at in (start, start + size - 1)}
 
-    with bench.driver.loaded(sgl_threshold=1):
-        path = bench.disk.path
+    with dut.driver.loaded(sgl_threshold=1):
+        path = dut.disk.path
         for layout in layouts:
             length = sum(size for _, size in layout)
             with model.record() as record:
@@ -204,7 +204,7 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
         # Lists and discard ranges are the driver's own memory, which may stay mapped.
         read = ("--opcode=2", "--namespace-id=1", "--read", "--data-len=12288", "--cdw12=23")
         for command in (
-            ("nvme", "id-ctrl", bench.node),
+            ("nvme", "id-ctrl", dut.node),
             ("nvme", "io-passthru", path, *read, "--raw-binary"),
         ):
             with model.record() as record:
@@ -215,21 +215,21 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
         for ending in ("failure", "reset"):
             with model.record() as record:
                 model.inject(io(Io.READ, lba=QUIET_LBA).hold())
-                job = bench.start_read()
-                bench.wait_for_held()
+                job = dut.start_read()
+                dut.wait_for_held()
                 assert reachable(model.recorded().io(lba=QUIET_LBA)) == {True}
                 if ending == "failure":
                     model.inject(io(Io.READ).fail(UNRECOVERED_READ | DNR))
-                bench.reset()
+                dut.reset()
                 assert bool(job.wait(check=False).status) == (ending == "failure")
             assert reachable(record.io(lba=QUIET_LBA)) == {False}
 
 
 def test_bounce_buffers_keep_the_offset_within_a_page(boot):
-    bench = Bench(boot(modelled(cpus=1, cmdline=["hugepages=4", "swiotlb=force"])), Drive())
+    dut = Dut(boot(modelled(cpus=1, cmdline=["hugepages=4", "swiotlb=force"])), Drive())
     lengths = [pages * PAGE + extra for pages in (1, 2, 3, 64) for extra in (-512, 0, 512)]
     shapes = [(length, offset) for length in lengths for offset in (0, 4, 512, 2052, PAGE - 4)]
-    with bench.loaded() as record:
-        copy(bench, shapes)
+    with dut.loaded() as record:
+        copy(dut, shapes)
     offsets = {write.segments[0][0] % PAGE for write in record.io(Io.WRITE)}
     assert offsets >= {offset for _, offset in shapes}

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab.bench import ANY_WARNING, PAGE, QUIET, QUIET_LBA
+from lab.dut import ANY_WARNING, PAGE, QUIET, QUIET_LBA
 from lab.model import Io, io
 from lab.model.spec import DNR, UNRECOVERED_READ
 
@@ -14,60 +14,60 @@ pytestmark = pytest.mark.rnvme_only("C has no such files")
 QUIET_READ = io(Io.READ, lba=QUIET_LBA)
 
 
-def show(bench, name):
-    return bench.guest.read(f"/sys/kernel/debug/nvme0/{name}")
+def show(dut, name):
+    return dut.guest.read(f"/sys/kernel/debug/nvme0/{name}")
 
 
 def test_a_command_in_flight_is_listed_with_its_queue_and_age(plug):
-    bench = plug(submission_queues=2, completion_queues=2)
+    dut = plug(submission_queues=2, completion_queues=2)
 
     def ages():
         pattern = r"command 0x\w+: Read \(opcode 0x2, nsid 0x1\), medium, age (\d+) ms$"
-        return list(map(int, re.findall(pattern, show(bench, "queues"), re.MULTILINE)))
+        return list(map(int, re.findall(pattern, show(dut, "queues"), re.MULTILINE)))
 
-    with bench.loaded():
-        bench.model.inject(QUIET_READ.hold())
-        read = bench.start_read(cpu=3)
-        bench.wait_for_held()
+    with dut.loaded():
+        dut.model.inject(QUIET_READ.hold())
+        read = dut.start_read(cpu=3)
+        dut.wait_for_held()
         [first] = ages()
-        bench.wait_until(lambda: ages()[0] > first, "the command to age")
+        dut.wait_until(lambda: ages()[0] > first, "the command to age")
 
-        _, idle, busy = re.split("^(?=queue)", show(bench, "queues"), flags=re.MULTILINE)[1:]
+        _, idle, busy = re.split("^(?=queue)", show(dut, "queues"), flags=re.MULTILINE)[1:]
         pattern = r"queue (\d): cpus (.*), vector (\d)\n.*head (\d+), phase 1\n.*tail (\d+)"
         found = [re.match(pattern, text).groups() for text in (idle, busy)]
         assert [groups[:3] for groups in found] == [("1", "0 1", "1"), ("2", "2 3", "2")]
         assert [int(tail) - int(head) for *_, head, tail in found] == [0, 1]
 
-        bench.model.release()
+        dut.model.release()
         read.wait()
         assert not ages()
 
 
 def test_a_lost_interrupt_shows_as_a_waiting_entry(plug):
-    bench = plug(submission_queues=1)
-    with bench.loaded():
-        bench.model.inject(QUIET_READ.lose_interrupt())
-        read = bench.start_read()
-        bench.wait_until(lambda: "entries waiting" in show(bench, "queues"), "the entry")
-        bench.round_trip(offset=QUIET + PAGE)
+    dut = plug(submission_queues=1)
+    with dut.loaded():
+        dut.model.inject(QUIET_READ.lose_interrupt())
+        read = dut.start_read()
+        dut.wait_until(lambda: "entries waiting" in show(dut, "queues"), "the entry")
+        dut.round_trip(offset=QUIET + PAGE)
         read.wait()
-        assert "entries waiting" not in show(bench, "queues")
+        assert "entries waiting" not in show(dut, "queues")
 
 
 def test_errors_and_resets_are_remembered_in_order(plug):
-    bench = plug(submission_queues=1)
-    bench.guest.expect_log(ANY_WARNING)
+    dut = plug(submission_queues=1)
+    dut.guest.expect_log(ANY_WARNING)
 
     def history(name):
-        return re.findall(r"^\[\d+\.\d{3}\] (.*)", show(bench, name), re.MULTILINE)
+        return re.findall(r"^\[\d+\.\d{3}\] (.*)", show(dut, name), re.MULTILINE)
 
-    with bench.loaded():
-        bench.reset()
-        bench.model.inject(QUIET_READ.fail(UNRECOVERED_READ | DNR))
-        assert bench.start_read().wait(check=False).status
-        bench.set_timeout(1000)
-        bench.model.inject(QUIET_READ.hold())
-        bench.start_read().wait()
+    with dut.loaded():
+        dut.reset()
+        dut.model.inject(QUIET_READ.fail(UNRECOVERED_READ | DNR))
+        assert dut.start_read().wait(check=False).status
+        dut.set_timeout(1000)
+        dut.model.inject(QUIET_READ.hold())
+        dut.start_read().wait()
         errors, resets = history("errors"), history("resets")
 
     timeout = r"timeout of Read \(opcode 0x2, id 0x\w+\) on queue 1"

@@ -4,7 +4,7 @@
 import pytest
 
 from lab import fio, workloads
-from lab.bench import ANY_WARNING, PAGE
+from lab.dut import ANY_WARNING, PAGE
 from lab.machine import MIB
 from lab.model import Admin, Cap, Io, Namespace, Pci, admin, io
 from lab.model.spec import COMMAND_SETS, DNR, INVALID_FIELD
@@ -30,40 +30,38 @@ def asked_for(record):
     ids=lambda value: "{}.{}".format(*value) if isinstance(value, tuple) else "",
 )
 def test_each_version_is_asked_only_what_it_knows(plug, version, css, needed):
-    bench = plug(version=version, cap=Cap(css=css), namespaces=SPARSE)
-    with bench.loaded() as record:
-        assert list(bench.driver.disks()) == [1, 3, 8]
+    dut = plug(version=version, cap=Cap(css=css), namespaces=SPARSE)
+    with dut.loaded() as record:
+        assert list(dut.driver.disks()) == [1, 3, 8]
         for media in SPARSE:
-            bench.round_trip(nsid=media.nsid)
+            dut.round_trip(nsid=media.nsid)
     # The model objects to any that the version lacks.
     assert asked_for(record) >= needed
 
 
 def test_a_refused_list_is_followed_by_a_scan_of_every_nsid(plug):
-    bench = plug(
-        namespaces=SPARSE, faults=[admin(Admin.IDENTIFY, 2).fail(INVALID_FIELD | DNR, None)]
-    )
-    bench.expect(ours="cannot identify namespace", c="Identify (NS List|Descriptors) failed")
-    with bench.loaded():
-        assert list(bench.driver.disks()) == [1, 3, 8]
+    dut = plug(namespaces=SPARSE, faults=[admin(Admin.IDENTIFY, 2).fail(INVALID_FIELD | DNR, None)])
+    dut.expect(ours="cannot identify namespace", c="Identify (NS List|Descriptors) failed")
+    with dut.loaded():
+        assert list(dut.driver.disks()) == [1, 3, 8]
 
 
 def test_a_refused_cns_6_is_asked_for_once(plug):
-    bench = plug()
-    with bench.loaded() as record:
-        bench.reset()
-        bench.guest.run("nvme", "ns-rescan", bench.node)
-        bench.wait_until(lambda: len(bench.model.recorded().admin(Admin.IDENTIFY, 2)) > 1, "a scan")
+    dut = plug()
+    with dut.loaded() as record:
+        dut.reset()
+        dut.guest.run("nvme", "ns-rescan", dut.node)
+        dut.wait_until(lambda: len(dut.model.recorded().admin(Admin.IDENTIFY, 2)) > 1, "a scan")
     assert len(record.admin(Admin.IDENTIFY, 6)) <= 1
 
 
 def test_the_list_has_several_pages_and_no_capacity_means_absent(plug):
     empty = [Namespace(nsid, size=0, identify={"nsze": 100}) for nsid in range(2, 2 * 1025, 2)]
     highest = 0xFFFFFFFD
-    bench = plug(version=(1, 2), namespaces=[Namespace(1), *empty, Namespace(highest, 32 * MIB)])
-    with bench.loaded() as record:
-        assert list(bench.driver.disks()) == [1, highest]
-        bench.round_trip(nsid=highest)
+    dut = plug(version=(1, 2), namespaces=[Namespace(1), *empty, Namespace(highest, 32 * MIB)])
+    with dut.loaded() as record:
+        assert list(dut.driver.disks()) == [1, highest]
+        dut.round_trip(nsid=highest)
     assert [command.nsid for command in record.admin(Admin.IDENTIFY, 2)] == [0, 2046]
 
 
@@ -74,34 +72,34 @@ def test_the_list_has_several_pages_and_no_capacity_means_absent(plug):
 )
 def test_an_unusable_format_gets_no_io_and_spares_its_neighbour(plug, lbaf):
     unusable = Namespace(2, 32 * MIB, identify={"lbaf": lbaf, "flbas": 0x10})
-    bench = plug(namespaces=[Namespace(1), unusable])
-    bench.guest.expect_log(ANY_WARNING)
-    with bench.loaded() as record:
-        bench.round_trip()
-        disk = bench.driver.disks().get(2)
-        assert not disk or bench.guest.read(f"{disk.sysfs}/size") == "0"
+    dut = plug(namespaces=[Namespace(1), unusable])
+    dut.guest.expect_log(ANY_WARNING)
+    with dut.loaded() as record:
+        dut.round_trip()
+        disk = dut.driver.disks().get(2)
+        assert not disk or dut.guest.read(f"{disk.sysfs}/size") == "0"
     assert {command.nsid for command in record.io()} == {1}
 
 
 def test_zero_based_fields_of_a_namespace(plug):
     fields = {"nsfeat": 0x12, "npwg": 15, "nows": 255, "nawupf": 31, "nawun": 31}
-    bench = plug(namespaces=[Namespace(identify=fields)])
-    with bench.loaded():
+    dut = plug(namespaces=[Namespace(identify=fields)])
+    with dut.loaded():
         names = ("minimum_io_size", "optimal_io_size", "atomic_write_unit_max_bytes")
-        assert [bench.limit(name) for name in names] == [16 * 512, 256 * 512, 32 * 512]
+        assert [dut.limit(name) for name in names] == [16 * 512, 256 * 512, 32 * 512]
 
 
 def test_a_name_is_made_up_for_a_subsystem_without_one(plug):
-    bench = plug(version=(1, 1))
-    with bench.loaded():
-        name = bench.guest.read(f"{bench.controller}/subsysnqn")
+    dut = plug(version=(1, 1))
+    with dut.loaded():
+        name = dut.guest.read(f"{dut.controller}/subsysnqn")
     assert name.split() == ["nqn.2014.08.org.nvmexpress:1b361b36lab0", "Strict", "NVMe", "model"]
 
 
 def test_a_function_of_another_class_is_left_alone(plug):
-    bench = plug(pci=Pci(class_code=0x018000))
-    with bench.loaded() as record:
-        assert not bench.is_bound()
+    dut = plug(pci=Pci(class_code=0x018000))
+    with dut.loaded() as record:
+        assert not dut.is_bound()
     assert not record.of("read", "write")
 
 
@@ -113,19 +111,19 @@ def test_a_function_of_another_class_is_left_alone(plug):
     ],
 )
 def test_io_is_frozen_around_a_command_that_must_run_alone(plug, fields, opcode):
-    bench = plug(**fields)
-    with bench.loaded() as record:
+    dut = plug(**fields)
+    with dut.loaded() as record:
         # Some read is always outstanding, unless the driver waits for all of them.
-        bench.model.inject(io().delay(20, None), admin(opcode).delay(200))
+        dut.model.inject(io().delay(20, None), admin(opcode).delay(200))
         job = {"rw": "randread", "loops": 1000, **workloads.ENGINES["libaio"], "iodepth_batch": 1}
-        reader = fio.start(bench.guest, {"job": job}, filename=bench.disk.path)
+        reader = fio.start(dut.guest, {"job": job}, filename=dut.disk.path)
 
         def wait_for_reads():
-            count = bench.model.state().commands
-            bench.wait_until(lambda: bench.model.state().commands > count + 20, "reads")
+            count = dut.model.state().commands
+            dut.wait_until(lambda: dut.model.state().commands > count + 20, "reads")
 
         wait_for_reads()
-        bench.guest.run("nvme", "admin-passthru", bench.node, f"--opcode={opcode:d}", "-n", 1)
+        dut.guest.run("nvme", "admin-passthru", dut.node, f"--opcode={opcode:d}", "-n", 1)
         wait_for_reads()
         reader.signal()
         reader.wait(check=False)

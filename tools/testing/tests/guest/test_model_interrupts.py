@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from lab import workloads
-from lab.bench import Bench
+from lab.dut import Dut
 from lab.machine import modelled
 from lab.model import Admin, Drive, Namespace, Pci
 
@@ -39,11 +39,11 @@ SHARED_LINE = replace(MACHINE, models=(*MACHINE.models, NEIGHBOUR))
     ids=lambda value: value if value in list(DRIVES) else "",
 )
 def test_the_queues_follow_the_vectors(boot, serial, kind, vectors):
-    bench = Bench(boot(MACHINE), DRIVES[serial])
-    with bench.loaded() as record:
-        bench.use_every_queue()
-        bench.reset()
-        bench.use_every_queue()
+    dut = Dut(boot(MACHINE), DRIVES[serial])
+    with dut.loaded() as record:
+        dut.use_every_queue()
+        dut.reset()
+        dut.use_every_queue()
     assert [command.dwords[11] >> 16 for command in record.admin(Admin.CREATE_CQ)] == 2 * vectors
     interrupts = {(event.name, event.vector) for event in record.of("interrupt")}
     assert interrupts == {(kind, vector) for vector in (0, *vectors)}
@@ -51,12 +51,12 @@ def test_the_queues_follow_the_vectors(boot, serial, kind, vectors):
 
 def test_all_drives_work_at_once_and_a_shared_line_disturbs_no_neighbour(boot):
     guest = boot(SHARED_LINE)
-    bench, neighbour = Bench(guest, DRIVES["pin-a"]), guest.models["pin-b"]
+    dut, neighbour = Dut(guest, DRIVES["pin-a"]), guest.models["pin-b"]
     # QEMU can leave the line up if both drives are probed at once.
     address = guest.address_of("pin-b")
     override = f"/sys/bus/pci/devices/{address}/driver_override"
     guest.write(override, "none")
-    with bench.driver.loaded() as driver:
+    with dut.driver.loaded() as driver:
         guest.write(override, "\n")
         driver.bind(address)
         driver.wait_for_disk("pin-b")
@@ -67,17 +67,17 @@ def test_all_drives_work_at_once_and_a_shared_line_disturbs_no_neighbour(boot):
         with neighbour.record() as record:
             workloads.exercise(guest, *(driver.disk(it) for it in DRIVES))
         assert not [event for event in record.of("head") if event.queue]
-        bench.round_trip()
+        dut.round_trip()
 
 
 @pytest.mark.parametrize("field", ["eui64", "nguid"])
 def test_the_second_of_two_equal_drives_keeps_its_disk_without_the_identifier(boot, field):
     guest, serials = boot(MACHINE), ("switched", "two-msix")
     media = Namespace(identify={field: b"the same"})
-    benches = [Bench(guest, replace(DRIVES[serial], namespaces=[media])) for serial in serials]
-    benches[0].expect(ours="another drive's identifiers", c="duplicate IDs|VID:DID|clearing|by-id")
-    with benches[0].driver.loaded():
-        shown = [guest.glob(f"{b.disk.sysfs}/{field.removesuffix('64')}") for b in benches]
+    duts = [Dut(guest, replace(DRIVES[serial], namespaces=[media])) for serial in serials]
+    duts[0].expect(ours="another drive's identifiers", c="duplicate IDs|VID:DID|clearing|by-id")
+    with duts[0].driver.loaded():
+        shown = [guest.glob(f"{b.disk.sysfs}/{field.removesuffix('64')}") for b in duts]
         assert sorted(map(len, shown)) == [0, 1]
-        for bench in benches:
-            bench.round_trip()
+        for dut in duts:
+            dut.round_trip()

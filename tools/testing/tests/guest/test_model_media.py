@@ -3,39 +3,39 @@
 
 import pytest
 
-from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.dut import PAGE, QUIET, QUIET_LBA
 from lab.model import Io, Namespace
 
 PROTECTED = Namespace(identify={"nsattr": 1})
 
 
 def test_only_a_rotating_namespace_is_marked_so(plug):
-    bench = plug(version=(2, 0), namespaces=[Namespace(1), Namespace(2, rotational=True)])
-    with bench.loaded():
-        disks = bench.driver.disks().values()
-        assert [bench.guest.read(f"{disk.sysfs}/queue/rotational") for disk in disks] == ["0", "1"]
-        bench.round_trip(nsid=2)
+    dut = plug(version=(2, 0), namespaces=[Namespace(1), Namespace(2, rotational=True)])
+    with dut.loaded():
+        disks = dut.driver.disks().values()
+        assert [dut.guest.read(f"{disk.sysfs}/queue/rotational") for disk in disks] == ["0", "1"]
+        dut.round_trip(nsid=2)
 
 
 # From NVMe 2.0 on, the attribute is also in a second data structure.
 @pytest.mark.parametrize("version", [(1, 4), (2, 0)], ids=["1.4", "2.0"])
 def test_a_disk_is_read_only_while_its_namespace_is_protected(plug, version):
-    bench = plug(version=version, namespaces=[PROTECTED])
-    guest = bench.guest
+    dut = plug(version=version, namespaces=[PROTECTED])
+    guest = dut.guest
 
     def become(media, read_only):
-        bench.model.change(namespaces=[media])
-        bench.wait_until(lambda: guest.read(f"{bench.disk.sysfs}/ro") == read_only, "the rescan")
+        dut.model.change(namespaces=[media])
+        dut.wait_until(lambda: guest.read(f"{dut.disk.sysfs}/ro") == read_only, "the rescan")
 
     def check_protection():
-        assert guest.read_direct(bench.disk.path, QUIET, PAGE) == guest.read_image(QUIET, PAGE)
+        assert guest.read_direct(dut.disk.path, QUIET, PAGE) == guest.read_image(QUIET, PAGE)
         with pytest.raises(PermissionError):
-            guest.write_direct(bench.disk.path, QUIET, bytes(PAGE))
+            guest.write_direct(dut.disk.path, QUIET, bytes(PAGE))
 
-    with bench.loaded() as record:
+    with dut.loaded() as record:
         check_protection()
         become(Namespace(), read_only="0")
-        bench.round_trip(PAGE)
+        dut.round_trip(PAGE)
         become(PROTECTED, read_only="1")
         check_protection()
     assert [write.lba for write in record.io(Io.WRITE)] == [QUIET_LBA]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from lab.bench import ANY_WARNING, PAGE
+from lab.dut import ANY_WARNING, PAGE
 from lab.machine import MIB
 from lab.model import Namespace, io
 
@@ -19,14 +19,14 @@ MAKE = {
 CHECK = {"ext4": ("e2fsck", "-fn"), "xfs": ("xfs_repair", "-n", "-P", "-o", "bhash=64")}
 
 
-def cut(bench, kind, seed):
+def cut(dut, kind, seed):
     """Cut the power under a writer, and check. Return the steps kept and the blocks lost."""
-    guest, model = bench.guest, bench.model
-    guest.run("mount", "-t", kind, bench.disk.path, FOLDER)
+    guest, model = dut.guest, dut.model
+    guest.run("mount", "-t", kind, dut.disk.path, FOLDER)
     model.inject(io().surprise_remove().after(random.Random(seed).randrange(40, 300)))
     guest.write(TALLY, "")
     writer = guest.start(*SCRIPT, "write", FOLDER, seed, TALLY)
-    bench.wait_until(lambda: model.state().removed, "the power cut")
+    dut.wait_until(lambda: model.state().removed, "the power cut")
     lost = model.cut_power(seed)
     # Count before any I/O has failed: on its way down, XFS can return 0 from a folder's fsync.
     steps = len(guest.read(TALLY))
@@ -38,7 +38,7 @@ def cut(bench, kind, seed):
     guest.run("umount", FOLDER)
     model.power_on()
     guest.rescan_bus()
-    path = bench.driver.wait_for_disk().path
+    path = dut.driver.wait_for_disk().path
 
     guest.run("mount", "-t", kind, path, FOLDER)
     missing = guest.run(*SCRIPT, "check", FOLDER, seed, steps).stdout.split()
@@ -52,15 +52,15 @@ def cut(bench, kind, seed):
 @pytest.mark.parametrize("kind", MAKE)
 def test_what_was_fsynced_survives(plug, kind, count):
     # A drive tears nothing smaller than its block, and ext4's superblock needs that to be 1 KiB.
-    bench = plug(namespaces=[Namespace(size=320 * MIB, block_size=PAGE)])
-    guest, results = bench.guest, []
-    with bench.driver.loaded():
+    dut = plug(namespaces=[Namespace(size=320 * MIB, block_size=PAGE)])
+    guest, results = dut.guest, []
+    with dut.driver.loaded():
         guest.run("mkdir", "-p", FOLDER)
-        guest.run(*MAKE[kind], bench.disk.path)
-        bench.model.change(track_write_cache=True)
+        guest.run(*MAKE[kind], dut.disk.path)
+        dut.model.change(track_write_cache=True)
         for seed in range(count):
             guest.allow(300)
-            results.append(cut(bench, kind, seed))
+            results.append(cut(dut, kind, seed))
     steps, lost = map(sum, zip(*results, strict=True))
     print(f"{count} cuts: {steps} acknowledged writes kept, {lost} cached blocks lost")
     assert steps > count

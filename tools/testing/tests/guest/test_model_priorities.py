@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from lab import fio, workloads
-from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.dut import PAGE, QUIET, QUIET_LBA
 from lab.machine import MIB
 from lab.model import Admin, Cap, Feature, Io, Namespace, Priority, io
 from lab.model.spec import CALL, FETCH_REPLY
@@ -44,27 +44,27 @@ def class_of(command):
     return (command.lba * 512 - QUIET) // REGION
 
 
-def serve_backlog(bench, *batches):
+def serve_backlog(dut, *batches):
     """Queue a batch of each (class, direction, count), and return the classes as served."""
     # A scheduler would sort by class too, and is the default with one hardware queue.
-    bench.guest.write(f"{bench.disk.sysfs}/queue/scheduler", "none")
-    bench.stop_merging()
+    dut.guest.write(f"{dut.disk.sysfs}/queue/scheduler", "none")
+    dut.stop_merging()
     jobs, total = [], 0
-    with bench.model.record() as record:
-        with bench.model.not_fetching():
+    with dut.model.record() as record:
+        with dut.model.not_fetching():
             for io_class, direction, count in batches:
                 job = {"prioclass": io_class, "offset": region_of(io_class), "size": count * PAGE}
                 job |= {"rw": direction, "ioengine": "libaio", "iodepth": count}
-                jobs.append(fio.start(bench.guest, {"job": job}, filename=bench.disk.path))
+                jobs.append(fio.start(dut.guest, {"job": job}, filename=dut.disk.path))
                 total += count
-                bench.wait_until(lambda n=total: bench.model.state().backlog == n, "the backlog")
+                dut.wait_until(lambda n=total: dut.model.state().backlog == n, "the backlog")
         for job in jobs:
             fio.finish(job)
     return [class_of(command) for command in record.io()]
 
 
-def arbitration_mechanism(bench):
-    return bench.model.state().cc >> 11 & 7
+def arbitration_mechanism(dut):
+    return dut.model.state().cc >> 11 & 7
 
 
 def created_queues(record):
@@ -73,26 +73,26 @@ def created_queues(record):
     return {queue: (dword >> 16, dword >> 1 & 3) for queue, dword in created}
 
 
-def start_read(bench, io_class):
-    place = (f"if={bench.disk.path}", f"skip={region_of(io_class) // PAGE}", f"bs={PAGE}")
+def start_read(dut, io_class):
+    place = (f"if={dut.disk.path}", f"skip={region_of(io_class) // PAGE}", f"bs={PAGE}")
     dd = ("dd", *place, "count=1", "iflag=direct", "of=/dev/null")
-    return bench.guest.start("ionice", "-c", io_class, *dd)
+    return dut.guest.start("ionice", "-c", io_class, *dd)
 
 
 @needs_priorities
 def test_weighted_round_robin_serves_the_classes_by_their_weights(plug):
-    bench = plug(cap=WEIGHTED, completion_queues=1)
+    dut = plug(cap=WEIGHTED, completion_queues=1)
     batches = [(IDLE, "write", 40), (BEST_EFFORT, "write", 40), (REAL_TIME, "read", 40)]
-    with bench.loaded(priorities=1):
-        assert arbitration_mechanism(bench) == 1
+    with dut.loaded(priorities=1):
+        assert arbitration_mechanism(dut) == 1
         # Two rounds.
-        served = serve_backlog(bench, *batches)
+        served = serve_backlog(dut, *batches)
         assert Counter(served[:42]) == {REAL_TIME: 32, BEST_EFFORT: 8, IDLE: 2}
 
         for name, weight in {"high": 3, "medium": 5, "low": 2}.items():
-            bench.guest.write(bench.driver.parameter_path(f"{name}_weight"), str(weight))
-        bench.reset()
-        served = serve_backlog(bench, *batches)
+            dut.guest.write(dut.driver.parameter_path(f"{name}_weight"), str(weight))
+        dut.reset()
+        served = serve_backlog(dut, *batches)
         assert Counter(served[:40]) == {REAL_TIME: 12, BEST_EFFORT: 20, IDLE: 8}
 
 
@@ -104,16 +104,16 @@ def test_weighted_round_robin_serves_the_classes_by_their_weights(plug):
     ],
 )
 def test_plain_round_robin_lets_real_time_reads_pass_idle_writes(plug, parameters, places):
-    bench = plug(completion_queues=1)
-    with bench.loaded(**parameters):
-        served = serve_backlog(bench, (IDLE, "write", 64), (REAL_TIME, "read", 4))
+    dut = plug(completion_queues=1)
+    with dut.loaded(**parameters):
+        served = serve_backlog(dut, (IDLE, "write", 64), (REAL_TIME, "read", 4))
     assert [place for place, io_class in enumerate(served) if io_class == REAL_TIME] == places
 
 
 def test_without_the_parameter_a_drives_priorities_are_not_used(plug):
-    bench = plug(cap=WEIGHTED)
-    with bench.loaded() as record:
-        assert arbitration_mechanism(bench) == 0
+    dut = plug(cap=WEIGHTED)
+    with dut.loaded() as record:
+        assert arbitration_mechanism(dut) == 0
     assert [cq for cq, _ in created_queues(record).values()] == [1, 2, 3, 4]
     assert not record.admin(Admin.SET_FEATURES, Feature.ARBITRATION)
 
@@ -122,8 +122,8 @@ def test_without_the_parameter_a_drives_priorities_are_not_used(plug):
 @pytest.mark.parametrize("identify", [{}, DOORBELL_BUFFER_CONFIG], ids=["doorbells", "shadow"])
 def test_every_class_has_a_queue_for_each_completion_queue(plug, identify):
     # The rings are short, so that each wraps and the classes compete for tags.
-    bench = plug(cap=Cap(mqes=7, weighted_round_robin=True), identify=identify)
-    places = [("libaio", cpu) for cpu in range(bench.guest.machine.cpus)] + [("polled", 0)]
+    dut = plug(cap=Cap(mqes=7, weighted_round_robin=True), identify=identify)
+    places = [("libaio", cpu) for cpu in range(dut.guest.machine.cpus)] + [("polled", 0)]
     jobs = {
         f"{engine}-{cpu}-{io_class}": {
             **workloads.ENGINES[engine],
@@ -134,9 +134,9 @@ def test_every_class_has_a_queue_for_each_completion_queue(plug, identify):
         for n, (engine, cpu) in enumerate(places)
         for io_class in PRIORITIES
     }
-    with bench.loaded(priorities=1, poll_queues=1) as record:
-        bench.reset()
-        workloads.verify(bench.guest, bench.disk, jobs, rw="randwrite", size=16 * PAGE)
+    with dut.loaded(priorities=1, poll_queues=1) as record:
+        dut.reset()
+        workloads.verify(dut.guest, dut.disk, jobs, rw="randwrite", size=16 * PAGE)
 
     count, rows = len(places), (Priority.MEDIUM, Priority.HIGH, Priority.LOW)
     queues = {
@@ -152,23 +152,23 @@ def test_every_class_has_a_queue_for_each_completion_queue(plug, identify):
 
 @needs_priorities
 def test_a_vendor_command_is_low_whoever_sends_it(plug):
-    bench = plug(call_opcodes=(CALL, FETCH_REPLY))
-    with bench.loaded(priorities=1) as record:
-        send = ("ionice", "-c", REAL_TIME, "nvme", "io-passthru", bench.disk.path, "-n", 1)
-        bench.guest.run(*send, f"--opcode={CALL}")
-        bench.guest.run(*send, f"--opcode={Io.FLUSH}")
+    dut = plug(call_opcodes=(CALL, FETCH_REPLY))
+    with dut.loaded(priorities=1) as record:
+        send = ("ionice", "-c", REAL_TIME, "nvme", "io-passthru", dut.disk.path, "-n", 1)
+        dut.guest.run(*send, f"--opcode={CALL}")
+        dut.guest.run(*send, f"--opcode={Io.FLUSH}")
     (call,), (flush,) = record.io(CALL), record.io(Io.FLUSH)
     assert call.priority == Priority.LOW != flush.priority
 
 
 @needs_priorities
 def test_an_abort_names_the_queue_that_has_the_command(plug):
-    bench = plug(obeys_abort=True)
-    bench.guest.expect_log("aborting")
-    with bench.loaded(priorities=1) as record:
-        bench.set_timeout(1500)
-        bench.model.inject(io(Io.READ).hold(3))
-        for job in [start_read(bench, it) for it in (REAL_TIME, BEST_EFFORT, IDLE)]:
+    dut = plug(obeys_abort=True)
+    dut.guest.expect_log("aborting")
+    with dut.loaded(priorities=1) as record:
+        dut.set_timeout(1500)
+        dut.model.inject(io(Io.READ).hold(3))
+        for job in [start_read(dut, it) for it in (REAL_TIME, BEST_EFFORT, IDLE)]:
             job.wait()
     held = [read for read in record.io(Io.READ) if read.lba >= QUIET_LBA][:3]
     assert {read.priority for read in held} == set(PRIORITIES.values())
@@ -179,13 +179,13 @@ def test_an_abort_names_the_queue_that_has_the_command(plug):
 
 @needs_priorities
 def test_a_drive_with_too_few_queues_works_without_priorities(plug):
-    bench = plug(cap=WEIGHTED, submission_queues=2)
-    bench.guest.expect_log("too few submission queues")
-    with bench.loaded(priorities=1) as record:
-        for job in [start_read(bench, io_class) for io_class in PRIORITIES]:
+    dut = plug(cap=WEIGHTED, submission_queues=2)
+    dut.guest.expect_log("too few submission queues")
+    with dut.loaded(priorities=1) as record:
+        for job in [start_read(dut, io_class) for io_class in PRIORITIES]:
             job.wait()
-        bench.use_every_queue()
-    assert bench.logged("too few submission queues") == 1
+        dut.use_every_queue()
+    assert dut.logged("too few submission queues") == 1
     assert all(queue == cq for queue, (cq, _) in created_queues(record).items())
 
 
@@ -199,25 +199,25 @@ def test_a_drive_with_too_few_queues_works_without_priorities(plug):
     ],
 )
 def test_metadata_and_swap_carry_hints(plug, parameters, metadata, swap):
-    bench = plug(namespaces=[Namespace(1, 32 * MIB), Namespace(2, 8 * MIB)])
-    guest, file, length = bench.guest, f"{FOLDER}/file", 7 * PAGE
-    with bench.driver.loaded(**parameters):
-        disk, spare = (each.path for each in bench.driver.disks().values())
+    dut = plug(namespaces=[Namespace(1, 32 * MIB), Namespace(2, 8 * MIB)])
+    guest, file, length = dut.guest, f"{FOLDER}/file", 7 * PAGE
+    with dut.driver.loaded(**parameters):
+        disk, spare = (each.path for each in dut.driver.disks().values())
         # Without a journal, all that this file system writes is metadata or the file's data.
         options = ("-O", "^has_journal", "-E", "nodiscard,lazy_itable_init=0")
         guest.run("mkfs.ext4", "-qF", "-b", PAGE, *options, disk)
         guest.run("sh", "-c", 'mkdir -p "$1" && mount "$0" "$1"', disk, FOLDER)
         guest.write(file, "")
-        with bench.model.record() as filing:
+        with dut.model.record() as filing:
             guest.write_direct(file, 0, bytes(length))
             guest.fsync(file)
         guest.run("umount", FOLDER)
 
         guest.run("sh", "-c", 'mkswap "$0" && swapon "$0"', spare)
-        with bench.model.record() as swapping:
+        with dut.model.record() as swapping:
             # On one CPU, since pages in another's batch for the LRU lists would be left out.
             guest.run("taskset", "-c", 0, "python3", "-ISc", PAGE_OUT)
-            bench.wait_until(lambda: bench.model.recorded().io(Io.WRITE), "a write to swap")
+            dut.wait_until(lambda: dut.model.recorded().io(Io.WRITE), "a write to swap")
         guest.run("swapoff", spare)
 
     writes = {(it.blocks * 512 == length, it.dsm) for it in filing.io(Io.WRITE)}

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from lab import workloads
-from lab.bench import ANY_WARNING, PAGE, QUIET, Bench
 from lab.drivers import under_both
+from lab.dut import ANY_WARNING, PAGE, QUIET, Dut
 from lab.machine import KIB, MIB, modelled
 from lab.model import Cap, Drive, Io, Pci, Quirks
 
@@ -31,15 +31,15 @@ APPLE_CLASS = 0x018002
 def test_a_drive_gets_what_it_demands(plug, name):
     vendor, device, quirks, more = DRIVES[name]
     kind = {"class_code": APPLE_CLASS} if vendor == 0x106B else {}
-    bench = plug(pci=Pci(vendor=vendor, device=device, **kind), quirks=quirks, **more)
-    with bench.loaded() as record:
-        workloads.exercise(bench.guest, bench.disk)
-        bench.reset()
-        bench.round_trip(2 * MIB, QUIET - 3 * PAGE)
-        bench.guest.run("blkdiscard", "-fz", f"-o{QUIET}", f"-l{MIB}", bench.disk.path)
-        assert bench.guest.read_direct(bench.disk.path, QUIET, MIB) == bytes(MIB)
-        function = f"/sys/bus/pci/devices/{bench.guest.address_of()}"
-        assert int(bench.guest.read(f"{function}/dma_mask_bits")) == quirks.address_bits
+    dut = plug(pci=Pci(vendor=vendor, device=device, **kind), quirks=quirks, **more)
+    with dut.loaded() as record:
+        workloads.exercise(dut.guest, dut.disk)
+        dut.reset()
+        dut.round_trip(2 * MIB, QUIET - 3 * PAGE)
+        dut.guest.run("blkdiscard", "-fz", f"-o{QUIET}", f"-l{MIB}", dut.disk.path)
+        assert dut.guest.read_direct(dut.disk.path, QUIET, MIB) == bytes(MIB)
+        function = f"/sys/bus/pci/devices/{dut.guest.address_of()}"
+        assert int(dut.guest.read(f"{function}/dma_mask_bits")) == quirks.address_bits
     assert bool(record.io(Io.DATASET_MANAGEMENT)) == quirks.deallocate_zeroes
 
 
@@ -52,25 +52,25 @@ def test_a_drive_gets_what_it_demands(plug, name):
     ],
 )
 def test_thresholds_that_must_not_be_set(plug, quirks, writable):
-    bench = plug(temperatures=(310, 320))
-    with bench.loaded(quirks=f"1b36:0f10:{quirks}"):
-        find = ("find", f"{bench.controller}/", "-name", "temp?_max", "-perm", "-200")
-        assert sorted(bench.guest.run(*find, "-printf", "%f ").stdout.split()) == writable
+    dut = plug(temperatures=(310, 320))
+    with dut.loaded(quirks=f"1b36:0f10:{quirks}"):
+        find = ("find", f"{dut.controller}/", "-name", "temp?_max", "-perm", "-200")
+        assert sorted(dut.guest.run(*find, "-printf", "%f ").stdout.split()) == writable
 
 
 def test_a_drives_own_name_can_be_ignored(plug):
-    bench = plug()
+    dut = plug()
 
     def name(driver):
-        return bench.guest.read(f"{driver.controller()}/subsysnqn")
+        return dut.guest.read(f"{driver.controller()}/subsysnqn")
 
-    ours, theirs = under_both(bench.guest, name, quirks="1b36:0f10:ignore_dev_subnqn")
+    ours, theirs = under_both(dut.guest, name, quirks="1b36:0f10:ignore_dev_subnqn")
     assert ours == theirs
     assert ours.startswith("nqn.2014.08.org.nvmexpress:1b361b36lab0")
 
 
 def test_admin_buffers_that_must_start_a_page(plug):
-    bench = plug()
+    dut = plug()
     script = (
         "import ctypes, fcntl, mmap, struct, sys; memory = mmap.mmap(-1, 8192);"
         "start = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + 512;"
@@ -78,19 +78,19 @@ def test_admin_buffers_that_must_start_a_page(plug):
         "assert not fcntl.ioctl(open(sys.argv[1]), 0xC0484E41, command);"
         "print(memory[516:520].decode())"
     )
-    with bench.loaded(quirks="1b36:0f10:admin_page_align") as record:
-        assert bench.guest.run("python3", "-ISc", script, bench.node).stdout == "lab0\n"
+    with dut.loaded(quirks="1b36:0f10:admin_page_align") as record:
+        assert dut.guest.run("python3", "-ISc", script, dut.node).stdout == "lab0\n"
     assert {piece[0] % PAGE for command in record.admin() for piece in command.segments} == {0}
 
 
 @pytest.mark.parametrize("threaded", [0, 1])
 def test_interrupts_can_be_threaded(plug, threaded):
-    bench = plug()
-    with bench.loaded(use_threaded_interrupts=threaded):
-        workloads.exercise(bench.guest, bench.disk)
-        bench.reset()
-        bench.use_every_queue()
-        names = bench.guest.read_all("/proc/[0-9]*/comm").values()
+    dut = plug()
+    with dut.loaded(use_threaded_interrupts=threaded):
+        workloads.exercise(dut.guest, dut.disk)
+        dut.reset()
+        dut.use_every_queue()
+        names = dut.guest.read_all("/proc/[0-9]*/comm").values()
         assert sum(bool(re.fullmatch(r"irq/\d+-nvme0q\d", name)) for name in names) == 5 * threaded
 
 
@@ -103,17 +103,17 @@ UNUSUAL = modelled(Drive(pci=Pci(**WITHOUT_MSIX)))
 def test_a_pm1725_is_left_alone_after_a_reset_and_gets_queues(boot):
     quirks = Quirks(delay_before_chk_rdy_ms=2200, real_mqes=63)
     pci = Pci(vendor=0x144D, device=0xA821, **WITHOUT_MSIX)
-    bench = Bench(boot(UNUSUAL), Drive(pci=pci, cap=Cap(mqes=0), quirks=quirks, start="enabled"))
-    with bench.loaded():
-        assert bench.guest.read(f"{bench.controller}/sqsize") == "63"
-        bench.round_trip()
+    dut = Dut(boot(UNUSUAL), Drive(pci=pci, cap=Cap(mqes=0), quirks=quirks, start="enabled"))
+    with dut.loaded():
+        assert dut.guest.read(f"{dut.controller}/sqsize") == "63"
+        dut.round_trip()
 
 
 def test_a_drive_whose_msi_never_fires_gets_its_pin(boot):
     drive = Drive(pci=Pci(vendor=0x15B7, device=0x5008, **WITHOUT_MSIX), broken_msi=True)
-    bench = Bench(boot(UNUSUAL), drive)
-    with bench.loaded() as record:
-        bench.round_trip()
+    dut = Dut(boot(UNUSUAL), drive)
+    with dut.loaded() as record:
+        dut.round_trip()
     assert {event.name for event in record.of("interrupt")} == {"pin"}
 
 
@@ -124,8 +124,8 @@ def test_every_id_that_c_knows_has_the_same_quirks(plug):
     ids = sorted(set(re.findall(r"pci:v0000(\w{4})d0000(\w{4})", aliases)))
     assert len(ids) > 70
     for vendor, device in ids:
-        bench = plug(pci=Pci(vendor=int(vendor, 16), device=int(device, 16)))
+        dut = plug(pci=Pci(vendor=int(vendor, 16), device=int(device, 16)))
         guest.expect_log(ANY_WARNING)
         ours, theirs = under_both(guest, lambda it: guest.read(f"{it.controller()}/quirks"))
         assert ours == theirs, f"{vendor}:{device}"
-        assert not bench.is_bound()
+        assert not dut.is_bound()

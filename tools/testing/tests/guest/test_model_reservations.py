@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.dut import PAGE, QUIET, QUIET_LBA
 from lab.klog import IO_ERRORS
 from lab.model import Io, Namespace, Reservation, Reservations, io
 from lab.model.spec import DNR, HOST_ID_INCONSISTENT, INTERNAL_ERROR
@@ -31,9 +31,9 @@ REGISTER, ACQUIRE, RELEASE = Io.RESERVATION_REGISTER, Io.RESERVATION_ACQUIRE, Io
 READ_BOTH = [("read_keys", 4), ("read_reservation",)]
 
 
-def ioctls(bench, *steps):
-    script = ("python3", "-IS", "/opt/lab/reservations.py", bench.driver.disk(nsid=NSID).path)
-    return json.loads(bench.guest.run(*script, stdin=json.dumps(steps)).stdout)
+def ioctls(dut, *steps):
+    script = ("python3", "-IS", "/opt/lab/reservations.py", dut.driver.disk(nsid=NSID).path)
+    return json.loads(dut.guest.run(*script, stdin=json.dumps(steps)).stdout)
 
 
 def keys_of(command):
@@ -62,31 +62,31 @@ def test_each_change_reaches_the_drive_as_one_command(plug):
         (("register", 0, OURS, 0), REGISTER, PERSIST, [0, OURS]),
         (("clear", 0), RELEASE, IEKEY | 1, [0]),
     ]
-    bench = plug(**RESERVABLE)
-    bench.model.register_as(1, THEIRS, NSID)
-    bench.model.register_as(2, THIRD, NSID)
-    with bench.loaded() as record:
-        assert ioctls(bench, *(step for step, *_ in changes)) == [0] * len(changes)
+    dut = plug(**RESERVABLE)
+    dut.model.register_as(1, THEIRS, NSID)
+    dut.model.register_as(2, THIRD, NSID)
+    with dut.loaded() as record:
+        assert ioctls(dut, *(step for step, *_ in changes)) == [0] * len(changes)
     seen = [[it.opcode, it.dwords[10], keys_of(it)] for it in record.io() if it.opcode != Io.READ]
     assert seen == [command for _, *command in changes]
-    assert bench.model.reservations(NSID) == Reservations(11, keys={}, held=None, persists=True)
+    assert dut.model.reservations(NSID) == Reservations(11, keys={}, held=None, persists=True)
 
 
 @pytest.mark.parametrize("extended", [True, False], ids=["extended", "short"])
 def test_keys_and_holder_are_read_from_either_form_of_report(plug, extended):
-    bench = plug(**RESERVABLE, extended_host_ids=extended)
+    dut = plug(**RESERVABLE, extended_host_ids=extended)
     # The report on so many is longer than a page, and the holder comes last.
     keys = [THEIRS + n for n in range(200)]
-    with bench.loaded():
-        assert ioctls(bench, *READ_BOTH) == [
+    with dut.loaded():
+        assert ioctls(dut, *READ_BOTH) == [
             {"generation": 0, "count": 0, "keys": []},
             {"generation": 0, "key": 0, "type": 0},
         ]
         for host, key in enumerate(keys, 1):
-            bench.model.register_as(host, key, NSID)
-        bench.model.acquire_as(200, keys[-1], Reservation.EXCLUSIVE_ACCESS_REG_ONLY, NSID)
+            dut.model.register_as(host, key, NSID)
+        dut.model.acquire_as(200, keys[-1], Reservation.EXCLUSIVE_ACCESS_REG_ONLY, NSID)
         rooms = (0, 2, 200, 256)
-        assert ioctls(bench, *(("read_keys", room) for room in rooms), ("read_reservation",)) == [
+        assert ioctls(dut, *(("read_keys", room) for room in rooms), ("read_reservation",)) == [
             *({"generation": 200, "count": 200, "keys": keys[:room]} for room in rooms),
             {"generation": 200, "key": keys[-1], "type": Reservation.EXCLUSIVE_ACCESS_REG_ONLY},
         ]
@@ -95,20 +95,20 @@ def test_keys_and_holder_are_read_from_either_form_of_report(plug, extended):
 @pytest.mark.rnvme_only("the C driver gives up if the refusal says Do Not Retry")
 def test_the_other_form_is_tried_whatever_the_flags_of_the_refusal(plug):
     refusal = io(Io.RESERVATION_REPORT).fail(HOST_ID_INCONSISTENT | DNR)
-    bench = plug(**RESERVABLE, extended_host_ids=False, faults=[refusal])
-    bench.model.register_as(1, THEIRS, NSID)
-    with bench.loaded():
-        assert ioctls(bench, ("read_keys", 1)) == [{"generation": 1, "count": 1, "keys": [THEIRS]}]
+    dut = plug(**RESERVABLE, extended_host_ids=False, faults=[refusal])
+    dut.model.register_as(1, THEIRS, NSID)
+    with dut.loaded():
+        assert ioctls(dut, ("read_keys", 1)) == [{"generation": 1, "count": 1, "keys": [THEIRS]}]
 
 
 def test_another_host_keeps_this_one_out_until_it_is_preempted(plug):
-    bench, kind = plug(**RESERVABLE), Reservation.WRITE_EXCLUSIVE
-    guest, model = bench.guest, bench.model
+    dut, kind = plug(**RESERVABLE), Reservation.WRITE_EXCLUSIVE
+    guest, model = dut.guest, dut.model
     guest.expect_log(*IO_ERRORS)
     model.register_as(1, THEIRS, NSID)
     model.acquire_as(1, THEIRS, kind, NSID)
-    with bench.loaded() as record:
-        path = bench.driver.disk(nsid=NSID).path
+    with dut.loaded() as record:
+        path = dut.driver.disk(nsid=NSID).path
         assert guest.read_direct(path, QUIET, PAGE) == guest.read_image(QUIET, PAGE, nsid=NSID)
         with pytest.raises(OSError, match=rf"Errno {errno.EBADE}\b"):
             guest.write_direct(path, QUIET, bytes(PAGE))
@@ -121,9 +121,9 @@ def test_another_host_keeps_this_one_out_until_it_is_preempted(plug):
             (("preempt", FIRST, THEIRS, kind), CONFLICT),
             (("preempt", OURS, THEIRS, kind), 0),
         ]
-        assert ioctls(bench, *(step for step, _ in steps)) == [outcome for _, outcome in steps]
-        bench.reset()
-        bench.round_trip(PAGE, nsid=NSID)
+        assert ioctls(dut, *(step for step, _ in steps)) == [outcome for _, outcome in steps]
+        dut.reset()
+        dut.round_trip(PAGE, nsid=NSID)
     assert model.reservations(NSID) == Reservations(3, {0: OURS}, held=(kind, 0), persists=True)
     # A conflict is not retried.
     assert len(record.io(Io.WRITE, lba=QUIET_LBA)) == 2
@@ -138,9 +138,9 @@ def test_another_host_keeps_this_one_out_until_it_is_preempted(plug):
     ],
 )
 def test_a_failure_is_told_in_the_block_layers_terms(plug, faults, outcome):
-    bench = plug(namespaces=[Namespace(NSID)])
-    bench.guest.expect_log(*IO_ERRORS, "Reservation")
+    dut = plug(namespaces=[Namespace(NSID)])
+    dut.guest.expect_log(*IO_ERRORS, "Reservation")
     steps = [("register", 0, OURS, 0), ("reserve", OURS, 1, 0), ("clear", OURS), *READ_BOTH]
-    with bench.loaded():
-        bench.model.inject(*faults)
-        assert ioctls(bench, *steps) == [outcome] * len(steps)
+    with dut.loaded():
+        dut.model.inject(*faults)
+        assert ioctls(dut, *steps) == [outcome] * len(steps)

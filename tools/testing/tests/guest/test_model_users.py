@@ -11,7 +11,7 @@ from errno import EACCES, EINTR, EINVAL
 import pytest
 
 from lab import passthrough
-from lab.bench import PAGE, QUIET, QUIET_LBA
+from lab.dut import PAGE, QUIET, QUIET_LBA
 from lab.in_guest.passthrough import stall
 from lab.in_guest.passthrough.abi import BIG_RING, IOPOLL, POISON, URING, Command, Request
 from lab.in_guest.passthrough.memory import ARENA
@@ -43,22 +43,22 @@ def read(request, size=PAGE, **fields):
     return call(request, Io.READ, size, **{"cdw10": QUIET_LBA, "cdw12": 7, **fields})
 
 
-def start(bench, *steps):
-    return passthrough.start(bench.driver, {"ng": "/dev/ng0n1", "ctrl": bench.node}, steps)
+def start(dut, *steps):
+    return passthrough.start(dut.driver, {"ng": "/dev/ng0n1", "ctrl": dut.node}, steps)
 
 
-def run(bench, *steps):
-    outcomes = start(bench, *steps)()
-    passthrough.wait_for_last_close(bench.driver)
+def run(dut, *steps):
+    outcomes = start(dut, *steps)()
+    passthrough.wait_for_last_close(dut.driver)
     return outcomes
 
 
-def values(bench, calls):
-    return [outcome.value for outcome in run(bench, *map(Step, calls))]
+def values(dut, calls):
+    return [outcome.value for outcome in run(dut, *map(Step, calls))]
 
 
-def format_to(bench, lbaf):
-    bench.guest.run("nvme", "format", bench.node, "--namespace-id=1", f"--lbaf={lbaf}", "--force")
+def format_to(dut, lbaf):
+    dut.guest.run("nvme", "format", dut.node, "--namespace-id=1", f"--lbaf={lbaf}", "--force")
 
 
 def misfits():
@@ -82,7 +82,7 @@ def misfits():
 
 
 def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
-    bench = plug(identify=RESERVATIONS)
+    dut = plug(identify=RESERVATIONS)
     calls = [it._replace(privileged=root) for it in misfits() for root in (False, True)]
     for opcode, fields in (
         (Admin.GET_LOG_PAGE, {"cdw10": 2047 << 16 | 2}),
@@ -92,8 +92,8 @@ def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
         (Admin.NAMESPACE_ATTACHMENT, {}),
     ):
         calls += [call(Request.ADMIN_CMD, opcode, BLOCK, privileged=True, **fields)]
-    with bench.loaded(), bench.model.record() as record:
-        found = values(bench, calls)
+    with dut.loaded(), dut.model.record() as record:
+        found = values(dut, calls)
     assert [it for it, value in zip(calls, found, strict=True) if value != -EINVAL] == []
     assert record.of("command") == []
 
@@ -101,82 +101,82 @@ def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
 @each_way
 def test_the_drive_is_told_only_of_what_it_transfers(plug, request_):
     """With a list for all of the buffer, it would take PRP2 for the second page of data."""
-    bench, data = plug(), os.urandom(PAGE)
-    with bench.loaded():
-        bench.guest.write_direct(bench.disk.path, QUIET, data)
-        (outcome,) = run(bench, Step(read(request_, 3 * PAGE, offset=4)))
+    dut, data = plug(), os.urandom(PAGE)
+    with dut.loaded():
+        dut.guest.write_direct(dut.disk.path, QUIET, data)
+        (outcome,) = run(dut, Step(read(request_, 3 * PAGE, offset=4)))
     assert (outcome.value, outcome.data) == (0, data.ljust(3 * PAGE, POISON))
 
 
 def test_only_root_may_send_a_command_of_unknown_length(plug):
     """The drive says that this opcode is harmless, but not how much data it has."""
-    bench = plug(call_opcodes=(0x41, 0x42))
-    with bench.loaded():
-        assert values(bench, [call(Request.IO_CMD, 0x42, PAGE)]) == [-EACCES]
+    dut = plug(call_opcodes=(0x41, 0x42))
+    with dut.loaded():
+        assert values(dut, [call(Request.IO_CMD, 0x42, PAGE)]) == [-EACCES]
 
 
 @each_way
 def test_a_short_timeout_ends_the_wait_and_nothing_else(plug, request_):
-    bench, data = plug(), os.urandom(PAGE)
-    with bench.loaded() as record:
-        bench.model.inject(io(Io.WRITE).hold())
+    dut, data = plug(), os.urandom(PAGE)
+    with dut.loaded() as record:
+        dut.model.inject(io(Io.WRITE).hold())
         write = call(request_, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=1000)
-        (outcome,) = start(bench, Step(write, write_data=data))()
+        (outcome,) = start(dut, Step(write, write_data=data))()
         assert outcome.value == -EINTR
         # The caller has overwritten its buffer and is gone.
-        bench.model.release()
-        bench.wait_until(lambda: bench.guest.read_image(QUIET, PAGE) == data, "the write")
-        (outcome,) = run(bench, Step(read(request_, timeout_ms=20_000)))
+        dut.model.release()
+        dut.wait_until(lambda: dut.guest.read_image(QUIET, PAGE) == data, "the write")
+        (outcome,) = run(dut, Step(read(request_, timeout_ms=20_000)))
         assert (outcome.value, outcome.data) == (0, data)
     assert (len(record.states("ready")), record.admin(Admin.ABORT)) == (1, [])
 
 
 def test_only_root_can_give_the_drive_more_time_than_the_driver_does(plug):
-    bench = plug(obeys_abort=True)
-    bench.guest.expect_log("aborting")
-    with bench.loaded():
-        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold(2))
+    dut = plug(obeys_abort=True)
+    dut.guest.expect_log("aborting")
+    with dut.loaded():
+        dut.model.inject(io(Io.READ, lba=QUIET_LBA).hold(2))
         patient = read(Request.IO_CMD, timeout_ms=HOUR_MS)
-        bench.set_timeout(500)
-        of_root = start(bench, Step(patient._replace(privileged=True)))
-        bench.wait_for_held()
-        assert start(bench, Step(patient))()[0].value == ABORTED
-        bench.model.release()
+        dut.set_timeout(500)
+        of_root = start(dut, Step(patient._replace(privileged=True)))
+        dut.wait_for_held()
+        assert start(dut, Step(patient))()[0].value == ABORTED
+        dut.model.release()
         assert of_root()[0].value == 0
 
 
 @each_way
 @pytest.mark.parametrize("privileged", [False, True], ids=["user", "root"])
 def test_a_long_timeout_holds_up_no_unbind_and_costs_no_dirty_data(plug, request_, privileged):
-    bench, data = plug(), os.urandom(PAGE)
-    with bench.loaded() as record:
+    dut, data = plug(), os.urandom(PAGE)
+    with dut.loaded() as record:
         # Only the unbind can end the command within the guest's deadline.
-        bench.set_timeout(HOUR_MS)
-        bench.guest.write("/tmp/data", data)
+        dut.set_timeout(HOUR_MS)
+        dut.guest.write("/tmp/data", data)
         script = 'exec 3<>"$0"; dd if=/tmp/data of="$0" bs=4k seek=9 && : >/tmp/dirty; cat'
-        holder = bench.guest.start("sh", "-c", script, bench.disk.path)
-        bench.wait_until(lambda: bench.guest.glob("/tmp/dirty"), "the write")
-        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
-        finish = start(bench, Step(read(request_, timeout_ms=HOUR_MS, privileged=privileged)))
-        bench.wait_for_held()
-        bench.driver.unbind(bench.driver.pci_address())
+        holder = dut.guest.start("sh", "-c", script, dut.disk.path)
+        dut.wait_until(lambda: dut.guest.glob("/tmp/dirty"), "the write")
+        dut.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
+        finish = start(dut, Step(read(request_, timeout_ms=HOUR_MS, privileged=privileged)))
+        dut.wait_for_held()
+        dut.driver.unbind(dut.driver.pci_address())
         assert finish()[0].value == -EINTR
         holder.wait()
-        bench.guest.run("rm", "/tmp/dirty")
-        passthrough.wait_for_last_close(bench.driver)
-    assert bench.guest.read_image(9 * PAGE, PAGE) == data
+        dut.guest.run("rm", "/tmp/dirty")
+        passthrough.wait_for_last_close(dut.driver)
+    assert dut.guest.read_image(9 * PAGE, PAGE) == data
     assert len(record.states("shut down")) == 1
 
 
 def test_a_long_timeout_holds_up_no_shutdown(plug):
-    bench = plug()
-    with bench.loaded(io_timeout=3600) as record:
-        bench.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
-        finish = start(bench, Step(read(Request.URING_IO, timeout_ms=HOUR_MS)))
-        bench.wait_for_held()
-        bench.start_sleep()()
+    dut = plug()
+    with dut.loaded(io_timeout=3600) as record:
+        dut.model.inject(io(Io.READ, lba=QUIET_LBA).hold())
+        finish = start(dut, Step(read(Request.URING_IO, timeout_ms=HOUR_MS)))
+        dut.wait_for_held()
+        dut.start_sleep()()
         assert finish()[0].value == -EINTR
-        passthrough.wait_for_last_close(bench.driver)
+        passthrough.wait_for_last_close(dut.driver)
     assert len(record.states("shut down")) == 2
 
 
@@ -192,64 +192,64 @@ def test_a_long_timeout_holds_up_no_shutdown(plug):
     ids=["pinned", "copied", "admin", "io_uring"],
 )
 def test_a_stalled_fault_delays_no_freeze_scan_or_reset(plug, stalled):
-    bench = plug()
+    dut = plug()
     # Registering the arena with a ring would touch the page.
     first = Step(stalled)
-    with bench.loaded():
-        finish = start(bench, first, Step(stalled, during="stall"))
-        bench.wait_until(lambda: bench.guest.glob(stall.STALLED), "the fault")
-        format_to(bench, 0)
-        bench.reset()
-        bench.round_trip()
-        bench.guest.write(stall.RESUME, "")
+    with dut.loaded():
+        finish = start(dut, first, Step(stalled, during="stall"))
+        dut.wait_until(lambda: dut.guest.glob(stall.STALLED), "the fault")
+        format_to(dut, 0)
+        dut.reset()
+        dut.round_trip()
+        dut.guest.write(stall.RESUME, "")
         assert [outcome.value for outcome in finish()] == [0, 0]
-        passthrough.wait_for_last_close(bench.driver)
+        passthrough.wait_for_last_close(dut.driver)
 
 
 def test_a_command_that_a_format_overtakes_is_refused(plug):
     """Eight blocks fit in its buffer when it is checked, and not when it could be sent."""
-    bench = plug()
-    with bench.loaded() as record:
-        finish = start(bench, Step(read(Request.IO64_CMD), during="stall"))
-        bench.wait_until(lambda: bench.guest.glob(stall.STALLED), "the fault")
-        format_to(bench, 1)
-        bench.guest.write(stall.RESUME, "")
+    dut = plug()
+    with dut.loaded() as record:
+        finish = start(dut, Step(read(Request.IO64_CMD), during="stall"))
+        dut.wait_until(lambda: dut.guest.glob(stall.STALLED), "the fault")
+        format_to(dut, 1)
+        dut.guest.write(stall.RESUME, "")
         assert finish()[0].value == -EINVAL
     assert record.io(lba=QUIET_LBA) == []
 
 
 def test_a_copied_read_goes_to_its_caller_whoever_polls(plug):
-    bench, data = plug(), os.urandom(PAGE)
-    with bench.loaded(poll_queues=1):
-        bench.guest.write_direct(bench.disk.path, QUIET, data)
+    dut, data = plug(), os.urandom(PAGE)
+    with dut.loaded(poll_queues=1):
+        dut.guest.write_direct(dut.disk.path, QUIET, data)
         polled = read(Request.URING_IO, offset=1, ring=BIG_RING | IOPOLL)
-        (outcome,) = run(bench, Step(polled, during="share"))
+        (outcome,) = run(dut, Step(polled, during="share"))
     assert (outcome.value, outcome.data) == (0, data)
 
 
 @pytest.mark.parametrize("length", [32 * KIB, 512 * KIB], ids=["small", "large"])
 def test_a_list_that_the_drive_can_still_reach_holds_no_pointer_of_the_kernel(plug, length):
-    bench = plug()
-    dump = bench.guest.folder / "list"
-    with bench.loaded():
-        with bench.model.record() as record:
-            bench.round_trip(length)
+    dut = plug()
+    dump = dut.guest.folder / "list"
+    with dut.loaded():
+        with dut.model.record() as record:
+            dut.round_trip(length)
         pages = {address & -PAGE for command in record.io() for address, _ in command.lists}
         assert pages
         for page in pages:
-            bench.guest.vm.qmp("pmemsave", val=page, size=PAGE, filename=str(dump))
+            dut.guest.vm.qmp("pmemsave", val=page, size=PAGE, filename=str(dump))
             words = [word for (word,) in struct.iter_unpack("<Q", dump.read_bytes())]
             assert max(words) < 2**48
 
 
 def test_a_command_that_its_caller_has_left_before_it_had_a_tag_is_never_sent(plug):
-    bench = plug()
+    dut = plug()
     write = call(Request.IO64_CMD, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=500)
-    with bench.loaded() as record:
-        bench.model.inject(admin(Admin.FORMAT).hold())
-        formatter = bench.guest.start("nvme", "format", bench.node, "--namespace-id=1", "--force")
-        bench.wait_for_held()
-        assert start(bench, Step(write))()[0].value == -EINTR
-        bench.model.release()
+    with dut.loaded() as record:
+        dut.model.inject(admin(Admin.FORMAT).hold())
+        formatter = dut.guest.start("nvme", "format", dut.node, "--namespace-id=1", "--force")
+        dut.wait_for_held()
+        assert start(dut, Step(write))()[0].value == -EINTR
+        dut.model.release()
         formatter.wait()
     assert record.io(Io.WRITE) == []

@@ -7,8 +7,8 @@ import pytest
 
 from lab import fio, in_tree, paths
 from lab.guest import Guest
-from lab.handover import KEXEC, end_kernel
 from lab.machine import Machine
+from lab.reboot import KEXEC, reboot_with
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it builds rnvme")]
 
@@ -18,7 +18,7 @@ def switch_to(guest, image, *options):
     # What follows "--" is for init.
     line = " ".join([*options, guest.read("/proc/cmdline")])
     guest.run("kexec", "-s", "-l", "/tmp/image", f"--append={line}")
-    end_kernel(guest, *KEXEC)
+    reboot_with(guest, *KEXEC)
     assert not guest.glob("/dev/nvme*")
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from lab import in_tree, installation, kernel
 from lab.guest import Guest
-from lab.handover import KEXEC, end_kernel
 from lab.machine import GIB, Controller, Machine, Namespace
+from lab.reboot import KEXEC, reboot_with
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it takes both drivers")]
 
@@ -90,7 +90,7 @@ class System:
         line = " ".join([*kept, *QUIET, "ro", "nvme_core.io_timeout=77", *options])
         guest.run("kexec", "-s", "-l", *files, f"--command-line={line}")
         guest.run("umount", "/mnt")
-        end_kernel(guest, *KEXEC)
+        reboot_with(guest, *KEXEC)
 
         assert guest.read("/proc/1/comm") == "systemd"
         assert guest.run("findmnt", "-no", "SOURCE", "/").stdout == f"{ROOT}\n"
@@ -115,7 +115,7 @@ class System:
         """Go back to the lab's own system, and check the file system from there."""
         guest = self.guest
         guest.vm.qmp("set-action", reboot="reset")
-        end_kernel(guest, "systemctl", "reboot")
+        reboot_with(guest, "systemctl", "reboot")
         guest.vm.qmp("set-action", reboot="shutdown")
         guest.run("modprobe", "nvme")
         assert "needs_recovery" not in guest.run("dumpe2fs", "-h", ROOT).stdout

@@ -4,7 +4,7 @@
 import pytest
 
 from lab import fio, workloads
-from lab.bench import ANY_WARNING, Bench
+from lab.dut import ANY_WARNING, Dut
 from lab.machine import KIB, MIB, modelled
 from lab.model import Drive, Io, Namespace, io
 
@@ -15,10 +15,10 @@ NO_UDEV = ("env", "DM_DISABLE_UDEV=1")
 
 
 @pytest.fixture
-def benches(boot):
+def duts(boot):
     """Two blank drives, with the driver loaded. A test unloads it."""
     guest = boot(modelled(*DRIVES))
-    left, right = (Bench(guest, drive) for drive in DRIVES)
+    left, right = (Dut(guest, drive) for drive in DRIVES)
     left.driver.load()
     guest.run("wipefs", "--all", left.disk.path, right.disk.path)
     return left, right
@@ -28,19 +28,19 @@ def start(guest, path, **options):
     return fio.start(guest, {"stack": JOB}, filename=path, **fio.VERIFY, **options)
 
 
-def write_through_a_reset(bench, path):
+def write_through_a_reset(dut, path):
     """The reset has a write to cancel, which the stack above must never hear of."""
-    bench.model.inject(io(Io.WRITE).hold().after(20))
-    traffic = start(bench.guest, path)
-    bench.wait_for_held()
-    bench.reset()
+    dut.model.inject(io(Io.WRITE).hold().after(20))
+    traffic = start(dut.guest, path)
+    dut.wait_for_held()
+    dut.reset()
     (report,) = fio.finish(traffic)
     assert report.read.size == report.write.size
-    assert bench.guest.read(f"{bench.disk.sysfs}/diag/command_retries_count") != "0"
+    assert dut.guest.read(f"{dut.disk.sysfs}/diag/command_retries_count") != "0"
 
 
-def test_raid1_outlives_a_reset_and_a_pulled_drive(benches):
-    left, right = benches
+def test_raid1_outlives_a_reset_and_a_pulled_drive(duts):
+    left, right = duts
     guest, array = left.guest, "/dev/md0"
     guest.expect_log("md: ")
     options = ("--level=1", "--raid-devices=2", "--bitmap=none", "--assume-clean", "--run")
@@ -64,25 +64,25 @@ def test_raid1_outlives_a_reset_and_a_pulled_drive(benches):
     left.driver.unload()
 
 
-def test_dm_crypt(benches):
-    bench, _ = benches
-    guest, plain = bench.guest, b"plain text here." * 256
+def test_dm_crypt(duts):
+    dut, _ = duts
+    guest, plain = dut.guest, b"plain text here." * 256
     guest.write("/tmp/key", bytes(range(64)))
     cipher = ("--type=plain", "--cipher=aes-xts-plain64", "--key-size=512", "--key-file=/tmp/key")
-    guest.run(*NO_UDEV, "cryptsetup", "open", *cipher, bench.disk.path, "secret")
-    write_through_a_reset(bench, "/dev/mapper/secret")
+    guest.run(*NO_UDEV, "cryptsetup", "open", *cipher, dut.disk.path, "secret")
+    write_through_a_reset(dut, "/dev/mapper/secret")
     guest.write_direct("/dev/mapper/secret", 16 * MIB, plain)
     assert guest.read_direct("/dev/mapper/secret", 16 * MIB, len(plain)) == plain
     guest.run(*NO_UDEV, "cryptsetup", "close", "secret")
-    bench.driver.unload()
-    assert guest.read_image(16 * MIB, len(plain), bench.serial) not in (plain, bytes(4 * KIB))
+    dut.driver.unload()
+    assert guest.read_image(16 * MIB, len(plain), dut.serial) not in (plain, bytes(4 * KIB))
 
 
-def test_a_striped_logical_volume(benches):
-    guest, disks = benches[0].guest, [bench.disk.path for bench in benches]
+def test_a_striped_logical_volume(duts):
+    guest, disks = duts[0].guest, [dut.disk.path for dut in duts]
     guest.run(*NO_UDEV, "vgcreate", "--yes", "group", *disks)
     guest.run(*NO_UDEV, "lvcreate", "--yes", "--stripes=2", "--size=16M", "--name=striped", "group")
-    for bench in benches:
-        write_through_a_reset(bench, "/dev/mapper/group-striped")
+    for dut in duts:
+        write_through_a_reset(dut, "/dev/mapper/group-striped")
     guest.run(*NO_UDEV, "vgremove", "--yes", "group")
-    benches[0].driver.unload()
+    duts[0].driver.unload()

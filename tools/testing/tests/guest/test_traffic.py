@@ -9,16 +9,16 @@ COMMANDS = 2000
 
 
 def test_a_slow_write_is_not_overtaken_on_its_own_block(plug):
-    bench = plug()
-    model, lbas = bench.model, [stream.offset // 512 for stream in Load.DEEP.value]
-    with bench.loaded():
-        traffic = Traffic(bench.guest, {bench.guest.image(bench.serial, 1): bench.disk}, Load.DEEP)
+    dut = plug()
+    model, lbas = dut.model, [stream.offset // 512 for stream in Load.DEEP.value]
+    with dut.loaded():
+        traffic = Traffic(dut.guest, {dut.guest.image(dut.serial, 1): dut.disk}, Load.DEEP)
         traffic.wait_for_progress()
         with model.record() as record:
             model.inject(*(io(Io.WRITE, lba=lba).hold() for lba in lbas))
-            bench.wait_for_held(len(lbas))
+            dut.wait_for_held(len(lbas))
             start = model.state()
-            bench.wait_until(lambda: model.state().commands > start.commands + COMMANDS, "traffic")
+            dut.wait_until(lambda: model.state().commands > start.commands + COMMANDS, "traffic")
         assert {record.io(lba=lba)[-1].number for lba in lbas} == set(start.held)
         model.release()
         traffic.wait_for_progress()

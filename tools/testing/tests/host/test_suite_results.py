@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lab.suite import Tally, junit_tally
+from lab.results import Counts, junit_counts
 from suites import SUITES, comparison
 from suites.results import Result, Results
 from suites.suite import Case, Verdict, split_by_test
@@ -53,7 +53,7 @@ def test_a_regression_is_a_test_that_only_c_passes():
     assert regressions == [("pass", "skip"), ("pass", "fail"), ("pass", "timeout")]
     assert comparison.table(rows).endswith("3 of 16 pass on C and not on rnvme")
     report = comparison.junit("suite", rows)
-    assert junit_tally(report.decode()) == Tally(passed=4, failed=3, skipped=9)
+    assert junit_counts(report.decode()) == Counts(passed=4, failed=3, skipped=9)
     assert ElementTree.fromstring(report).findtext("*/failure") == "<?>"
 
 

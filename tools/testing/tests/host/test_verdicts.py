@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab import kernel, klog, paths
-from lab.suite import Tally, cargo_tally, junit_tally
+from lab.results import Counts, cargo_counts, junit_counts
 
 
 @pytest.mark.parametrize(
@@ -51,11 +51,11 @@ def test_the_count_adds_up_cargo_and_pytest():
         "test result: FAILED. 2 passed; 1 failed; 0 ignored;\n"
     )
     junit = "<s><testcase/><testcase><error/></testcase><testcase><skipped/></testcase></s>"
-    assert str(cargo_tally(cargo) + junit_tally(junit)) == "6 passed, 2 failed, 2 skipped"
+    assert str(cargo_counts(cargo) + junit_counts(junit)) == "6 passed, 2 failed, 2 skipped"
 
 
 def test_a_runner_that_breaks_down_counts_as_a_failure():
-    assert Tally(passed=3).given(status=2) == Tally(passed=3, failed=1)
+    assert Counts(passed=3).with_exit_status(2) == Counts(passed=3, failed=1)
 
 
 def test_the_sandbox_has_no_disk_no_capability_and_no_way_to_change_the_checkout():

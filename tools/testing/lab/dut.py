@@ -27,7 +27,7 @@ ANY_WARNING = r"^(?!model )"
 _C_ROUTINE = ("resetting controller", "missing or invalid SUBNQN", "using unchecked data buffer")
 
 
-class Bench:
+class Dut:
     """Plugs a drive in. The driver is not loaded yet."""
 
     def __init__(self, guest: Guest, drive: Drive) -> None:

@@ -9,7 +9,7 @@ from lab.guest import Guest
 KEXEC = ("kexec", "--exec", "--no-ifdown")
 
 
-def end_kernel(guest: Guest, *argv: str) -> None:
+def reboot_with(guest: Guest, *argv: str) -> None:
     """Run a command that ends the kernel, and wait for the next one."""
     guest.check_log()
     guest.run("mkfifo", "/tmp/go")
