@@ -8,4 +8,5 @@ if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; 
 	exit 1
 fi
 
-PYTHONSAFEPATH=1 PYTHONPATH=$(dirname "$0")/../tools/testing exec python3 -B -m lab "$@"
+tools=$(dirname "$0")/../tools
+PYTHONSAFEPATH=1 PYTHONPATH=$tools/testing:$tools exec python3 -B -m lab "$@"
