@@ -57,8 +57,15 @@ module_params! {
 const SECTOR: u32 = 512;
 const TIMEOUT: Msecs = 30_000;
 
+/// The contents of the disk.
+#[pin_data]
+struct Storage {
+    #[pin]
+    bytes: SpinLock<VVec<u8>>,
+}
+
 struct RamDisk {
-    _disk: GenDisk<Self>,
+    _disk: GenDisk<Storage>,
     _parent: faux::Registration,
     _release: ReleaseGuard,
 }
@@ -68,7 +75,8 @@ impl kernel::Module for RamDisk {
         let release = ReleaseGuard::new()?;
         let bytes = SIZE_MB.get() << 20;
         let data = VVec::zeroed(bytes as usize, GFP_KERNEL)?;
-        let data = Arc::pin_init(new_spinlock!(data), GFP_KERNEL)?;
+        let data = pin_init!(Storage { bytes <- new_spinlock!(data) });
+        let data = Arc::pin_init(data, GFP_KERNEL)?;
 
         let config = TagSetConfig {
             tags: 64,
@@ -103,15 +111,21 @@ impl kernel::Module for RamDisk {
 
 impl Operations for RamDisk {
     type Device = NoDevice;
-    type Disk = SpinLock<VVec<u8>>;
+    type Disk = Storage;
     type Queue = ();
     type Sq = ();
     type Cq = ();
     type Pdu = ();
 }
 
-impl DiskOperations for RamDisk {
+impl DiskOperations for Storage {
+    type Driver = RamDisk;
+
     const GEOMETRY: (u8, u8) = (64, 32);
+
+    fn queue_data(&self) -> &Self {
+        self
+    }
 }
 
 fn byte_range(extent: Extent) -> Option<Range<usize>> {
@@ -120,7 +134,7 @@ fn byte_range(extent: Extent) -> Option<Range<usize>> {
 }
 
 fn transfer(request: &Request<'_, RamDisk>) -> Result<(), Status> {
-    let mut disk = request.disk().ok_or(Status::NotSupported)?.lock();
+    let mut disk = request.disk().ok_or(Status::NotSupported)?.bytes.lock();
     let range = byte_range(request.extent()).ok_or(Status::IoError)?;
     let data = disk.get_mut(range).ok_or(Status::IoError)?;
     match request.op() {

@@ -34,28 +34,37 @@ use kernel::{
     uaccess::UserPtr, //
 };
 
-/// What user space can ask of a disk, besides I/O.
-pub trait DiskOperations: Operations {
+/// The data of a disk, which serves what user space asks of the disk besides I/O.
+///
+/// It is the disk's `private_data`, and open files keep it alive. Requests see only the part that
+/// [`Self::queue_data`] returns, so a driver's I/O path need not know this type.
+pub trait DiskOperations: Sized + Send + Sync + 'static {
+    /// The driver that serves the disk's requests.
+    type Driver: Operations;
+
     /// The heads, and the sectors in each track, that old partitioning tools are told of.
     const GEOMETRY: (u8, u8);
 
     /// `None` if the disks have no persistent reservations.
     const RESERVATIONS: Option<reservation::Table<Self>> = None;
 
+    /// Returns the `queuedata` of the disk's queue. It is called once, when the disk is added.
+    fn queue_data(&self) -> &<Self::Driver as Operations>::Disk;
+
     /// Serves an ioctl that the block layer does not know. The disk may have been deleted.
-    fn ioctl(_disk: &Self::Disk, _queue: &Handle<Self>, _call: Ioctl) -> Result<u32> {
+    fn ioctl(&self, _queue: &Handle<Self::Driver>, _call: Ioctl) -> Result<u32> {
         Err(ENOTTY)
     }
 
     /// Returns the disk's IEEE identifier, of 8 or 16 bytes.
-    fn eui(_disk: &Self::Disk) -> Option<&[u8]> {
+    fn eui(&self) -> Option<&[u8]> {
         None
     }
 
     /// Adds the zones that `report` wants. A zoned disk is asked even before it has been added.
     fn report_zones(
-        _disk: &Self::Disk,
-        _queue: &RequestQueue<Self>,
+        &self,
+        _queue: &RequestQueue<Self::Driver>,
         _report: &mut zone::Report<'_>,
     ) -> Result {
         Err(EOPNOTSUPP)
@@ -64,16 +73,16 @@ pub trait DiskOperations: Operations {
 
 /// What a disk holds until it is released.
 #[pin_data]
-pub(super) struct Private<T: Operations> {
-    pub(super) data: Arc<T::Disk>,
-    pub(super) handle: Handle<T>,
+pub(super) struct Private<T: DiskOperations> {
+    pub(super) data: Arc<T>,
+    pub(super) handle: Handle<T::Driver>,
     #[pin]
     pub(super) zones: zone::Tables,
     /// Last, so that the module stays until the others have been dropped.
     pub(super) count: DiskCount,
 }
 
-impl<T: Operations> Private<T> {
+impl<T: DiskOperations> Private<T> {
     /// # Safety
     ///
     /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
@@ -88,9 +97,9 @@ impl<T: Operations> Private<T> {
 /// # Safety
 ///
 /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
-pub(super) unsafe fn parts<'a, T: Operations>(
+pub(super) unsafe fn parts<'a, T: DiskOperations>(
     disk: *mut bindings::gendisk,
-) -> (&'a T::Disk, &'a Handle<T>) {
+) -> (&'a T, &'a Handle<T::Driver>) {
     // SAFETY: By the caller's promise.
     let private = unsafe { Private::<T>::of(disk) };
     (&private.data, &private.handle)

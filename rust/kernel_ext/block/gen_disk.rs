@@ -9,7 +9,6 @@ use super::{
     },
     mq::{
         Handle,
-        Operations,
         TagSet, //
     },
     release::DiskCount,
@@ -61,7 +60,7 @@ pub struct DiskConfig {
 /// A disk that user space can see.
 ///
 /// Dropping it writes back dirty data and waits for I/O, so the device must either work or fail
-/// its requests then. Files that are still open keep only the `T::Disk` alive.
+/// its requests then. Files that are still open keep only the `T` alive.
 ///
 /// # Invariants
 ///
@@ -69,22 +68,22 @@ pub struct DiskConfig {
 /// - Its queue is `handle`, of `set`. This value holds one freeze of it while `frozen` is set.
 /// - `division` has its present size and that of its zones, if it has any.
 /// - Its private data is a pinned `KBox<Private<T>>` in raw form, which `free_disk` drops. Its
-///   queue's data is the `T::Disk` in that.
-pub struct GenDisk<T: Operations> {
+///   queue's data is borrowed from the `T` in that.
+pub struct GenDisk<T: DiskOperations> {
     raw: NonNull<bindings::gendisk>,
-    handle: Handle<T>,
+    handle: Handle<T::Driver>,
     frozen: bool,
     division: Option<Division>,
     /// What the driver has last asked for, which users may have overruled since.
     limits: Limits,
-    _groups: Groups<T::Disk>,
-    set: Arc<TagSet<T>>,
+    _groups: Groups<T>,
+    set: Arc<TagSet<T::Driver>>,
 }
 
-// SAFETY: A disk is tied to no thread, and `T::Disk` is `Send` and `Sync`.
-unsafe impl<T: Operations> Send for GenDisk<T> {}
+// SAFETY: A disk is tied to no thread, and `T` is `Send` and `Sync`.
+unsafe impl<T: DiskOperations> Send for GenDisk<T> {}
 // SAFETY: The block layer locks what the methods on `&self` touch.
-unsafe impl<T: Operations> Sync for GenDisk<T> {}
+unsafe impl<T: DiskOperations> Sync for GenDisk<T> {}
 
 impl<T: DiskOperations> GenDisk<T> {
     /// Adds a disk below `parent`, and reads its partition table.
@@ -92,22 +91,24 @@ impl<T: DiskOperations> GenDisk<T> {
     /// Fails with [`ECANCELED`] between [`TagSet::start_freeze`] and [`TagSet::unfreeze`], and with
     /// [`ENODEV`] unless the module holds a [`ReleaseGuard`](super::ReleaseGuard).
     pub fn add(
-        set: &Arc<TagSet<T>>,
+        set: &Arc<TagSet<T::Driver>>,
         parent: &device::Device,
         name: kernel::fmt::Arguments<'_>,
         config: &DiskConfig,
         timeout: Msecs,
-        data: Arc<T::Disk>,
-        attributes: &'static [Group<T::Disk>],
+        data: Arc<T>,
+        attributes: &'static [Group<T>],
     ) -> Result<Self> {
         let count = DiskCount::new()?;
         let mut division = Division::of(config)?;
         let groups = Groups::new(attributes, &data)?;
         let raw_data = Arc::as_ptr(&data).cast_mut().cast();
+        // INVARIANT: This is borrowed from `data`, which stays shared until the disk is released.
+        let queue_data = ptr::from_ref(data.queue_data()).cast_mut().cast();
         let mut limits = config.limits.to_raw()?;
         // SAFETY: The tag set is valid, and is kept until the disk has been deleted or abandoned.
         let raw = from_err_ptr(unsafe {
-            bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, raw_data)
+            bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, queue_data)
         })?;
         let raw = NonNull::new(raw).ok_or(ENOMEM)?;
         let disk = raw.as_ptr();
@@ -168,7 +169,7 @@ impl<T: DiskOperations> GenDisk<T> {
     }
 
     /// Returns what commands are sent through. Clones of it outlive the disk.
-    pub fn handle(&self) -> &Handle<T> {
+    pub fn handle(&self) -> &Handle<T::Driver> {
         &self.handle
     }
 
@@ -220,9 +221,7 @@ impl<T: DiskOperations> GenDisk<T> {
         // SAFETY: The disk is live by the type invariant.
         unsafe { bindings::blk_mark_disk_dead(self.raw.as_ptr()) }
     }
-}
 
-impl<T: Operations> GenDisk<T> {
     /// Makes new I/O wait. Calls do not nest.
     pub fn start_freeze(&mut self) {
         if !core::mem::replace(&mut self.frozen, true) {
@@ -255,7 +254,7 @@ impl<T: Operations> GenDisk<T> {
     }
 }
 
-impl<T: Operations> Drop for GenDisk<T> {
+impl<T: DiskOperations> Drop for GenDisk<T> {
     fn drop(&mut self) {
         self.unfreeze();
         // Deleting writes data while it holds a lock that `TagSet::remap` needs before a thaw.

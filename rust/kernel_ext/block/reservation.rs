@@ -8,10 +8,8 @@
 
 use super::{
     disk_operations::parts,
-    mq::{
-        Operations,
-        RequestQueue, //
-    },
+    mq::RequestQueue,
+    DiskOperations, //
 };
 use crate::bindings::{
     self,
@@ -133,26 +131,23 @@ fn ignores_key(flags: u32) -> Result<bool> {
         .ok_or(EOPNOTSUPP)
 }
 
-/// The reservations of a driver's disks. Each disk may have been deleted.
-pub trait Reservations: Operations {
+/// The persistent reservations of a disk. The disk may have been deleted.
+pub trait Reservations: DiskOperations {
     /// Makes a change.
-    fn change(disk: &Self::Disk, queue: &RequestQueue<Self>, change: Change)
-        -> Result<(), Failure>;
+    fn change(&self, queue: &RequestQueue<Self::Driver>, change: Change) -> Result<(), Failure>;
 
     /// Fills `keys` with those that are registered, as far as they go.
     fn read_keys(
-        disk: &Self::Disk,
-        queue: &RequestQueue<Self>,
+        &self,
+        queue: &RequestQueue<Self::Driver>,
         keys: &mut [u64],
     ) -> Result<Registered, Failure>;
 
     /// Returns the reservation.
-    fn read_reservation(disk: &Self::Disk, queue: &RequestQueue<Self>) -> Result<Held, Failure>;
+    fn read_reservation(&self, queue: &RequestQueue<Self::Driver>) -> Result<Held, Failure>;
 }
 
 /// The table of a driver's [`Reservations`], for [`DiskOperations::RESERVATIONS`].
-///
-/// [`DiskOperations::RESERVATIONS`]: super::DiskOperations::RESERVATIONS
 pub struct Table<T>(
     pub(super) &'static bindings::pr_ops,
     PhantomData<fn(T) -> T>,

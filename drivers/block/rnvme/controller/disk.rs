@@ -127,7 +127,7 @@ pub(super) enum Change {
 pub(super) struct Disk {
     _debugfs: Dir<Namespace>,
     _generic: Generic,
-    pub(super) gendisk: GenDisk<Nvme>,
+    pub(super) gendisk: GenDisk<Namespace>,
     // Dropped last: a reset has to know of the namespace for as long as it can be written.
     attachment: Attachment,
 }

@@ -83,13 +83,9 @@ impl Namespace {
     }
 }
 
-impl Reservations for Nvme {
-    fn change(
-        namespace: &Namespace,
-        queue: &RequestQueue<Self>,
-        change: Change,
-    ) -> Result<(), Failure> {
-        let nsid = namespace.nsid;
+impl Reservations for Namespace {
+    fn change(&self, queue: &RequestQueue<Nvme>, change: Change) -> Result<(), Failure> {
+        let nsid = self.nsid;
         let change = match change {
             Change::Register {
                 old,
@@ -115,11 +111,11 @@ impl Reservations for Nvme {
     }
 
     fn read_keys(
-        namespace: &Namespace,
-        queue: &RequestQueue<Self>,
+        &self,
+        queue: &RequestQueue<Nvme>,
         keys: &mut [u64],
     ) -> Result<Registered, Failure> {
-        namespace.with_report(queue, keys.len().try_into().unwrap_or(u16::MAX), |report| {
+        self.with_report(queue, keys.len().try_into().unwrap_or(u16::MAX), |report| {
             for (key, registrant) in keys.iter_mut().zip(report.registrants()) {
                 *key = registrant.key;
             }
@@ -130,11 +126,8 @@ impl Reservations for Nvme {
         })
     }
 
-    fn read_reservation(
-        namespace: &Namespace,
-        queue: &RequestQueue<Self>,
-    ) -> Result<Held, Failure> {
-        namespace.with_report(queue, u16::MAX, |report| Held {
+    fn read_reservation(&self, queue: &RequestQueue<Nvme>) -> Result<Held, Failure> {
+        self.with_report(queue, u16::MAX, |report| Held {
             generation: report.generation(),
             key: report
                 .registrants()

@@ -94,23 +94,25 @@ impl File for Namespace {
 }
 
 /// `/dev/nvmeCnH` and its partitions.
-impl DiskOperations for Nvme {
+impl DiskOperations for Namespace {
+    type Driver = Nvme;
+
     const GEOMETRY: (u8, u8) = (64, 32);
     const RESERVATIONS: Option<reservation::Table<Self>> = Some(reservation::Table::NEW);
 
-    fn ioctl(namespace: &Namespace, queue: &Handle<Nvme>, call: Ioctl) -> Result<u32> {
-        ioctl::on_namespace(namespace, queue, call)
+    fn queue_data(&self) -> &Self {
+        self
     }
 
-    fn eui(namespace: &Namespace) -> Option<&[u8]> {
-        namespace.ids().unique_id()
+    fn ioctl(&self, queue: &Handle<Nvme>, call: Ioctl) -> Result<u32> {
+        ioctl::on_namespace(self, queue, call)
     }
 
-    fn report_zones(
-        namespace: &Namespace,
-        queue: &RequestQueue<Nvme>,
-        report: &mut zone::Report<'_>,
-    ) -> Result {
-        namespace.report_zones(queue, report)
+    fn eui(&self) -> Option<&[u8]> {
+        self.ids().unique_id()
+    }
+
+    fn report_zones(&self, queue: &RequestQueue<Nvme>, report: &mut zone::Report<'_>) -> Result {
+        Namespace::report_zones(self, queue, report)
     }
 }
