@@ -20,7 +20,8 @@ trap 'rm -rf "$work"' EXIT
 umask 022
 mkdir "$work/rnvme"
 tar -cC "$checkout" --exclude=target --exclude=tests --exclude='Cargo.*' \
-	Kbuild Makefile drivers packaging rust scripts tools/benchmark tools/check_drive tools/rnvmectl |
+	Kbuild Makefile drivers packaging rust scripts \
+	tools/benchmark tools/check_drive tools/common tools/rnvmectl |
 	tar -xC "$work/rnvme"
 mv "$work/rnvme/packaging/debian" "$work/rnvme"
 (cd "$work/rnvme" && MAKEFLAGS='' dpkg-buildpackage --build=binary --no-sign --no-pre-clean)

@@ -94,8 +94,8 @@ install_shared() {
 	install -m 644 -t "$home" packaging/rnvme-replaces-nvme.conf
 	install -D -m 755 -t "$home/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh \
 		scripts/link-modules.sh
-	find tools/benchmark tools/check_drive tools/rnvmectl \( -name '*.py' -o -name '*.toml' \) \
-		-exec install -D -m 644 {} "$home/{}" \;
+	find tools/benchmark tools/check_drive tools/common tools/rnvmectl \
+		\( -name '*.py' -o -name '*.toml' \) -exec install -D -m 644 {} "$home/{}" \;
 	mkdir -p "$root/usr/sbin"
 	ln -sf ../lib/rnvme/scripts/rnvmectl.sh "$root/usr/sbin/rnvmectl"
 }

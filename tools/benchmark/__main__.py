@@ -3,16 +3,17 @@
 
 import argparse
 import signal
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
 
-from benchmark import BenchmarkError, options, sampler
-from benchmark.drives import STOPS, Drives
+from benchmark import options, sampler
+from benchmark.drives import STOP_SIGNALS, Drives
 from benchmark.results import Results
-from benchmark.system import Local
-from check_drive.drive import DESTROY, DRIVERS, Drive, RefusalError
+from common import binding
+from common.cli import ToolError, run_main
+from common.drive import DESTROY_OPTION, DRIVERS, Drive
+from common.system import LOCAL
 
 _LIBRARIES = "scipy and matplotlib"
 
@@ -20,12 +21,14 @@ _LIBRARIES = "scipy and matplotlib"
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     commands = parser.add_subparsers(required=True)
-    # No shorter spelling may stand for the option that destroys.
-    run = commands.add_parser("run", help="take samples, or go on with them", allow_abbrev=False)
+    # The option that destroys data must be typed in full.
+    run = commands.add_parser("run", help="take samples, or resume a run", allow_abbrev=False)
     run.add_argument("drives", nargs="+", metavar="drive", help="such as 01:00.0 or /dev/nvme1")
     run.add_argument("--preset", default="default", help="a name or a file")
-    run.add_argument(DESTROY, dest="destroy", action="store_true", help="fill, discard and write")
-    options.add_plan(run)
+    run.add_argument(
+        DESTROY_OPTION, dest="destroy", action="store_true", help="fill, discard and write"
+    )
+    options.add_sampling(run)
     run.set_defaults(command=_run)
     report = commands.add_parser("report", help=f"draw samples side by side; needs {_LIBRARIES}")
     report.add_argument("files", nargs="+", type=Path, metavar="samples.jsonl")
@@ -37,66 +40,65 @@ def _parse() -> argparse.Namespace:
 
 
 def _stop(_number: int, _frame: FrameType | None) -> None:
-    # A second signal must not interrupt giving the drives back.
-    for number in STOPS:
+    # Ignore further signals, so that they cannot interrupt restoring the drives.
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
-def _draw(files: Sequence[Results], given: argparse.Namespace) -> None:
-    # The machine that has the drive need not have the libraries.
+def _draw(files: Sequence[Results], args: argparse.Namespace) -> None:
+    # This is imported late, so that taking samples works without scipy and matplotlib.
     from benchmark import report  # noqa: PLC0415
 
-    print(report.write(files, given.out, given.confidence / 100))
-    print(f"The report is in {given.out / 'report.html'}.")
+    print(report.write(files, args.out, args.confidence / 100))
+    print(f"The report is in {args.out / 'report.html'}.")
 
 
-def _run(given: argparse.Namespace) -> None:
-    system, preset = Local(), options.preset(given.preset, given)
-    setups = preset.choose(given.setup) or [it for it in preset.setups if not it.lab]
+def _run(args: argparse.Namespace) -> None:
+    preset = options.load_preset(args.preset, args)
+    # A set-up with `lab` settings needs a matching boot, so it runs only if it is named.
+    setups = preset.choose(args.setup) or [setup for setup in preset.setups if not setup.lab]
     if not setups:
-        raise BenchmarkError("boot for one set-up of this preset, and name it with --setup")
+        raise ToolError("boot for one set-up of this preset, and name it with --setup")
     addresses = []
-    for name in given.drives:
+    for name in args.drives:
         drive = Drive.find(name, DRIVERS)
-        if given.destroy:
-            drive.require_whole(name)
+        if args.destroy:
+            drive.require_named_as_a_whole(name)
         addresses.append(drive.function.name)
-    drives = Drives(system, list(dict.fromkeys(addresses)))
+    drives = Drives(LOCAL, list(dict.fromkeys(addresses)))
     for address in drives.addresses:
-        drives.refuse_if_in_use(address)
-    system.run("fio", "--version")
-    results = options.results(given.out, preset, given)
+        binding.require_unused(LOCAL, address)
+    # Fail before anything is changed if fio is missing.
+    LOCAL.run("fio", "--version")
+    results = options.open_results(args.out, preset, args)
 
-    for number in STOPS:
-        # Under nohup, a run outlasts its terminal.
+    for number in STOP_SIGNALS:
+        # If nohup has made the run ignore SIGHUP, leave it so.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     for setup in setups:
-        sampler.sample(drives, results, setup, may_destroy=given.destroy)
+        sampler.sample(drives, results, setup, may_destroy=args.destroy)
     print(f"The samples are in {results.path}.")
     try:
-        _draw([results], given)
+        _draw([results], args)
     except ModuleNotFoundError:
         print(f"Draw them with the command 'report', on any machine that has {_LIBRARIES}.")
 
 
-def _report(given: argparse.Namespace) -> None:
+def _report(args: argparse.Namespace) -> None:
     try:
-        paths = (path / options.SAMPLES if path.is_dir() else path for path in given.files)
-        _draw([Results(path) for path in paths], given)
+        paths = (path / options.SAMPLES if path.is_dir() else path for path in args.files)
+        _draw([Results(path) for path in paths], args)
     except ModuleNotFoundError as error:
-        raise BenchmarkError(f"a report needs {_LIBRARIES}: {error}") from None
+        raise ToolError(f"a report needs {_LIBRARIES}: {error}") from None
+
+
+def _main() -> int:
+    args = _parse()
+    args.command(args)
+    return 0
 
 
 if __name__ == "__main__":
-    try:
-        arguments = _parse()
-        arguments.command(arguments)
-    except (BenchmarkError, RefusalError, OSError) as error:
-        hint = " Run this as root." if isinstance(error, PermissionError) else ""
-        sampler.say(f"bench: {error}.{hint}")
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sampler.say("bench: interrupted. The same command goes on from here.")
-        sys.exit(130)
+    run_main("bench", _main, interrupted="interrupted. The same command goes on from here.")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From samples to differences, and whether those are more than chance."""
+"""Computes the difference between the two sides in each cell, with a confidence interval."""
 
 import math
 import statistics
@@ -10,19 +10,23 @@ from dataclasses import dataclass
 from scipy import stats
 
 from benchmark.preset import Cell
-from benchmark.results import Figures, Results
+from benchmark.results import Measurement, Results
 
 
 @dataclass(frozen=True)
 class Difference:
-    """(R - C) / C, and half the width of its confidence interval."""
+    """How a mean differs from the baseline's, as a fraction of the baseline's."""
 
     mean: float
+    #: Half the width of the confidence interval.
     margin: float
 
     @classmethod
     def of(cls, baseline: Sequence[float], other: Sequence[float], level: float) -> "Difference":
-        """Compare pairs of samples. Each pair was taken close together, so drift cancels out."""
+        """Compute the paired Student's t interval at a confidence level such as 0.95.
+
+        The two samples of a pair were taken close together, so slow drift cancels out.
+        """
         gaps = [new - base for base, new in zip(baseline, other, strict=True)]
         error = statistics.stdev(gaps) / math.sqrt(len(gaps))
         margin = float(stats.t.ppf((1 + level) / 2, len(gaps) - 1)) * error
@@ -31,7 +35,7 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        """What it says about a rate."""
+        """Either "faster" or "slower", or "tie" if the interval contains zero."""
         if abs(self.mean) <= self.margin:
             return "tie"
         return "faster" if self.mean > 0 else "slower"
@@ -39,31 +43,33 @@ class Difference:
 
 @dataclass(frozen=True)
 class Row:
-    """One cell in one set-up of one file."""
+    """The comparison for one cell in one set-up of one results file."""
 
+    #: Names the file and the set-up. It is empty for the default set-up of a single file.
     series: str
     cell: Cell
-    #: Each side's samples, by round.
-    sides: tuple[list[Figures], list[Figures]]
+    #: Each side's samples, in the same order of rounds.
+    sides: tuple[list[Measurement], list[Measurement]]
     difference: Difference
 
-    def mean(self, side: int, figure: str) -> float:
-        """Return the mean of one of the Figures."""
-        return statistics.fmean(getattr(sample, figure) for sample in self.sides[side])
+    def mean_iops(self, side: int) -> float:
+        """Return the mean IOPS of one side."""
+        return statistics.fmean(sample.iops for sample in self.sides[side])
 
 
 def _series(files: Sequence[Results], index: int, setup: str) -> str:
-    kernel = f"{index + 1}: {files[index].facts[setup].get('kernel')}" if len(files) > 1 else ""
+    kernel = f"{index + 1}: {files[index].machines[setup].get('kernel')}" if len(files) > 1 else ""
     return ", ".join(filter(None, (kernel, "" if setup == "default" else setup)))
 
 
 def rows(files: Sequence[Results], level: float) -> list[Row]:
-    """Compare every cell that has at least two whole rounds."""
+    """Compare every cell that has samples from both sides in at least two rounds."""
     found = []
     for index, results in enumerate(files):
-        cells: dict[tuple[str, Cell], dict[int, dict[int, Figures]]] = defaultdict(dict)
-        for slot, figures in results.samples.items():
-            cells[slot.setup, slot.cell].setdefault(slot.round, {})[slot.side] = figures
+        # The samples by set-up and cell, then by round, then by side.
+        cells: dict[tuple[str, Cell], dict[int, dict[int, Measurement]]] = defaultdict(dict)
+        for key, measured in results.samples.items():
+            cells[key.setup, key.cell].setdefault(key.round, {})[key.side] = measured
         for (setup, cell), rounds in cells.items():
             pairs = [pair for pair in rounds.values() if len(pair) == 2]
             if len(pairs) >= 2:
@@ -79,5 +85,5 @@ def rows(files: Sequence[Results], level: float) -> list[Row]:
 
 
 def by_chance(cells: int, level: float) -> int:
-    """Return the most cells that would differ, at this level, between two equal drivers."""
+    """Return how many of `cells` may differ by chance at this level, if the drivers are equal."""
     return int(stats.binom.ppf(level, cells, 1 - level))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Moving drives between the two drivers, and putting everything back."""
+"""Moves the drives under test between the two drivers, and restores them afterwards."""
 
 import signal
 import sys
@@ -9,21 +9,31 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from benchmark import BenchmarkError
-from benchmark.system import System
-from check_drive.drive import C_DRIVER, DRIVERS, RNVME, RefusalError, disk_name
+from common import binding
+from common.cli import ToolError
+from common.drive import (
+    C_DRIVER,
+    CONTROLLER_GLOB,
+    DRIVERS,
+    PCI_DEVICES,
+    PCI_DRIVERS,
+    RNVME,
+    disk_name,
+)
+from common.system import System
 
-#: The signals that end a run in good order.
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+#: The signals on which a run restores the drives and exits.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-_PCI = "/sys/bus/pci"
+# How long a drive may take to show a disk after it is bound.
 _DISK_SECONDS = 120
-_VISIT_SECONDS = 5
+# How long to wait for another program to close a drive, before giving up on restoring it.
+_BUSY_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Disk:
-    """The first namespace of a drive."""
+    """The disk of a drive's first namespace. The sizes are in bytes."""
 
     name: str
     block_size: int
@@ -31,112 +41,114 @@ class Disk:
 
 
 class Drives:
-    """PCI functions, with both drivers loaded."""
+    """The drives under test, given by PCI address, on a machine that has both drivers loaded."""
 
     def __init__(self, system: System, addresses: Sequence[str]) -> None:
         self.system, self.addresses = system, addresses
-        if not all(system.glob(f"{_PCI}/drivers/{name}") for name in DRIVERS):
-            raise BenchmarkError(
+        if not all(system.glob(f"{PCI_DRIVERS}/{name}") for name in DRIVERS):
+            raise ToolError(
                 f"both drivers must be loaded: modprobe {C_DRIVER}, and modprobe {RNVME} beside=1"
             )
 
     def _driver(self, address: str) -> str | None:
-        bound = self.system.glob(f"{_PCI}/drivers/*/{address}")
+        bound = self.system.glob(f"{PCI_DRIVERS}/*/{address}")
         return PurePosixPath(bound[0]).parent.name if bound else None
 
-    def refuse_if_in_use(self, address: str) -> None:
-        """Raise if anything else uses a drive."""
-        with self.system.claim(address):
-            pass
+    def _controller(self, address: str) -> str:
+        found = self.system.glob(f"{PCI_DEVICES}/{address}/{CONTROLLER_GLOB}")
+        return PurePosixPath(found[0]).name if found else "gone"
 
     def _move(self, address: str, driver: str) -> None:
-        if current := self._driver(address):
-            self.refuse_if_in_use(address)
-            self.system.write(f"{_PCI}/drivers/{current}/unbind", address)
-        self.system.write(f"{_PCI}/devices/{address}/driver_override", driver)
-        self.system.write(f"{_PCI}/drivers/{driver}/bind", address)
+        if self._driver(address):
+            binding.require_unused(self.system, address)
+        binding.rebind(self.system, address, driver, override=driver)
 
-    def _disk(self, address: str) -> Disk:
+    def _wait_for_disk(self, address: str) -> Disk:
         deadline = time.monotonic() + _DISK_SECONDS
-        # Both drivers have scanned their namespaces when binding returns, but a drive may be slow.
-        while not (found := self.system.glob(f"{_PCI}/devices/{address}/*nvme/nvme*/nvme*/nsid")):
+        pattern = f"{PCI_DEVICES}/{address}/{CONTROLLER_GLOB}/nvme*/nsid"
+        # Both drivers have scanned the namespaces when binding returns, but a drive may be slow.
+        while not (nsid_files := self.system.glob(pattern)):
             if time.monotonic() > deadline:
-                raise BenchmarkError(f"{address} has no disk under {self._driver(address)}")
+                raise ToolError(f"{address} has no disk under {self._driver(address)}")
             time.sleep(0.1)
-        first = min(found, key=lambda path: int(self.system.read(path)))
+        first = min(nsid_files, key=lambda path: int(self.system.read(path)))
         name = disk_name(PurePosixPath(first).parent.name)
-        limits = ("logical_block_size", "max_hw_sectors_kb")
-        block, most = (int(self.system.read(f"/sys/block/{name}/queue/{it}")) for it in limits)
-        return Disk(name, block, most << 10)
+        block_size = int(self.system.read(f"/sys/block/{name}/queue/logical_block_size"))
+        max_kib = int(self.system.read(f"/sys/block/{name}/queue/max_hw_sectors_kb"))
+        return Disk(name, block_size, max_kib * 1024)
 
-    def _settle(self) -> None:
-        # udev reads each new disk, and would pass for a user of it.
+    def _wait_for_udev(self) -> None:
+        # udev opens each new disk, which would then appear to be in use.
         if self.system.glob("/run/udev/control"):
-            with suppress(BenchmarkError):
+            with suppress(ToolError):
                 self.system.run("udevadm", "settle")
 
     @contextmanager
-    def bound(self, driver: str) -> Iterator[list[Disk]]:
-        """Bind each drive afresh, even if the driver has it already, and claim it for a block."""
-        self._settle()
+    def bound_to(self, driver: str) -> Iterator[list[Disk]]:
+        """Bind every drive to a driver, and hold its disks exclusively during the with block.
+
+        A drive is rebound even if it has that driver, so that both drivers start from a probe.
+        """
+        self._wait_for_udev()
         for address in self.addresses:
             self._move(address, driver)
-        disks = [self._disk(address) for address in self.addresses]
-        # udev may have mounted a new disk, or started the RAID or the volumes on it.
-        self._settle()
-        with ExitStack() as claims:
+        disks = [self._wait_for_disk(address) for address in self.addresses]
+        # udev may mount a new disk, or assemble RAID or LVM on it. The check below must see that.
+        self._wait_for_udev()
+        with ExitStack() as held:
             for address in self.addresses:
-                claims.enter_context(self.system.claim(address))
+                held.enter_context(self.system.open_exclusively(address))
             yield disks
 
-    def _controller(self, address: str) -> str:
-        found = self.system.glob(f"{_PCI}/devices/{address}/*nvme/nvme*")
-        return PurePosixPath(found[0]).name if found else "gone"
-
-    def _mention_renaming(self, address: str, before: str) -> None:
-        if (now := self._controller(address)) != before:
+    def _report_new_name(self, address: str, before: str) -> None:
+        now = self._controller(address)
+        if now != before:
             print(f"{address} was {before}, and is now {now}.", file=sys.stderr)
 
-    def _move_patiently(self, address: str, driver: str) -> None:
-        # A monitor such as smartd has the drive open for a moment now and then.
-        deadline = time.monotonic() + _VISIT_SECONDS
-        while time.monotonic() < deadline:
-            with suppress(RefusalError):
-                return self._move(address, driver)
-            time.sleep(0.2)
-        return self._move(address, driver)
+    def _move_when_unused(self, address: str, driver: str) -> None:
+        # A monitor such as smartd opens the drive for a moment now and then, so try again.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self._move(address, driver)
+                return
+            except ToolError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
 
-    def _give_back(self, address: str, driver: str | None, override: str) -> None:
-        self._settle()
+    def _restore_binding(self, address: str, driver: str | None, override: str) -> None:
+        self._wait_for_udev()
         try:
             if driver:
-                self._move_patiently(address, driver)
-        except (BenchmarkError, RefusalError, OSError) as error:
-            raise BenchmarkError(
+                self._move_when_unused(address, driver)
+        except (ToolError, OSError) as error:
+            raise ToolError(
                 f"{address} is left with {self._driver(address) or 'no driver'}, since {error}. "
                 f"When nothing uses it, unbind it and write its address to "
-                f"{_PCI}/drivers/{driver}/bind"
+                f"{PCI_DRIVERS}/{driver}/bind"
             ) from None
         finally:
-            # An empty line clears it, and a cleared one reads as "(null)".
-            line = "\n" if override == "(null)" else override
-            self.system.write(f"{_PCI}/devices/{address}/driver_override", line)
+            binding.write_override(self.system, address, override)
 
     @contextmanager
-    def borrowed(self, parameters: Mapping[str, Mapping[str, int]]) -> Iterator[None]:
-        """Set each driver's parameters for a block, and then restore them and the bindings."""
+    def with_parameters(self, parameters: Mapping[str, Mapping[str, int]]) -> Iterator[None]:
+        """Set module parameters, given by driver. Afterwards restore them and each drive's driver.
+
+        The callbacks below run in reverse order when the with block ends.
+        """
         with ExitStack() as undo:
-            undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, STOPS)
-            # They come back in the order given, since each takes the lowest number that is free.
+            undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, STOP_SIGNALS)
+            # Each controller takes the lowest free number, so restore them in the user's order.
             for address in reversed(self.addresses):
-                undo.callback(self._mention_renaming, address, self._controller(address))
-                override = self.system.read(f"{_PCI}/devices/{address}/driver_override")
-                undo.callback(self._give_back, address, self._driver(address), override)
+                undo.callback(self._report_new_name, address, self._controller(address))
+                override = binding.read_override(self.system, address)
+                undo.callback(self._restore_binding, address, self._driver(address), override)
             for driver, values in parameters.items():
                 for name, value in values.items():
                     path = f"/sys/module/{driver}/parameters/{name}"
                     undo.callback(self.system.write, path, self.system.read(path))
                     self.system.write(path, str(value))
-            # This is undone first, so that no signal comes between an unbind and its bind.
-            undo.callback(signal.pthread_sigmask, signal.SIG_BLOCK, STOPS)
+            # Block signals while restoring, so that none comes between an unbind and its bind.
+            undo.callback(signal.pthread_sigmask, signal.SIG_BLOCK, STOP_SIGNALS)
             yield

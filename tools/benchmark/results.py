@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The file of raw samples: a JSON object on each line, added as it is measured."""
+"""Reads and appends to samples.jsonl, the file of raw results.
+
+Each line is a JSON object. The first is a header. Each later one has the key "facts" (a
+MachineInfo), "figures" (a Measurement) or "instructions". A line is written as soon as it is
+known, so that an interrupted run can be resumed.
+"""
 
 import json
 import os
@@ -8,42 +13,47 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmark import BenchmarkError
 from benchmark.preset import Cell
+from common.cli import ToolError
 
+#: The version of the file format.
 FORMAT = 1
 PERCENTILES = (50, 90, 99, 99.9, 99.99)
 
-Facts = dict[str, str]
+#: The description of a machine, as machine.describe() returns it.
+MachineInfo = dict[str, str]
+#: Instructions per I/O, by case of `make cost`, then by driver, then by function.
+Instructions = dict[str, dict[str, dict[str, float]]]
 
 
 @dataclass(frozen=True)
-class Figures:
-    """What one run of fio showed."""
+class Measurement:
+    """The result of one sample. The names of the fields are part of the file format."""
 
     iops: float
     #: User and system time of the jobs, per I/O.
     cpu_us: float
-    #: At each of PERCENTILES.
+    #: The latency at each of PERCENTILES.
     latency_us: list[float]
+    #: The mean IOPS of each job.
     job_iops: list[float]
-    #: IOPS in equal parts of the run.
+    #: The total IOPS in successive equal intervals of the sample.
     timeline: list[int]
 
 
 @dataclass(frozen=True)
-class Slot:
-    """A sample's place in a run."""
+class SampleKey:
+    """Identifies a sample. The names of the fields are part of the file format."""
 
     setup: str
     cell: Cell
-    #: 0 for the baseline, and 1 for what is compared with it.
+    #: An index into Results.drivers: 0 for the baseline, and 1 for the driver compared with it.
     side: int
     round: int
 
 
-def _is_whole(line: str) -> bool:
-    # No JSON object is the start of a longer one.
+def _is_complete(line: str) -> bool:
+    # A truncated JSON object never parses, because it lacks its closing brace.
     try:
         json.loads(line)
     except ValueError:
@@ -58,89 +68,92 @@ def _describe(error: Exception) -> str:
 
 
 class Results:
-    """The contents of one file."""
+    """The contents of one file, which the add_*() methods keep up to date."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.samples: dict[Slot, Figures] = {}
-        #: By set-up.
-        self.facts: dict[str, Facts] = {}
-        #: By case, driver and function.
-        self.instructions: dict[str, dict[str, dict[str, float]]] = {}
+        self.samples: dict[SampleKey, Measurement] = {}
+        #: The machine on which each set-up ran, by the set-up's name.
+        self.machines: dict[str, MachineInfo] = {}
+        self.instructions: Instructions = {}
         try:
             self._read()
         except UnicodeError as error:
-            raise BenchmarkError(f"{path} is no file of samples in UTF-8 ({error})") from None
+            raise ToolError(f"{path} is no file of samples in UTF-8 ({error})") from None
 
     def _read(self) -> None:
         *lines, last = self.path.read_text(encoding="utf-8-sig").split("\n")
-        #: The bytes of a last line that an interrupted run has cut short.
-        self._cut_short = 0 if _is_whole(last) else len(last.encode())
-        if not self._cut_short:
+        #: The length of an incomplete last line, left by an interrupted run. _append() drops it.
+        self._truncated_bytes = 0 if _is_complete(last) else len(last.encode())
+        if not self._truncated_bytes:
             lines.append(last)
         elif last.strip():
             print(f"{self.path}: line {len(lines) + 1} is cut short, and left out", file=sys.stderr)
         numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
         if not numbered:
-            raise BenchmarkError(f"{self.path} is no file of samples (it has no whole line)")
+            raise ToolError(f"{self.path} is no file of samples (it has no whole line)")
         for index, (number, line) in enumerate(numbered):
-            take = self._take if index else self._take_head
+            load = self._load_record if index else self._load_header
             try:
-                take(json.loads(line))
+                load(json.loads(line))
             except (ValueError, TypeError, KeyError) as error:
-                fault = f"line {number}: {_describe(error)}"
-                raise BenchmarkError(f"{self.path} is no file of samples ({fault})") from None
+                reason = f"line {number}: {_describe(error)}"
+                raise ToolError(f"{self.path} is no file of samples ({reason})") from None
 
     @classmethod
     def resume(
         cls, path: Path, preset: dict[str, Any], drivers: tuple[str, str], seed: int
     ) -> "Results":
-        """Start a file, or go on with one that has the same plan. That keeps its own seed."""
+        """Create a file, or open one with the same preset and drivers, which keeps its own seed."""
         if not path.exists():
-            head = {"format": FORMAT, "preset": preset, "drivers": drivers, "seed": seed}
-            path.write_text(f"{json.dumps(head)}\n")
+            header = {"format": FORMAT, "preset": preset, "drivers": drivers, "seed": seed}
+            path.write_text(f"{json.dumps(header)}\n")
         results = cls(path)
         if (results.preset, results.drivers) != (preset, drivers):
-            raise BenchmarkError(f"{path} has samples of another preset or other drivers")
+            raise ToolError(f"{path} has samples of another preset or other drivers")
         return results
 
-    def _take_head(self, head: dict[str, Any]) -> None:
-        if head["format"] != FORMAT:
-            raise BenchmarkError(f"{self.path} has format {head['format']!r}, not {FORMAT}")
-        self.preset: dict[str, Any] = dict(head["preset"])
-        baseline, other = map(str, head["drivers"])
-        self.drivers, self.seed = (baseline, other), int(head["seed"])
+    def _load_header(self, header: dict[str, Any]) -> None:
+        if header["format"] != FORMAT:
+            raise ToolError(f"{self.path} has format {header['format']!r}, not {FORMAT}")
+        self.preset: dict[str, Any] = dict(header["preset"])
+        baseline, other = map(str, header["drivers"])
+        self.drivers, self.seed = (baseline, other), int(header["seed"])
 
-    def _take(self, record: dict[str, Any]) -> None:
+    def _load_record(self, record: dict[str, Any]) -> None:
         if "facts" in record:
-            self.facts[record["setup"]] = dict(record["facts"])
+            self.machines[record["setup"]] = dict(record["facts"])
         elif "instructions" in record:
             self.instructions = dict(record["instructions"])
         else:
-            slot = Slot(record["setup"], Cell(**record["cell"]), record["side"], record["round"])
-            self.samples[slot] = Figures(**record["figures"])
+            key = SampleKey(
+                record["setup"], Cell(**record["cell"]), record["side"], record["round"]
+            )
+            self.samples[key] = Measurement(**record["figures"])
 
-    def _add(self, record: dict[str, Any]) -> None:
+    def _append(self, record: dict[str, Any]) -> None:
         line = f"{json.dumps(record)}\n".encode()
         with self.path.open("r+b") as file:
-            file.seek(-self._cut_short - 1, os.SEEK_END)
-            lacks_newline = file.read(1) != b"\n"
-            file.write(b"\n" * lacks_newline + line)
+            # Go to the last byte that stays. An editor may have removed the final newline.
+            file.seek(-self._truncated_bytes - 1, os.SEEK_END)
+            if file.read(1) != b"\n":
+                file.write(b"\n")
+            file.write(line)
             file.truncate()
-        self._cut_short = 0
-        self._take(record)
+        self._truncated_bytes = 0
+        self._load_record(record)
 
-    def add_facts(self, setup: str, facts: Facts) -> None:
-        """Record the machine of a set-up, which must not have changed if it has samples."""
-        if setup not in self.facts:
-            self._add({"setup": setup, "facts": facts})
-        elif changed := {key for key, _ in facts.items() ^ self.facts[setup].items()}:
-            raise BenchmarkError(f"{self.path} was begun with a different {min(changed)}")
+    def add_machine(self, setup: str, info: MachineInfo) -> None:
+        """Record the machine of a set-up. Raise if the file has a different one for it."""
+        if setup not in self.machines:
+            self._append({"setup": setup, "facts": info})
+        elif changed := {key for key, _ in info.items() ^ self.machines[setup].items()}:
+            raise ToolError(f"{self.path} was begun with a different {min(changed)}")
 
-    def add_sample(self, slot: Slot, figures: Figures) -> None:
-        """Record a run of fio."""
-        self._add({**asdict(slot), "figures": asdict(figures)})
+    def add_sample(self, key: SampleKey, measured: Measurement) -> None:
+        """Record one sample."""
+        self._append({**asdict(key), "figures": asdict(measured)})
 
-    def add_instructions(self, instructions: dict[str, dict[str, dict[str, float]]]) -> None:
-        """Record what the lab has counted."""
-        self._add({"instructions": instructions})
+    def add_instructions(self, instructions: Instructions) -> None:
+        """Record the instruction counts, which only the lab can measure."""
+        self._append({"instructions": instructions})

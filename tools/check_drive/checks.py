@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The checks. Each one's description is its line in the report."""
+"""The checks. The docstring of each check function is printed as its line in the report."""
 
 import os
 import random
@@ -8,20 +8,21 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from check_drive import admin
 from check_drive.disk import BLKDISCARD, BLKZEROOUT, Disk
-from check_drive.drive import Drive, attribute
+from common.drive import Drive, read_attribute
 
 PASSED, FAILED, SKIPPED = "ok", "FAILED", "skipped"
 
-# Longer than any transfer that the driver makes.
-_SPAN = 9 << 20
+# The checks use a region of this size, which is larger than any one command of the driver.
+_REGION_BYTES = 9 << 20
 _PAGE = 4096
-# Past the second step of APST with its defaults.
+# With the default parameters, APST has reached its second power state after this long.
 _IDLE_SECONDS = 3
 
 
-class WrongError(Exception):
-    """The drive or the driver has done something wrong."""
+class CheckFailedError(Exception):
+    """The drive or the driver has returned a wrong result."""
 
 
 class UnsupportedError(Exception):
@@ -30,7 +31,7 @@ class UnsupportedError(Exception):
 
 @dataclass(frozen=True)
 class Result:
-    """How a check ended."""
+    """The result of one check, which is one line of the report."""
 
     verdict: str
     subject: str
@@ -40,49 +41,52 @@ class Result:
         return f"{self.verdict:8}{self.subject}" + (f": {self.detail}" if self.detail else "")
 
 
-def _span(disk: Disk) -> int:
-    return min(_SPAN, disk.size)
+def _region_size(disk: Disk) -> int:
+    return min(_REGION_BYTES, disk.size)
 
 
-def _ends(disk: Disk) -> tuple[int, int]:
-    return 0, disk.size - _span(disk)
+def _region_offsets(disk: Disk) -> tuple[int, int]:
+    """Return the offsets of a region at the start of the disk, and of one at its end."""
+    return 0, disk.size - _region_size(disk)
 
 
-def _expect(found: bytes, expected: bytes, offset: int) -> None:
-    """Name the place of a difference, and never the data."""
+def _compare(found: bytes, expected: bytes, offset: int) -> None:
+    """Raise if the data differs. The message has only the offset, since the data is private."""
     if found != expected:
         first = next(n for n, (a, b) in enumerate(zip(found, expected, strict=True)) if a != b)
-        raise WrongError(f"byte {offset + first} reads differently")
+        raise CheckFailedError(f"byte {offset + first} reads differently")
 
 
-def _lengths(disk: Disk) -> list[int]:
-    """Return lengths around each size at which a transfer is described differently."""
+def _boundary_lengths(disk: Disk) -> list[int]:
+    """Return lengths around the sizes at which the driver builds its PRPs or SGLs differently."""
     pages = (1, 2, 3, 32, 33, 64, 65, 512, 513, 1024)
-    around = (count * _PAGE + more * disk.block for count in pages for more in (-1, 0, 1))
-    return sorted({n for n in around if 0 < n <= _span(disk) and n % disk.block == 0})
+    around = (count * _PAGE + more * disk.block_size for count in pages for more in (-1, 0, 1))
+    return sorted({n for n in around if 0 < n <= _region_size(disk) and n % disk.block_size == 0})
 
 
-def _shapes(_: Drive, disk: Disk) -> None:
+def _read_layouts(_: Drive, disk: Disk) -> None:
     """reads of every length, alignment and layout agree"""
-    for offset in _ends(disk):
-        whole = disk.read(offset, _span(disk))
-        for length in _lengths(disk):
-            for lead in (0, 4, 512, _PAGE - 4):
-                _expect(disk.read(offset, length, lead=lead), whole[:length], offset)
-        length = min(200 * disk.block, len(whole))
-        _expect(disk.read(offset, length, piece=disk.block), whole[:length], offset)
+    for offset in _region_offsets(disk):
+        expected = disk.read(offset, _region_size(disk))
+        for length in _boundary_lengths(disk):
+            for page_offset in (0, 4, 512, _PAGE - 4):
+                _compare(
+                    disk.read(offset, length, page_offset=page_offset), expected[:length], offset
+                )
+        length = min(200 * disk.block_size, len(expected))
+        _compare(disk.read(offset, length, segment=disk.block_size), expected[:length], offset)
 
 
-def _queues(_: Drive, disk: Disk) -> None:
+def _all_queues(_: Drive, disk: Disk) -> None:
     """every CPU's queue serves reads at the same time"""
-    whole, block = disk.read(0, _span(disk)), disk.block
+    expected, block = disk.read(0, _region_size(disk)), disk.block_size
 
     def reader(cpu: int) -> None:
         os.sched_setaffinity(0, {cpu})
-        # Enough to go round the longest default ring with four readers.
+        # Four readers of 300 blocks make a queue of the default depth, 1024, wrap around.
         for _ in range(300):
-            offset = random.randrange(0, len(whole), block)
-            _expect(disk.read(offset, block), whole[offset : offset + block], offset)
+            offset = random.randrange(0, len(expected), block)
+            _compare(disk.read(offset, block), expected[offset : offset + block], offset)
 
     cpus = 4 * list(os.sched_getaffinity(0))
     with ThreadPoolExecutor(len(cpus)) as pool:
@@ -91,47 +95,49 @@ def _queues(_: Drive, disk: Disk) -> None:
 
 def _idle(_: Drive, disk: Disk) -> None:
     """it wakes from idleness"""
-    before = disk.read(0, disk.block)
+    before = disk.read(0, disk.block_size)
     time.sleep(_IDLE_SECONDS)
-    _expect(disk.read(0, disk.block), before, 0)
+    _compare(disk.read(0, disk.block_size), before, 0)
 
 
 def _fill(disk: Disk, offset: int = 0) -> bytearray:
-    data = random.randbytes(_span(disk))
+    """Write random data to a region, and return it."""
+    data = random.randbytes(_region_size(disk))
     disk.write(offset, data)
     return bytearray(data)
 
 
 def _writes(_: Drive, disk: Disk) -> None:
     """writes of every length change their blocks and no others"""
-    for offset in _ends(disk):
+    for offset in _region_offsets(disk):
         expected = _fill(disk, offset)
-        for length in reversed(_lengths(disk)):
-            at = random.randrange(0, len(expected) - length + 1, disk.block)
+        for length in reversed(_boundary_lengths(disk)):
+            at = random.randrange(0, len(expected) - length + 1, disk.block_size)
             expected[at : at + length] = data = random.randbytes(length)
-            disk.write(offset + at, data, random.choice((0, 4)), random.choice((0, os.RWF_DSYNC)))
-        _expect(disk.read(offset, len(expected)), bytes(expected), offset)
+            page_offset, flags = random.choice((0, 4)), random.choice((0, os.RWF_DSYNC))
+            disk.write(offset + at, data, page_offset, flags)
+        _compare(disk.read(offset, len(expected)), bytes(expected), offset)
 
 
 def _erase_middle(disk: Disk, request: int) -> bytes:
-    """Erase all but the ends of a span, check that those stay, and return what the rest reads."""
-    data, block = bytes(_fill(disk)), disk.block
+    """Erase all but a region's first and last block. Check those two, and return the rest."""
+    data, block = bytes(_fill(disk)), disk.block_size
     disk.erase(request, block, len(data) - 2 * block)
     found = disk.read(0, len(data))
-    _expect(found[:block], data[:block], 0)
-    _expect(found[-block:], data[-block:], len(data) - block)
+    _compare(found[:block], data[:block], 0)
+    _compare(found[-block:], data[-block:], len(data) - block)
     return found[block:-block]
 
 
 def _zeroes(_: Drive, disk: Disk) -> None:
     """zeroing clears its blocks and no others"""
     middle = _erase_middle(disk, BLKZEROOUT)
-    _expect(middle, bytes(len(middle)), disk.block)
+    _compare(middle, bytes(len(middle)), disk.block_size)
 
 
 def _discard(_: Drive, disk: Disk) -> None:
     """discarding spares the neighbours"""
-    if not disk.limit("discard_max_bytes"):
+    if not disk.queue_limit("discard_max_bytes"):
         raise UnsupportedError("the drive has no discard")
     _erase_middle(disk, BLKDISCARD)
 
@@ -141,38 +147,38 @@ def _reset(drive: Drive, disk: Disk) -> None:
     data = bytes(_fill(disk))
     os.fsync(disk.descriptor)
     (drive.controller / "reset_controller").write_text("1")
-    _expect(disk.read(0, len(data)), data, 0)
+    _compare(disk.read(0, len(data)), data, 0)
 
 
 Check = Callable[[Drive, Disk], None]
 
-READING: tuple[Check, ...] = (_shapes, _queues, _idle)
-DESTROYING: tuple[Check, ...] = (_writes, _zeroes, _discard, _reset)
+READ_ONLY: tuple[Check, ...] = (_read_layouts, _all_queues, _idle)
+DESTRUCTIVE: tuple[Check, ...] = (_writes, _zeroes, _discard, _reset)
 
 
 def run(check: Check, drive: Drive, disk: Disk, skip: str | None = None) -> Result:
-    """Run a check, unless there is a reason to skip it."""
+    """Run a check, unless `skip` gives a reason not to, or the driver cannot use the namespace."""
     subject = f"{disk.folder.name}: {check.__doc__}"
-    # A disk that has lost its size since the start is a failure, and has no such reason.
-    unusable = attribute(disk.folder / "unusable_reason")
+    # A disk of size 0 is skipped if the driver gives a reason for that. Otherwise it has failed.
+    unusable = read_attribute(disk.folder / "unusable_reason")
     if skip or unusable not in ("none", ""):
         return Result(SKIPPED, subject, skip or unusable)
     try:
         if not disk.size:
-            raise WrongError("the disk is gone")
+            raise CheckFailedError("the disk is gone")
         check(drive, disk)
     except UnsupportedError as reason:
         return Result(SKIPPED, subject, str(reason))
-    except (WrongError, OSError) as error:
+    except (CheckFailedError, OSError) as error:
         return Result(FAILED, subject, str(error))
     return Result(PASSED, subject)
 
 
 def compare_errors(drive: Drive, before: dict[str, int]) -> Result:
-    """Fail if the drive or the driver has counted an error since the start."""
+    """Return a failure if any error count has grown since `before`."""
     subject = "no error was counted"
     try:
-        now = drive.error_counts()
+        now = admin.error_counts(drive)
     except OSError as error:
         return Result(FAILED, subject, str(error))
     grown = ", ".join(f"{n - before[name]} {name}" for name, n in now.items() if n > before[name])

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the kernel has logged about a drive."""
+"""Reads the kernel's messages about a drive from /dev/kmsg."""
 
 import os
 import re
 from collections.abc import Iterator
 
-from check_drive.drive import Drive
+from common.drive import Drive
 
 _LONGEST_RECORD = 8192
 
@@ -17,7 +17,7 @@ def _records() -> Iterator[str]:
             try:
                 yield os.read(descriptor, _LONGEST_RECORD).decode("latin-1")
             except BrokenPipeError:
-                # Records were overwritten meanwhile.
+                # The kernel has overwritten unread records. The next read gets the oldest one left.
                 continue
             except BlockingIOError:
                 return
@@ -28,5 +28,6 @@ def _records() -> Iterator[str]:
 def lines(drive: Drive) -> list[str]:
     """Return the messages since boot that name the controller, its disks or its function."""
     names = rf"\b({drive.controller.name}(n\d+)?|{re.escape(drive.function.name)})\b"
+    # A record is "PREFIX;MESSAGE\n", followed by lines of metadata.
     messages = (record.partition(";")[2].partition("\n")[0] for record in _records())
     return [message for message in messages if re.search(names, message)]

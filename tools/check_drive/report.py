@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The report: what kind of drive and machine this is, and nothing that tells which one."""
+"""Writes the report. It is meant for a public bug report, so it omits unique identifiers."""
 
 import os
 import re
@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from check_drive.drive import Drive, attribute
+from check_drive import admin
+from common.drive import RNVME_MODULE, Drive, read_attribute
 
+# The sysfs attributes that the report shows for each object.
 _MACHINE = ("sys_vendor", "product_name", "board_name", "bios_version")
 _FUNCTION = ("vendor", "device", "subsystem_vendor", "subsystem_device", "current_link_speed")
 _CONTROLLER = (
@@ -19,8 +21,9 @@ _DISK = (
     *("size", "unusable_reason", "queue/logical_block_size", "queue/max_hw_sectors_kb"),
     *("queue/write_cache", "queue/discard_max_bytes", "queue/write_zeroes_max_bytes"),
 )
-# Offset and length. The rest of Identify Controller has names, and what its maker pleases.
-_IDENTIFY = {
+# The offset and length of the Identify Controller fields to show. The structure is not dumped
+# whole, since it contains serial numbers and vendor-specific bytes.
+_IDENTIFY_FIELDS = {
     "MDTS": (77, 1),
     "VER": (80, 4),
     "RTD3E": (88, 4),
@@ -36,26 +39,26 @@ _IDENTIFY = {
     "VWC": (525, 1),
     "SGLS": (536, 4),
 }
-# Names of subsystems, and the UUIDs, labels and boot options that reach the kernel's log.
-_IDENTIFIERS = r"\bnqn\.\S+|\b\w{8}(-\w{4}){3}-\w{12}\b|(?<=label )\S+|(?<=ommand line: ).*"
+# Matches the NQNs, UUIDs, file system labels and kernel command line in the kernel's log.
+_IDENTIFIER_PATTERN = r"\bnqn\.\S+|\b\w{8}(-\w{4}){3}-\w{12}\b|(?<=label )\S+|(?<=ommand line: ).*"
 
 
-def _secrets(drive: Drive) -> list[str]:
-    """Return all that tells this drive from its like, longest first."""
+def _identifiers(drive: Drive) -> list[str]:
+    """Return the drive's unique identifiers, longest first, since one may contain another."""
     files = [drive.controller / name for name in ("serial", "subsysnqn")]
     files += [disk / name for disk in drive.disks for name in ("wwid", "eui", "nguid", "uuid")]
-    return sorted(filter(None, map(attribute, files)), key=len, reverse=True)
+    return sorted(filter(None, map(read_attribute, files)), key=len, reverse=True)
 
 
 class Report:
-    """Written line by line, so that a machine that hangs leaves what it had."""
+    """A report that is flushed after each line, so that it is useful even if a check hangs."""
 
     def __init__(self, drive: Drive, file: TextIO) -> None:
-        self._drive, self._file, self._secrets = drive, file, _secrets(drive)
+        self._drive, self._file, self._identifiers = drive, file, _identifiers(drive)
         system = os.uname()
         self.add(f"rnvme drive check, on Linux {system.release} for {system.machine}")
         self._attributes("Machine", Path("/sys/class/dmi/id"), _MACHINE)
-        parameters = Path("/sys/module/rnvme/parameters")
+        parameters = RNVME_MODULE / "parameters"
         self._attributes("Parameters", parameters, sorted(os.listdir(parameters)))
         self._attributes("PCI function", drive.function, _FUNCTION)
         self._attributes("Controller", drive.controller, _CONTROLLER)
@@ -65,23 +68,23 @@ class Report:
         self._section("Checks", ())
 
     def add(self, line: str) -> None:
-        """Append a line. Whatever a drive has put in it cannot start another."""
-        for secret in self._secrets:
-            line = line.replace(secret, "[hidden]")
-        line = re.sub(_IDENTIFIERS, "[hidden]", line)
+        """Append a line, with identifiers hidden and control characters escaped."""
+        for identifier in self._identifiers:
+            line = line.replace(identifier, "[hidden]")
+        line = re.sub(_IDENTIFIER_PATTERN, "[hidden]", line)
         print(line.encode("unicode_escape").decode(), file=self._file, flush=True)
 
     def finish(self, log: Iterable[str]) -> None:
-        """Append how the controller is now, and what the kernel said of it."""
+        """Append the controller's final state, and the kernel's messages about it."""
         self._attributes("Afterwards", self._drive.controller, ("state", "last_reset_cause"))
         self._section("Kernel log", log)
 
     def _identify(self) -> list[str]:
         try:
-            data = self._drive.identify()
+            data = admin.identify_controller(self._drive)
         except OSError as error:
             return [str(error)]
-        fields = ((name, data[at : at + size]) for name, (at, size) in _IDENTIFY.items())
+        fields = ((name, data[at : at + size]) for name, (at, size) in _IDENTIFY_FIELDS.items())
         return [f"{name}: {int.from_bytes(value, 'little'):#x}" for name, value in fields]
 
     def _section(self, title: str, lines: Iterable[str]) -> None:
@@ -89,5 +92,5 @@ class Report:
             self.add(line)
 
     def _attributes(self, title: str, folder: Path, names: Iterable[str]) -> None:
-        values = ((name, attribute(folder / name)) for name in names)
+        values = ((name, read_attribute(folder / name)) for name in names)
         self._section(title, (f"{name}: {value}" for name, value in values if value))

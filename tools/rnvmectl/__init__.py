@@ -1,2 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Chooses between the C driver and rnvme. It needs only Python's own library."""
+"""rnvmectl gives drives to the C driver or to rnvme. packaging/rnvmectl.8 is its manual.
+
+rnvme can run in two ways. Beside the C driver, it has only the drives that `move` gives it. After
+`replace`, it has every drive, and two small stand-in modules named nvme and nvme_core load it
+whenever something asks for the C driver.
+"""

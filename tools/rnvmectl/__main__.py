@@ -5,10 +5,11 @@ import argparse
 import runpy
 import sys
 
-from check_drive.drive import DRIVERS, RefusalError
-from rnvmectl import binding, explanation, listing, replacement
+from common.cli import run_main
+from common.drive import DRIVERS
+from rnvmectl import explain, listing, move, replace
 
-#: The commands that are programs of their own, with their packages.
+#: These commands are run by other packages, which parse their own arguments.
 _PROGRAMS = {"check": "check_drive", "bench": "benchmark"}
 
 
@@ -17,9 +18,9 @@ def _parse() -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", metavar="command", required=True)
     commands.add_parser("list", help="show the drives and their drivers")
     commands.add_parser("explain", help="say why this kernel can or cannot run rnvme")
-    move = commands.add_parser("move", help="give one drive to a driver, until the next boot")
-    move.add_argument("drive", help="such as 01:00.0, /dev/nvme0 or nvme0n1")
-    move.add_argument("driver", choices=DRIVERS, type=lambda word: word.strip().lower())
+    mover = commands.add_parser("move", help="give one drive to a driver, until the next boot")
+    mover.add_argument("drive", help="such as 01:00.0, /dev/nvme0 or nvme0n1")
+    mover.add_argument("driver", choices=DRIVERS, type=lambda word: word.strip().lower())
     commands.add_parser("replace", help="use rnvme for all drives, from the next boot on")
     commands.add_parser("restore", help="go back to the C driver, from the next boot on")
     commands.add_parser("check", help="test a drive, and write a report")
@@ -27,32 +28,26 @@ def _parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _main(options: argparse.Namespace) -> int:
+def _main() -> int:
+    options = _parse()
     match options.command:
         case "list":
             print(listing.table())
         case "explain":
-            findings = explanation.findings()
+            findings = explain.findings()
             print(*findings, sep="\n")
-            return int(not all(finding.is_fine for finding in findings))
+            return int(not all(finding.is_ok for finding in findings))
         case "move":
-            print(binding.move(options.drive, options.driver))
+            print(move.move(options.drive, options.driver))
         case "replace":
-            print(replacement.replace())
+            print(replace.replace())
         case "restore":
-            print(replacement.restore())
+            print(replace.restore())
     return 0
 
 
 if __name__ == "__main__":
     if sys.argv[1:] and sys.argv[1] in _PROGRAMS:
         runpy.run_module(_PROGRAMS[sys.argv.pop(1)], run_name="__main__")
-        sys.exit()
-    try:
-        sys.exit(_main(_parse()))
-    except (RefusalError, OSError) as error:
-        hint = " Run this as root." if isinstance(error, PermissionError) else ""
-        print(f"rnvmectl: {error}.{hint}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    else:
+        run_main("rnvmectl", _main)

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The benchmark on the lab's emulated drives."""
+"""`make bench`: runs tools/benchmark on the emulated drives of the lab's guests."""

@@ -134,7 +134,7 @@ def test_a_drive_is_found_however_its_name_is_typed(guest):
         *("2:0.0", "0:2:00.0", "02:00.0 ", f" {SECOND}\r", f"{name}\n", f"/dev/{name} "),
         *(f"/sys/bus/pci/devices/{SECOND}/", f"/sys/class/nvme/{name}", controller, disk),
     ]
-    script = "import sys; from check_drive.drive import function_of as f"
+    script = "import sys; from common.drive import function_of as f"
     script += "; print(*(f(name).name for name in sys.argv[1:]))"
     found = guest.run("env", "PYTHONPATH=/usr/lib/rnvme/tools", "python3", "-c", script, *forms)
     assert found.stdout.split() == [SECOND] * len(forms)

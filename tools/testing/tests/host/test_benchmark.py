@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The benchmark's plan, its file of samples, its statistics and its report."""
+"""The benchmark's presets, order of samples, results file, statistics and report."""
 
 import json
 import random
@@ -8,12 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from benchmark import BenchmarkError, comparison, facts, report, sampler
+from benchmark import comparison, machine, report, sampler
 from benchmark.comparison import Difference
 from benchmark.drives import Disk
-from benchmark.fio import obstacle
+from benchmark.fio import unsupported_reason
 from benchmark.preset import SHIPPED, Cell, Preset
-from benchmark.results import Figures, Results, Slot
+from benchmark.results import Measurement, Results, SampleKey
+from common.cli import ToolError
 
 TIMING = {"samples": 3, "seconds": 1, "warm_up": 0}
 PLAN = {**TIMING, "cells": [{"pattern": ["read", "write"], "depth": [1, 8, 32], "jobs": [1, "N"]}]}
@@ -25,16 +26,17 @@ def cells(data, cpus=4):
     return preset.cells(preset.setups[0], cpus)
 
 
-def figures(iops):
-    return Figures(iops, 5.0, [10, 20, 30, 40, 50], [iops / 2] * 2, [round(iops)] * 3)
+def measurement(iops):
+    return Measurement(iops, 5.0, [10, 20, 30, 40, 50], [iops / 2] * 2, [round(iops)] * 3)
 
 
 def filled(path, gain, **known):
-    results, chance = Results.resume(path, PLAN, DRIVERS, seed=1), random.Random(1)
-    results.add_facts("default", {"kernel": "7.3", **known})
-    for visit in sampler.schedule("default", cells(PLAN), 3, seed=1):
-        for slot in visit:
-            results.add_sample(slot, figures(chance.gauss(1000 * gain**slot.side, 1)))
+    """Return a complete results file, in which rnvme has `gain` times the IOPS of C."""
+    results, rng = Results.resume(path, PLAN, DRIVERS, seed=1), random.Random(1)
+    results.add_machine("default", {"kernel": "7.3", **known})
+    for batch in sampler.schedule("default", cells(PLAN), 3, seed=1):
+        for key in batch:
+            results.add_sample(key, measurement(rng.gauss(1000 * gain**key.side, 1)))
     return results
 
 
@@ -69,31 +71,31 @@ def test_a_shipped_preset_has_samples_enough_for_an_interval(name):
     ],
 )
 def test_a_bad_preset_is_refused_with_its_fault(change, words):
-    with pytest.raises(BenchmarkError, match=words):
+    with pytest.raises(ToolError, match=words):
         Preset({**PLAN, **change})
 
 
 def test_what_a_drive_cannot_do_is_left_out():
     disks = [Disk("nvme0n1", block_size=4096, max_transfer=1 << 17)]
     unfit = [Cell(size="512"), Cell(drives=2), Cell(engine="io_uring_cmd", size="256k")]
-    assert all(obstacle(cell, disks) for cell in unfit)
-    assert not obstacle(Cell(size="1m"), disks)
+    assert all(unsupported_reason(cell, disks) for cell in unfit)
+    assert not unsupported_reason(Cell(size="1m"), disks)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_order_pairs_the_drivers_at_random_and_reads_first(seed):
-    visits = list(sampler.schedule("x", cells(PLAN), 10, seed))
-    slots = [slot for visit in visits for slot in visit]
-    assert len(set(slots)) == len(slots) == 12 * 10 * 2
-    assert [slot.cell.writes for slot in slots] == [False] * 120 + [True] * 120
-    for first, second in zip(visits[::2], visits[1::2], strict=True):
-        assert second == [Slot("x", it.cell, 1 - it.side, it.round) for it in first]
-    assert min(Counter(visit[0].side for visit in visits[::2])[side] for side in (0, 1)) >= 8
-    assert len({visit[0].cell for visit in visits}) > 6
+    batches = list(sampler.schedule("x", cells(PLAN), 10, seed))
+    keys = [key for batch in batches for key in batch]
+    assert len(set(keys)) == len(keys) == 12 * 10 * 2
+    assert [key.cell.writes for key in keys] == [False] * 120 + [True] * 120
+    for first, second in zip(batches[::2], batches[1::2], strict=True):
+        assert second == [SampleKey("x", it.cell, 1 - it.side, it.round) for it in first]
+    assert min(Counter(batch[0].side for batch in batches[::2])[side] for side in (0, 1)) >= 8
+    assert len({batch[0].cell for batch in batches}) > 6
 
 
-def test_an_interval_is_students():
-    # The gaps are 1 to 5, whose standard error is the root of a half. t is from a table.
+def test_the_interval_is_students_t_interval():
+    # The differences are 1 to 5, so their standard error is sqrt(0.5). t is from a published table.
     baseline, other = [90, 110, 100, 95, 105], [91, 112, 103, 99, 110]
     for level, t, verdict in ((0.95, 2.776, "faster"), (0.99, 4.604, "tie")):
         found = Difference.of(baseline, other, level)
@@ -103,11 +105,11 @@ def test_an_interval_is_students():
 
 
 def test_equal_drivers_differ_as_often_as_the_level_says():
-    chance = random.Random(7)
+    rng = random.Random(7)
 
     def trial():
-        drift = [chance.gauss(1000, 100) for _ in range(5)]
-        sides = [[chance.gauss(level, 10) for level in drift] for _ in range(2)]
+        drift = [rng.gauss(1000, 100) for _ in range(5)]
+        sides = [[rng.gauss(level, 10) for level in drift] for _ in range(2)]
         return Difference.of(*sides, 0.95).verdict
 
     assert 70 <= sum(trial() != "tie" for _ in range(2000)) <= 130
@@ -125,7 +127,7 @@ def test_a_file_that_was_cut_short_goes_on_without_its_last_sample(tmp_path, cap
     assert (Results(path).samples, resumed.seed) == (whole, 1)
 
 
-#: What editors and other systems make of a text file.
+#: Ways in which an editor or another system may change a text file when it saves it.
 SAVED_AS = {
     "byte-order mark": lambda text: f"\ufeff{text}",
     "CRLF": lambda text: text.replace("\n", "\r\n"),
@@ -138,7 +140,7 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_samples_are_read_and_added_to_however_they_were_saved(tmp_path, form):
-    path, later = tmp_path / "samples", {Slot("default", Cell(), 0, 9): figures(5)}
+    path, later = tmp_path / "samples", {SampleKey("default", Cell(), 0, 9): measurement(5)}
     whole = filled(path, 1).samples
     path.write_bytes(SAVED_AS[form](path.read_text()).encode())
     resumed = Results.resume(path, PLAN, DRIVERS, seed=2)
@@ -166,17 +168,17 @@ def test_a_damaged_line_is_named_by_its_number(tmp_path):
     path = filled(tmp_path / "samples", 1).path
     lines = path.read_text().splitlines(keepends=True)
     path.write_text("".join([*lines[:4], "\n", "{oops\n", *lines[4:]]))
-    with pytest.raises(BenchmarkError, match=r"\(line 6: "):
+    with pytest.raises(ToolError, match=r"\(line 6: "):
         Results(path)
 
 
 def test_samples_of_another_plan_or_machine_are_not_mixed_in(tmp_path):
     results = filled(tmp_path / "samples", 1)
     before = results.path.read_bytes()
-    with pytest.raises(BenchmarkError, match="another preset"):
+    with pytest.raises(ToolError, match="another preset"):
         Results.resume(results.path, {**PLAN, "seconds": 2}, DRIVERS, seed=1)
-    with pytest.raises(BenchmarkError, match="a different kernel"):
-        results.add_facts("default", {"kernel": "7.4"})
+    with pytest.raises(ToolError, match="a different kernel"):
+        results.add_machine("default", {"kernel": "7.4"})
     assert results.path.read_bytes() == before
 
 
@@ -187,7 +189,7 @@ def test_samples_of_another_plan_or_machine_are_not_mixed_in(tmp_path):
 def test_another_kind_of_file_is_refused_and_kept(tmp_path, text, words):
     path = tmp_path / "samples"
     path.write_text(text)
-    with pytest.raises(BenchmarkError, match=words):
+    with pytest.raises(ToolError, match=words):
         Results.resume(path, PLAN, DRIVERS, seed=1)
     assert path.read_text() == text
 
@@ -195,14 +197,14 @@ def test_another_kind_of_file_is_refused_and_kept(tmp_path, text, words):
 def test_samples_of_format_1_are_read_whole():
     path = Path(__file__).with_name("samples-format-1.jsonl")
     results, records = Results(path), list(map(json.loads, path.read_text().splitlines()))
-    saved = [Figures(**record["figures"]) for record in records if "figures" in record]
+    saved = [Measurement(**record["figures"]) for record in records if "figures" in record]
     assert list(results.samples.values()) == saved
     assert [row.cell for row in comparison.rows([results], 0.95)] == [Cell(engine="libaio")]
 
 
 @pytest.mark.slow
 def test_a_report_has_kernels_side_by_side_and_keeps_text_as_text(tmp_path):
-    old = filled(tmp_path / "old", 1.1, **{facts.VIRTUAL: "yes", "model": "<script>"})
+    old = filled(tmp_path / "old", 1.1, **{machine.VIRTUAL: "yes", "model": "<script>"})
     new = filled(tmp_path / "new", 0.9, kernel=r"<b>$\7.4$")
     new.add_instructions({"read-512": {"nvme": {"prep": 128}, "rnvme": {"queue_rqs": 99}}})
     text = report.write([old, new], tmp_path, 0.95)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Why the running kernel can or cannot run rnvme."""
+"""`rnvmectl explain`: says why the running kernel can or cannot run rnvme."""
 
 import gzip
 import os
@@ -8,62 +8,68 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from check_drive.drive import RNVME, RefusalError, attribute, driver_of
-from rnvmectl import listing, programs
+from common.cli import ToolError
+from common.drive import RNVME, RNVME_MODULE, driver_of, read_attribute
+from common.system import LOCAL
+from rnvmectl import listing
 
 MODULES = Path("/lib/modules")
-HOME = Path(__file__).parents[2]
+#: The checkout, or /usr/lib/rnvme once installed. Both have the folders scripts and tools.
+PROJECT_ROOT = Path(__file__).parents[2]
 
 _SERIES = "7.3"
-_OPTIONS = ("RUST", "BLOCK", "PCI")
+_REQUIRED_OPTIONS = ("RUST", "BLOCK", "PCI")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that rnvme needs."""
+    """One line of the explanation: a requirement that is met or not."""
 
-    is_fine: bool
+    is_ok: bool
     text: str
 
     def __str__(self) -> str:
-        return f"{'ok' if self.is_fine else 'NO':4}{self.text}"
+        return f"{'ok' if self.is_ok else 'NO':4}{self.text}"
 
 
-def release() -> str:
-    """Return the running kernel's."""
+def running_release() -> str:
+    """Return the release of the running kernel, as `uname -r` prints it."""
     return os.uname().release
 
 
 def module_field(field: str, module: str = RNVME, kernel: str | None = None) -> str | None:
-    """Return a fact about a kernel's module, or None if it has no such module."""
-    with suppress(RefusalError):
-        return programs.run("modinfo", "-k", kernel or release(), f"--field={field}", module)
+    """Return a modinfo field, or None if the module is missing from this or the given kernel."""
+    with suppress(ToolError):
+        return LOCAL.run("modinfo", "-k", kernel or running_release(), f"--field={field}", module)
     return None
 
 
 def is_built_in(module: str) -> bool:
-    """Whether a module is part of the running kernel."""
+    """Return whether a module is built into the running kernel."""
     return module_field("filename", module) == "(builtin)"
 
 
 def _configuration() -> list[str]:
+    """Return the lines of the running kernel's .config, or none if it cannot be found."""
     with suppress(OSError):
         return gzip.decompress(Path("/proc/config.gz").read_bytes()).decode().splitlines()
-    return attribute(Path(f"/boot/config-{release()}")).splitlines()
+    return read_attribute(Path(f"/boot/config-{running_release()}")).splitlines()
 
 
 def _kernel() -> list[Finding]:
-    fits = release().startswith(f"{_SERIES}.")
-    found = [Finding(fits, f"This is Linux {release()}. rnvme is written for {_SERIES}.")]
+    fits = running_release().startswith(f"{_SERIES}.")
+    found = [Finding(fits, f"This is Linux {running_release()}. rnvme is written for {_SERIES}.")]
     configuration = _configuration()
-    for option in _OPTIONS if configuration else ():
+    if not configuration:
+        return found
+    for option in _REQUIRED_OPTIONS:
         is_on = f"CONFIG_{option}=y" in configuration
         found.append(Finding(is_on, f"CONFIG_{option} is {'on' if is_on else 'off'}."))
     return found
 
 
 def _missing_module() -> list[Finding]:
-    check = [HOME / "scripts/check-kdir.sh", MODULES / release() / "build"]
+    check = [PROJECT_ROOT / "scripts/check-kdir.sh", MODULES / running_release() / "build"]
     result = subprocess.run(check, capture_output=True, text=True, check=False)
     return [
         Finding(False, "rnvme is not installed for this kernel."),
@@ -73,14 +79,14 @@ def _missing_module() -> list[Finding]:
 
 def _installed_module(path: str) -> list[Finding]:
     found = [Finding(True, f"rnvme is installed: {path}")]
-    wants_signature = attribute(Path("/sys/module/module/parameters/sig_enforce")) == "Y"
-    lockdown = attribute(Path("/sys/kernel/security/lockdown"))
+    wants_signature = read_attribute(Path("/sys/module/module/parameters/sig_enforce")) == "Y"
+    lockdown = read_attribute(Path("/sys/kernel/security/lockdown"))
     is_locked_down = bool(lockdown) and "[none]" not in lockdown
     if (wants_signature or is_locked_down) and not is_built_in(RNVME):
         signer = module_field("signer")
         state = f"signed by {signer}, whom it must trust" if signer else "not signed"
         found.append(Finding(bool(signer), f"The kernel wants signatures, and rnvme is {state}."))
-    for word in attribute(Path("/proc/cmdline")).split():
+    for word in read_attribute(Path("/proc/cmdline")).split():
         name, _, value = word.partition("=")
         if name == "module_blacklist" and RNVME in value.split(","):
             found.append(Finding(False, "The kernel's command line forbids it: module_blacklist."))
@@ -95,19 +101,20 @@ def _loaded_module() -> Finding:
 
 
 def _installed_path() -> str | None:
-    # The index alone gives a name, even for a file that is gone.
+    # modinfo takes the filename from depmod's index, even if the file is gone. Asking for the
+    # license makes it read the file.
     return module_field("license") and module_field("filename")
 
 
 def requirements() -> list[Finding]:
-    """Return all that was looked at. modprobe can load rnvme if all of it is fine."""
+    """Return the findings that must all be ok for modprobe to load rnvme."""
     path = _installed_path()
     return [*_kernel(), *(_installed_module(path) if path else _missing_module())]
 
 
 def findings() -> list[Finding]:
-    """Return all that was looked at. rnvme runs or can run if all of it is fine."""
-    if not Path("/sys/module", RNVME).exists():
+    """Return the findings that must all be ok for rnvme to run. It may already be loaded."""
+    if not RNVME_MODULE.exists():
         return requirements()
     if _installed_path():
         return [*requirements(), _loaded_module()]
