@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 #
-# The hook for initramfs-tools.
+# A hook for initramfs-tools, which adds what the initramfs needs to load rnvme.
 
 [ "${1-}" != prereqs ] || exit 0
 # shellcheck source=/dev/null
@@ -13,13 +13,13 @@ done
 
 [ -e /etc/modprobe.d/rnvme-replaces-nvme.conf ] || exit 0
 
-# The spare is the way back, and drives behind Intel's VMD need vmd.
+# nvme_spare is the C driver here, as a fallback. Drives behind Intel's VMD need vmd.
 manual_add_modules nvme_spare vmd
 if modinfo -k "${version:?}" rnvme >/dev/null 2>&1; then
 	manual_add_modules nvme
 else
-	# If rnvme.ko has been deleted, its stand-ins must not keep the C driver's names.
-	# Newer versions would copy the links again after the hooks.
+	# rnvme.ko is missing, so remove the symlinks that make nvme lead to its stand-ins.
+	# Newer initramfs-tools copies modules after the hooks, so make it do that first.
 	! command -v apply_add_modules >/dev/null || apply_add_modules
 	rm -rf "${DESTDIR:?}/lib/modules/$version/updates/rnvme"
 fi

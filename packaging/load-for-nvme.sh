@@ -3,10 +3,13 @@
 #
 # usage: load-for-nvme.sh SETTINGS
 #
-# Loads rnvme for its stand-ins, which modprobe loads next. If rnvme cannot have
-# the C driver's place, this loads the C driver, and modprobe finds its work done.
+# After `rnvmectl replace`, `modprobe nvme` runs this to load rnvme, on which the
+# stand-in modules depend, and then loads the stand-ins. SETTINGS are rnvme's module
+# parameters. If they include beside=1, or rnvme fails to load, this loads the C
+# driver. modprobe then finds nvme loaded, and leaves the stand-ins out.
 set -f
 
+# Parse the parameter as the kernel parses a bool. The last setting counts.
 is_beside=false
 for setting in $1; do
 	case $setting in
@@ -15,7 +18,8 @@ for setting in $1; do
 	esac
 done
 
-# In this order, since another modprobe may be loading rnvme and then the stand-in.
+# The stand-in is also called nvme_core, but it is loaded after rnvme. Test in this
+# order, since another modprobe may be loading the two at this moment.
 c_is_loaded() { [ -e /sys/module/nvme_core/initstate ] && [ ! -e /sys/module/rnvme ]; }
 
 if $is_beside; then

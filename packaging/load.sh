@@ -3,13 +3,17 @@
 #
 # usage: load.sh SETTINGS [--alone]
 #
-# Does `modprobe rnvme`. On its own, rnvme gets the C driver's settings, from
-# modprobe.d and the kernel's command line, and then SETTINGS, which so override
-# them. In the C driver's place, its stand-ins are loaded too and pass those on.
+# `modprobe rnvme` runs this, with rnvme's own module parameters as SETTINGS.
+#
+# Normally it loads rnvme with the parameters that modprobe.d and the kernel's
+# command line have for nvme and nvme_core, followed by SETTINGS, which override
+# them. After `rnvmectl replace`, it loads rnvme and then its stand-in modules,
+# which pass those parameters on. --alone always takes the first way.
 #
 # This also runs in an initramfs, which may have nothing but sh and modprobe.
 set -f
 
+# If nvme depends on rnvme.ko, it is the stand-in.
 if [ "${2-}" != --alone ]; then
 	case $(/sbin/modprobe -C /dev/null --show-depends nvme 2>/dev/null) in
 	*/rnvme.ko*)
@@ -23,12 +27,12 @@ inherited=$(
 	/sbin/modprobe --showconfig 2>/dev/null | while read -r command module settings; do
 		case "$command $module" in
 		"options nvme" | "options nvme_core") printf '%s ' "$settings" ;;
-		# A comment comes before the many thousands of aliases.
+		# The options end at the first comment. Thousands of aliases follow it.
 		"# "*) break ;;
 		esac
 	done
 )
 
-# Without its configuration, modprobe does not come back here.
+# -C /dev/null hides the install command that would run this script again.
 # shellcheck disable=SC2086 # Each setting is a word.
 exec /sbin/modprobe -C /dev/null -- rnvme $inherited $1

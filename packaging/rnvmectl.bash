@@ -1,4 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
+#
+# Bash completion for rnvmectl.
 # shellcheck shell=bash
 
 _rnvmectl() {

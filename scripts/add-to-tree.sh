@@ -3,22 +3,23 @@
 #
 # usage: add-to-tree.sh KSRC
 #
-# Makes drivers/block/rnvme of a Linux source tree a copy of this version, and
-# hooks it in. Files that are already right are not touched, so nothing rebuilds.
+# Copies rnvme to drivers/block/rnvme in a Linux source tree, and adds it to the
+# Kconfig and Makefile of drivers/block. A file that is already up to date is not
+# touched, so running this again causes no rebuild.
 set -eu
 
 tree=$1
 wanted=7.3
 checkout=$(realpath "$(dirname "$0")/..")
 block=$tree/drivers/block
-home=$block/rnvme
+target=$block/rnvme
 
-refuse() {
+die() {
 	printf '%s\n' "$*" >&2
 	exit 1
 }
 
-# Prints the files of the module, as paths in the checkout.
+# Prints the module's source files, relative to the checkout.
 sources() (
 	cd "$checkout"
 	printf '%s\n' Kbuild Kconfig
@@ -27,21 +28,21 @@ sources() (
 )
 
 if [ -z "$tree" ] || [ ! -f "$block/Kconfig" ] || [ ! -f "$tree/Makefile" ]; then
-	refuse "Set KSRC to a source tree of Linux $wanted."
+	die "Set KSRC to a source tree of Linux $wanted."
 fi
 version=$(sed -n 's/^\(VERSION\|PATCHLEVEL\) = //p' "$tree/Makefile" | paste -sd.)
-[ "$version" = "$wanted" ] || refuse "$tree is Linux $version, and rnvme is written for $wanted."
-grep -q '^endif # BLK_DEV$' "$block/Kconfig" || refuse "$block/Kconfig has no place for rnvme."
+[ "$version" = "$wanted" ] || die "$tree is Linux $version, and rnvme is written for $wanted."
+grep -q '^endif # BLK_DEV$' "$block/Kconfig" || die "$block/Kconfig has no place for rnvme."
 
 copied=$(sources | while read -r source; do
 	copy=$(printf %s "$source" | sed 's,^drivers/block/rnvme/,driver/,')
-	cmp -s "$checkout/$source" "$home/$copy" || install -D -m 644 "$checkout/$source" "$home/$copy"
+	cmp -s "$checkout/$source" "$target/$copy" || install -D -m 644 "$checkout/$source" "$target/$copy"
 	printf './%s\n' "$copy"
 done)
 
-# Sources of an earlier version. The others there are what a build made.
+# Delete the source files that only an earlier version had. Keep generated ones.
 (
-	cd "$home"
+	cd "$target"
 	find . \( -name '*.rs' -o -name '*.[ch]' \) ! -name '*_generated.rs' ! -name '*.mod.c' |
 		grep -vxF "$copied" | xargs -r -d '\n' rm
 )
@@ -49,7 +50,7 @@ done)
 entry='source "drivers/block/rnvme/Kconfig"'
 grep -qxF "$entry" "$block/Kconfig" || sed -i "s,^endif # BLK_DEV\$,$entry\n\n&," "$block/Kconfig"
 
-# shellcheck disable=SC2016 # It is for make.
+# shellcheck disable=SC2016 # make expands it, not the shell.
 entry='obj-$(CONFIG_BLK_DEV_RNVME) += rnvme/'
 grep -qxF "$entry" "$block/Makefile" || printf '%s\n' "$entry" >>"$block/Makefile"
 

@@ -14,7 +14,7 @@ if ! command -v dpkg-buildpackage >/dev/null || ! command -v dh_dkms >/dev/null;
 	exit 1
 fi
 
-# dpkg-buildpackage writes in the source and beside it, so it gets a copy.
+# dpkg-buildpackage writes to the source folder and its parent, so build in a copy.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 umask 022

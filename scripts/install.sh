@@ -4,24 +4,27 @@
 # usage: install.sh install|uninstall KDIR BUILD
 #        install.sh install-shared
 #
-# Installs the module that is in BUILD for the kernel that was built in KDIR,
-# and what all kernels share. Everything goes below $DESTDIR.
+# Installs or removes the modules in BUILD, for the kernel that was built in KDIR,
+# together with the files that all kernels share: rnvmectl, the configuration of
+# modprobe and depmod, and the initramfs hooks. install-shared installs only those
+# files, for the Debian package. Every path is below $DESTDIR.
 set -eu
 
 PATH=$PATH:/usr/sbin:/sbin
 action=$1 kdir=${2-} build=${3-}
 root=${DESTDIR:+$(realpath -m "$DESTDIR")}
 checkout=$(realpath "$(dirname "$0")/..")
-home=$root/usr/lib/rnvme
+libdir=$root/usr/lib/rnvme
+# This file exists between `rnvmectl replace` and `rnvmectl restore`.
 replacement=$root/etc/modprobe.d/rnvme-replaces-nvme.conf
 
-refuse() {
+die() {
 	printf '%s\n' "$*" >&2
 	exit 1
 }
 
-# Calls a function with the mode, the source and the place of each file outside $home.
-each_system_file() {
+# Calls the function $1 with the mode, source and destination of each file outside $libdir.
+for_each_system_file() {
 	"$1" 644 rnvme.conf usr/lib/modprobe.d/rnvme.conf
 	"$1" 644 depmod.conf usr/lib/depmod.d/rnvme.conf
 	"$1" 755 initramfs-tools.sh usr/share/initramfs-tools/hooks/rnvme
@@ -30,25 +33,25 @@ each_system_file() {
 	"$1" 644 rnvmectl.bash usr/share/bash-completion/completions/rnvmectl
 }
 
-put() { install -D -m "$1" "$checkout/packaging/$2" "$root/$3"; }
-take() { rm -f "$root/$3"; }
+install_file() { install -D -m "$1" "$checkout/packaging/$2" "$root/$3"; }
+remove_file() { rm -f "$root/$3"; }
 
 check_module() {
-	[ -f "$build/$1" ] || refuse "$build has no $1: run 'make modules' first."
+	[ -f "$build/$1" ] || die "$build has no $1: run 'make modules' first."
 	built_for=$(modinfo --field=vermagic "$build/$1")
 	[ "${built_for%% *}" = "$release" ] ||
-		refuse "$build/$1 is for Linux ${built_for%% *}: run 'make modules' with this KDIR."
+		die "$build/$1 is for Linux ${built_for%% *}: run 'make modules' with this KDIR."
 }
 
-# The settings that keep udev from loading rnvme count for every kernel.
+# rnvme.conf keeps udev from loading rnvme under every kernel, even one that has it in its tree.
 check_other_kernels() {
 	for in_tree in "$root"/lib/modules/*/kernel/drivers/block/rnvme/rnvme.ko*; do
-		[ ! -e "$in_tree" ] || refuse "$in_tree may be its kernel's only NVMe driver," \
+		[ ! -e "$in_tree" ] || die "$in_tree may be its kernel's only NVMe driver," \
 			"and udev would no longer load it. Remove that kernel first."
 	done
 }
 
-checks_signatures() {
+kernel_checks_signatures() {
 	grep -qx CONFIG_MODULE_SIG=y "$kdir/include/config/auto.conf"
 }
 
@@ -59,18 +62,19 @@ remove_modules() {
 }
 
 install_modules() {
-	# Kbuild would sign only for a kernel that signs its own modules as it installs them.
+	# Kbuild signs modules only with CONFIG_MODULE_SIG_ALL, which this kernel may not have set.
 	set --
-	if checks_signatures; then
+	if kernel_checks_signatures; then
 		set -- CONFIG_MODULE_SIG_ALL=y
 	fi
-	# Kbuild signs and compresses, but it would put the stand-ins in the C driver's place.
+	# Let Kbuild sign and compress the modules, but in a temporary folder. It would install the
+	# stand-ins as nvme.ko and nvme-core.ko, where they would override the C driver at once.
 	stage=$(mktemp -d)
 	trap 'rm -rf "$stage"' EXIT
 	set -- -s -C "$kdir" "$@" MODLIB="$stage" INSTALL_MOD_DIR=. cmd_depmod=: modules_install
 	make M="$checkout" MO="$build" "$@"
 	make M="$checkout/drivers/stand_in" MO="$build/stand_in" "$@"
-	if checks_signatures && [ -z "$(modinfo --field=signer "$stage"/rnvme.ko*)" ]; then
+	if kernel_checks_signatures && [ -z "$(modinfo --field=signer "$stage"/rnvme.ko*)" ]; then
 		echo "rnvme is not signed, for want of the kernel's key. The kernel may refuse it." >&2
 	fi
 
@@ -87,30 +91,31 @@ index_modules() {
 }
 
 install_shared() {
-	each_system_file put
+	for_each_system_file install_file
 	cd "$checkout"
-	rm -rf "$home"
-	install -D -m 755 -t "$home" packaging/load*.sh
-	install -m 644 -t "$home" packaging/rnvme-replaces-nvme.conf
-	install -D -m 755 -t "$home/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh \
+	rm -rf "$libdir"
+	install -D -m 755 -t "$libdir" packaging/load*.sh
+	install -m 644 -t "$libdir" packaging/rnvme-replaces-nvme.conf
+	install -D -m 755 -t "$libdir/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh \
 		scripts/link-modules.sh
 	find tools/benchmark tools/check_drive tools/common tools/rnvmectl \
-		\( -name '*.py' -o -name '*.toml' \) -exec install -D -m 644 {} "$home/{}" \;
+		\( -name '*.py' -o -name '*.toml' \) -exec install -D -m 644 {} "$libdir/{}" \;
 	mkdir -p "$root/usr/sbin"
 	ln -sf ../lib/rnvme/scripts/rnvmectl.sh "$root/usr/sbin/rnvmectl"
 }
 
 uninstall() {
-	[ ! -e "$replacement" ] || refuse "rnvme has the C driver's place: run 'rnvmectl restore' first."
+	[ ! -e "$replacement" ] || die "rnvme has the C driver's place: run 'rnvmectl restore' first."
 	if [ -d "$modules" ]; then
 		remove_modules
 		index_modules
 	fi
+	# Keep the shared files while another kernel has rnvme.
 	for other in "$root"/lib/modules/*/updates/rnvme.ko*; do
 		[ ! -e "$other" ] || return 0
 	done
-	each_system_file take
-	rm -rf "$home" "$root/usr/sbin/rnvmectl" "$root/usr/lib/dracut/modules.d/90rnvme"
+	for_each_system_file remove_file
+	rm -rf "$libdir" "$root/usr/sbin/rnvmectl" "$root/usr/lib/dracut/modules.d/90rnvme"
 }
 
 umask 022
@@ -120,7 +125,7 @@ if [ "$action" = install-shared ]; then
 fi
 
 for packaged in "$root"/usr/src/rnvme-*/dkms.conf; do
-	[ ! -e "$packaged" ] || refuse "These files belong to the package rnvme-dkms: remove that first."
+	[ ! -e "$packaged" ] || die "These files belong to the package rnvme-dkms: remove that first."
 done
 
 if [ "$action" = uninstall ] && [ -n "${KERNELRELEASE-}" ]; then
@@ -130,7 +135,7 @@ else
 	release=$(cat "$kdir/include/config/kernel.release")
 fi
 modules=$root/lib/modules/$release
-[ -n "$root" ] || [ "$(id -u)" -eq 0 ] || refuse "Run 'make $action' as root, or set DESTDIR."
+[ -n "$root" ] || [ "$(id -u)" -eq 0 ] || die "Run 'make $action' as root, or set DESTDIR."
 
 if [ "$action" = uninstall ]; then
 	uninstall
@@ -141,14 +146,14 @@ for module in rnvme.ko stand_in/nvme.ko stand_in/nvme-core.ko; do
 	check_module "$module"
 done
 check_other_kernels
-# First, so that there is no moment in which udev could load the module.
+# This comes first, because rnvme.conf must keep udev from loading the new module.
 (install_shared)
 install_modules
 index_modules
 if [ ! -e "$replacement" ]; then
 	echo "rnvme is installed, and has no drive. See 'man rnvmectl' for how to give it one."
 elif [ -z "$root" ]; then
-	# An initramfs has its own copy of the module.
+	# Rebuild each initramfs, since it has its own copy of the module.
 	/usr/sbin/rnvmectl replace
 else
 	echo "rnvme has the C driver's place. Run 'rnvmectl replace' there, to update the initramfs."

@@ -3,9 +3,12 @@
 #
 # usage: link-modules.sh RELEASE [ROOT]
 #
-# Decides which of a kernel's modules have the names nvme and nvme_core, and runs
-# depmod. rnvme's stand-ins are installed as nvme-spare and nvme-core-spare.
-# While rnvme replaces the C driver, links swap the names of the two pairs.
+# Decides what the module names nvme and nvme_core lead to, and runs depmod.
+#
+# rnvme comes with two stand-in modules, which load rnvme in place of the C driver.
+# They are installed as nvme-spare and nvme-core-spare, where nothing loads them.
+# After `rnvmectl replace`, this script makes symlinks in updates/rnvme that swap
+# the names: nvme and nvme-core are the stand-ins, and the C driver is the spare.
 set -eu
 
 PATH=$PATH:/usr/sbin:/sbin
@@ -13,7 +16,7 @@ release=$1 root=${2-}
 links=$root/lib/modules/$release/updates/rnvme
 names='nvme nvme-core nvme-spare nvme-core-spare'
 
-index() {
+run_depmod() {
 	if [ -n "$root" ]; then
 		depmod --basedir "$root" --config "$root/usr/lib/depmod.d" "$release"
 	else
@@ -21,33 +24,35 @@ index() {
 	fi
 }
 
-file_of() { modinfo --basedir "${root:-/}" -k "$release" --field=filename "$1" 2>/dev/null; }
+module_file() { modinfo --basedir "${root:-/}" -k "$release" --field=filename "$1" 2>/dev/null; }
 
-# A link has the suffix of its file, by which some programs decompress it.
+# usage: link NAME FILE
+# The link keeps a suffix such as .xz, from which some programs tell the compression.
 link() { ln -sr "$2" "$links/$1.ko${2##*.ko}"; }
 
 umask 022
 rm -rf "$links"
-index
+run_depmod
 [ -e "$root/etc/modprobe.d/rnvme-replaces-nvme.conf" ] || exit 0
 
 # This kernel keeps the C driver if it lacks rnvme, or has the C driver built in.
 for name in rnvme $names; do
-	[ -f "$(file_of "$name")" ] || exit 0
+	[ -f "$(module_file "$name")" ] || exit 0
 done
 
-trap 'rm -rf "$links"; index' EXIT
+# If anything below fails, go back to the C driver.
+trap 'rm -rf "$links"; run_depmod' EXIT
 mkdir -p "$links"
 for name in nvme nvme-core; do
-	link "$name-spare" "$(file_of "$name")"
-	link "$name" "$(file_of "$name-spare")"
+	link "$name-spare" "$(module_file "$name")"
+	link "$name" "$(module_file "$name-spare")"
 done
-index
+run_depmod
 for name in $names; do
-	case $(file_of "$name") in
+	case $(module_file "$name") in
 	*/updates/rnvme/*) ;;
 	*)
-		echo "depmod.d prefers $(file_of "$name") to the link in $links." >&2
+		echo "depmod.d prefers $(module_file "$name") to the link in $links." >&2
 		exit 1
 		;;
 	esac

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Add rnvme's crates to the rust-project.json that Kbuild has written, which knows none of them."""
+"""Adds rnvme's crates to the rust-project.json that Kbuild writes, which has only the kernel's."""
 
 import json
 import sys
@@ -7,11 +7,11 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 LIBRARIES = ("nvme_proto", "kernel_ext", "nvme_trace")
-OF_THE_KERNEL = ("core", "kernel", "pin_init", "zerocopy", "zerocopy_derive")
+KERNEL_CRATES = ("core", "kernel", "pin_init", "zerocopy", "zerocopy_derive")
 
 
 def main(build: Path) -> None:
-    """Rewrite the file in a build folder."""
+    """Update rust-project.json in a build folder."""
     path = build / "rust-project.json"
     project = json.loads(path.read_text())
     crates = [
@@ -37,8 +37,8 @@ def main(build: Path) -> None:
         crates.append(crate)
 
     for name in LIBRARIES:
-        add(name, f"rust/{name}/lib.rs", OF_THE_KERNEL)
-    add("rnvme", "drivers/block/rnvme/rnvme.rs", OF_THE_KERNEL + LIBRARIES)
+        add(name, f"rust/{name}/lib.rs", KERNEL_CRATES)
+    add("rnvme", "drivers/block/rnvme/rnvme.rs", KERNEL_CRATES + LIBRARIES)
     path.write_text(json.dumps({**project, "crates": crates}, indent=4))
 
 

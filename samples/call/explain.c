@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Why a command failed, in words. */
+/* Prints the errno or the NVMe status of a failed command in words. */
 
 #include "explain.h"
 
@@ -7,19 +7,20 @@
 #include <errno.h>
 #include <string.h>
 
-/* The kernel hands over the status field without its phase tag. */
+/* The kernel returns the completion's Status field, without the phase tag. */
 #define CODE(status)		((status) & 0xff)
 #define TYPE(status)		((status) >> 8 & 7)
 #define TYPE_AND_CODE(status)	((status) & 0x7ff)
 #define MORE			(1 << 13)
 #define DO_NOT_RETRY		(1 << 14)
 
+/* The names of the Status Code Types. */
 static const char *const types[8] = {
 	"generic", "command specific", "media", "path",
 	"reserved", "reserved", "reserved", "vendor specific",
 };
 
-/* The statuses that any vendor's command can end with. */
+/* Names the generic statuses that a vendor-specific command is likely to get. */
 static const char *meaning(int status)
 {
 	switch (TYPE_AND_CODE(status)) {

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Prints what a negative errno or a positive NVMe status says of a command. */
+/* Prints why a command failed. @failure is a negative errno or a positive NVMe status. */
 void explain(uint8_t opcode, int failure);
 
 #endif

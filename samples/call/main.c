@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Calls a procedure in an NVMe drive. The request is standard input, and the
- * reply goes to standard output. Documentation/model.rst has the protocol.
+ * A remote procedure call into an NVMe drive, made of two vendor-specific
+ * passthrough commands. The first carries the request, from standard input, and
+ * completes with the length of the reply. The second fetches the reply, which
+ * goes to standard output. Documentation/model.rst has the protocol.
  */
 
 #include <err.h>
@@ -15,10 +17,10 @@
 
 enum { EXIT_ERRNO = 1, EXIT_USAGE, EXIT_STATUS };
 
-/* The top bit of a vendor's I/O opcode, and the direction in its lowest two. */
+/* Vendor-specific I/O opcodes start at 0x80. Bits 1:0 give the direction of the data. */
 enum { VENDOR = 0x80, TO_DRIVE = 1, FROM_DRIVE = 2 };
 
-/* The drive's own limit is usually lower. The kernel enforces that. */
+/* The size of the buffer. The kernel enforces the drive's limit, which is usually lower. */
 enum { MAX_BYTES = 4 << 20 };
 
 struct options {
@@ -26,7 +28,7 @@ struct options {
 	bool use_ring;
 	uint8_t call_opcode, reply_opcode;
 	uint32_t procedure, timeout_ms;
-	/* Not 0 if the call itself brings the reply. */
+	/* Set only if call_opcode reads the reply itself, so that there is one command. */
 	uint32_t reply_length;
 };
 
@@ -100,7 +102,7 @@ static struct options parse(int argc, char **argv)
 	return options;
 }
 
-/* Runs a command with this many bytes of a buffer, and returns its result. */
+/* Runs a command with @length bytes of data. Returns dword 0 of its completion, or exits. */
 static uint32_t run(struct drive *drive, struct command command, void *buffer,
 		    uint32_t length)
 {
@@ -129,14 +131,14 @@ static uint32_t read_request(void *buffer)
 	return length;
 }
 
-/* Leaves the reply in the buffer, and returns its length. */
+/* Sends the request and fetches the reply into @buffer. Returns the reply's length. */
 static uint32_t call(struct drive *drive, const struct options *options,
 		     void *buffer)
 {
 	struct command command = {
 		.opcode = options->call_opcode,
 		.cdw12 = options->procedure,
-		/* The tag keeps this reply apart from those of other callers. */
+		/* This tag pairs the two commands, since other processes may call too. */
 		.cdw14 = getpid(),
 		.timeout_ms = options->timeout_ms,
 	};
@@ -160,7 +162,7 @@ static uint32_t call(struct drive *drive, const struct options *options,
 
 int main(int argc, char **argv)
 {
-	/* Aligned, so that the kernel need not copy it. */
+	/* The kernel maps an aligned buffer for DMA, and would copy any other. */
 	static _Alignas(4096) char buffer[MAX_BYTES];
 	struct options options = parse(argc, argv);
 	struct drive drive;

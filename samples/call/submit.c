@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The two ways to send a command: the ioctl and io_uring. */
+/* Sends a passthrough command, by ioctl or through io_uring. */
 
 #include "submit.h"
 
@@ -10,7 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-/* The structures of both ways have these fields in common. */
+/* Initializes a struct nvme_passthru_cmd64 or nvme_uring_cmd, which share these fields. */
 #define PASSTHROUGH(drive, command) {			\
 	.opcode = (command)->opcode,			\
 	.nsid = (drive)->nsid,				\
@@ -25,7 +25,7 @@
 
 int drive_open(struct drive *drive, const char *path, bool use_ring)
 {
-	/* A command does not fit a plain SQE, nor its result a plain CQE. */
+	/* A passthrough command needs 128-byte SQEs, and its result 32-byte CQEs. */
 	const unsigned int big_entries = IORING_SETUP_SQE128 | IORING_SETUP_CQE32;
 	int nsid, error = 0;
 
@@ -58,7 +58,7 @@ static int submit_by_ioctl(struct drive *drive, const struct command *command,
 			   uint32_t *result)
 {
 	struct nvme_passthru_cmd64 passthrough = PASSTHROUGH(drive, command);
-	/* No loop on EINTR: it means "cancelled", and the command may have run. */
+	/* Do not retry on EINTR. The command was cancelled, but it may have run. */
 	int status = ioctl(drive->fd, NVME_IOCTL_IO64_CMD, &passthrough);
 
 	*result = passthrough.result;
@@ -85,7 +85,7 @@ static int submit_by_ring(struct drive *drive, const struct command *command,
 	if (status < 0)
 		return status;
 
-	/* A signal ends only the wait. The drive still has the buffer. */
+	/* Keep waiting after a signal, since the drive may still access the buffer. */
 	do {
 		status = io_uring_wait_cqe(&drive->ring, &cqe);
 	} while (status == -EINTR);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* An open namespace, and the way in which commands reach it. */
+/* An open namespace. Commands go through @ring if @has_ring, and by ioctl otherwise. */
 struct drive {
 	int fd;
 	uint32_t nsid;
@@ -16,11 +16,12 @@ struct drive {
 
 struct command {
 	uint8_t opcode;
-	/* Bit 0 of the opcode decides whether the drive reads or writes this. */
+	/* The drive reads this buffer if bit 0 of the opcode is set, and writes it otherwise. */
 	void *data;
+	/* The length of the buffer, which is also sent as command dword 10. */
 	uint32_t dwords;
 	uint32_t cdw12, cdw13, cdw14;
-	/* 0 leaves it to the driver. */
+	/* 0 selects the driver's default. */
 	uint32_t timeout_ms;
 };
 
@@ -29,8 +30,8 @@ int drive_open(struct drive *drive, const char *path, bool use_ring);
 void drive_close(struct drive *drive);
 
 /*
- * Runs a command. Returns 0 and dword 0 of its completion, a negative errno
- * from the kernel, or a positive NVMe status from the drive.
+ * Runs a command. On success, returns 0 and stores dword 0 of the completion in
+ * @result. Otherwise returns a negative errno or a positive NVMe status.
  */
 int drive_submit(struct drive *drive, const struct command *command,
 		 uint32_t *result);

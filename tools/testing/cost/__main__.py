@@ -39,7 +39,7 @@ def _main(options: argparse.Namespace) -> int:
             for run in runs:
                 print(report.breakdown(run.driver, case, run.profiles[case]), end="\n\n")
     print(report.table(runs))
-    # C against itself shows the noise, which falls on either side of 1.
+    # The targets apply only to rnvme against the C driver, on the fast kernel.
     if drivers != [C_DRIVER, RNVME] or options.kernel != "fast":
         return 0
     misses = targets.misses(runs[0], runs[1], targets.recorded())

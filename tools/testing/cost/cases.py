@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What is measured, and what rnvme must reach in each case."""
+"""The workloads that are measured, each with the limit that rnvme must meet."""
 
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -9,7 +9,7 @@ KIB = 1024
 
 
 class Column(Enum):
-    """A figure per I/O."""
+    """A quantity that is counted per I/O. The value is its heading in the table."""
 
     KERNEL = "whole kernel"
     DRIVER = "driver and its calls"
@@ -21,7 +21,7 @@ class Column(Enum):
 
 @dataclass(frozen=True)
 class Platform:
-    """What it takes another boot to change."""
+    """The settings of the guest machine. Cases with the same platform share a boot."""
 
     cpus: int = 1
     iommu: bool = False
@@ -29,22 +29,24 @@ class Platform:
 
 @dataclass(frozen=True)
 class Case:
-    """Rounds of I/O, each of which submits one batch and waits for all of it."""
+    """A workload. It runs in rounds, each of which submits a batch and waits for all of it."""
 
     name: str
     operation: Literal["pread", "read", "write", "passthrough"]
+    #: The size of each I/O in bytes.
     size: int
+    #: The highest ratio of rnvme's count to the C driver's that passes, in target_column.
     limit: float
-    """The most that rnvme may cost in the column that it is judged by, as a ratio to C."""
     batch: int = 32
     rounds: int = 16
+    #: How often the case runs. The lowest count is kept, since the host's timing can only add
+    #: timer ticks and interrupts.
     runs: int = 3
-    """The cheapest counts. The host's timing can only add timer ticks and interrupts."""
     polled: bool = False
     huge_pages: bool = False
     platform: Platform = Platform()
-    scales: str | None = None
-    """A case with fewer queues or less depth, in which the driver must cost no less."""
+    #: The name of the same case with fewer queues or less depth. This one must cost no more.
+    smaller_case: str | None = None
 
     @property
     def ios(self) -> int:
@@ -52,15 +54,19 @@ class Case:
         return self.batch * self.rounds
 
     @property
-    def judged_by(self) -> Column:
-        """The column that has a target."""
-        return Column.KERNEL if self.repeats(Column.KERNEL) else Column.DRIVER
+    def target_column(self) -> Column:
+        """The column that `limit` applies to: the whole kernel, if that count is repeatable."""
+        return Column.KERNEL if self.is_repeatable(Column.KERNEL) else Column.DRIVER
 
-    def repeats(self, column: Column) -> bool:
-        """Whether runs agree on a figure. The host's timing decides if a pread sleeps, and
-        what idle CPUs do."""
-        is_steady = self.operation != "pread" and self.platform.cpus == 1
-        return is_steady or column in (Column.DRIVER, Column.MMIO, Column.INTERRUPTS)
+    def is_repeatable(self, column: Column) -> bool:
+        """Return whether a column has the same value in every run.
+
+        The host's timing decides whether a pread sleeps, and what idle CPUs do. In such cases,
+        only the counts of the driver's own work are repeatable.
+        """
+        if column in (Column.DRIVER, Column.MMIO, Column.INTERRUPTS):
+            return True
+        return self.operation != "pread" and self.platform.cpus == 1
 
 
 _SMALL = Case("read-512", "read", 512, 0.92)
@@ -77,12 +83,17 @@ CASES = (
     replace(_LARGE, name="huge-128k", limit=0.98, huge_pages=True),
     Case("passthru", "passthrough", 4 * KIB, 0.98),
     _POLLED,
-    replace(_POLLED, name="depth-1023", batch=1023, rounds=2, scales=_POLLED.name),
+    replace(_POLLED, name="depth-1023", batch=1023, rounds=2, smaller_case=_POLLED.name),
     Case("passthru-1", "passthrough", 4 * KIB, 0.98, batch=1, runs=5, polled=True),
     Case("passthru-32", "passthrough", 4 * KIB, 0.98, polled=True),
     Case("iommu-4k", "read", 4 * KIB, 0.98, platform=_IOMMU),
     replace(_LARGE, name="iommu-128k", limit=0.98, platform=_IOMMU),
     replace(
-        _SMALL, name="queues-16", limit=0.65, runs=5, platform=Platform(cpus=16), scales=_SMALL.name
+        _SMALL,
+        name="queues-16",
+        limit=0.65,
+        runs=5,
+        platform=Platform(cpus=16),
+        smaller_case=_SMALL.name,
     ),
 )

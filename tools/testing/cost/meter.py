@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The guest in which instructions are counted."""
+"""Boots a guest under the counting plugin, and runs the cases in it."""
 
 import itertools
 import tempfile
@@ -8,25 +8,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from cost import programs
 from cost.cases import Case, Platform
 from cost.profile import Profile, Run
 from cost.symbols import Symbols, demangle
-from lab import progress
+from lab import c_programs, progress
 from lab.drivers import Disk, Driver
 from lab.errors import LabError
 from lab.guest import DEFAULT_SECONDS, Guest
 from lab.machine import Controller, Machine, Namespace
 from lab.module import C_DRIVER, RNVME
 
+#: The path of workload.c's program in the guest.
 WORKLOAD = "/tmp/workload"
 
+_SOURCES = Path(__file__).parent
+# The modules, and the only ones, whose code must run under each driver.
 _MODULES = {C_DRIVER: {"nvme", "nvme_core"}, RNVME: {"rnvme"}}
+# These turn off the block layer's scheduling, accounting and merging.
 _QUEUE_SETTINGS = {"scheduler": "none", "iostats": "0", "nomerges": "2"}
 
 
 def _machine(counts: Path, platform: Platform, kernel: str) -> Machine:
-    # Plain null-co leaves buffers alone, and the workload could not check them.
+    plugin = c_programs.build(_SOURCES / "plugin.c", "-shared", "-fPIC")
+    # The backend is null-co with read-zeroes, so that the workload can check what it reads.
     namespace = Namespace(null=True, options={"drive": "zeroes"})
     return Machine(
         # Whether a shadow doorbell saves the MMIO write depends on the host's timing.
@@ -34,30 +38,31 @@ def _machine(counts: Path, platform: Platform, kernel: str) -> Machine:
         kernel=kernel,
         cpus=platform.cpus,
         iommu=platform.iommu,
-        # A ring gives its pages back some time after its program has ended.
+        # Reserve spare huge pages, since io_uring frees a run's pages some time after it exits.
         cmdline=["nokaslr", "hugepages=32"],
         qemu_args=[
             *("-blockdev", "null-co,node-name=zeroes,read-zeroes=on"),
-            *("-plugin", f"{programs.plugin()},out={counts}"),
+            *("-plugin", f"{plugin},out={counts}"),
         ],
-        # A plugin needs emulation, and this way a slow host adds no timer ticks.
+        # Guest time then follows the instruction count, so a slow host adds no timer ticks.
         icount=True,
     )
 
 
 @dataclass(frozen=True)
 class Meter:
-    """A guest under the plugin, and the file that the plugin writes."""
+    """A running guest whose instructions the plugin counts."""
 
     guest: Guest
+    #: The file on the host to which the plugin writes its counts.
     counts: Path
 
     def measure(self, name: str, cases: Sequence[Case]) -> dict[Case, Profile]:
-        """Run cases under a driver, which has a poll queue only for those that poll."""
+        """Run cases under the driver `name`, which gets a poll queue only for polled cases."""
         progress.say(f"counting the instructions of {name}")
         profiles: dict[Case, Profile] = {}
-        for polled, alike in itertools.groupby(cases, lambda case: case.polled):
-            profiles |= self._load_and_run(name, list(alike), poll_queues=int(polled))
+        for polled, group in itertools.groupby(cases, lambda case: case.polled):
+            profiles |= self._load_and_run(name, list(group), poll_queues=int(polled))
         return profiles
 
     def _load_and_run(
@@ -70,7 +75,7 @@ class Meter:
             for setting, value in _QUEUE_SETTINGS.items():
                 self.guest.write(f"{disk.sysfs}/queue/{setting}", value)
             symbols = Symbols(demangle(self.guest.read("/proc/kallsyms")))
-            profiles = {case: self._cheapest(case, disk, symbols) for case in cases}
+            profiles = {case: self._best_run(case, disk, symbols) for case in cases}
         for case, profile in profiles.items():
             if profile.modules != _MODULES[name]:
                 raise LabError(f"{case.name} on {name} ran the modules {sorted(profile.modules)}.")
@@ -81,9 +86,9 @@ class Meter:
         if bound != name:
             raise LabError(f"{disk.name} is driven by {bound}, not by {name}.")
 
-    def _cheapest(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
+    def _best_run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
         runs = (self._run(case, disk, symbols) for _ in range(case.runs))
-        return min(runs, key=lambda profile: profile.per_io(case.judged_by))
+        return min(runs, key=lambda profile: profile.per_io(case.target_column))
 
     def _run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
         self.counts.unlink(missing_ok=True)
@@ -96,15 +101,16 @@ class Meter:
 @contextmanager
 def boot(platform: Platform, kernel: str = "fast") -> Iterator[Meter]:
     """Boot the guest, with no driver loaded."""
+    workload = c_programs.build(_SOURCES / "workload.c", "-luring")
     with tempfile.TemporaryDirectory(prefix="cost-") as folder:
         counts = Path(folder, "counts")
         with Guest(_machine(counts, platform, kernel)) as guest:
-            guest.write(WORKLOAD, programs.workload().read_bytes(), 0o755)
+            guest.write(WORKLOAD, workload.read_bytes(), 0o755)
             yield Meter(guest, counts)
 
 
 def compare(drivers: Sequence[str], cases: Sequence[Case], kernel: str = "fast") -> list[Run]:
-    """Run cases under each driver. The drivers share a boot for each platform."""
+    """Run cases under each driver in turn, with one boot for each platform."""
     profiles: list[dict[Case, Profile]] = [{} for _ in drivers]
     for platform in dict.fromkeys(case.platform for case in cases):
         with boot(platform, kernel) as booted:

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A TCG plugin that counts what the kernel of an x86-64 guest does. It needs
- * -icount, under which CPUs take turns in one thread, and all CPUs but one must
- * be idle. At MARKER_STOP it writes the file named by its argument "out=", with
- * lines of
+ * A QEMU TCG plugin that counts what the kernel of an x86-64 guest executes. It
+ * has no locking, so it needs -icount, under which all CPUs run in one thread.
+ * It tracks one call stack, so all CPUs but one must be idle.
  *
- *	<address> <via> <executions> <locked executions> <MMIO accesses> <lines>
+ * At MARKER_STOP it writes the file named by its argument "out=". Each line is
  *
- * "lines" are the cache lines, of code or data, that the instruction was the
- * first to touch in a round.
+ *	<address> <call target> <executions> <locked executions> <MMIO accesses> <lines>
  *
- * "via" says on whose behalf the instruction ran: it is the address at which a
- * module called into the kernel proper, if such a call is in progress, and else
- * 0. Lines can repeat an address. Symbols and policy are left to profile.py.
+ * The call target tells for whom the instruction ran. While a module's call into
+ * the kernel is in progress, it is the address of the function that the module
+ * called. Otherwise it is 0. "lines" counts the cache lines, of code or data,
+ * that the instruction was the first to touch in a round.
+ *
+ * An address can have several lines. profile.py adds them up by function.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -24,7 +25,7 @@
 #include "marker.h"
 #include "qemu_api.h"
 
-/* Documentation/arch/x86/x86_64/mm.rst; the second needs "nokaslr". */
+/* From Linux's Documentation/arch/x86/x86_64/mm.rst. The second needs "nokaslr". */
 #define KERNEL_START	0xffff800000000000
 #define MODULES_START	0xffffffffa0000000
 
@@ -34,25 +35,28 @@
 #define LINE_SHIFT	6
 #define LINE_SLOTS	(1 << 18)
 
-#define VIA_NONE	0
-#define VIA_MODULE	1	/* not a call yet: the module's own code is running */
+/* The values of call_target that are not addresses. */
+#define TARGET_NONE	0	/* no call from a module is in progress */
+#define TARGET_MODULE	1	/* a module's own code is running */
 
 enum kind { PLAIN, LOCKED, CALL, RETURN };
 
+/* A kernel instruction that QEMU has translated. */
 struct insn {
 	uint64_t address;
 	enum kind kind;
-	struct counter *counters;	/* one for each "via" */
+	struct counter *counters;	/* a list, with one for each call target */
 };
 
+/* The counts of one instruction under one call target. */
 struct counter {
 	struct insn *insn;
-	uint64_t via;
+	uint64_t call_target;
 	uint64_t count;
 	uint64_t mmio;
 	uint64_t lines;
-	struct counter *next_of_insn;
-	struct counter *next;
+	struct counter *next_of_insn;	/* in insn->counters */
+	struct counter *next;		/* in the list of all counters */
 };
 
 int qemu_plugin_version = QEMU_API_VERSION;
@@ -60,10 +64,10 @@ int qemu_plugin_version = QEMU_API_VERSION;
 static char *out_path;
 static bool counting;
 static struct counter *counters;
-static struct counter *current;
+static struct counter *current;		/* of the instruction that is executing */
 static uint64_t last_address;
 
-/* A hash set of the lines touched in this round. Slots of earlier rounds are free. */
+/* A hash set of the cache lines touched in this round. A slot from an earlier round is free. */
 static struct {
 	uint64_t line;
 	uint64_t round;
@@ -71,10 +75,11 @@ static struct {
 static uint64_t this_round;
 
 /*
- * The current "via", and its value in each caller up to the outermost module.
- * The stack is empty elsewhere, so it need not follow task switches.
+ * The current call target, and a stack of its values in the callers, up to the
+ * outermost call into a module. Task switches happen outside such calls, where
+ * the stack is empty, so one stack serves all tasks.
  */
-static uint64_t via;
+static uint64_t call_target;
 static uint64_t stack[MAX_DEPTH];
 static unsigned int depth;
 
@@ -89,16 +94,16 @@ static void *zalloc(size_t size)
 
 static void push(void)
 {
-	if (!depth && via == VIA_NONE)
+	if (!depth && call_target == TARGET_NONE)
 		return;
 	if (depth == MAX_DEPTH)
 		errx(1, "cost plugin: lost track of the call stack");
-	stack[depth++] = via;
+	stack[depth++] = call_target;
 }
 
 static void pop(void)
 {
-	via = depth ? stack[--depth] : VIA_NONE;
+	call_target = depth ? stack[--depth] : TARGET_NONE;
 }
 
 static struct counter *counter_of(struct insn *insn, uint64_t key)
@@ -106,7 +111,7 @@ static struct counter *counter_of(struct insn *insn, uint64_t key)
 	struct counter *c;
 
 	for (c = insn->counters; c; c = c->next_of_insn)
-		if (c->via == key)
+		if (c->call_target == key)
 			return c;
 
 	c = zalloc(sizeof(*c));
@@ -115,6 +120,7 @@ static struct counter *counter_of(struct insn *insn, uint64_t key)
 	return c;
 }
 
+/* Charges a cache line to the current instruction, unless this round has touched it. */
 static void touch(uint64_t address)
 {
 	uint64_t line = address >> LINE_SHIFT;
@@ -148,18 +154,18 @@ static void on_execute(unsigned int, void *data)
 {
 	struct insn *insn = data;
 
-	/* QEMU restarts a "rep" for each element, where a CPU retires it once. */
+	/* QEMU executes a "rep" instruction once for each element. Count it once, as a CPU does. */
 	if (!counting || insn->address == last_address)
 		return;
 	last_address = insn->address;
 
-	/* Going by address, not by the call, catches tail calls too. */
+	/* Detect a module's calls by the address, so that tail calls count too. */
 	if (insn->address >= MODULES_START)
-		via = VIA_MODULE;
-	else if (via == VIA_MODULE)
-		via = insn->address;
+		call_target = TARGET_MODULE;
+	else if (call_target == TARGET_MODULE)
+		call_target = insn->address;
 
-	current = counter_of(insn, via == VIA_MODULE ? VIA_NONE : via);
+	current = counter_of(insn, call_target == TARGET_MODULE ? TARGET_NONE : call_target);
 	current->count++;
 	touch(insn->address);
 
@@ -169,18 +175,18 @@ static void on_execute(unsigned int, void *data)
 		pop();
 }
 
-/* A handler does not work for the code it interrupts. Its "iret" pops. */
+/* A handler does not run on behalf of the code that it interrupts. Its "iret" pops the stack. */
 static void on_interrupt(unsigned int, int, uint64_t, uint64_t, void *)
 {
 	if (!counting)
 		return;
 	push();
-	via = VIA_NONE;
+	call_target = TARGET_NONE;
 }
 
 static void on_round(unsigned int, void *)
 {
-	via = VIA_NONE;
+	call_target = TARGET_NONE;
 	depth = 0;
 	this_round++;
 	counting = true;
@@ -203,7 +209,7 @@ static void on_stop(unsigned int, void *)
 	while (counters) {
 		struct counter *c = counters;
 
-		fprintf(out, "%" PRIx64 " %" PRIx64 " %" PRIu64, c->insn->address, c->via, c->count);
+		fprintf(out, "%" PRIx64 " %" PRIx64 " %" PRIu64, c->insn->address, c->call_target, c->count);
 		fprintf(out, " %" PRIu64 " %" PRIu64 " %" PRIu64 "\n",
 			c->insn->kind == LOCKED ? c->count : 0, c->mmio, c->lines);
 		c->insn->counters = NULL;
@@ -223,7 +229,7 @@ static bool is_prefix(uint8_t byte)
 	return (byte & 0xf0) == 0x40 /* REX */ || memchr(legacy, byte, sizeof(legacy));
 }
 
-/* @code is padded with zeroes. */
+/* Classifies an instruction. Zeroes must follow it in @code, to end the scan of its prefixes. */
 static enum kind decode(const uint8_t *code)
 {
 	for (; is_prefix(*code); code++)
@@ -231,7 +237,7 @@ static enum kind decode(const uint8_t *code)
 			return LOCKED;
 
 	switch (code[0]) {
-	case 0x86:	/* xchg locks by itself if an operand is in memory */
+	case 0x86:	/* xchg is locked implicitly if it has a memory operand */
 	case 0x87:
 		return code[1] >> 6 != 3 ? LOCKED : PLAIN;
 	case 0xe8:	/* call */
@@ -258,7 +264,7 @@ static void hook(struct qemu_insn *handle, qemu_execute_fn *fn, void *data)
 	qemu_plugin_register_vcpu_insn_exec_cb(handle, fn, QEMU_CB_NO_REGS, data);
 }
 
-/* Hook instructions, not blocks: under icount, MMIO leaves a block half way. */
+/* Hook each instruction, since under -icount QEMU abandons a block at an MMIO access. */
 static void on_translate(struct qemu_tb *tb, void *)
 {
 	for (size_t i = 0; i < qemu_plugin_tb_n_insns(tb); i++) {
@@ -268,7 +274,7 @@ static void on_translate(struct qemu_tb *tb, void *)
 
 		qemu_plugin_insn_data(handle, code, MAX_INSN_SIZE);
 		if (address >= KERNEL_START) {
-			/* Never freed: QEMU does not say when it drops a block. */
+			/* This is never freed, since QEMU does not say when it drops a block. */
 			struct insn *insn = zalloc(sizeof(*insn));
 
 			insn->address = address;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The plugin's counts by function, and the rule for what the driver is charged."""
+"""Sums the plugin's counts by function, and splits them between the driver and the kernel."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,8 +9,8 @@ from typing import NamedTuple
 from cost.cases import Case, Column
 from cost.symbols import Symbol, Symbols
 
-# A driver pays for its own code and for all that it calls, except for these:
-# every blk-mq driver must call them, and they do the block layer's work.
+# The driver's count covers its own code and every kernel function that it calls, except for these.
+# Every blk-mq driver must call them, and they do the block layer's work.
 BLOCK_LAYER_CALLS = frozenset(
     {
         "blk_mq_start_request",
@@ -21,20 +21,24 @@ BLOCK_LAYER_CALLS = frozenset(
         "blk_mq_end_request_batch",
     }
 )
-# The way in for every interrupt but the CPU's own, such as its timer.
+# The kernel enters this function once for each device interrupt, but not for timer ticks or IPIs.
 _DEVICE_INTERRUPT = "common_interrupt"
 
 
 @dataclass
 class Profile:
-    """What one driver executed in one case."""
+    """The counts of one driver in one case. They are totals over all `ios` I/Os."""
 
     ios: int
+    #: The instructions that count as the driver's, by function.
     driver: Counter[Symbol] = field(default_factory=Counter)
+    #: All other instructions of the kernel.
     rest: Counter[Symbol] = field(default_factory=Counter)
+    #: Instructions with a LOCK prefix, explicit or implied.
     locked: Counter[Symbol] = field(default_factory=Counter)
+    #: Cache lines. In each round, a line counts for the first function that touches it.
     lines: Counter[Symbol] = field(default_factory=Counter)
-    #: The driver's own, so neither the interrupt controller's nor the IOMMU's.
+    #: MMIO accesses by the driver. Those to the interrupt controller and the IOMMU do not count.
     mmio: int = 0
     interrupts: int = 0
 
@@ -43,13 +47,16 @@ class Profile:
         """Read a file that plugin.c wrote."""
         profile = cls(ios)
         for line in counts.splitlines():
-            address, via, executed, locked, mmio, lines = line.split()
+            address, call_target, executed, locked, mmio, lines = line.split()
             function = symbols[int(address, 16)]
-            called = via != "0" and symbols[int(via, 16)].name not in BLOCK_LAYER_CALLS
+            called = (
+                call_target != "0" and symbols[int(call_target, 16)].name not in BLOCK_LAYER_CALLS
+            )
             share = profile.driver if function.module or called else profile.rest
             share[function] += int(executed)
             profile.locked[function] += int(locked)
             profile.lines[function] += int(lines)
+            # Rust code reaches readl() and writel() through helpers in the kernel.
             if function.module or function.name.startswith("rust_helper_"):
                 profile.mmio += int(mmio)
             if function.name == _DEVICE_INTERRUPT and symbols.is_entry(int(address, 16)):
@@ -62,7 +69,7 @@ class Profile:
         return {function.module for function in self.driver if function.module}
 
     def per_io(self, column: Column) -> float:
-        """Return one figure of the table."""
+        """Return a column's count, divided by the number of I/Os."""
         counts = {
             Column.KERNEL: self.driver.total() + self.rest.total(),
             Column.DRIVER: self.driver.total(),
@@ -75,7 +82,7 @@ class Profile:
 
 
 class Run(NamedTuple):
-    """One driver's profiles."""
+    """The profiles of one driver, by case."""
 
     driver: str
     profiles: Mapping[Case, Profile]

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The part of QEMU's TCG plugin interface that plugin.c uses, since Debian
- * ships no qemu-plugin.h. A QEMU that does not speak this version of it refuses
- * to load the plugin.
+ * ships no qemu-plugin.h. A QEMU that does not support this version of the
+ * interface refuses to load the plugin.
  */
 #ifndef COST_QEMU_API_H
 #define COST_QEMU_API_H
@@ -40,7 +40,7 @@ size_t qemu_plugin_insn_data(const struct qemu_insn *insn, void *buf, size_t siz
 struct qemu_hwaddr *qemu_plugin_get_hwaddr(uint32_t access, uint64_t address);
 bool qemu_plugin_hwaddr_is_io(const struct qemu_hwaddr *place);
 
-/* What QEMU looks up in the plugin. */
+/* The symbols that the plugin must export. */
 extern int qemu_plugin_version;
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv);
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Profiles as text."""
+"""Formats profiles as the table of `make cost`, and as its breakdown by function."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,25 +8,29 @@ from cost.cases import Case, Column
 from cost.profile import Profile, Run, ratio
 from cost.symbols import Symbol
 
-_CELL = 7
+_CELL_WIDTH = 7
+# These columns are shown with decimals, and without a ratio.
 _DECIMALS = {Column.LINES: 1, Column.LOCKED: 1, Column.MMIO: 2, Column.INTERRUPTS: 2}
 _NOTES = {"*": "has a target", "~": "varies with the host's timing"}
 
 
-def _block(runs: Sequence[Run], column: Column) -> list[str]:
-    """Return the lines of one column of figures, with its two lines of heading."""
+def _column_lines(runs: Sequence[Run], column: Column) -> list[str]:
+    """Return one column of the table: two lines of heading, and a line for each case."""
     compared = len(runs) == 2 and column not in _DECIMALS
     decimals = _DECIMALS.get(column, 0)
-    names = [run.driver for run in runs] + ["ratio"] * compared
-    width = max(len(column.value), _CELL * len(names))
-    lines = [column.value.rjust(width), "".join(name.rjust(_CELL) for name in names).rjust(width)]
+    names = [run.driver for run in runs] + (["ratio"] if compared else [])
+    width = max(len(column.value), _CELL_WIDTH * len(names))
+    lines = [
+        column.value.rjust(width),
+        "".join(name.rjust(_CELL_WIDTH) for name in names).rjust(width),
+    ]
     for case in runs[0].profiles:
-        about = "" if case.repeats(column) else "~"
+        about = "" if case.is_repeatable(column) else "~"
         cells = [f"{about}{run.profiles[case].per_io(column):,.{decimals}f}" for run in runs]
         if compared:
             cells.append("-" if about else f"{ratio(runs[0], runs[1], case, column):.3f}")
-        mark = "*" if compared and column is case.judged_by else ""
-        lines.append("".join(cell.rjust(_CELL) for cell in cells).rjust(width) + mark)
+        mark = "*" if compared and column is case.target_column else ""
+        lines.append("".join(cell.rjust(_CELL_WIDTH) for cell in cells).rjust(width) + mark)
     return [line.ljust(width + 1) for line in lines]
 
 
@@ -34,7 +38,7 @@ def table(runs: Sequence[Run]) -> str:
     """Return a row for each case. Of two runs, the first is the baseline."""
     titles = ["Per I/O", "", *(case.name for case in runs[0].profiles)]
     width = max(map(len, titles))
-    blocks = [[title.ljust(width) for title in titles], *(_block(runs, c) for c in Column)]
+    blocks = [[title.ljust(width) for title in titles], *(_column_lines(runs, c) for c in Column)]
     lines = ["  ".join(row).rstrip() for row in zip(*blocks, strict=True)]
     notes = [f"{sign} {note}" for sign, note in _NOTES.items() if sign in "".join(lines)]
     return "\n".join([*lines, *notes])
@@ -54,8 +58,8 @@ def _functions(title: str, counts: Counter[Symbol], ios: int, smallest: float) -
 
 
 def breakdown(driver: str, case: Case, profile: Profile) -> str:
-    """Return a profile's functions, the dearest first."""
-    # Without a lower bound, timer ticks bring in hundreds of functions.
+    """Return a profile's counts by function, the largest first."""
+    # Small counts are summed as "(others)", since timer ticks bring in hundreds of functions.
     return "\n".join(
         [
             f"{case.name}: {driver}",

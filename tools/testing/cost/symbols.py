@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Addresses to functions, from /proc/kallsyms."""
+"""Resolves kernel addresses to functions, using /proc/kallsyms."""
 
 import re
 import subprocess
@@ -15,7 +15,7 @@ def demangle(text: str) -> str:
 
 
 class Symbol(NamedTuple):
-    """A function. The kernel's own have no module."""
+    """A function. `module` is None for one that is built into the kernel."""
 
     name: str
     module: str | None = None
@@ -27,12 +27,12 @@ class Symbols:
     def __init__(self, kallsyms: str) -> None:
         self._at: dict[int, Symbol] = {}
         for address, name, module in _TEXT_SYMBOL.findall(kallsyms):
-            # Of several names for one address, the kernel lists the best first.
+            # If an address has several names, kallsyms lists the preferred one first.
             self._at.setdefault(int(address, 16), Symbol(name, module or None))
         self._starts = sorted(self._at)
 
     def is_entry(self, address: int) -> bool:
-        """Whether a function starts at an address."""
+        """Return whether a function starts at an address."""
         return address in self._at
 
     def __getitem__(self, address: int) -> Symbol:

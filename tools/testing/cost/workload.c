@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The I/O that "make cost" counts. It runs in the guest, on a disk that reads as
- * zeroes. fio cannot mark where counting starts, nor choose its physical pages.
+ * Does the I/O that "make cost" counts. It runs in the guest, on a disk that
+ * reads as zeroes. fio would not do, because it can neither mark where counting
+ * starts nor choose the physical pages of its buffers.
  *
  *	workload DISK pread|read|write|passthrough SIZE BATCH ROUNDS [polled] [huge]
  *
  * All but "pread" go through io_uring with registered buffers. "passthrough"
  * sends Read commands to a generic node, /dev/ngXnY, with blocks of 512 bytes.
- * The rounds are divided between the CPUs, which take their turns in order.
+ * The rounds are divided evenly between the CPUs, and run on one CPU at a time.
  */
 #define _GNU_SOURCE
 #include <err.h>
@@ -41,7 +42,7 @@ struct job {
 	int nsid;
 	unsigned int size;
 	unsigned int batch;
-	size_t stride;		/* each buffer starts on a page of its own */
+	size_t stride;		/* size, rounded up so that each buffer starts a page */
 	char *buffers;
 };
 
@@ -57,6 +58,7 @@ static void *map(size_t size, int flags)
 	return p;
 }
 
+/* Returns the physical frame number of a page. */
 static uint64_t frame_of(int pagemap, const void *page)
 {
 	uint64_t entry;
@@ -71,9 +73,10 @@ static uint64_t frame_of(int pagemap, const void *page)
 }
 
 /*
- * Fresh memory is often contiguous, and then many pages are one cheap segment.
- * Use even page frames only: no two of them are neighbours. The odd ones stay
- * mapped, or the kernel would hand them out again.
+ * Allocates memory in which every page is a DMA segment of its own. Fresh pages
+ * are often physically contiguous, which would make the I/O cheaper by chance.
+ * So use only even frame numbers. The odd pages stay mapped, or the kernel would
+ * hand them out again.
  */
 static char *alloc_scattered(size_t size)
 {
@@ -102,7 +105,7 @@ static char *buffer(const struct job *job, unsigned int i)
 	return job->buffers + i * job->stride;
 }
 
-/* Leave gaps, so that nothing could be merged. */
+/* Leave gaps on the disk, so that no two requests can be merged. */
 static off_t disk_offset(const struct job *job, unsigned int i)
 {
 	return 2 * i * job->stride;
@@ -152,8 +155,8 @@ static void ring_setup(const struct job *job)
 }
 
 /*
- * Wait in user mode, like a program that has other work to do. In the kernel the
- * task would sleep or not, depending on how the host schedules QEMU's threads.
+ * Spins in user mode for a completion, and returns its result. If it waited in
+ * the kernel, the host's timing would decide whether the task goes to sleep.
  */
 static int ring_wait(void)
 {
@@ -169,8 +172,9 @@ static int ring_wait(void)
 }
 
 /*
- * Poll only when the drive has had time to complete the whole batch. How often
- * the kernel would poll in vain depends on the host, and not on the driver.
+ * Waits until the drive has overwritten the poison in every buffer, and a little
+ * longer for it to post the completions. Polling earlier would add empty polls,
+ * whose number depends on the host and not on the driver.
  */
 static void wait_for_data(const struct job *job)
 {
@@ -199,7 +203,7 @@ static void prep_passthrough(const struct job *job, struct io_uring_sqe *sqe, un
 	memcpy(sqe->cmd, &cmd, sizeof(cmd));
 }
 
-/* io_uring_submit() would poll as well. */
+/* This avoids io_uring_submit(), which would also poll for completions. */
 static void submit(const struct job *job)
 {
 	io_uring_smp_store_release(ring.sq.ktail, ring.sq.sqe_head = ring.sq.sqe_tail);

@@ -15,7 +15,7 @@ IMAGE = "overlay.img"
 INIT = "opt/lab/init.sh"
 
 #: The folders of the checkout that a guest finds under /opt.
-_FROM_CHECKOUT = ("samples/fio", "scripts", "tools/benchmark", "tools/check_drive")
+_FROM_CHECKOUT = ("samples/fio", "scripts", "tools/benchmark", "tools/check_drive", "tools/common")
 # A blacklisted module loads by name only, so udev cannot pick a driver.
 _MODPROBE_CONF = "options nvme_core multipath=N\nblacklist nvme\nblacklist rnvme\n"
 

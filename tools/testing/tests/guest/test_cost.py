@@ -45,7 +45,7 @@ def test_the_targets_are_met_and_no_ratio_has_slipped() -> None:
 def test_counts_repeat(booted: meter.Meter, baseline: Run) -> None:
     again = measure(booted, C_DRIVER)
     for case in PLAIN:
-        for column in filter(case.repeats, (Column.KERNEL, Column.DRIVER)):
+        for column in filter(case.is_repeatable, (Column.KERNEL, Column.DRIVER)):
             assert ratio(baseline, again, case, column) == pytest.approx(1, abs=0.02), case.name
 
 

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""`make add-to-tree`, on as much of a source tree as it looks at. test_root.py builds one."""
+"""`make add-to-tree`, on a copy of the few kernel files that it reads.
+
+guest/test_root.py builds and boots a whole tree.
+"""
 
 import shutil
 
@@ -7,6 +10,7 @@ import pytest
 
 from lab import in_tree, paths
 
+#: The files of the kernel to which it adds a line.
 HOOKS = ("drivers/block/Kconfig", "drivers/block/Makefile")
 
 

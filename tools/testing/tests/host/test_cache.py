@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Set-up survives being interrupted, and being run twice at once."""
+"""A stage of the lab's cache is built correctly after an interruption, or by two runs at once."""
 
 import multiprocessing
 import os
@@ -12,7 +12,7 @@ from lab.cache import Stage
 
 processes = multiprocessing.get_context("fork")
 
-# pytest-xdist has a thread, which these children never need.
+# Python warns about fork() because pytest-xdist runs a thread. These children do not use it.
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 
 

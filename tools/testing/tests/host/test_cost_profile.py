@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""From the plugin's counts to the figures of one case."""
+"""The plugin's counts are attributed to the right functions, and to the driver or not."""
 
 import pytest
 
@@ -44,7 +44,7 @@ def test_rust_names_are_demangled() -> None:
 
 
 @pytest.mark.parametrize(
-    ("address", "via", "charged"),
+    ("address", "call_target", "charged"),
     [
         pytest.param("a004", "0", True, id="the module's own code"),
         pytest.param("1304", "1300", True, id="a function that it calls"),
@@ -54,13 +54,13 @@ def test_rust_names_are_demangled() -> None:
         pytest.param("1104", "1200", False, id="what ending a request calls"),
     ],
 )
-def test_what_the_driver_is_charged(address: str, via: str, charged: bool) -> None:
-    profile = Profile.parse(f"{address} {via} 8 0 0 0\n", SYMBOLS, ios=4)
+def test_what_the_driver_is_charged(address: str, call_target: str, charged: bool) -> None:
+    profile = Profile.parse(f"{address} {call_target} 8 0 0 0\n", SYMBOLS, ios=4)
     assert profile.per_io(Column.KERNEL) == 2
     assert profile.per_io(Column.DRIVER) == (2 if charged else 0)
 
 
-def test_lines_add_up_by_function() -> None:
+def test_the_counts_of_a_function_are_added_up() -> None:
     counts = "a000 0 10 0 0 3\na000 0 6 0 2 0\na008 0 4 4 0 0\n1100 0 30 2 8 5\n"
     counts += "1400 0 6 0 0 0\n1404 0 6 0 0 0\n"
     profile = Profile.parse(counts, SYMBOLS, ios=2)

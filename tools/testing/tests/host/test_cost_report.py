@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The table of make cost, and its verdict."""
+"""The table that `make cost` prints, and the checks of its targets."""
 
 from collections import Counter
 
@@ -27,6 +27,7 @@ def run(name, case, driver, rest, locked=45, **counts):
 
 
 def misses(case, driver, rest, recorded=1.0, **counts):
+    """Compare with a C run of 5,000 instructions in the driver, and 25,000 in the kernel."""
     c = run("nvme", case, 5000, 19996, mmio=20, interrupts=10)
     ours = run("rnvme", case, driver, rest - 4, **counts)
     return " ".join(targets.misses(c, ours, {case.name: recorded}))
@@ -34,7 +35,7 @@ def misses(case, driver, rest, recorded=1.0, **counts):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_each_case_is_held_to_its_limit_in_one_column(case):
-    if case.judged_by is Column.DRIVER:
+    if case.target_column is Column.DRIVER:
         driver, rest = round(5000 * case.limit), 30000
     else:
         driver, rest = 6000, round(25000 * case.limit) - 6000
@@ -42,7 +43,7 @@ def test_each_case_is_held_to_its_limit_in_one_column(case):
     assert f"the target is {case.limit:.2f}" in misses(case, driver + 1, rest)
 
 
-def test_a_ratio_may_slip_by_two_percent():
+def test_a_ratio_may_exceed_the_manual_by_two_percent():
     assert not misses(SMALL, 1390, 19000, recorded=0.8)
     assert "the manual has 0.8" in misses(SMALL, 1410, 19000, recorded=0.8)
 
@@ -62,7 +63,7 @@ def test_the_manual_has_a_ratio_within_its_target_for_each_case():
         ({"locked": 55}, "locked"),
     ],
 )
-def test_only_the_reap_lock_may_be_added_to_what_is_dear(counts, complaint):
+def test_expensive_operations_may_exceed_c_only_by_one_lock_per_interrupt(counts, complaint):
     found = misses(SMALL, 1000, 19000, **counts)
     assert complaint in found if complaint else not found
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""`make deb`, and which kernels its package has DKMS build for."""
+"""`make deb`: the package's contents, and the kernels for which DKMS builds the module."""
 
 import os
 import subprocess
@@ -30,7 +30,7 @@ def root(package, tmp_path):
 
 
 def dkms_verdict(root, kdir):
-    """Return whether DKMS would build for a tree, and what it would show."""
+    """Return whether DKMS would build for a tree, and the messages that it would print."""
     [conf] = root.glob("usr/src/*/dkms.conf")
     script = '. "$0"; [[ $kernelver =~ $BUILD_EXCLUSIVE_KERNEL ]]'
     given = {"source_tree": root / "usr/src", "kernel_source_dir": kdir, "kernelver": "7.3.8"}

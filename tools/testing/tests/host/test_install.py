@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""`make install` and `make uninstall`, below a folder."""
+"""`make install` and `make uninstall`, with DESTDIR set to a temporary folder."""
 
 import os
 import shutil

@@ -68,7 +68,8 @@ def test_options_reach_kbuild(tmp_path):
 @pytest.mark.rnvme_only("it builds rnvme")
 def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(tmp_path):
     fast = kernel.ensure("fast")
-    # A build without RUST_INLINE_HELPERS leaves the sources as the object's prerequisites.
+    # Imitate what an earlier build without RUST_INLINE_HELPERS leaves in the build folder: a .cmd
+    # file that makes the Rust sources prerequisites of the object.
     folder = "drivers/block/rnvme"
     (tmp_path / folder).mkdir(parents=True)
     earlier = f"{folder}/rnvme.o: {paths.CHECKOUT}/{folder}/admin.rs\n"

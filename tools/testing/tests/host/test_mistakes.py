@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The list of mistakes keeps up with the driver and its tests."""
+"""Each entry of `make mistakes` still matches one place in the source, and names a real test."""
 
 from lab import paths
 from mistakes.catalog import ALL

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What kernel_ext does not let safe code do.
+"""The compiler rejects safe code that misuses kernel_ext.
 
 Each file in misuse/ compiles as it is. With `--cfg misuse` it must fail, and only with the error
 that its header gives: the code, if there is one, and part of the message.

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What rnvme.ko imports: nothing that panics, and nothing from the C driver."""
+"""rnvme.ko imports no function that panics, and nothing from the C driver."""
 
 import re
 import subprocess
@@ -11,6 +11,7 @@ from lab import kernel, module, panics, paths
 
 needs_rnvme = pytest.mark.rnvme_only("it reads rnvme itself")
 
+#: Every function here but the first can panic, each in a different way.
 SAMPLE = """
 #![no_std]
 #[no_mangle] pub fn careful(a: &[u8], i: usize) -> u8 { a.get(i).copied().unwrap_or(0) }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The lab draws the right conclusions from logs, reports and configurations."""
+"""The lab's own checks: of kernel logs, kernel configurations, test counts and its sandbox."""
 
 import os
 from pathlib import Path
