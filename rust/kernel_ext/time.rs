@@ -1,42 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Timeouts and bounded waits.
+//! Timeouts and bounded waits, on top of `kernel::time`.
 
 use crate::bindings;
 use kernel::{
     prelude::*,
     time::{
+        delay::fsleep,
         msecs_to_jiffies,
+        ClockSource,
         Delta,
+        Monotonic,
         Msecs,
-        NSEC_PER_MSEC, //
+        RealTime, //
     },
     types::Opaque,
 };
 
-/// A moment on the monotonic clock by which a wait must end.
+/// A time on the monotonic clock, in nanoseconds, by which a wait must end.
+///
+/// It is no `kernel::time::Instant`, whose arithmetic can panic on overflow.
 #[derive(Clone, Copy)]
 pub struct Deadline(i64);
 
 impl Deadline {
     /// The first sleep of [`Self::poll`]. It doubles up to [`Self::LONGEST_SLEEP_US`].
-    const FIRST_SLEEP_US: usize = 50;
-    const LONGEST_SLEEP_US: usize = 2000;
+    const FIRST_SLEEP_US: i64 = 50;
+    const LONGEST_SLEEP_US: i64 = 2000;
 
-    /// Returns the moment `timeout` from now.
+    /// Returns the deadline that is `timeout` from now.
     pub fn after(timeout: Msecs) -> Self {
-        Self(now().saturating_add(i64::from(timeout).saturating_mul(NSEC_PER_MSEC)))
+        let timeout = Delta::from_millis(timeout.into());
+        Self(Monotonic::ktime_get().saturating_add(timeout.as_nanos()))
     }
 
-    /// Tells whether the moment has come.
+    /// Returns whether the deadline has passed.
     pub fn has_passed(self) -> bool {
-        now() >= self.0
+        Monotonic::ktime_get() >= self.0
     }
 
-    /// Calls `check`, with sleeps between, until it returns a value or the deadline passes.
+    /// Calls `check`, with sleeps in between, until it returns a value or the deadline passes.
     ///
-    /// The last call is made after the deadline, so a task that was not scheduled for a while
-    /// does not report a timeout for it.
+    /// Unlike `kernel::io::poll::read_poll_timeout`, this backs off, and calls `check` once more
+    /// after the deadline. A task that was not scheduled for a while thus sees no false timeout.
     pub fn poll<R>(self, mut check: impl FnMut() -> Option<R>) -> Result<R> {
         let mut sleep = Self::FIRST_SLEEP_US;
         loop {
@@ -44,53 +50,47 @@ impl Deadline {
             match check() {
                 Some(value) => return Ok(value),
                 None if expired => return Err(ETIMEDOUT),
-                // SAFETY: Always safe to call.
-                None => unsafe { bindings::fsleep(sleep) },
+                None => fsleep(Delta::from_micros(sleep)),
             }
             sleep = sleep.saturating_mul(2).min(Self::LONGEST_SLEEP_US);
         }
     }
 }
 
-/// A completion that can be waited for with a deadline, which the `kernel` crate's cannot.
+/// A completion with a killable, timed wait, which `kernel::sync::Completion` lacks.
 #[pin_data]
 pub struct Completion {
     #[pin]
     raw: Opaque<bindings::completion>,
 }
 
-// SAFETY: A completion has its own lock and is tied to no thread.
+// SAFETY: A `struct completion` may be used and freed by any thread.
 unsafe impl Send for Completion {}
-// SAFETY: Each method goes through that lock.
+// SAFETY: Every method takes the completion's own lock.
 unsafe impl Sync for Completion {}
 
 impl Completion {
-    /// Creates one that is not complete.
+    /// Creates a completion that is not complete.
     pub fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            // SAFETY: `slot` is valid for writes.
+            // SAFETY: `ffi_init` passes a `slot` that is pinned and valid for writes.
             raw <- Opaque::ffi_init(|slot| unsafe { bindings::init_completion(slot) }),
         })
     }
 
-    /// Ends all waits, now and to come.
+    /// Ends all current and future waits.
     pub fn complete_all(&self) {
-        // SAFETY: It is initialised.
+        // SAFETY: `new` initialised the completion, and it is pinned.
         unsafe { bindings::complete_all(self.raw.get()) }
     }
 
-    /// Waits until it is complete, `timeout` has passed or the task is killed.
+    /// Waits until the completion is complete, `timeout` has passed, or the task is killed.
     pub fn wait_killable(&self, timeout: Msecs) {
-        // The jiffy that is under way does not count, so that the wait is never too short.
+        // Add one for the jiffy that has partly elapsed, so that the wait is never too short.
         let jiffies = (timeout_jiffies(timeout) as usize).saturating_add(1);
-        // SAFETY: It is initialised.
+        // SAFETY: `new` initialised the completion, and it is pinned.
         unsafe { bindings::wait_for_completion_killable_timeout(self.raw.get(), jiffies) };
     }
-}
-
-fn now() -> i64 {
-    // SAFETY: Always safe to call outside of NMI context.
-    unsafe { bindings::ktime_get() }
 }
 
 /// Converts to jiffies, saturating at what blk-mq can store and the jiffies clock can compare.
@@ -100,36 +100,36 @@ pub(crate) fn timeout_jiffies(timeout: Msecs) -> c_uint {
     c_uint::try_from(msecs_to_jiffies(timeout)).map_or(LONGEST, |jiffies| jiffies.min(LONGEST))
 }
 
-/// Returns `timeout` as it comes into force, in whole jiffies.
+/// Returns the timeout that blk-mq would apply for `timeout`, which it rounds up to whole jiffies.
 pub fn effective_timeout(timeout: Msecs) -> Msecs {
     let rounded = to_msecs(timeout_jiffies(timeout) as usize);
-    // Rounding up can overflow.
+    // The conversion back can overflow, which would give less than was asked for.
     rounded.max(timeout)
 }
 
-/// Converts from jiffies.
+/// Converts from jiffies, which `kernel::time` cannot do.
 pub(crate) fn to_msecs(jiffies: usize) -> Msecs {
-    // SAFETY: Always safe to call.
+    // SAFETY: The function only does arithmetic, and accepts any value.
     unsafe { bindings::jiffies_to_msecs(jiffies) }
 }
 
 /// Returns the milliseconds on the monotonic clock, which starts at boot.
 pub fn uptime_ms() -> u64 {
-    Delta::from_nanos(now()).as_millis().try_into().unwrap_or(0)
+    now_ms::<Monotonic>()
 }
 
 /// Sleeps for at least `time`.
 pub fn sleep(time: Msecs) {
-    // SAFETY: Always safe to call.
-    unsafe { bindings::msleep(time) }
+    fsleep(Delta::from_millis(time.into()));
 }
 
 /// Returns the milliseconds since 1970.
 pub fn wall_clock_ms() -> u64 {
-    // SAFETY: Always safe to call outside of NMI context.
-    let now = unsafe { bindings::ktime_get_real() };
-    kernel::time::Delta::from_nanos(now)
-        .as_millis()
-        .try_into()
-        .unwrap_or(0)
+    now_ms::<RealTime>()
+}
+
+/// Reads the clock `C`. `kernel::time::Instant` keeps its value private.
+fn now_ms<C: ClockSource>() -> u64 {
+    let now = Delta::from_nanos(C::ktime_get());
+    now.as_millis().try_into().unwrap_or(0)
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared arrays that are read and written word by word.
+//! Arrays that the CPU and a device access concurrently, word by word.
 
 use crate::{
     bindings,
@@ -12,19 +12,23 @@ use core::{
     ptr::NonNull, //
 };
 use kernel::{
+    dma::Coherent,
     prelude::*,
     sync::Arc, //
 };
 
+/// The smallest page size of any architecture, and so the alignment of every [`Array`].
 const MIN_PAGE_SIZE: u64 = 4096;
 
 /// An integer that a device or another CPU may change at any time.
 ///
-/// Each access is a single one, like `READ_ONCE` and `WRITE_ONCE`, and implies no ordering.
+/// Each access is a single load or store, like `READ_ONCE` and `WRITE_ONCE`, and implies no
+/// ordering.
 #[repr(transparent)]
 pub struct Word<W>(UnsafeCell<W>);
 
-// SAFETY: Only integers have accessors, and the kernel's memory model lets marked accesses race.
+// SAFETY: Only integers have accessors. Those are volatile, and the kernel's memory model allows
+// such marked accesses to race.
 unsafe impl<W: Send> Sync for Word<W> {}
 
 macro_rules! impl_word {
@@ -33,14 +37,16 @@ macro_rules! impl_word {
             /// Reads the word.
             #[inline(always)]
             pub fn get(&self) -> $integer {
-                // SAFETY: The reference is valid, and so is every bit pattern.
+                // SAFETY: The pointer comes from a reference, and every bit pattern is a valid
+                // integer.
                 unsafe { self.0.get().read_volatile() }
             }
 
             /// Writes the word.
             #[inline(always)]
             pub fn set(&self, value: $integer) {
-                // SAFETY: The reference is valid, and the cell permits writing through it.
+                // SAFETY: The pointer comes from a reference, and the `UnsafeCell` allows the
+                // write.
                 unsafe { self.0.get().write_volatile(value) }
             }
         }
@@ -49,79 +55,117 @@ macro_rules! impl_word {
 
 impl_word!(u32, u64);
 
-/// Memory that a device shares, aligned to a page, for entries of `N` words of type `W`.
-///
-/// `Coherent<[T]>` has no way to name a node, and does not keep its device bound.
+/// A mapping of part of a BAR.
 ///
 /// # Invariants
 ///
-/// `entries` is owned by this value. If `is_in_bar`, it is a mapping from `pci_iomap_range` for
-/// `binding`'s device. Otherwise it and `address` are one coherent allocation of that device.
-pub struct Array<W, const N: usize> {
-    entries: NonNull<[[Word<W>; N]]>,
-    address: u64,
-    is_in_bar: bool,
+/// `base` is a mapping from `pci_iomap_range` for `binding`'s device, which this value owns.
+struct BarMapping {
+    base: NonNull<c_void>,
     binding: Arc<Binding>,
 }
 
-// SAFETY: The memory is tied to no thread.
+impl Drop for BarMapping {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant we own this mapping of the device, which is still bound.
+        unsafe { bindings::pci_iounmap(self.binding.as_raw(), self.base.as_ptr()) }
+    }
+}
+
+/// The owner of an [`Array`]'s memory.
+enum Backing {
+    Host {
+        _memory: Coherent<[u8]>,
+        /// Dropped after the memory, which must be freed while the device is bound.
+        _binding: Arc<Binding>,
+    },
+    Bar {
+        _mapping: BarMapping,
+    },
+}
+
+/// A page-aligned array that is shared with a device. Each entry is `N` words of type `W`.
+///
+/// The memory is either a [`Coherent`] allocation or part of a BAR. Beyond that type, this one
+/// chooses a NUMA node, keeps the device bound, and gives out its entries as a plain slice.
+///
+/// # Invariants
+///
+/// `entries` is aligned and initialised memory that `_backing` owns. It is accessed only as
+/// [`Word`]s.
+pub struct Array<W, const N: usize> {
+    entries: NonNull<[[Word<W>; N]]>,
+    address: u64,
+    /// Boxed to keep the array small, since drivers embed it among their hottest fields.
+    _backing: KBox<Backing>,
+}
+
+// SAFETY: Any thread may access and free either kind of backing, and the entries are `Send`.
 unsafe impl<W: Send, const N: usize> Send for Array<W, N> {}
 // SAFETY: A shared reference gives only `Word`s, which are `Sync`.
 unsafe impl<W: Send, const N: usize> Sync for Array<W, N> {}
 
 impl<W: FromBytes, const N: usize> Array<W, N> {
+    /// Returns the size of `len` entries. Fails if that is zero or too large.
     fn bytes(len: usize) -> Result<usize> {
         const { assert!(align_of::<W>() <= MIN_PAGE_SIZE as usize) };
         let layout = core::alloc::Layout::array::<[W; N]>(len).map_err(|_| EINVAL)?;
-        Some(layout.size())
-            .filter(|&bytes| bytes != 0)
-            .ok_or(EINVAL)
+        match layout.size() {
+            0 => Err(EINVAL),
+            bytes => Ok(bytes),
+        }
     }
 
-    /// Allocates `len` zeroed entries of coherent memory, on `node` if it can.
+    /// Allocates `len` zeroed entries of coherent memory, preferably on `node`.
     pub fn new(binding: &Arc<Binding>, node: Node, len: usize) -> Result<Self> {
-        let (bytes, mut address) = (Self::bytes(len)?, 0);
-        // The page allocator would warn about a size that it can never serve.
-        let flags = bindings::GFP_KERNEL | bindings::__GFP_NOWARN;
-        // SAFETY: The device is bound, and `address` is valid for writes.
-        let memory = binding.on_node(node, || unsafe {
-            let dev = binding.raw_device();
-            bindings::dma_alloc_attrs(dev, bytes, &mut address, flags, 0)
-        });
-        let memory = NonNull::new(memory.cast()).ok_or(ENOMEM)?;
-        // INVARIANT: Allocated above, zeroed, and any bytes are a valid `W`.
+        let bytes = Self::bytes(len)?;
+        // Without `__GFP_NOWARN`, the page allocator warns about a size that it can never serve.
+        let memory = binding.on_node(node, || {
+            Coherent::<u8>::zeroed_slice(binding.bound(), bytes, GFP_KERNEL | __GFP_NOWARN)
+        })?;
+        let first = NonNull::new(memory.as_mut_ptr().cast()).ok_or(ENOMEM)?;
+        let address = super::widen(memory.dma_address());
+        let backing = Backing::Host {
+            _memory: memory,
+            _binding: binding.clone(),
+        };
+        // INVARIANT: A coherent allocation is page-aligned. It is zeroed, and `W` is `FromBytes`.
         Ok(Self {
-            entries: NonNull::slice_from_raw_parts(memory, len),
-            address: super::widen(address),
-            is_in_bar: false,
-            binding: binding.clone(),
+            entries: NonNull::slice_from_raw_parts(first, len),
+            address,
+            _backing: KBox::new(backing, GFP_KERNEL)?,
         })
     }
 
     /// Maps `len` entries of the device's own memory, uncached, from `offset` in BAR `bar`.
     ///
-    /// The offset must be a multiple of 4 KiB, and the entries keep whatever they hold.
+    /// The offset must be a multiple of 4 KiB. The entries are not cleared.
     pub fn in_bar(binding: &Arc<Binding>, bar: u8, offset: u64, len: usize) -> Result<Self> {
         let bytes = Self::bytes(len)?;
         let (start, size) = binding.memory_bar(bar).ok_or(ENODEV)?;
         let fits = offset
             .checked_add(bytes as u64)
             .is_some_and(|end| end <= size);
-        // On s390 a mapping is only a handle for special instructions.
+        // On s390 a BAR mapping is a handle for special instructions, and cannot be dereferenced.
         if !fits || offset % MIN_PAGE_SIZE != 0 || cfg!(CONFIG_S390) {
             return Err(EINVAL);
         }
         let (dev, from) = (binding.as_raw(), offset.try_into()?);
-        // SAFETY: The device is bound, and the range lies in one of its memory BARs.
+        // SAFETY: `binding` keeps the device bound, and the range was checked against the BAR's
+        // size.
         let memory = unsafe { bindings::pci_iomap_range(dev, bar.into(), from, bytes) };
-        let memory = NonNull::new(memory.cast()).ok_or(ENOMEM)?;
-        // INVARIANT: Mapped above, and any bytes are a valid `W`. A BAR is aligned to its size,
-        // which is at least that of an entry, and so to a word.
-        Ok(Self {
-            entries: NonNull::slice_from_raw_parts(memory, len),
-            address: start.wrapping_add(offset),
-            is_in_bar: true,
+        let base = NonNull::new(memory).ok_or(ENOMEM)?;
+        // INVARIANT: `base` was mapped above.
+        let mapping = BarMapping {
+            base,
             binding: binding.clone(),
+        };
+        // INVARIANT: `W` is `FromBytes`. The offset is page-aligned, and a BAR is aligned to its
+        // size, which is at least that of an entry.
+        Ok(Self {
+            entries: NonNull::slice_from_raw_parts(base.cast(), len),
+            address: start.wrapping_add(offset),
+            _backing: KBox::new(Backing::Bar { _mapping: mapping }, GFP_KERNEL)?,
         })
     }
 }
@@ -130,28 +174,14 @@ impl<W, const N: usize> Array<W, N> {
     /// Returns the entries.
     #[inline(always)]
     pub fn entries(&self) -> &[[Word<W>; N]] {
-        // SAFETY: The memory lives as long as `self`, and changes only inside of cells.
+        // SAFETY: By the type invariant the memory is valid for as long as `self` lives. It changes
+        // only inside the `UnsafeCell`s of its words.
         unsafe { self.entries.as_ref() }
     }
 
-    /// Returns the bus address of the first entry.
+    /// Returns the DMA address of the first entry.
     #[inline]
     pub fn address(&self) -> u64 {
         self.address
-    }
-}
-
-impl<W, const N: usize> Drop for Array<W, N> {
-    fn drop(&mut self) {
-        let (memory, bytes) = (self.entries.as_ptr().cast(), size_of_val(self.entries()));
-        let address = self.address as bindings::dma_addr_t;
-        // SAFETY: The memory is ours by the type invariant, and the device is still bound.
-        unsafe {
-            if self.is_in_bar {
-                bindings::pci_iounmap(self.binding.as_raw(), memory);
-            } else {
-                bindings::dma_free_attrs(self.binding.raw_device(), bytes, memory, address, 0);
-            }
-        }
     }
 }

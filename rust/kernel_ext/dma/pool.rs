@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Small coherent blocks.
+//! A pool of small blocks of coherent memory.
 //!
-//! The kernel's `dma_pool` links its free blocks through pointers inside of them, which the device
-//! can overwrite even from behind an IOMMU. This pool keeps its links where the device cannot reach.
+//! The kernel's `dma_pool` links its free blocks through pointers inside the blocks, which the
+//! device can overwrite even behind an IOMMU. This pool keeps its links in ordinary memory.
 
 use crate::{
-    bindings,
     numa::Node,
     pci::Binding, //
 };
@@ -16,6 +15,10 @@ use core::ptr::{
 };
 use kernel::{
     alloc::Flags,
+    dma::{
+        Coherent,
+        DmaAddress, //
+    },
     new_spinlock_irq,
     page::PAGE_SIZE,
     prelude::*,
@@ -25,62 +28,63 @@ use kernel::{
     },
 };
 
-/// The host's record of a block. Only the link changes, and only while the block is free.
-struct Record {
-    memory: NonNull<c_void>,
-    address: bindings::dma_addr_t,
-    next_free: *mut Record,
+/// The header of a block, which the device cannot reach. Only its link ever changes.
+struct Header {
+    memory: NonNull<u8>,
+    address: DmaAddress,
+    next_free: *mut Header,
 }
 
 /// A block from a [`Pool`].
 #[derive(Clone, Copy)]
-pub(crate) struct Block(NonNull<Record>);
+pub(crate) struct Block(NonNull<Header>);
 
 impl Block {
-    /// Returns where the block is for the CPU, and for the device.
+    /// Returns the block's CPU address and its DMA address.
     ///
     /// # Safety
     ///
     /// The block must not have been freed.
     #[inline(always)]
-    pub(crate) unsafe fn place(self) -> (NonNull<c_void>, u64) {
-        // SAFETY: The record lives as long as the pool, and nothing writes that of a block in use.
-        let record = unsafe { self.0.as_ref() };
-        (record.memory, super::widen(record.address))
+    pub(crate) unsafe fn addresses(self) -> (NonNull<u8>, u64) {
+        // SAFETY: The block is allocated, so its pool and header are alive, and only its owner may
+        // write the header.
+        let header = unsafe { self.0.as_ref() };
+        (header.memory, super::widen(header.address))
     }
 }
 
 /// One page of blocks.
 struct Page {
-    memory: NonNull<c_void>,
-    address: bindings::dma_addr_t,
-    /// The free list and the blocks in use point into this.
-    _records: KVec<Record>,
+    _memory: Coherent<[u8]>,
+    /// The headers of the page's blocks, in the vector's spare capacity.
+    _headers: KVec<Header>,
     next: Option<KBox<Page>>,
 }
 
+/// The part of a [`Pool`] that its lock protects.
+///
 /// # Invariants
 ///
-/// - `first_free` is null, or starts a list of records of `pages` whose blocks nobody has.
-/// - Each page is a coherent allocation of the pool's device.
+/// `first_free` is null, or starts a list of headers in `pages` whose blocks are not allocated.
 struct State {
-    first_free: *mut Record,
+    first_free: *mut Header,
     pages: Option<KBox<Page>>,
 }
 
-// SAFETY: The pointers lead only to memory that the value owns, which is tied to no thread.
+// SAFETY: The pointers lead only into `pages`, which this value owns and any thread may free.
 unsafe impl Send for State {}
 
-/// A source of coherent blocks that are aligned to their size. It never gives a page back.
+/// A pool of equally sized coherent blocks, each aligned to its size. It never shrinks.
 pub(crate) struct Pool {
     state: Pin<KBox<SpinLockIrq<State>>>,
-    /// A power of two, up to a page.
+    /// The size of a block: a power of two, up to a page.
     size: usize,
     binding: Arc<Binding>,
 }
 
 impl Pool {
-    /// Creates a pool that can hand out `reserve` blocks at once without any free memory.
+    /// Creates a pool with at least `reserve` free blocks on `node`.
     pub(crate) fn new(
         binding: &Arc<Binding>,
         node: Node,
@@ -101,44 +105,42 @@ impl Pool {
             binding: binding.clone(),
         };
         for _ in 0..size.saturating_mul(reserve).div_ceil(PAGE_SIZE) {
-            binding.on_node(node, || pool.grow(GFP_KERNEL, bindings::GFP_KERNEL))?;
+            binding.on_node(node, || pool.grow(GFP_KERNEL))?;
         }
         Ok(pool)
     }
 
-    /// Adds a page of free blocks. `raw_flags` are `flags` as C has them.
+    /// Adds a page of free blocks.
     #[cold]
-    fn grow(&self, flags: Flags, raw_flags: bindings::gfp_t) -> Result {
+    fn grow(&self, flags: Flags) -> Result {
         let count = PAGE_SIZE.wrapping_shr(self.size.trailing_zeros());
-        let mut records = KVec::<Record>::with_capacity(count, flags)?;
+        let mut headers = KVec::<Header>::with_capacity(count, flags)?;
         let page = KBox::new_uninit(flags)?;
-        let (dev, mut address) = (self.binding.raw_device(), 0);
-        // SAFETY: The device is bound, and `address` is valid for writes.
-        let memory =
-            unsafe { bindings::dma_alloc_attrs(dev, PAGE_SIZE, &mut address, raw_flags, 0) };
-        let memory = NonNull::new(memory).ok_or(ENOMEM)?;
+        let coherent = Coherent::<u8>::zeroed_slice(self.binding.bound(), PAGE_SIZE, flags)?;
+        let memory = NonNull::new(coherent.as_mut_ptr().cast::<u8>()).ok_or(ENOMEM)?;
+        let address = coherent.dma_address();
 
-        let first = records.as_mut_ptr();
+        let first = headers.as_mut_ptr();
         let mut state = self.state.lock();
         for index in 0..count {
             let offset = index.wrapping_mul(self.size);
-            let record = Record {
+            let header = Header {
                 // SAFETY: `count` blocks make up the page, so the offset is within it.
                 memory: unsafe { memory.byte_add(offset) },
-                address: address.wrapping_add(offset as bindings::dma_addr_t),
+                address: address.wrapping_add(offset as DmaAddress),
                 next_free: state.first_free,
             };
             // INVARIANT: The block is new, and its page is added below.
             state.first_free = first.wrapping_add(index);
-            // SAFETY: `records` has room for `count` of them, and is never resized.
-            unsafe { state.first_free.write(record) };
+            // SAFETY: `headers` has capacity for `count` headers and is never resized, so the
+            // pointer is valid for writes.
+            unsafe { state.first_free.write(header) };
         }
         let page = KBox::write(
             page,
             Page {
-                memory,
-                address,
-                _records: records,
+                _memory: coherent,
+                _headers: headers,
                 next: state.pages.take(),
             },
         );
@@ -149,14 +151,15 @@ impl Pool {
     #[inline(always)]
     fn take_free(&self) -> Option<Block> {
         let mut state = self.state.lock();
-        let record = NonNull::new(state.first_free)?;
-        // INVARIANT: The record leaves the list before anyone has its block.
-        // SAFETY: It is on the free list, which the lock guards.
-        state.first_free = unsafe { record.as_ref() }.next_free;
-        Some(Block(record))
+        let header = NonNull::new(state.first_free)?;
+        // INVARIANT: The header leaves the free list before its block is handed out.
+        // SAFETY: By the invariant of `State` the header is valid and free, and we hold the lock.
+        state.first_free = unsafe { header.as_ref() }.next_free;
+        Some(Block(header))
     }
 
-    /// Returns a block with stale contents, or `None` if memory is short. It does not sleep.
+    /// Allocates a block without sleeping, and does not clear it. Returns `None` if memory is
+    /// short.
     #[inline]
     pub(crate) fn alloc(&self) -> Option<Block> {
         self.take_free().or_else(|| self.alloc_from_new_page())
@@ -165,8 +168,7 @@ impl Pool {
     #[cold]
     #[inline(never)]
     fn alloc_from_new_page(&self) -> Option<Block> {
-        let raw_flags = bindings::GFP_ATOMIC | bindings::__GFP_NOWARN;
-        self.grow(GFP_ATOMIC | __GFP_NOWARN, raw_flags).ok()?;
+        self.grow(GFP_ATOMIC | __GFP_NOWARN).ok()?;
         self.take_free()
     }
 
@@ -176,22 +178,20 @@ impl Pool {
     #[inline]
     pub(crate) unsafe fn free(&self, block: Block) {
         let mut state = self.state.lock();
-        // SAFETY: By the caller's promise the record is this pool's, and nothing else uses it.
+        // SAFETY: The caller owns the block and guarantees that it is from this pool, so its header
+        // is valid and nothing else accesses it.
         unsafe { (*block.0.as_ptr()).next_free = state.first_free };
-        // INVARIANT: Nobody has the block any more.
+        // INVARIANT: The caller has given the block up.
         state.first_free = block.0.as_ptr();
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let dev = self.binding.raw_device();
+        // Free the pages here, while `binding` keeps the device bound, and in a loop, because
+        // dropping a long list would recurse.
         let mut next = self.state.lock().pages.take();
         while let Some(mut page) = next {
-            // SAFETY: The page is a coherent allocation of the device, which is still bound.
-            unsafe {
-                bindings::dma_free_attrs(dev, PAGE_SIZE, page.memory.as_ptr(), page.address, 0)
-            };
             next = page.next.take();
         }
     }

@@ -133,7 +133,7 @@ impl<'a> Lists<'a> {
         self.held.count = self.held.count.wrapping_add(1);
 
         // SAFETY: The block was allocated above.
-        let (memory, address) = unsafe { block.place() };
+        let (memory, address) = unsafe { block.addresses() };
         let (first, len) = (memory.as_ptr().cast(), size.bytes() / 8);
         Some(List {
             // SAFETY: The block has this size, is aligned to it, and holds initialised bytes. It
