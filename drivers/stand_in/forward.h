@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
-/* Parameters whose values are those of rnvme's parameters of the same names. */
+/* Module parameters that forward reads and writes to rnvme's parameter of the same name. */
 
 #ifndef STAND_IN_FORWARD_H
 #define STAND_IN_FORWARD_H
 
 #include "../../rust/kernel_ext/stand_in/stand_in.h"
 
-/* Returns NULL unless rnvme is waiting for its stand-ins. */
+/* Returns rnvme's operations, or NULL if rnvme has not offered them to its stand-ins. */
 const struct kernel_ext_stand_in_ops *nvme_core_driver(void);
 
+/* A write through sysfs always applies. A load-time value yields to one that rnvme was given. */
 static int forward_set(const char *text, const struct kernel_param *kp)
 {
 	const struct kernel_ext_stand_in_ops *driver = nvme_core_driver();
@@ -42,7 +43,10 @@ static const struct kernel_param_ops forward_ops = {
 	__MODULE_PARM_TYPE(name, #type);				\
 	MODULE_PARM_DESC(name, "See rnvme")
 
-/* rnvme may have stayed loaded, with the values of this module's last load. */
+/*
+ * Resets the parameters that this module was not given. rnvme may have stayed
+ * loaded, and would otherwise keep the values from this module's last load.
+ */
 static int __init forward_defaults(void)
 {
 	const struct kernel_ext_stand_in_ops *driver = nvme_core_driver();

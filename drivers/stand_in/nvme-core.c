@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-/* Gives rnvme the parameters that the C driver keeps in nvme_core. */
+/* The stand-in for nvme_core, which forwards that module's parameters to rnvme. */
 
 #include <linux/string.h>
 
@@ -22,7 +22,7 @@ FORWARD(fail_request, charp, 0);
 #endif
 
 #ifdef CONFIG_NVME_MULTIPATH
-/* Programs read these to learn whether there is native multipath. */
+/* Programs read the multipath parameters to detect native multipath, so they always say "N". */
 static int stay_off(const char *text, const struct kernel_param *kp)
 {
 	bool is_wanted = true;
@@ -44,7 +44,7 @@ static bool off;
 module_param_cb(multipath, &off_ops, &off, 0444);
 module_param_cb(multipath_always_on, &off_ops, &off, 0444);
 
-/* Without multipath the policy has no effect, in the C driver too. */
+/* The policy is only stored. Without multipath it has no effect in the C driver either. */
 static const char * const policies[] = { "numa", "round-robin", "queue-depth" };
 static int policy;
 
@@ -66,7 +66,10 @@ static int get_policy(char *page, const struct kernel_param *kp)
 module_param_call(iopolicy, set_policy, get_policy, NULL, 0644);
 #endif
 
-/* nvme reaches rnvme through this, so that modprobe loads and unloads all three. */
+/*
+ * The nvme stand-in reaches rnvme through this symbol. It thus depends on this
+ * module, and modprobe loads and unloads all three together.
+ */
 const struct kernel_ext_stand_in_ops *nvme_core_driver(void)
 {
 	return kernel_ext_stand_in_offered();
@@ -75,7 +78,7 @@ EXPORT_SYMBOL_GPL(nvme_core_driver);
 
 module_init(forward_defaults);
 
-/* A module that has an init function can be unloaded only if it has this too. */
+/* A module with an init function can be unloaded only if it also has an exit function. */
 static void __exit stand_in_exit(void)
 {
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-/* While this is loaded, rnvme is the PCI driver "nvme". */
+/* The stand-in for nvme. While it is loaded, rnvme is registered as the PCI driver "nvme". */
 
 #include <linux/pci.h>
 
@@ -16,7 +16,7 @@ FORWARD(use_cmb_sqes, bool, 0444);
 FORWARD(use_threaded_interrupts, int, 0444);
 FORWARD(write_queues, uint, 0644);
 
-/* The devices of rnvme's own table, for which udev is to load this module. */
+/* The same devices as in rnvme's own table, so that udev loads this module for them. */
 static const struct pci_device_id devices[] = {
 	{ PCI_DEVICE(PCI_VENDOR_ID_APPLE, 0x2001) },
 	{ PCI_DEVICE(PCI_VENDOR_ID_APPLE, 0x2003) },

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The kernel's bindings, and those generated for the shims.
+//! The kernel's C bindings, together with those that bindgen generates for `shims/`.
 
 #![allow(
     clippy::all,
@@ -16,19 +16,21 @@
     unreachable_pub
 )]
 
-// What is generated below shadows this, so a function that is inline in some configurations is
-// always called through its shim.
+// The generated bindings below shadow this glob import. A function that is inline in some kernel
+// configurations is therefore always called through its shim.
 pub(crate) use kernel::bindings::*;
 
 include!(env!("KERNEL_EXT_SHIMS"));
 
-/// Only ever pointed to.
+/// An opaque io_uring request. The generated bindings only hold pointers to it.
 #[repr(C)]
 pub struct io_kiocb([u8; 0]);
 
-/// Enums that callbacks take or return, which the kernel's bindings make integers of.
+/// C enums that appear in the prototypes of callbacks.
 ///
-/// CFI checks the name of such a type, and knows a `repr(C)` one by its name alone.
+/// The kernel's bindings turn C enums into integers, but control-flow integrity (CFI) compares the
+/// type names in a prototype. A callback must therefore use a `repr(C)` type with the enum's name,
+/// and be transmuted to the type that the bindings expect.
 pub(crate) mod cfi {
     #[repr(C)]
     pub(crate) enum blk_eh_timer_return {
@@ -47,11 +49,11 @@ pub(crate) mod cfi {
         Naa = super::blk_unique_id_BLK_UID_NAA as isize,
     }
 
-    /// Not an enum, as user space picks the value.
+    /// This is a struct because user space supplies the value, which may be out of range.
     #[repr(C)]
     pub(crate) struct pr_type(pub(crate) super::pr_type);
 
-    /// hwmon names only the types of a device's own channels.
+    /// The hwmon core only passes the types of the channels that the device has registered.
     #[repr(C)]
     pub(crate) enum hwmon_sensor_types {
         Chip = super::hwmon_sensor_types_hwmon_chip as isize,
@@ -64,10 +66,11 @@ pub(crate) mod cfi {
         *const super::io_comp_batch,
     ) -> rq_end_io_ret;
 
-    /// Returns `callback` as a request's `end_io`.
+    /// Converts `callback` to the type of a request's `end_io` field.
     #[inline(always)]
     pub(crate) fn end_io(callback: EndIo) -> super::rq_end_io_fn {
-        // SAFETY: The function has the C prototype, of which the field's type is a translation.
+        // SAFETY: Only C calls the result, and `EndIo` is the C prototype. The two Rust types
+        // differ only in how they spell the enum that is returned.
         unsafe { core::mem::transmute::<EndIo, super::rq_end_io_fn>(callback) }
     }
 }

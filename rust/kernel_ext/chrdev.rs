@@ -2,6 +2,8 @@
 
 //! Character devices that take ioctls and io_uring commands.
 //!
+//! `kernel::miscdevice` has no io_uring commands, and no major number of the driver's own.
+//!
 //! C header: [`include/linux/cdev.h`](srctree/include/linux/cdev.h)
 
 use crate::{
@@ -12,40 +14,40 @@ use crate::{
         UringCmd, //
     },
     module::this_module,
+    registry::{
+        Registered,
+        Registry, //
+    },
     stand_in::InUse,
     user::{
         Access,
         Ioctl, //
     },
 };
-use core::{
-    any::TypeId,
-    marker::PhantomData,
-    ptr, //
-};
+use core::marker::PhantomData;
 use kernel::{
-    error::to_result,
     prelude::*,
     sync::Arc,
     uaccess::UserPtr, //
 };
 
-/// The data of a character device. Open files keep it alive, and the module loaded.
+/// The driver's data for a character device. An open file keeps it alive and the module loaded.
 pub trait File: Send + Sync + 'static {
     /// The driver whose queue takes the device's io_uring commands.
     type Driver: Operations;
 
-    /// Whether rings that poll for completions are served by polling.
+    /// Whether the device supports rings with `IORING_SETUP_IOPOLL`.
     const CAN_POLL: bool;
 
     /// Decides whether the device can be opened now.
     fn open(&self) -> Result;
 
-    /// Serves an ioctl.
+    /// Handles an ioctl.
     fn ioctl(&self, call: Ioctl) -> Result<u32>;
 
-    /// Serves an io_uring command, by [`RequestQueue::submit_uring`], by [`UringCmd::complete`] or
-    /// with an error.
+    /// Handles an io_uring command.
+    ///
+    /// It must call [`RequestQueue::submit_uring`] or [`UringCmd::complete`], or return an error.
     fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result;
 
     /// Returns the queue to poll for this device's commands.
@@ -66,13 +68,13 @@ pub struct Region<T> {
 }
 
 impl<T: File> Region<T> {
-    /// Takes a free major number, which appears as `name` in `/proc/devices`.
+    /// Allocates a major number, which appears as `name` in `/proc/devices`.
     pub fn new(name: &'static CStr) -> Result<Arc<Self>> {
         // SAFETY: The name is a C string, and the operations are static.
         let major = unsafe {
             bindings::__register_chrdev(0, 0, MINORS, name.as_char_ptr(), Callbacks::<T>::FOPS)
         };
-        // INVARIANT: Registered above.
+        // INVARIANT: The minors were registered above.
         let region = Self {
             major: u32::try_from(major).map_err(|_| Error::from_errno(major))?,
             name,
@@ -84,57 +86,33 @@ impl<T: File> Region<T> {
 
 impl<T> Drop for Region<T> {
     fn drop(&mut self) {
-        // SAFETY: It is registered by the type invariant.
+        // SAFETY: By the type invariant we registered this range of minors.
         unsafe { bindings::__unregister_chrdev(self.major, 0, MINORS, self.name.as_char_ptr()) }
     }
 }
 
-/// What the table of nodes points to.
-#[repr(C)]
-struct Entry<T> {
-    /// First, so that it can be read before `T` is known. A major number can pass from one region
-    /// to another while an open is under way.
-    kind: TypeId,
-    data: Arc<T>,
-}
-
-/// The number of a [`Node`].
+/// The major and minor number of a [`Node`] (`dev_t`).
 #[derive(Clone, Copy)]
 pub struct Number(pub(crate) bindings::dev_t);
 
-/// Lets one minor number be opened. Files that are open outlive it.
-///
-/// # Invariants
-///
-/// The table of nodes points to `_entry` at `number`.
+/// Lets user space open one minor number. Files that are already open outlive it.
 pub struct Node<T> {
     number: Number,
-    _entry: KBox<Entry<T>>,
+    _registered: Registered<T>,
     _region: Arc<Region<T>>,
 }
 
 impl<T: File> Node<T> {
-    /// Puts `data` behind `minor`, unless that is taken.
+    /// Registers `data` under `minor`. Fails if that is in use.
     pub fn new(region: &Arc<Region<T>>, minor: u32, data: Arc<T>) -> Result<Self> {
         if minor >= MINORS {
             return Err(ENOSPC);
         }
-        let kind = TypeId::of::<T>();
-        let entry = KBox::new(Entry { kind, data }, GFP_KERNEL)?;
-        let raw = ptr::from_ref::<Entry<T>>(&entry).cast_mut().cast();
-        // SAFETY: The table is static and is locked around the insertion. The entry is aligned
-        // like a pointer, and is kept until `drop` has erased it.
-        let number = unsafe {
-            let (table, number) = (bindings::char_nodes(), bindings::mkdev(region.major, minor));
-            bindings::xa_lock(table);
-            let result = bindings::__xa_insert(table, number as usize, raw, bindings::GFP_KERNEL);
-            bindings::xa_unlock(table);
-            to_result(result).map(|()| Number(number))?
-        };
-        // INVARIANT: Inserted above.
+        // SAFETY: `MKDEV` only does arithmetic, and accepts any values.
+        let number = unsafe { bindings::mkdev(region.major, minor) };
         Ok(Self {
-            number,
-            _entry: entry,
+            number: Number(number),
+            _registered: Registry::CharDevices.insert(number as usize, data)?,
             _region: region.clone(),
         })
     }
@@ -145,17 +123,10 @@ impl<T: File> Node<T> {
     }
 }
 
-impl<T> Drop for Node<T> {
-    fn drop(&mut self) {
-        // SAFETY: The table is static, and the entry is ours by the type invariant.
-        unsafe { bindings::xa_erase(bindings::char_nodes(), self.number.0 as usize) };
-    }
-}
-
 /// The `file_operations` of `T`.
 ///
-/// The VFS calls each function only for a file with these operations. That is the safety
-/// requirement of each. After `open`, the file's private data is an `Arc<T>` in raw form.
+/// All functions have the same safety requirement: only the VFS or io_uring may call them, for a
+/// file with these operations. After `open`, the file's `private_data` is a raw `Arc<T>`.
 struct Callbacks<T>(PhantomData<T>);
 
 impl<T: File> Callbacks<T> {
@@ -171,26 +142,27 @@ impl<T: File> Callbacks<T> {
         ..pin_init::zeroed()
     };
 
-    fn find(number: bindings::dev_t) -> Option<Arc<T>> {
-        // SAFETY: The table is static. An entry cannot be erased, and so freed, while it is locked.
-        // Each starts with the id of its type.
-        unsafe {
-            let table = bindings::char_nodes();
-            bindings::xa_lock(table);
-            let entry = bindings::xa_load(table, number as usize);
-            let data = (entry.cast::<TypeId>().as_ref() == Some(&TypeId::of::<T>()))
-                .then(|| (*entry.cast::<Entry<T>>()).data.clone());
-            bindings::xa_unlock(table);
-            data
-        }
+    /// Opens the device `number`.
+    fn try_open(number: bindings::dev_t) -> Result<(Arc<T>, InUse)> {
+        // The major number can pass to a region of another type during an open. The registry then
+        // finds nothing, because it checks the type.
+        let data = Registry::CharDevices
+            .get::<T>(number as usize)
+            .ok_or(ENXIO)?;
+        let in_use = InUse::new()?;
+        data.open()?;
+        Ok((data, in_use))
     }
 
+    /// Returns the driver's data for an open file, and how the file was opened.
+    ///
     /// # Safety
     ///
     /// `file` must have these operations, and stay open throughout `'a`.
     #[inline(always)]
     unsafe fn opened<'a>(file: *mut bindings::file) -> (&'a T, Access) {
-        // SAFETY: By the caller's promise.
+        // SAFETY: The file has these operations and is open, so `open` stored an `Arc<T>` in it.
+        // The caller keeps the file, and so that reference, for `'a`.
         let (data, can_write) = unsafe {
             (
                 &*(*file).private_data.cast(),
@@ -208,12 +180,12 @@ impl<T: File> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
-        // SAFETY: The inode is valid during the call.
-        let data = Self::find(unsafe { (*inode).i_rdev }).ok_or(ENXIO);
-        match data.and_then(|data| Ok((InUse::new()?, data.open().map(|()| data)?))) {
-            Ok((in_use, data)) => {
+        // SAFETY: The VFS holds a reference to the inode during the call.
+        match Self::try_open(unsafe { (*inode).i_rdev }) {
+            Ok((data, in_use)) => {
+                // `release` takes this back.
                 core::mem::forget(in_use);
-                // SAFETY: Nothing else sees the file yet.
+                // SAFETY: The file is still being opened, so nothing else accesses it.
                 unsafe { (*file).private_data = Arc::into_raw(data).cast_mut().cast() };
                 0
             }
@@ -227,7 +199,7 @@ impl<T: File> Callbacks<T> {
     unsafe extern "C" fn release(_inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         // SAFETY: `open` stored this reference, and a file is released once.
         drop(unsafe { Arc::<T>::from_raw((*file).private_data.cast()) });
-        // SAFETY: `open` forgot one for this file.
+        // SAFETY: `open` forgot one `InUse` for this file, and a file is released once.
         drop(unsafe { InUse::reclaim() });
         0
     }
@@ -236,7 +208,7 @@ impl<T: File> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn ioctl(file: *mut bindings::file, number: c_uint, arg: c_ulong) -> c_long {
-        // SAFETY: The file is open during the call.
+        // SAFETY: The VFS calls this for a file with these operations, and keeps it open meanwhile.
         let (data, access) = unsafe { Self::opened(file) };
         let arg = UserPtr::from_addr(arg);
         data.ioctl(Ioctl {
@@ -251,8 +223,8 @@ impl<T: File> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn uring_cmd(command: *mut bindings::io_uring_cmd, flags: c_uint) -> c_int {
-        // SAFETY: io_uring is issuing the command, and does not let go of its file meanwhile, even
-        // if the command completes.
+        // SAFETY: io_uring is issuing the command with `flags`, and gets our result. It holds the
+        // file until this call returns, even if the command completes earlier.
         unsafe {
             let (data, access) = Self::opened(bindings::uring_cmd_file(command));
             UringCmd::issue(command, flags, |command| data.uring_cmd(command, access))
@@ -267,8 +239,8 @@ impl<T: File> Callbacks<T> {
         batch: *mut bindings::io_comp_batch,
         _flags: c_uint,
     ) -> c_int {
-        // SAFETY: io_uring polls only for a command that `uring_cmd` has queued, and keeps it and
-        // its file meanwhile. The batch is the poller's.
+        // SAFETY: io_uring polls only for a command that `uring_cmd` has queued, and keeps the
+        // command and its file alive meanwhile. `batch` belongs to the polling task.
         unsafe {
             let (data, _) = Self::opened(bindings::uring_cmd_file(command));
             data.queue()

@@ -34,17 +34,18 @@ use kernel::{
 
 /// A class of devices.
 ///
-/// It has to be static, because a device names its class in log messages even after both have
-/// been unregistered.
+/// It must be static, because log messages about a device use the name of its class even after both
+/// have been unregistered.
 #[repr(C)]
 pub struct Class {
-    /// First, so that the callback can cast a device's class.
+    /// This comes first, so that the callback can cast a device's `class` pointer to `Self`.
     raw: bindings::class,
     name: &'static CStr,
+    /// A variable to add to every uevent.
     variable: Option<&'static CStr>,
 }
 
-// SAFETY: It is immutable, and points only to a function and static strings.
+// SAFETY: A `Class` is never written, and points only to a function and to static strings.
 unsafe impl Sync for Class {}
 
 impl Class {
@@ -71,19 +72,20 @@ impl Class {
 
     /// # Safety
     ///
-    /// The driver core must be making the uevent `env` for a device of a `Class`.
+    /// The caller must be the driver core, building the uevent `env` for a device of a `Class`.
     unsafe extern "C" fn uevent_callback(
         dev: *const bindings::device,
         env: *mut bindings::kobj_uevent_env,
     ) -> c_int {
-        // SAFETY: By the caller's promise, and the format takes one C string.
-        unsafe {
-            (*(*dev).class.cast::<Self>())
-                .variable
-                .map_or(0, |variable| {
-                    bindings::add_uevent_var(env, c"%s".as_char_ptr(), variable.as_char_ptr())
-                })
-        }
+        // SAFETY: The driver core passes a valid device of this class, whose `class` points to the
+        // first field of a static `Class`.
+        let class = unsafe { &*(*dev).class.cast::<Self>() };
+        let Some(variable) = class.variable else {
+            return 0;
+        };
+        // SAFETY: The driver core passes the `env` that it is building, and the format takes one C
+        // string.
+        unsafe { bindings::add_uevent_var(env, c"%s".as_char_ptr(), variable.as_char_ptr()) }
     }
 }
 
@@ -97,16 +99,17 @@ pub struct Registration(&'static Class);
 impl Registration {
     /// Registers `class`, which fails if its name is taken.
     pub fn new(class: &'static Class) -> Result<Arc<Self>> {
-        // SAFETY: The class is valid for good, and the driver core does not write to it.
+        // SAFETY: The class is static, and the driver core does not write to it.
         to_result(unsafe { bindings::class_register(&class.raw) })?;
-        // INVARIANT: Registered above.
+        // INVARIANT: The class was registered above.
         Ok(Arc::new(Self(class), GFP_KERNEL)?)
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // SAFETY: It is registered by the type invariant, and each `Device` holds a reference.
+        // SAFETY: By the type invariant we registered the class. It has no devices left, because
+        // each `Device` holds a reference to `self`.
         unsafe { bindings::class_unregister(&self.0.raw) }
     }
 }
@@ -117,19 +120,19 @@ impl Drop for Registration {
 ///
 /// # Invariants
 ///
-/// `raw` is a device that this value registered.
+/// `raw` is a device that this value registered, with `data` as its `drvdata`.
 pub struct Device<T> {
     raw: NonNull<bindings::device>,
-    /// Whether a latency tolerance is on offer.
+    /// Whether the device has the file `power/pm_qos_latency_tolerance_us`.
     has_tolerance: bool,
-    /// A bit for each attribute that [`Self::update_attributes`] has added.
+    /// Bit `n` is set if [`Self::update_attributes`] has added attribute `n` of its list.
     optional_files: u32,
     _groups: Groups<T>,
     data: KBox<T>,
     _class: Arc<Registration>,
 }
 
-// SAFETY: A device is tied to no thread, and the other fields are `Send` under these bounds.
+// SAFETY: Any thread may unregister a device, and the bounds make the other fields `Send`.
 unsafe impl<T: Send + Sync> Send for Device<T> {}
 // SAFETY: A shared reference gives only a `device::Device`, which is `Sync`.
 unsafe impl<T: Send + Sync> Sync for Device<T> {}
@@ -162,7 +165,7 @@ impl<T: Send + Sync + 'static> Device<T> {
                 name.as_char_ptr(),
             )
         })?;
-        // INVARIANT: Registered above.
+        // INVARIANT: The device was registered above, with this `drvdata`.
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             has_tolerance: false,
@@ -173,18 +176,22 @@ impl<T: Send + Sync + 'static> Device<T> {
         })
     }
 
-    /// Adds and removes files, so that the device has those of `attributes` that exist now.
+    /// Adds and removes files, so that the device has exactly those of `attributes` whose
+    /// [condition](Attribute::only_if) holds now.
     ///
-    /// Pass the same list each time, of up to 32. Removing a file waits for its callbacks.
+    /// Pass the same list of at most 32 attributes each time. Removing a file waits for its running
+    /// callbacks.
     pub fn update_attributes(&mut self, attributes: &'static [Attribute<T>]) -> Result {
         for (attribute, index) in attributes.iter().zip(0..u32::MAX) {
             let bit = 1u32.checked_shl(index).ok_or(EINVAL)?;
             let (dev, raw) = (self.raw.as_ptr(), attribute.as_raw());
             match (self.optional_files & bit != 0, attribute.exists(&self.data)) {
-                // SAFETY: The device is registered, with a `T` as its data. The file points only to
-                // the static attribute, and goes with the device's directory at the latest.
+                // SAFETY: By the type invariant the device is registered with a `T` as its
+                // `drvdata`, as the attribute needs. The attribute is static, and its file is
+                // removed with the device at the latest.
                 (false, true) => to_result(unsafe { bindings::device_create_file(dev, raw) })?,
-                // SAFETY: The device is registered, and the attribute is static.
+                // SAFETY: The device is registered by the type invariant, and the attribute is
+                // static.
                 (true, false) => unsafe { bindings::device_remove_file(dev, raw) },
                 _ => continue,
             }
@@ -193,10 +200,11 @@ impl<T: Send + Sync + 'static> Device<T> {
         Ok(())
     }
 
-    /// Adds a link to `target`, under its name.
+    /// Adds a symbolic link to `target`, which has the name of `target`.
     pub fn add_link(&self, target: &device::Device) -> Result {
         let (name, target) = (target.name().as_char_ptr(), as_raw(target));
-        // SAFETY: This device is registered. The function copes with a target that is not.
+        // SAFETY: This device is registered by the type invariant, and `target` is a valid
+        // reference. The function fails cleanly if `target` is not in sysfs.
         to_result(unsafe {
             bindings::sysfs_create_link(
                 &raw mut (*self.raw.as_ptr()).kobj,
@@ -209,7 +217,7 @@ impl<T: Send + Sync + 'static> Device<T> {
     /// Undoes [`Self::add_link`].
     pub fn remove_link(&self, target: &device::Device) {
         let name = target.name().as_char_ptr();
-        // SAFETY: This device is registered, and the name is a C string.
+        // SAFETY: This device is registered by the type invariant, and the name is a C string.
         unsafe { bindings::sysfs_remove_link(&raw mut (*self.raw.as_ptr()).kobj, name) }
     }
 }
@@ -223,7 +231,8 @@ pub fn announce_change(dev: &device::Device, variable: kernel::fmt::Arguments<'_
     let variable = CString::try_from_fmt(variable)?;
     let mut variables = [variable.as_char_ptr().cast_mut(), ptr::null_mut()];
     let action = bindings::kobject_action_KOBJ_CHANGE;
-    // SAFETY: The device is valid, and the list of C strings ends with null and is only read.
+    // SAFETY: `dev` is a valid reference. The list holds one C string, ends with null, and is only
+    // read.
     to_result(unsafe {
         bindings::kobject_uevent_env(&raw mut (*as_raw(dev)).kobj, action, variables.as_mut_ptr())
     })
@@ -231,7 +240,8 @@ pub fn announce_change(dev: &device::Device, variable: kernel::fmt::Arguments<'_
 
 impl<T> AsRef<device::Device> for Device<T> {
     fn as_ref(&self) -> &device::Device {
-        // SAFETY: The registration holds a reference for as long as `self` lives.
+        // SAFETY: By the type invariant the device is registered, which holds a reference to it
+        // until `self` is dropped.
         unsafe { device::Device::from_raw(self.raw.as_ptr()) }
     }
 }
@@ -239,7 +249,7 @@ impl<T> AsRef<device::Device> for Device<T> {
 impl<T> Drop for Device<T> {
     fn drop(&mut self) {
         self.withdraw_latency_tolerance();
-        // SAFETY: It is registered by the type invariant.
+        // SAFETY: By the type invariant we registered the device, and this is its last use.
         unsafe { bindings::device_unregister(self.raw.as_ptr()) }
     }
 }

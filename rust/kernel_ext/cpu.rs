@@ -4,9 +4,10 @@
 
 use crate::bindings;
 
-/// Returns how many CPUs can ever be online.
+/// Returns the number of possible CPUs. `kernel::cpu::nr_cpu_ids` is larger if their numbers have
+/// gaps.
 #[inline]
 pub fn num_possible() -> u32 {
-    // SAFETY: Always safe to call.
+    // SAFETY: The function only reads the mask of possible CPUs, which is fixed at boot.
     unsafe { bindings::num_possible_cpus() }
 }

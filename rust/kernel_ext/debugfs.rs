@@ -2,8 +2,8 @@
 
 //! Directories in debugfs.
 //!
-//! Unlike those of `kernel::debugfs`, an open file here keeps the module loaded, whose code it
-//! needs in order to be closed.
+//! An open file of `kernel::debugfs` does not keep the module loaded, although closing it runs the
+//! module's code. The files here do.
 //!
 //! C header: [`include/linux/debugfs.h`](srctree/include/linux/debugfs.h)
 
@@ -32,19 +32,20 @@ use kernel::{
 /// Produces the text of a file. It may be called more than once for one read.
 pub type Show<T> = fn(&T, &SeqFile);
 
-/// A file, for root alone, in a directory whose data is a `T`.
+/// A file that only root can access, in a directory whose data is a `T`.
 pub struct File<T> {
-    /// Its name.
+    /// The name of the file.
     pub name: &'static CStr,
-    /// What reading it gives.
+    /// Produces the contents of the file.
     pub show: Show<T>,
-    /// What writing a short text to it does, if it can be written.
+    /// Handles a write of up to 31 bytes, or is `None` if the file is read-only.
     pub store: Option<Store<T>>,
 }
 
 impl<T> File<T> {
-    /// debugfs calls all but `release` only until the file has been removed. Its data is then a
-    /// `T`, and its auxiliary data a `Self`. That is the safety requirement of each callback.
+    /// All callbacks have the same safety requirement: only debugfs may call them, for a file from
+    /// `Dir::add_files` that has not been removed. Such a file has a `T` as its data and a `Self`
+    /// as its auxiliary data. debugfs makes removal wait for the callbacks, except for `release`.
     const FOPS: &'static bindings::file_operations = &bindings::file_operations {
         owner: this_module(),
         open: Some(Self::open),
@@ -57,9 +58,10 @@ impl<T> File<T> {
 
     /// # Safety
     ///
-    /// As for a callback, which must last throughout `'a`.
+    /// The caller must be one of the callbacks of [`Self::FOPS`], and must not return during `'a`.
     unsafe fn of<'a>(file: *const bindings::file) -> (&'a Self, &'a T) {
-        // SAFETY: By the caller's promise.
+        // SAFETY: `Dir::add_files` stored a static `Self` and the directory's `T` there. The
+        // directory keeps the `T` until the file is removed, which waits for the calling callback.
         unsafe {
             (
                 &*bindings::debugfs_get_aux(file).cast(),
@@ -78,9 +80,10 @@ impl<T> File<T> {
 
     /// # Safety
     ///
-    /// See [`Self::FOPS`]. It is part of a read or a seek.
+    /// See [`Self::FOPS`]. `seq_file` calls this from within a read or a seek.
     unsafe extern "C" fn show(out: *mut bindings::seq_file, _position: *mut c_void) -> c_int {
-        // SAFETY: By the caller's promise, and the sequence file is locked for this call.
+        // SAFETY: This runs inside the file's `read` or `llseek` callback, which holds the lock of
+        // the sequence file.
         let ((this, data), out) = unsafe { (Self::of((*out).file), SeqFile::from_raw(out)) };
         (this.show)(data, out);
         0
@@ -95,7 +98,7 @@ impl<T> File<T> {
         len: usize,
         _position: *mut bindings::loff_t,
     ) -> isize {
-        // SAFETY: By the caller's promise.
+        // SAFETY: This is the file's `write` callback, and the references do not outlive it.
         let (this, data) = unsafe { Self::of(file) };
         let store = || {
             let mut bytes = [0; 32];
@@ -109,39 +112,40 @@ impl<T> File<T> {
     }
 }
 
-/// A directory at the top of debugfs. Dropping it waits for those who read or write its files.
+/// A top-level directory of debugfs. Dropping it waits for reads and writes of its files.
 ///
-/// If debugfs cannot make something, that is simply missing.
+/// As is usual for debugfs, a failure to create a file or a directory is not reported.
 ///
 /// # Invariants
 ///
-/// `raw` is an error pointer, or a directory that this value owns. All that its files refer to is
-/// static or borrowed from `data`.
+/// `raw` is an error pointer, or a directory that this value owns. Everything that its files refer
+/// to is static or borrowed from `data`.
 pub struct Dir<T> {
     raw: *mut bindings::dentry,
     data: Arc<T>,
 }
 
-// SAFETY: debugfs has its own locks, and the data is `Send` and `Sync`.
+// SAFETY: Any thread may remove the directory, and the bounds make `Arc<T>` `Send`.
 unsafe impl<T: Send + Sync> Send for Dir<T> {}
-// SAFETY: As above.
+// SAFETY: A shared reference can only add files, for which debugfs has its own locks, and `T` is
+// `Sync`.
 unsafe impl<T: Send + Sync> Sync for Dir<T> {}
 
 impl<T: Send + Sync + 'static> Dir<T> {
-    /// Makes the directory, with `files` in it.
+    /// Creates the directory `name`, with `files` in it.
     pub fn new(name: fmt::Arguments<'_>, data: Arc<T>, files: &'static [File<T>]) -> Result<Self> {
         let name = CString::try_from_fmt(name)?;
-        // SAFETY: The name is a C string.
+        // SAFETY: The name is a C string, which debugfs copies.
         let raw = unsafe { bindings::debugfs_create_dir(name.as_char_ptr()) };
-        // INVARIANT: Made above.
+        // INVARIANT: The directory was created above, and has no files yet.
         let this = Self { raw, data };
-        // SAFETY: The parent is the directory itself.
+        // SAFETY: The parent is `this.raw`, which is an error pointer or this directory.
         unsafe { this.add_files(raw, files) };
         Ok(this)
     }
 
-    /// Adds the subdirectory `name` with the usual files of a schedule, and with `files`. One of
-    /// those takes the place of a usual one with its name.
+    /// Adds the subdirectory `name`, with the standard fault injection files and with `files`. An
+    /// entry of `files` replaces a standard file of the same name.
     #[cfg(CONFIG_FAULT_INJECTION_DEBUG_FS)]
     pub fn add_faults(
         &self,
@@ -149,8 +153,8 @@ impl<T: Send + Sync + 'static> Dir<T> {
         schedule: fn(&T) -> &crate::fault::Schedule,
         files: &'static [File<T>],
     ) {
-        // SAFETY: The schedule is borrowed from the data, which is shared for as long as the
-        // directory exists. The new directory is below ours.
+        // SAFETY: The `fault_attr` is borrowed from `data`, which stays alive and shared for as
+        // long as the directory exists. `dir` is an error pointer or a directory below ours.
         unsafe {
             let schedule = schedule(&self.data).as_raw();
             let dir = bindings::fault_create_debugfs_attr(name.as_char_ptr(), self.raw, schedule);
@@ -166,8 +170,10 @@ impl<T: Send + Sync + 'static> Dir<T> {
         for file in files {
             let (name, aux) = (file.name.as_char_ptr(), ptr::from_ref(file).cast());
             let mode = if file.store.is_some() { 0o600 } else { 0o400 };
-            // INVARIANT: The file refers to the data and to itself.
-            // SAFETY: The arguments are what the operations expect, and outlast the directory.
+            // INVARIANT: The file refers only to `data` and to its static description.
+            // SAFETY: The caller guarantees that `parent` is an error pointer or in our tree.
+            // `data` is the `T` and `aux` the `File<T>` that the operations expect, and both
+            // outlive the directory.
             unsafe {
                 bindings::debugfs_create_file_aux(name, mode, parent, data, aux, File::<T>::FOPS)
             };
@@ -177,7 +183,8 @@ impl<T: Send + Sync + 'static> Dir<T> {
 
 impl<T> Drop for Dir<T> {
     fn drop(&mut self) {
-        // SAFETY: It is ours or an error pointer, by the type invariants.
+        // SAFETY: By the type invariant `raw` is our directory or an error pointer, which the
+        // function ignores.
         unsafe { bindings::debugfs_remove(self.raw) }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that a device shares.
+//! Memory for DMA.
 //!
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
@@ -18,16 +18,16 @@ pub(crate) use pool::{
     Pool, //
 };
 
-/// A run of memory as a device addresses it.
+/// A range of memory that is contiguous for a device.
 #[derive(Clone, Copy)]
 pub struct Segment {
-    /// Where it starts on the bus.
+    /// The DMA address of the first byte.
     pub address: u64,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub len: u32,
 }
 
-/// Widens a bus address, which has 32 bits in some configurations.
+/// Converts a `dma_addr_t`, which has only 32 bits in some configurations.
 #[inline(always)]
 #[allow(clippy::useless_conversion)]
 pub(crate) fn widen(address: kernel::dma::DmaAddress) -> u64 {

@@ -8,24 +8,27 @@ use crate::bindings;
 use core::ptr::NonNull;
 use kernel::prelude::*;
 
-/// When to inject a fault. [`Dir::add_faults`](crate::debugfs::Dir::add_faults) lets root say.
+/// The settings that decide when to inject a fault (`struct fault_attr`).
+///
+/// [`Dir::add_faults`](crate::debugfs::Dir::add_faults) lets root change them.
 ///
 /// # Invariants
 ///
-/// It points to a `struct fault_attr` from `kmalloc`, which this value owns.
+/// The pointer is to a `struct fault_attr` from `kmalloc`, which this value owns.
 pub struct Schedule(NonNull<c_void>);
 
-// SAFETY: The kernel uses and changes such a structure from any thread, without a lock.
+// SAFETY: Any thread may use and free a `fault_attr`.
 unsafe impl Send for Schedule {}
-// SAFETY: As above.
+// SAFETY: `should_fail` is made for concurrent callers, and the shims access the probability with
+// `READ_ONCE` and `WRITE_ONCE`.
 unsafe impl Sync for Schedule {}
 
 impl Schedule {
-    /// Takes `interval,probability,space,times`, or an empty string for no faults.
+    /// Parses `settings`, which is `interval,probability,space,times`, or empty for no faults.
     pub fn new(settings: &CStr) -> Result<Self> {
         // SAFETY: `settings` is a C string, which is only read.
         let raw = unsafe { bindings::fault_attr_alloc(settings.as_char_ptr()) };
-        // INVARIANT: Allocated above.
+        // INVARIANT: The shim has allocated and initialised the structure.
         NonNull::new(raw).map(Self).ok_or(ENOMEM)
     }
 
@@ -35,26 +38,26 @@ impl Schedule {
 
     /// Returns the probability of a fault, in percent.
     pub fn probability(&self) -> usize {
-        // SAFETY: It is valid by the type invariant.
+        // SAFETY: By the type invariant the pointer is to a live `fault_attr`.
         unsafe { bindings::fault_attr_probability(self.as_raw()) }
     }
 
     /// Sets the probability of a fault, in percent.
     pub fn set_probability(&self, percent: usize) {
-        // SAFETY: It is valid by the type invariant.
+        // SAFETY: By the type invariant the pointer is to a live `fault_attr`.
         unsafe { bindings::fault_attr_set_probability(self.as_raw(), percent) }
     }
 
-    /// Counts an opportunity, and tells whether it is to fail.
+    /// Counts one operation, and returns whether it should fail.
     pub fn is_due(&self) -> bool {
-        // SAFETY: It is valid by the type invariant.
+        // SAFETY: By the type invariant the pointer is to a live `fault_attr`.
         unsafe { bindings::should_fail(self.as_raw()) }
     }
 }
 
 impl Drop for Schedule {
     fn drop(&mut self) {
-        // SAFETY: It is ours by the type invariant.
+        // SAFETY: By the type invariant we own this `kmalloc` allocation, and this is its last use.
         unsafe { bindings::kfree(self.as_raw()) }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the machine's firmware says of it.
+//! Information about the machine from DMI and ACPI.
 //!
 //! C headers: [`include/linux/dmi.h`](srctree/include/linux/dmi.h),
 //! [`include/linux/acpi.h`](srctree/include/linux/acpi.h)
@@ -12,7 +12,7 @@ use kernel::{
     prelude::*, //
 };
 
-/// A string of the DMI tables.
+/// A field of the DMI tables.
 #[derive(Clone, Copy)]
 pub struct Dmi(c_int);
 
@@ -26,15 +26,15 @@ impl Dmi {
     /// The name of the main board.
     pub const BOARD_NAME: Self = Self(bindings::DMI_BOARD_NAME);
 
-    /// Tells whether the string is exactly `text`. Without DMI it never is.
+    /// Returns whether the field equals `text`. Without DMI, this is always false.
     pub fn is(self, text: &CStr) -> bool {
         // SAFETY: The field is one of the constants above, and `text` is a C string.
         unsafe { bindings::dmi_match(self.0, text.as_char_ptr()) }
     }
 }
 
-/// Tells whether ACPI wants a storage device in D3 while the system sleeps.
+/// Returns whether ACPI asks for a storage device to be put in D3 during system sleep.
 pub fn wants_storage_d3(dev: &device::Device) -> bool {
-    // SAFETY: The device is valid.
+    // SAFETY: `dev` is a reference to a transparent wrapper of a valid `struct device`.
     unsafe { bindings::acpi_storage_d3(ptr::from_ref(dev).cast_mut().cast()) }
 }

@@ -24,10 +24,10 @@ use kernel::{
     prelude::*,
 };
 
-/// The most sensors of a device.
+/// The largest number of sensors that a device can have.
 pub const MAX_SENSORS: usize = 16;
 
-/// A file of one sensor. Temperatures are in thousandths of a degree Celsius.
+/// An attribute of one sensor. Temperatures are in thousandths of a degree Celsius.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Item {
     /// The temperature.
@@ -52,6 +52,7 @@ impl Item {
         | bindings::HWMON_T_CRIT
         | bindings::HWMON_T_ALARM;
 
+    /// Decodes the arguments of a hwmon callback into an attribute and a sensor number.
     fn of_sensor(
         kind: cfi::hwmon_sensor_types,
         attribute: u32,
@@ -71,35 +72,37 @@ impl Item {
     }
 }
 
-/// What can be done with a file.
+/// The permissions of an attribute's file.
 #[derive(Clone, Copy)]
 #[repr(u16)]
 pub enum Mode {
-    /// Nothing: it does not exist.
+    /// The file does not exist.
     Absent = 0,
-    /// Anyone can read it.
+    /// Anyone can read the file.
     ReadOnly = 0o444,
-    /// Root can also write it.
+    /// Anyone can read the file, and root can write it.
     ReadWrite = 0o644,
 }
 
 /// The temperature sensors of a device, numbered from 0.
 pub trait Sensors: Send + Sync + 'static {
-    /// Decides, once, which files there are.
+    /// Returns the permissions of an attribute. The hwmon core asks when the device is registered.
     fn mode(&self, sensor: u8, item: Item) -> Mode;
 
     /// Returns the text of [`Item::Label`].
     fn label(&self, sensor: u8) -> Result<&'static CStr>;
 
-    /// Returns the value of any other item.
+    /// Returns the value of any attribute other than the label.
     fn read(&self, sensor: u8, item: Item) -> Result<i32>;
 
-    /// Changes a value.
+    /// Sets the value of an attribute.
     fn write(&self, sensor: u8, item: Item, value: i64) -> Result;
 }
 
+/// The type of `hwmon_ops::is_visible`. See [`cfi`] for why the enum's type is a parameter.
 type IsVisible<Kind = bindings::hwmon_sensor_types> =
     unsafe extern "C" fn(*const c_void, Kind, u32, c_int) -> bindings::umode_t;
+/// The type of the other `hwmon_ops`, which differ only in their last argument.
 type Call<Value, Kind = bindings::hwmon_sensor_types> =
     unsafe extern "C" fn(*mut bindings::device, Kind, u32, c_int, Value) -> c_int;
 
@@ -113,13 +116,13 @@ pub struct Registration<T> {
     data: KBox<T>,
 }
 
-// SAFETY: A device is tied to no thread.
+// SAFETY: Any thread may unregister a hwmon device, and the bound makes the data `Send`.
 unsafe impl<T: Send> Send for Registration<T> {}
 // SAFETY: A shared reference gives only a `&T`.
 unsafe impl<T: Sync> Sync for Registration<T> {}
 
 impl<T: Sensors> Registration<T> {
-    /// A list of sensors ends with a zero.
+    /// The attributes of each sensor, as a list that ends with a zero.
     const SENSORS: &'static [u32] = &{
         let mut sensors = [Item::ALL; MAX_SENSORS + 1];
         sensors[MAX_SENSORS] = 0;
@@ -139,7 +142,8 @@ impl<T: Sensors> Registration<T> {
     ];
 
     const CHIP: &'static bindings::hwmon_chip_info = &bindings::hwmon_chip_info {
-        // SAFETY: Each function has the C prototype, of which its field's type is a translation.
+        // SAFETY: Only C calls the results, and each callback has the C prototype. The Rust types
+        // differ only in how they spell `enum hwmon_sensor_types`.
         ops: &unsafe {
             bindings::hwmon_ops {
                 visible: 0,
@@ -172,7 +176,7 @@ impl<T: Sensors> Registration<T> {
         let raw = from_err_ptr(unsafe {
             bindings::hwmon_register(parent, name.as_char_ptr(), private, Self::CHIP)
         })?;
-        // INVARIANT: Registered above.
+        // INVARIANT: The device was registered above, with `data` as its driver data.
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             data,
@@ -188,20 +192,21 @@ impl<T: Sensors> Registration<T> {
     ///
     /// `dev` must be the device of a `Self`, and stay registered throughout `'a`.
     unsafe fn data_of<'a>(dev: *mut bindings::device) -> &'a T {
-        // SAFETY: By the caller's promise and the type invariant.
+        // SAFETY: By the type invariant the driver data is a `T`. It is freed only after the device
+        // has been unregistered, which the caller rules out for `'a`.
         unsafe { &*bindings::dev_get_drvdata(dev).cast() }
     }
 
     /// # Safety
     ///
-    /// `data` must point to a `T`.
+    /// Only the hwmon core may call this, with the driver data of a `Self`.
     unsafe extern "C" fn mode_callback(
         data: *const c_void,
         kind: cfi::hwmon_sensor_types,
         attribute: u32,
         sensor: c_int,
     ) -> bindings::umode_t {
-        // SAFETY: By the caller's promise.
+        // SAFETY: The hwmon core passes the pointer that `new` gave it, which is to the boxed `T`.
         let data = unsafe { &*data.cast::<T>() };
         Item::of_sensor(kind, attribute, sensor)
             .map_or(Mode::Absent, |(item, sensor)| data.mode(sensor, item))
@@ -210,7 +215,8 @@ impl<T: Sensors> Registration<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::data`], and `value` must be valid for writes.
+    /// Only the hwmon core may call this, for the device of a `Self`. `value` must be valid for
+    /// writes.
     unsafe extern "C" fn read_callback(
         dev: *mut bindings::device,
         kind: cfi::hwmon_sensor_types,
@@ -220,7 +226,8 @@ impl<T: Sensors> Registration<T> {
     ) -> c_int {
         from_result(|| {
             let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
-            // SAFETY: By the caller's promise.
+            // SAFETY: The hwmon core passes our device, and unregistering waits for this call. It
+            // also passes a `value` that is valid for writes.
             unsafe { *value = Self::data_of(dev).read(sensor, item)? as c_long };
             Ok(0)
         })
@@ -228,7 +235,8 @@ impl<T: Sensors> Registration<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::data`], and `label` must be valid for writes.
+    /// Only the hwmon core may call this, for the device of a `Self`. `label` must be valid for
+    /// writes.
     unsafe extern "C" fn label_callback(
         dev: *mut bindings::device,
         kind: cfi::hwmon_sensor_types,
@@ -238,7 +246,8 @@ impl<T: Sensors> Registration<T> {
     ) -> c_int {
         from_result(|| {
             let (_, sensor) = Item::of_sensor(kind, attribute, sensor)?;
-            // SAFETY: By the caller's promise.
+            // SAFETY: The hwmon core passes our device, and unregistering waits for this call. It
+            // also passes a `label` that is valid for writes, and the string is static.
             unsafe { *label = Self::data_of(dev).label(sensor)?.as_char_ptr() };
             Ok(0)
         })
@@ -246,7 +255,7 @@ impl<T: Sensors> Registration<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::data`].
+    /// Only the hwmon core may call this, for the device of a `Self`.
     unsafe extern "C" fn write_callback(
         dev: *mut bindings::device,
         kind: cfi::hwmon_sensor_types,
@@ -256,7 +265,7 @@ impl<T: Sensors> Registration<T> {
     ) -> c_int {
         from_result(|| {
             let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
-            // SAFETY: By the caller's promise.
+            // SAFETY: The hwmon core passes our device, and unregistering waits for this call.
             unsafe { Self::data_of(dev) }.write(sensor, item, value as i64)?;
             Ok(0)
         })
@@ -265,7 +274,7 @@ impl<T: Sensors> Registration<T> {
 
 impl<T> Drop for Registration<T> {
     fn drop(&mut self) {
-        // SAFETY: It is registered by the type invariant.
+        // SAFETY: By the type invariant we registered the device, and this is its last use.
         unsafe { bindings::hwmon_unregister(self.raw.as_ptr()) }
     }
 }

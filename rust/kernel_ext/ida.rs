@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Small unique numbers.
+//! Allocation of small unique numbers.
+//!
+//! `kernel::id_pool::IdPool` leaves locking and growing to its user, and its numbers are not freed
+//! on drop.
 //!
 //! C header: [`include/linux/idr.h`](srctree/include/linux/idr.h)
 
@@ -11,7 +14,7 @@ use kernel::{
     types::Opaque, //
 };
 
-/// Hands out the lowest free number.
+/// An allocator that hands out the lowest free number (`struct ida`).
 ///
 /// # Invariants
 ///
@@ -22,18 +25,18 @@ pub struct Ida {
     raw: Opaque<bindings::ida>,
 }
 
-// SAFETY: An IDA has its own lock and is tied to no thread.
+// SAFETY: Any thread may use and free an IDA.
 unsafe impl Send for Ida {}
-// SAFETY: As above.
+// SAFETY: `ida_alloc_range` and `ida_free` take the IDA's own lock.
 unsafe impl Sync for Ida {}
 
 impl Ida {
     /// Creates an allocator with every number free.
     pub fn new() -> Result<Arc<Self>> {
-        // INVARIANT: It starts empty. It also ends so, and then owns no memory, since each `Id`
-        // holds a reference.
+        // INVARIANT: The IDA starts empty. It needs no `ida_destroy`: each `Id` holds a reference,
+        // so it is empty again when it is dropped.
         let init = pin_init!(Self {
-            // SAFETY: `slot` is valid for writes.
+            // SAFETY: `ffi_init` passes a `slot` that is pinned and valid for writes.
             raw <- Opaque::ffi_init(|slot| unsafe { bindings::ida_init(slot) }),
         });
         Arc::pin_init(init, GFP_KERNEL)
@@ -47,7 +50,7 @@ pub struct Id {
 }
 
 impl Id {
-    /// Takes the lowest free number of `ida` that is at least `min`.
+    /// Allocates the lowest free number of `ida` that is at least `min`.
     pub fn new(ida: &Arc<Ida>, min: u32) -> Result<Self> {
         // SAFETY: The IDA is initialised by its invariant.
         let number = unsafe {

@@ -2,12 +2,15 @@
 
 //! Safe abstractions that the `kernel` crate lacks.
 //!
-//! The modules follow that crate in names and manner. This crate is linked into the module that
-//! uses it, and holds all of that module's `unsafe` code and C, but for its tracepoints.
+//! The modules follow that crate's names and conventions. Where a module overlaps with one of the
+//! `kernel` crate, its documentation says what that one lacks.
+//!
+//! This crate is linked into the kernel module that uses it. It holds all of that module's `unsafe`
+//! code and all of its C, except for the tracepoints.
 //!
 //! No sequence of safe calls causes a use after free, a double completion or a data race between
-//! CPUs. What a device does with a bus address is outside that promise, and so are deadlocks and
-//! sleeping in atomic context, as in the `kernel` crate.
+//! CPUs. This guarantee does not cover what a device does with a DMA address. As in the `kernel`
+//! crate, it does not cover deadlocks or sleeping in atomic context either.
 
 #![deny(
     clippy::arithmetic_side_effects,
@@ -38,6 +41,7 @@ pub mod numa;
 pub mod opal;
 pub mod pci;
 pub mod ratelimit;
+mod registry;
 pub mod stand_in;
 pub mod sysfs;
 pub mod time;

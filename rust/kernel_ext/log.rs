@@ -10,6 +10,7 @@ use kernel::{
 
 /// Logs an error that, unlike with `pr_err!`, does not start with the module's name.
 pub fn error(text: fmt::Arguments<'_>) {
-    // SAFETY: `text` is what `%pA` takes.
+    // SAFETY: The shim passes the pointer to `%pA`, which expects a `fmt::Arguments`. `text`
+    // outlives the call.
     unsafe { bindings::print_error(core::ptr::from_ref(&text).cast::<c_void>()) }
 }

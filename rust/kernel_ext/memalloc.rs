@@ -6,9 +6,9 @@
 
 use crate::bindings;
 
-/// Runs `f` so that none of its allocations starts or waits for I/O.
+/// Runs `f` in a `GFP_NOIO` scope, so that none of its allocations starts or waits for I/O.
 pub fn without_io<R>(f: impl FnOnce() -> R) -> R {
-    // SAFETY: Always safe to call.
+    // SAFETY: The function only sets a flag of the current task.
     let flags = unsafe { bindings::memalloc_noio_save() };
     let result = f();
     // SAFETY: `flags` is from the matching save, in the same task.

@@ -14,7 +14,7 @@ use core::{
 };
 use kernel::prelude::*;
 
-/// A source of memory for `T`s that keeps one in reserve.
+/// A pool of memory for `T`s, with one element in reserve.
 ///
 /// # Invariants
 ///
@@ -24,9 +24,9 @@ pub(crate) struct MemPool<T> {
     _element: PhantomData<fn() -> T>,
 }
 
-// SAFETY: A pool has its own lock and is tied to no thread.
+// SAFETY: Any thread may use and destroy a mempool, and it holds only raw memory and no `T`.
 unsafe impl<T> Send for MemPool<T> {}
-// SAFETY: As above.
+// SAFETY: `mempool_alloc` and `mempool_free` take the pool's own lock.
 unsafe impl<T> Sync for MemPool<T> {}
 
 impl<T> MemPool<T> {
@@ -44,7 +44,7 @@ impl<T> MemPool<T> {
 
     /// Returns uninitialised memory for a `T`, without sleeping.
     pub(crate) fn alloc(&self) -> Option<NonNull<T>> {
-        // SAFETY: The pool is valid by the type invariant.
+        // SAFETY: By the type invariant `raw` is a live pool.
         let element = unsafe { bindings::mempool_alloc(self.raw.as_ptr(), bindings::GFP_ATOMIC) };
         NonNull::new(element.cast())
     }
@@ -53,14 +53,15 @@ impl<T> MemPool<T> {
     ///
     /// `element` must come from [`Self::alloc`] on this pool, and must not be used again.
     pub(crate) unsafe fn free(&self, element: NonNull<T>) {
-        // SAFETY: By the type invariant and the caller's promise.
+        // SAFETY: By the type invariant `raw` is a live pool, and the caller gives up one of its
+        // elements.
         unsafe { bindings::mempool_free(element.as_ptr().cast(), self.raw.as_ptr()) }
     }
 }
 
 impl<T> Drop for MemPool<T> {
     fn drop(&mut self) {
-        // SAFETY: The pool is ours by the type invariant.
+        // SAFETY: By the type invariant we own the pool, and this is its last use.
         unsafe { bindings::mempool_destroy(self.raw.as_ptr()) }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module that this crate is linked into, and its neighbours.
+//! The kernel module that this crate is linked into, and other modules.
 
 #[cfg(CONFIG_MODULES)]
 mod exclusion;
@@ -19,8 +19,9 @@ pub(crate) const fn this_module() -> *mut bindings::module {
     return core::ptr::null_mut();
 }
 
-/// Tells whether the kernel or a loaded module exports `symbol` to GPL modules.
+/// Returns whether the kernel or a loaded module exports `symbol` to GPL modules.
 pub fn is_exported(symbol: &CStr) -> bool {
-    // SAFETY: `symbol` is a C string.
+    // SAFETY: `symbol` is a C string, and the shim drops the module reference that its lookup
+    // takes.
     unsafe { bindings::symbol_is_exported(symbol.as_char_ptr()) }
 }

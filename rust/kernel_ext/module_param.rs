@@ -2,11 +2,14 @@
 
 //! Module parameters that appear in sysfs.
 //!
+//! The parameters of the `kernel` crate's `module!` have no file in sysfs, cannot change at run
+//! time, and have no range.
+//!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
 #[cfg(MODULE)]
 #[doc(hidden)]
-pub mod setting;
+pub mod inherit;
 mod text;
 
 pub use text::Text;
@@ -29,9 +32,9 @@ use kernel::{
 #[derive(Clone, Copy)]
 #[repr(u16)]
 pub enum Access {
-    /// When the module or a stand-in for it is loaded.
+    /// Only when the module, or a [stand-in](crate::stand_in) for it, is loaded.
     Fixed = 0o444,
-    /// By root at any time too.
+    /// At load time, and by root through sysfs at any time.
     Writable = 0o644,
 }
 
@@ -39,19 +42,23 @@ pub enum Access {
 #[doc(hidden)]
 #[derive(Clone, Copy)]
 pub enum Name {
+    /// The module's own name for the parameter.
     Own(&'static CStr),
-    /// That of another module, which counts only on the command line of a built-in one.
+    /// The name that the parameter has in another module. It is recognised only on the kernel
+    /// command line, and only if this module is built in.
     Inherited(&'static CStr),
 }
 
-/// Parameters of this level are parsed first, and the others before the initcalls of theirs.
+/// The level that the kernel parses first. It parses each other level just before the initcalls of
+/// that level.
 const EARLIEST: i8 = -1;
 
-/// A parameter as the kernel sees it.
+/// A `struct kernel_param`.
 ///
 /// # Invariants
 ///
-/// Its name and its operations are static, and those suit its argument, which is static too.
+/// The name, the operations and the argument are static, and the operations are for the type of the
+/// argument.
 #[doc(hidden)]
 pub struct Description(bindings::kernel_param);
 
@@ -69,7 +76,8 @@ const fn describe<T>(
     value: &'static T,
 ) -> Description {
     let (name, perm, level) = match name {
-        // The loader parses every level. Built in, the later one overrides.
+        // The module loader parses all levels at once. In a built-in module, the own name has the
+        // later level so that it overrides an inherited one.
         Name::Own(name) => (name, access as u16, if cfg!(MODULE) { EARLIEST } else { 0 }),
         Name::Inherited(name) => (name, 0, EARLIEST),
     };
@@ -91,7 +99,8 @@ const fn describe<T>(
 #[repr(transparent)]
 pub struct Flag(UnsafeCell<bool>);
 
-// SAFETY: Only C writes it, as one byte, and Rust reads it as `READ_ONCE` does.
+// SAFETY: Only `param_set_bool` writes the value, with a single store, and Rust reads it as
+// `READ_ONCE` does.
 unsafe impl Sync for Flag {}
 
 impl Flag {
@@ -107,7 +116,7 @@ impl Flag {
 
     /// Returns the value.
     pub fn get(&self) -> bool {
-        // SAFETY: The reference is valid, and C stores nothing but a `bool` there.
+        // SAFETY: The pointer comes from a reference, and C only ever stores a valid `bool` there.
         unsafe { self.0.get().read_volatile() }
     }
 }
@@ -157,7 +166,7 @@ impl Ulong {
 /// An unsigned parameter with a range.
 #[repr(C)]
 pub struct Uint {
-    /// First, because the C helpers take the parameter's address for that of an `unsigned int`.
+    /// This comes first, because the C helpers treat the argument as an `unsigned int *`.
     value: Atomic<u32>,
     range: fn() -> core::ops::RangeInclusive<u32>,
 }
@@ -196,14 +205,16 @@ impl Uint {
         text: *const c_char,
         param: *const bindings::kernel_param,
     ) -> c_int {
-        // SAFETY: `describe` stored a `&'static Self` there.
+        // SAFETY: `param` comes from `describe`, which stored a `&'static Self` as its argument.
         let this = unsafe { &*(*param).__bindgen_anon_1.arg.cast::<Self>() };
         let (min, max) = (this.range)().into_inner();
-        // SAFETY: The argument starts with an aligned `u32`, which Rust only reads atomically.
+        // SAFETY: The kernel passes `text` as it would to any `uint` parameter. The argument starts
+        // with an aligned `u32`, which Rust only reads atomically.
         unsafe { bindings::param_set_uint_minmax(text, param, min, max) }
     }
 }
 
+/// Copies `text` into an array for the `.modinfo` section.
 #[doc(hidden)]
 pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     match text.as_bytes().first_chunk() {
@@ -214,8 +225,8 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 
 /// Declares [`Int`], [`Uint`], [`Ulong`], [`Flag`] and [`Text`] parameters of `$module`.
 ///
-/// Built into the kernel, it also takes the settings that the command line has for the modules in
-/// `inherits`, unless there is one for itself.
+/// If the module is built in, it also accepts the kernel command line's settings for the modules in
+/// `inherits`. A setting under its own name overrides those.
 ///
 /// # Examples
 ///
@@ -281,8 +292,8 @@ macro_rules! module_params {
             }
 
             #[cfg(MODULE)]
-            static SETTING: $crate::module_param::setting::Setting =
-                $crate::module_param::setting::Setting::new(
+            static INHERITABLE: $crate::module_param::inherit::InheritableParam =
+                $crate::module_param::inherit::InheritableParam::new(
                     description(),
                     $crate::module_params!(@default $args),
                 );
@@ -290,7 +301,7 @@ macro_rules! module_params {
             #[cfg(MODULE)]
             #[link_section = "__param"]
             #[used(compiler)]
-            static PARAM: ::kernel::module_param::KernelParam = SETTING.entry();
+            static PARAM: ::kernel::module_param::KernelParam = INHERITABLE.entry();
 
             #[cfg(not(MODULE))]
             #[link_section = "__param"]

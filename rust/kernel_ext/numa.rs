@@ -18,7 +18,7 @@ use kernel::{
 
 /// A NUMA node, or no preference.
 ///
-/// Unlike [`NumaNode`], it can be passed to C.
+/// [`NumaNode`] keeps its number private, so it can be neither passed to C nor shown to users.
 ///
 /// # Invariants
 ///
@@ -32,18 +32,20 @@ impl Node {
 
     /// Returns the node of `cpu`, if that is a possible CPU.
     pub(crate) fn of_cpu(cpu: u32) -> Option<Self> {
-        // SAFETY: The shim accepts any number.
+        // SAFETY: The shim checks that `cpu` is a possible CPU before it looks up the node.
         let node = unsafe { bindings::possible_cpu_to_node(cpu) };
-        // INVARIANT: It is the kernel's own number.
+        // INVARIANT: `cpu_to_node` returns a possible node.
         (node != bindings::NUMA_NO_NODE).then_some(Self(node))
     }
 
+    /// Returns the node that `dev` is attached to.
+    ///
     /// # Safety
     ///
     /// `dev` must be a valid device.
     pub(crate) unsafe fn of_device(dev: *mut bindings::device) -> Self {
-        // INVARIANT: It is the kernel's own number.
-        // SAFETY: By the caller's promise.
+        // INVARIANT: A device's node is `NUMA_NO_NODE` or a possible node.
+        // SAFETY: The caller guarantees that `dev` is valid.
         Self(unsafe { bindings::dev_to_node(dev) })
     }
 
@@ -57,20 +59,20 @@ impl Node {
         Ok(Kmalloc::alloc(layout, GFP_KERNEL, node)?.as_ptr().cast())
     }
 
-    /// Allocates an uninitialised box on this node.
+    /// Allocates an uninitialised box on this node. `KBox`'s own constructors take no node.
     pub(crate) fn alloc<T>(self) -> Result<KBox<MaybeUninit<T>>> {
         let memory = self.kmalloc(Layout::new::<T>())?;
         // SAFETY: The memory is from `Kmalloc`, with the layout of `MaybeUninit<T>`.
         Ok(unsafe { KBox::from_raw(memory.cast()) })
     }
 
-    /// Allocates `len` results of `make` on this node.
+    /// Allocates a slice of `len` elements on this node, and initialises each with `make`.
     pub(crate) fn alloc_slice<T>(self, len: usize, make: impl Fn() -> T) -> Result<KBox<[T]>> {
         let first = self
             .kmalloc(Layout::array::<T>(len).map_err(|_| ENOMEM)?)?
             .cast::<T>();
         for index in 0..len {
-            // SAFETY: The index is within the allocation.
+            // SAFETY: The allocation has room for `len` elements, and `index` is below that.
             unsafe { first.add(index).write(make()) };
         }
         // SAFETY: The memory is from `Kmalloc`, with the layout of this slice, and initialised.

@@ -18,25 +18,25 @@ use kernel::{
     sync::Arc, //
 };
 
-/// Where in a drive a message goes.
+/// The fields of a Security Send or Security Receive command that select the recipient.
 #[derive(Clone, Copy)]
 pub struct Channel {
     /// The security protocol.
     pub protocol: u8,
-    /// A value that the protocol defines.
+    /// The protocol-specific field, which for TCG is the ComID.
     pub specific: u16,
 }
 
-/// Carries messages to a drive and back. Each method returns zero, or the drive's own error code.
+/// Sends security commands to a drive. Each method returns zero, or the drive's own error code.
 pub trait Transport: Send + Sync {
-    /// Sends `message`.
+    /// Sends `message` with Security Send.
     fn send(&self, channel: Channel, message: &[u8]) -> Result<u16>;
 
-    /// Fills `message`.
+    /// Fills `message` with Security Receive.
     fn receive(&self, channel: Channel, message: &mut [u8]) -> Result<u16>;
 }
 
-/// A drive that speaks Opal, and the keys that have been saved for it.
+/// A drive that supports Opal, and the keys that have been saved for it.
 ///
 /// # Invariants
 ///
@@ -46,37 +46,39 @@ pub struct Opal<T> {
     _transport: Arc<T>,
 }
 
-// SAFETY: The library has its own lock, and a `Transport` is `Send` and `Sync`.
+// SAFETY: Any thread may use and free an `opal_dev`, and a `Transport` is `Send` and `Sync`.
 unsafe impl<T: Transport> Send for Opal<T> {}
-// SAFETY: As above.
+// SAFETY: The library serialises calls with the `opal_dev`'s own mutex, and a `Transport` is
+// `Sync`.
 unsafe impl<T: Transport> Sync for Opal<T> {}
 
-/// Tells whether `call` is one for [`Opal::ioctl`]. None is in a kernel without the library.
+/// Returns whether `call` is an Opal ioctl. In a kernel without the library, none is.
 pub fn is_ioctl(call: Ioctl) -> bool {
-    // SAFETY: Always safe to call.
+    // SAFETY: The function only compares the number, and accepts any value.
     unsafe { bindings::is_sed_ioctl(call.number) }
 }
 
 impl<T: Transport> Opal<T> {
-    /// Asks the drive, and returns `None` unless both it and the kernel have Opal.
+    /// Runs Opal discovery. Returns `None` unless both the drive and the kernel support Opal.
     pub fn discover(transport: Arc<T>) -> Option<Self> {
         let data = Arc::as_ptr(&transport).cast_mut().cast();
-        // SAFETY: `data` is what the callback needs, and is kept until the result has been freed.
+        // SAFETY: `data` points to the `T` that `transfer` expects, and the result keeps it alive
+        // until the `opal_dev` has been freed.
         let raw = unsafe { bindings::init_opal_dev(data, Some(Self::transfer)) };
-        // INVARIANT: Made above.
+        // INVARIANT: The `opal_dev` was created above, with `transport` as its data.
         Some(Self {
             raw: NonNull::new(raw)?,
             _transport: transport,
         })
     }
 
-    /// Unlocks the ranges whose keys have been saved, and returns whether all of them opened.
+    /// Unlocks the ranges whose keys have been saved, and returns whether that worked for all.
     pub fn unlock(&self) -> bool {
-        // SAFETY: It is valid by the type invariant.
+        // SAFETY: By the type invariant `raw` is a live `opal_dev`.
         !unsafe { bindings::opal_unlock_from_suspend(self.raw.as_ptr()) }
     }
 
-    /// Serves `call`, or refuses it as the library does if `this` is `None`.
+    /// Handles an Opal ioctl. If `this` is `None`, the library chooses the error.
     pub fn ioctl(this: Option<&Self>, call: Ioctl) -> Result<u32> {
         // The library takes the size and the direction of the argument from the number.
         if !is_ioctl(call) {
@@ -84,14 +86,15 @@ impl<T: Transport> Opal<T> {
         }
         let raw = this.map_or(ptr::null_mut(), |this| this.raw.as_ptr());
         let arg = call.arg.as_const_ptr().addr();
-        // SAFETY: `raw` is null or valid, the number is one of the library's, and it checks `arg`.
+        // SAFETY: `raw` is null or a live `opal_dev`, and the library accepts both. The number is
+        // one of its own, as checked above, and it treats `arg` as a user pointer.
         let result = unsafe { bindings::sed_ioctl(raw, call.number, arg) };
         to_result(result).map(|()| result as u32)
     }
 
     /// # Safety
     ///
-    /// The library must be calling, with the data from [`Self::discover`].
+    /// Only the Opal library may call this, with the `data` from [`Self::discover`].
     unsafe extern "C" fn transfer(
         data: *mut c_void,
         specific: u16,
@@ -100,8 +103,8 @@ impl<T: Transport> Opal<T> {
         len: usize,
         sends: bool,
     ) -> c_int {
-        // SAFETY: The data is a live `T`. The library lends this call a buffer of `len` bytes,
-        // which it has cleared or filled.
+        // SAFETY: `data` points to the `T` that `_transport` keeps alive. The library gives this
+        // call exclusive use of a buffer of `len` bytes, which it has initialised.
         let (transport, message) = unsafe {
             (
                 &*data.cast::<T>(),
@@ -120,7 +123,7 @@ impl<T: Transport> Opal<T> {
 
 impl<T> Drop for Opal<T> {
     fn drop(&mut self) {
-        // SAFETY: It is ours by the type invariant.
+        // SAFETY: By the type invariant we own the `opal_dev`, and this is its last use.
         unsafe { bindings::free_opal_dev(self.raw.as_ptr()) }
     }
 }

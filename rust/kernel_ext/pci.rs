@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! PCI drivers whose work outlasts the callbacks of the bus.
+//! PCI drivers that use their device outside the callbacks of the bus.
+//!
+//! `kernel::pci` lends a driver its bound device, which work items and blk-mq callbacks cannot
+//! borrow. It also has no power management, error recovery or interrupt affinity. This module
+//! builds on it, and adds those and a reference-counted [`Binding`].
 //!
 //! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
 
 mod binding;
-mod bound;
 mod driver;
+mod driver_data;
 mod irq;
 mod register;
 

@@ -10,7 +10,7 @@ use kernel::{
     types::Opaque, //
 };
 
-/// Allows the kernel's default burst of messages in each interval.
+/// A rate limit with the kernel's default burst and interval.
 ///
 /// # Invariants
 ///
@@ -22,23 +22,23 @@ pub struct RateLimit {
     name: &'static CStr,
 }
 
-// SAFETY: The state has its own lock and is tied to no thread.
+// SAFETY: Any thread may use and free a `ratelimit_state`, and the name is static.
 unsafe impl Send for RateLimit {}
-// SAFETY: As above.
+// SAFETY: `___ratelimit` synchronises concurrent callers itself.
 unsafe impl Sync for RateLimit {}
 
 impl RateLimit {
-    /// Creates a limit that reports what it suppressed under `name`.
+    /// Creates a limit. The kernel logs the number of suppressed messages under `name`.
     pub fn new(name: &'static CStr) -> impl PinInit<Self> {
         pin_init!(Self {
-            // INVARIANT: Initialised here.
-            // SAFETY: `slot` is valid for writes.
+            // INVARIANT: `ratelimit_default_init` initialises the state.
+            // SAFETY: `ffi_init` passes a `slot` that is pinned and valid for writes.
             raw <- Opaque::ffi_init(|slot| unsafe { bindings::ratelimit_default_init(slot) }),
             name,
         })
     }
 
-    /// Tells whether one more message may be logged now. Callable from any context.
+    /// Returns whether another message may be logged now. Any context may call this.
     pub fn allows(&self) -> bool {
         // SAFETY: The state is initialised by the type invariant, and `name` is a C string.
         unsafe { bindings::___ratelimit(self.raw.get(), self.name.as_char_ptr()) != 0 }

@@ -20,15 +20,15 @@ pub use offer::{
 use crate::bindings;
 use kernel::prelude::*;
 
-/// Keeps the stand-in that has registered the driver, if any, from being unloaded.
+/// Keeps the stand-in that has registered the driver, if there is one, from being unloaded.
 ///
-/// An open file holds one, so that `rmmod` cannot take a device that is in use.
+/// Each open file holds one, so that `rmmod` cannot unbind a device that is in use.
 pub struct InUse(());
 
 impl InUse {
     /// Fails if the stand-in is being unloaded.
     pub fn new() -> Result<Self> {
-        // SAFETY: The function has no requirements.
+        // SAFETY: The function has no preconditions, and takes its own lock.
         if unsafe { bindings::stand_in_get() } {
             Ok(Self(()))
         } else {
@@ -41,14 +41,14 @@ impl InUse {
     /// # Safety
     ///
     /// Each call must match one value that was given to [`core::mem::forget`].
-    pub unsafe fn reclaim() -> Self {
+    pub(crate) unsafe fn reclaim() -> Self {
         Self(())
     }
 }
 
 impl Drop for InUse {
     fn drop(&mut self) {
-        // SAFETY: `new` counted this user.
+        // SAFETY: Each `InUse` stands for one successful `stand_in_get`, which this call undoes.
         unsafe { bindings::stand_in_put() }
     }
 }

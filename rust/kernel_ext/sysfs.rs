@@ -15,8 +15,9 @@ use kernel::{
     prelude::*, //
 };
 
-/// The text of an attribute that is being read.
+/// The buffer that receives the text of an attribute that is being read.
 pub struct Output<'a> {
+    /// The part of the page that has not been written yet.
     free: &'a mut [u8],
 }
 
@@ -25,9 +26,9 @@ impl Output<'_> {
         let (head, rest) = core::mem::take(&mut self.free)
             .split_at_mut_checked(bytes.len())
             .ok_or(EOVERFLOW)?;
-        head.iter_mut()
-            .zip(bytes)
-            .for_each(|(to, from)| *to = *from);
+        for (to, from) in head.iter_mut().zip(bytes) {
+            *to = *from;
+        }
         self.free = rest;
         Ok(())
     }
@@ -50,7 +51,7 @@ impl fmt::Write for Output<'_> {
     }
 }
 
-/// What was written to an attribute.
+/// The text that was written to an attribute.
 #[derive(Clone, Copy)]
 pub struct Input<'a>(pub(crate) &'a CStr);
 
@@ -60,7 +61,10 @@ impl Input<'_> {
         let (base, mut value) = (base.unwrap_or(0).min(16).into(), 0);
         // SAFETY: The text is a C string, the base is in range, and `value` is valid for writes.
         let error = unsafe { bindings::kstrtoull(self.0.as_char_ptr(), base, &mut value) };
-        N::try_from(value).ok().filter(|_| error == 0).ok_or(EINVAL)
+        if error != 0 {
+            return Err(EINVAL);
+        }
+        N::try_from(value).map_err(|_| EINVAL)
     }
 
     /// Parses any of the kernel's spellings of a boolean.
@@ -86,14 +90,15 @@ pub type Store<T> = fn(&T, Input<'_>) -> Result;
 /// A file in the directory of a device whose data is a `T`.
 #[repr(C)]
 pub struct Attribute<T> {
-    /// First, so that the callbacks can cast their argument.
+    /// This comes first, so that the callbacks can cast their `attr` argument to `Self`.
     raw: bindings::device_attribute,
     show: Option<Show<T>>,
     store: Option<Store<T>>,
     exists: Option<fn(&T) -> bool>,
 }
 
-// SAFETY: It is immutable, and points only to functions and a static string.
+// SAFETY: An `Attribute` is never written once it is shared, and points only to functions and to a
+// static string.
 unsafe impl<T> Sync for Attribute<T> {}
 
 impl<T> Attribute<T> {
@@ -112,7 +117,8 @@ impl<T> Attribute<T> {
         Self::new(name, 0o644, Some(show), Some(store))
     }
 
-    /// Leaves the file out unless `exists` is true when the files are made or updated.
+    /// Makes the file conditional. `exists` is called when the device's files are created or
+    /// updated.
     pub const fn only_if(mut self, exists: fn(&T) -> bool) -> Self {
         self.exists = Some(exists);
         self
@@ -132,7 +138,8 @@ impl<T> Attribute<T> {
         show: Option<Show<T>>,
         store: Option<Store<T>>,
     ) -> Self {
-        // SAFETY: Zero is a valid value for integers, pointers and optional functions.
+        // SAFETY: The structure holds only integers, pointers and optional functions, for all of
+        // which zero is valid.
         let mut raw: bindings::device_attribute = unsafe { core::mem::zeroed() };
         raw.attr.name = kernel::str::as_char_ptr_in_const_context(name);
         raw.attr.mode = mode;
@@ -148,13 +155,16 @@ impl<T> Attribute<T> {
 
     /// # Safety
     ///
-    /// sysfs must be calling for a device that has `attr`, and a `T` as its driver data.
+    /// Only sysfs may call this, for a device that has the attribute `attr` and a `T` as its
+    /// `drvdata`.
     unsafe extern "C" fn show_callback(
         dev: *mut bindings::device,
         attr: *mut bindings::device_attribute,
         page: *mut c_char,
     ) -> isize {
-        // SAFETY: `attr` starts a static `Self`, and the data is a `T`, by the caller's promise.
+        // SAFETY: This callback is only stored in the first field of a `Self`, and only static ones
+        // are registered. The device's owner keeps a `T` as its `drvdata` until the file is
+        // removed.
         let (this, data) = unsafe {
             (
                 &*attr.cast::<Self>(),
@@ -162,7 +172,7 @@ impl<T> Attribute<T> {
             )
         };
         const ROOM: usize = PAGE_SIZE - 1;
-        // SAFETY: sysfs lends this call a zeroed page.
+        // SAFETY: sysfs gives this call exclusive use of a zeroed page.
         let free = unsafe { core::slice::from_raw_parts_mut(page, ROOM) };
         let mut output = Output { free };
         let result = this
@@ -174,21 +184,24 @@ impl<T> Attribute<T> {
 
     /// # Safety
     ///
-    /// As for [`Self::show_callback`].
+    /// The same requirements apply as for [`Self::show_callback`].
     unsafe extern "C" fn store_callback(
         dev: *mut bindings::device,
         attr: *mut bindings::device_attribute,
         bytes: *const c_char,
         len: usize,
     ) -> isize {
-        // SAFETY: `attr` starts a static `Self`, and the data is a `T`, by the caller's promise.
+        // SAFETY: This callback is only stored in the first field of a `Self`, and only static ones
+        // are registered. The device's owner keeps a `T` as its `drvdata` until the file is
+        // removed.
         let (this, data) = unsafe {
             (
                 &*attr.cast::<Self>(),
                 &*bindings::dev_get_drvdata(dev).cast(),
             )
         };
-        // SAFETY: sysfs lends this call the bytes, with a NUL after them.
+        // SAFETY: sysfs terminates the bytes with a NUL, and keeps them for the duration of the
+        // call.
         let bytes = Input(unsafe { CStr::from_char_ptr(bytes) });
         let result = this.store.ok_or(EIO).and_then(|store| store(data, bytes));
         count_or_errno(result.map(|()| len))
@@ -196,7 +209,7 @@ impl<T> Attribute<T> {
 }
 
 pub(crate) fn count_or_errno(result: Result<usize>) -> isize {
-    // Counts are at most a page, and `isize` holds any `int`.
+    // A count is at most a page, and `isize` holds any errno.
     result.map_or_else(|error| error.to_errno() as isize, |count| count as isize)
 }
 
@@ -218,9 +231,11 @@ pub(crate) struct Groups<T> {
     _data: PhantomData<fn(&T)>,
 }
 
-// SAFETY: The tables are immutable, and point only to each other and to static attributes.
+// SAFETY: The tables are heap memory that this value owns, and point only to each other and to
+// static attributes. They hold no `T`.
 unsafe impl<T> Send for Groups<T> {}
-// SAFETY: As above.
+// SAFETY: The tables are never written after `new`, and a shared reference gives only a raw
+// pointer.
 unsafe impl<T> Sync for Groups<T> {}
 
 impl<T: Sync> Groups<T> {
@@ -252,8 +267,8 @@ impl<T: Sync> Groups<T> {
 
     /// Returns the table for a device's `groups`.
     ///
-    /// Whoever passes it on must keep `self`, and a `T` behind the device's driver data, from
-    /// before the device is added until it has been deleted.
+    /// Whoever registers a device with it must keep `self` alive, and a `T` as the device's
+    /// `drvdata`, until the device has been deleted.
     pub(crate) fn as_ptr(&self) -> *mut *const bindings::attribute_group {
         self.list.as_ptr().cast_mut()
     }

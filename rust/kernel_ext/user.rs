@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a caller from user space brings along.
+//! The arguments and the permissions of a call from user space.
 
 use crate::bindings;
 use kernel::uaccess::UserPtr;
 
-/// What an open file allows.
+/// The properties of an open file that decide which commands it may send.
 #[derive(Clone, Copy)]
 pub struct Access {
-    /// Whether it was opened for writing.
+    /// Whether the file was opened for writing.
     pub can_write: bool,
-    /// Whether it is only a part of a disk.
+    /// Whether the file is a partition, and not a whole disk.
     pub is_partition: bool,
 }
 
@@ -21,19 +21,20 @@ pub struct Ioctl {
     pub number: u32,
     /// The argument, taken as a pointer.
     pub arg: UserPtr,
-    /// What the file allows.
+    /// How the file was opened.
     pub access: Access,
 }
 
-/// Returns the address in a 64-bit field, which a 32-bit caller fills only half of.
+/// Converts a 64-bit field of a user's structure to an address. For a 32-bit caller, this ignores
+/// the upper half.
 #[inline]
 pub fn address(field: u64) -> u64 {
-    // SAFETY: Always safe to call.
+    // SAFETY: The shim only reads the state of the current task, and does not access the address.
     unsafe { bindings::user_address(field) as u64 }
 }
 
-/// Tells whether the current task has `CAP_SYS_ADMIN`. Asking may be audited.
+/// Returns whether the current task has `CAP_SYS_ADMIN`. The check may be audited.
 pub fn is_admin() -> bool {
-    // SAFETY: The capability exists.
+    // SAFETY: `capable` requires a valid capability number, which `CAP_SYS_ADMIN` is.
     unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as kernel::ffi::c_int) }
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Workqueues that a driver owns, and work that it can cancel.
+//! Workqueues that a driver owns, and work that it can flush or cancel.
+//!
+//! `kernel::workqueue` offers only the system's workqueues, and can neither flush nor cancel.
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
@@ -18,18 +20,19 @@ use kernel::{
     },
 };
 
-/// An unbound workqueue that makes progress without free memory and is never frozen.
+/// An unbound workqueue with `WQ_MEM_RECLAIM`, which makes progress without free memory. It is not
+/// freezable.
 ///
-/// Dropping it waits for its items, so none of them may do that.
+/// Dropping it waits for its work items, so a work item must not drop it.
 ///
 /// # Invariants
 ///
 /// The pointer is a workqueue that this value owns, and no delayed work targets it.
 pub struct ReclaimQueue(NonNull<bindings::workqueue_struct>);
 
-// SAFETY: A workqueue has its own locks and is tied to no thread.
+// SAFETY: Any thread may use and destroy a workqueue.
 unsafe impl Send for ReclaimQueue {}
-// SAFETY: As above.
+// SAFETY: A shared reference can only queue work, for which the workqueue has its own locks.
 unsafe impl Sync for ReclaimQueue {}
 
 impl ReclaimQueue {
@@ -47,19 +50,19 @@ impl ReclaimQueue {
     where
         W: WorkItemPointer<ID> + Send + 'static,
     {
-        // SAFETY: The queue is valid by the type invariant.
+        // SAFETY: By the type invariant the workqueue is valid while `self` is borrowed.
         unsafe { kernel::workqueue::Queue::from_raw(self.0.as_ptr()) }.enqueue(item);
     }
 }
 
 impl Drop for ReclaimQueue {
     fn drop(&mut self) {
-        // SAFETY: The queue is ours, and no timer will queue on it, by the type invariant.
+        // SAFETY: By the type invariant we own the workqueue, and no timer will queue work on it.
         unsafe { bindings::destroy_workqueue(self.0.as_ptr()) }
     }
 }
 
-/// Waits until `work` has finished the run that was last queued.
+/// Waits until the last queued execution of `work` has finished.
 pub fn flush<T: ?Sized, const ID: u64>(work: &Work<T, ID>) {
     // SAFETY: A `Work` is an initialised `work_struct`, and the reference keeps it alive.
     unsafe { bindings::flush_work(Work::raw_get(work)) };

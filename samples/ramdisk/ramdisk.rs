@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A disk in memory, `/dev/ramdisk0`: the least that a block driver on `kernel_ext` needs.
+//! A disk in memory, `/dev/ramdisk0`. It is the smallest block driver on top of `kernel_ext`.
 
 #![forbid(unsafe_code)]
 
@@ -64,6 +64,7 @@ struct Storage {
     bytes: SpinLock<VVec<u8>>,
 }
 
+/// The module's data. The fields are dropped in order, and the release guard must come last.
 struct RamDisk {
     _disk: GenDisk<Storage>,
     _parent: faux::Registration,
@@ -91,7 +92,7 @@ impl kernel::Module for RamDisk {
 
         let config = DiskConfig {
             limits: Limits {
-                // Short, since a spinlock is held for each copy.
+                // Keep transfers short, because each is copied under a spinlock.
                 max_hw_sectors: 256,
                 logical_block_size: SECTOR,
                 ..Limits::default()
@@ -133,6 +134,7 @@ fn byte_range(extent: Extent) -> Option<Range<usize>> {
     Some(start..start.checked_add(extent.bytes as usize)?)
 }
 
+/// Copies the data of a read or a write.
 fn transfer(request: &Request<'_, RamDisk>) -> Result<(), Status> {
     let mut disk = request.disk().ok_or(Status::NotSupported)?.bytes.lock();
     let range = byte_range(request.extent()).ok_or(Status::IoError)?;

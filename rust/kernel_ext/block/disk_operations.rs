@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The calls that reach a disk through its open files.
+//! The `block_device_operations` of a disk.
 
 use super::{
     mq::{
@@ -42,16 +42,16 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
     /// The driver that serves the disk's requests.
     type Driver: Operations;
 
-    /// The heads, and the sectors in each track, that old partitioning tools are told of.
+    /// The heads and the sectors per track that `HDIO_GETGEO` reports.
     const GEOMETRY: (u8, u8);
 
-    /// `None` if the disks have no persistent reservations.
+    /// The disk's `pr_ops`, or `None` if it has no persistent reservations.
     const RESERVATIONS: Option<reservation::Table<Self>> = None;
 
     /// Returns the `queuedata` of the disk's queue. It is called once, when the disk is added.
     fn queue_data(&self) -> &<Self::Driver as Operations>::Disk;
 
-    /// Serves an ioctl that the block layer does not know. The disk may have been deleted.
+    /// Handles an ioctl that the block layer does not know. The disk may have been deleted.
     fn ioctl(&self, _queue: &Handle<Self::Driver>, _call: Ioctl) -> Result<u32> {
         Err(ENOTTY)
     }
@@ -61,7 +61,7 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
         None
     }
 
-    /// Adds the zones that `report` wants. A zoned disk is asked even before it has been added.
+    /// Adds the zones that `report` asks for. This is first called before the disk has been added.
     fn report_zones(
         &self,
         _queue: &RequestQueue<Self::Driver>,
@@ -71,23 +71,24 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
     }
 }
 
-/// What a disk holds until it is released.
+/// The `private_data` of a disk, which lives until the disk is released.
 #[pin_data]
-pub(super) struct Private<T: DiskOperations> {
+pub(super) struct DiskData<T: DiskOperations> {
     pub(super) data: Arc<T>,
     pub(super) handle: Handle<T::Driver>,
     #[pin]
     pub(super) zones: zone::Tables,
-    /// Last, so that the module stays until the others have been dropped.
+    /// This is dropped last, so that the module stays loaded until the other fields are gone.
     pub(super) count: DiskCount,
 }
 
-impl<T: DiskOperations> Private<T> {
+impl<T: DiskOperations> DiskData<T> {
     /// # Safety
     ///
     /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
     pub(super) unsafe fn of<'a>(disk: *mut bindings::gendisk) -> &'a Self {
-        // SAFETY: By the caller's promise, the disk owns a `Self` there.
+        // SAFETY: `GenDisk::<T>::add` pointed `private_data` to a `Self`. Only the disk's release
+        // frees that, which the caller rules out for `'a`.
         unsafe { &*(*disk).private_data.cast() }
     }
 }
@@ -100,15 +101,15 @@ impl<T: DiskOperations> Private<T> {
 pub(super) unsafe fn parts<'a, T: DiskOperations>(
     disk: *mut bindings::gendisk,
 ) -> (&'a T, &'a Handle<T::Driver>) {
-    // SAFETY: By the caller's promise.
-    let private = unsafe { Private::<T>::of(disk) };
+    // SAFETY: The caller guarantees that a `GenDisk<T>` set the disk up, and keeps it for `'a`.
+    let private = unsafe { DiskData::<T>::of(disk) };
     (&private.data, &private.handle)
 }
 
 /// The `block_device_operations` of `T`.
 ///
-/// The block layer calls each function only for a disk that a `GenDisk<T>` set up and that has not
-/// been freed. That is the safety requirement of each.
+/// All functions have the same safety requirement: only the block layer may call them, for a disk
+/// that a `GenDisk<T>` has set up and that has not been freed.
 pub(super) struct Callbacks<T>(PhantomData<T>);
 
 impl<T: DiskOperations> Callbacks<T> {
@@ -121,7 +122,8 @@ impl<T: DiskOperations> Callbacks<T> {
             #[cfg(CONFIG_COMPAT)]
             compat_ioctl: Some(bindings::blkdev_compat_ptr_ioctl),
             getgeo: Some(Self::geometry),
-            // SAFETY: The function has the C prototype, of which the field's type is a translation.
+            // SAFETY: Only C calls the result, and `Self::unique_id` has the C prototype. The two
+            // Rust types differ only in how they spell `enum blk_unique_id`.
             get_unique_id: Some(unsafe {
                 transmute::<
                     unsafe extern "C" fn(_, _, cfi::blk_unique_id) -> _,
@@ -138,16 +140,22 @@ impl<T: DiskOperations> Callbacks<T> {
         };
 
     extern "C" fn open(_disk: *mut bindings::gendisk, _mode: bindings::blk_mode_t) -> c_int {
-        InUse::new()
-            .map(core::mem::forget)
-            .map_or_else(Error::to_errno, |()| 0)
+        match InUse::new() {
+            Ok(in_use) => {
+                // `release` takes this back.
+                core::mem::forget(in_use);
+                0
+            }
+            Err(error) => error.to_errno(),
+        }
     }
 
     /// # Safety
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn release(_disk: *mut bindings::gendisk) {
-        // SAFETY: The block layer calls this once for each `open` that succeeded, which forgot one.
+        // SAFETY: The block layer calls this once for each successful `open`, which forgot one
+        // `InUse`.
         drop(unsafe { InUse::reclaim() });
     }
 
@@ -160,7 +168,8 @@ impl<T: DiskOperations> Callbacks<T> {
         number: c_uint,
         arg: c_ulong,
     ) -> c_int {
-        // SAFETY: The open file keeps the disk, and with it the queue and the data.
+        // SAFETY: `bdev` is open, so it is valid and holds a reference to its disk, which a
+        // `GenDisk<T>` set up.
         let ((data, queue), is_partition) = unsafe {
             (
                 parts::<T>((*bdev).bd_disk),
@@ -187,9 +196,9 @@ impl<T: DiskOperations> Callbacks<T> {
     ) -> c_int {
         let (heads, sectors) = T::GEOMETRY;
         let cylinder = u64::from(heads).saturating_mul(sectors.into());
-        // SAFETY: The disk is valid, and `geometry` is valid for writes.
+        // SAFETY: The block layer passes a valid disk, and a `geometry` that is valid for writes.
         unsafe {
-            // The field has always been too narrow, and tools know that it wraps.
+            // The field is too narrow for large disks, and tools expect it to wrap.
             let cylinders = bindings::get_capacity(disk)
                 .checked_div(cylinder)
                 .unwrap_or(0) as u16;
@@ -206,10 +215,11 @@ impl<T: DiskOperations> Callbacks<T> {
         id: *mut u8,
         kind: cfi::blk_unique_id,
     ) -> c_int {
-        // SAFETY: The disk keeps its data.
-        match T::eui(&unsafe { Private::<T>::of(disk) }.data) {
+        // SAFETY: The block layer passes a disk of a `GenDisk<T>`, and keeps it during the call.
+        match T::eui(&unsafe { DiskData::<T>::of(disk) }.data) {
             Some(eui) if matches!(kind, cfi::blk_unique_id::Eui64) && eui.len() <= 16 => {
-                // SAFETY: The caller has room for 16 bytes.
+                // SAFETY: The block layer passes a buffer of 16 bytes, and the guard checks the
+                // length.
                 unsafe { id.copy_from_nonoverlapping(eui.as_ptr(), eui.len()) };
                 eui.len() as c_int
             }
@@ -223,13 +233,15 @@ impl<T: DiskOperations> Callbacks<T> {
     unsafe extern "C" fn report_zones(
         disk: *mut bindings::gendisk,
         sector: bindings::sector_t,
-        most: c_uint,
+        max_zones: c_uint,
         args: *mut bindings::blk_report_zones_args,
     ) -> c_int {
-        // SAFETY: The caller keeps the disk, and these are its arguments.
+        // SAFETY: This is the `report_zones` callback, and it passes on its own arguments. The
+        // block layer keeps the disk during the call, and the lock is from that disk's private
+        // data.
         unsafe {
-            let private = Private::<T>::of(disk);
-            zone::Report::serve(disk, &private.zones, sector, most, args, |it| {
+            let private = DiskData::<T>::of(disk);
+            zone::Report::serve(disk, &private.zones, sector, max_zones, args, |it| {
                 T::report_zones(&private.data, &private.handle, it)
             })
         }
@@ -239,7 +251,8 @@ impl<T: DiskOperations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn free(disk: *mut bindings::gendisk) {
-        // SAFETY: `GenDisk::add` gave this box up, and a disk is released once.
-        drop(unsafe { KBox::<Private<T>>::from_raw((*disk).private_data.cast()) });
+        // SAFETY: `GenDisk::add` leaked this box into `private_data`, and a disk is released only
+        // once.
+        drop(unsafe { KBox::<DiskData<T>>::from_raw((*disk).private_data.cast()) });
     }
 }

@@ -5,7 +5,7 @@
 use super::{
     disk_operations::{
         Callbacks,
-        Private, //
+        DiskData, //
     },
     mq::{
         Handle,
@@ -46,10 +46,10 @@ use kernel::{
     types::ScopeGuard,
 };
 
-/// What can change about a disk while it exists.
+/// The properties of a disk that can change while it exists.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct DiskConfig {
-    /// What its queue accepts.
+    /// The limits of its queue.
     pub limits: Limits,
     /// Its size in 512-byte sectors.
     pub sectors: u64,
@@ -57,32 +57,33 @@ pub struct DiskConfig {
     pub read_only: bool,
 }
 
-/// A disk that user space can see.
+/// A disk that is visible to user space.
 ///
-/// Dropping it writes back dirty data and waits for I/O, so the device must either work or fail
-/// its requests then. Files that are still open keep only the `T` alive.
+/// Dropping it deletes the disk. That writes back dirty data and waits for I/O, so the driver must
+/// then either serve or fail requests. Files that stay open keep only the `T` alive.
 ///
 /// # Invariants
 ///
 /// - `raw` is a disk that this value added and holds a reference to.
-/// - Its queue is `handle`, of `set`. This value holds one freeze of it while `frozen` is set.
-/// - `division` has its present size and that of its zones, if it has any.
-/// - Its private data is a pinned `KBox<Private<T>>` in raw form, which `free_disk` drops. Its
-///   queue's data is borrowed from the `T` in that.
+/// - Its queue is `handle`, which belongs to `set`. This value holds one freeze count of the queue
+///   exactly while `frozen` is set.
+/// - `division` holds the disk's current capacity and zone size, if it is zoned.
+/// - Its `private_data` is a raw, pinned `KBox<DiskData<T>>`, which `free_disk` drops. Its queue's
+///   `queuedata` is borrowed from the `T` in that.
 pub struct GenDisk<T: DiskOperations> {
     raw: NonNull<bindings::gendisk>,
     handle: Handle<T::Driver>,
     frozen: bool,
     division: Option<Division>,
-    /// What the driver has last asked for, which users may have overruled since.
+    /// The limits that the driver last set. Users may have overridden some through sysfs.
     limits: Limits,
     _groups: Groups<T>,
     set: Arc<TagSet<T::Driver>>,
 }
 
-// SAFETY: A disk is tied to no thread, and `T` is `Send` and `Sync`.
+// SAFETY: Any thread may change or delete a disk, and `T` is `Send` and `Sync`.
 unsafe impl<T: DiskOperations> Send for GenDisk<T> {}
-// SAFETY: The block layer locks what the methods on `&self` touch.
+// SAFETY: The methods on `&self` call only functions that the block layer allows concurrently.
 unsafe impl<T: DiskOperations> Sync for GenDisk<T> {}
 
 impl<T: DiskOperations> GenDisk<T> {
@@ -106,16 +107,18 @@ impl<T: DiskOperations> GenDisk<T> {
         // INVARIANT: This is borrowed from `data`, which stays shared until the disk is released.
         let queue_data = ptr::from_ref(data.queue_data()).cast_mut().cast();
         let mut limits = config.limits.to_raw()?;
-        // SAFETY: The tag set is valid, and is kept until the disk has been deleted or abandoned.
+        // SAFETY: The tag set is allocated, and is kept until the disk has been deleted or
+        // abandoned.
         let raw = from_err_ptr(unsafe {
             bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, queue_data)
         })?;
         let raw = NonNull::new(raw).ok_or(ENOMEM)?;
         let disk = raw.as_ptr();
-        // SAFETY: The reference is ours, and this runs only if the disk has not been added.
+        // SAFETY: We hold the disk's first reference, and the guard is dismissed if the disk is
+        // added.
         let release = ScopeGuard::new(move || unsafe { bindings::blk_mq_abandon_disk(disk) });
 
-        // SAFETY: The disk is valid, and nothing else sees it before it is added.
+        // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
         unsafe {
             NullTerminatedFormatter::new(&mut (*disk).disk_name)
                 .ok_or(EINVAL)?
@@ -126,36 +129,38 @@ impl<T: DiskOperations> GenDisk<T> {
             bindings::set_disk_ro(disk, config.read_only);
         }
 
-        // SAFETY: The queue is new, and belongs to this set.
+        // SAFETY: The disk's queue was allocated above, on this set.
         let member = unsafe { set.members().join((*disk).queue) }?;
-        // SAFETY: The disk owns its queue, so deleting it marks that dying and drains it.
+        // SAFETY: The disk owns its queue, so deleting or abandoning the disk marks that dying and
+        // drains it. `queuedata` points to the driver's `Disk`.
         let handle = unsafe { Handle::new(member) };
         let leave = ScopeGuard::new(|| set.members().leave(handle.member()));
-        // Before the uevent, since udev's rules may set a timeout of their own.
+        // Set the timeout before the uevent is sent, because udev rules may override it.
         handle.set_timeout(timeout);
 
         let (kept_data, kept_handle) = (data.clone(), handle.clone());
-        let init = pin_init!(Private::<T> {
+        let init = pin_init!(DiskData::<T> {
             data: kept_data,
             handle: kept_handle,
             zones <- Tables::new(),
             count,
         });
         let private = KBox::pin_init(init, GFP_KERNEL)?;
-        // SAFETY: The disk is valid, and nothing else sees it yet.
+        // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
         unsafe { (*disk).private_data = ptr::from_ref(&*private).cast_mut().cast() };
         if let Some(division) = &mut division {
-            // SAFETY: The disk has been set up so, and nothing else sees it yet.
+            // SAFETY: The disk has this layout, its operations and its private data, and is not
+            // added yet.
             unsafe { division.revalidate(disk, &private.zones) };
         }
         let parent = ptr::from_ref(parent).cast_mut().cast();
-        // SAFETY: The disk is set up, and `parent` wraps a valid device. `groups` and `data` are
-        // kept until the disk is deleted.
+        // SAFETY: The disk is fully set up, and `parent` wraps a valid device. The result keeps
+        // `groups`, and the `T` in `drvdata`, until the disk is deleted.
         to_result(unsafe { bindings::device_add_disk(parent, disk, groups.as_ptr()) })?;
 
         release.dismiss();
         leave.dismiss();
-        // INVARIANT: `free_disk` is called for a disk that was added, and takes this over.
+        // INVARIANT: The disk was added, so its release will call `free_disk`, which drops the box.
         core::mem::forget(private);
         Ok(Self {
             raw,
@@ -168,22 +173,24 @@ impl<T: DiskOperations> GenDisk<T> {
         })
     }
 
-    /// Returns what commands are sent through. Clones of it outlive the disk.
+    /// Returns the reference through which commands are sent. Its clones may outlive the disk.
     pub fn handle(&self) -> &Handle<T::Driver> {
         &self.handle
     }
 
-    /// Tells whether [`Self::update`] can give the disk the zones of `config`.
+    /// Returns whether the zones of `config` are those that the disk has, as [`Self::update`]
+    /// requires.
     ///
-    /// It cannot gain or lose zones, or change their size. That includes those that it has lost
-    /// because they could not be read.
+    /// A disk cannot gain or lose zones, and their size cannot change. A disk whose zones could not
+    /// be read counts as having a capacity of zero.
     pub fn has_zones_of(&self, config: &DiskConfig) -> bool {
         Division::of(config) == Ok(self.division)
     }
 
-    /// Changes the disk, and calls `while_idle` when no request of either shape exists.
+    /// Applies `config` with the queue frozen, and calls `while_idle` during that freeze.
     ///
-    /// It ends a [freeze](Self::start_freeze). A zoned disk then has its zones read again.
+    /// On success this also undoes [`Self::start_freeze`], and revalidates the zones of a zoned
+    /// disk.
     pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
         config.limits.check()?;
         if !self.has_zones_of(config) {
@@ -191,64 +198,73 @@ impl<T: DiskOperations> GenDisk<T> {
         }
         let (disk, queue) = (self.raw.as_ptr(), self.handle.member().as_raw());
         let mut limits = bindings::queue_limits::default();
-        // SAFETY: The disk and its queue are live by the type invariant. The commit releases the
-        // lock that starting the update takes, and the queue is unfrozen by the task that froze
-        // it. Nothing else changes the disk, as it is borrowed exclusively.
-        unsafe {
-            bindings::queue_limits_start_update(queue, &mut limits);
-            config.limits.update(&self.limits, &mut limits);
-            let flags = bindings::blk_mq_freeze_queue(queue);
-            bindings::disk_flush_integrity(disk);
-            let result = to_result(bindings::queue_limits_commit_update(queue, &mut limits));
-            if result.is_ok() {
-                self.limits = config.limits;
-                while_idle();
+        // SAFETY: By the type invariants the queue is live. The commit below releases the limits
+        // lock that this takes.
+        unsafe { bindings::queue_limits_start_update(queue, &mut limits) };
+        config.limits.update(&self.limits, &mut limits);
+        // SAFETY: By the type invariants the queue is live. This task unfreezes it below.
+        let flags = unsafe { bindings::blk_mq_freeze_queue(queue) };
+        // SAFETY: By the type invariants the disk is live, and its queue was frozen above.
+        unsafe { bindings::disk_flush_integrity(disk) };
+        // SAFETY: This task has started the update, and has frozen the queue.
+        let result = to_result(unsafe { bindings::queue_limits_commit_update(queue, &mut limits) });
+        if result.is_ok() {
+            self.limits = config.limits;
+            while_idle();
+            // SAFETY: By the type invariants the disk is live. Only this value changes it, and is
+            // borrowed exclusively.
+            unsafe {
                 bindings::set_capacity_and_notify(disk, config.sectors);
                 bindings::set_disk_ro(disk, config.read_only);
             }
-            bindings::blk_mq_unfreeze_queue(queue, flags);
-            result?;
-            self.unfreeze();
-            if let Some(division) = &mut self.division {
-                division.revalidate(disk, &Private::<T>::of(disk).zones);
-            }
-            Ok(())
         }
+        // SAFETY: This task froze the queue above, which returned `flags`.
+        unsafe { bindings::blk_mq_unfreeze_queue(queue, flags) };
+        result?;
+
+        self.unfreeze();
+        if let Some(division) = &mut self.division {
+            // SAFETY: By the type invariants the disk is live, and has this layout and this private
+            // data. Only this value changes it, and is borrowed exclusively.
+            unsafe { division.revalidate(disk, &DiskData::<T>::of(disk).zones) };
+        }
+        Ok(())
     }
 
     /// Fails all new I/O, and tells file systems that their device is gone.
     pub fn mark_dead(&self) {
-        // SAFETY: The disk is live by the type invariant.
+        // SAFETY: By the type invariants we have added the disk and hold a reference to it.
         unsafe { bindings::blk_mark_disk_dead(self.raw.as_ptr()) }
     }
 
-    /// Makes new I/O wait. Calls do not nest.
+    /// Starts to freeze the disk's queue, so that new I/O waits. Calls do not nest.
     pub fn start_freeze(&mut self) {
         if !core::mem::replace(&mut self.frozen, true) {
-            // SAFETY: The queue is live by the type invariant.
+            // SAFETY: By the type invariants the disk has not been deleted, so its queue is live.
             unsafe { bindings::blk_freeze_queue_start_non_owner(self.handle.member().as_raw()) };
         }
     }
 
-    /// Waits for the I/O from before [`Self::start_freeze`].
+    /// Waits for the I/O that was submitted before [`Self::start_freeze`].
     ///
-    /// That takes an RCU grace period, which disks share if all are started first.
+    /// This takes an RCU grace period. To share one among several disks, start all freezes first.
     pub fn wait_frozen(&self) {
         if self.frozen {
-            // SAFETY: The queue is live by the type invariant.
+            // SAFETY: By the type invariants the queue is live, and we hold a freeze count.
             unsafe { bindings::blk_mq_freeze_queue_wait(self.handle.member().as_raw()) };
         }
     }
 
-    /// Tells whether [`Self::start_freeze`] is in force.
+    /// Returns whether [`Self::start_freeze`] is in effect.
     pub fn is_frozen(&self) -> bool {
         self.frozen
     }
 
-    /// Undoes [`Self::start_freeze`], if there is anything to undo.
+    /// Undoes [`Self::start_freeze`]. Does nothing if the disk is not frozen.
     pub fn unfreeze(&mut self) {
         if core::mem::take(&mut self.frozen) {
-            // SAFETY: The queue is live, and we hold a freeze, by the type invariant.
+            // SAFETY: By the type invariants the queue is live, and we hold a freeze count because
+            // the flag was set.
             unsafe { bindings::blk_mq_unfreeze_queue_non_owner(self.handle.member().as_raw()) };
         }
     }
@@ -257,16 +273,17 @@ impl<T: DiskOperations> GenDisk<T> {
 impl<T: DiskOperations> Drop for GenDisk<T> {
     fn drop(&mut self) {
         self.unfreeze();
-        // Deleting writes data while it holds a lock that `TagSet::remap` needs before a thaw.
+        // `del_gendisk` writes back data while it holds a lock that `TagSet::remap` needs. The
+        // driver unfreezes the set only after a remap, so this queue must not be left frozen.
         self.set.members().exempt(self.handle.member());
-        // SAFETY: We added the disk, by the type invariant.
+        // SAFETY: By the type invariants we added the disk, and only this call deletes it.
         unsafe { bindings::del_gendisk(self.raw.as_ptr()) };
         self.set.members().leave(self.handle.member());
-        // SAFETY: The disk is valid, as we hold a reference.
+        // SAFETY: By the type invariants we still hold a reference to the disk.
         if unsafe { bindings::disk_has_other_users(self.raw.as_ptr()) } {
             DiskCount::expect_late_release();
         }
-        // SAFETY: We hold a reference, by the type invariant.
+        // SAFETY: By the type invariants we hold a reference to the disk, and this is its last use.
         unsafe { bindings::put_disk(self.raw.as_ptr()) };
     }
 }

@@ -1,32 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The metadata that a disk keeps with each block.
+//! Integrity profiles, which describe the metadata that a disk stores with each block.
 //!
 //! C header: [`include/linux/blk-integrity.h`](srctree/include/linux/blk-integrity.h)
 
 use crate::bindings;
 
-/// The kind of checksum in protection information.
+/// The checksum in the guard tag of protection information.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Checksum {
     /// The CRC of T10 DIF, in 8 bytes of protection information.
     Crc16,
-    /// A 64-bit CRC, in 16 bytes.
+    /// A 64-bit CRC, in 16 bytes of protection information.
     Crc64,
 }
 
 /// An integrity profile.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Integrity {
-    /// The size of a block's metadata.
+    /// The size of a block's metadata in bytes.
     pub bytes: u8,
-    /// `None` if the metadata is opaque. The fields below are then zero.
+    /// `None` if the metadata has no protection information. The fields below are then zero.
     pub checksum: Option<Checksum>,
-    /// Where in the metadata the protection information starts.
+    /// The offset of the protection information in the metadata.
     pub offset: u8,
-    /// How many of its bytes an application may use.
+    /// The size of the application tag in bytes.
     pub tag_bytes: u8,
-    /// Whether it has a reference tag that counts blocks.
+    /// Whether the reference tag increments with each block, and so can be checked.
     pub has_reference_tag: bool,
 }
 
@@ -42,7 +42,7 @@ impl Integrity {
             ),
         };
         bindings::blk_integrity {
-            // Mapping does not mind where a block's data is divided.
+            // The DMA mapping code allows a block's data to be split over segments.
             flags: bindings::BLK_SPLIT_INTERVAL_CAPABLE
                 | flag(
                     self.checksum.is_some(),

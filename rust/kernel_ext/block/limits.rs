@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a queue accepts.
+//! Queue limits.
 
 use super::{
     mq::{
@@ -18,10 +18,10 @@ use kernel::{
 /// The largest logical block that the block layer supports, in bytes.
 pub const MAX_BLOCK_SIZE: u32 = bindings::BLK_MAX_BLOCK_SIZE;
 
-/// The streams by which writes say what data belongs together.
+/// A device's write streams, by which writes say which data belongs together.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Streams {
-    /// How many there are. They are numbered from 1.
+    /// The number of streams. They are numbered from 1.
     pub count: u8,
     /// The unit in which the device frees a stream's data, in bytes.
     pub granularity: u32,
@@ -30,7 +30,7 @@ pub struct Streams {
 /// The part of `struct queue_limits` that a driver sets, under the same names.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
-    /// The longest transfer, which must hold a page and a logical block.
+    /// The largest transfer. It must hold at least a page and a logical block.
     pub max_hw_sectors: u32,
     /// The most segments in a transfer, up to [`MAX_SEGMENTS`].
     pub max_segments: u16,
@@ -40,27 +40,27 @@ pub struct Limits {
     pub dma_alignment: u32,
     /// The unit of addressing, in bytes.
     pub logical_block_size: u32,
-    /// The least that is written atomically and without a read first, in bytes.
+    /// The smallest write that needs no read-modify-write, in bytes.
     pub physical_block_size: u32,
-    /// The least that is written at full speed, in bytes.
+    /// The smallest I/O without a performance penalty, in bytes.
     pub io_min: u32,
-    /// The best size for a write in bytes, or zero.
+    /// The optimal I/O size in bytes, or zero.
     pub io_opt: u32,
     /// The boundary at which requests are split, or zero.
     pub chunk_sectors: u32,
-    /// The longest write that a power failure cannot tear in bytes, or zero if none is promised.
+    /// The largest atomic write in bytes, or zero if there are no atomic writes.
     pub atomic_write_hw_max: u32,
-    /// What such a write must not straddle in bytes, or zero.
+    /// The boundary in bytes that an atomic write must not cross, or zero.
     pub atomic_write_hw_boundary: u32,
-    /// The longest discard, or zero if there is none.
+    /// The largest discard, or zero if discard is not supported.
     pub max_hw_discard_sectors: u32,
     /// The most ranges in a discard.
     pub max_discard_segments: u16,
     /// The unit in which space is freed, in bytes.
     pub discard_granularity: u32,
-    /// The longest write of zeroes, or zero if there is none.
+    /// The largest Write Zeroes, or zero if that is not supported.
     pub max_write_zeroes_sectors: u32,
-    /// The longest write of zeroes that frees space, or zero if none does.
+    /// The largest Write Zeroes that deallocates blocks, or zero if none does.
     pub max_hw_wzeroes_unmap_sectors: u32,
     /// Whether the device has a volatile cache that needs flushing.
     pub write_cache: bool,
@@ -70,7 +70,7 @@ pub struct Limits {
     pub rotational: bool,
     /// The most segments in a transfer's metadata, up to [`MAX_METADATA_SEGMENTS`].
     pub max_integrity_segments: u16,
-    /// The metadata that requests carry.
+    /// The integrity profile, if requests carry metadata.
     pub integrity: Option<Integrity>,
     /// `None` unless the disk is zoned. A zone has the size of `chunk_sectors`.
     pub zones: Option<zone::Limits>,
@@ -89,11 +89,11 @@ impl Limits {
         is_valid.then_some(()).ok_or(EINVAL)
     }
 
-    /// Writes these limits into `raw`, and leaves what users have set there.
+    /// Writes these limits into `raw`. The fields that users set through sysfs keep their values.
     pub(super) fn apply(&self, raw: &mut bindings::queue_limits) {
         raw.max_hw_sectors = self.max_hw_sectors;
         raw.max_segments = self.max_segments;
-        // Mapping does not split segments, so there can be no limit on their size.
+        // The DMA mapping code never splits a segment, so their size cannot be limited.
         raw.max_segment_size = c_uint::MAX;
         raw.virt_boundary_mask = self.virt_boundary_mask as usize;
         raw.dma_alignment = self.dma_alignment;
@@ -140,10 +140,10 @@ impl Limits {
         }
     }
 
-    /// As [`Self::apply`], where `raw` was last given `old`.
+    /// Like [`Self::apply`], for a `raw` to which `old` was last applied.
     ///
-    /// Users change some settings in the driver's own fields. Those stay unless the driver's value
-    /// changes too.
+    /// sysfs stores the rotational flag and the integrity flags in fields that the driver also
+    /// sets. A user's choice is kept there unless the driver's own value has changed.
     pub(super) fn update(&self, old: &Self, raw: &mut bindings::queue_limits) {
         let (rotational, integrity) = (raw.features & bindings::BLK_FEAT_ROTATIONAL, raw.integrity);
         self.apply(raw);
@@ -151,7 +151,7 @@ impl Limits {
             raw.features = (raw.features & !bindings::BLK_FEAT_ROTATIONAL) | rotational;
         }
         if self.integrity.is_some() && self.integrity == old.integrity {
-            // They say whether to generate and to verify.
+            // These flags hold the `read_verify` and `write_generate` settings.
             raw.integrity.flags = integrity.flags;
         }
     }

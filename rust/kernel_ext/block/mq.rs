@@ -2,16 +2,18 @@
 
 //! Multi-queue block devices whose requests are owned values.
 //!
-//! A request passes through three hands, and safe code can keep it in only one at a time:
+//! `kernel::block::mq` counts references to requests, and has no batching, polling, timeouts,
+//! passthrough or DMA mapping. Here a request has exactly one owner at a time, and goes through
+//! three stages:
 //!
 //! 1. blk-mq gives the driver a [`Request`], tied to the [`Dispatch`] of one hardware queue.
-//! 2. [`Submitter::start`] moves it into that [`HwQueue`]'s table, under an [`Id`].
-//! 3. [`Reaper::take`] or [`HwQueue::stop`] moves it out as a [`Done`], which ends or requeues it.
+//! 2. [`Submitter::start`] moves it into that [`HwQueue`]'s in-flight table, under an [`Id`].
+//! 3. [`Reaper::take`] or [`HwQueue::stop`] moves it out as a [`Done`], to be ended or requeued.
 //!
-//! A driver with [`NoDevice`] copies the data instead, and calls [`Request::finish`].
+//! A driver that does no DMA uses [`NoDevice`], copies the data and calls [`Request::finish`].
 //!
-//! A request's DMA mappings travel with it, and are undone before blk-mq gets it back. One that is
-//! dropped ends with an I/O error. One that is forgotten makes the next freeze hang.
+//! A request owns its DMA mappings, which are unmapped before blk-mq gets the request back.
+//! Dropping a request ends it with an I/O error. Leaking one makes the next queue freeze hang.
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
 
@@ -19,13 +21,13 @@ mod cpu_map;
 mod device;
 mod dispatch;
 mod done;
-mod hints;
+mod flags;
 mod hw_queue;
 mod mapping;
-mod members;
 mod operations;
 mod passthrough;
 mod queue;
+mod queue_list;
 mod request;
 mod submit;
 mod tag_set;
@@ -51,7 +53,7 @@ pub use done::{
     Batch,
     Done, //
 };
-pub use hints::{
+pub use flags::{
     Checks,
     Priority, //
 };
@@ -73,7 +75,6 @@ pub use mapping::{
     MAX_METADATA_SEGMENTS,
     MAX_SEGMENTS, //
 };
-pub(super) use members::Member;
 pub use operations::Operations;
 pub use passthrough::{
     Buffer,
@@ -87,6 +88,7 @@ pub use queue::{
     Outstanding,
     Queue, //
 };
+pub(super) use queue_list::Member;
 pub use request::{
     Extent,
     Op,

@@ -2,8 +2,9 @@
 
 //! Keeping the module loaded until its last disk has been released.
 //!
-//! An open disk pins the module, but the last close lets go of the module before it lets go of the
-//! disk. Releasing the disk then reads the module's operations and calls one of them.
+//! An open disk holds a reference to the module, but the last close drops that reference before it
+//! drops the disk. Releasing the disk then reads the module's `block_device_operations` and calls
+//! `free_disk`, so unloading has to wait for it.
 
 use crate::{
     bindings,
@@ -19,18 +20,18 @@ use kernel::{
     },
 };
 
-/// The disks that have not been released.
+/// The number of disks that have not been released.
 static DISKS: Atomic<usize> = Atomic::new(0);
 
-/// Whether new disks are allowed: one while a [`ReleaseGuard`] exists.
+/// 1 while a [`ReleaseGuard`] exists, and so disks may be added. Otherwise 0.
 static IS_OPEN: Atomic<u32> = Atomic::new(0);
 
-/// Not zero once the release of a disk has been left to someone else than its driver.
+/// 1 once a disk has outlived its `GenDisk`, so that a task outside the module will release it.
 static HAS_LATE_RELEASE: Atomic<u32> = Atomic::new(0);
 
-/// Lets the module add disks. Dropping it waits until all of them have been released.
+/// Allows the module to add disks. Dropping it waits until all of them have been released.
 ///
-/// The module's own data holds it, and drops it after the last [`GenDisk`](super::GenDisk).
+/// Keep it in the module's data, and drop it after the last [`GenDisk`](super::GenDisk).
 pub struct ReleaseGuard(());
 
 impl ReleaseGuard {
@@ -43,21 +44,22 @@ impl ReleaseGuard {
 
 impl Drop for ReleaseGuard {
     fn drop(&mut self) {
-        // Pairs with `DiskCount::new`: either that sees this store, or this sees its count.
+        // Pairs with `DiskCount::new`: either that sees this store, or we see its increment.
         IS_OPEN.xchg(0, Full);
         while DISKS.load(Acquire) != 0 {
             time::sleep(10);
         }
         if HAS_LATE_RELEASE.load(Relaxed) != 0 {
-            // The task that released a disk may have been preempted on its way out of the module.
-            // Only a kernel with `CONFIG_TASKS_RCU` or without preemption can wait for that.
-            // SAFETY: Always safe to call.
+            // The task that released the last disk may have been preempted before it returned from
+            // the module's code. Waiting for that needs `CONFIG_TASKS_RCU`, or a kernel without
+            // preemption.
+            // SAFETY: The function has no preconditions. It only waits for a grace period.
             unsafe { bindings::synchronize_rcu_tasks() };
         }
     }
 }
 
-/// Counts one disk until it is dropped, which is the last thing that its release does.
+/// Counts one disk in `DISKS`. Dropping it is the last step of releasing that disk.
 pub(super) struct DiskCount(());
 
 impl DiskCount {
@@ -71,7 +73,7 @@ impl DiskCount {
         }
     }
 
-    /// Takes note that a disk has outlived its [`GenDisk`](super::GenDisk).
+    /// Records that a disk has outlived its [`GenDisk`](super::GenDisk).
     pub(super) fn expect_late_release() {
         HAS_LATE_RELEASE.store(1, Relaxed);
     }

@@ -2,7 +2,8 @@
 
 //! Persistent reservations.
 //!
-//! A `kind` is an `enum pr_type`, from 1 to 6. Zero stands for none, and for any other value.
+//! Every `kind` here is a reservation type, an `enum pr_type` from 1 to 6. Zero stands for no
+//! reservation, and replaces any value that is out of range.
 //!
 //! C header: [`include/linux/pr.h`](srctree/include/linux/pr.h)
 
@@ -24,43 +25,43 @@ use kernel::prelude::*;
 /// A change to the registrations of a disk, or to its reservation.
 #[derive(Clone, Copy)]
 pub enum Change {
-    /// Replace this host's key, where zero stands for none.
+    /// Register, replace or unregister this host's key. A key of zero means not registered.
     Register {
-        /// The key that it has.
+        /// The current key.
         old: u64,
-        /// The key that it is to have.
+        /// The new key.
         new: u64,
-        /// Whether `old` may be wrong.
+        /// Whether to skip checking `old` (`PR_FL_IGNORE_KEY`).
         ignores_key: bool,
     },
-    /// Take the reservation.
+    /// Acquire the reservation.
     Reserve {
         /// This host's key.
         key: u64,
-        /// Whom it keeps from what.
+        /// The reservation type.
         kind: u8,
-        /// Whether `key` may be wrong.
+        /// Whether to skip checking `key` (`PR_FL_IGNORE_KEY`).
         ignores_key: bool,
     },
-    /// Give it up.
+    /// Release the reservation.
     Release {
         /// This host's key.
         key: u64,
-        /// The kind that it has.
+        /// The type of the reservation that is held.
         kind: u8,
     },
     /// Unregister other hosts, and take their reservation.
     Preempt {
         /// This host's key.
         key: u64,
-        /// Their key.
+        /// The key of the hosts to preempt.
         victim: u64,
-        /// The kind to take.
+        /// The type of the new reservation.
         kind: u8,
-        /// Whether their commands are aborted.
+        /// Whether to abort the commands of the preempted hosts.
         aborts: bool,
     },
-    /// End the reservation and every registration.
+    /// Release the reservation and remove every registration.
     Clear {
         /// This host's key.
         key: u64,
@@ -70,33 +71,33 @@ pub enum Change {
 /// The registrations of a disk.
 #[derive(Clone, Copy)]
 pub struct Registered {
-    /// Counts their changes.
+    /// The generation, which counts the changes to the registrations.
     pub generation: u32,
-    /// How many there are, whether or not there was room for their keys.
+    /// The number of registered keys, including those that did not fit in the buffer.
     pub total: u32,
 }
 
 /// The reservation of a disk.
 #[derive(Clone, Copy)]
 pub struct Held {
-    /// Counts the changes to the registrations.
+    /// The generation, which counts the changes to the registrations.
     pub generation: u32,
     /// The holder's key, or zero.
     pub key: u64,
-    /// Whom it keeps from what.
+    /// The reservation type.
     pub kind: u8,
 }
 
-/// Why a call has failed.
+/// The reason why a reservation operation has failed.
 #[derive(Clone, Copy)]
 pub enum Failure {
     /// Another host has the reservation, or the key is wrong.
     Conflict,
-    /// The disk could not be reached this way.
+    /// The path to the disk has failed.
     Path,
     /// The device has reported another error.
     Device,
-    /// The call did not get as far as that, or makes no sense.
+    /// The operation was invalid, or failed before it reached the device.
     Error(Error),
 }
 
@@ -116,7 +117,8 @@ fn to_raw(result: Result<(), Failure>) -> c_int {
     }
 }
 
-fn known(kind: u32) -> u8 {
+/// Returns `kind` if it is a reservation type, and otherwise zero.
+fn valid_type(kind: u32) -> u8 {
     if kind <= bindings::pr_type_PR_EXCLUSIVE_ACCESS_ALL_REGS {
         kind as u8
     } else {
@@ -124,19 +126,20 @@ fn known(kind: u32) -> u8 {
     }
 }
 
-/// Tells whether `flags` ask for the key to be ignored.
+/// Returns whether `flags` has `PR_FL_IGNORE_KEY`. Fails if it has any other flag.
 fn ignores_key(flags: u32) -> Result<bool> {
-    (flags & !bindings::PR_FL_IGNORE_KEY == 0)
-        .then_some(flags != 0)
-        .ok_or(EOPNOTSUPP)
+    if flags & !bindings::PR_FL_IGNORE_KEY != 0 {
+        return Err(EOPNOTSUPP);
+    }
+    Ok(flags != 0)
 }
 
-/// The persistent reservations of a disk. The disk may have been deleted.
+/// A disk's `pr_ops`. The methods may be called for a disk that has already been deleted.
 pub trait Reservations: DiskOperations {
-    /// Makes a change.
+    /// Changes the registrations or the reservation.
     fn change(&self, queue: &RequestQueue<Self::Driver>, change: Change) -> Result<(), Failure>;
 
-    /// Fills `keys` with those that are registered, as far as they go.
+    /// Fills `keys` with as many of the registered keys as fit.
     fn read_keys(
         &self,
         queue: &RequestQueue<Self::Driver>,
@@ -154,7 +157,7 @@ pub struct Table<T>(
 );
 
 impl<T: Reservations> Table<T> {
-    /// The one for `T`.
+    /// The table for `T`.
     pub const NEW: Self = Self(Callbacks::<T>::OPS, PhantomData);
 }
 
@@ -162,28 +165,31 @@ type Device = *mut bindings::block_device;
 
 /// The `pr_ops` of `T`.
 ///
-/// Each function is called only for an open device of a `GenDisk<T>`. That, and what the header
-/// says of it, is the safety requirement of each.
+/// All functions have the same safety requirement: `bdev` must be an open block device of a
+/// `GenDisk<T>`, and the other arguments must be as `struct pr_ops` defines them.
 struct Callbacks<T>(PhantomData<T>);
 
 impl<T: Reservations> Callbacks<T> {
     const OPS: &'static bindings::pr_ops = &bindings::pr_ops {
         pr_register: Some(Self::register),
-        // SAFETY: The function has the C prototype, of which the field's type is a translation.
+        // SAFETY: Only C calls the result, and `Self::reserve` has the C prototype. The two Rust
+        // types differ only in how they spell `enum pr_type`.
         pr_reserve: Some(unsafe {
             transmute::<
                 unsafe extern "C" fn(Device, u64, cfi::pr_type, u32) -> c_int,
                 unsafe extern "C" fn(Device, u64, bindings::pr_type, u32) -> c_int,
             >(Self::reserve)
         }),
-        // SAFETY: As above.
+        // SAFETY: Only C calls the result, and `Self::release` has the C prototype. The two Rust
+        // types differ only in how they spell `enum pr_type`.
         pr_release: Some(unsafe {
             transmute::<
                 unsafe extern "C" fn(Device, u64, cfi::pr_type) -> c_int,
                 unsafe extern "C" fn(Device, u64, bindings::pr_type) -> c_int,
             >(Self::release)
         }),
-        // SAFETY: As above.
+        // SAFETY: Only C calls the result, and `Self::preempt` has the C prototype. The two Rust
+        // types differ only in how they spell `enum pr_type`.
         pr_preempt: Some(unsafe {
             transmute::<
                 unsafe extern "C" fn(Device, u64, u64, cfi::pr_type, bool) -> c_int,
@@ -199,7 +205,7 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe fn change(bdev: Device, change: Result<Change>) -> c_int {
-        // SAFETY: The open device keeps its disk.
+        // SAFETY: `bdev` is open, so it holds a reference to its disk, which a `GenDisk<T>` set up.
         let (disk, queue) = unsafe { parts::<T>((*bdev).bd_disk) };
         change.map_or_else(Error::to_errno, |it| to_raw(T::change(disk, queue, it)))
     }
@@ -213,7 +219,7 @@ impl<T: Reservations> Callbacks<T> {
             new,
             ignores_key,
         });
-        // SAFETY: By the caller's promise.
+        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_register`.
         unsafe { Self::change(bdev, change) }
     }
 
@@ -221,13 +227,13 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn reserve(bdev: Device, key: u64, kind: cfi::pr_type, flags: u32) -> c_int {
-        let kind = known(kind.0);
+        let kind = valid_type(kind.0);
         let change = ignores_key(flags).map(|ignores_key| Change::Reserve {
             key,
             kind,
             ignores_key,
         });
-        // SAFETY: By the caller's promise.
+        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_reserve`.
         unsafe { Self::change(bdev, change) }
     }
 
@@ -235,8 +241,8 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn release(bdev: Device, key: u64, kind: cfi::pr_type) -> c_int {
-        let kind = known(kind.0);
-        // SAFETY: By the caller's promise.
+        let kind = valid_type(kind.0);
+        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_release`.
         unsafe { Self::change(bdev, Ok(Change::Release { key, kind })) }
     }
 
@@ -253,10 +259,10 @@ impl<T: Reservations> Callbacks<T> {
         let change = Change::Preempt {
             key,
             victim,
-            kind: known(kind.0),
+            kind: valid_type(kind.0),
             aborts,
         };
-        // SAFETY: By the caller's promise.
+        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_preempt`.
         unsafe { Self::change(bdev, Ok(change)) }
     }
 
@@ -264,7 +270,7 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn clear(bdev: Device, key: u64) -> c_int {
-        // SAFETY: By the caller's promise.
+        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_clear`.
         unsafe { Self::change(bdev, Ok(Change::Clear { key })) }
     }
 
@@ -272,8 +278,9 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn read_keys(bdev: Device, out: *mut bindings::pr_keys) -> c_int {
-        // SAFETY: The open device keeps its disk. The caller lends `out`, with room for as many
-        // keys as it says, which are initialised before they are borrowed.
+        // SAFETY: `bdev` is open, so it holds a reference to its disk. The block layer gives this
+        // call exclusive use of `out`, with room for `num_keys` keys, which are zeroed before they
+        // are borrowed.
         unsafe {
             let (disk, queue) = parts::<T>((*bdev).bd_disk);
             let (first, room) = (
@@ -295,14 +302,15 @@ impl<T: Reservations> Callbacks<T> {
         bdev: Device,
         out: *mut bindings::pr_held_reservation,
     ) -> c_int {
-        // SAFETY: The open device keeps its disk, and the caller lends `out`.
+        // SAFETY: `bdev` is open, so it holds a reference to its disk. The block layer passes an
+        // `out` that is valid for writes.
         unsafe {
             let (disk, queue) = parts::<T>((*bdev).bd_disk);
             to_raw(T::read_reservation(disk, queue).map(|held| {
                 out.write(bindings::pr_held_reservation {
                     key: held.key,
                     generation: held.generation,
-                    type_: known(held.kind.into()).into(),
+                    type_: valid_type(held.kind.into()).into(),
                 });
             }))
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How a request ended.
+//! The status with which a request ends.
 
 use crate::bindings;
 
@@ -10,7 +10,7 @@ use crate::bindings;
 pub enum Status {
     /// Success.
     Ok = bindings::BLK_STS_OK,
-    /// The device does not know the operation.
+    /// The device does not support the operation.
     NotSupported = bindings::BLK_STS_NOTSUPP,
     /// A thinly provisioned device is full.
     NoSpace = bindings::BLK_STS_NOSPC,
@@ -24,7 +24,7 @@ pub enum Status {
     Medium = bindings::BLK_STS_MEDIUM,
     /// Protection information did not match.
     Protection = bindings::BLK_STS_PROTECTION,
-    /// Memory is short. Hand the request back to have it tried again.
+    /// A resource is temporarily exhausted. Return the request to blk-mq to have it retried.
     Resource = bindings::BLK_STS_RESOURCE,
     /// Any other failure.
     IoError = bindings::BLK_STS_IOERR,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Zoned disks, all of whose zones must be written in order.
+//! Zoned disks whose zones all require sequential writes.
 //!
 //! C header: [`include/uapi/linux/blkzoned.h`](srctree/include/uapi/linux/blkzoned.h)
 
@@ -21,81 +21,91 @@ use kernel::{
     time::Msecs, //
 };
 
-/// The most zones on a disk. The block layer keeps a byte for each, in one allocation.
+/// The largest number of zones on a disk. The block layer keeps a byte for each, in one allocation.
 pub const MAX_ZONES: u64 = 1 << 22;
 
-/// The highest limit on open or active zones. The block layer keeps a reserve for so many.
+/// The highest limit on open or active zones. The block layer preallocates a write plug for each.
 pub const MAX_ACTIVE: u32 = 1 << 16;
 
-/// What a zoned disk accepts.
+/// The queue limits of a zoned disk.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Limits {
-    /// How many zones may be open, or zero for all.
+    /// The number of zones that may be open, or zero for no limit.
     pub max_open: u32,
-    /// How many zones may be active, or zero for all.
+    /// The number of zones that may be active, or zero for no limit.
     pub max_active: u32,
-    /// The longest append.
+    /// The largest zone append.
     pub max_append_sectors: u32,
 }
 
-/// How long a revalidation waits for users' reports, and then for memory.
-const PATIENCE: Msecs = 5000;
+/// How long a revalidation waits for running zone reports, and then how long it retries on
+/// `ENOMEM`.
+const REVALIDATION_TIMEOUT: Msecs = 5000;
 
+/// The holder of a [`Tables`].
 #[derive(Clone, Copy)]
-enum Use {
-    /// So many tasks are passing a zone to the block layer.
+enum Holder {
+    /// This many tasks are each passing a zone to the block layer. With zero, the lock is free.
     Reports(usize),
-    /// The task at this address is revalidating.
+    /// The task at this address is revalidating the zones.
     Revalidation(usize),
 }
 
-/// Guards the block layer's tables of a disk's zones.
+/// A reader-writer lock for the block layer's per-zone tables of one disk.
 ///
-/// A revalidation that fails frees them, and the block layer does not keep reports out meanwhile.
+/// A failed revalidation frees those tables, and the block layer does not exclude concurrent zone
+/// reports. This is no `rw_semaphore`, because the writer needs a timeout and also takes the read
+/// side, when it reports zones itself.
 #[pin_data]
 pub(super) struct Tables {
     #[pin]
-    state: SpinLock<Use>,
+    state: SpinLock<Holder>,
 }
 
 impl Tables {
     pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { state <- new_spinlock!(Use::Reports(0)) })
+        pin_init!(Self { state <- new_spinlock!(Holder::Reports(0)) })
     }
 
     /// Runs `report` while no other task is revalidating.
-    fn share<R>(&self, report: impl FnOnce() -> R) -> R {
+    fn read<R>(&self, report: impl FnOnce() -> R) -> R {
         let task = current!().as_ptr().addr();
         loop {
             let mut state = self.state.lock();
             match *state {
-                Use::Reports(count) => break *state = Use::Reports(count.saturating_add(1)),
-                Use::Revalidation(owner) if owner == task => break,
-                Use::Revalidation(_) => drop(state),
+                Holder::Reports(count) => break *state = Holder::Reports(count.saturating_add(1)),
+                Holder::Revalidation(owner) if owner == task => break,
+                Holder::Revalidation(_) => drop(state),
             }
             time::sleep(1);
         }
         let result = report();
-        if let Use::Reports(count) = &mut *self.state.lock() {
+        if let Holder::Reports(count) = &mut *self.state.lock() {
             *count = count.saturating_sub(1);
         }
         result
     }
 
-    /// Runs `revalidate` alone, or gives up. A report ends with a copy to its user, who can stall it.
-    fn exclude<R>(&self, revalidate: impl FnOnce() -> R) -> Result<R> {
-        Deadline::after(PATIENCE).poll(|| {
+    /// Runs `revalidate` while no other task is reporting a zone.
+    ///
+    /// This fails after a timeout, because a report copies to user space, which can stall it.
+    fn write<R>(&self, revalidate: impl FnOnce() -> R) -> Result<R> {
+        Deadline::after(REVALIDATION_TIMEOUT).poll(|| {
             let mut state = self.state.lock();
-            let is_free = matches!(*state, Use::Reports(0));
-            is_free.then(|| *state = Use::Revalidation(current!().as_ptr().addr()))
+            if !matches!(*state, Holder::Reports(0)) {
+                return None;
+            }
+            *state = Holder::Revalidation(current!().as_ptr().addr());
+            Some(())
         })?;
         let result = revalidate();
-        *self.state.lock() = Use::Reports(0);
+        *self.state.lock() = Holder::Reports(0);
         Ok(result)
     }
 }
 
-/// How a disk is divided. The block layer's tables are made for it, so it cannot change.
+/// The zone size and the capacity of a disk. The block layer sizes its tables by them, so they
+/// cannot change.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Division {
     zone_sectors: u32,
@@ -103,7 +113,8 @@ pub(super) struct Division {
 }
 
 impl Division {
-    /// Returns `None` if the disk has no zones, and an error if the block layer cannot take them.
+    /// Returns `None` if the disk is not zoned, and fails if the block layer cannot handle its
+    /// zones.
     pub(super) fn of(config: &DiskConfig) -> Result<Option<Self>> {
         let Some(limits) = config.limits.zones else {
             return Ok(None);
@@ -113,50 +124,54 @@ impl Division {
             && zone_sectors.is_power_of_two()
             && sectors <= MAX_ZONES.saturating_mul(zone_sectors.into())
             && limits.max_open.max(limits.max_active) <= MAX_ACTIVE;
-        let division = Self {
+        if !is_valid {
+            return Err(EINVAL);
+        }
+        Ok(Some(Self {
             zone_sectors,
             sectors,
-        };
-        is_valid.then_some(Some(division)).ok_or(EINVAL)
+        }))
     }
 
-    /// Has the block layer read and check all zones of `disk`. If that fails, its size becomes zero.
+    /// Makes the block layer read and check all zones of `disk`. On failure the capacity becomes 0.
     ///
     /// # Safety
     ///
-    /// `disk` must be a valid disk with this division and its operations set, which nothing else is
-    /// changing. `tables` must be its own.
+    /// `disk` must be a valid disk that has this layout and its operations set, and nothing else
+    /// may be changing it. `tables` must be that disk's.
     pub(super) unsafe fn revalidate(&mut self, disk: *mut bindings::gendisk, tables: &Tables) {
         let attempt = || {
-            // SAFETY: By the caller's promise, and no report is using the tables.
+            // SAFETY: The caller guarantees that the disk is valid and set up. This closure runs
+            // only under the write lock, so no other task's report is using the tables.
             let result = to_result(unsafe { bindings::blk_revalidate_disk_zones(disk) });
             (result != Err(ENOMEM)).then_some(result.is_ok())
         };
-        // Without a revalidation the tables stay as they are, and reports keep them up to date.
-        let outcome = tables.exclude(|| Deadline::after(PATIENCE).poll(attempt));
+        // If the lock times out, the old tables stay valid, and reports keep them up to date.
+        let outcome = tables.write(|| Deadline::after(REVALIDATION_TIMEOUT).poll(attempt));
         if outcome.is_ok_and(|is_valid| is_valid != Ok(true)) {
-            // What keeps writes in order is gone.
-            // SAFETY: By the caller's promise.
+            // The block layer has freed the write plugs that keep writes in order, so stop all I/O.
+            // SAFETY: The caller guarantees that the disk is valid and that nothing else changes
+            // it.
             unsafe { bindings::set_capacity_and_notify(disk, 0) };
             self.sectors = 0;
         }
     }
 }
 
-/// What a request asks of the zone that it starts in.
+/// An operation on the zone in which a request starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {
     /// Write data at the write pointer. See [`Done::set_appended`](super::mq::Done::set_appended).
     Append,
-    /// Open it.
+    /// Open the zone explicitly.
     Open,
-    /// Close it.
+    /// Close the zone.
     Close,
-    /// Make it full.
+    /// Move the write pointer to the end of the zone.
     Finish,
-    /// Make it empty.
+    /// Move the write pointer to the start of the zone.
     Reset,
-    /// Make every zone empty.
+    /// Reset every zone of the disk.
     ResetAll,
 }
 
@@ -164,67 +179,71 @@ pub enum Op {
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Condition {
-    /// Nothing has been written.
+    /// Nothing has been written to the zone.
     Empty = bindings::blk_zone_cond_BLK_ZONE_COND_EMPTY as u8,
-    /// A write has opened it.
+    /// A write has opened the zone.
     ImplicitlyOpen = bindings::blk_zone_cond_BLK_ZONE_COND_IMP_OPEN as u8,
-    /// [`Op::Open`] has opened it.
+    /// [`Op::Open`] has opened the zone.
     ExplicitlyOpen = bindings::blk_zone_cond_BLK_ZONE_COND_EXP_OPEN as u8,
-    /// It is partly written, and not open.
+    /// The zone is partly written, and not open.
     Closed = bindings::blk_zone_cond_BLK_ZONE_COND_CLOSED as u8,
-    /// It can be neither written nor reset.
+    /// The zone can be neither written nor reset.
     ReadOnly = bindings::blk_zone_cond_BLK_ZONE_COND_READONLY as u8,
-    /// It takes no more data.
+    /// The zone takes no more data.
     Full = bindings::blk_zone_cond_BLK_ZONE_COND_FULL as u8,
-    /// It cannot even be read.
+    /// The zone can be neither read nor written.
     Offline = bindings::blk_zone_cond_BLK_ZONE_COND_OFFLINE as u8,
 }
 
-/// What a driver says about a zone. The sizes are in sectors.
+/// A driver's description of one zone.
 #[derive(Clone, Copy)]
 pub struct Zone {
-    /// Its state.
+    /// The state of the zone.
     pub condition: Condition,
-    /// How much of it can be written.
+    /// The number of sectors that can be written.
     pub capacity: u64,
-    /// How far the write pointer is from its start.
+    /// The distance of the write pointer from the start of the zone, in sectors.
     pub written: u64,
 }
 
-/// A request for zones, which places and numbers them itself. Those who ask index arrays by that.
+/// A zone report that the block layer has asked for.
+///
+/// The driver supplies only each zone's state. This type computes its position and index, because
+/// the consumers of a report index arrays with them and a device's values cannot be trusted.
 ///
 /// # Invariants
 ///
-/// The block layer is asking `disk` for at most `most` zones with `args`, and has been given
-/// `count`, which end at `sector`.
+/// The block layer is calling `report_zones` on `disk` with `args`, for at most `max_zones` zones.
+/// It has been given `count` zones so far, and the next one starts at `sector`.
 pub struct Report<'a> {
     disk: *mut bindings::gendisk,
     tables: &'a Tables,
     args: *mut bindings::blk_report_zones_args,
     zone_sectors: u64,
     sector: u64,
+    /// The capacity of the disk in sectors.
     end: u64,
     count: u32,
-    most: u32,
+    max_zones: u32,
     _call: PhantomData<*mut &'a ()>,
 }
 
 impl Report<'_> {
-    /// Lets `fill` add zones, and returns what `report_zones` must.
+    /// Calls `fill` to add the zones, and returns the result for the `report_zones` callback.
     ///
     /// # Safety
     ///
-    /// The block layer must be calling `report_zones` with the other arguments, and `tables` must
-    /// be the disk's.
+    /// The caller must be the `report_zones` callback of `disk`, and pass on its arguments.
+    /// `tables` must be that disk's.
     pub(super) unsafe fn serve(
         disk: *mut bindings::gendisk,
         tables: &Tables,
         sector: u64,
-        most: u32,
+        max_zones: u32,
         args: *mut bindings::blk_report_zones_args,
         fill: impl FnOnce(&mut Report<'_>) -> Result,
     ) -> c_int {
-        // SAFETY: The disk and its queue are valid during the call.
+        // SAFETY: The block layer keeps the disk, and so its queue, alive during the callback.
         let (zone_sectors, end) = unsafe {
             let zone_sectors = (*(*disk).queue).limits.chunk_sectors;
             (u64::from(zone_sectors), bindings::get_capacity(disk))
@@ -232,7 +251,7 @@ impl Report<'_> {
         if !zone_sectors.is_power_of_two() {
             return EOPNOTSUPP.to_errno();
         }
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller passes on the callback's arguments, and no zone has been reported.
         let mut report = Report {
             disk,
             tables,
@@ -241,7 +260,7 @@ impl Report<'_> {
             sector: sector & zone_sectors.wrapping_neg(),
             end,
             count: 0,
-            most: most.min(c_int::MAX as u32),
+            max_zones: max_zones.min(c_int::MAX as u32),
             _call: PhantomData,
         };
         fill(&mut report).map_or_else(Error::to_errno, |()| report.count as c_int)
@@ -252,17 +271,18 @@ impl Report<'_> {
         self.zone_sectors
     }
 
-    /// Returns where the next zone starts, and how many are still wanted, unless that is none.
+    /// Returns the first sector of the next zone and the number of zones that are still wanted, or
+    /// `None` if the report is complete.
     pub fn wanted(&self) -> Option<(u64, u32)> {
         let last = self.end.checked_sub(self.sector)?.checked_sub(1)?;
         let left = last
             .wrapping_shr(self.zone_sectors.trailing_zeros())
             .saturating_add(1);
-        let zones = left.min(self.most.saturating_sub(self.count).into()) as u32;
+        let zones = left.min(self.max_zones.saturating_sub(self.count).into()) as u32;
         (zones != 0).then_some((self.sector, zones))
     }
 
-    /// Adds the next zone. After an error no more are wanted.
+    /// Adds the next zone. An error ends the report.
     pub fn push(&mut self, zone: Zone) -> Result {
         let (start, _) = self.wanted().ok_or(EINVAL)?;
         let len = self.zone_sectors.min(self.end.saturating_sub(start));
@@ -275,13 +295,17 @@ impl Report<'_> {
             capacity: zone.capacity.min(len),
             ..Default::default()
         };
-        // SAFETY: By the type invariant. The zone is the next one, and is on the disk, whose tables
-        // are not being freed.
-        let result = self.tables.share(|| unsafe {
+        // SAFETY: By the type invariant we are in the `report_zones` callback that `args` is for.
+        // `wanted` has checked that the zone is on the disk and its index below `max_zones`. The
+        // read lock keeps the zone tables from being freed.
+        let result = self.tables.read(|| unsafe {
             bindings::disk_report_zone(self.disk, &mut raw, self.count, self.args)
         });
-        to_result(result).inspect_err(|_| self.most = 0)?;
-        // INVARIANT: It has been given.
+        if let Err(error) = to_result(result) {
+            self.max_zones = 0;
+            return Err(error);
+        }
+        // INVARIANT: The block layer has been given one more zone.
         (self.sector, self.count) = (start.saturating_add(len), self.count.saturating_add(1));
         Ok(())
     }

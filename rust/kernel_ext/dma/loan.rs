@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory that only a device uses.
+//! Coherent memory that only the device accesses.
 
 use crate::{
     bindings,
@@ -12,12 +12,15 @@ use kernel::{
     sync::Arc, //
 };
 
-/// Zeroed, page-aligned memory for a device to keep its own data in. The CPU has no view of it.
+/// Zeroed, page-aligned memory in which a device keeps its own data. The CPU has no mapping of it.
+///
+/// `kernel::dma::CoherentHandle` does not keep the device bound, and cannot be given
+/// `__GFP_NORETRY`, because `kernel::alloc::Flags` has no such flag.
 ///
 /// # Invariants
 ///
-/// `cookie`, `address` and `bytes` are one allocation of `binding`'s device with
-/// `Self::ATTRIBUTES`, owned by this value.
+/// `cookie`, `address` and `bytes` describe one allocation for `binding`'s device with
+/// `Self::ATTRIBUTES`, which this value owns.
 pub struct Loan {
     cookie: NonNull<c_void>,
     address: bindings::dma_addr_t,
@@ -25,29 +28,30 @@ pub struct Loan {
     binding: Arc<Binding>,
 }
 
-// SAFETY: The memory is tied to no thread.
+// SAFETY: Any thread may free a coherent allocation, and `Arc<Binding>` is `Send`.
 unsafe impl Send for Loan {}
-// SAFETY: A shared reference gives only the bus address.
+// SAFETY: A shared reference gives only the DMA address and the size.
 unsafe impl Sync for Loan {}
 
 impl Loan {
     const ATTRIBUTES: c_ulong =
         bindings::DMA_ATTR_NO_KERNEL_MAPPING as c_ulong | bindings::DMA_ATTR_NO_WARN as c_ulong;
 
-    /// Allocates `bytes` if they are easy to come by. A failure is not logged and kills no task.
+    /// Allocates `bytes`, up to 1 GiB. If memory is short this fails quietly, and does not invoke
+    /// the OOM killer.
     pub fn new(binding: &Arc<Binding>, bytes: u32) -> Result<Self> {
-        // Rounding a size up to pages must not overflow.
+        // The bound keeps the DMA layer from overflowing when it rounds the size up to pages.
         if !(1..=1 << 30).contains(&bytes) {
             return Err(EINVAL);
         }
         let (bytes, mut address) = (bytes as usize, 0);
         let flags = bindings::GFP_KERNEL | bindings::__GFP_NOWARN | bindings::GFP_NORETRY;
-        // SAFETY: The device is bound, and `address` is valid for writes.
+        // SAFETY: `binding` keeps the device bound, and `address` is a local.
         let cookie = binding.on_node(binding.node(), || unsafe {
             let dev = binding.raw_device();
             bindings::dma_alloc_attrs(dev, bytes, &mut address, flags, Self::ATTRIBUTES)
         });
-        // INVARIANT: Allocated above.
+        // INVARIANT: The memory was allocated above, with these values.
         Ok(Self {
             cookie: NonNull::new(cookie).ok_or(ENOMEM)?,
             address,
@@ -56,7 +60,7 @@ impl Loan {
         })
     }
 
-    /// Returns where it is on the bus.
+    /// Returns the DMA address and the size.
     pub fn segment(&self) -> super::Segment {
         super::Segment {
             address: super::widen(self.address),
@@ -68,7 +72,8 @@ impl Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         let (dev, cookie) = (self.binding.raw_device(), self.cookie.as_ptr());
-        // SAFETY: The allocation is ours by the type invariant, and the device is still bound.
+        // SAFETY: By the type invariant we own this allocation, and `binding` still keeps the
+        // device bound.
         unsafe { bindings::dma_free_attrs(dev, self.bytes, cookie, self.address, Self::ATTRIBUTES) }
     }
 }

@@ -9,26 +9,27 @@ use kernel::{
     types::Opaque, //
 };
 
-/// Makes each attempt to load a module fail with `EBUSY`, before any of its code has run.
+/// Makes every attempt to load one module fail with `EBUSY`, before that module's init runs.
 ///
 /// # Invariants
 ///
 /// `block` is registered, unless registering it has just failed.
 #[repr(C)]
 pub struct Exclusion {
-    /// First, so that the callback can cast it.
+    /// This comes first, so that the callback can cast its argument to `Self`.
     block: Opaque<bindings::notifier_block>,
     name: &'static CStr,
     on_refusal: fn(),
 }
 
-// SAFETY: The block is tied to no thread.
+// SAFETY: Any thread may unregister the notifier, and the other fields are static.
 unsafe impl Send for Exclusion {}
 // SAFETY: Only the notifier chain touches the block, under its own lock.
 unsafe impl Sync for Exclusion {}
 
 impl Exclusion {
-    /// Excludes the module `name`, which stays if it is loaded already.
+    /// Blocks the module `name`, and calls `on_refusal` for each attempt to load it. A module that
+    /// is already loaded is not affected.
     pub fn new(name: &'static CStr, on_refusal: fn()) -> Result<Pin<KBox<Self>>> {
         let block = Opaque::new(bindings::notifier_block {
             notifier_call: Some(Self::callback),
@@ -41,14 +42,14 @@ impl Exclusion {
         };
         let this = KBox::pin(this, GFP_KERNEL)?;
         // SAFETY: The block is pinned, and is unregistered before it is freed.
-        // INVARIANT: Registered here.
+        // INVARIANT: This call registers the block.
         to_result(unsafe { bindings::register_module_notifier(this.block.get()) })?;
         Ok(this)
     }
 
     /// # Safety
     ///
-    /// Only the module loader may call this, for the block of a `Self`.
+    /// Only the module notifier chain may call this, for the block of a `Self`.
     unsafe extern "C" fn callback(
         block: *mut bindings::notifier_block,
         state: c_ulong,
@@ -56,9 +57,9 @@ impl Exclusion {
     ) -> c_int {
         // SAFETY: The block is the first field, and unregistering waits for this call.
         let this = unsafe { &*block.cast::<Self>() };
-        // SAFETY: The loader passes a valid module.
+        // SAFETY: The module notifier chain passes a valid `struct module`.
         let name = unsafe { &raw const (*module.cast::<bindings::module>()).name };
-        // SAFETY: Both are C strings.
+        // SAFETY: A module's name is NUL-terminated, and `this.name` is a `CStr`.
         let is_excluded = unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } == 0;
         if !is_excluded || state != bindings::module_state_MODULE_STATE_COMING as c_ulong {
             return bindings::NOTIFY_DONE as c_int;
@@ -74,7 +75,8 @@ const REFUSED: c_int =
 
 impl Drop for Exclusion {
     fn drop(&mut self) {
-        // SAFETY: The block is valid. For one that is not registered the call does nothing.
+        // SAFETY: The block is pinned and initialised. If it is not registered, the call does
+        // nothing.
         unsafe { bindings::unregister_module_notifier(self.block.get()) };
     }
 }

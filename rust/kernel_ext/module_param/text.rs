@@ -28,16 +28,18 @@ use kernel::{
 /// or comes from `KBox::into_raw`.
 #[repr(C)]
 pub struct Text {
-    /// First, because the C helpers take the parameter's address for that of a `char *`.
+    /// This comes first, because the C helpers treat the argument as a `char **`.
     current: Atomic<*const c_char>,
-    /// Each string that has been set. A stand-in may set another while one is borrowed.
+    /// A list of every string that has been set. None is freed before the module exits, because a
+    /// stand-in may set a new one while the old one is borrowed.
     values: Atomic<*mut Value>,
 }
 
+/// One string in the list of [`Text::values`].
 struct Value {
     /// Allocated by `param_set_charp`.
     text: *const c_char,
-    /// Null, or from `KBox::into_raw`.
+    /// The string that was set before this one. It is null, or comes from `KBox::into_raw`.
     older: *mut Value,
 }
 
@@ -64,7 +66,8 @@ impl Text {
             matches!(access, Access::Fixed),
             "a write would free the string under its readers, or keep it for good"
         );
-        // Built in, it is set only before its readers run, and maybe before there is a heap.
+        // In a built-in module the value is set only before its readers run, and possibly before
+        // there is a heap, so the kernel's own operations are the right ones.
         let ops = if cfg!(MODULE) {
             Self::OPS
         } else {
@@ -75,7 +78,8 @@ impl Text {
 
     /// Returns the value.
     pub fn get(&self) -> &CStr {
-        // SAFETY: By the type invariant, the string outlasts all of the module's code.
+        // SAFETY: By the type invariant `current` is a C string that is not freed before the module
+        // exits.
         unsafe { CStr::from_char_ptr(self.current.load(Acquire)) }
     }
 
@@ -86,11 +90,11 @@ impl Text {
         text: *const c_char,
         param: *const bindings::kernel_param,
     ) -> c_int {
-        // SAFETY: The caller passes a valid parameter.
+        // SAFETY: The kernel passes a valid `kernel_param`.
         let mut param = unsafe { *param };
-        // SAFETY: `describe` stored a `&'static Self` there.
+        // SAFETY: `param` comes from `describe`, which stored a `&'static Self` as its argument.
         let this = unsafe { &*param.__bindgen_anon_1.arg.cast::<Self>() };
-        // SAFETY: Both are C strings.
+        // SAFETY: The caller passes a C string, and `current` is one by the type invariant.
         if unsafe { bindings::strcmp(text, this.current.load(Acquire)) } == 0 {
             return 0;
         }
@@ -108,7 +112,8 @@ impl Text {
         if error != 0 {
             return error;
         }
-        // INVARIANT: Only `free_callback` frees the copy, and the pointer is a box's.
+        // INVARIANT: Only `free_callback` frees the new string, and `values` gets the pointer of a
+        // box.
         this.current.store(value.text, Release);
         value.older = this.values.xchg(ptr::null_mut(), Acquire);
         this.values.store(KBox::into_raw(value), Release);
@@ -119,7 +124,7 @@ impl Text {
     ///
     /// `argument` must come from [`Self::describe`], and the module's code must have finished.
     unsafe extern "C" fn free_callback(argument: *mut c_void) {
-        // SAFETY: `describe` made it of a `&'static Self`.
+        // SAFETY: `argument` comes from `describe`, which made it from a `&'static Self`.
         let this = unsafe { &*argument.cast::<Self>() };
         let mut next = this.values.xchg(ptr::null_mut(), Relaxed);
         while !next.is_null() {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A driver's hold on a PCI function.
+//! A reference-counted handle to a PCI function that is bound to the driver.
 
 use crate::{
     bindings,
@@ -30,9 +30,9 @@ use kernel::{
     },
 };
 
-/// What a device can address.
+/// The DMA addressing limits of a device.
 pub struct DmaLimits {
-    /// The address bits that it drives.
+    /// The address bits that the device can drive.
     pub mask: DmaMask,
     /// The low address bits that a bounce buffer has to preserve.
     pub min_align_mask: u32,
@@ -40,33 +40,35 @@ pub struct DmaLimits {
 
 /// A bound PCI function and its first BAR.
 ///
-/// Unbinding waits until this is dropped. So whatever holds a reference may use the device, and
-/// whatever user space can keep alive must not hold one.
+/// Unbinding waits until this is dropped, so any holder of a reference may use the device. For the
+/// same reason, an object that user space can keep alive must not hold one.
 ///
 /// # Invariants
 ///
 /// - The device stays bound until `_unbind` is dropped.
-/// - `enabled` is true while this value holds an enable count of the device.
-/// - This driver turns bus mastering on only with `enabled` locked.
+/// - `enabled` is true exactly while this value holds an enable count of the device.
+/// - The driver turns bus mastering on only with `enabled` locked.
 #[pin_data(PinnedDrop)]
 pub struct Binding {
-    // The lifetime stands for the first invariant, which is why the fields are in this order.
+    // `'static` stands for "until `_unbind` is dropped", so this field must come before that one.
     bar: pci::Bar<'static>,
     dev: ARef<pci::Device>,
     node: Node,
     #[pin]
     enabled: Mutex<bool>,
-    /// Held while the device's node is borrowed by [`Self::on_node`].
+    /// Held while [`Self::on_node`] has changed the device's NUMA node.
     #[pin]
-    placement: Mutex<()>,
-    /// Whether a [`Vectors`](super::Vectors) exists. Held, inside of `enabled`, around all that
-    /// changes or restores the function's interrupts, for which the PCI core has no lock.
+    node_lock: Mutex<()>,
+    /// Whether a [`Vectors`](super::Vectors) exists.
+    ///
+    /// The PCI core has no lock for a function's interrupt setup, so this one is held around
+    /// everything that changes or restores it. It nests inside `enabled`.
     #[pin]
     pub(super) has_vectors: Mutex<bool>,
     _unbind: UnbindHold,
 }
 
-/// Keeps a device from finishing its unbind.
+/// Keeps the unbind of a device from finishing. Dropping it wakes the [`UnbindWait`].
 struct UnbindHold(Arc<Completion>);
 
 impl Drop for UnbindHold {
@@ -75,7 +77,7 @@ impl Drop for UnbindHold {
     }
 }
 
-/// Waits until a [`Binding`] is gone, at the latest when it is dropped.
+/// The other end of an [`UnbindHold`]. Dropping it also waits until the [`Binding`] is gone.
 pub(super) struct UnbindWait(Arc<Completion>);
 
 impl UnbindWait {
@@ -106,7 +108,8 @@ impl Binding {
             dev_err!(dev.as_ref(), "its first BAR is not memory\n");
             return Err(ENODEV);
         }
-        // SAFETY: Nothing maps or allocates yet, by the caller's promise.
+        // SAFETY: The caller is probe and has not used the DMA API yet, so no mapping or allocation
+        // can race with these changes.
         unsafe {
             dev.dma_set_mask_and_coherent(dma.mask)?;
             dev.dma_set_max_seg_size(u32::MAX);
@@ -114,14 +117,15 @@ impl Binding {
         let raw = ptr::from_ref::<device::Device<_>>(dev.as_ref())
             .cast_mut()
             .cast();
-        // SAFETY: As above, and `raw` is a PCI device, which has DMA parameters.
+        // SAFETY: `raw` is the `struct device` of a PCI device, which has `dma_parms`. The caller
+        // is probe and has not used the DMA API yet.
         unsafe { bindings::dma_set_min_align_mask(raw, dma.min_align_mask) };
 
         let released = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
         let unbind = UnbindHold(released.clone());
 
-        // SAFETY: The device stays bound, and so allocated, until `unbind` is dropped. That
-        // happens after the BAR is dropped, here and in `Self`.
+        // SAFETY: The device stays bound, and so allocated, until `unbind` is dropped, because the
+        // caller waits for that. The BAR is dropped first, both here and in `Self`.
         let bound: &'static pci::Device<Bound> = unsafe { &*ptr::from_ref(dev).cast() };
         let bar = bound.iomap_region(0, name)?;
 
@@ -130,10 +134,10 @@ impl Binding {
         let this = slot.pin_init_with(pin_init!(Self {
             bar,
             dev: dev.into(),
-            // SAFETY: `raw` is valid.
+            // SAFETY: `raw` comes from the reference `dev`, so it is valid.
             node: unsafe { Node::of_device(raw) },
             enabled <- new_mutex!(false),
-            placement <- new_mutex!(()),
+            node_lock <- new_mutex!(()),
             has_vectors <- new_mutex!(false),
             _unbind: unbind,
         }))?;
@@ -149,28 +153,29 @@ impl Binding {
     }
 
     pub(crate) fn bound(&self) -> &device::Device<Bound> {
-        // SAFETY: The device is bound while `self` lives, by the type invariant.
+        // SAFETY: By the type invariants the device is bound for as long as `self` lives.
         unsafe { self.device().as_bound() }
     }
 
-    /// Returns the function's device.
+    /// Returns the function's generic device.
     #[inline]
     pub fn device(&self) -> &device::Device {
         (*self.dev).as_ref()
     }
 
-    /// Returns the function.
+    /// Returns the PCI device.
     pub fn function(&self) -> &pci::Device {
         &self.dev
     }
 
-    /// Returns the bus address and the size of BAR `bar`, if that is memory.
+    /// Returns the bus address and the size of BAR number `bar`, if that is a memory BAR.
     pub fn memory_bar(&self, bar: u8) -> Option<(u64, u64)> {
         let (dev, bar) = (self.as_raw(), c_int::from(bar));
         if bar >= bindings::PCI_STD_NUM_BARS as c_int {
             return None;
         }
-        // SAFETY: The device is bound, so its resources stay put, and `bar` is in range.
+        // SAFETY: `self` keeps the device bound, so its resources do not move. `bar` was checked
+        // above.
         let (start, size) = unsafe {
             (
                 bindings::pci_bus_address(dev, bar),
@@ -186,41 +191,46 @@ impl Binding {
         &self.bar
     }
 
-    /// Returns the node that the device is attached to.
+    /// Returns the NUMA node that the device is attached to.
     #[inline]
     pub fn node(&self) -> Node {
         self.node
     }
 
-    /// Runs `allocate` so that its coherent allocations come from `node`.
+    /// Runs `allocate` so that its coherent DMA allocations come from `node`.
     ///
-    /// The DMA API knows no other way to ask for a node than through the device's own.
+    /// The DMA API always allocates on the device's node, so this changes that node for a moment.
     pub(crate) fn on_node<R>(&self, node: Node, allocate: impl FnOnce() -> R) -> R {
-        let _placement = self.placement.lock();
-        // SAFETY: The device and the node are valid. Others read the field only as a hint.
+        let _guard = self.node_lock.lock();
+        // SAFETY: `self` holds a reference to the device, and a `Node` is a valid node number.
+        // `node_lock` excludes other writers, and readers use the field only as a hint.
         unsafe { bindings::set_dev_node(self.raw_device(), node.as_raw()) };
         let result = allocate();
-        // SAFETY: As above.
+        // SAFETY: `self` holds a reference to the device, and this restores its own node under the
+        // lock.
         unsafe { bindings::set_dev_node(self.raw_device(), self.node.as_raw()) };
         result
     }
 
     /// Returns the size of the largest mapping that the DMA layer makes efficiently.
     pub fn optimal_mapping_size(&self) -> usize {
-        // SAFETY: The device is valid.
+        // SAFETY: `self` holds a reference to the device.
         unsafe { bindings::dma_opt_mapping_size(self.raw_device()) }
     }
 
-    /// Makes the BAR answer. The device may not start DMA yet.
+    /// Enables the device's memory space. Bus mastering stays off. Calls do not nest.
     pub fn enable(&self) -> Result {
         let mut enabled = self.enabled.lock();
         if !*enabled {
             let _interrupts = self.has_vectors.lock();
-            // SAFETY: The device is bound to this driver.
+            // SAFETY: By the type invariants the device is bound to this driver, which may enable
+            // it.
             to_result(unsafe { bindings::pci_enable_device_mem(self.as_raw()) })?;
-            // INVARIANT: The count was taken above.
+            // INVARIANT: The enable count was taken above.
             *enabled = true;
-            // SAFETY: As above. Firmware may have left bus mastering on.
+            // Firmware may have left bus mastering on.
+            // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
+            // locked, so the interrupt setup does not change while it is saved.
             unsafe {
                 bindings::pci_clear_master(self.as_raw());
                 bindings::pci_save_state(self.as_raw());
@@ -229,27 +239,28 @@ impl Binding {
         Ok(())
     }
 
-    /// Lets the device start DMA.
+    /// Turns bus mastering on, so that the device can start DMA.
     ///
-    /// It must have forgotten every bus address that it got from this driver before the last
-    /// [`DmaOff`].
+    /// The device must have been reset since the last [`DmaOff`], so that it no longer uses any DMA
+    /// address that it was given before.
     pub fn allow_dma(&self) {
         let _enabled = self.enabled.lock();
-        // SAFETY: The device is bound to this driver.
+        // SAFETY: By the type invariants the device is bound to this driver. `enabled` is locked,
+        // so no `DmaOff` exists.
         unsafe { bindings::pci_set_master(self.as_raw()) };
     }
 
-    /// Stops the device's DMA and undoes [`Self::enable`].
+    /// Turns bus mastering off, and undoes [`Self::enable`].
     pub fn disable(&self) -> DmaOff<'_> {
         let mut enabled = self.enabled.lock();
-        // `pci_disable_device` is counted, so it may leave bus mastering on.
-        // SAFETY: The device is bound to this driver.
+        // `pci_disable_device` clears bus mastering only when the last enable count goes.
+        // SAFETY: By the type invariants the device is bound to this driver.
         unsafe { bindings::pci_clear_master(self.as_raw()) };
-        // Reading back pushes the device's posted writes ahead of the answer.
+        // Read from configuration space, so that the device's posted writes arrive before we go on.
         self.is_present();
         if core::mem::take(&mut *enabled) {
             let _interrupts = self.has_vectors.lock();
-            // SAFETY: We held an enable count, by the type invariant.
+            // SAFETY: `enabled` was true, so by the type invariants we hold an enable count.
             unsafe { bindings::pci_disable_device(self.as_raw()) };
         }
         DmaOff {
@@ -258,11 +269,11 @@ impl Binding {
         }
     }
 
-    /// Resets the function and restores the configuration that [`Self::enable`] saved.
+    /// Does a Function Level Reset, and restores the configuration that [`Self::enable`] saved.
     ///
     /// Unlike `pci_reset_function`, this does not take the device lock.
     pub fn reset_function(&self) -> Result {
-        // SAFETY: The device is bound to this driver.
+        // SAFETY: By the type invariants the device is bound to this driver, which may reset it.
         to_result(unsafe { bindings::pcie_reset_flr(self.as_raw(), false) })?;
         self.restore_state();
         Ok(())
@@ -272,7 +283,8 @@ impl Binding {
     pub fn restore_state(&self) {
         let _enabled = self.enabled.lock();
         let _interrupts = self.has_vectors.lock();
-        // SAFETY: The device is bound to this driver, and its vectors stay as they are.
+        // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
+        // locked, so the interrupt setup does not change while it is restored.
         unsafe { bindings::pci_restore_state(self.as_raw()) };
     }
 
@@ -284,30 +296,31 @@ impl Binding {
         unsafe { bindings::pci_suspend_retains_context(dev) && bindings::pcie_aspm_enabled(dev) }
     }
 
-    /// Has the PCI core leave the device's power alone in the sleep that is starting.
+    /// Makes the PCI core leave the device in its power state during the suspend that is starting.
     pub fn stay_on(&self) {
         let _enabled = self.enabled.lock();
         let _interrupts = self.has_vectors.lock();
-        // SAFETY: The device is bound to this driver. The PCI core takes a saved state for a sign
-        // that the driver has seen to the power.
+        // If a driver has saved the state itself, the PCI core does not change the power state.
+        // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
+        // locked, so the interrupt setup does not change while it is saved.
         unsafe { bindings::pci_save_state(self.as_raw()) };
     }
 
-    /// Tells whether the device answers in configuration space.
+    /// Returns whether the device answers in configuration space.
     pub fn is_present(&self) -> bool {
-        // SAFETY: The device is valid.
+        // SAFETY: `self` holds a reference to the device.
         unsafe { bindings::pci_device_is_present(self.as_raw()) }
     }
 
-    /// Tells whether the PCI core knows that the device is gone for good.
+    /// Returns whether the PCI core has marked the device as permanently disconnected.
     pub fn is_disconnected(&self) -> bool {
-        // SAFETY: The device is valid.
+        // SAFETY: `self` holds a reference to the device.
         unsafe { bindings::pci_dev_is_disconnected(self.as_raw()) }
     }
 
-    /// Tells whether an error has cut the device off, for now or for good.
+    /// Returns whether a bus error has made the device unreachable, temporarily or permanently.
     pub fn is_offline(&self) -> bool {
-        // SAFETY: The device is valid.
+        // SAFETY: `self` holds a reference to the device.
         unsafe { bindings::pci_channel_offline(self.as_raw()) }
     }
 }
@@ -325,18 +338,19 @@ impl PinnedDrop for Binding {
     }
 }
 
-/// Proof that a device cannot reach memory. Nothing can allow it again while this lives.
+/// Proof that a device cannot do DMA. Bus mastering cannot be turned on while this exists.
 ///
 /// # Invariants
 ///
-/// Bus mastering of `binding` was cleared, or the device is gone, since `_enabled` was locked.
+/// `_enabled` is the guard of `binding.enabled`, and bus mastering was turned off under it.
 pub struct DmaOff<'a> {
     binding: &'a Binding,
     _enabled: MutexGuard<'a, bool>,
 }
 
 impl DmaOff<'_> {
-    pub(crate) fn covers(&self, binding: &Binding) -> bool {
+    /// Returns whether this proof is about the device of `binding`.
+    pub(crate) fn is_for(&self, binding: &Binding) -> bool {
         ptr::eq(self.binding, binding)
     }
 }

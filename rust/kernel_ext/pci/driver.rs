@@ -4,7 +4,7 @@
 
 use super::{
     binding::UnbindWait,
-    bound::Bound,
+    driver_data::DriverData,
     Binding,
     DmaLimits, //
 };
@@ -27,68 +27,69 @@ use kernel::{
     ThisModule, //
 };
 
-/// The state of the link to a device after an error.
+/// The state of the link to a device after an error (`pci_channel_state_t`).
 #[derive(Clone, Copy)]
 pub enum Channel {
-    /// It still works.
+    /// The link still works.
     Normal,
-    /// It is blocked until it has been reset.
+    /// I/O to the device is blocked until the link has been reset.
     Frozen,
-    /// It will not come back.
+    /// The device has failed permanently.
     Failed,
 }
 
-/// What a driver wants done about an error.
+/// What a driver asks error recovery to do (`pci_ers_result_t`).
 #[derive(Clone, Copy)]
 pub enum Recovery {
-    /// Nothing.
+    /// Go on without a reset.
     Continue,
     /// Reset the link, then call [`Driver::slot_reset`].
     Reset,
-    /// Give the device up.
+    /// Give up on the device.
     Disconnect,
 }
 
-/// Why a device is suspended.
+/// The system transition for which a device is suspended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sleep {
-    /// The system sleeps with its memory on.
+    /// Suspend to idle or to RAM.
     Memory,
-    /// It is a step of hibernation. Memory may come back as it was at an earlier step.
+    /// A step of hibernation. Memory may afterwards be restored to its state at an earlier step.
     Disk,
 }
 
-/// A PCI driver. A value stands for one bound device.
+/// A PCI driver. Each value is the driver's data for one bound device.
 ///
 /// The calls for one device never overlap.
 pub trait Driver: Send + Sync + Unpin + Sized + 'static {
-    /// What all devices of this driver share.
+    /// The data that all devices of this driver share.
     type Shared: Send + Sync;
 
-    /// The devices that this driver takes.
+    /// The devices that this driver binds to.
     const ID_TABLE: pci::IdTable<()>;
 
-    /// Whether root may turn on a device's virtual functions, which need nothing of the driver.
+    /// Whether root may enable a device's SR-IOV virtual functions. The driver is not involved.
     const ALLOWS_VIRTUAL_FUNCTIONS: bool;
 
-    /// Tells whether to take only devices whose `driver_override` names this driver.
+    /// Returns whether to bind only to devices whose `driver_override` names this driver.
     fn needs_override() -> bool;
 
-    /// Returns what a device can address.
+    /// Returns the DMA addressing limits of a device.
     fn dma_limits(function: &pci::Device) -> DmaLimits;
 
-    /// Takes a device. Devices are probed in parallel.
+    /// Binds to a device. Devices are probed in parallel.
     ///
-    /// On failure, every reference to `binding` must be on its way to being dropped.
+    /// If this fails, the bus waits until every reference to `binding` has been dropped.
     fn probe(shared: &Self::Shared, binding: Arc<Binding>) -> Result<Self>;
 
-    /// Lets go of the device, and of every reference to its [`Binding`].
+    /// Unbinds from the device. The bus then waits until every reference to its [`Binding`] has
+    /// been dropped.
     fn unbind(&self);
 
     /// Prepares for power-off, reboot or kexec.
     fn shutdown(&self);
 
-    /// Prepares for sleep.
+    /// Prepares for system sleep.
     fn suspend(&self, sleep: Sleep);
 
     /// Undoes [`Self::suspend`].
@@ -100,22 +101,23 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     /// Undoes [`Self::reset_prepare`].
     fn reset_done(&self);
 
-    /// Reacts to an error on the bus.
+    /// Handles an error on the bus.
     fn error_detected(&self, channel: Channel) -> Recovery;
 
-    /// Reacts to the reset that error recovery made.
+    /// Is called after error recovery has reset the link.
     fn slot_reset(&self);
 
-    /// Reacts to the end of error recovery.
+    /// Is called when error recovery has finished.
     fn error_resume(&self);
 }
 
 /// Keeps the driver `T` registered.
 #[pin_data]
 pub struct Registration<T: Driver> {
-    // Dropped first: probe reads `shared`.
+    // This is dropped first, because probe reads `shared`.
     #[pin]
     driver: driver::Registration<Adapter<T>>,
+    /// Makes unloading wait for the disks, after all devices have been unbound.
     _disks: ReleaseGuard,
     shared: T::Shared,
 }
@@ -128,7 +130,7 @@ impl<T: Driver> Registration<T> {
         shared: T::Shared,
     ) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            // Initialised first: probe may run before registering returns.
+            // This is initialised first, because probe may run before registering returns.
             shared,
             _disks: ReleaseGuard::new()?,
             driver <- driver::Registration::new(name, module),
@@ -136,14 +138,14 @@ impl<T: Driver> Registration<T> {
     }
 }
 
-/// The driver data of a device.
-struct Data<T: Driver> {
-    // Dropped first: it may hold the binding.
-    bound: Bound<T>,
+/// What the `kernel` crate's adapter stores as the `drvdata` of a device.
+struct DeviceState<T: Driver> {
+    // This is dropped first, because it may hold the binding that `wait` waits for.
+    driver: DriverData<T>,
     wait: UnbindWait,
 }
 
-/// Presents `T` to the kernel's own adapter, and adds the callbacks that it lacks.
+/// Implements `kernel::pci::Driver` for `T`, and adds the callbacks that this trait lacks.
 ///
 /// # Invariants
 ///
@@ -152,20 +154,20 @@ struct Adapter<T>(PhantomData<T>);
 
 impl<T: Driver> pci::Driver for Adapter<T> {
     type IdInfo = ();
-    type Data<'bound> = Data<T>;
+    type Data<'bound> = DeviceState<T>;
 
     const ID_TABLE: pci::IdTable<()> = T::ID_TABLE;
 
     fn probe<'bound>(
         dev: &'bound pci::Device<Core<'_>>,
         _info: Option<&'bound ()>,
-    ) -> impl PinInit<Data<T>, Error> + 'bound {
+    ) -> impl PinInit<DeviceState<T>, Error> + 'bound {
         const { assert!(size_of::<driver::Registration<Self>>() == size_of::<bindings::pci_driver>()) };
 
         let raw: *const bindings::pci_dev = ptr::from_ref(dev).cast();
-        // SAFETY: During probe, `driver` is the registered structure, with its static name. That
-        // fills the `driver` field of a `Registration<T>`, by the assertion and the type
-        // invariant, and unregistering waits for probe.
+        // SAFETY: During probe, `pci_dev::driver` points to the registered `pci_driver`, whose name
+        // is static. By the assertion and the type invariant, that is the `driver` field of a
+        // `Registration<T>` with an initialised `shared`. Unregistering waits for probe.
         let (shared, name) = unsafe {
             let driver = (*raw).driver;
             let outer = driver.byte_sub(offset_of!(Registration<T>, driver));
@@ -174,41 +176,45 @@ impl<T: Driver> pci::Driver for Adapter<T> {
                 CStr::from_char_ptr((*driver).name),
             )
         };
-        // SAFETY: The device is valid. An override for another driver would have kept it from here.
+        // The bus has matched us, so if the device has an override then it names this driver.
+        // SAFETY: `raw` comes from the reference `dev`, so it is valid.
         let is_named = unsafe { bindings::pci_has_driver_override(raw.cast_mut()) };
         let bound = if is_named || !T::needs_override() {
-            // SAFETY: This is probe, and `T` has not seen the device yet. The wait is dropped when
-            // probe fails, and otherwise `unbind` waits for it.
+            // SAFETY: This is probe, and `T` has not been able to map anything yet. If probe fails,
+            // dropping the `UnbindWait` waits for it, and otherwise `unbind` does.
             unsafe { Binding::new(dev, name, T::dma_limits(dev)) }
         } else {
             Err(ENODEV)
         };
-        // Deferred until the driver data is allocated, so that `unbind` follows every success.
+        // `T::probe` runs only once the `drvdata` has been allocated. Nothing can fail after it, so
+        // `unbind` follows every successful probe.
         pin_init::pin_init_scope(move || {
             let (binding, wait) = bound?;
-            let bound = Bound::new(dev.as_ref(), || T::probe(shared, binding));
-            Ok(bound.map(|bound| Data { bound, wait }))
+            let driver = DriverData::new(dev.as_ref(), || T::probe(shared, binding));
+            Ok(driver.map(|driver| DeviceState { driver, wait }))
         })
     }
 
-    fn unbind<'bound>(_dev: &'bound pci::Device<Core<'_>>, this: Pin<&Data<T>>) {
-        if let Some(driver) = this.bound.take() {
+    fn unbind<'bound>(_dev: &'bound pci::Device<Core<'_>>, this: Pin<&DeviceState<T>>) {
+        if let Some(driver) = this.driver.take() {
             driver.unbind();
         }
-        // Once this returns, the bus frees the pin's interrupt and gives the IOMMU domain up.
+        // When this returns, the bus frees the INTx interrupt and releases the IOMMU domain.
         this.wait.wait();
     }
 }
 
-// SAFETY: The layout is that of the kernel's adapter, which does the probing.
+// SAFETY: `pci_driver` is a C struct with its `device_driver` at this offset, and `DriverData` is
+// what the kernel's adapter stores when it probes for `Self`.
 unsafe impl<T: Driver> driver::DriverLayout for Adapter<T> {
     type DriverType = bindings::pci_driver;
-    type DriverData<'bound> = Data<T>;
+    type DriverData<'bound> = DeviceState<T>;
 
     const DEVICE_DRIVER_OFFSET: usize = offset_of!(bindings::pci_driver, driver);
 }
 
-// SAFETY: Both functions defer to the kernel's adapter.
+// SAFETY: Both functions forward to the kernel's adapter, so `unregister` is valid exactly after
+// `register` has succeeded.
 unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
     unsafe fn register(
         driver: &Opaque<bindings::pci_driver>,
@@ -216,8 +222,8 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
         module: &'static ThisModule,
     ) -> Result {
         let raw = driver.get();
-        // SAFETY: The structure is initialised and nothing else sees it yet. The caller keeps the
-        // contract of `register`.
+        // SAFETY: The structure is initialised and not registered yet, so we may write it. The
+        // tables are static. The adapter's `register` has the same requirements as this function.
         unsafe {
             (*raw).shutdown = Some(Self::shutdown);
             #[cfg(CONFIG_PCI_IOV)]
@@ -232,7 +238,8 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
     }
 
     unsafe fn unregister(driver: &Opaque<bindings::pci_driver>) {
-        // SAFETY: The caller keeps the contract of `unregister`.
+        // SAFETY: The caller guarantees that `register` succeeded, which registered the driver
+        // through this adapter.
         unsafe { pci::Adapter::<Self>::unregister(driver) }
     }
 }
@@ -257,29 +264,29 @@ impl<T: Driver> Adapter<T> {
         ..pin_init::zeroed()
     };
 
-    /// Calls `f` if `dev` is bound. The address is only compared, so it can be any.
+    /// Calls `f` if `dev` is bound to `T`. `dev` is not dereferenced, so it may be any address.
     fn with<R>(dev: *mut bindings::pci_dev, f: impl FnOnce(&T) -> R) -> Option<R> {
         let dev = dev.wrapping_byte_add(offset_of!(bindings::pci_dev, dev));
-        Bound::with(dev.cast(), f)
+        DriverData::with(dev.cast(), f)
     }
 
     extern "C" fn suspend(dev: *mut bindings::device) -> c_int {
-        Bound::with(dev, |it: &T| it.suspend(Sleep::Memory));
+        DriverData::with(dev, |it: &T| it.suspend(Sleep::Memory));
         0
     }
 
     extern "C" fn resume(dev: *mut bindings::device) -> c_int {
-        Bound::with(dev, |it: &T| it.resume(Sleep::Memory));
+        DriverData::with(dev, |it: &T| it.resume(Sleep::Memory));
         0
     }
 
     extern "C" fn freeze(dev: *mut bindings::device) -> c_int {
-        Bound::with(dev, |it: &T| it.suspend(Sleep::Disk));
+        DriverData::with(dev, |it: &T| it.suspend(Sleep::Disk));
         0
     }
 
     extern "C" fn thaw(dev: *mut bindings::device) -> c_int {
-        Bound::with(dev, |it: &T| it.resume(Sleep::Disk));
+        DriverData::with(dev, |it: &T| it.resume(Sleep::Disk));
         0
     }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Interrupt vectors that are spread over the CPUs, and their handlers.
+//! Interrupt vectors with managed affinity, and their handlers.
+//!
+//! `kernel::pci` cannot spread vectors over the CPUs, and its vectors borrow the bound device.
 
 use super::Binding;
 use crate::bindings;
@@ -13,12 +15,15 @@ use kernel::{
     sync::Arc, //
 };
 
-/// The kinds of interrupt that a function may be given.
+/// The types of interrupt that a function may be given.
+///
+/// `kernel::pci::IrqTypes` keeps its flags private, so they cannot be passed to
+/// `pci_alloc_irq_vectors_affinity`.
 #[derive(Clone, Copy)]
 pub enum IrqTypes {
-    /// MSI-X, MSI and the pin.
+    /// MSI-X, MSI and INTx.
     All,
-    /// MSI-X and the pin.
+    /// MSI-X and INTx.
     WithoutMsi,
 }
 
@@ -31,12 +36,14 @@ impl IrqTypes {
     }
 }
 
-/// The interrupt vectors of a function: MSI-X, MSI or its pin, the first that is allowed and works.
+/// The interrupt vectors of a function. They are of the first type that is allowed and works, in
+/// the order MSI-X, MSI, INTx.
 ///
 /// # Invariants
 ///
-/// - This value set `binding.has_vectors`, and vectors `0..count` are allocated.
-/// - It holds an enable count of the device, because enabling and disabling can renumber the pin.
+/// - This value has set `binding.has_vectors`, and the vectors `0..count` are allocated.
+/// - It holds an enable count of the device, because enabling or disabling the device can change
+///   its INTx interrupt number.
 pub struct Vectors {
     binding: Arc<Binding>,
     count: u32,
@@ -108,22 +115,23 @@ impl Vectors {
         if *has_vectors {
             return Err(EBUSY);
         }
-        // SAFETY: The device is bound to this driver.
+        // SAFETY: `binding` keeps the device bound to this driver.
         to_result(unsafe { bindings::pci_enable_device_mem(dev) })?;
-        // SAFETY: The device is enabled and has no vectors. The caller vouches for `sets`.
+        // SAFETY: The device was enabled above, and has no vectors because `has_vectors` is false
+        // and locked. The caller guarantees that `sets` is null or valid.
         let count = unsafe { bindings::pci_alloc_irq_vectors_affinity(dev, 1, max, flags, sets) };
         let Ok(count) = u32::try_from(count) else {
-            // SAFETY: The count was taken above.
+            // SAFETY: This drops the enable count that was taken above.
             unsafe { bindings::pci_disable_device(dev) };
             return Err(Error::from_errno(count));
         };
         *has_vectors = true;
-        // SAFETY: The device is valid.
+        // SAFETY: `binding` holds a reference to the device.
         let is_pin = !unsafe { bindings::pci_dev_msi_enabled(dev) };
-        // A failure below drops the vectors, which takes the lock.
+        // If the allocation below fails, it drops the vectors, which takes this lock.
         drop(has_vectors);
         let binding = binding.clone();
-        // INVARIANT: All was taken above.
+        // INVARIANT: The flag, the vectors and the enable count were all taken above.
         Ok(Arc::new(
             Self {
                 binding,
@@ -140,17 +148,18 @@ impl Vectors {
         self.count
     }
 
-    /// Tells whether it is the pin, which interrupts for as long as the device asserts it.
+    /// Returns whether the interrupt is INTx, which fires for as long as the device asserts it.
     pub fn is_pin(&self) -> bool {
         self.is_pin
     }
 
-    /// Waits for each CPU that has taken an interrupt, even if it has yet to look the handler up.
+    /// Waits until every CPU has finished any interrupt that it has already taken.
     ///
-    /// Once a handler is gone, x86 forgives one late interrupt but reports a second as an
-    /// emergency. A CPU that stalls can hold two: one taken, and one pending.
+    /// Call this before dropping an [`Irq`]. x86 tolerates one interrupt on a vector whose handler
+    /// is gone, but logs a second as an emergency. A stalled CPU can have two: one that it has
+    /// taken but not looked up yet, and one pending.
     pub fn settle(&self) {
-        // SAFETY: Always safe to call.
+        // SAFETY: The function has no preconditions. It sends every CPU an IPI and waits for them.
         unsafe { bindings::kick_all_cpus_sync() };
     }
 
@@ -161,13 +170,13 @@ impl Vectors {
 
 impl Drop for Vectors {
     fn drop(&mut self) {
-        // Freeing a handler does not wait for a CPU that has only just taken the interrupt. If the
-        // vector went too, that CPU would report an unexpected one.
-        // SAFETY: Always safe to call.
+        // `free_irq` does not wait for a CPU that has taken the interrupt but not yet looked up its
+        // descriptor. If the vector were freed now, that CPU would log an unexpected interrupt.
+        // SAFETY: The function has no preconditions. It only waits for a grace period.
         unsafe { bindings::synchronize_rcu_expedited() };
         let mut has_vectors = self.binding.has_vectors.lock();
-        // SAFETY: The vectors and an enable count are ours, by the type invariants. There is no
-        // handler, as each `Irq` holds a reference.
+        // SAFETY: By the type invariants we own the vectors and an enable count. No handler is
+        // left, because each `Irq` holds a reference to `self`.
         unsafe {
             bindings::pci_free_irq_vectors(self.binding.as_raw());
             bindings::pci_disable_device(self.binding.as_raw());
@@ -176,29 +185,29 @@ impl Drop for Vectors {
     }
 }
 
-/// Serves an interrupt, which may be shared.
+/// The handler of an interrupt, which may be shared.
 pub trait Handler: Send + Sync + 'static {
-    /// Returns whether the interrupt was meant for this handler. It must not sleep.
+    /// Handles the interrupt, and returns whether it was for this handler. It must not sleep.
     ///
-    /// There is a `context` if interrupts are known to be off.
+    /// `context` is `Some` if interrupts are known to be disabled.
     fn handle(&self, context: Option<&LocalInterruptDisabled>) -> bool;
 }
 
 /// Where a handler runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Context {
-    /// In the interrupt itself.
+    /// In hard interrupt context.
     Interrupt,
-    /// In a thread of its own, unless the vector is the pin. That would have to stay masked
-    /// meanwhile, which whoever shares it need not agree to.
+    /// In an interrupt thread. INTx falls back to hard interrupt context, because its line would
+    /// have to stay masked for the thread, which other devices on that line may not allow.
     Thread,
 }
 
-/// Keeps a handler on a vector. Dropping it waits for a call that is running.
+/// A handler that is installed on a vector. Dropping it waits for a running call.
 ///
 /// # Invariants
 ///
-/// `vector` is requested, with the address of `handler` as its id.
+/// The interrupt of `vector` is requested, with the address of `handler` as its `dev_id`.
 pub struct Irq<H> {
     handler: KBox<H>,
     vectors: Arc<Vectors>,
@@ -214,33 +223,34 @@ impl<H: Handler> Irq<H> {
         context: Context,
         handler: H,
     ) -> Result<Self> {
-        // The address identifies the handler, so it has to be unique.
+        // The handler's address is its `dev_id`, which must be unique. Zero-sized boxes share one.
         const { assert!(size_of::<H>() != 0) };
         if vector >= vectors.count {
             return Err(EINVAL);
         }
         let name = CString::try_from_fmt(name)?;
         let handler = KBox::new(handler, GFP_KERNEL)?;
-        let (at_once, in_thread): (bindings::irq_handler_t, bindings::irq_handler_t) = match context
-        {
-            Context::Thread if !vectors.is_pin => (None, Some(Self::callback::<false>)),
-            // The kernel may move this one to a thread too, but only RT leaves interrupts on there.
-            _ => (Some(Self::callback::<{ !cfg!(CONFIG_PREEMPT_RT) }>), None),
-        };
-        // SAFETY: The vector is allocated, and the format takes one C string. Both the vector and
-        // the handler are kept until `drop` has freed the interrupt.
+        let (hard_irq, in_thread): (bindings::irq_handler_t, bindings::irq_handler_t) =
+            match context {
+                Context::Thread if !vectors.is_pin => (None, Some(Self::callback::<false>)),
+                // `threadirqs` may force this handler into a thread too, but only `PREEMPT_RT`
+                // leaves interrupts enabled there.
+                _ => (Some(Self::callback::<{ !cfg!(CONFIG_PREEMPT_RT) }>), None),
+            };
+        // SAFETY: The vector is allocated, as checked above, and the format takes one C string. The
+        // result keeps both the vectors and the handler until `drop` has freed the interrupt.
         to_result(unsafe {
             bindings::pci_request_irq(
                 vectors.binding.as_raw(),
                 vector,
-                at_once,
+                hard_irq,
                 in_thread,
                 ptr::from_ref::<H>(&handler).cast_mut().cast(),
                 c"%s".as_char_ptr(),
                 name.as_char_ptr(),
             )
         })?;
-        // INVARIANT: Requested above.
+        // INVARIANT: The interrupt was requested above, with this `dev_id`.
         Ok(Self {
             handler,
             vectors: vectors.clone(),
@@ -250,14 +260,17 @@ impl<H: Handler> Irq<H> {
 
     /// # Safety
     ///
-    /// `handler` must point to an `H`. If `IRQS_OFF`, interrupts must be off throughout.
+    /// `handler` must point to a live `H`. If `IRQS_OFF` is set, interrupts must be disabled for
+    /// the whole call.
     unsafe extern "C" fn callback<const IRQS_OFF: bool>(
         _irq: c_int,
         handler: *mut c_void,
     ) -> bindings::irqreturn_t {
-        // SAFETY: By the caller's promise.
+        // SAFETY: `new` sets `IRQS_OFF` only for a handler that the kernel calls with interrupts
+        // disabled.
         let context = IRQS_OFF.then(|| unsafe { LocalInterruptDisabled::assume_disabled() });
-        // SAFETY: By the caller's promise.
+        // SAFETY: The kernel passes the `dev_id` from `new`, which points to the boxed `H`. `drop`
+        // waits for this call before it frees the box.
         if unsafe { &*handler.cast::<H>() }.handle(context) {
             bindings::irqreturn::IRQ_HANDLED
         } else {
@@ -269,7 +282,7 @@ impl<H: Handler> Irq<H> {
 impl<H> Drop for Irq<H> {
     fn drop(&mut self) {
         let id = ptr::from_ref::<H>(&self.handler).cast_mut().cast();
-        // SAFETY: The interrupt is requested with this id, by the type invariant.
+        // SAFETY: By the type invariant the interrupt is requested with this `dev_id`.
         unsafe { bindings::pci_free_irq(self.vectors.binding.as_raw(), self.vector, id) };
     }
 }

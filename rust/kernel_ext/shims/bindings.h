@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
-/* What bindgen reads: the shims, and macros that it cannot evaluate itself. */
+/*
+ * The input of bindgen: the shims, and those macros and enumerators that it
+ * cannot evaluate itself or that the kernel's bindings lack. Kbuild removes the
+ * KERNEL_EXT_ prefix from the generated names.
+ */
 
 #include <linux/pr.h>
 

@@ -11,8 +11,9 @@ __shim struct gendisk *kernel_ext_blk_mq_alloc_disk(struct blk_mq_tag_set *set,
 }
 
 /*
- * Puts a disk that was never added. Its release would use the tag set, and
- * may come later: a failed add lets others see the disk for a moment.
+ * Puts a disk that was never added. The queue is destroyed here and not by the
+ * disk's release, which may run after the tag set has been freed: a failed add
+ * makes the disk visible for a moment, so others may hold a reference.
  */
 __shim void kernel_ext_blk_mq_abandon_disk(struct gendisk *disk)
 {
@@ -46,7 +47,7 @@ __shim bool kernel_ext_blk_queue_has_waiters(struct request_queue *q)
 	return wq_has_sleeper(&q->mq_freeze_wq);
 }
 
-/* The limits and the timeout can change under anyone who has no request. */
+/* These two use READ_ONCE(), because sysfs may change the values at any time. */
 __shim unsigned int kernel_ext_blk_queue_max_bytes(struct request_queue *q)
 {
 	return READ_ONCE(q->limits.max_hw_sectors) << SECTOR_SHIFT;
@@ -58,9 +59,9 @@ __shim unsigned int kernel_ext_blk_queue_timeout(struct request_queue *q)
 }
 
 /*
- * Gives a request the pages of an iterator over bio_vecs, if the queue takes
- * them as they are. Unlike blk_rq_map_user_iov(), this never copies, and leaves
- * nothing to undo once the request has ended.
+ * Adds the pages of a bvec iterator to a request, or returns false if they do
+ * not meet the queue's limits. Unlike blk_rq_map_user_iov(), this never copies,
+ * and the bio frees itself, so there is nothing to unmap afterwards.
  */
 __shim bool kernel_ext_blk_rq_map_bvecs(struct request *rq, const struct iov_iter *iter)
 {
@@ -81,7 +82,11 @@ __shim bool kernel_ext_blk_rq_map_bvecs(struct request *rq, const struct iov_ite
 	return false;
 }
 
-/* blk_rq_map_kern() does not check that one bio can hold the buffer, or its own copy of that. */
+/*
+ * blk_rq_map_kern(), with a check that it lacks: a vmalloc buffer, or the copy
+ * that it makes of a misaligned one, needs a vector for each page, and those
+ * must fit in one bio.
+ */
 __shim int kernel_ext_blk_rq_map_buffer(struct request *rq, void *data, unsigned int len)
 {
 	bool is_paged = is_vmalloc_addr(data) || !blk_rq_aligned(rq->q, (unsigned long)data, len);
@@ -130,7 +135,7 @@ __shim bool kernel_ext_blk_noretry_request(struct request *rq)
 	return blk_noretry_request(rq);
 }
 
-/* Reads and writes come first, since the whole test takes a table of operations. */
+/* Test for reads and writes first, because the general test compiles to a table look-up. */
 __shim bool kernel_ext_blk_rq_has_data(struct request *rq)
 {
 	if (likely(req_op(rq) == REQ_OP_READ || req_op(rq) == REQ_OP_WRITE))
@@ -163,14 +168,14 @@ __shim struct request *kernel_ext_rq_list_pop(struct rq_list *list)
 	return rq_list_pop(list);
 }
 
-/* For a request that succeeded and has nothing left to undo. */
+/* The request must have succeeded, and must be unmapped. */
 __shim bool kernel_ext_blk_mq_add_to_batch(struct request *rq,
 					   struct io_comp_batch *iob)
 {
 	return blk_mq_add_to_batch(rq, iob, false, blk_mq_end_request_batch);
 }
 
-/* The timeout work may set a flag at any time, so the flags stay on this side. */
+/* The timeout work may write rq_flags at any time, so only C reads them, with READ_ONCE(). */
 __shim bool kernel_ext_blk_rq_is_quiet(struct request *rq)
 {
 	return READ_ONCE(rq->rq_flags) & RQF_QUIET;
@@ -181,12 +186,13 @@ __shim bool kernel_ext_blk_rq_was_requeued(struct request *rq)
 	return READ_ONCE(rq->rq_flags) & RQF_DONTPREP;
 }
 
-/* The tag may change under anyone who does not own the request. */
+/* For callers that do not own the request, whose tag may then change at any time. */
 __shim int kernel_ext_blk_rq_read_tag(struct request *rq)
 {
 	return READ_ONCE(rq->tag);
 }
 
+/* Requeues a request. RQF_DONTPREP is the mark that blk_rq_was_requeued() reads. */
 __shim void kernel_ext_blk_mq_requeue_after(struct request *rq, unsigned long msecs)
 {
 	struct request_queue *q = rq->q;
@@ -205,8 +211,8 @@ __shim bool kernel_ext_bdev_is_partition(struct block_device *bdev)
 }
 
 /*
- * Unlike blk_rq_poll(), this needs no request, which may have ended on another
- * CPU and gone with its tag set.
+ * Polls hardware queue @index. Unlike blk_rq_poll(), this does not need the
+ * request, which may have ended on another CPU and been freed with its tag set.
  */
 __shim int kernel_ext_blk_poll_hw_queue(struct request_queue *q, unsigned int index,
 					struct io_comp_batch *iob)
@@ -256,7 +262,7 @@ __shim int kernel_ext_blk_revalidate_disk_zones(struct gendisk *disk)
 #endif
 }
 
-/* Neither copy goes past `left` bytes, whatever the bios hold. */
+/* These two copy to and from a request's pages, and never more than @left bytes. */
 __shim void kernel_ext_blk_rq_copy_in(struct request *rq, const void *from, size_t left)
 {
 	struct req_iterator iter;

@@ -10,7 +10,7 @@ __shim struct dentry *kernel_ext_debugfs_create_dir(const char *name)
 	return debugfs_create_dir(name, NULL);
 }
 
-/* Takes the place of any file with that name. */
+/* The new file replaces any existing file of that name. */
 __shim void kernel_ext_debugfs_create_file_aux(const char *name, umode_t mode,
 					       struct dentry *parent, void *data, const void *aux,
 					       const struct file_operations *fops)
@@ -40,7 +40,7 @@ __shim void *kernel_ext_fault_attr_alloc(const char *settings)
 	if (!attr)
 		return NULL;
 	*attr = (struct fault_attr)FAULT_ATTR_INITIALIZER;
-	/* The initialiser's lock is for static storage. */
+	/* FAULT_ATTR_INITIALIZER sets the lock up for static storage only. */
 	ratelimit_state_init(&attr->ratelimit_state, 0, DEFAULT_RATELIMIT_BURST);
 	if (*settings)
 		setup_fault_attr(attr, (char *)settings);

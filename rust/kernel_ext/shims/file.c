@@ -23,7 +23,7 @@ __shim bool kernel_ext_file_is_writable(const struct file *file)
 	return file->f_mode & FMODE_WRITE;
 }
 
-/* A 32-bit caller need not have cleared the upper half. */
+/* A 32-bit caller may have left garbage in the upper half of the address. */
 __shim unsigned long kernel_ext_user_address(u64 address)
 {
 	return in_compat_syscall() ? (u32)address : (unsigned long)address;

@@ -7,7 +7,10 @@ __shim bool kernel_ext_blk_integrity_rq(struct request *rq)
 	return blk_integrity_rq(rq);
 }
 
-/* Adds metadata from kmalloc() to a request that has one bio. Freeing the bio undoes it. */
+/*
+ * Attaches a kmalloc() buffer as the metadata of a request that has one bio.
+ * Freeing the bio detaches it.
+ */
 __shim int kernel_ext_blk_rq_map_integrity(struct request *rq, void *data, unsigned int len)
 {
 #ifdef CONFIG_BLK_DEV_INTEGRITY
@@ -41,11 +44,13 @@ static void integrity_marker_end(void *bio)
 #endif
 
 /*
- * Waits until the reads of a frozen disk have been verified. That happens after
- * their requests have ended, by whatever profile the disk has then.
+ * Waits until the completed reads of a frozen disk have been verified. A work
+ * item does that after the request has ended, with the profile that the disk has
+ * at that time, so the profile must not change before.
  *
  * blk_flush_integrity() is not exported. But each CPU verifies bios one at a
- * time and in order, so it is enough to send one more through each and wait.
+ * time and in order, so it is enough to end a marker bio on each CPU and wait
+ * for it.
  */
 void kernel_ext_disk_flush_integrity(struct gendisk *disk)
 {
@@ -87,7 +92,7 @@ __shim u16 kernel_ext_bio_integrity_checks(struct bio *bio, u16 *app_tag)
 	return bip ? bip->bip_flags : 0;
 }
 
-/* Returns the vectors of a bio's metadata or NULL, and stores which part of them it has. */
+/* Returns the vectors of a bio's metadata and stores their iterator, or returns NULL. */
 __shim const struct bio_vec *kernel_ext_bio_integrity_vectors(struct bio *bio,
 							      struct bvec_iter *iter)
 {

@@ -100,6 +100,7 @@ __shim unsigned int kernel_ext_jiffies_to_msecs(unsigned long jiffies)
 	return jiffies_to_msecs(jiffies);
 }
 
+/* @arguments points to a Rust fmt::Arguments. */
 __shim void kernel_ext_print_error(const void *arguments)
 {
 	printk(KERN_ERR "%pA", arguments);

@@ -3,7 +3,7 @@
 #include <linux/pci.h>
 #include <linux/xarray.h>
 
-/* The devices that this module has bound, by their addresses. */
+/* The PCI devices that this module has bound, by the address of their struct device. */
 static DEFINE_XARRAY(kernel_ext_devices);
 
 struct xarray *kernel_ext_bound_devices(void)
@@ -43,7 +43,7 @@ __shim bool kernel_ext_pci_dev_msi_enabled(struct pci_dev *pdev)
 	return pci_dev_msi_enabled(pdev);
 }
 
-/* Zero for a BAR that is not memory, or has been given no address. */
+/* Returns the size of a BAR, or zero if it is not memory or has no address assigned. */
 __shim u64 kernel_ext_pci_memory_bar_len(struct pci_dev *pdev, int bar)
 {
 	struct resource *resource = pci_resource_n(pdev, bar);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
 /*
- * Static inlines and macros of the kernel as functions that Rust can call.
- * Each has the contract of what it wraps. The bindings drop the prefix.
+ * The kernel's static inlines and macros, as functions that Rust can call. A
+ * shim without a comment has the contract of what it wraps. Kbuild removes the
+ * kernel_ext_ prefix from the names in the generated bindings.
  */
 
 #include <linux/compiler_types.h>

@@ -13,7 +13,10 @@ __shim void kernel_ext_iov_iter_truncate(struct iov_iter *iter, u64 count)
 	iov_iter_truncate(iter, count);
 }
 
-/* After a success, the caller frees `*vectors`. */
+/*
+ * Sets @iter up for a user's buffer, or for its array of @len iovecs. If this
+ * succeeds, the caller must kfree() *@vectors once it is done with @iter.
+ */
 __shim int kernel_ext_import_user(unsigned long address, unsigned int len, bool vectored,
 				  bool write, struct iov_iter *iter, struct iovec **vectors)
 {
@@ -32,7 +35,7 @@ __shim int kernel_ext_import_user(unsigned long address, unsigned int len, bool 
 	return bytes < 0 ? bytes : 0;
 }
 
-/* Neither copy moves the iterator, or minds its direction. */
+/* These two do not advance the iterator, and work whatever its direction is. */
 __shim void kernel_ext_copy_from_bvecs(void *to, size_t len, const struct iov_iter *iter)
 {
 	struct iov_iter from = *iter;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What stand-ins can ask of the driver.
+//! The operations that a driver offers to its stand-ins.
 
 use crate::{
     bindings,
-    module_param::setting,
+    module_param::inherit,
     pci, //
 };
 use core::{
@@ -22,15 +22,16 @@ pub trait Driver: pci::Driver {
     /// The driver's name on the bus.
     const NAME: &'static CStr;
 
-    /// Makes what the devices share, each time that the stand-in has set its parameters.
+    /// Creates the data that all devices share. It is called each time that a stand-in registers
+    /// the driver, after the stand-in has set the parameters.
     fn shared() -> Result<Self::Shared>;
 }
 
 /// Lets stand-ins set this module's parameters and register `T`, until this module is unloaded.
 ///
-/// They import a symbol of this module, so it outlasts them.
+/// The stand-ins import a symbol of this module, so it cannot be unloaded before them.
 pub fn offer<T: Driver>() {
-    // SAFETY: The table is static, and each function has the contract that the header states.
+    // SAFETY: The table is static, and each function in it does what `stand_in.h` requires.
     unsafe { bindings::stand_in_offer(Callbacks::<T>::OPS) }
 }
 
@@ -42,10 +43,10 @@ impl<T: Driver> Callbacks<T> {
     const OPS: &'static bindings::kernel_ext_stand_in_ops = &bindings::kernel_ext_stand_in_ops {
         attach: Some(Self::attach),
         detach: Some(Self::detach),
-        get: Some(setting::get),
-        set: Some(setting::set),
-        inherit: Some(setting::inherit),
-        inherit_default: Some(setting::inherit_default),
+        get: Some(inherit::get),
+        set: Some(inherit::set),
+        inherit: Some(inherit::inherit),
+        inherit_default: Some(inherit::inherit_default),
     };
 
     fn register(owner: &'static ThisModule) -> Result<Attached<T>> {
@@ -55,18 +56,21 @@ impl<T: Driver> Callbacks<T> {
 
     /// # Safety
     ///
-    /// `owner` must be the calling module. It must give a handle to `detach` before it is freed.
+    /// `owner` must be the calling module. If this succeeds, that module must pass the result to
+    /// `detach` before it is freed.
     unsafe extern "C" fn attach(owner: *mut bindings::module) -> *mut c_void {
-        // SAFETY: `owner` is valid until it is cleared again, below or in `detach`.
+        // SAFETY: `owner` is the calling module, and is cleared again below or in `detach`, before
+        // that module is freed.
         unsafe { bindings::stand_in_set_owner(owner) };
-        // SAFETY: It is the `THIS_MODULE` of the module that is to own the driver.
+        // SAFETY: `owner` is the `THIS_MODULE` of the stand-in, which is to own the driver.
         let module = unsafe { ThisModule::from_ptr(owner) };
-        // SAFETY: `register` keeps only the pointer within, so the reference ends with the call.
+        // SAFETY: This extends the reference to `'static`, but `register` only copies the pointer
+        // out of it, so it is not used after the call.
         let module = unsafe { &*ptr::from_ref(&module) };
         match Self::register(module) {
             Ok(attached) => attached.into_foreign(),
             Err(error) => {
-                // SAFETY: Null stands for no owner.
+                // SAFETY: The function accepts null, which means that there is no owner.
                 unsafe { bindings::stand_in_set_owner(ptr::null_mut()) };
                 error.to_ptr()
             }
@@ -79,7 +83,7 @@ impl<T: Driver> Callbacks<T> {
     unsafe extern "C" fn detach(handle: *mut c_void) {
         // SAFETY: `attach` made the handle with `into_foreign`, and this is its last use.
         drop(unsafe { Attached::<T>::from_foreign(handle) });
-        // SAFETY: Null stands for no owner.
+        // SAFETY: The function accepts null, which means that there is no owner.
         unsafe { bindings::stand_in_set_owner(ptr::null_mut()) };
     }
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-/* What Rust cannot express: an exported symbol, a static lock and a nested one. */
+/*
+ * The parts of ../stand_in.rs that need C: an exported symbol, a static mutex
+ * and a nested lock.
+ */
 
 #include <linux/cleanup.h>
 #include <linux/mutex.h>
@@ -9,7 +12,11 @@
 
 static const struct kernel_ext_stand_in_ops *offered;
 
-/* Guards both. While there are users, they share one reference to the owner. */
+/*
+ * The owner is the stand-in that has registered the driver, or NULL. The users
+ * are the open files, which together hold one reference to the owner. The lock
+ * protects both.
+ */
 static DEFINE_MUTEX(owner_lock);
 static struct module *owner;
 static unsigned long users;
@@ -53,7 +60,10 @@ void kernel_ext_stand_in_put(void)
 		module_put(owner);
 }
 
-/* The stand-in's own lock is held already, and lockdep has one class for both. */
+/*
+ * Takes the driver's parameter lock. The caller already holds the stand-in's,
+ * which has the same lockdep class.
+ */
 void kernel_ext_stand_in_lock_params(void)
 {
 #if defined(MODULE) && defined(CONFIG_SYSFS)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
-/* What passes between a driver and its stand-ins. See ../stand_in.rs. */
+/* The interface between a driver and its stand-ins, which ../stand_in.rs explains. */
 
 #ifndef KERNEL_EXT_STAND_IN_H
 #define KERNEL_EXT_STAND_IN_H
@@ -9,22 +9,25 @@
 
 /* All of these may sleep. */
 struct kernel_ext_stand_in_ops {
-	/* Registers the driver as @owner's. Returns a handle or an ERR_PTR(). */
+	/* Registers the driver with @owner as its module. Returns a handle or an ERR_PTR(). */
 	void *(*attach)(struct module *owner);
 	/* Undoes attach(). The owner must call it before it is freed. */
 	void (*detach)(void *handle);
 	/* As in struct kernel_param_ops, for the driver's parameter @name. */
 	int (*get)(const char *name, char *page);
 	int (*set)(const char *name, const char *text);
-	/* These two leave a parameter alone that the driver itself was given. */
+	/*
+	 * Set the parameter to @text, or to its default, unless the driver was
+	 * itself loaded with a value for it.
+	 */
 	int (*inherit)(const char *name, const char *text);
 	int (*inherit_default)(const char *name);
 };
 
-/* For stand-ins. It returns NULL unless the driver is waiting for them. */
+/* For stand-ins: returns the driver's operations, or NULL if it has not offered any. */
 const struct kernel_ext_stand_in_ops *kernel_ext_stand_in_offered(void);
 
-/* For the driver. */
+/* The rest is for the driver. */
 void kernel_ext_stand_in_offer(const struct kernel_ext_stand_in_ops *ops);
 void kernel_ext_stand_in_set_owner(struct module *module);
 bool kernel_ext_stand_in_get(void);

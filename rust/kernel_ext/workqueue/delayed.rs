@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Delayed work that ends with its owner.
+//! Delayed work that is cancelled when its owner drops it.
 
 use crate::{
     bindings,
@@ -16,7 +16,7 @@ use kernel::{
 
 #[repr(C)]
 struct Inner<T> {
-    /// First, as its `work_struct` is in it, so that the callback can cast its argument.
+    /// This comes first, and starts with its `work_struct`, so the callback can cast its argument.
     work: Opaque<bindings::delayed_work>,
     call: fn(&T),
     data: T,
@@ -24,10 +24,10 @@ struct Inner<T> {
 
 const _: () = assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
 
-/// Calls a function on a `T` after a delay, as often as it is scheduled.
+/// Delayed work that calls a function on a `T`, each time that it is scheduled.
 ///
-/// Dropping it cancels a call that is due and waits for one that runs, so the function may not do
-/// that.
+/// Dropping it cancels a pending call and waits for a running one, so the function must not drop
+/// it.
 ///
 /// # Invariants
 ///
@@ -37,37 +37,40 @@ pub struct DelayedCall<T> {
     queue: &'static Queue,
 }
 
-// SAFETY: Delayed work is tied to no thread, and the data is shared with a worker and dropped here.
+// SAFETY: Any thread may cancel delayed work. The `T` is shared with a worker and dropped by the
+// owner, which the bounds allow.
 unsafe impl<T: Send + Sync> Send for DelayedCall<T> {}
 // SAFETY: A shared reference can only schedule the work, for which the workqueue has its own locks.
 unsafe impl<T: Send + Sync> Sync for DelayedCall<T> {}
 
 impl<T: Send + Sync + 'static> DelayedCall<T> {
-    /// Prepares calls on `queue`. None is due yet.
+    /// Creates work that runs `call` on `queue`. It is not scheduled yet.
     pub fn new(queue: &'static Queue, call: fn(&T), data: T) -> Result<Self> {
         let work = Opaque::zeroed();
         let inner = KBox::pin(Inner { work, call, data }, GFP_KERNEL)?;
         // SAFETY: The work is pinned, valid for writes, and not in use yet.
         unsafe { bindings::init_delayed_work(inner.work.get(), Some(Self::callback)) };
-        // INVARIANT: Initialised above, and no method gives `inner` out.
+        // INVARIANT: The work was initialised above, and no method exposes `inner`.
         Ok(Self { inner, queue })
     }
 
-    /// Makes a call due after `delay`, in place of any that is due. It does not sleep.
+    /// Schedules a call after `delay`, in place of any pending one. This does not sleep.
     pub fn schedule(&self, delay: Msecs) {
         let queue = ptr::from_ref(self.queue).cast_mut().cast();
         let work = ptr::from_ref::<Inner<T>>(&self.inner).cast_mut().cast();
         let cpu = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
-        // SAFETY: `Queue` wraps a workqueue, which lives for good. `Inner` starts with the work,
-        // which is initialised by the type invariant, and `drop` ends it before it is freed.
+        // SAFETY: `Queue` is a transparent wrapper of a workqueue, and this one is static. `Inner`
+        // starts with the work, which is initialised by the type invariant. `drop` cancels it
+        // before it is freed.
         unsafe { bindings::mod_delayed_work_on(cpu, queue, work, timeout_jiffies(delay) as usize) };
     }
 
     /// # Safety
     ///
-    /// `work` must be that of a `Self`, and be run by its workqueue.
+    /// Only the workqueue may call this, for the work of a `Self`.
     unsafe extern "C" fn callback(work: *mut bindings::work_struct) {
-        // SAFETY: The work starts an `Inner<T>`, which is freed only after this call has returned.
+        // SAFETY: `work` is at the start of an `Inner<T>`, and `drop` waits for this call before it
+        // frees that.
         let inner = unsafe { &*work.cast::<Inner<T>>() };
         (inner.call)(&inner.data);
     }
@@ -75,7 +78,7 @@ impl<T: Send + Sync + 'static> DelayedCall<T> {
 
 impl<T> Drop for DelayedCall<T> {
     fn drop(&mut self) {
-        // SAFETY: The work is initialised by the type invariant.
+        // SAFETY: By the type invariant the work is initialised and has not moved.
         unsafe { bindings::disable_delayed_work_sync(self.inner.work.get()) };
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which hardware queue each CPU submits to.
+//! The map from CPUs to hardware queues.
 
 use crate::{
     bindings,
@@ -12,17 +12,17 @@ use kernel::{
     prelude::*, //
 };
 
-/// The kinds of queue, in the order of `enum hctx_type`.
-const KINDS: usize = bindings::hctx_type_HCTX_MAX_TYPES as usize;
+/// The number of queue types: default, read and poll, in the order of `enum hctx_type`.
+const TYPES: usize = bindings::hctx_type_HCTX_MAX_TYPES as usize;
 
-/// How many hardware queues there are of each kind. They are numbered in this order.
+/// The number of hardware queues of each type. The queues are numbered in the order of the fields.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct QueueCounts {
-    /// For whatever the others do not take. At least one.
+    /// Queues for all I/O that the other types do not take. There must be at least one.
     pub default: u16,
-    /// For reads.
+    /// Queues for reads.
     pub read: u16,
-    /// For polled I/O.
+    /// Queues for polled I/O.
     pub poll: u16,
 }
 
@@ -34,17 +34,17 @@ impl QueueCounts {
         poll: 0,
     };
 
-    fn by_kind(self) -> [u32; KINDS] {
+    fn by_type(self) -> [u32; TYPES] {
         [self.default, self.read, self.poll].map(u32::from)
     }
 
-    /// Returns the number of the first queue of each kind.
-    fn offsets(self) -> [u32; KINDS] {
-        let [default, read, _] = self.by_kind();
+    /// Returns the index of the first queue of each type.
+    fn offsets(self) -> [u32; TYPES] {
+        let [default, read, _] = self.by_type();
         [0, default, default.saturating_add(read)]
     }
 
-    /// Returns the number of queues that need an interrupt, which come first.
+    /// Returns the number of default and read queues, which are those that need an interrupt.
     pub fn with_interrupt(self) -> u32 {
         let [_, _, first_poll] = self.offsets();
         first_poll
@@ -52,13 +52,14 @@ impl QueueCounts {
 
     /// Returns the number of queues.
     pub fn total(self) -> u32 {
-        self.by_kind().into_iter().fold(0, u32::saturating_add)
+        self.by_type().into_iter().fold(0, u32::saturating_add)
     }
 }
 
-/// The hardware queue of each CPU, for each kind of queue.
+/// The hardware queue that each CPU submits to, for each queue type.
 ///
-/// It is a snapshot, so blk-mq can ask for it again when the interrupt vectors are gone.
+/// The map is computed once and stored, because blk-mq may ask for it again after the interrupt
+/// vectors have been freed.
 ///
 /// # Invariants
 ///
@@ -67,7 +68,8 @@ impl QueueCounts {
 #[derive(PartialEq, Eq)]
 pub struct CpuMap {
     counts: QueueCounts,
-    queues: [KVec<u32>; KINDS],
+    /// For each queue type, the index of the hardware queue by CPU number.
+    queues: [KVec<u32>; TYPES],
 }
 
 impl CpuMap {
@@ -80,8 +82,8 @@ impl CpuMap {
             return Err(EINVAL);
         }
         let mut queues = [KVec::new(), KVec::new(), KVec::new()];
-        let kinds = counts.by_kind().into_iter().zip(counts.offsets());
-        for (queues, (nr_queues, queue_offset)) in queues.iter_mut().zip(kinds) {
+        let types = counts.by_type().into_iter().zip(counts.offsets());
+        for (queues, (nr_queues, queue_offset)) in queues.iter_mut().zip(types) {
             *queues = KVec::zeroed(nr_cpu_ids() as usize, GFP_KERNEL)?;
             let mut map = bindings::blk_mq_queue_map {
                 mq_map: queues.as_mut_ptr(),
@@ -102,7 +104,7 @@ impl CpuMap {
                 None => unsafe { bindings::blk_mq_map_queues(&mut map) },
             }
         }
-        // INVARIANT: An entry is zero, or was set to a queue of its kind.
+        // INVARIANT: Each entry is still zero, or blk-mq has set it to a queue of its type.
         Ok(Self { counts, queues })
     }
 
@@ -111,11 +113,11 @@ impl CpuMap {
         let mut queues = [KVec::new(), KVec::new(), KVec::new()];
         for (copy, original) in queues.iter_mut().zip(&self.queues) {
             *copy = KVec::zeroed(original.len(), GFP_KERNEL)?;
-            copy.iter_mut()
-                .zip(original)
-                .for_each(|(to, from)| *to = *from);
+            for (to, from) in copy.iter_mut().zip(original) {
+                *to = *from;
+            }
         }
-        // INVARIANT: It is the same as `self`.
+        // INVARIANT: The copy equals `self`.
         Ok(Self {
             counts: self.counts,
             queues,
@@ -127,7 +129,7 @@ impl CpuMap {
         self.counts
     }
 
-    /// Returns the node of the first CPU that submits to `queue`, if any does.
+    /// Returns the NUMA node of the first CPU that submits to `queue`, if any does.
     pub fn node(&self, queue: u32) -> Option<Node> {
         self.cpus(queue).find_map(Node::of_cpu)
     }
@@ -145,23 +147,26 @@ impl CpuMap {
             .filter_map(move |(&mapped, cpu)| (mapped == queue).then_some(cpu))
     }
 
-    /// Fills in the maps of `set`, and returns whether they are the ones asked for.
+    /// Writes this map into `set`, and returns true.
     ///
-    /// If blk-mq could not get as many queues as that, everything goes to the first.
+    /// If blk-mq has allocated a different number of hardware queues, this maps every CPU to the
+    /// first queue instead, and returns false.
     ///
     /// # Safety
     ///
-    /// blk-mq must be asking for the maps of `set`, which must have all kinds of queue.
+    /// The caller must be the `map_queues` callback of `set`, which must have a map for every type.
     pub(super) unsafe fn fill(&self, set: *mut bindings::blk_mq_tag_set) -> bool {
-        // SAFETY: By the caller's promise, nothing else uses these now.
+        // SAFETY: blk-mq lets its `map_queues` callback write the maps, and does not use them
+        // meanwhile.
         let (maps, available) = unsafe { (&mut (*set).map, (*set).nr_hw_queues) };
         let fits = available == self.counts.total();
         let counts = if fits { self.counts } else { QueueCounts::ONE };
-        let kinds = counts.by_kind().into_iter().zip(counts.offsets());
-        for ((map, queues), kind) in maps.iter_mut().zip(&self.queues).zip(kinds) {
+        let types = counts.by_type().into_iter().zip(counts.offsets());
+        for ((map, queues), kind) in maps.iter_mut().zip(&self.queues).zip(types) {
             (map.nr_queues, map.queue_offset) = kind;
             for (cpu, &queue) in queues.iter().enumerate() {
-                // SAFETY: Both have `nr_cpu_ids` entries. The queue exists, by the type invariant.
+                // SAFETY: blk-mq allocates `nr_cpu_ids` entries for each map, and by the type
+                // invariant `queues` has as many. The value written is below `nr_hw_queues`.
                 unsafe { map.mq_map.add(cpu).write(if fits { queue } else { 0 }) };
             }
         }

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests on their way from blk-mq to the device.
+//! Requests that blk-mq has dispatched and that the driver has not started yet.
+//!
+//! Each call from blk-mq gets a fresh, invariant lifetime `'r`, which its [`Dispatch`] and its
+//! [`Request`]s share. The compiler thus proves that a request is started only on the hardware
+//! queue that its tag belongs to, and only during that call.
 
 use super::{
     Describe,
@@ -32,45 +36,45 @@ use core::{
 };
 use kernel::sync::SpinLockGuard;
 
-/// Makes `'r` invariant, and its holder neither `Send` nor `Sync`.
-type Brand<'r> = PhantomData<*mut &'r ()>;
+/// A marker that makes `'r` invariant, and its holder neither `Send` nor `Sync`.
+type InvariantLifetime<'r> = PhantomData<*mut &'r ()>;
 
 const EMPTY: bindings::rq_list = bindings::rq_list {
     head: ptr::null_mut(),
     tail: ptr::null_mut(),
 };
 
-/// A hardware queue during one call from blk-mq.
+/// A hardware queue, for the duration of one submission call from blk-mq.
 ///
 /// # Invariants
 ///
 /// Every request with the lifetime `'r` was dispatched to `hw`.
 pub struct Dispatch<'r, T: Operations> {
     hw: &'r HwQueue<T>,
-    _brand: Brand<'r>,
+    _lifetime: InvariantLifetime<'r>,
 }
 
 impl<'r, T: Operations> Dispatch<'r, T> {
     /// # Safety
     ///
-    /// blk-mq must be dispatching on `hctx`, of a `TagSet<T>`, throughout `'r`. Safe code must
-    /// not be able to match `'r` with requests of another hardware queue.
+    /// `hctx` must belong to a `TagSet<T>`, and blk-mq must be dispatching on it throughout `'r`.
+    /// No request of another hardware queue may have the lifetime `'r`.
     #[inline(always)]
     pub(super) unsafe fn new(hctx: *mut bindings::blk_mq_hw_ctx) -> Self {
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller gives the lifetime `'r` only to requests of `hctx`.
         Self {
-            // SAFETY: The last request may end during the call, but blk-mq dispatches under RCU
-            // and a tag set waits for a grace period before it frees its queues.
+            // SAFETY: blk-mq dispatches inside an RCU read-side section, and `TagSet::drop` waits
+            // for a grace period. So the queue outlives the call even if its last request ends.
             hw: unsafe { HwQueue::of(hctx) },
-            _brand: PhantomData,
+            _lifetime: PhantomData,
         }
     }
 
-    /// Takes the submit lock, or returns `None` if the queue is stopped.
+    /// Takes the SQ lock, or returns `None` if the queue is stopped.
     #[inline(always)]
     pub fn lock(&self) -> Option<Submitter<'_, 'r, T>> {
         let mut guard = self.hw.lock_sq();
-        // INVARIANT: The pointer is into the guard's data.
+        // INVARIANT: The pointer is to the guard's value, and the guard is not dereferenced again.
         Some(Submitter {
             sq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
             _guard: guard,
@@ -79,11 +83,11 @@ impl<'r, T: Operations> Dispatch<'r, T> {
     }
 }
 
-/// The submit lock of a running queue. It dereferences to the driver's submitting half.
+/// The guard of a running queue's SQ lock. It dereferences to the driver's submission queue.
 ///
 /// # Invariants
 ///
-/// `sq` points to the value that `_guard` protects, which is reached in no other way.
+/// `sq` points to the value that `_guard` protects, which is accessed only through that pointer.
 pub struct Submitter<'a, 'r, T: Operations> {
     sq: NonNull<T::Sq>,
     _guard: SpinLockGuard<'a, Option<T::Sq>>,
@@ -91,9 +95,9 @@ pub struct Submitter<'a, 'r, T: Operations> {
 }
 
 impl<'r, T: Operations> Submitter<'_, 'r, T> {
-    /// Starts `request`, lets `write` make its command, and puts it in the queue's table.
+    /// Starts `request`, calls `write` to write its command, and moves it to the in-flight table.
     ///
-    /// Tell the device only after this returns: until then the id finds nothing.
+    /// Ring the doorbell only after this returns. Until then, a completion would not find the id.
     #[inline(always)]
     pub fn start(
         &mut self,
@@ -101,8 +105,8 @@ impl<'r, T: Operations> Submitter<'_, 'r, T> {
         write: impl FnOnce(&mut T::Sq, Id, &Owned<T>),
     ) {
         let hw = self.dispatch.hw;
-        // SAFETY: The request is idle and of this queue, by its invariant and the dispatch's. We
-        // hold the submit lock of the queue, which is running.
+        // SAFETY: A `Request<'r>` is not started, and belongs to the queue of the `Dispatch<'r>`.
+        // `self` holds that queue's SQ lock.
         unsafe { hw.start(request.owned, |id, request| write(self, id, request)) }
     }
 }
@@ -112,7 +116,7 @@ impl<T: Operations> Deref for Submitter<'_, '_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &T::Sq {
-        // SAFETY: By the type invariant.
+        // SAFETY: By the type invariant, `sq` points to the value that `_guard` keeps locked.
         unsafe { self.sq.as_ref() }
     }
 }
@@ -120,7 +124,8 @@ impl<T: Operations> Deref for Submitter<'_, '_, T> {
 impl<T: Operations> DerefMut for Submitter<'_, '_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Sq {
-        // SAFETY: By the type invariant.
+        // SAFETY: By the type invariant, `sq` is the only path to the value that `_guard` keeps
+        // locked, and `self` is borrowed exclusively.
         unsafe { self.sq.as_mut() }
     }
 }
@@ -129,41 +134,42 @@ impl<T: Operations> DerefMut for Submitter<'_, '_, T> {
 ///
 /// # Invariants
 ///
-/// It is idle, has a driver tag, and was dispatched to the queue of the [`Dispatch`] with the same
-/// `'r`.
+/// The request is not started, has a driver tag, and was dispatched to the hardware queue of the
+/// [`Dispatch`] with the same `'r`.
 pub struct Request<'r, T: Operations> {
     owned: Owned<T>,
-    _brand: Brand<'r>,
+    _lifetime: InvariantLifetime<'r>,
 }
 
 impl<T: Operations> Request<'_, T> {
     /// # Safety
     ///
-    /// The caller must own `raw` and gives it up. It must meet the type invariants.
+    /// `raw` must be a request of a `TagSet<T>` that meets the type invariants. The caller
+    /// transfers its ownership to the result.
     #[inline(always)]
     pub(super) unsafe fn from_raw(raw: *mut bindings::request) -> Self {
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller passes a request that is not started, and chooses `'r` to match.
         Self {
-            // SAFETY: By the caller's promise.
+            // SAFETY: The caller transfers its ownership of a dispatched request of a `TagSet<T>`.
             owned: unsafe { Owned::from_raw(raw) },
-            _brand: PhantomData,
+            _lifetime: PhantomData,
         }
     }
 
-    /// Unmaps the request and gives up ownership.
+    /// Unmaps the request and gives up ownership, so that blk-mq can dispatch it again.
     #[inline]
-    pub(super) fn give_back(mut self) -> *mut bindings::request {
+    pub(super) fn unprepare(mut self) -> *mut bindings::request {
         self.owned.unmap();
         self.owned.into_raw()
     }
 
-    /// Returns the driver's data.
+    /// Returns the driver's data for this request.
     #[inline(always)]
     pub fn pdu_mut(&mut self) -> &mut T::Pdu {
-        &mut self.owned.private_mut().pdu
+        &mut self.owned.data_mut().pdu
     }
 
-    /// Ends the request without starting it.
+    /// Ends the request with `status`, without starting it.
     #[cold]
     pub fn fail(self, status: Status) {
         self.owned.end(status);
@@ -171,9 +177,9 @@ impl<T: Operations> Request<'_, T> {
 }
 
 impl<T: Operations<Device = NoDevice>> Request<'_, T> {
-    /// Ends a request that the driver has served by itself.
+    /// Ends the request with success, after the driver has copied its data.
     pub fn finish(self) {
-        // SAFETY: The request is idle, by the type invariant.
+        // SAFETY: `self` owns the request, and by the type invariant it is not started.
         unsafe { bindings::blk_mq_start_request(self.owned.as_raw()) };
         self.owned.end(Status::Ok);
     }
@@ -190,14 +196,13 @@ impl<T: DmaOperations> Request<'_, T> {
         // SAFETY: The request is ours throughout, and the mapper is that of its own queue.
         unsafe {
             let mapper = HwQueue::<T>::of((*raw).mq_hctx).mapper();
-            let private = self.owned.private_mut();
-            private
-                .mapping
-                .map(mapper, raw, describer, &mut private.pdu)
+            let data = self.owned.data_mut();
+            data.mapping.map(mapper, raw, describer, &mut data.pdu)
         }
     }
 
-    /// Maps the request's metadata, after its data, and has `describe` put it in the device's terms.
+    /// Maps the request's metadata, after its data, and has `describe` put it in the device's
+    /// terms.
     #[inline]
     pub fn map_metadata(
         &mut self,
@@ -207,9 +212,9 @@ impl<T: DmaOperations> Request<'_, T> {
         // SAFETY: The request is ours throughout, and the mapper is that of its own queue.
         unsafe {
             let mapper = HwQueue::<T>::of((*raw).mq_hctx).mapper();
-            let private = self.owned.private_mut();
-            let segments = private.mapping.map_metadata(mapper, raw)?;
-            describe(&mut private.pdu, &segments, private.mapping.lists(mapper))
+            let data = self.owned.data_mut();
+            let segments = data.mapping.map_metadata(mapper, raw)?;
+            describe(&mut data.pdu, &segments, data.mapping.lists(mapper))
         }
     }
 
@@ -221,7 +226,7 @@ impl<T: DmaOperations> Request<'_, T> {
         unsafe {
             let extents = self.owned.extents();
             let mapper = HwQueue::<T>::of((*self.owned.as_raw()).mq_hctx).mapper();
-            (extents, self.owned.private_mut().mapping.lists(mapper))
+            (extents, self.owned.data_mut().mapping.lists(mapper))
         }
     }
 }
@@ -235,60 +240,67 @@ impl<T: Operations> Deref for Request<'_, T> {
     }
 }
 
-/// The requests that blk-mq offers in a row for one hardware queue.
+/// Consecutive requests of a plug list that are for the same hardware queue.
 ///
 /// # Invariants
 ///
-/// `offered` owns idle requests of a `TagSet<T>`. Those of `hctx` may have the lifetime `'r`.
+/// `requests` owns requests of a `TagSet<T>` that are not started. The [`Dispatch`] with the same
+/// `'r` is that of `hctx`.
 pub struct Run<'r, T: Operations> {
-    offered: bindings::rq_list,
+    /// The rest of the plug list. This value ends at the first request that is not for `hctx`.
+    requests: bindings::rq_list,
     hctx: *mut bindings::blk_mq_hw_ctx,
-    _requests: PhantomData<Request<'r, T>>,
+    _item: PhantomData<Request<'r, T>>,
 }
 
 impl<'r, T: Operations> Run<'r, T> {
-    /// Calls `each` for every run in `offered`, and returns the requests that were not taken.
+    /// Splits `requests` by hardware queue, and calls `each` for every part. Returns the requests
+    /// that `each` has left.
     ///
     /// # Safety
     ///
-    /// blk-mq must be dispatching `offered`, a list of idle requests of a `TagSet<T>`.
+    /// blk-mq must be dispatching `requests`, which must be requests of a `TagSet<T>` that are not
+    /// started. The caller transfers its ownership of them.
     #[inline(always)]
     pub(super) unsafe fn for_each(
-        mut offered: bindings::rq_list,
+        mut requests: bindings::rq_list,
         each: impl for<'a> Fn(&Dispatch<'a, T>, &mut Run<'a, T>),
     ) -> bindings::rq_list {
-        let mut declined = EMPTY;
-        while !offered.head.is_null() {
-            // SAFETY: The request is ours, by the caller's promise.
-            let hctx = unsafe { (*offered.head).mq_hctx };
-            // INVARIANT: `each` takes any lifetime, so it cannot match this one with another.
+        let mut left = EMPTY;
+        while !requests.head.is_null() {
+            // SAFETY: The head is not null, and the caller has transferred the list's requests to
+            // us.
+            let hctx = unsafe { (*requests.head).mq_hctx };
+            // INVARIANT: `each` is generic over the lifetime, so it cannot mix up two hardware
+            // queues.
             let mut run = Run {
-                offered,
+                requests,
                 hctx,
-                _requests: PhantomData,
+                _item: PhantomData,
             };
-            // SAFETY: blk-mq is dispatching, and the run gives out only requests of `hctx`.
+            // SAFETY: blk-mq is dispatching during this call, and the list only gives out requests
+            // of `hctx` under this lifetime.
             each(&unsafe { Dispatch::new(hctx) }, &mut run);
             while let Some(request) = run.pop() {
-                // SAFETY: The request is owned, so its link is free.
-                unsafe { bindings::rq_list_add_tail(&mut declined, request.give_back()) };
+                // SAFETY: We own the request and it is on no list, so its link is unused.
+                unsafe { bindings::rq_list_add_tail(&mut left, request.unprepare()) };
             }
-            offered = run.offered;
+            requests = run.requests;
         }
-        declined
+        left
     }
 
-    /// Lends the requests to `accept` until it refuses one, and returns how many it has accepted.
+    /// Passes each request to `accept` until that returns false, and returns how many it accepted.
     ///
-    /// They stay in the run, which is cheaper than moving them to another list.
+    /// The requests stay in the list, which is cheaper than moving them to another one.
     #[inline(always)]
     pub fn count_while(
         &mut self,
         mut accept: impl for<'a> FnMut(&mut Request<'a, T>) -> bool,
     ) -> usize {
-        let (mut count, mut next) = (0usize, self.offered.head);
-        // SAFETY: By the type invariant, the list is valid and owns its requests. It goes on owning
-        // them, since `accept` has no other request with the same lifetime to swap one for.
+        let (mut count, mut next) = (0usize, self.requests.head);
+        // SAFETY: By the type invariant the list is valid and owns its requests. It keeps them: the
+        // `Request` is never dropped, and `accept` has no other of that lifetime to swap it with.
         unsafe {
             while !next.is_null()
                 && (*next).mq_hctx == self.hctx
@@ -300,14 +312,15 @@ impl<'r, T: Operations> Run<'r, T> {
         count
     }
 
-    /// Takes the next request.
+    /// Removes the next request.
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Request<'r, T>> {
-        let next = self.offered.head;
-        // SAFETY: By the type invariant, the list is valid and owns what it unlinks.
+        let next = self.requests.head;
+        // SAFETY: By the type invariant the list is valid and owns requests that are not started.
+        // Unlinking one transfers it to the result, and the check proves that it is for `hctx`.
         unsafe {
             (!next.is_null() && (*next).mq_hctx == self.hctx)
-                .then(|| Request::from_raw(bindings::rq_list_pop(&mut self.offered)))
+                .then(|| Request::from_raw(bindings::rq_list_pop(&mut self.requests)))
         }
     }
 }

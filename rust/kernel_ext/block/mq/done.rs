@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests on their way from the device back to blk-mq.
+//! Requests that the device has completed and that blk-mq has not got back yet.
 
 use super::{
     HwQueue,
@@ -26,11 +26,11 @@ use kernel::{
     types::Opaque, //
 };
 
-/// A request that the device is done with. Every way of ending it unmaps it first.
+/// A request that the device no longer uses. Every way of ending it unmaps it first.
 ///
 /// # Invariants
 ///
-/// It has been started.
+/// The request has been started.
 pub struct Done<'q, T: Operations> {
     owned: Owned<T>,
     _queue: PhantomData<&'q HwQueue<T>>,
@@ -42,74 +42,75 @@ impl<T: Operations> Done<'_, T> {
     /// The request must have been started.
     #[inline(always)]
     pub(super) unsafe fn new(owned: Owned<T>) -> Self {
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller passes a started request.
         Self {
             owned,
             _queue: PhantomData,
         }
     }
 
-    /// Returns the driver's data.
+    /// Returns the driver's data for this request.
     #[inline(always)]
     pub fn pdu_mut(&mut self) -> &mut T::Pdu {
-        &mut self.owned.private_mut().pdu
+        &mut self.owned.data_mut().pdu
     }
 
-    /// Returns the id under which it was in flight.
+    /// Returns the id under which the request was in flight.
     pub fn id(&self) -> Option<Id> {
-        // SAFETY: The request is valid, and its tag does not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and its tag does not change.
         let tag = unsafe { (*self.owned.as_raw()).tag };
         self.hw_queue().last_id(tag)
     }
 
-    /// Says where an append has put its data. Fails unless all of that is in the request's zone.
+    /// Records the sector at which a zone append has written its data.
+    ///
+    /// Fails with [`EINVAL`] unless the request is a zone append and the data lies within its zone.
     pub fn set_appended(&mut self, sector: u64) -> Result {
-        let (raw, zone) = (self.owned.as_raw(), self.extent());
-        // SAFETY: The request keeps its queue alive, and keeps it from being frozen for a change.
-        let size = unsafe { (*(*raw).q).limits.chunk_sectors };
-        let last = size
-            .checked_sub(zone.bytes >> bindings::SECTOR_SHIFT)
-            .map(u64::from);
-        let start = zone.sector & u64::from(size).wrapping_neg();
-        let fits = sector
-            .checked_sub(start)
-            .zip(last)
-            .is_some_and(|(at, last)| at <= last);
-        if self.op() != Op::Zone(zone::Op::Append) || !fits {
+        let (raw, extent) = (self.owned.as_raw(), self.extent());
+        // SAFETY: The request keeps its queue alive. A disk's limits change only while its queue
+        // is frozen, which waits for this request.
+        let zone_sectors = u64::from(unsafe { (*(*raw).q).limits.chunk_sectors });
+        let zone_start = extent.sector & zone_sectors.wrapping_neg();
+        let offset = sector.checked_sub(zone_start).ok_or(EINVAL)?;
+        let end = offset.saturating_add((extent.bytes >> bindings::SECTOR_SHIFT).into());
+        if self.op() != Op::Zone(zone::Op::Append) || end > zone_sectors {
             return Err(EINVAL);
         }
-        // SAFETY: The request is ours, and this is how a driver gives the result of an append.
+        // SAFETY: `self` owns the request. blk-mq reads the result of an append from this field,
+        // and indexes its zone tables with it, which the check above keeps in range.
         unsafe { (*raw).__sector = sector };
         Ok(())
     }
 
-    /// Returns the request if it should end here. Otherwise blk-mq passes it to
-    /// [`Operations::complete`] where it was submitted, with nothing but its PDU to go by.
+    /// Sends the request to the CPU that submitted it, if blk-mq wants it to end there. Otherwise
+    /// returns it, for the caller to end.
+    ///
+    /// The other CPU calls [`Operations::complete`], so store the result in the PDU first.
     #[inline(always)]
     pub fn steer(self) -> Option<Self> {
         let raw = self.owned.into_raw();
-        // SAFETY: The request is started, and ours to give up. If blk-mq declines it, it is ours
-        // again.
+        // SAFETY: We own the request, which is started by the type invariant. If the function
+        // returns true it has taken the request, and otherwise we still own it.
         unsafe {
             (!bindings::blk_mq_complete_request_remote(raw))
                 .then(|| Self::new(Owned::from_raw(raw)))
         }
     }
 
-    /// Ends the request.
+    /// Ends the request with `status`.
     #[inline]
     pub fn end(self, status: Status) {
         self.owned.end(status);
     }
 
-    /// Ends the request with success, as part of `batch` if it can join one.
+    /// Ends the request with success, as part of `batch` if blk-mq allows that.
     #[inline(always)]
     pub fn end_in(mut self, batch: Option<&Batch>) {
         self.owned.unmap();
         let raw = self.owned.into_raw();
         let batch = batch.map_or(core::ptr::null_mut(), |batch| batch.0.get());
-        // SAFETY: The request is ours to give up, and one of the two calls takes it. The batch is
-        // null or, by its invariant, valid and going to be ended.
+        // SAFETY: We own the request, and exactly one of the two calls takes it. The batch is null,
+        // or by its invariant is valid and will be ended.
         unsafe {
             if !bindings::blk_mq_add_to_batch(raw, batch) {
                 bindings::blk_mq_end_request(raw, Status::Ok.as_raw());
@@ -117,10 +118,10 @@ impl<T: Operations> Done<'_, T> {
         }
     }
 
-    /// Has blk-mq dispatch the request again after `delay`.
+    /// Makes blk-mq dispatch the request again after `delay`.
     pub fn requeue(mut self, delay: Msecs) {
         self.owned.unmap();
-        // SAFETY: The request is ours to give up.
+        // SAFETY: We own the request, which is started and unmapped, and transfer it to blk-mq.
         unsafe { bindings::blk_mq_requeue_after(self.owned.into_raw(), delay as usize) }
     }
 }
@@ -134,23 +135,24 @@ impl<T: Operations> Deref for Done<'_, T> {
     }
 }
 
-/// Requests that end together.
+/// Successful requests that are ended together (`struct io_comp_batch`).
 ///
 /// # Invariants
 ///
-/// It is a valid batch that belongs to the current thread, which ends what is added to it.
+/// The batch is valid and belongs to the current thread, which will end the requests in it.
 #[repr(transparent)]
 pub struct Batch(Opaque<bindings::io_comp_batch>);
 
 impl Batch {
-    /// Calls `fill` with a new batch, and then ends what it added.
+    /// Calls `fill` with an empty batch, and then ends the requests that it has added.
     #[inline(always)]
     pub fn with<R>(fill: impl FnOnce(&Self) -> R) -> R {
         // INVARIANT: All zeroes is an empty batch, and it is ended below.
         let batch = Self(Opaque::zeroed());
         let result = fill(&batch);
         let raw = batch.0.get();
-        // SAFETY: The batch is valid, and only `Done::end_in` has added to it.
+        // SAFETY: The batch is a local that is no longer borrowed. Only `Done::end_in` adds to it,
+        // which gives it unmapped requests that it then owns.
         unsafe {
             if !(*raw).req_list.head.is_null() {
                 bindings::blk_mq_end_request_batch(raw);

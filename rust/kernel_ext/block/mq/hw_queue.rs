@@ -5,7 +5,7 @@
 use super::{
     device::sealed::Device,
     mapping::Mapper,
-    request::Private,
+    request::RequestData,
     DmaOperations,
     Done,
     Operations,
@@ -65,7 +65,7 @@ impl Id {
         Self((((word & GENERATION) << TAG_BITS) | tag) as u16)
     }
 
-    /// Returns the tag.
+    /// Returns the blk-mq tag.
     #[inline(always)]
     pub fn tag(self) -> u16 {
         self.0 & ((1 << TAG_BITS) - 1)
@@ -77,47 +77,55 @@ impl Id {
     }
 }
 
-/// Why [`Reaper::take`] gave no request.
+/// The reason why [`Reaper::take`] returned no request.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Miss {
-    /// The id is not in flight.
+    /// No request is in flight under this id.
     Unknown,
-    /// Fault injection wants the request to time out, so it stays in flight.
+    /// Fault injection (`fail_io_timeout`) wants the request to time out, so it stays in flight.
     Injected,
 }
 
-/// The timer of a request, which starts again after each call of [`Operations::timeout`].
+/// The state of a request's timer, which restarts after each call of [`Operations::timeout`].
 #[derive(Clone, Copy)]
 pub struct Timer {
-    /// How long ago it last started.
+    /// The time since the timer last started.
     pub age: Msecs,
-    /// How long it runs.
+    /// The request's timeout.
     pub period: Msecs,
 }
 
 /// One hardware queue of a [`TagSet`](super::TagSet), shared by all of the set's disks.
 ///
+/// The queue is *running* while it holds the driver's submission and completion queues, and is
+/// *stopped* otherwise. Its in-flight table has one slot for each tag. A slot holds the address of
+/// the request that is in flight, or zero, with the tag's generation in the low bits.
+///
 /// # Invariants
 ///
-/// - A slot that holds an address owns that request, which is started and of this queue.
-/// - Only the owner of a tag fills its slot, with `sq` locked. Only the holder of `cq` empties one
-///   or touches its request. So the two never write a slot at the same time.
+/// - A slot that holds an address owns that request, which is started and belongs to this queue.
+/// - Only the owner of a tag fills its slot, with `sq` locked. Only the holder of `cq` empties a
+///   slot or touches its request. The two therefore never write the same slot at the same time.
 #[pin_data]
 #[repr(C, align(64))]
 pub struct HwQueue<T: Operations> {
+    /// The in-flight table, indexed by tag.
     slots: KBox<[Atomic<usize>]>,
-    /// What each use of a slot adds to its generation.
+    /// What each use of a slot adds to its generation: 1, or 0 if generations are off.
     generation_step: usize,
     data: T::Queue,
+    /// The SQ lock. It is taken before `cq`, and never in an interrupt handler.
     #[pin]
     sq: SpinLock<Option<T::Sq>>,
+    /// The CQ lock.
     #[pin]
     cq: SpinLockIrq<Option<T::Cq>>,
+    /// The queue's `Mapper`, if the driver does DMA.
     per_queue: <T::Device as Device>::PerQueue,
 }
 
 impl<T: Operations> HwQueue<T> {
-    /// Creates a stopped queue on `node`.
+    /// Creates a stopped queue, with its memory on `node`.
     pub(super) fn new(
         device: &T::Device,
         node: Node,
@@ -135,21 +143,24 @@ impl<T: Operations> HwQueue<T> {
         }))
     }
 
+    /// Returns the queue behind `hctx`.
+    ///
     /// # Safety
     ///
     /// `hctx` must belong to a `TagSet<T>` whose queues stay alive throughout `'a`.
     #[inline(always)]
     pub(super) unsafe fn of<'a>(hctx: *mut bindings::blk_mq_hw_ctx) -> &'a Self {
-        // SAFETY: By the caller's promise, `init_hctx` has stored a pointer to a `Self` there.
+        // SAFETY: `hctx` is from a `TagSet<T>`, so `init_hctx` pointed `driver_data` to a `Self`.
+        // The caller keeps that alive for `'a`.
         unsafe { &*(*hctx).driver_data.cast() }
     }
 
-    /// Tells whether `request` is aligned enough to share a word with a generation.
-    pub(super) fn can_hold(request: *mut bindings::request) -> bool {
+    /// Returns whether the low bits of `request`'s address are free for a generation.
+    pub(super) fn is_aligned(request: *mut bindings::request) -> bool {
         request.addr() & GENERATION == 0
     }
 
-    /// Returns the driver's data.
+    /// Returns the driver's data for this queue.
     #[inline(always)]
     pub fn data(&self) -> &T::Queue {
         &self.data
@@ -165,28 +176,31 @@ impl<T: Operations> HwQueue<T> {
         self.sq.lock()
     }
 
+    /// Starts `request`, calls `write` with its id, and moves it into the in-flight table.
+    ///
     /// # Safety
     ///
-    /// `request` must be idle and dispatched to this queue, and the caller must hold `sq`.
+    /// `request` must be dispatched to this queue and not started yet. The caller must hold `sq`.
     #[inline(always)]
     pub(super) unsafe fn start(&self, request: Owned<T>, write: impl FnOnce(Id, &Owned<T>)) {
         let raw = request.as_raw();
-        // SAFETY: The request is valid, and its tag does not change while it is ours.
+        // SAFETY: `request` owns `raw`, so it is valid and its tag does not change.
         let tag = unsafe { (*raw).tag } as usize;
-        // There is a slot for each tag. If there were none, dropping would fail the request.
+        // Every tag has a slot. If one did not, dropping the request here would fail it.
         let Some(slot) = self.slots.get(tag) else {
             return;
         };
-        // The slot is empty, since blk-mq gives a tag to one request at a time.
+        // The slot is empty, because blk-mq gives a tag to one request at a time.
         let generation = slot.load(Relaxed).wrapping_add(self.generation_step) & GENERATION;
-        // SAFETY: The request is idle, by the caller's promise.
+        // SAFETY: We own the request, and the caller guarantees that it is not started yet.
         unsafe { bindings::blk_mq_start_request(raw) };
         write(Id::new(tag, generation), &request);
-        // INVARIANT: The slot takes the request over. Pairs with the load in `find`.
+        // INVARIANT: The slot takes ownership of the started request. The release store pairs with
+        // the acquire load in `find`.
         slot.store(request.into_raw().expose_provenance() | generation, Release);
     }
 
-    /// Returns the id under which `request` is in flight, if it is so with `tag`.
+    /// Returns the id of `request`, if it is in flight under `tag`.
     pub(super) fn id_of(&self, request: *mut bindings::request, tag: c_int) -> Option<Id> {
         let tag = usize::try_from(tag).ok()?;
         let word = self.slots.get(tag)?.load(Relaxed);
@@ -199,7 +213,7 @@ impl<T: Operations> HwQueue<T> {
         Some(Id::new(tag, self.slots.get(tag)?.load(Relaxed)))
     }
 
-    /// Returns the ids that are in flight. Each may have completed by the time it is used.
+    /// Returns the ids that are in flight. Any of them may complete before the caller uses it.
     pub fn in_flight(&self) -> impl Iterator<Item = Id> + '_ {
         (self.slots.iter().zip(0..usize::MAX)).filter_map(|(slot, tag)| {
             let word = slot.load(Relaxed);
@@ -207,17 +221,18 @@ impl<T: Operations> HwQueue<T> {
         })
     }
 
-    /// Returns the slot and the request that `id` names. They stay so only while `cq` is held.
+    /// Looks up the slot and the request that `id` names. The result is valid only while the caller
+    /// holds `cq`.
     #[inline(always)]
     fn find(&self, id: Id) -> Option<(&Atomic<usize>, *mut bindings::request)> {
         let slot = self.slots.get(usize::from(id.tag()))?;
-        // This leaves the bare address if the generation is right.
+        // The XOR clears the low bits exactly if the generation matches.
         let address = slot.load(Acquire) ^ id.generation();
         (address & GENERATION == 0 && address != 0)
             .then(|| (slot, core::ptr::with_exposed_provenance_mut(address)))
     }
 
-    /// Sets a stopped queue running. If it is not stopped, the halves are handed back.
+    /// Starts a stopped queue with `sq` and `cq`. Returns them as the error if it is not stopped.
     pub fn install(&self, sq: T::Sq, cq: T::Cq) -> Result<(), (T::Sq, T::Cq)> {
         let mut sq_guard = self.sq.lock();
         let mut cq_guard = self.cq.lock();
@@ -229,7 +244,7 @@ impl<T: Operations> HwQueue<T> {
         Ok(())
     }
 
-    /// Stops the queue and returns its halves, unless it is stopped or has a request in flight.
+    /// Stops the queue and returns its SQ and CQ, unless it is stopped or has a request in flight.
     pub fn stop_if_idle(&self) -> Option<(T::Sq, T::Cq)> {
         let mut sq = self.sq.lock();
         let mut cq = self.cq.lock();
@@ -239,19 +254,19 @@ impl<T: Operations> HwQueue<T> {
         sq.take().zip(cq.take())
     }
 
-    /// Calls `f` under the submit lock, for a command that is no request. Returns `None` if the
-    /// queue is stopped. Do not call it from an interrupt handler.
+    /// Calls `f` with the SQ lock held, to submit a command that has no request. Returns `None` if
+    /// the queue is stopped. Do not call this from an interrupt handler.
     pub fn with_sq<R>(&self, f: impl FnOnce(&mut T::Sq) -> R) -> Option<R> {
         self.sq.lock().as_mut().get_mut().as_mut().map(f)
     }
 
-    /// Takes the reap lock, or returns `None` if the queue is stopped.
+    /// Takes the CQ lock, or returns `None` if the queue is stopped.
     #[inline(always)]
     pub fn reap(&self) -> Option<Reaper<'_, T>> {
         Reaper::new(self, self.cq.lock())
     }
 
-    /// As [`Self::reap`], but cheaper, since interrupts are off already.
+    /// Like [`Self::reap`], but cheaper, for callers that already have interrupts disabled.
     #[inline(always)]
     pub fn reap_with<'a>(
         &'a self,
@@ -260,7 +275,7 @@ impl<T: Operations> HwQueue<T> {
         Reaper::new(self, self.cq.lock_with(context))
     }
 
-    /// As [`Self::reap`], but also returns `None` if someone else is reaping.
+    /// Like [`Self::reap`], but also returns `None` if the lock is contended.
     #[inline(always)]
     pub fn try_reap(&self) -> Option<Reaper<'_, T>> {
         Reaper::new(self, self.cq.try_lock()?)
@@ -273,22 +288,22 @@ impl<T: DmaOperations> HwQueue<T> {
         &self.per_queue
     }
 
-    /// Stops the queue, passes each request in flight to `cancel`, and returns the halves.
+    /// Stops the queue, passes each request in flight to `cancel`, and returns the SQ and the CQ.
     ///
-    /// It does nothing if the queue is stopped already, or if `off` is about another device.
+    /// Returns `None` if the queue is already stopped, or if `off` is for another device.
     pub fn stop(
         &self,
         off: &DmaOff<'_>,
         mut cancel: impl FnMut(Done<'_, T>),
     ) -> Option<(T::Sq, T::Cq)> {
-        if !off.covers(self.mapper().binding()) {
+        if !off.is_for(self.mapper().binding()) {
             return None;
         }
-        // From here on no slot is filled: `install` refuses until the other half is gone too.
+        // No slot can be filled after this, because `install` fails until the CQ is gone too.
         let sq = self.sq.lock().take()?;
         for id in self.in_flight() {
-            // One at a time, to keep interrupts off only briefly.
-            if let Some(done) = self.reap()?.take_always(id) {
+            // Take the lock for each request, so that interrupts are disabled only briefly.
+            if let Some(done) = self.reap()?.take_for_cancel(id) {
                 cancel(done);
             }
         }
@@ -297,12 +312,14 @@ impl<T: DmaOperations> HwQueue<T> {
     }
 }
 
-/// The reap lock of a running queue, which owns every request in flight there. It dereferences to
-/// the driver's completing half. Interrupts are off while it is held.
+/// The guard of a running queue's CQ lock. Its holder may take requests out of the in-flight table.
+///
+/// It dereferences to the driver's completion queue. Interrupts are disabled while it exists.
 ///
 /// # Invariants
 ///
-/// `_guard` is that of `hw.cq`. `cq` points to its value, which is reached in no other way.
+/// `_guard` is the guard of `hw.cq`. `cq` points to the value that it protects, which is accessed
+/// only through that pointer.
 pub struct Reaper<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
     cq: NonNull<T::Cq>,
     _guard: Guard<'q, Option<T::Cq>, B>,
@@ -312,7 +329,7 @@ pub struct Reaper<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
 impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     #[inline(always)]
     fn new(hw: &'q HwQueue<T>, mut guard: Guard<'q, Option<T::Cq>, B>) -> Option<Self> {
-        // INVARIANT: Each caller passes the guard of `hw.cq`.
+        // INVARIANT: Every caller passes the guard of `hw.cq`, which is not dereferenced again.
         Some(Self {
             cq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
             _guard: guard,
@@ -320,61 +337,69 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
         })
     }
 
-    /// Takes the request that the device says it has completed.
+    /// Takes a request that the device has completed out of the in-flight table.
     ///
-    /// The device must have finished with the request's buffer: that is why `id` should come from
-    /// nowhere but its completions.
+    /// The device must have finished with the request's buffer, so only pass an `id` that was read
+    /// from a completion entry.
     #[inline(always)]
     pub fn take(&mut self, id: Id) -> Result<Done<'q, T>, Miss> {
         let (slot, raw) = self.hw.find(id).ok_or(Miss::Unknown)?;
-        // SAFETY: The table owns the request, and we hold the reap lock.
+        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
+        // lock. The request keeps its queue alive.
         if unsafe { bindings::blk_should_fake_timeout((*raw).q) } {
             return Err(Miss::Injected);
         }
-        // SAFETY: Both are from `find`, under the lock that we still hold.
-        Ok(unsafe { self.vacate(slot, raw, id) })
+        // SAFETY: `find` returned `slot` and `raw` for `id` above, while `self` held the CQ lock.
+        Ok(unsafe { self.empty_slot(slot, raw, id) })
     }
 
-    fn take_always(&mut self, id: Id) -> Option<Done<'q, T>> {
+    /// Like [`Self::take`], but ignores fault injection.
+    fn take_for_cancel(&mut self, id: Id) -> Option<Done<'q, T>> {
         let (slot, raw) = self.hw.find(id)?;
-        // SAFETY: Both are from `find`, under the lock that we still hold.
-        Some(unsafe { self.vacate(slot, raw, id) })
+        // SAFETY: `find` returned `slot` and `raw` for `id` above, while `self` held the CQ lock.
+        Some(unsafe { self.empty_slot(slot, raw, id) })
     }
 
+    /// Empties `slot`, and returns the request that it owned.
+    ///
     /// # Safety
     ///
     /// `slot` and `raw` must be what `find` returned for `id` while `self` existed.
     #[inline(always)]
-    unsafe fn vacate(
+    unsafe fn empty_slot(
         &mut self,
         slot: &Atomic<usize>,
         raw: *mut bindings::request,
         id: Id,
     ) -> Done<'q, T> {
-        // A plain store will do: the tag cannot be used again before the request has ended.
+        // A relaxed store is enough, because the tag cannot be reused before the request has ended.
         slot.store(id.generation(), Relaxed);
-        // SAFETY: The slot owned this started request, and has given it up.
+        // SAFETY: By the invariants of `HwQueue` the slot owned this started request. The store
+        // above ended that ownership.
         unsafe { Done::new(Owned::from_raw(raw)) }
     }
 
-    /// Returns the driver's data of a request that is in flight.
+    /// Returns the driver's data for a request that is in flight, without taking the request.
     pub fn peek(&mut self, id: Id) -> Option<&mut T::Pdu> {
         let (_, raw) = self.hw.find(id)?;
-        // SAFETY: The table owns the request, and the borrow keeps the reap lock held and unused.
-        Some(unsafe { &mut (*Private::<T>::of(raw)).pdu })
+        // SAFETY: The table owns the request. The result borrows `self` exclusively, so the CQ lock
+        // stays held and nothing can take the request or its PDU meanwhile.
+        Some(unsafe { &mut (*RequestData::<T>::of(raw)).pdu })
     }
 
-    /// Tells whether a request that is in flight is a passthrough.
+    /// Returns whether a request that is in flight is a passthrough request.
     pub fn is_passthrough(&self, id: Id) -> Option<bool> {
         let (_, raw) = self.hw.find(id)?;
-        // SAFETY: The table owns the request, and we hold the reap lock.
+        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
+        // lock.
         Some(unsafe { bindings::blk_rq_is_passthrough(raw) })
     }
 
     /// Returns the timer of a request that is in flight.
     pub fn timer(&self, id: Id) -> Option<Timer> {
         let (_, raw) = self.hw.find(id)?;
-        // SAFETY: The table owns the request, which is started, and we hold the reap lock.
+        // SAFETY: The table owns the request, so it is started and has a deadline. Only we can take
+        // it out while we hold the CQ lock.
         let (age, period) = unsafe { (bindings::blk_rq_timer_age(raw), (*raw).timeout) };
         Some(Timer {
             age: to_msecs(age),
@@ -388,7 +413,7 @@ impl<T: Operations, B: Backend> Deref for Reaper<'_, T, B> {
 
     #[inline(always)]
     fn deref(&self) -> &T::Cq {
-        // SAFETY: By the type invariant.
+        // SAFETY: By the type invariant, `cq` points to the value that `_guard` keeps locked.
         unsafe { self.cq.as_ref() }
     }
 }
@@ -396,7 +421,8 @@ impl<T: Operations, B: Backend> Deref for Reaper<'_, T, B> {
 impl<T: Operations, B: Backend> DerefMut for Reaper<'_, T, B> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Cq {
-        // SAFETY: By the type invariant.
+        // SAFETY: By the type invariant, `cq` is the only path to the value that `_guard` keeps
+        // locked, and `self` is borrowed exclusively.
         unsafe { self.cq.as_mut() }
     }
 }

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a driver implements, and the callbacks through which blk-mq reaches it.
+//! The trait that a blk-mq driver implements, and the `blk_mq_ops` callbacks that call it.
 
 use super::{
-    request::Private,
+    request::RequestData,
     Batch,
     Device,
     Done,
@@ -25,51 +25,53 @@ use kernel::prelude::*;
 
 /// A blk-mq driver. Only [`Self::timeout`] may sleep.
 ///
-/// The defaults suit a driver that ends each request in the call that submits it.
+/// The default methods suit a driver that ends each request in the call that submits it.
 pub trait Operations: Sized + 'static {
-    /// What serves the requests.
+    /// The device behind the tag set, which decides whether requests are mapped for DMA.
     type Device: Device;
-    /// The data of a disk. Open files keep it alive.
+    /// The driver's data for a disk. Open files keep it alive.
     type Disk: Send + Sync + 'static;
-    /// The data of a hardware queue that needs no lock.
+    /// The driver's data for a hardware queue. No lock protects it.
     type Queue: Send + Sync;
-    /// The submitting half of a running hardware queue.
+    /// The driver's submission queue. A running [`HwQueue`] keeps it under its SQ lock.
     type Sq: Send + Unpin;
-    /// The completing half of a running hardware queue.
+    /// The driver's completion queue. A running [`HwQueue`] keeps it under its CQ lock.
     type Cq: Send + Unpin;
-    /// The data of a request. It is reused without being cleared, and so owns nothing.
+    /// The driver's data for a request (its PDU). It is never dropped, and is not cleared when the
+    /// tag is reused, so it must be `Copy`.
     type Pdu: Copy + Default + Send;
 
-    /// Reaps a queue that has no interrupt, and returns whether it found anything.
+    /// Processes the completions of a poll queue, and returns whether there were any.
     fn poll(_hw: &HwQueue<Self>, _batch: Option<&Batch>) -> bool {
         false
     }
 
-    /// Ends a request that [`Done::steer`] sent to this CPU.
+    /// Ends a request that [`Done::steer`] has sent to this CPU.
     fn complete(_done: Done<'_, Self>) {}
 
-    /// Reacts to a request that is overdue. It may complete at any time during the call.
+    /// Handles a request that has timed out. The request may complete at any time during the call.
     ///
-    /// If it is still in flight afterwards, its timer starts again.
+    /// If the request is still in flight afterwards, its timer restarts.
     fn timeout(_hw: &HwQueue<Self>, _id: Id) {}
 
-    /// Returns the result, and the extra word, that io_uring reports for a command.
+    /// Returns the result and the extra word of the io_uring completion for a passthrough command.
     fn uring_result(_ended: &Ended<Self::Pdu>) -> (i32, u64) {
         (EOPNOTSUPP.to_errno(), 0)
     }
 }
 
-/// The `blk_mq_ops` of `T`, but for those of [`Submit`](super::Submit).
+/// The `blk_mq_ops` of `T`, except for the callbacks that belong to [`Submit`](super::Submit).
 ///
-/// blk-mq calls each function only for a [`TagSet<T>`] and its queues and requests. That, and what
-/// `struct blk_mq_ops` says of the function, is the safety requirement of each.
+/// All functions have the same safety requirement: only blk-mq may call them, as
+/// `struct blk_mq_ops` documents, for a [`TagSet<T>`] or for one of its queues or requests.
 pub(super) struct Callbacks<T>(PhantomData<T>);
 
 impl<T: Operations> Callbacks<T> {
     pub(super) const OPS: bindings::blk_mq_ops = bindings::blk_mq_ops {
         poll: Some(Self::poll),
         complete: Some(Self::complete),
-        // SAFETY: The function has the C prototype, of which the field's type is a translation.
+        // SAFETY: Only C calls the result, and `Self::timeout` has the C prototype. The two Rust
+        // types differ only in how they spell the enum that is returned.
         timeout: Some(unsafe {
             transmute::<
                 unsafe extern "C" fn(_) -> cfi::blk_eh_timer_return,
@@ -89,8 +91,8 @@ impl<T: Operations> Callbacks<T> {
         hctx: *mut bindings::blk_mq_hw_ctx,
         batch: *mut bindings::io_comp_batch,
     ) -> c_int {
-        // SAFETY: The poller has entered the queue, which keeps the tag set alive. The batch is
-        // null or its own, and it ends what is added there.
+        // SAFETY: The polling task holds a usage count of the request queue, which keeps the tag
+        // set alive. `batch` is null or belongs to that task, which ends the requests added to it.
         let (hw, batch) = unsafe { (HwQueue::of(hctx), batch.cast::<Batch>().as_ref()) };
         T::poll(hw, batch).into()
     }
@@ -99,7 +101,8 @@ impl<T: Operations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn complete(request: *mut bindings::request) {
-        // SAFETY: This is the one call that follows a `Done::steer`, which gave the request up.
+        // SAFETY: blk-mq calls this once after `Done::steer` has handed it a started request, so
+        // ownership passes back to us.
         T::complete(unsafe { Done::new(Owned::from_raw(request)) });
     }
 
@@ -107,8 +110,8 @@ impl<T: Operations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn timeout(request: *mut bindings::request) -> cfi::blk_eh_timer_return {
-        // SAFETY: blk-mq keeps the request from being reused and has entered its queue, so
-        // `mq_hctx` is stable and the tag set alive.
+        // SAFETY: During the timeout handler, blk-mq holds a reference to the request and a usage
+        // count of its queue. So `mq_hctx` is stable and the tag set is alive.
         let (hw, tag) = unsafe {
             (
                 HwQueue::of((*request).mq_hctx),
@@ -118,8 +121,9 @@ impl<T: Operations> Callbacks<T> {
         if let Some(id) = hw.id_of(request, tag) {
             T::timeout(hw, id);
         }
-        // A timer does nothing to a request that has ended, whereas a wrong `BLK_EH_DONE` would
-        // keep one that was requeued meanwhile from ever timing out again.
+        // Always restart the timer. That is harmless if the request has ended, whereas
+        // `BLK_EH_DONE` would keep a request that was requeued meanwhile from ever timing out
+        // again.
         cfi::blk_eh_timer_return::ResetTimer
     }
 
@@ -131,11 +135,12 @@ impl<T: Operations> Callbacks<T> {
         set: *mut c_void,
         index: c_uint,
     ) -> c_int {
-        // SAFETY: A tag set's driver data is the set itself.
+        // SAFETY: blk-mq passes the set's `driver_data`, which by the invariants of `TagSet` points
+        // to the `TagSet<T>`.
         let Some(hw) = unsafe { &*set.cast::<TagSet<T>>() }.hw_queue(index) else {
             return ENODEV.to_errno();
         };
-        // SAFETY: blk-mq is setting `hctx` up, and nothing else uses it yet.
+        // SAFETY: blk-mq is initialising `hctx`, and nothing else uses it yet.
         unsafe { (*hctx).driver_data = core::ptr::from_ref(hw).cast_mut().cast() };
         0
     }
@@ -149,13 +154,13 @@ impl<T: Operations> Callbacks<T> {
         _index: c_uint,
         _node: c_int,
     ) -> c_int {
-        const { assert!(align_of::<Private<T>>() <= align_of::<bindings::request>()) };
-        if !HwQueue::<T>::can_hold(request) {
+        const { assert!(align_of::<RequestData<T>>() <= align_of::<bindings::request>()) };
+        if !HwQueue::<T>::is_aligned(request) {
             return EINVAL.to_errno();
         }
-        // SAFETY: The request is new, and is followed by `cmd_size` bytes, which are aligned by
-        // the assertion.
-        unsafe { Private::<T>::of(request).write(Private::new()) };
+        // SAFETY: The request is new, and is followed by `cmd_size` bytes, which `TagSet::new` set
+        // to the size of a `RequestData<T>`. The assertion above proves their alignment.
+        unsafe { RequestData::<T>::of(request).write(RequestData::new()) };
         0
     }
 
@@ -163,7 +168,8 @@ impl<T: Operations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn map_queues(set: *mut bindings::blk_mq_tag_set) {
-        // SAFETY: blk-mq is asking for the maps of this set.
+        // SAFETY: This is the `map_queues` callback of a `TagSet<T>`, and `TagSet::new` initialises
+        // `map_state` before it registers the set.
         unsafe { TagSet::<T>::fill_maps(set) }
     }
 }

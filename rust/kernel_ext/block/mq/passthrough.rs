@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests that carry a command of the driver's or a user's own making.
+//! Passthrough requests, which carry a command that the driver or a user has built.
 
 use super::{
-    request::Private,
+    request::RequestData,
     Bounce,
     Member,
     Operations,
@@ -32,55 +32,57 @@ use kernel::{
     types::Opaque,
 };
 
-/// The data of a command. It is a `KVec` because DMA cannot reach every kind of memory.
+/// The kernel buffer of a command. It must be a `KVec`, because not all memory is fit for DMA.
 pub enum Buffer<'a> {
-    /// There is none.
+    /// The command has no data.
     None,
-    /// The device fills it.
+    /// The device writes the buffer.
     In(&'a mut KVec<u8>),
-    /// The device reads it.
+    /// The device reads the buffer.
     Out(&'a KVec<u8>),
 }
 
-/// Which tags a command of the driver's own waits for.
+/// The tags from which one of the driver's own commands is allocated.
 #[derive(Clone, Copy)]
 pub enum Tag {
-    /// Those that all other requests use.
+    /// The tags that all other requests use.
     Shared,
-    /// The [reserved ones](super::TagSetConfig::reserved_tags), which no user can hold.
+    /// The [reserved tags](super::TagSetConfig::reserved_tags), which users cannot exhaust.
     Reserved,
 }
 
 /// A command from user space.
 #[derive(Clone, Copy)]
 pub struct UserCommand<P> {
-    /// What the driver will find in the request.
+    /// The initial value of the request's PDU.
     pub pdu: P,
-    /// After how long [`Operations::timeout`] is called, or zero for the queue's timeout.
+    /// The time after which [`Operations::timeout`] is called, or zero for the queue's timeout.
     pub timeout: Msecs,
 }
 
-/// How a command ended.
+/// The outcome of a passthrough command.
 pub struct Ended<P> {
-    /// Its PDU as the driver left it.
+    /// The request's PDU, as the driver's completion path left it.
     pub pdu: P,
-    /// The status with which the driver ended the request.
+    /// The status with which the driver ended the request, as an errno.
     pub result: Result,
 }
 
-/// A queue of a `TagSet<T>`, which may have been destroyed.
+/// A request queue of a `TagSet<T>`. It may have been destroyed, in which case commands fail.
 ///
-/// Its requests have [`Op::Passthrough`](super::Op::Passthrough) and may not be retried. A wait for
-/// one ends only when the driver ends it, so the timeout handler must see to that.
+/// The requests that its methods make are [`Op::Passthrough`](super::Op::Passthrough), and are
+/// marked as not to be retried. Waiting for one cannot be interrupted, so the driver's timeout
+/// handler must make sure that it ends.
 ///
 /// # Invariants
 ///
-/// The queue is marked dying, and its requests are waited for, before it leaves its tag set. Its
-/// queue data is null or a `T::Disk`. Its `blk_mq_tag_set` stays allocated as long as it does.
+/// - The queue is marked dying and drained before it is removed from its tag set.
+/// - Its `queuedata` is null or points to a `T::Disk`.
+/// - The memory of its `blk_mq_tag_set` stays allocated for as long as the queue does.
 #[repr(transparent)]
 pub struct RequestQueue<T>(Opaque<bindings::request_queue>, PhantomData<fn(T) -> T>);
 
-// SAFETY: A queue has its own locks.
+// SAFETY: The methods on `&self` call only functions that the block layer allows concurrently.
 unsafe impl<T> Sync for RequestQueue<T> {}
 
 impl<T: Operations> RequestQueue<T> {
@@ -88,7 +90,8 @@ impl<T: Operations> RequestQueue<T> {
     ///
     /// `raw` must meet the type invariants, and stay allocated throughout `'a`.
     pub(in crate::block) unsafe fn from_raw<'a>(raw: *mut bindings::request_queue) -> &'a Self {
-        // SAFETY: By the caller's promise, and `Self` is transparent.
+        // SAFETY: `Self` is a transparent wrapper, and the caller keeps the queue allocated for
+        // `'a`.
         unsafe { &*raw.cast() }
     }
 
@@ -96,39 +99,42 @@ impl<T: Operations> RequestQueue<T> {
         self.0.get()
     }
 
-    /// Sets how long requests may take that do not say so themselves.
+    /// Sets the timeout of requests that have none of their own.
     pub fn set_timeout(&self, timeout: Msecs) {
-        // SAFETY: The queue is allocated.
+        // SAFETY: `self` is a reference to the queue, so it is allocated.
         unsafe { bindings::blk_queue_rq_timeout(self.as_raw(), timeout_jiffies(timeout)) }
     }
 
-    /// Returns how long requests may take that do not say so themselves.
+    /// Returns the timeout of requests that have none of their own.
     pub fn timeout(&self) -> Msecs {
-        // SAFETY: The queue is allocated.
+        // SAFETY: `self` is a reference to the queue, so it is allocated.
         to_msecs(unsafe { bindings::blk_queue_timeout(self.as_raw()) } as usize)
     }
 
-    /// Tells whether a freeze has left the queue without a request.
+    /// Returns whether the queue is frozen and has no requests left.
     pub fn is_drained(&self) -> bool {
-        // SAFETY: The queue is allocated.
+        // SAFETY: `self` is a reference to the queue, so it is allocated.
         unsafe { bindings::blk_queue_is_drained(self.as_raw()) }
     }
 
-    /// Tells whether a task is waiting for a freeze to end, or to be complete.
+    /// Returns whether a task is waiting for the queue to be unfrozen, or to be drained.
     pub fn has_waiters(&self) -> bool {
-        // SAFETY: The queue is allocated.
+        // SAFETY: `self` is a reference to the queue, so it is allocated.
         unsafe { bindings::blk_queue_has_waiters(self.as_raw()) }
     }
 
+    /// Returns `max_hw_sectors` in bytes.
     #[inline(always)]
     pub(super) fn max_transfer(&self) -> usize {
-        // SAFETY: The queue is allocated.
+        // SAFETY: `self` is a reference to the queue, so it is allocated.
         unsafe { bindings::blk_queue_max_bytes(self.as_raw()) as usize }
     }
 
-    /// Returns the flag that asks for `tag`. blk-mq would warn if the set had none such.
+    /// Returns the allocation flag for `tag`. Fails if the set has no reserved tags to ask for,
+    /// about which blk-mq would warn.
     pub(super) fn flag_for(&self, tag: Tag) -> Result<bindings::blk_mq_req_flags_t> {
-        // SAFETY: The tag set is allocated by the type invariants, and the field never changes.
+        // SAFETY: By the type invariants the set's memory outlives the queue, and the field is
+        // constant.
         match (tag, unsafe { (*(*self.as_raw()).tag_set).reserved_tags }) {
             (Tag::Shared, _) => Ok(0),
             (Tag::Reserved, 0) => Err(EINVAL),
@@ -136,7 +142,7 @@ impl<T: Operations> RequestQueue<T> {
         }
     }
 
-    /// Allocates a request. `op` is `REQ_OP_DRV_IN` or `REQ_OP_DRV_OUT`, with flags.
+    /// Allocates a request. `op` is `REQ_OP_DRV_IN` or `REQ_OP_DRV_OUT`, and may include flags.
     #[inline(always)]
     pub(super) fn alloc<'a>(
         &self,
@@ -146,17 +152,19 @@ impl<T: Operations> RequestQueue<T> {
         timeout: Msecs,
     ) -> Result<Passthrough<'a, T>> {
         let op = op | bindings::REQ_FAILFAST_DRIVER;
-        // SAFETY: The queue is allocated, and by the type invariants refuses if its set is gone.
+        // SAFETY: The queue is allocated. If its tag set is gone, then by the type invariants it is
+        // dying, and the call fails without touching the set.
         let raw = unsafe { bindings::blk_mq_alloc_request(self.as_raw(), op, flags) };
         let raw = from_err_ptr(raw)?;
-        // SAFETY: The request is ours, and of a `TagSet<T>`.
+        // SAFETY: We own the new request. It is from a `TagSet<T>`, so a `RequestData<T>` follows
+        // it.
         unsafe {
             if timeout != 0 {
                 (*raw).timeout = timeout_jiffies(timeout);
             }
-            (*Private::<T>::of(raw)).pdu = pdu;
+            (*RequestData::<T>::of(raw)).pdu = pdu;
         }
-        // INVARIANT: Allocated above, with no bio.
+        // INVARIANT: The request was allocated above, and has no bio.
         Ok(Passthrough {
             raw,
             _driver: PhantomData,
@@ -164,7 +172,7 @@ impl<T: Operations> RequestQueue<T> {
         })
     }
 
-    /// Runs a command of the driver's own, with the queue's timeout.
+    /// Runs one of the driver's own commands with the queue's timeout, and waits for it.
     pub fn execute(&self, pdu: T::Pdu, buffer: Buffer<'_>, tag: Tag) -> Result<Ended<T::Pdu>> {
         let is_write = matches!(buffer, Buffer::Out(_));
         let mut request = self.alloc(direction(is_write), self.flag_for(tag)?, pdu, 0)?;
@@ -173,13 +181,13 @@ impl<T: Operations> RequestQueue<T> {
             Buffer::In(data) => (data.as_mut_ptr(), data.len()),
             Buffer::Out(data) => (data.as_ptr().cast_mut(), data.len()),
         };
-        // SAFETY: The buffer is from `kmalloc` and stays borrowed until the request has ended. The
-        // request is a write unless the borrow is exclusive.
+        // SAFETY: The request is new, so it has no data. The buffer is a `KVec` that stays borrowed
+        // until the request has ended, and exclusively so unless the request is a write.
         unsafe { request.map_buffer(data, len) }?;
         Ok(request.execute())
     }
 
-    /// Runs a user's command. It causes no page fault.
+    /// Runs a user's command on pinned memory, and waits for it. This takes no page fault.
     pub fn execute_user(
         &self,
         command: UserCommand<T::Pdu>,
@@ -192,9 +200,10 @@ impl<T: Operations> RequestQueue<T> {
         Ok(ended)
     }
 
-    /// Runs a user's command on a copy of the user's memory.
+    /// Runs a user's command on a bounce buffer, and waits for it.
     ///
-    /// Getting a tag can take long. It fails with [`ECANCELED`] unless `is_wanted` says yes then.
+    /// Allocating the request can take long, so `is_wanted` is called afterwards. If it returns
+    /// false, the command is not submitted and this fails with [`ECANCELED`].
     pub fn execute_bounced(
         &self,
         command: UserCommand<T::Pdu>,
@@ -210,7 +219,8 @@ impl<T: Operations> RequestQueue<T> {
         Ok(request.execute())
     }
 
-    /// Makes a request for a user's command. What the device cannot use in place goes in `bounce`.
+    /// Builds the request for a user's command. The metadata, and data that the device cannot use
+    /// in place, are copied to `bounce`.
     ///
     /// `op` must have the direction of `memory`.
     pub(super) fn prepare<'a>(
@@ -221,13 +231,16 @@ impl<T: Operations> RequestQueue<T> {
         memory: &'a UserMemory<'_>,
         bounce: &'a mut Bounce,
     ) -> Result<Passthrough<'a, T>> {
-        // Copies are made without a request, as allocating them may wait for I/O to this queue.
+        // Allocate bounce buffers while holding no request, because reclaim may wait for I/O to
+        // this queue.
         *bounce = memory.bounce_metadata()?;
         if let Some(data) = memory.data.as_ref().filter(|_| !memory.must_bounce) {
             let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
-            // SAFETY: The pages are borrowed for `'a`, and are pinned for the request's direction.
+            // SAFETY: The request is new, so it has no data. `memory` is borrowed for `'a`, is not
+            // empty, and was pinned for the direction of `op`.
             if unsafe { request.map_pages(data.iter()) } {
-                return request.map_bounce(bounce).map(|()| request);
+                request.map_bounce(bounce)?;
+                return Ok(request);
             }
         }
         memory.bounce_data(bounce)?;
@@ -237,6 +250,7 @@ impl<T: Operations> RequestQueue<T> {
     }
 }
 
+/// Returns the passthrough operation for a direction.
 #[inline]
 pub(super) fn direction(is_write: bool) -> bindings::blk_opf_t {
     if is_write {
@@ -256,7 +270,7 @@ pub struct Handle<T>(Arc<Member>, PhantomData<fn(T) -> T>);
 impl<T> Handle<T> {
     /// # Safety
     ///
-    /// The queue must meet the type invariant.
+    /// The queue must meet the invariants of `RequestQueue<T>`.
     pub(in crate::block) unsafe fn new(member: Arc<Member>) -> Self {
         Self(member, PhantomData)
     }
@@ -277,17 +291,19 @@ impl<T: Operations> Deref for Handle<T> {
 
     #[inline]
     fn deref(&self) -> &RequestQueue<T> {
-        // SAFETY: By the type invariant, and we hold a reference.
+        // SAFETY: By the type invariant the queue is a valid `RequestQueue<T>`, and `self` holds a
+        // reference that keeps it allocated.
         unsafe { RequestQueue::from_raw(self.0.as_raw()) }
     }
 }
 
-/// A request that blk-mq has not been given yet. It keeps its queue from being frozen or destroyed.
+/// A passthrough request that has not been submitted. Freezing or destroying its queue waits for
+/// it.
 ///
 /// # Invariants
 ///
 /// - `raw` is a passthrough request of a `TagSet<T>` that this value owns.
-/// - It has at most one bio, which frees itself when it ends. Its memory is valid throughout `'a`.
+/// - It has at most one bio, which frees itself when it ends, and whose memory is valid for `'a`.
 pub(super) struct Passthrough<'a, T> {
     raw: *mut bindings::request,
     _driver: PhantomData<fn(T) -> T>,
@@ -295,20 +311,21 @@ pub(super) struct Passthrough<'a, T> {
 }
 
 impl<'a, T: Operations> Passthrough<'a, T> {
-    /// Makes the pages of `iter` the data, or returns false if the queue cannot take them in place.
+    /// Adds the pages of `iter` as the data. Returns false if the queue's limits do not allow that.
     ///
     /// # Safety
     ///
-    /// The request must have no data yet. `iter` must be over `bio_vec`s that are not empty and
-    /// stay valid throughout `'a`, with pages that allow the request's direction.
+    /// The request must have no data yet. `iter` must be a non-empty iterator over `bio_vec`s that
+    /// stay valid for `'a`, and whose pages allow the request's direction.
     #[inline(always)]
     pub(super) unsafe fn map_pages(&mut self, iter: &bindings::iov_iter) -> bool {
         // INVARIANT: The shim adds one bio, which frees itself.
-        // SAFETY: The request is ours, and the caller vouches for `iter`.
+        // SAFETY: `self` owns the request. The caller guarantees that it has no bio, and that the
+        // vectors outlive it.
         unsafe { bindings::blk_rq_map_bvecs(self.raw, iter) }
     }
 
-    /// Makes `len` bytes of the kernel's memory the data, unless that is zero.
+    /// Adds `len` bytes of kernel memory as the data. Does nothing if `len` is zero.
     ///
     /// # Safety
     ///
@@ -319,45 +336,47 @@ impl<'a, T: Operations> Passthrough<'a, T> {
             return Ok(());
         }
         // INVARIANT: The shim adds one bio, which frees itself.
-        // SAFETY: The request is ours, and the caller vouches for the memory.
+        // SAFETY: `self` owns the request. The caller guarantees that it has no bio, and that the
+        // memory outlives it and may be used for DMA.
         to_result(unsafe { bindings::blk_rq_map_buffer(self.raw, data.cast(), len.try_into()?) })
     }
 
-    /// Adds the parts that `bounce` has.
+    /// Adds the data of `bounce` unless the request already has data, and then its metadata.
     fn map_bounce(&mut self, bounce: &'a mut Bounce) -> Result {
-        // SAFETY: The request is ours.
+        // SAFETY: `request` owns the raw request, so it is valid.
         let has_data = |request: &Self| unsafe { !(*request.raw).bio.is_null() };
         let Bounce { data, metadata, .. } = bounce;
         if !has_data(self) {
-            // SAFETY: There is no data yet, and the vector is borrowed exclusively for `'a`.
+            // SAFETY: The request has no data, as checked above. The buffer is a `KVVec` that is
+            // borrowed exclusively for `'a`.
             unsafe { self.map_buffer(data.as_mut_ptr(), data.len()) }?;
         }
         if metadata.is_empty() || !has_data(self) {
             return Ok(());
         }
         let (first, len) = (metadata.as_mut_ptr().cast(), metadata.len().try_into()?);
-        // SAFETY: The request is ours and has a bio. The vector is from `kmalloc`, and is borrowed
-        // exclusively for `'a`.
+        // SAFETY: `self` owns the request, which has a bio as checked above. The buffer is from
+        // `kmalloc`, and is borrowed exclusively for `'a`.
         to_result(unsafe { bindings::blk_rq_map_integrity(self.raw, first, len) })
     }
 
-    /// Gives the request up. Its memory has to stay valid until it has ended.
+    /// Gives up ownership. Whoever submits the request must keep its memory valid until it ends.
     #[inline]
     pub(super) fn into_raw(self) -> *mut bindings::request {
         ManuallyDrop::new(self).raw
     }
 
-    /// Runs the command and waits for it. No signal cuts that short, since the device has the
-    /// buffer.
+    /// Submits the request and waits for it. Signals do not interrupt the wait, because the device
+    /// may be using the buffer.
     fn execute(self) -> Ended<T::Pdu> {
         let raw = self.into_raw();
-        // SAFETY: The request is ours, and its memory is valid until this function returns.
+        // SAFETY: We own the request, and its memory is valid for `'a`, which outlasts this wait.
         let status = unsafe { bindings::blk_execute_rq(raw, false) };
-        // SAFETY: The request is ours again, and of a `TagSet<T>`.
-        let pdu = unsafe { (*Private::<T>::of(raw)).pdu };
-        // SAFETY: The request is ours, and its bio has ended.
+        // SAFETY: `blk_execute_rq` has returned the request to us, and it is from a `TagSet<T>`.
+        let pdu = unsafe { (*RequestData::<T>::of(raw)).pdu };
+        // SAFETY: We own the request, its bio has ended, and it is not used again.
         unsafe { bindings::blk_mq_free_request(raw) };
-        // SAFETY: Always safe to call.
+        // SAFETY: The function only looks the status up in a table, with a bounds check.
         let result = to_result(unsafe { bindings::blk_status_to_errno(status) });
         Ended { pdu, result }
     }
@@ -365,13 +384,14 @@ impl<'a, T: Operations> Passthrough<'a, T> {
 
 impl<T> Drop for Passthrough<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: The request is ours by the type invariants.
+        // SAFETY: By the type invariants `self` owns the request, so it is valid.
         let bio = unsafe { (*self.raw).bio };
         if !bio.is_null() {
-            // SAFETY: The bio is the request's, was never submitted, and frees itself.
+            // SAFETY: The bio was never submitted, so we must end it. By the type invariants it
+            // then frees itself.
             unsafe { bindings::bio_endio(bio) };
         }
-        // SAFETY: The request is ours, and this is its last use.
+        // SAFETY: `self` owns the request, and is being dropped.
         unsafe { bindings::blk_mq_free_request(self.raw) };
     }
 }

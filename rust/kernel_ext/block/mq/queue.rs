@@ -39,7 +39,7 @@ use kernel::{
     },
 };
 
-/// Counts commands from [`Queue::submit`] that have not ended.
+/// The number of commands from [`Queue::submit`] that have not ended yet.
 pub struct Outstanding(Atomic<u32>);
 
 impl Outstanding {
@@ -54,12 +54,12 @@ impl Outstanding {
     }
 }
 
-/// The owner of a queue that has no disk.
+/// The owner of a request queue that has no disk. Dropping it destroys the queue.
 ///
 /// # Invariants
 ///
-/// `handle` is a queue of `set` with no queue data. It has been destroyed, or is being destroyed,
-/// exactly if `closed` is set.
+/// `handle` is a queue of `set` whose `queuedata` is null. `closed` is set exactly if the queue has
+/// been destroyed or is being destroyed.
 pub struct Queue<T: Operations> {
     handle: Handle<T>,
     closed: AtomicFlag,
@@ -67,14 +67,17 @@ pub struct Queue<T: Operations> {
 }
 
 impl<T: Operations> Queue<T> {
-    /// Creates a queue.
+    /// Creates a request queue on `set`.
     pub fn new(set: &Arc<TagSet<T>>, limits: &Limits) -> Result<Self> {
         let mut limits = limits.to_raw()?;
-        // SAFETY: The tag set is valid, and is kept until the queue has been destroyed.
+        // SAFETY: The tag set is allocated, and the `set` field keeps it until the queue has been
+        // destroyed.
         let raw = from_err_ptr(unsafe {
             bindings::blk_mq_alloc_queue(set.as_raw(), &mut limits, ptr::null_mut())
         })?;
-        // SAFETY: The queue is new and of this set. Joining takes a reference in place of ours.
+        // SAFETY: The queue was just allocated on this set, and we hold its first reference. `add`
+        // takes a reference of its own, so ours can be put. If that fails, nothing else knows the
+        // queue.
         let member = unsafe {
             let member = set.members().join(raw);
             if member.is_err() {
@@ -83,9 +86,10 @@ impl<T: Operations> Queue<T> {
             bindings::blk_put_queue(raw);
             member?
         };
-        // INVARIANT: Created above.
+        // INVARIANT: The queue was allocated above with null `queuedata`, and is not destroyed.
         Ok(Self {
-            // SAFETY: It has no queue data, and `close` destroys it before the set is let go.
+            // SAFETY: The queue's `queuedata` is null, and `close` destroys the queue before `set`
+            // is dropped.
             handle: unsafe { Handle::new(member) },
             closed: AtomicFlag::new(false),
             set: set.clone(),
@@ -94,13 +98,13 @@ impl<T: Operations> Queue<T> {
 
     /// Changes the limits for buffers that are mapped from now on.
     ///
-    /// It does not freeze the queue, whose requests may be waiting for the caller.
+    /// This does not freeze the queue, because its requests may be waiting for the caller.
     pub fn set_limits(&self, limits: &Limits) -> Result {
         limits.check()?;
         let queue = self.handle.as_raw();
         let mut raw = bindings::queue_limits::default();
-        // SAFETY: The handle keeps the queue allocated. The commit releases the lock that starting
-        // the update takes.
+        // SAFETY: `handle` keeps the queue allocated. `queue_limits_start_update` takes the limits
+        // lock, and the commit releases it.
         unsafe {
             bindings::queue_limits_start_update(queue, &mut raw);
             limits.apply(&mut raw);
@@ -113,15 +117,15 @@ impl<T: Operations> Queue<T> {
         &self.set
     }
 
-    /// Returns what commands are sent through. Clones of it outlive the queue.
+    /// Returns the reference through which commands are sent. Its clones may outlive `self`.
     pub fn handle(&self) -> &Handle<T> {
         &self.handle
     }
 
-    /// Sends a command with no data, and waits neither for it nor for a tag.
+    /// Submits a command that has no data, without waiting for a tag or for the completion.
     ///
-    /// It counts in `outstanding` until it ends, and fails with `EAGAIN` if that would make more
-    /// than `limit`, or if no reserved tag is free.
+    /// `outstanding` counts the command until it ends. Fails with [`EAGAIN`] if the count would
+    /// exceed `limit`, or if no reserved tag is free.
     pub fn submit(&self, pdu: T::Pdu, outstanding: &Arc<Outstanding>, limit: u32) -> Result {
         let uncount = ScopeGuard::new(|| _ = outstanding.0.fetch_sub(1, Relaxed));
         if outstanding.0.fetch_add(1, Relaxed) >= limit {
@@ -133,7 +137,9 @@ impl<T: Operations> Queue<T> {
             .alloc(direction(false), flags, pdu, 0)?
             .into_raw();
         uncount.dismiss();
-        // SAFETY: The request is ours to give up. Going to the head keeps it off the task's plug.
+        // Inserting at the head keeps the request off the task's plug list.
+        // SAFETY: We own the request until `blk_execute_rq_nowait` takes it. `end_io_data` is the
+        // reference that `end_callback` expects.
         unsafe {
             (*request).end_io = cfi::end_io(Self::end_callback);
             (*request).end_io_data = outstanding.clone().into_foreign();
@@ -150,16 +156,18 @@ impl<T: Operations> Queue<T> {
         _status: bindings::blk_status_t,
         _batch: *const bindings::io_comp_batch,
     ) -> cfi::rq_end_io_ret {
-        // SAFETY: `submit` stored this reference, and a request ends once.
+        // SAFETY: `submit` stored an `Arc` there with `into_foreign`, and a request ends only once.
         let outstanding = unsafe { Arc::<Outstanding>::from_foreign((*request).end_io_data) };
         outstanding.0.fetch_sub(1, Full);
         cfi::rq_end_io_ret::Free
     }
 
-    /// Refuses new commands, and waits for the others and for the queue's timeout handler.
+    /// Destroys the queue. New commands fail, and this waits for the pending ones and for the
+    /// timeout handler.
     pub fn close(&self) {
         if !self.closed.xchg(true, Full) {
-            // SAFETY: By the type invariant the queue is valid, and no one else destroys it.
+            // SAFETY: `closed` was clear, so by the type invariant the queue is not destroyed. The
+            // exchange lets only one caller get here.
             unsafe { bindings::blk_mq_destroy_queue(self.handle.as_raw()) };
             self.set.members().leave(self.handle.member());
         }

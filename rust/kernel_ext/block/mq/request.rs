@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What every request has, whoever owns it.
+//! The part of a request's interface that is the same before submission and after completion.
 
 use super::{
     mapping::Mapping,
@@ -19,14 +19,14 @@ use core::{
     mem::ManuallyDrop, //
 };
 
-/// What follows each `struct request` in memory.
+/// The per-request data that blk-mq allocates behind each `struct request`.
 #[repr(C)]
-pub(super) struct Private<T: Operations> {
+pub(super) struct RequestData<T: Operations> {
     pub(super) pdu: T::Pdu,
     pub(super) mapping: Mapping,
 }
 
-impl<T: Operations> Private<T> {
+impl<T: Operations> RequestData<T> {
     pub(super) fn new() -> Self {
         Self {
             pdu: T::Pdu::default(),
@@ -34,42 +34,46 @@ impl<T: Operations> Private<T> {
         }
     }
 
+    /// Returns the data behind `request`.
+    ///
     /// # Safety
     ///
     /// `request` must be a request of a `TagSet<T>`.
     #[inline(always)]
     pub(super) unsafe fn of(request: *mut bindings::request) -> *mut Self {
-        // This is `blk_mq_rq_to_pdu`, which costs a call on kernels that do not inline helpers.
-        // SAFETY: By the caller's promise, its allocation goes on with a `Self`.
+        // This open-codes `blk_mq_rq_to_pdu`, which costs a call if the kernel does not inline
+        // helpers.
+        // SAFETY: The request is from a `TagSet<T>`, whose `cmd_size` makes a `Self` follow it in
+        // the same allocation.
         unsafe { request.add(1) }.cast()
     }
 }
 
-/// What a request asks for.
+/// The operation of a request (`enum req_op`).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {
     /// Read data.
     Read,
     /// Write data.
     Write,
-    /// Make completed writes durable.
+    /// Flush the volatile write cache.
     Flush,
-    /// Forget the data of one or more extents.
+    /// Discard one or more extents.
     Discard,
-    /// Write zeroes, with no buffer.
+    /// Write zeroes. The request has no buffer.
     WriteZeroes,
-    /// Something about a zone.
+    /// Append to a zone, or manage zones.
     Zone(zone::Op),
-    /// A command that the driver put in the PDU. See [`Queue`](super::Queue).
+    /// Run the command in the PDU. See [`RequestQueue`](super::RequestQueue).
     Passthrough,
-    /// Something that the queue's limits do not offer.
+    /// Any other operation. The queue's limits do not advertise these.
     Other,
 }
 
-/// A run of sectors.
+/// A contiguous range of sectors.
 #[derive(Clone, Copy)]
 pub struct Extent {
-    /// The first sector, of 512 bytes.
+    /// The first sector, in units of 512 bytes.
     pub sector: u64,
     /// The length in bytes.
     pub bytes: u32,
@@ -80,25 +84,26 @@ pub struct Extent {
 ///
 /// # Invariants
 ///
-/// - `raw` is a request of a `TagSet<T>` that blk-mq has dispatched and that has not ended. It
-///   keeps its queue, its disk's data and the tag set alive.
-/// - Nothing else owns it: no other value, no table and no list.
-/// - Its mapping was made by the request's own hardware queue.
+/// - `raw` is a request of a `TagSet<T>` that blk-mq has dispatched and that has not ended. Such a
+///   request keeps its queue, its disk's data and the tag set alive.
+/// - This value is the only owner: the request is in no other value, in-flight table or list.
+///   blk-mq does not change its operation, flags, tag, position or bios meanwhile.
+/// - Its `Mapping` holds only what the `Mapper` of the request's own hardware queue has made.
 pub struct Owned<T: Operations> {
     raw: *mut bindings::request,
-    _private: PhantomData<*mut Private<T>>,
+    _data: PhantomData<*mut RequestData<T>>,
 }
 
 impl<T: Operations> Owned<T> {
     /// # Safety
     ///
-    /// The caller must own `raw`, as the type invariants describe, and gives it up.
+    /// `raw` must meet the type invariants. The caller transfers its ownership to the result.
     #[inline(always)]
     pub(super) unsafe fn from_raw(raw: *mut bindings::request) -> Self {
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller transfers a request that meets the invariants.
         Self {
             raw,
-            _private: PhantomData,
+            _data: PhantomData,
         }
     }
 
@@ -107,33 +112,36 @@ impl<T: Operations> Owned<T> {
         self.raw
     }
 
-    /// Gives up ownership and leaves the mappings in place.
+    /// Gives up ownership without unmapping the request.
     #[inline(always)]
     pub(super) fn into_raw(self) -> *mut bindings::request {
         ManuallyDrop::new(self).raw
     }
 
     #[inline(always)]
-    fn private(&self) -> &Private<T> {
-        // SAFETY: It is ours by the type invariants, and `init_request` initialised it.
-        unsafe { &*Private::of(self.raw) }
+    fn data(&self) -> &RequestData<T> {
+        // SAFETY: `self` is the only owner of the request, and `init_request` initialised the data.
+        unsafe { &*RequestData::of(self.raw) }
     }
 
     #[inline(always)]
-    pub(super) fn private_mut(&mut self) -> &mut Private<T> {
-        // SAFETY: As in `private`.
-        unsafe { &mut *Private::of(self.raw) }
+    pub(super) fn data_mut(&mut self) -> &mut RequestData<T> {
+        // SAFETY: `init_request` initialised the data. `self` is the only owner of the request and
+        // is borrowed exclusively, so no other reference to the data exists.
+        unsafe { &mut *RequestData::of(self.raw) }
     }
 
-    /// Undoes the request's mappings and frees its lists.
+    /// Unmaps the request's buffers and frees its descriptors.
     #[inline(always)]
     pub(super) fn unmap(&mut self) {
-        if !self.private().mapping.is_empty() {
-            // SAFETY: The request is ours, so the queue stays alive while the mapping is borrowed.
+        if !self.data().mapping.is_empty() {
+            // SAFETY: The request cannot end during this call, so it keeps its hardware queue
+            // alive.
             let (hw, raw) = (unsafe { HwQueue::<T>::of((*self.raw).mq_hctx) }, self.raw);
             if let Some(mapper) = hw.mapper_if_any() {
-                // SAFETY: By the type invariants, this mapper made the mapping for this request.
-                unsafe { self.private_mut().mapping.release(mapper, raw) };
+                // SAFETY: `self` owns the request, and by the type invariants this mapper made its
+                // mapping.
+                unsafe { self.data_mut().mapping.release(mapper, raw) };
             }
         }
     }
@@ -152,14 +160,14 @@ impl<T: Operations> Owned<T> {
     #[inline]
     unsafe fn end_in_place(&mut self, status: Status) {
         self.unmap();
-        // SAFETY: The request is ours by the type invariants, and the caller gives it up.
+        // SAFETY: `self` is the only owner of the request, and the caller does not use it again.
         unsafe { bindings::blk_mq_end_request(self.raw, status.as_raw()) }
     }
 
     /// Returns the hardware queue that the request was dispatched to.
     #[inline(always)]
     pub fn hw_queue(&self) -> &HwQueue<T> {
-        // SAFETY: The request keeps the tag set alive, and cannot end while it is borrowed.
+        // SAFETY: The request keeps the tag set alive, and cannot end while `self` is borrowed.
         unsafe { HwQueue::of((*self.raw).mq_hctx) }
     }
 
@@ -167,20 +175,21 @@ impl<T: Operations> Owned<T> {
     /// [`Queue`](super::Queue).
     #[inline(always)]
     pub fn disk(&self) -> Option<&T::Disk> {
-        // SAFETY: Queue data is null or a `T::Disk`, which the request keeps alive.
+        // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `Queue` leaves it null. The request
+        // keeps the disk, and so its data, alive.
         unsafe { (*(*self.raw).q).queuedata.cast::<T::Disk>().as_ref() }
     }
 
-    /// Returns the driver's data.
+    /// Returns the driver's data for this request.
     #[inline(always)]
     pub fn pdu(&self) -> &T::Pdu {
-        &self.private().pdu
+        &self.data().pdu
     }
 
-    /// Returns what the request asks for.
+    /// Returns the request's operation.
     #[inline(always)]
     pub fn op(&self) -> Op {
-        // SAFETY: The request is valid, and the field does not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
         match unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK {
             bindings::req_op_REQ_OP_READ => Op::Read,
             bindings::req_op_REQ_OP_WRITE => Op::Write,
@@ -198,10 +207,10 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Tells whether [`Self::op`] is [`Op::Passthrough`], which takes just one comparison.
+    /// Returns whether [`Self::op`] is [`Op::Passthrough`], with a single comparison.
     #[inline(always)]
     pub fn is_passthrough(&self) -> bool {
-        // SAFETY: The request is valid, and the field does not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
         let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
         matches!(
             op,
@@ -209,10 +218,10 @@ impl<T: Operations> Owned<T> {
         )
     }
 
-    /// Returns [`Self::op`] if that is a read or a write, which takes just one comparison.
+    /// Returns [`Self::op`] if it is a read or a write, with a single comparison.
     #[inline(always)]
     pub fn transfer(&self) -> Option<Op> {
-        // SAFETY: The request is valid, and the field does not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
         let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
         // The lowest bit of any operation is its direction.
         let is_write = op & bindings::req_op_REQ_OP_WRITE != 0;
@@ -220,10 +229,10 @@ impl<T: Operations> Owned<T> {
             .then_some(if is_write { Op::Write } else { Op::Read })
     }
 
-    /// Returns where the request starts, and its whole length.
+    /// Returns the request's first sector and its total length.
     #[inline(always)]
     pub fn extent(&self) -> Extent {
-        // SAFETY: The request is valid, and the fields do not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and its position does not change.
         let (sector, bytes) = unsafe { ((*self.raw).__sector, (*self.raw).__data_len) };
         Extent { sector, bytes }
     }
@@ -232,13 +241,13 @@ impl<T: Operations> Owned<T> {
     ///
     /// # Safety
     ///
-    /// The request must stay owned throughout `'a`.
+    /// The request must not end or be given up during `'a`.
     pub(super) unsafe fn extents<'a>(&self) -> Extents<'a> {
-        // SAFETY: The request is valid, and the fields do not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and its bios do not change.
         let (segments, bio) = unsafe { ((*self.raw).nr_phys_segments, (*self.raw).bio) };
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The bios are this request's, which the caller keeps for `'a`.
         Extents {
-            // A queue that takes one range at a time has its neighbouring bios merged.
+            // With one segment, the block layer has merged adjacent bios into a single range.
             whole: (segments <= 1).then(|| self.extent()),
             bio: if segments <= 1 {
                 core::ptr::null()
@@ -249,39 +258,43 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Tells whether the submitter wants no message about a failure.
+    /// Returns whether a failure should not be logged (`RQF_QUIET`).
     pub fn is_quiet(&self) -> bool {
-        // SAFETY: The request is valid.
+        // SAFETY: `self` owns the request, so it is valid.
         unsafe { bindings::blk_rq_is_quiet(self.raw) }
     }
 
-    /// Tells whether the submitter allows another attempt, and the queue can still make one.
+    /// Returns whether the request has no fail-fast flag, and its queue is not dying.
     pub fn may_retry(&self) -> bool {
-        // SAFETY: The request is valid, and keeps its queue alive.
+        // SAFETY: `self` owns the request, so it is valid and keeps its queue alive.
         unsafe {
             !bindings::blk_noretry_request(self.raw) && !bindings::blk_queue_dying((*self.raw).q)
         }
     }
 
-    /// Tells whether the request has been through [`Done::requeue`](super::Done::requeue).
+    /// Returns whether the request has been through [`Done::requeue`](super::Done::requeue).
     pub fn was_requeued(&self) -> bool {
-        // SAFETY: The request is valid.
+        // SAFETY: `self` owns the request, so it is valid.
         unsafe { bindings::blk_rq_was_requeued(self.raw) }
     }
 }
 
 impl<T: Operations> Drop for Owned<T> {
     fn drop(&mut self) {
-        // SAFETY: This is the last use.
+        // SAFETY: `self` is being dropped, so it is not used again.
         unsafe { self.end_in_place(Status::IoError) }
     }
 }
 
+/// An iterator over the ranges of a discard.
+///
 /// # Invariants
 ///
-/// `bio` is null or belongs to a request that stays owned throughout `'a`.
+/// `bio` is null, or belongs to a request that does not end during `'a`.
 pub(super) struct Extents<'a> {
+    /// The only range, if the request has just one.
     whole: Option<Extent>,
+    /// The next bio, if each bio is a range of its own.
     bio: *const bindings::bio,
     _request: PhantomData<&'a ()>,
 }
@@ -293,7 +306,7 @@ impl Iterator for Extents<'_> {
         if self.bio.is_null() {
             return self.whole.take();
         }
-        // SAFETY: The bio is valid by the type invariant.
+        // SAFETY: The bio is not null, so by the type invariant it belongs to a live request.
         let (iter, next) = unsafe { ((*self.bio).bi_iter, (*self.bio).bi_next) };
         // INVARIANT: The next bio belongs to the same request.
         self.bio = next;

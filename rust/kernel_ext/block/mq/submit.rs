@@ -15,12 +15,15 @@ use crate::{
 };
 use core::marker::PhantomData;
 
-/// A way to send the requests of driver `T`. Each tag set has one, so choosing costs I/O nothing.
+/// The submission path of driver `T`.
 ///
-/// No method may sleep. The lifetime `'r` is new for each call and cannot be changed, so a request
-/// can neither leave the call nor be started on another queue.
+/// It is separate from [`Operations`] so that a driver can have several, and choose one for each
+/// tag set. That choice then costs no branch for each request.
+///
+/// No method may sleep. The lifetime `'r` is invariant and new for each call, so a request can
+/// neither outlive the call nor be started on another queue.
 pub trait Submit<T: Operations>: 'static {
-    /// Starts or fails `request`, or hands it back to be tried later.
+    /// Starts or fails `request`, or returns it as the error so that blk-mq retries it later.
     ///
     /// Unless `last` is set, another call or [`Self::commit_rqs`] follows.
     fn queue_rq<'r>(
@@ -29,14 +32,15 @@ pub trait Submit<T: Operations>: 'static {
         last: bool,
     ) -> Result<(), Request<'r, T>>;
 
-    /// Starts or fails a run of requests. Those that are left go to [`Self::queue_rq`].
+    /// Starts or fails the requests of a plug list. Those that are left go to [`Self::queue_rq`].
     fn queue_rqs<'r>(hw: &Dispatch<'r, T>, run: &mut Run<'r, T>);
 
-    /// Tells the device of requests that were started without `last`.
+    /// Notifies the device of requests that were started without `last`.
     fn commit_rqs(hw: &Dispatch<'_, T>);
 }
 
-/// The `blk_mq_ops` of `T` and `S`, with the safety requirements of [`operations::Callbacks`].
+/// The complete `blk_mq_ops` of `T` and `S`. Its functions have the same safety requirement as
+/// those of [`operations::Callbacks`].
 pub(super) struct Callbacks<T, S>(PhantomData<(T, S)>);
 
 impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
@@ -54,7 +58,8 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
         hctx: *mut bindings::blk_mq_hw_ctx,
         data: *const bindings::blk_mq_queue_data,
     ) -> bindings::blk_status_t {
-        // SAFETY: blk-mq is dispatching on `hctx`, and hands over an idle request of it.
+        // SAFETY: blk-mq is dispatching on `hctx` during this call, and transfers one request of it
+        // that is not started. `S::queue_rq` is generic over the lifetime that the two share.
         let (hw, request, last) = unsafe {
             (
                 Dispatch::new(hctx),
@@ -65,8 +70,8 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
         match S::queue_rq(&hw, request, last) {
             Ok(()) => Status::Ok.as_raw(),
             Err(request) => {
-                // No other request has this lifetime, so it is the one that blk-mq takes back.
-                request.give_back();
+                // No other request has this lifetime, so this is the one that blk-mq passed in.
+                request.unprepare();
                 Status::Resource.as_raw()
             }
         }
@@ -76,8 +81,8 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn queue_rqs(list: *mut bindings::rq_list) {
-        // SAFETY: blk-mq is dispatching, and hands over the idle requests of `list`. It takes back
-        // those that are on it afterwards.
+        // SAFETY: blk-mq is dispatching, and transfers the requests of `list`, none of which is
+        // started. It takes back those that are on the list afterwards.
         unsafe { *list = Run::for_each(*list, S::queue_rqs) };
     }
 
@@ -85,7 +90,8 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn commit_rqs(hctx: *mut bindings::blk_mq_hw_ctx) {
-        // SAFETY: blk-mq is dispatching on `hctx`.
+        // SAFETY: blk-mq is dispatching on `hctx` during this call, and no request gets the
+        // lifetime.
         S::commit_rqs(&unsafe { Dispatch::new(hctx) });
     }
 }

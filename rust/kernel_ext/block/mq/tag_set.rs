@@ -4,11 +4,11 @@
 
 use super::{
     device::sealed::Device as _,
-    members::{
+    queue_list::{
         Members,
         RawTagSet, //
     },
-    request::Private,
+    request::RequestData,
     submit::Callbacks,
     CpuMap,
     Handle,
@@ -40,48 +40,52 @@ use kernel::{
     types::Opaque,
 };
 
-/// What stays the same for the life of a [`TagSet`].
+/// The settings of a [`TagSet`], which are fixed for its lifetime.
 pub struct TagSetConfig {
-    /// The tags of each hardware queue, up to [`Id::MAX_TAGS`].
+    /// The number of tags of each hardware queue. The largest tag must fit in an [`Id`].
     pub tags: u32,
-    /// How many of the first tags go only to commands that ask for [`Tag::Reserved`](super::Tag).
+    /// How many of those are reserved for commands that ask for [`Tag::Reserved`](super::Tag).
     pub reserved_tags: u32,
-    /// Whether an [`Id`] tells one use of a tag from the next. Otherwise it is just the tag.
+    /// Whether the generation in an [`Id`] changes with each use of a tag. If not, it stays zero.
     pub counts_generations: bool,
-    /// The most hardware queues that there will ever be.
+    /// The largest number of hardware queues that the set will ever have.
     pub max_hw_queues: u32,
-    /// How long a request may take, unless its queue or the request says otherwise.
+    /// The default timeout of a request.
     pub timeout: Msecs,
-    /// The large lists that each hardware queue can supply without any free memory.
+    /// How many large descriptors each hardware queue preallocates, so that I/O makes progress when
+    /// there is no free memory.
     pub reserved_lists: usize,
 }
 
-struct Layout {
+/// The CPU map that the driver has asked for, and what blk-mq has made of it.
+struct MapState {
     map: CpuMap,
     /// Whether blk-mq is using `map`.
-    in_force: bool,
-    /// The queues of the map that blk-mq is using.
+    is_applied: bool,
+    /// The queue counts that blk-mq is using, which differ from `map`'s if it ran out of memory.
     counts: QueueCounts,
-    /// How many calls of [`TagSet::remap`] are under way.
+    /// The number of [`TagSet::remap`] calls in progress.
     remaps: u32,
 }
 
-/// Hardware queues that the disks of one device share.
+/// The hardware queues and tags that all request queues of one device share (`blk_mq_tag_set`).
 ///
 /// # Invariants
 ///
-/// - `raw` is allocated, with all kinds of queue, `Callbacks::<T, _>::OPS`, room for a `Private<T>`
-///   after each request, and this value as its driver data.
-/// - Each hardware queue has a slot for each of its tags, and stays in place until the set is
+/// - `raw` is an allocated tag set. It has a map for every `hctx_type`, the operations
+///   `Callbacks::<T, _>::OPS`, a `RequestData<T>` behind each request, and `self` as `driver_data`.
+/// - Each hardware queue has a slot for each tag, and is neither moved nor freed until the set is
 ///   dropped.
-/// - `quiesced` is true while this value holds one quiesce of the set.
-/// - Each of its request queues holds a reference until blk-mq has let go of the set for it.
+/// - `quiesced` is true exactly while this value holds one quiesce count of the set.
+/// - Each `GenDisk` and `Queue` holds a reference until blk-mq has removed its queue from the set.
 #[pin_data(PinnedDrop)]
 pub struct TagSet<T: Operations> {
     raw: Arc<RawTagSet>,
+    /// One entry for each possible hardware queue, which [`Self::add_hw_queue`] fills.
     hw_queues: KVec<SetOnce<Pin<KBox<HwQueue<T>>>>>,
     #[pin]
-    layout: Mutex<Layout>,
+    map_state: Mutex<MapState>,
+    /// The request queues that use this set.
     #[pin]
     members: Members,
     #[pin]
@@ -90,14 +94,15 @@ pub struct TagSet<T: Operations> {
     device: T::Device,
 }
 
-// SAFETY: blk-mq locks its tag sets, which are tied to no thread. The associated types of `T` are
-// `Send`, and either `Sync` or behind a lock.
+// SAFETY: blk-mq has its own locks for a tag set, which any thread may use and free. `Operations`
+// requires the driver's data in it to be `Send`.
 unsafe impl<T: Operations> Send for TagSet<T> {}
-// SAFETY: As above.
+// SAFETY: blk-mq has its own locks for a tag set. The driver's data in it is either `Sync`
+// (`T::Device`, `T::Queue`), or `Send` and behind a lock (`T::Sq`, `T::Cq`, `T::Pdu`).
 unsafe impl<T: Operations> Sync for TagSet<T> {}
 
 impl<T: Operations> TagSet<T> {
-    /// Creates a set. Add each hardware queue of `map` before the first disk or queue.
+    /// Creates a tag set. Add each hardware queue of `map` before creating a disk or a queue on it.
     pub fn new<S: Submit<T>>(
         device: T::Device,
         config: TagSetConfig,
@@ -120,7 +125,7 @@ impl<T: Operations> TagSet<T> {
             nr_hw_queues,
             queue_depth: config.tags,
             reserved_tags: config.reserved_tags,
-            cmd_size: size_of::<Private<T>>().try_into()?,
+            cmd_size: size_of::<RequestData<T>>().try_into()?,
             numa_node: device.node().as_raw(),
             timeout: timeout_jiffies(config.timeout),
             ..Default::default()
@@ -129,15 +134,17 @@ impl<T: Operations> TagSet<T> {
         let raw = Arc::pin_init(raw, GFP_KERNEL)?;
         let init = try_pin_init!(&this in Self {
             hw_queues,
-            layout <- new_mutex!(Layout { counts: map.counts(), map, in_force: false, remaps: 0 }),
+            map_state <- new_mutex!(MapState { counts: map.counts(), map, is_applied: false, remaps: 0 }),
             members <- Members::new(raw.clone()),
             quiesced <- new_mutex!(false),
             config,
             device,
-            // INVARIANT: Last, because allocating calls `fill_maps`.
+            // INVARIANT: The template supplies what the invariant lists. This field is initialised
+            // last, because `blk_mq_alloc_tag_set` calls `fill_maps`, which uses `map_state`.
             raw: {
                 let set = raw.raw.get();
-                // SAFETY: `set` is valid for writes and pinned, and the template is complete.
+                // SAFETY: `set` is pinned in an `Arc`, and blk-mq does not know it yet. `this` is
+                // pinned too, and its `drop` frees the set.
                 unsafe {
                     set.write(template);
                     (*set).driver_data = this.as_ptr().cast();
@@ -157,27 +164,31 @@ impl<T: Operations> TagSet<T> {
         &self.members
     }
 
+    /// Implements the `map_queues` callback.
+    ///
     /// # Safety
     ///
-    /// blk-mq must be asking for the maps of `set`, which must be the `raw` of a `Self` whose
-    /// `layout` is initialised.
+    /// The caller must be the `map_queues` callback of `set`, which must be the `raw` of a `Self`
+    /// whose `map_state` is initialised.
     pub(super) unsafe fn fill_maps(set: *mut bindings::blk_mq_tag_set) {
-        // SAFETY: By the caller's promise. No reference to the whole is made, as it may still be
-        // under construction.
-        let mut layout = unsafe { &(*(*set).driver_data.cast::<Self>()).layout }.lock();
-        // SAFETY: By the caller's promise, and the set has all kinds of queue.
-        layout.in_force = unsafe { layout.map.fill(set) };
-        layout.counts = if layout.in_force {
-            layout.map.counts()
+        // SAFETY: `driver_data` points to a `Self`, and the caller guarantees that its `map_state`
+        // is initialised. Only that field is borrowed, because `new` may still be building the
+        // rest.
+        let mut map_state = unsafe { &(*(*set).driver_data.cast::<Self>()).map_state }.lock();
+        // SAFETY: We are in the `map_queues` callback, and `new` gave the set a map for every type.
+        map_state.is_applied = unsafe { map_state.map.fill(set) };
+        map_state.counts = if map_state.is_applied {
+            map_state.map.counts()
         } else {
             QueueCounts::ONE
         };
     }
 
-    /// Returns a copy of the map.
+    /// Returns a copy of the CPU map.
     pub fn map(&self) -> Result<CpuMap> {
-        // Reclaim must not wait for I/O that waits for a remap, which needs the lock.
-        crate::memalloc::without_io(|| self.layout.lock().map.try_clone())
+        // The copy is allocated under the lock. Reclaim must not start I/O there, because that I/O
+        // could wait for a remap, which needs the lock.
+        crate::memalloc::without_io(|| self.map_state.lock().map.try_clone())
     }
 
     /// Returns the number of tags of each hardware queue.
@@ -188,9 +199,13 @@ impl<T: Operations> TagSet<T> {
     /// Creates hardware queue `index`, stopped, on `node`.
     pub fn add_hw_queue(&self, index: u32, node: Node, data: T::Queue) -> Result {
         let place = self.hw_queues.get(index as usize).ok_or(EINVAL)?;
-        // INVARIANT: It gets a slot for each tag, and `SetOnce` never gives it up.
+        // INVARIANT: `HwQueue::new` makes a slot for each tag, and `SetOnce` keeps the box for
+        // good.
         let hw = HwQueue::new(&self.device, node, &self.config, data)?;
-        place.populate(hw).then_some(()).ok_or(EEXIST)
+        if !place.populate(hw) {
+            return Err(EEXIST);
+        }
+        Ok(())
     }
 
     /// Returns hardware queue `index`, if it has been added.
@@ -198,7 +213,7 @@ impl<T: Operations> TagSet<T> {
         self.hw_queues.get(index as usize)?.as_ref().map(|hw| &**hw)
     }
 
-    /// Returns every hardware queue that has been added, in use or not.
+    /// Returns every hardware queue that has been added, whether or not blk-mq is using it.
     pub fn hw_queues(&self) -> impl Iterator<Item = &HwQueue<T>> {
         self.hw_queues
             .iter()
@@ -206,100 +221,109 @@ impl<T: Operations> TagSet<T> {
             .map(|hw| &**hw)
     }
 
-    /// Tells whether `map` is in force.
+    /// Returns whether blk-mq is using `map`.
     pub fn has_map(&self, map: &CpuMap) -> bool {
-        let layout = self.layout.lock();
-        layout.in_force && layout.map == *map
+        let map_state = self.map_state.lock();
+        map_state.is_applied && map_state.map == *map
     }
 
-    /// Returns the queues that blk-mq is using.
+    /// Returns the queue counts that blk-mq is using.
     pub fn counts(&self) -> QueueCounts {
-        self.layout.lock().counts
+        self.map_state.lock().counts
     }
 
     /// Switches to `map`, whose hardware queues must have been added.
     ///
-    /// This waits for all I/O, so the set must not be quiesced. After [`ENOMEM`], blk-mq has kept the
-    /// map that it had or sends everything to the first queue; [`Self::counts`] tells which.
+    /// This freezes all queues and waits for their I/O, so the set must not be quiesced.
+    ///
+    /// After [`ENOMEM`], blk-mq either has kept its old map or sends all requests to the first
+    /// hardware queue. [`Self::counts`] tells which.
     pub fn remap(&self, map: CpuMap) -> Result {
         let total = map.counts().total();
         if (0..total).any(|index| self.hw_queue(index).is_none()) {
             return Err(EINVAL);
         }
         let total = total.try_into()?;
-        let mut layout = self.layout.lock();
-        *layout = Layout {
+        let mut map_state = self.map_state.lock();
+        *map_state = MapState {
             map,
-            in_force: false,
-            counts: layout.counts,
-            remaps: layout.remaps.saturating_add(1),
+            is_applied: false,
+            counts: map_state.counts,
+            remaps: map_state.remaps.saturating_add(1),
         };
-        drop(layout);
-        // SAFETY: The set is valid. `fill_maps` copes with whatever number of queues results.
+        drop(map_state);
+        // SAFETY: The set is allocated by the type invariants. `fill_maps` writes a valid map for
+        // whatever number of queues blk-mq manages to allocate.
         unsafe { bindings::blk_mq_update_nr_hw_queues(self.as_raw(), total) };
-        let mut layout = self.layout.lock();
-        layout.remaps = layout.remaps.saturating_sub(1);
-        layout.in_force.then_some(()).ok_or(ENOMEM)
+        let mut map_state = self.map_state.lock();
+        map_state.remaps = map_state.remaps.saturating_sub(1);
+        if !map_state.is_applied {
+            return Err(ENOMEM);
+        }
+        Ok(())
     }
 
-    /// Stops dispatching, and waits for dispatches that are running. Calls do not nest.
+    /// Quiesces the set: stops dispatching, and waits for running dispatches. Calls do not nest.
     pub fn quiesce(&self) {
         let mut quiesced = self.quiesced.lock();
         if !core::mem::replace(&mut *quiesced, true) {
-            // SAFETY: The set is valid.
+            // SAFETY: The set is allocated by the type invariants.
             unsafe { bindings::blk_mq_quiesce_tagset(self.as_raw()) };
         }
     }
 
-    /// Undoes [`Self::quiesce`], if there is anything to undo.
+    /// Undoes [`Self::quiesce`]. Does nothing if the set is not quiesced.
     pub fn unquiesce(&self) {
         let mut quiesced = self.quiesced.lock();
         if core::mem::take(&mut *quiesced) {
-            // SAFETY: The set is valid, and we hold a quiesce by the type invariant.
+            // SAFETY: By the type invariants the set is allocated, and we hold a quiesce count
+            // because the flag was set.
             unsafe { bindings::blk_mq_unquiesce_tagset(self.as_raw()) };
         }
     }
 
-    /// Makes new I/O wait on each disk, and refuses new disks. Calls do not nest.
+    /// Starts to freeze every request queue, so that new I/O waits. No queue can be added until
+    /// [`Self::unfreeze`]. Calls do not nest.
     pub fn start_freeze(&self) {
         self.members.set_frozen(true);
     }
 
-    /// Undoes [`Self::start_freeze`], if there is anything to undo.
+    /// Undoes [`Self::start_freeze`]. Does nothing if the set is not frozen.
     pub fn unfreeze(&self) {
         self.members.set_frozen(false);
     }
 
-    /// Undoes [`Self::start_freeze`] for one disk alone.
+    /// Undoes [`Self::start_freeze`] for `queue` only.
     pub fn unfreeze_one(&self, queue: &Handle<T>) {
-        self.members.thaw(queue.member());
+        self.members.unfreeze(queue.member());
     }
 
-    /// Tells whether the frozen disks have no request left.
+    /// Returns whether the queues that [`Self::start_freeze`] has frozen have no requests left.
     pub fn is_drained(&self) -> bool {
         let mut frozen = self.members.iter().filter(|&(_, frozen)| frozen);
-        // SAFETY: The queue is valid.
+        // SAFETY: `member` holds a reference to the queue.
         frozen.all(|(member, _)| unsafe { bindings::blk_queue_is_drained(member.as_raw()) })
     }
 
-    /// Waits for requests that were steered to another CPU to end.
+    /// Waits for the requests that [`Done::steer`](super::Done::steer) has sent to other CPUs.
     ///
-    /// It does nothing during a [`Self::remap`], which waits for them itself and may be waiting for
-    /// the caller too.
+    /// Does nothing during a [`Self::remap`], which waits for those requests itself and may also be
+    /// waiting for the caller.
     pub fn wait_completed(&self) {
-        let layout = self.layout.lock();
-        if layout.remaps == 0 {
-            // SAFETY: The set is valid, and the lock keeps its array of tags from being replaced.
+        let map_state = self.map_state.lock();
+        if map_state.remaps == 0 {
+            // SAFETY: The set is allocated by the type invariants. Only a remap replaces its array
+            // of tags, and none can start while we hold the lock.
             unsafe { bindings::blk_mq_tagset_wait_completed_request(self.as_raw()) }
         }
     }
 
-    /// Waits for timeout handlers, and stops the timers until a request is started.
+    /// Waits for running timeout handlers, and stops the queues' timers until a request is started.
     ///
-    /// Call it only while no request is in flight, and never from a timeout handler.
+    /// Call this only while no request is in flight, and never from a timeout handler.
     pub fn sync_timeouts(&self) {
         for (member, _) in self.members.iter() {
-            // SAFETY: The queue is valid.
+            // SAFETY: `member` holds a reference to the queue.
             unsafe { bindings::blk_sync_queue(member.as_raw()) };
         }
     }
@@ -308,8 +332,9 @@ impl<T: Operations> TagSet<T> {
 #[pinned_drop]
 impl<T: Operations> PinnedDrop for TagSet<T> {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: The set is allocated and has no queues left, by the type invariants. A dispatch
-        // can outlast its last request, so it is waited for before the hardware queues go.
+        // SAFETY: By the type invariants the set is allocated, and has no request queues once its
+        // last reference is gone. A dispatch can outlast its last request, so the first call waits
+        // for those before the hardware queues are freed.
         unsafe {
             bindings::blk_mq_wait_quiesce_done(self.as_raw());
             bindings::blk_mq_free_tag_set(self.as_raw());
@@ -317,7 +342,7 @@ impl<T: Operations> PinnedDrop for TagSet<T> {
     }
 }
 
-/// A counted reference to one hardware queue of a set, as an interrupt handler needs.
+/// A counted reference to one hardware queue of a set, for an interrupt handler to hold.
 ///
 /// # Invariants
 ///
@@ -327,15 +352,15 @@ pub struct HwQueueRef<T: Operations> {
     _set: Arc<TagSet<T>>,
 }
 
-// SAFETY: It gives no more than a reference to the set does.
+// SAFETY: This is an `Arc<TagSet<T>>`, which is `Send`, and a pointer into that set.
 unsafe impl<T: Operations> Send for HwQueueRef<T> {}
-// SAFETY: As above.
+// SAFETY: A shared reference gives only a `&HwQueue<T>`, as the `Sync` `TagSet<T>` does too.
 unsafe impl<T: Operations> Sync for HwQueueRef<T> {}
 
 impl<T: Operations> HwQueueRef<T> {
-    /// Refers to hardware queue `index` of `set`, if it has been added.
+    /// Returns a reference to hardware queue `index` of `set`, if that has been added.
     pub fn new(set: &Arc<TagSet<T>>, index: u32) -> Option<Self> {
-        // INVARIANT: It comes from the set.
+        // INVARIANT: The queue is taken from the set that is stored with it.
         Some(Self {
             hw: set.hw_queue(index)?.into(),
             _set: set.clone(),
@@ -348,7 +373,8 @@ impl<T: Operations> Deref for HwQueueRef<T> {
 
     #[inline(always)]
     fn deref(&self) -> &HwQueue<T> {
-        // SAFETY: By the type invariant, and a set keeps its hardware queues in place.
+        // SAFETY: By the type invariant `hw` belongs to `_set`, which neither moves nor frees its
+        // hardware queues while we hold it.
         unsafe { self.hw.as_ref() }
     }
 }

@@ -6,9 +6,9 @@
 
 use super::{
     passthrough::direction,
-    request::Private,
+    request::RequestData,
     user_memory::{
-        trim,
+        truncate,
         Pages, //
     },
     Bounce,
@@ -218,7 +218,7 @@ impl<T: Operations> RequestQueue<T> {
         };
         let (is_write, mut iter) = (buffers.is_write, MaybeUninit::uninit());
         match uring.import_registered(data, is_write, &mut iter)? {
-            Some(iter) => trim(iter, data.transfer, self.max_transfer())?,
+            Some(iter) => truncate(iter, data.transfer, self.max_transfer())?,
             None => return self.pin(buffers),
         }
         // SAFETY: Importing has filled it in.
@@ -339,14 +339,14 @@ impl<T: Operations> RequestQueue<T> {
                 bindings::BLK_STS_OK => Ok(()),
                 _ => to_result(bindings::blk_status_to_errno(status)),
             };
-            let pdu = (*Private::<T>::of(request)).pdu;
+            let pdu = (*RequestData::<T>::of(request)).pdu;
             ((*state).result, (*state).extra) = T::uring_result(&Ended { pdu, result });
 
             let poller = batch
                 .as_ref()
                 .map_or(ptr::null_mut(), |batch| batch.poll_ctx);
             // The poller still holds the tags of its batch, so it must not wait for a file.
-            let may_wait = |held: &Held<'_>| held.memory.may_wait_for_a_file();
+            let may_wait = |held: &Held<'_>| held.memory.may_lock_page_cache();
             if (*state).poll_index.is_some()
                 && poller == bindings::io_uring_cmd_ctx_handle(command)
                 && !(*state)

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory that a user names for a command.
+//! The user memory of a passthrough command.
 //!
-//! It is pinned before the command gets a tag, and unpinned after the tag has been freed. The user
-//! decides how long a page fault takes, so none may happen while a request exists.
+//! The memory is pinned before the command gets a tag, and unpinned after the tag has been freed. A
+//! user can make a page fault take arbitrarily long, so none may happen while a request exists: it
+//! would block queue freezes.
 //!
 //! C header: [`include/linux/uio.h`](srctree/include/linux/uio.h)
 
@@ -34,36 +35,36 @@ use kernel::{
     types::ScopeGuard,
 };
 
-/// How much of a [`UserBuffer`] the device is going to transfer. It is given no more than that.
+/// How much of a [`UserBuffer`] the command transfers. No more than that is mapped for the device.
 #[derive(Clone, Copy)]
 pub enum Transfer {
-    /// All of it, as far as anyone knows.
+    /// The whole buffer, because the driver does not know the length.
     Whole,
-    /// So many bytes, which the buffer must have.
+    /// This many bytes. The buffer may be longer.
     First(u32),
-    /// So many bytes, which must be all that the buffer has.
+    /// This many bytes. The buffer must have exactly that length.
     Exactly(u32),
 }
 
-/// Memory that a user names. Nothing about it is trusted.
+/// A data buffer as user space describes it. Its address and length are not trusted.
 #[derive(Clone, Copy)]
 pub struct UserBuffer {
-    /// Where it starts, or where its `iovec`s are.
+    /// The address of the buffer, or of its array of `iovec`s.
     pub address: u64,
-    /// Its length in bytes, or the number of its `iovec`s.
+    /// The length in bytes, or the number of `iovec`s.
     pub len: u32,
-    /// Whether it is given as `iovec`s.
+    /// Whether the buffer is given as `iovec`s.
     pub is_vectored: bool,
-    /// What the command needs of it.
+    /// How much of the buffer the command transfers.
     pub transfer: Transfer,
 }
 
-/// Where a user has the metadata that goes with a [`UserBuffer`]. Nothing about it is trusted.
+/// The metadata buffer that goes with a [`UserBuffer`]. Its address and length are not trusted.
 #[derive(Clone, Copy)]
 pub struct UserMetadata {
-    /// Where it starts.
+    /// The address of the buffer.
     pub address: u64,
-    /// Its length in bytes.
+    /// The length in bytes.
     pub len: NonZeroU32,
 }
 
@@ -74,16 +75,23 @@ pub struct UserBuffers {
     pub is_write: bool,
     /// The data, if there is any.
     pub data: Option<UserBuffer>,
-    /// It is ignored without data, and is refused unless the disk has an integrity profile.
+    /// The metadata. It is ignored without data, and refused if the disk has no integrity profile.
     pub metadata: Option<UserMetadata>,
-    /// Whether the device must get a [`Bounce`], because it may read on to the end of a page.
+    /// Whether to always use a [`Bounce`], because the device may access the rest of the last page.
     pub must_bounce: bool,
 }
 
-/// Shortens `iter` to what `transfer` needs, or refuses it if it does not fit that or `most` bytes.
+/// Truncates `iter` to the length of `transfer`.
+///
+/// Fails if that is zero, if `iter` does not have it, or if `iter` is longer than `max_bytes`
+/// bytes.
 #[inline(always)]
-pub(super) fn trim(iter: &mut bindings::iov_iter, transfer: Transfer, most: usize) -> Result {
-    // SAFETY: It only reads a field.
+pub(super) fn truncate(
+    iter: &mut bindings::iov_iter,
+    transfer: Transfer,
+    max_bytes: usize,
+) -> Result {
+    // SAFETY: `iter` is a valid reference, and the function only reads its count.
     let has = unsafe { bindings::iov_iter_count(iter) };
     let needs = match transfer {
         Transfer::Whole => has,
@@ -91,47 +99,51 @@ pub(super) fn trim(iter: &mut bindings::iov_iter, transfer: Transfer, most: usiz
         Transfer::Exactly(bytes) if bytes as usize == has => has,
         Transfer::Exactly(_) => return Err(EINVAL),
     };
-    if needs == 0 || needs > has || has > most {
+    if needs == 0 || needs > has || has > max_bytes {
         return Err(EINVAL);
     }
-    // SAFETY: It only lowers a field.
+    // SAFETY: `iter` is a valid reference, and the function only lowers its count.
     unsafe { bindings::iov_iter_truncate(iter, needs as u64) };
     Ok(())
 }
 
-/// Returns `len` zeroed elements with room for `capacity`, which are charged to the current task.
+/// Allocates a vector of `len` zeroed elements with `capacity`, charged to the current cgroup.
 ///
-/// The vector's own constructors have overflow checks, and the I/O path is to have none.
+/// `Vec`'s own constructors contain overflow checks, which would put a panic on the I/O path.
 fn zeroed<T: Zeroable, A: Allocator>(len: usize, capacity: usize) -> Result<Vec<T, A>> {
     let layout = Layout::array::<T>(capacity).map_err(|_| ENOMEM)?;
     let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
     let memory = A::alloc(layout, flags, NumaNode::NO_NODE)?;
-    // SAFETY: The memory is from `A`, with the layout of `capacity` elements, and zeroes are a `T`.
+    // SAFETY: `A` allocated the memory with the layout of `capacity` elements. It is zeroed, which
+    // is a valid `T` because `T` is `Zeroable`.
     Ok(unsafe { Vec::from_raw_parts(memory.as_ptr().cast(), len.min(capacity), capacity) })
 }
 
-/// A user's pages, which can be reached from any task and without a fault.
+/// Pinned user pages. Any task can access them without a page fault.
 ///
 /// # Invariants
 ///
-/// `iter` is over `bio_vec`s that stay valid, with their pages, throughout `'a`. They are those of
-/// a registered buffer, or else the first `pinned` of `vecs`, whose pins this value owns.
+/// `iter` is over `bio_vec`s that stay valid for `'a`, as do their pages. They belong either to an
+/// io_uring registered buffer, or are the first `pinned` of `vecs`, whose pins this value owns.
 pub(super) struct Pages<'a> {
     iter: bindings::iov_iter,
+    /// Empty for a registered buffer.
     vecs: KVVec<bindings::bio_vec>,
     pinned: u16,
-    /// Whether the pages are pinned so that they can be written.
+    /// Whether the pages were pinned for writing, as a read from the device needs.
     is_writable: bool,
     _registered: PhantomData<&'a ()>,
 }
 
 impl Pages<'_> {
+    /// Wraps part of an io_uring registered buffer.
+    ///
     /// # Safety
     ///
     /// `iter` must be over `bio_vec`s that stay valid, with their pages, for the result's lifetime.
     /// Unless `is_write`, the pages must be writable.
     pub(super) unsafe fn registered(iter: bindings::iov_iter, is_write: bool) -> Self {
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller keeps the vectors and their pages valid for `'a`.
         Self {
             iter,
             vecs: KVVec::new(),
@@ -141,9 +153,10 @@ impl Pages<'_> {
         }
     }
 
-    /// Pins `buffer` in the current task's memory, unless it has more than `most` bytes.
-    pub(super) fn pin(buffer: UserBuffer, is_write: bool, most: usize) -> Result<Self> {
-        // Pinning takes an address space for granted, and a kernel thread has none.
+    /// Pins `buffer` in the current task's address space. Fails if it is longer than `max_bytes`
+    /// bytes.
+    pub(super) fn pin(buffer: UserBuffer, is_write: bool, max_bytes: usize) -> Result<Self> {
+        // Pinning dereferences the task's `mm`, which a kernel thread does not have.
         current!().mm().ok_or(EFAULT)?;
         let UserBuffer {
             address,
@@ -153,7 +166,7 @@ impl Pages<'_> {
         } = buffer;
         let address = user::address(address) as usize;
         let (mut source, mut vectors) = (MaybeUninit::uninit(), ptr::null_mut());
-        // SAFETY: The function checks the address, and both results are valid for writes.
+        // SAFETY: The shim validates the user address, and both outputs point to locals.
         to_result(unsafe {
             bindings::import_user(
                 address,
@@ -164,30 +177,32 @@ impl Pages<'_> {
                 &mut vectors,
             )
         })?;
-        // SAFETY: It is null or from `kmalloc`, and the iterator does not outlive this function.
+        // SAFETY: `import_user` left `vectors` null or allocated with `kmalloc`. Only `source`
+        // refers to it, which is not used after this function.
         let _vectors = ScopeGuard::new(|| unsafe { bindings::kfree(vectors.cast()) });
-        // SAFETY: Importing has filled it in.
+        // SAFETY: `import_user` succeeded, so it initialised `source`.
         let source = unsafe { source.assume_init_mut() };
-        trim(source, transfer, most)?;
+        truncate(source, transfer, max_bytes)?;
 
-        // SAFETY: The iterator is valid.
-        let room = unsafe { bindings::iov_iter_npages(source, u16::MAX.into()) } as u16;
-        // SAFETY: The iterator is valid.
+        // SAFETY: `source` is an initialised iterator, whose `iovec`s `_vectors` keeps allocated.
+        let capacity = unsafe { bindings::iov_iter_npages(source, u16::MAX.into()) } as u16;
+        // SAFETY: `source` is a valid reference, and the function only reads its count.
         let bytes = unsafe { bindings::iov_iter_count(source) };
-        // INVARIANT: An iterator of zeroes is empty. It is set below, before anyone else has it.
+        // INVARIANT: No page is pinned yet, and a zeroed iterator is empty. It is set up below.
         let mut this = Self {
             iter: bindings::iov_iter::default(),
-            vecs: zeroed(room.into(), room.into())?,
+            vecs: zeroed(capacity.into(), capacity.into())?,
             pinned: 0,
             is_writable: !is_write,
             _registered: PhantomData,
         };
         let (vecs, count, mut left) = (this.vecs.as_mut_ptr(), &mut this.pinned, bytes);
         while left != 0 {
-            // SAFETY: The iterator is over the current task's memory. `vecs` has `room` entries,
-            // of which `count` are in use.
-            let got =
-                unsafe { bindings::iov_iter_extract_bvecs(source, vecs, left, count, room, 0, 0) };
+            // SAFETY: `source` is over the memory of the current task, which has an `mm`. `vecs`
+            // has `capacity` entries, of which the first `count` are in use.
+            let got = unsafe {
+                bindings::iov_iter_extract_bvecs(source, vecs, left, count, capacity, 0, 0)
+            };
             left = match usize::try_from(got) {
                 Ok(0) => return Err(EFAULT),
                 Ok(got) => left.saturating_sub(got),
@@ -195,7 +210,8 @@ impl Pages<'_> {
             };
         }
         let count = usize::from(this.pinned);
-        // SAFETY: The entries hold `bytes` together, and stay in place when `this` moves.
+        // SAFETY: The first `count` entries cover exactly `bytes`. They are on the heap, so they
+        // stay in place when `this` moves.
         unsafe { bindings::iov_iter_bvec(&mut this.iter, is_write.into(), vecs, count, bytes) };
         Ok(this)
     }
@@ -205,28 +221,28 @@ impl Pages<'_> {
     }
 
     fn len(&self) -> usize {
-        // SAFETY: It only reads a field.
+        // SAFETY: `self.iter` is initialised, and the function only reads its count.
         unsafe { bindings::iov_iter_count(&self.iter) }
     }
 
-    /// Returns a copy.
+    /// Copies the pages into a new bounce buffer.
     ///
-    /// It has whole pages to itself, since an IOMMU cannot give a device less. A copy is made for
-    /// a read too, so that the bytes which the device leaves alone stay as they are.
+    /// The buffer shares no page with other data, because an IOMMU exposes whole pages. Reads are
+    /// copied in too, so that bytes which the device does not write keep their value.
     fn copy<A: Allocator>(&self) -> Result<Vec<u8, A>> {
         let len = self.len();
-        let room = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
-        let mut copy = zeroed::<u8, A>(len, room)?;
-        // SAFETY: The pages are valid by the type invariant, and `copy` has room for all of them.
+        let capacity = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
+        let mut copy = zeroed::<u8, A>(len, capacity)?;
+        // SAFETY: The pages are valid by the type invariant, and `copy` has `len` bytes.
         unsafe { bindings::copy_from_bvecs(copy.as_mut_ptr().cast(), len, &self.iter) };
         Ok(copy)
     }
 
-    /// Overwrites the pages with `copy`, unless the device was only to read them.
+    /// Copies `copy` back to the pages, unless the command was a write.
     fn copy_back(&self, copy: &[u8]) {
         if self.is_writable {
-            // SAFETY: The pages are valid by the type invariant and writable, and the function
-            // stops at the end of either.
+            // SAFETY: The pages are valid by the type invariant, and were pinned for writing. The
+            // shim stops at the end of the shorter side.
             unsafe { bindings::copy_to_bvecs(copy.as_ptr().cast(), copy.len(), &self.iter) };
         }
     }
@@ -235,8 +251,9 @@ impl Pages<'_> {
         self.vecs.get(..self.pinned.into()).unwrap_or_default()
     }
 
-    fn may_wait_for_a_file(&self) -> bool {
-        // SAFETY: The pages are pinned.
+    /// Returns whether unpinning has to lock a page cache page in order to dirty it.
+    fn may_lock_page_cache(&self) -> bool {
+        // SAFETY: `vec` is one of `self.pinned()`, so its pages are pinned.
         let is_clean = |vec: &bindings::bio_vec| unsafe { bindings::bvec_is_clean_file(vec) };
         self.is_writable && self.pinned().iter().any(is_clean)
     }
@@ -245,13 +262,13 @@ impl Pages<'_> {
 impl Drop for Pages<'_> {
     fn drop(&mut self) {
         for vec in self.pinned() {
-            // SAFETY: The pins are ours by the type invariant, and this is their last use.
+            // SAFETY: By the type invariant `self` owns these pins, and it is being dropped.
             unsafe { bindings::bvec_unpin(vec, self.is_writable) };
         }
     }
 }
 
-/// The pages behind [`UserBuffers`]. Dropping this may wait for I/O to a file that they map.
+/// The pinned pages of [`UserBuffers`]. Dropping this may wait for I/O to a file that backs them.
 pub struct UserMemory<'a> {
     pub(super) data: Option<Pages<'a>>,
     pub(super) metadata: Option<Pages<'a>>,
@@ -259,19 +276,19 @@ pub struct UserMemory<'a> {
     pub(super) must_bounce: bool,
 }
 
-/// A copy of [`UserMemory`] that belongs to the kernel, and that the device can have in its place.
+/// A kernel copy of [`UserMemory`], which the device can use in its place.
 ///
-/// A part that is empty has not been copied.
+/// The data and the metadata are copied separately. Each is empty until then.
 #[derive(Default)]
 pub struct Bounce {
     pub(super) is_write: bool,
     pub(super) data: KVVec<u8>,
-    /// It is contiguous, as not every device can gather metadata.
+    /// This is physically contiguous, because not every device can gather metadata.
     pub(super) metadata: KVec<u8>,
 }
 
 impl UserMemory<'_> {
-    /// Copies all of it.
+    /// Copies the data and the metadata into a new bounce buffer.
     pub fn bounce(&self) -> Result<Bounce> {
         let mut bounce = self.bounce_metadata()?;
         self.bounce_data(&mut bounce)?;
@@ -294,7 +311,7 @@ impl UserMemory<'_> {
         Ok(())
     }
 
-    /// Gives the user what the device has put in `bounce`.
+    /// Copies what the device has written from `bounce` back to the user's pages.
     pub fn copy_back(&self, bounce: &Bounce) {
         if let Some(data) = &self.data {
             data.copy_back(&bounce.data);
@@ -304,21 +321,21 @@ impl UserMemory<'_> {
         }
     }
 
-    /// Tells whether dropping this has to lock a page of a file, in order to make it dirty.
-    pub(super) fn may_wait_for_a_file(&self) -> bool {
+    /// Returns whether dropping this has to lock a page cache page in order to dirty it.
+    pub(super) fn may_lock_page_cache(&self) -> bool {
         let mut parts = [&self.data, &self.metadata].into_iter().flatten();
-        parts.any(Pages::may_wait_for_a_file)
+        parts.any(Pages::may_lock_page_cache)
     }
 }
 
 impl<T: Operations> RequestQueue<T> {
-    /// Pins `buffers` in the current task's memory.
+    /// Pins `buffers` in the current task's address space.
     pub fn pin(&self, buffers: UserBuffers) -> Result<UserMemory<'static>> {
         let pin = |data| Pages::pin(data, buffers.is_write, self.max_transfer());
         self.user_memory(buffers, buffers.data.map(pin).transpose()?)
     }
 
-    /// Adds the metadata of `buffers` to the pages of their data.
+    /// Pins the metadata of `buffers`, and combines it with the already pinned `data`.
     pub(super) fn user_memory<'a>(
         &self,
         buffers: UserBuffers,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The registers go with the binding.
+//! The BAR cannot be accessed once the binding has been dropped.
 //!
 //! error: [E0505] cannot move out of `binding` because it is borrowed
 

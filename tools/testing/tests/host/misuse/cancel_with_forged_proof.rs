@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Only disabling the device makes that proof.
+//! A `DmaOff` can only be made by disabling the device.
 //!
 //! error: [E0451] of struct `DmaOff` is private
 

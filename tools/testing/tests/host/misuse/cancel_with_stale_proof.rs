@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The proof holds the lock that allowing DMA needs, and ends with it.
+//! A `DmaOff` must be dropped before DMA is allowed again, and cannot be used afterwards.
 //!
 //! error: [E0382] borrow of moved value: `off`
 

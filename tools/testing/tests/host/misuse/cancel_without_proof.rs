@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Cancelling needs proof that DMA is off.
+//! Cancelling the requests in flight needs a `DmaOff`.
 //!
 //! error: [E0308] mismatched types
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Only the request keeps its disk's data alive.
+//! A disk's data is borrowed from the request, and cannot be used after that has ended.
 //!
 //! error: [E0505] cannot move out of `done` because it is borrowed
 

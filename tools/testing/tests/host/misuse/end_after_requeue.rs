@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A request that has been requeued is blk-mq's again.
+//! A request that has been requeued belongs to blk-mq, and cannot be ended.
 //!
 //! error: [E0382] use of moved value: `done`
 

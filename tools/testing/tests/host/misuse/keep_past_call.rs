@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A request cannot outlive the call that brought it.
+//! A request cannot outlive the `queue_rq` call that it was passed to.
 //!
 //! error: lifetime may not live long enough
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A list is freed when its request ends.
+//! A descriptor is freed when its request ends, and cannot be written afterwards.
 //!
 //! error: [E0505] cannot move out of `request` because it is borrowed
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The data of a request in flight is lent only while the table owns the request.
+//! The PDU of a request in flight is borrowed only while the table owns the request.
 //!
 //! error: [E0499] cannot borrow `*cq` as mutable more than once
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A batch has no lock.
+//! A batch has no lock, so it cannot be shared with another thread.
 //!
 //! error: [E0277] cannot be shared between threads safely
 

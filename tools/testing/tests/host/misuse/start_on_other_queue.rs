@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A request's tag means nothing to another queue, even one whose call is shorter.
+//! A request cannot be started on another hardware queue, whose dispatch ends sooner.
 //!
 //! error: lifetime may not live long enough
 

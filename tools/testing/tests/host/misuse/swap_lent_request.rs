@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A request that is only lent cannot be swapped out of its run.
+//! A request that is only borrowed cannot be swapped out of its list.
 //!
 //! error: [E0521] borrowed data escapes outside of
 

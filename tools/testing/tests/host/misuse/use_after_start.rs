@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A request that has been started may complete at any time.
+//! A request that has been started may complete at any time, so it cannot be used any more.
 //!
 //! error: [E0382] borrow of moved value: `request`
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a request says about how it is to be served.
+//! A request's flags, I/O priority, write stream and integrity settings.
 
 use super::{
     Extent,
@@ -9,36 +9,38 @@ use super::{
 };
 use crate::bindings;
 
-/// The class that `ionice` sets.
+/// The I/O priority class, as `ionice` sets it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Priority {
-    /// Before all other I/O.
+    /// `IOPRIO_CLASS_RT`: served before all other I/O.
     RealTime,
-    /// The usual class, and that of I/O with none.
+    /// `IOPRIO_CLASS_BE`, which also stands for I/O without a class.
     BestEffort,
-    /// When nobody else needs the disk.
+    /// `IOPRIO_CLASS_IDLE`: served when nobody else needs the disk.
     Idle,
 }
 
-/// What the device is to check in a request's protection information.
+/// The parts of a request's protection information that the device should check.
 #[derive(Clone, Copy, Default)]
 pub struct Checks {
-    /// The checksum.
+    /// Whether to check the guard tag, which is the checksum.
     pub guard: bool,
-    /// The reference tag.
+    /// Whether to check the reference tag.
     pub reference_tag: bool,
-    /// That the application tag has this value.
+    /// The value that the application tag must have, if it is to be checked.
     pub application_tag: Option<u16>,
 }
 
 impl<T: Operations> Owned<T> {
     #[inline(always)]
     fn has_flag(&self, flag: bindings::blk_opf_t) -> bool {
-        // SAFETY: The request is valid, and the field does not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
         unsafe { (*self.as_raw()).cmd_flags & flag != 0 }
     }
 
-    /// Tells whether any of the six methods below would return true, which takes just one test.
+    /// Returns whether the request has any of the flags that the next six methods look at.
+    ///
+    /// A fast path can rule them all out with this one test.
     #[inline(always)]
     pub fn has_hints(&self) -> bool {
         self.has_flag(
@@ -51,44 +53,46 @@ impl<T: Operations> Owned<T> {
         )
     }
 
-    /// Tells whether a write must be durable when it ends.
+    /// Returns whether a write must be durable when it ends (`REQ_FUA`).
     #[inline(always)]
     pub fn is_fua(&self) -> bool {
         self.has_flag(bindings::REQ_FUA)
     }
 
-    /// Tells whether a read is speculative.
+    /// Returns whether a read is read-ahead (`REQ_RAHEAD`).
     #[inline(always)]
     pub fn is_read_ahead(&self) -> bool {
         self.has_flag(bindings::REQ_RAHEAD)
     }
 
-    /// Tells whether the device should give up early on an error.
+    /// Returns whether the device should not retry after an error (`REQ_FAILFAST_DEV`).
     #[inline(always)]
     pub fn device_fails_fast(&self) -> bool {
         self.has_flag(bindings::REQ_FAILFAST_DEV)
     }
 
-    /// Tells whether the data is a file system's own.
+    /// Returns whether the data is file system metadata (`REQ_META`).
     #[inline(always)]
     pub fn is_file_system_metadata(&self) -> bool {
         self.has_flag(bindings::REQ_META)
     }
 
-    /// Tells whether the data is memory that is being swapped out.
+    /// Returns whether the data is being swapped out (`REQ_SWAP`).
     #[inline(always)]
     pub fn is_swap(&self) -> bool {
         self.has_flag(bindings::REQ_SWAP)
     }
 
-    /// Tells whether a write must not be torn, and is too long or badly placed for that.
+    /// Returns whether this is an atomic write (`REQ_ATOMIC`) that is longer than the queue allows,
+    /// or that crosses the queue's atomic write boundary.
     #[inline]
     pub fn breaks_atomic_limits(&self) -> bool {
         if !self.has_flag(bindings::REQ_ATOMIC) {
             return false;
         }
-        // SAFETY: The request keeps its queue alive, and keeps it from being frozen for a change.
-        let (most, boundary) = unsafe {
+        // SAFETY: The request keeps its queue alive. A disk's limits change only while its queue is
+        // frozen, which waits for this request.
+        let (max_bytes, boundary) = unsafe {
             let queue = (*self.as_raw()).q;
             (
                 (*queue).limits.atomic_write_unit_max,
@@ -99,19 +103,19 @@ impl<T: Operations> Owned<T> {
         // The boundary is zero or a power of two.
         let start = sector as u32 & boundary.wrapping_sub(1);
         let end = start.saturating_add(bytes >> bindings::SECTOR_SHIFT);
-        bytes > most || (boundary != 0 && end > boundary)
+        bytes > max_bytes || (boundary != 0 && end > boundary)
     }
 
-    /// Tells whether writing zeroes must leave the space allocated.
+    /// Returns whether Write Zeroes must leave the blocks allocated (`REQ_NOUNMAP`).
     #[inline(always)]
     pub fn keeps_allocation(&self) -> bool {
         self.has_flag(bindings::REQ_NOUNMAP)
     }
 
-    /// Returns the priority of whoever made the request.
+    /// Returns the request's I/O priority class.
     #[inline]
     pub fn priority(&self) -> Priority {
-        // SAFETY: The request and its bios are valid.
+        // SAFETY: `self` owns the request, so it and its bios are valid.
         match unsafe { bindings::blk_rq_ioprio_class(self.as_raw()) } {
             bindings::IOPRIO_CLASS_RT => Priority::RealTime,
             bindings::IOPRIO_CLASS_IDLE => Priority::Idle,
@@ -119,10 +123,10 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Returns the stream of a write, or zero for none.
+    /// Returns the write stream, or zero if the request has none.
     #[inline]
     pub fn write_stream(&self) -> u8 {
-        // SAFETY: The request is valid, and its bio is null or valid.
+        // SAFETY: `self` owns the request, so it is valid, and so is its bio unless that is null.
         unsafe {
             let bio = (*self.as_raw()).bio;
             if bio.is_null() {
@@ -133,25 +137,25 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Tells whether the request has a buffer for the metadata of its blocks.
+    /// Returns whether the request has an integrity buffer, which holds its blocks' metadata.
     #[inline(always)]
     pub fn has_metadata(&self) -> bool {
-        // SAFETY: The request is valid.
+        // SAFETY: `self` owns the request, so it is valid.
         unsafe { bindings::blk_integrity_rq(self.as_raw()) }
     }
 
-    /// Tells whether that buffer may be in more than one piece.
+    /// Returns whether the integrity buffer may have more than one segment.
     #[inline]
     pub fn has_scattered_metadata(&self) -> bool {
-        // SAFETY: The request is valid, and the field does not change while it is ours.
+        // SAFETY: `self` owns the request, so it is valid and its segment count does not change.
         self.has_metadata() && unsafe { (*self.as_raw()).nr_integrity_segments } > 1
     }
 
-    /// Returns what is to be checked in that buffer.
+    /// Returns what the device should check in the integrity buffer.
     #[inline]
     pub fn checks(&self) -> Checks {
         let mut tag = 0;
-        // SAFETY: The request is valid, and its bio is null or valid.
+        // SAFETY: `self` owns the request, so it is valid, and so is its bio unless that is null.
         let flags = unsafe {
             let bio = (*self.as_raw()).bio;
             if bio.is_null() {

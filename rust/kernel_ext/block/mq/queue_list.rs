@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The request queues of a tag set, and which of them it has frozen.
+//! The list of a tag set's request queues, and which of them the set has frozen.
 
 use crate::bindings;
 use core::ptr::NonNull;
@@ -18,34 +18,34 @@ use kernel::{
     types::Opaque,
 };
 
-/// The memory of a `blk_mq_tag_set`, which stays after the set has been freed.
+/// The memory of a `blk_mq_tag_set`. It stays allocated after `blk_mq_free_tag_set`.
 ///
-/// A task that was preempted after it had submitted a request can come back when the queue has been
-/// destroyed, and blk-mq then still reads the flags of the set.
+/// A task can be preempted just after it has submitted a request, and resume when the queue has
+/// been destroyed. blk-mq then still reads the set's flags, so each queue keeps this memory alive.
 #[pin_data]
 pub(super) struct RawTagSet {
     #[pin]
     pub(super) raw: Opaque<bindings::blk_mq_tag_set>,
 }
 
-// SAFETY: blk-mq locks its tag sets, which are tied to no thread.
+// SAFETY: This is plain memory, which any thread may free.
 unsafe impl Send for RawTagSet {}
-// SAFETY: A shared reference gives no more than a raw pointer.
+// SAFETY: A shared reference gives only a raw pointer.
 unsafe impl Sync for RawTagSet {}
 
 /// A counted reference to a request queue, and to the memory of its tag set.
 ///
 /// # Invariants
 ///
-/// This value holds a reference to the queue.
+/// This value holds one reference count of `queue`.
 pub(in crate::block) struct Member {
     queue: NonNull<bindings::request_queue>,
     _set: Arc<RawTagSet>,
 }
 
-// SAFETY: A queue has its own locks, and its references are tied to no thread.
+// SAFETY: Any thread may put a reference to a request queue.
 unsafe impl Send for Member {}
-// SAFETY: As above.
+// SAFETY: A shared reference gives only a raw pointer, and the queue has its own locks.
 unsafe impl Sync for Member {}
 
 impl Member {
@@ -60,17 +60,18 @@ impl Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        // SAFETY: We hold a reference by the type invariant.
+        // SAFETY: By the type invariant we hold a reference count, and this is its last use.
         unsafe { bindings::blk_put_queue(self.as_raw()) }
     }
 }
 
+/// Whether the tag set has frozen a queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Freeze {
-    Thawed,
-    /// We hold one freeze of the queue.
+    Unfrozen,
+    /// The tag set holds one freeze count of the queue.
     Frozen,
-    /// The queue is on its way out, and is not to be frozen again.
+    /// The queue is being removed, and must not be frozen again.
     Exempt,
 }
 
@@ -80,6 +81,8 @@ struct Entry {
 }
 
 impl Entry {
+    /// Freezes or unfreezes the queue to reach the state `to`, unless the queue is exempt.
+    ///
     /// # Safety
     ///
     /// The queue's tag set must be alive.
@@ -87,9 +90,11 @@ impl Entry {
         let queue = self.member.as_raw();
         match (self.freeze, to) {
             (Freeze::Exempt, _) | (Freeze::Frozen, Freeze::Frozen) => return,
-            // SAFETY: The queue is valid, and the caller vouches for its tag set.
+            // SAFETY: The entry holds a reference to the queue, and the caller keeps its tag set
+            // alive.
             (_, Freeze::Frozen) => unsafe { bindings::blk_freeze_queue_start_non_owner(queue) },
-            // SAFETY: As above, and we hold a freeze.
+            // SAFETY: The entry holds a reference to the queue and, being `Frozen`, a freeze count.
+            // The caller keeps the tag set alive.
             (Freeze::Frozen, _) => unsafe { bindings::blk_mq_unfreeze_queue_non_owner(queue) },
             _ => {}
         }
@@ -98,15 +103,19 @@ impl Entry {
 }
 
 struct State {
+    /// The queues, by address.
     entries: RBTree<usize, Entry>,
+    /// Whether the whole set is frozen.
     frozen: bool,
 }
 
-/// A timeout handler takes this lock, so nothing allocates or waits for I/O while holding it.
+/// The request queues of a tag set.
+///
+/// Timeout handlers take the lock, so nothing may allocate or wait for I/O while holding it.
 ///
 /// # Invariants
 ///
-/// Every queue belongs to the tag set that this is part of.
+/// This value is a field of a `TagSet`, and every queue in it belongs to that set.
 #[pin_data]
 pub(in crate::block) struct Members {
     #[pin]
@@ -125,21 +134,21 @@ impl Members {
 
     /// Adds a queue, and returns a new reference to it.
     ///
-    /// Fails with [`ECANCELED`] during a freeze, which the queue's I/O would get past.
+    /// Fails with [`ECANCELED`] while the set is frozen, since the new queue would not be.
     ///
     /// # Safety
     ///
-    /// `queue` must be a valid queue of the tag set that this is part of.
+    /// `queue` must be a valid request queue of the tag set that contains `self`.
     pub(in crate::block) unsafe fn join(
         &self,
         queue: *mut bindings::request_queue,
     ) -> Result<Arc<Member>> {
         let queue = NonNull::new(queue).ok_or(EINVAL)?;
-        // SAFETY: By the caller's promise.
+        // SAFETY: The caller guarantees that the queue is valid.
         if !unsafe { bindings::blk_get_queue(queue.as_ptr()) } {
             return Err(ENODEV);
         }
-        // INVARIANT: The reference was taken above.
+        // INVARIANT: `blk_get_queue` took the reference count above.
         let member = Arc::new(
             Member {
                 queue,
@@ -149,55 +158,56 @@ impl Members {
         )?;
         let entry = Entry {
             member: member.clone(),
-            freeze: Freeze::Thawed,
+            freeze: Freeze::Unfrozen,
         };
         let node = RBTreeNode::new(member.key(), entry, GFP_KERNEL)?;
         let mut state = self.state.lock();
         if state.frozen {
             return Err(ECANCELED);
         }
-        // INVARIANT: By the caller's promise.
+        // INVARIANT: The caller guarantees that the queue belongs to this set.
         state.entries.insert(node);
         Ok(member)
     }
 
-    /// Thaws a queue if we froze it, and leaves it out of later freezes.
+    /// Unfreezes a queue if the set has frozen it, and leaves it out of later freezes.
     pub(in crate::block) fn exempt(&self, member: &Member) {
         if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
-            // SAFETY: The tag set is alive by the type invariant.
+            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
             unsafe { entry.change(Freeze::Exempt) };
         }
     }
 
-    /// Thaws a queue if we froze it. The next freeze takes it in again.
-    pub(super) fn thaw(&self, member: &Member) {
+    /// Unfreezes a queue if the set has frozen it. The next freeze includes it again.
+    pub(super) fn unfreeze(&self, member: &Member) {
         if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
-            // SAFETY: The tag set is alive by the type invariant.
-            unsafe { entry.change(Freeze::Thawed) };
+            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
+            unsafe { entry.change(Freeze::Unfrozen) };
         }
     }
 
+    /// Unfreezes a queue if the set has frozen it, and removes it.
     pub(in crate::block) fn leave(&self, member: &Member) {
         self.exempt(member);
         self.state.lock().entries.remove(&member.key());
     }
 
+    /// Freezes or unfreezes every queue that is not exempt.
     pub(super) fn set_frozen(&self, frozen: bool) {
         let mut state = self.state.lock();
         state.frozen = frozen;
+        let to = if frozen {
+            Freeze::Frozen
+        } else {
+            Freeze::Unfrozen
+        };
         for entry in state.entries.values_mut() {
-            // SAFETY: The tag set is alive by the type invariant.
-            unsafe {
-                entry.change(if frozen {
-                    Freeze::Frozen
-                } else {
-                    Freeze::Thawed
-                })
-            };
+            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
+            unsafe { entry.change(to) };
         }
     }
 
-    /// Returns the queues, each with whether we froze it. The lock is not held between them.
+    /// Returns each queue, and whether the set has frozen it. The lock is dropped between items.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Arc<Member>, bool)> + '_ {
         let mut from = 0;
         core::iter::from_fn(move || {
