@@ -20,7 +20,7 @@ def _verdict(copy: Path, mistake: Mistake) -> tuple[bool, str]:
     report = copy / "report.xml"
     report.unlink(missing_ok=True)
     argv = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider", f"--junitxml={report}"]
-    env = {"PYTHONPATH": str(copy / "tools/testing"), "LAB_HOST_CHECKOUT": str(copy)}
+    env = {"PYTHONPATH": f"{copy}/tools/testing:{copy}/tools", "LAB_HOST_CHECKOUT": str(copy)}
     test = f"tools/testing/tests/guest/{mistake.test}"
     subprocess.run([*argv, test], cwd=copy, env=os.environ | env, capture_output=True, check=False)
     failure = ElementTree.parse(report).find(".//failure")
