@@ -25,8 +25,6 @@ class Pci:
     subsystem_vendor: int = 0x1B36
     subsystem_device: int = 0x1100
     class_code: int = 0x010802
-    #: BAR 0 holds only registers and doorbells. Sizes are powers of two.
-    bar_size: int = 16 << 10
     #: A controller memory buffer for submission queues, which fills BAR 2.
     cmb_size: int = 0
     #: The number of vectors, or 0 for no such capability.
@@ -52,7 +50,6 @@ class Cap:
     nssrs: bool = False
     css: int = 1
     mpsmin: int = 0
-    mpsmax: int = 4
     cmbs: bool = False
     crms: int = 0
 
@@ -81,7 +78,6 @@ class Namespace:
 class PowerState:
     """A power state descriptor."""
 
-    centiwatts: int = 500
     operational: bool = True
     entry_us: int = 0
     exit_us: int = 0
@@ -126,8 +122,6 @@ class Quirks:
     real_mqes: int | None = None
     no_apst: bool = False
     no_deepest_ps: bool = False
-    #: APST targets no state that takes longer to leave.
-    max_exit_us: int = 100_000
     #: The thresholds of this sensor and all after it are never set. The composite one is 0.
     fixed_thresholds_from: int | None = None
 

@@ -65,17 +65,9 @@ class Pattern:
         """Complete it without an interrupt."""
         return self._then("lose_interrupt", times)
 
-    def delay_interrupt(self, ms: int, times: int | None = 1) -> Fault:
-        """Complete it, and interrupt later."""
-        return self._then("delay_interrupt", times, ms=ms)
-
     def finish_at_deletion(self, times: int | None = 1) -> Fault:
         """Complete it at Delete SQ, and interrupt only once Delete CQ has taken effect."""
         return self._then("finish_at_deletion", times)
-
-    def fatal(self) -> Fault:
-        """Set CSTS.CFS and stop."""
-        return self._then("fatal", 1)
 
     def surprise_remove(self) -> Fault:
         """Fall off the bus."""

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The admin command set.
+//! The admin command set: dispatch by opcode, and Abort.
 
 pub mod events;
 pub mod features;
@@ -16,15 +16,15 @@ pub mod sanitize;
 mod security;
 
 use crate::{
-    command::{admin, refuse, status, Command, Outcome, DONE},
+    command::{admin, fail, status, Command, Outcome, SUCCESS},
     completion::Delivery,
     controller::Controller,
     fields::ctrl,
 };
 
 impl Controller {
-    /// Whether Identify Controller offers an optional command. The others are always there.
-    fn offers(&self, opcode: u8) -> bool {
+    /// Returns false for an optional command that Identify Controller does not advertise.
+    fn supports_admin_opcode(&self, opcode: u8) -> bool {
         let bit = match opcode {
             admin::SECURITY_SEND | admin::SECURITY_RECEIVE => 0,
             admin::FORMAT => 1,
@@ -32,15 +32,16 @@ impl Controller {
             admin::NAMESPACE_MANAGEMENT | admin::NAMESPACE_ATTACHMENT => 3,
             admin::DOORBELL_BUFFER_CONFIG => 8,
             admin::KEEP_ALIVE => return self.has_keep_alive(),
-            admin::SANITIZE => return self.id.get(ctrl::SANICAP) & 7 != 0,
+            admin::SANITIZE => return self.id_ctrl.get(ctrl::SANICAP) & 7 != 0,
             _ => return true,
         };
-        self.id.has(ctrl::OACS, bit)
+        self.id_ctrl.has(ctrl::OACS, bit)
     }
 
+    /// Executes an admin command.
     pub fn admin(&mut self, command: &Command) -> Outcome {
         match command.opcode() {
-            opcode if !self.offers(opcode) => refuse(status::INVALID_OPCODE),
+            opcode if !self.supports_admin_opcode(opcode) => fail(status::INVALID_OPCODE),
             admin::DELETE_SQ => self.delete_sq(command),
             admin::CREATE_SQ => self.create_sq(command),
             admin::GET_LOG_PAGE => self.get_log_page(command),
@@ -61,39 +62,38 @@ impl Controller {
             admin::SANITIZE => self.start_sanitize(command),
             admin::SECURITY_SEND => self.security_send(command),
             admin::SECURITY_RECEIVE => self.security_receive(command),
-            // A vendor's command exists if the effects log lists it, and does nothing.
-            opcode if self.effects(opcode) != 0 => DONE,
-            _ => refuse(status::INVALID_OPCODE),
+            // Any other opcode that the effects log lists succeeds, and does nothing.
+            opcode if self.effects(opcode) != 0 => SUCCESS,
+            _ => fail(status::INVALID_OPCODE),
         }
     }
 
+    /// Aborts a held command if the drive is configured to. Dword 0 is 1 if nothing was aborted.
     fn abort(&mut self, command: &Command) -> Outcome {
-        let victim = (command.dw[10] as u16, (command.dw[10] >> 16) as u16);
-        let held = &mut self.session.held;
-        let place = held.iter().position(|it| (it.sqid, it.id()) == victim);
-        let Some(place) = place.filter(|_| self.spec.obeys_abort) else {
-            return Ok(Some(1));
+        const NOT_ABORTED: Outcome = Ok(Some(1));
+        if !self.drive.obeys_abort {
+            return NOT_ABORTED;
+        }
+        let sqid = command.dw[10] as u16;
+        let id = (command.dw[10] >> 16) as u16;
+        let held = &mut self.runtime.held;
+        let Some(index) = held.iter().position(|it| it.sqid == sqid && it.id() == id) else {
+            return NOT_ABORTED;
         };
-        let victim = held.remove(place);
-        self.complete(&victim, status::ABORT_REQUESTED, 0, Delivery::Prompt);
-        DONE
+        let aborted = held.remove(index);
+        self.complete(&aborted, status::ABORT_REQUESTED, 0, Delivery::Normal);
+        SUCCESS
     }
 
-    /// No I/O may overlap an admin command whose effects restrict submission.
+    /// Checks that no I/O overlaps an admin command whose effects restrict submission (CSE).
     pub fn check_exclusion(&mut self, command: &Command) {
         let exclusive = |it: &Command| it.sqid == 0 && (self.effects(it.opcode()) >> 16) & 7 != 0;
-        let clash = match command.sqid {
-            0 => exclusive(command) && self.outstanding().any(|it| it.sqid > 0),
-            _ => self
-                .outstanding()
-                .take_while(|it| it.sqid == 0)
-                .any(exclusive),
+        let clash = if command.sqid == 0 {
+            exclusive(command) && self.outstanding().any(|it| it.sqid > 0)
+        } else {
+            let mut admin_commands = self.outstanding().take_while(|it| it.sqid == 0);
+            admin_commands.any(exclusive)
         };
-        check!(
-            self,
-            !clash,
-            58,
-            "I/O overlaps a command that must run alone: {command}"
-        );
+        check!(self, !clash, rule 58: "I/O overlaps a command that must run alone: {command}");
     }
 }

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which submission queue is served next.
+//! Command arbitration: the choice of the submission queue to fetch from next.
 
 use crate::{command::bits, controller::Controller};
 
 /// CC.AMS for weighted round robin with urgent priority class.
 pub const WEIGHTED: u32 = 1;
+/// The Arbitration Burst that means no limit.
 const UNLIMITED_BURST: u32 = 7;
 
-/// QPRIO.
+/// A submission queue's priority class (QPRIO).
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Priority {
     #[default]
@@ -24,11 +25,12 @@ impl Priority {
     }
 }
 
-/// The Arbitration feature.
+/// The value of the Arbitration feature.
 #[derive(Clone, Copy, Default)]
 pub struct Settings(pub u32);
 
 impl Settings {
+    /// Returns how many commands in a row may be fetched from one queue.
     fn burst(self) -> u32 {
         match bits(self.0, 0, 3) {
             UNLIMITED_BURST => u32::MAX,
@@ -36,7 +38,8 @@ impl Settings {
         }
     }
 
-    /// The weighted classes in the order of a round, each with the commands that it may start.
+    /// Returns the weighted classes in order of service, each with its number of commands per
+    /// round.
     fn weights(self) -> [(Priority, u32); 3] {
         [
             (Priority::High, 24),
@@ -47,17 +50,20 @@ impl Settings {
     }
 }
 
-/// Queues that take turns, in the order of their ids.
+/// Round robin among queues, in the order of their ids.
 #[derive(Default)]
 struct RoundRobin {
+    /// The queue that was picked last.
     current: Option<u16>,
     burst_left: u32,
 }
 
 impl RoundRobin {
+    /// Picks one of `waiting`, the ids in ascending order of the queues that have commands.
     fn pick(&mut self, waiting: &[u16], burst: u32) -> Option<u16> {
-        let goes_on = self.burst_left > 0 && self.current.is_some_and(|id| waiting.contains(&id));
-        if !goes_on {
+        let burst_continues =
+            self.burst_left > 0 && self.current.is_some_and(|id| waiting.contains(&id));
+        if !burst_continues {
             let later = waiting.iter().find(|&&id| Some(id) > self.current);
             self.current = Some(*later.or(waiting.first())?);
             self.burst_left = burst;
@@ -69,10 +75,13 @@ impl RoundRobin {
 
 #[derive(Default)]
 pub struct Arbiter {
+    /// The position of plain round robin.
     all: RoundRobin,
+    /// The position within each priority class, under weighted round robin.
     classes: [RoundRobin; 4],
-    /// The weighted class whose turn it is, and how many commands it has started in this round.
+    /// The index in `Settings::weights` of the class that is being served.
     turn: usize,
+    /// The number of commands that this class has had in this round.
     started: u32,
 }
 
@@ -82,6 +91,7 @@ impl Arbiter {
         self.all.pick(&ids, settings.burst())
     }
 
+    /// Serves the admin queue first, then the urgent class, and then the weighted classes.
     fn pick_weighted(&mut self, waiting: &[(u16, Priority)], settings: Settings) -> Option<u16> {
         if let Some((0, _)) = waiting.first() {
             return Some(0);
@@ -94,15 +104,19 @@ impl Arbiter {
         if let Some(id) = pick_from(Priority::Urgent) {
             return Some(id);
         }
-        // One step more than a round, for a class that has used up its weight and is alone.
+        // The loop takes one step more than there are classes. If only the current class has
+        // commands and it has used up its weight, the turn must come back to it.
         let weights = settings.weights();
         for _ in 0..=weights.len() {
             let (class, weight) = weights[self.turn];
-            if let Some(id) = (self.started < weight).then(|| pick_from(class)).flatten() {
-                self.started += 1;
-                return Some(id);
+            if self.started < weight {
+                if let Some(id) = pick_from(class) {
+                    self.started += 1;
+                    return Some(id);
+                }
             }
-            (self.turn, self.started) = ((self.turn + 1) % weights.len(), 0);
+            self.turn = (self.turn + 1) % weights.len();
+            self.started = 0;
         }
         None
     }
@@ -111,17 +125,18 @@ impl Arbiter {
 impl Controller {
     /// Returns the queue from which to fetch a command, if any has one.
     pub fn arbitrate(&mut self) -> Option<u16> {
-        let session = &mut self.session;
-        let admin_only = session.paused || session.fetching_stopped;
-        let waiting: Vec<_> = session
+        let runtime = &mut self.runtime;
+        let admin_only = runtime.paused || runtime.fetching_stopped;
+        let waiting: Vec<_> = runtime
             .sqs
             .iter()
             .filter(|&(&id, sq)| sq.waiting() > 0 && (id == 0 || !admin_only))
             .map(|(&id, sq)| (id, sq.priority))
             .collect();
-        let (arbiter, settings) = (&mut session.arbiter, session.features.arbitration);
+        let (arbiter, settings) = (&mut runtime.arbiter, runtime.features.arbitration);
         if waiting.is_empty() {
-            // So that the order in which a backlog is served does not depend on earlier I/O.
+            // Starting afresh makes the order in which a backlog is served independent of earlier
+            // I/O.
             *arbiter = Arbiter::default();
             None
         } else if bits(self.registers.cc, 11, 3) == WEIGHTED {

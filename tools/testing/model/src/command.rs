@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A submission queue entry, and the ways in which a command can end.
+//! Submission queue entries, opcodes, status codes, and the result of executing a command.
 
 use std::fmt;
 
+/// The memory page size. The model accepts only CC.MPS = 0.
 pub const PAGE: u64 = 4096;
+/// The broadcast NSID.
 pub const ALL_NAMESPACES: u32 = u32::MAX;
 
+/// Admin opcodes.
 pub mod admin {
     pub const DELETE_SQ: u8 = 0x00;
     pub const CREATE_SQ: u8 = 0x01;
@@ -30,6 +33,7 @@ pub mod admin {
     pub const SANITIZE: u8 = 0x84;
 }
 
+/// I/O opcodes.
 pub mod nvm {
     pub const FLUSH: u8 = 0x00;
     pub const WRITE: u8 = 0x01;
@@ -40,13 +44,14 @@ pub mod nvm {
     pub const RESERVATION_REPORT: u8 = 0x0e;
     pub const RESERVATION_ACQUIRE: u8 = 0x11;
     pub const RESERVATION_RELEASE: u8 = 0x15;
-    pub const REPORT_ZONES: u8 = 0x7a;
+    pub const ZONE_MANAGEMENT_RECEIVE: u8 = 0x7a;
     pub const FIRST_VENDOR: u8 = 0x80;
 }
 
-/// The status field without the phase tag: code, type, retry delay, More and Do Not Retry.
+/// Values of a completion's Status field, without the phase tag. Bits 10:8 are the code's type.
 pub mod status {
     pub const DNR: u16 = 1 << 14;
+    /// The mask of Command Retry Delay (CRD).
     pub const RETRY_DELAY: u16 = 3 << 11;
 
     pub const INVALID_OPCODE: u16 = 0x01;
@@ -71,27 +76,29 @@ pub mod status {
     pub const ACCESS_DENIED: u16 = 0x286;
 }
 
-pub enum Refusal {
-    /// The host was entitled to ask.
+/// Why a command fails.
+pub enum Failure {
+    /// A legal command fails with this status, and with Do Not Retry set.
     Status(u16),
-    /// The same, with Do Not Retry left clear.
-    WithoutDnr(u16),
-    /// The host broke the rule with this number.
-    Broken(u8, String),
+    /// A legal command fails with this status, and with Do Not Retry clear.
+    Retryable(u16),
+    /// The host broke the rule with this number, in the way that the text describes.
+    Violation(u8, String),
 }
 
-pub type Checked<T = ()> = Result<T, Refusal>;
+pub type CommandResult<T = ()> = Result<T, Failure>;
 
-/// Dword 0 of the completion, or `None` if the command stays outstanding.
-pub type Outcome = Checked<Option<u32>>;
+/// On success, dword 0 of the completion, or `None` if the command does not complete yet.
+pub type Outcome = CommandResult<Option<u32>>;
 
-pub const DONE: Outcome = Ok(Some(0));
+pub const SUCCESS: Outcome = Ok(Some(0));
 
-pub fn refuse<T>(status: u16) -> Checked<T> {
-    Err(Refusal::Status(status))
+/// Fails a legal command with a status, and with Do Not Retry.
+pub fn fail<T>(status: u16) -> CommandResult<T> {
+    Err(Failure::Status(status))
 }
 
-/// Returns `count` bits, from bit `first` on.
+/// Extracts the field of `count` bits whose lowest bit is `first`.
 pub fn bits(value: u32, first: u32, count: u32) -> u32 {
     (value >> first) & ((1 << count) - 1)
 }
@@ -102,11 +109,14 @@ pub fn little_endian(bytes: &[u8]) -> u64 {
     most_significant_first.fold(0, |sum, &byte| (sum << 8) | u64::from(byte))
 }
 
+/// A fetched submission queue entry.
 #[derive(Clone, Copy)]
 pub struct Command {
-    /// Counts all commands, so that a reused id is not mistaken for its predecessor.
+    /// The command's position in the order of fetching. Unlike the command id, it is not reused.
     pub number: u64,
+    /// The submission queue that it came from. Queue 0 is the admin queue.
     pub sqid: u16,
+    /// Command dwords 0 to 15.
     pub dw: [u32; 16],
 }
 
@@ -115,6 +125,7 @@ impl Command {
         self.dw[0] as u8
     }
 
+    /// Returns the Command Identifier (CID).
     pub fn id(&self) -> u16 {
         (self.dw[0] >> 16) as u16
     }
@@ -127,7 +138,7 @@ impl Command {
         self.sqid == 0 && self.opcode() == opcode
     }
 
-    /// Returns a dword and its successor as one number.
+    /// Returns the 64-bit field whose low half is dword `first`.
     pub fn qword(&self, first: usize) -> u64 {
         u64::from(self.dw[first]) | (u64::from(self.dw[first + 1]) << 32)
     }

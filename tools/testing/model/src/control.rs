@@ -1,25 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The control channel: a request and its reply are one line of JSON each.
+//! The control channel, through which a test drives the model.
+//!
+//! A request and its reply are one line of JSON each. The methods of `Model` in
+//! `lab/model/process.py` send the requests, and document them.
 
 use serde::Deserialize;
 use serde_json::{json, Value};
 
 use crate::{
-    admin::sanitize::Sanitize, command::Refusal, controller::Controller, faults::Fault,
-    memory::Access, reservations::Host, spec::Spec,
+    admin::sanitize::Sanitize, command::Failure, config::DriveConfig, controller::Controller,
+    faults::Fault, memory::Access, reservations::Host,
 };
 
 #[derive(Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
-    Replace { drive: Box<Spec> },
-    Change { drive: Box<Spec> },
+    Replace { drive: Box<DriveConfig> },
+    Change { drive: Box<DriveConfig> },
     Inject { faults: Vec<Fault> },
     ClearFaults,
     Release { numbers: Vec<u64> },
     StopFetching { on: bool },
-    ReserveAs(ForeignCommand),
+    ReserveAs(OtherHostCommand),
     Reservations { nsid: u32 },
     PostEvent { result: u32 },
     FinishSanitize,
@@ -39,7 +42,7 @@ pub enum Request {
 
 /// A reservation command from another host.
 #[derive(Deserialize)]
-pub struct ForeignCommand {
+pub struct OtherHostCommand {
     host: Host,
     nsid: u32,
     opcode: u8,
@@ -54,10 +57,10 @@ pub fn reply(result: Result<Value, String>) {
     }
 }
 
-fn explain(refusal: Refusal) -> String {
+fn describe(refusal: Failure) -> String {
     match refusal {
-        Refusal::Status(code) | Refusal::WithoutDnr(code) => format!("status {code:#x}"),
-        Refusal::Broken(_, text) => text,
+        Failure::Status(code) | Failure::Retryable(code) => format!("status {code:#x}"),
+        Failure::Violation(_, text) => text,
     }
 }
 
@@ -65,49 +68,59 @@ impl Controller {
     pub fn serve(&mut self, request: Request) -> Result<Value, String> {
         match request {
             Request::Replace { drive } => {
-                self.spec = *drive;
-                self.renew()?;
+                self.drive = *drive;
+                self.load_drive()?;
             }
             Request::Change { drive } => {
-                let old = std::mem::replace(&mut self.spec, *drive);
-                self.describe()?;
+                let old = std::mem::replace(&mut self.drive, *drive);
+                self.apply_config()?;
                 self.update_namespaces(&old.namespaces)?;
-                self.watch_temperature();
+                self.notify_temperature();
             }
             Request::Inject { faults } => self.faults.extend(faults),
             Request::ClearFaults => self.faults.clear(),
             Request::Release { numbers } => self.release(&numbers),
-            Request::StopFetching { on } => self.session.fetching_stopped = on,
-            Request::ReserveAs(it) => self
-                .change_reservation(it.host, it.nsid, it.opcode, it.dword10, it.keys)
-                .map_err(explain)?,
+            Request::StopFetching { on } => self.runtime.fetching_stopped = on,
+            Request::ReserveAs(other) => self
+                .change_reservation(
+                    other.host,
+                    other.nsid,
+                    other.opcode,
+                    other.dword10,
+                    other.keys,
+                )
+                .map_err(describe)?,
             Request::Reservations { nsid } => {
-                return Ok(json!(self.active(nsid).map_err(explain)?.reservations));
+                return Ok(json!(
+                    self.active_namespace(nsid).map_err(describe)?.reservations
+                ));
             }
             Request::PostEvent { result } => self.post_event(result),
             Request::FinishSanitize => self.sanitize = Sanitize::Complete,
-            Request::KeepRdySet => self.registers.stuck = true,
+            Request::KeepRdySet => self.registers.rdy_stuck = true,
             Request::Fatal => self.registers.fatal = true,
-            Request::SurpriseRemove => self.gone = true,
+            Request::SurpriseRemove => self.removed = true,
             Request::ResetSubsystem => self.reset_subsystem(),
             Request::CutPower { seed } => return self.cut_power(seed),
             Request::PowerOn => self.power_on(),
-            Request::TolerateRaces { on } => self.excuses_races = on,
+            Request::TolerateRaces { on } => self.tolerate_races = on,
             Request::Record { on } => self.journal.events = on.then(Vec::new),
             Request::Events => return Ok(json!(self.journal.events)),
             Request::Violations => return Ok(json!(std::mem::take(&mut self.journal.violations))),
             Request::IsMapped { address } => {
-                let reaches = |access| self.memory.reaches(address, 1, access).is_ok();
-                return Ok(json!(reaches(Access::Read) || reaches(Access::Write)));
+                let mapped = |access| self.memory.check_mapped(address, 1, access).is_ok();
+                return Ok(json!(mapped(Access::Read) || mapped(Access::Write)));
             }
             Request::State => return Ok(self.state()),
         }
         Ok(Value::Null)
     }
 
+    /// Takes the drive off the bus, and returns the number of cached blocks that were lost.
     fn cut_power(&mut self, seed: u64) -> Result<Value, String> {
-        let (mut random, mut lost) = (fastrand::Rng::with_seed(seed), 0);
-        self.gone = true;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut lost = 0;
+        self.removed = true;
         for namespace in self.namespaces.values_mut() {
             lost += namespace
                 .lose_cache(&mut random)
@@ -116,22 +129,24 @@ impl Controller {
         Ok(json!(lost))
     }
 
+    /// Returns the fields of `State` in `lab/model/process.py`.
     fn state(&self) -> Value {
-        let (session, features) = (&self.session, &self.session.features);
-        let io_queues: Vec<_> = session.sqs.keys().filter(|&&id| id > 0).collect();
-        let held: Vec<_> = session.held.iter().map(|command| command.number).collect();
+        let runtime = &self.runtime;
+        let features = &runtime.features;
+        let io_queues: Vec<_> = runtime.sqs.keys().filter(|&&id| id > 0).collect();
+        let held: Vec<_> = runtime.held.iter().map(|command| command.number).collect();
         let mut state = json!({
             "cc": self.registers.cc,
             "csts": self.csts(),
-            "removed": self.gone,
+            "removed": self.removed,
             "io_queues": io_queues,
             "held": held,
-            "backlog": session.sqs.range(1..).map(|(_, sq)| sq.waiting()).sum::<u32>(),
-            "event_requests": session.events.requests.len(),
+            "backlog": runtime.sqs.range(1..).map(|(_, sq)| sq.waiting()).sum::<u32>(),
+            "event_requests": runtime.events.requests.len(),
             "power_state": features.power_state,
             "apst": features.apst,
-            "hmb": self.hmb.enabled.then_some(&self.hmb.pieces),
-            "keep_alive_ms": session.keep_alive.timeout_ms,
+            "hmb": self.hmb.enabled.then_some(&self.hmb.chunks),
+            "keep_alive_ms": runtime.keep_alive.timeout_ms,
             "acre": features.acre,
         });
         for (name, count) in json!(self.counts).as_object().into_iter().flatten() {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The controller's state, and the loop that moves commands through it.
+//! The controller's state, and the loop that fetches, executes and completes commands.
 
 use std::collections::BTreeMap;
 
@@ -8,51 +8,55 @@ use serde::Serialize;
 
 use crate::{
     admin::{
-        events::Events, features::Features, firmware::Firmware, hmb::HostMemory, identify,
-        keep_alive::KeepAlive, logs::Health, sanitize::Sanitize,
+        events::Events, features::Features, firmware::Firmware, hmb::HostMemoryBuffer, identify,
+        keep_alive::KeepAlive, sanitize::Sanitize,
     },
     arbitration::Arbiter,
-    calls::Replies,
-    command::{status, Checked, Command, Refusal},
+    command::{status, Command, CommandResult, Failure},
     completion::{CompletionQueue, Delivery},
+    config::DriveConfig,
     faults::Fault,
     fields::Page,
     irq::Interrupts,
     journal::Journal,
-    media::Namespace,
     memory::Memory,
+    namespace::Namespace,
     opal::Opal,
     pci::ConfigSpace,
-    queues::{Shadow, SubmissionQueue},
     registers::Registers,
-    spec::Spec,
+    submission::{ShadowDoorbells, SubmissionQueue},
     timers::{Task, Timers},
+    vendor::Replies,
 };
 
-/// All that a controller reset forgets.
+/// The state that a controller reset discards.
 #[derive(Default)]
-pub struct Session {
+pub struct Runtime {
+    /// The submission queues by id. They include the admin queue once the controller is ready.
     pub sqs: BTreeMap<u16, SubmissionQueue>,
+    /// The completion queues by id.
     pub cqs: BTreeMap<u16, CompletionQueue>,
-    /// The highest ids of submission and completion queues that were both asked for and granted.
+    /// The highest submission and completion queue ids that Number of Queues has agreed on.
     pub queue_limits: Option<(u16, u16)>,
+    /// A Delete SQ or Delete CQ has failed, so the host may shut down with queues left.
     pub deletion_failed: bool,
-    pub shadow: Option<Shadow>,
+    pub shadow: Option<ShadowDoorbells>,
     pub features: Features,
     pub events: Events,
     pub keep_alive: KeepAlive,
-    /// Commands that a fault keeps from running.
+    /// Commands that a fault holds back from execution.
     pub held: Vec<Command>,
-    /// Those of them that run when their queue is deleted.
+    /// The held commands that are executed when their submission queue is deleted.
     pub due_at_deletion: Vec<Command>,
-    /// CSTS.PP.
+    /// CSTS.PP: firmware is being activated, and no I/O command is fetched.
     pub paused: bool,
-    /// A test lets a backlog build up in the I/O queues. The host cannot tell.
+    /// A test has stopped the fetching of I/O commands, so that a backlog builds up.
     pub fetching_stopped: bool,
     pub arbiter: Arbiter,
     pub replies: Replies,
 }
 
+/// How often each of these has happened since the drive was plugged in.
 #[derive(Default, Serialize)]
 pub struct Counts {
     pub commands: u64,
@@ -63,46 +67,50 @@ pub struct Counts {
 }
 
 pub struct Controller {
-    pub spec: Spec,
-    /// Identify Controller. What it says is also what the model enforces.
-    pub id: Page,
-    /// The same for CNS 6, if the drive has it.
-    pub limits: Option<Page>,
-    pub config: ConfigSpace,
+    /// The test's description of the drive.
+    pub drive: DriveConfig,
+    /// Identify Controller. The checks read their limits from it, so they match what the host sees.
+    pub id_ctrl: Page,
+    /// The NVM command set's Identify Controller (CNS 6), if the drive has it.
+    pub id_ctrl_nvm: Option<Page>,
+    pub pci: ConfigSpace,
     pub registers: Registers,
-    pub session: Session,
+    pub runtime: Runtime,
+    /// The allocated namespaces by NSID, whether attached or not.
     pub namespaces: BTreeMap<u32, Namespace>,
     pub firmware: Firmware,
-    pub health: Health,
-    pub hmb: HostMemory,
+    pub hmb: HostMemoryBuffer,
     pub opal: Opal,
     pub sanitize: Sanitize,
     pub memory: Memory,
     pub irq: Interrupts,
     pub timers: Timers,
     pub journal: Journal,
+    /// The scripted faults, in the order in which they are tried.
     pub faults: Vec<Fault>,
     pub counts: Counts,
+    /// The source of random faults.
     pub random: fastrand::Rng,
-    /// Off the bus: every read gives all ones.
-    pub gone: bool,
-    /// Lets pass what the C driver does when a reset races with I/O or with bring-up.
-    pub excuses_races: bool,
+    /// The device is off the bus after a surprise removal, and every read returns all ones.
+    pub removed: bool,
+    /// Turns off the two checks that the C driver fails by a race: a head doorbell of a queue that
+    /// no longer exists, and a shutdown with an I/O queue left.
+    pub tolerate_races: bool,
+    /// Identify CNS 6 has failed. The host must not ask again, and is not held to its limits.
     pub refused_cns6: bool,
 }
 
 impl Controller {
-    pub fn new(spec: Spec) -> Result<Self, String> {
+    pub fn new(drive: DriveConfig) -> Result<Self, String> {
         let mut model = Self {
-            id: Page::default(),
-            limits: None,
-            config: ConfigSpace::new(&spec.pci),
+            id_ctrl: Page::default(),
+            id_ctrl_nvm: None,
+            pci: ConfigSpace::new(&drive.pci),
             registers: Registers::default(),
-            session: Session::default(),
+            runtime: Runtime::default(),
             namespaces: BTreeMap::new(),
             firmware: Firmware::default(),
-            health: Health::default(),
-            hmb: HostMemory::default(),
+            hmb: HostMemoryBuffer::default(),
             opal: Opal::default(),
             sanitize: Sanitize::default(),
             memory: Memory::default(),
@@ -112,54 +120,54 @@ impl Controller {
             faults: Vec::new(),
             counts: Counts::default(),
             random: fastrand::Rng::with_seed(0),
-            gone: false,
-            excuses_races: false,
+            removed: false,
+            tolerate_races: false,
             refused_cns6: false,
-            spec,
+            drive,
         };
-        model.memory.cmb = vec![0; model.spec.pci.cmb_size as usize];
-        model.renew()?;
+        model.memory.cmb = vec![0; model.drive.pci.cmb_size as usize];
+        model.load_drive()?;
         Ok(model)
     }
 
-    /// Becomes a new drive, as `spec` describes it. Only the files keep their contents.
-    pub fn renew(&mut self) -> Result<(), String> {
+    /// Starts over as the drive that `self.drive` describes. The namespace files keep their data.
+    pub fn load_drive(&mut self) -> Result<(), String> {
         self.firmware = Firmware::default();
-        self.health = Health::default();
-        self.hmb = HostMemory::default();
+        self.hmb = HostMemoryBuffer::default();
         self.sanitize = Sanitize::default();
         self.counts = Counts::default();
-        self.faults = self.spec.faults.clone();
-        self.random
-            .seed(self.spec.random_faults.map_or(0, |chaos| chaos.seed));
-        self.describe()?;
+        self.faults = self.drive.faults.clone();
+        let seed = self.drive.random_faults.map_or(0, |rates| rates.seed);
+        self.random.seed(seed);
+        self.apply_config()?;
         self.namespaces.clear();
-        for spec in &self.spec.namespaces {
-            self.namespaces
-                .insert(spec.nsid, Namespace::new(spec, &self.spec)?);
+        for config in &self.drive.namespaces {
+            let namespace = Namespace::new(config, &self.drive.image_prefix)?;
+            self.namespaces.insert(config.nsid, namespace);
         }
         self.power_on();
-        // As if the machine's firmware had asked for the password.
+        // An Opal drive starts unlocked, as if the boot firmware had asked for the password.
         self.opal = Opal::default();
         Ok(())
     }
 
-    /// Derives the drive's identity from `spec`.
-    pub fn describe(&mut self) -> Result<(), String> {
-        self.id = identify::controller(&self.spec)?;
-        self.limits = identify::nvm_limits(&self.spec)?;
-        self.firmware.show_revision(&mut self.id);
-        self.config.identify(&self.spec.pci);
-        self.memory.address_bits = self.spec.quirks.address_bits;
-        self.journal.strict = self.spec.random_faults.is_none();
+    /// Rebuilds the Identify data, the PCI ids and all else that is derived from `self.drive`.
+    pub fn apply_config(&mut self) -> Result<(), String> {
+        self.id_ctrl = identify::controller(&self.drive)?;
+        self.id_ctrl_nvm = identify::nvm_controller(&self.drive)?;
+        self.firmware.update_revision(&mut self.id_ctrl);
+        self.pci.set_ids(&self.drive.pci);
+        self.memory.address_bits = self.drive.quirks.address_bits;
+        self.journal.strict = self.drive.random_faults.is_none();
         Ok(())
     }
 
-    /// Whether the controller is able to take and complete commands.
+    /// Whether the controller can fetch and complete commands.
     pub fn running(&self) -> bool {
-        self.registers.operating() && self.config.is_master() && !self.gone
+        self.registers.operating() && self.pci.can_dma() && !self.removed
     }
 
+    /// Runs the tasks whose time has come.
     pub fn run_timers(&mut self) {
         while let Some(task) = self.timers.take_due() {
             match task {
@@ -168,52 +176,52 @@ impl Controller {
                 Task::FinishShutdown => self.finish_shutdown(),
                 Task::FinishActivation(command) => self.finish_activation(&command),
                 Task::ExpireKeepAlive(start) => self.expire_keep_alive(start),
-                Task::Execute(command) => self.execute(&command, Delivery::Prompt),
-                Task::Complete(command) => self.complete(&command, 0, 0, Delivery::Prompt),
-                Task::Interrupt(vector) => self.interrupt(vector),
-                Task::Mend(cqid) => self.mend(cqid),
-                Task::EndPinRest => self.irq.end_rest(),
+                Task::Execute(command) => self.execute(&command, Delivery::Normal),
+                Task::Complete(command) => self.complete(&command, 0, 0, Delivery::Normal),
+                Task::FinishTornEntry(cqid) => self.finish_torn_entry(cqid),
+                Task::EndIntxHoldoff => self.irq.end_intx_holdoff(),
             }
         }
     }
 
-    /// Does all that can be done now.
-    pub fn settle(&mut self) {
+    /// Runs due timers, executes all submitted commands, posts completions and sends interrupts.
+    pub fn process(&mut self) {
         self.run_timers();
         self.post_completions();
         while let Some(command) = self.fetch() {
-            self.start(&command);
+            self.dispatch(&command);
             self.post_completions();
         }
         self.deliver_interrupts();
     }
 
-    /// Carries a command out, unless its queue or the controller has stopped meanwhile.
+    /// Executes a command and queues its completion.
+    ///
+    /// A delayed or held command is skipped if the controller has stopped or its queue was deleted.
     pub fn execute(&mut self, command: &Command, delivery: Delivery) {
         if !self.running() || !self.is_outstanding(command) {
             return;
         }
-        let outcome = self
-            .admit_during_sanitize(command)
-            .and_then(|()| match command.sqid {
-                0 => self.admin(command),
-                _ => self.io(command),
-            });
+        let outcome = match self.check_sanitize(command) {
+            Err(failure) => Err(failure),
+            Ok(()) if command.sqid == 0 => self.admin(command),
+            Ok(()) => self.io(command),
+        };
         match outcome {
             Ok(None) => {}
             Ok(Some(result)) => self.complete(command, 0, result, delivery),
-            Err(Refusal::Status(code)) => self.complete(command, code | status::DNR, 0, delivery),
-            Err(Refusal::WithoutDnr(code)) => self.complete(command, code, 0, delivery),
-            Err(Refusal::Broken(rule, text)) => {
+            Err(Failure::Status(code)) => self.complete(command, code | status::DNR, 0, delivery),
+            Err(Failure::Retryable(code)) => self.complete(command, code, 0, delivery),
+            Err(Failure::Violation(rule, text)) => {
                 self.journal.violation(rule, &format!("{text}: {command}"));
                 self.complete(command, status::INVALID_FIELD | status::DNR, 0, delivery);
             }
         }
     }
 
-    /// Makes a failure that no completion can report fatal for the controller.
-    pub fn or_fatal<T>(&mut self, result: Checked<T>) -> Option<T> {
-        if let Err(Refusal::Broken(rule, text)) = &result {
+    /// Sets CSTS.CFS on a failure that no completion can report, such as that of a DMA to a queue.
+    pub fn or_fatal<T>(&mut self, result: CommandResult<T>) -> Option<T> {
+        if let Err(Failure::Violation(rule, text)) = &result {
             self.journal.violation(*rule, text);
         }
         self.registers.fatal |= result.is_err();

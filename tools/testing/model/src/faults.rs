@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Scripted faults: which commands they pick, and what becomes of those.
+//! Scripted faults. `lab/model/faults.py` builds them, and documents each action.
 
 use serde::Deserialize;
 
@@ -16,11 +16,13 @@ use crate::{
 pub struct Fault {
     pattern: Pattern,
     action: Action,
+    /// The number of matching commands that still pass before the fault applies.
     skip: u32,
-    /// `None` for ever.
+    /// How many more commands the fault applies to, or `None` for no limit.
     times: Option<u32>,
 }
 
+/// Which commands a fault applies to. A field that is `None` matches any command.
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Pattern {
@@ -43,46 +45,54 @@ pub enum Action {
     SpuriousCompletion { id: Option<u16> },
     Tear { ms: u32 },
     LoseInterrupt,
-    DelayInterrupt { ms: u32 },
     FinishAtDeletion,
-    Fatal,
     SurpriseRemove,
 }
 
+impl Pattern {
+    fn matches(&self, command: &Command) -> bool {
+        self.admin == (command.sqid == 0)
+            && self.opcode.is_none_or(|it| it == command.opcode())
+            && self.nsid.is_none_or(|it| it == command.nsid())
+            && self.selector.is_none_or(|it| it == command.dw[10] as u8)
+            && self.lba.is_none_or(|it| it == command.qword(10))
+    }
+}
+
 impl Fault {
-    fn picks(&mut self, command: &Command) -> bool {
-        let pattern = &self.pattern;
-        let matches = self.times != Some(0)
-            && pattern.admin == (command.sqid == 0)
-            && pattern.opcode.is_none_or(|it| it == command.opcode())
-            && pattern.nsid.is_none_or(|it| it == command.nsid())
-            && pattern.selector.is_none_or(|it| it == command.dw[10] as u8)
-            && pattern.lba.is_none_or(|it| it == command.qword(10));
-        if matches && self.skip > 0 {
-            self.skip -= 1;
-            return false;
+    /// Returns the action if the fault applies to a command, and counts that command.
+    fn trigger(&mut self, command: &Command) -> Option<Action> {
+        if self.times == Some(0) || !self.pattern.matches(command) {
+            return None;
         }
-        self.times = self.times.map(|left| left - u32::from(matches));
-        matches
+        if self.skip > 0 {
+            self.skip -= 1;
+            return None;
+        }
+        if let Some(times) = &mut self.times {
+            *times -= 1;
+        }
+        Some(self.action)
     }
 }
 
 impl Controller {
-    /// Decides the fate of a command that was just fetched.
-    pub fn start(&mut self, command: &Command) {
+    /// Executes a command that was just fetched, or applies a scripted or a random fault to it.
+    pub fn dispatch(&mut self, command: &Command) {
         self.check_cns(command);
         let mut faults = self.faults.iter_mut();
-        let scripted = faults.find_map(|fault| fault.picks(command).then_some(fault.action));
+        let scripted = faults.find_map(|fault| fault.trigger(command));
         let Some(action) = scripted.or_else(|| self.random_action()) else {
-            return self.execute(command, Delivery::Prompt);
+            self.execute(command, Delivery::Normal);
+            return;
         };
         match action {
-            Action::Fail { status } => self.complete(command, status, 0, Delivery::Prompt),
+            Action::Fail { status } => self.complete(command, status, 0, Delivery::Normal),
             Action::Hold | Action::FinishAtDeletion => {
-                self.note_buffers(command);
-                self.session.held.push(*command);
+                self.record_held_buffers(command);
+                self.runtime.held.push(*command);
                 if matches!(action, Action::FinishAtDeletion) {
-                    self.session.due_at_deletion.push(*command);
+                    self.runtime.due_at_deletion.push(*command);
                 }
             }
             Action::Drop => self.execute(command, Delivery::Never),
@@ -90,33 +100,34 @@ impl Controller {
             Action::Repeat => self.execute(command, Delivery::Twice),
             Action::SpuriousCompletion { id } => {
                 if let Some(id) = id.or_else(|| self.stale_id(command)) {
-                    // With an error, so that it shows if the host takes it for the real one.
-                    self.post_stray(command.sqid, id, status::INTERNAL_ERROR | status::DNR);
+                    // The error status makes a test fail if the host accepts this entry.
+                    self.post_spurious(command.sqid, id, status::INTERNAL_ERROR | status::DNR);
                 }
-                self.execute(command, Delivery::Prompt);
+                self.execute(command, Delivery::Normal);
             }
             Action::Tear { ms } => self.execute(command, Delivery::Torn(ms)),
             Action::LoseInterrupt => self.execute(command, Delivery::NoInterrupt),
-            Action::DelayInterrupt { ms } => self.execute(command, Delivery::LateInterrupt(ms)),
-            Action::Fatal => self.registers.fatal = true,
-            Action::SurpriseRemove => self.gone = true,
+            Action::SurpriseRemove => self.removed = true,
         }
     }
 
-    /// Returns the id of a completed command: if it can, one that differs only in its generation.
+    /// Returns the id of a recently completed command.
+    ///
+    /// It prefers an id with the same tag (the low 12 bits) as `command`, because only the
+    /// generation in the high bits then tells the two apart.
     fn stale_id(&mut self, command: &Command) -> Option<u16> {
-        let recent = self.queue_for(command.sqid)?.recent_ids.iter().copied();
+        let recent = self.cq_of(command.sqid)?.recent_ids.iter().copied();
         let others = recent.filter(|&id| id != command.id());
         others.min_by_key(|id| (id ^ command.id()) & 0xfff != 0)
     }
 
-    /// Runs the held commands with these numbers, in this order.
+    /// Executes the held commands with these numbers, in this order.
     pub fn release(&mut self, numbers: &[u64]) {
         for number in numbers {
-            let held = &mut self.session.held;
-            if let Some(place) = held.iter().position(|command| command.number == *number) {
-                let command = held.remove(place);
-                self.execute(&command, Delivery::Prompt);
+            let held = &mut self.runtime.held;
+            if let Some(index) = held.iter().position(|command| command.number == *number) {
+                let command = held.remove(index);
+                self.execute(&command, Delivery::Normal);
             }
         }
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The layouts of the Identify data structures, with each field under its name.
+//! The layouts of the Identify data structures, and access to their fields by name.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,17 @@ use serde::Deserialize;
 
 use crate::command::little_endian;
 
+/// The position of a field, in bytes.
 #[derive(Clone, Copy)]
 pub struct Field {
     pub offset: usize,
     pub len: usize,
 }
 
+/// All the fields of a data structure, with their names in the specification.
 pub type Layout = &'static [(&'static str, Field)];
 
+/// Defines a module with a constant for each `NAME offset length`, and a `LAYOUT` of them all.
 macro_rules! layout {
     ($module:ident: $($name:ident $offset:literal $len:literal,)+) => {
         pub mod $module {
@@ -26,6 +29,7 @@ macro_rules! layout {
     };
 }
 
+// Identify Controller, CNS 1.
 layout! { ctrl:
     VID 0 2, SSVID 2 2, SN 4 20, MN 24 40, FR 64 8, RAB 72 1, IEEE 73 3, CMIC 76 1, MDTS 77 1,
     CNTLID 78 2, VER 80 4, RTD3R 84 4, RTD3E 88 4, OAES 92 4, CTRATT 96 4, CNTRLTYPE 111 1,
@@ -40,6 +44,7 @@ layout! { ctrl:
     SUBNQN 768 256, PSD 2048 1024, VS 3072 1024,
 }
 
+// Identify Namespace, CNS 0.
 layout! { ns:
     NSZE 0 8, NCAP 8 8, NUSE 16 8, NSFEAT 24 1, NLBAF 25 1, FLBAS 26 1, MC 27 1, DPC 28 1,
     DPS 29 1, NMIC 30 1, RESCAP 31 1, FPI 32 1, DLFEAT 33 1, NAWUN 34 2, NAWUPF 36 2, NACWU 38 2,
@@ -49,8 +54,9 @@ layout! { ns:
 }
 
 // The NVM command set's own Identify Controller, CNS 6.
-layout! { limits: VSL 0 1, WZSL 1 1, WUSL 2 1, DMRL 3 1, DMRSL 4 4, DMSL 8 8, }
+layout! { ctrl_nvm: VSL 0 1, WZSL 1 1, WUSL 2 1, DMRL 3 1, DMRSL 4 4, DMSL 8 8, }
 
+/// A value that a test gives to a field.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(untagged)]
 pub enum Setting {
@@ -59,9 +65,10 @@ pub enum Setting {
     Bytes(Vec<u8>),
 }
 
+/// A test's values, by the names of their fields.
 pub type Overrides = BTreeMap<String, Setting>;
 
-/// One data structure of 4 KiB.
+/// An Identify data structure or a log page, of 4 KiB.
 #[derive(Clone)]
 pub struct Page(pub Vec<u8>);
 
@@ -76,10 +83,12 @@ impl Page {
         &self.0[field.offset..][..field.len]
     }
 
+    /// Returns a field as a number. Of a longer field, that is the low 64 bits.
     pub fn get(&self, field: Field) -> u64 {
         little_endian(&self.bytes(field)[..field.len.min(8)])
     }
 
+    /// Whether bit number `bit` of a field is set.
     pub fn has(&self, field: Field, bit: u32) -> bool {
         (self.get(field) >> bit) & 1 == 1
     }
@@ -95,11 +104,12 @@ impl Page {
         self.fill(field, &value.to_le_bytes(), 0);
     }
 
-    /// Stores a number that has no name.
+    /// Stores a number in a field that no layout names.
     pub fn put(&mut self, offset: usize, len: usize, value: u64) {
         self.set(Field { offset, len }, value);
     }
 
+    /// Stores a test's values. Text is padded with spaces, except that an NQN ends in zeroes.
     pub fn apply(&mut self, layout: Layout, overrides: &Overrides) -> Result<(), String> {
         for (name, setting) in overrides {
             let found = layout.iter().find(|(n, _)| n.eq_ignore_ascii_case(name));

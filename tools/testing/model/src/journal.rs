@@ -1,41 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the model saw, and which rules were broken.
+//! The record of events that tests read, and the list of rules that the host has broken.
 
 use std::time::Instant;
 
 use serde_json::{json, Value};
 
-/// A driver that is stuck in a loop breaks the same rule without end.
+/// The list is limited because a driver that is stuck in a loop breaks the same rule without end.
 const MAX_VIOLATIONS: usize = 100;
 
-/// Notes a violation of a rule unless the condition holds, and carries on.
+/// Reports a violation of a rule.
+macro_rules! report {
+    ($model:expr, rule $rule:literal: $($text:tt)+) => {{
+        let text = format!($($text)+);
+        $model.journal.violation($rule, &text);
+    }};
+}
+
+/// Reports a violation of a rule unless the condition holds. The caller continues either way.
 macro_rules! check {
-    ($model:expr, $holds:expr, $rule:literal, $($text:tt)+) => {{
+    ($model:expr, $holds:expr, rule $rule:literal: $($text:tt)+) => {{
         let holds: bool = $holds;
         if !holds {
-            let text = format!($($text)+);
-            $model.journal.violation($rule, &text);
+            report!($model, rule $rule: $($text)+);
         }
     }};
 }
 
-/// Fails the command, as a violation of a rule, unless the condition holds.
+/// Returns `Failure::Violation` from the enclosing function unless the condition holds.
 macro_rules! require {
-    ($holds:expr, $rule:literal, $($text:tt)+) => {{
+    ($holds:expr, rule $rule:literal: $($text:tt)+) => {{
         let holds: bool = $holds;
         if !holds {
-            return Err($crate::command::Refusal::Broken($rule, format!($($text)+)));
+            return Err($crate::command::Failure::Violation($rule, format!($($text)+)));
         }
     }};
 }
 
 pub struct Journal {
+    /// Event times count from here.
     start: Instant,
-    /// Off for a drive that lies, since no driver could keep its rules.
+    /// Whether violations are kept. This is false with random faults, because a driver cannot
+    /// respect limits that it was told wrongly.
     pub strict: bool,
     pub violations: Vec<String>,
-    /// `None` while nobody records.
+    /// The recorded events, or `None` while recording is off.
     pub events: Option<Vec<Value>>,
 }
 
@@ -55,6 +64,7 @@ impl Journal {
         }
     }
 
+    /// Adds an event if recording is on. `lab/model/record.py` lists the kinds and their fields.
     pub fn record(&mut self, kind: &str, details: impl FnOnce() -> Value) {
         if let Some(events) = &mut self.events {
             let mut event = details();
@@ -64,7 +74,7 @@ impl Journal {
         }
     }
 
-    /// Adds to the event of a command what only carrying it out shows.
+    /// Adds a field to the event of command `number`, for details that only execution reveals.
     pub fn annotate(&mut self, number: u64, key: &str, value: impl FnOnce() -> Value) {
         let mut newest_first = self.events.iter_mut().flatten().rev();
         if let Some(event) = newest_first.find(|e| e["kind"] == "command" && e["number"] == number)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Enabling, disabling, shutting down, and the resets.
+//! Enabling, disabling and shutting down the controller, and the resets.
 
 use std::time::{Duration, Instant};
 
@@ -10,66 +10,71 @@ use crate::{
     arbitration::{Priority, WEIGHTED},
     command::{admin, bits, PAGE},
     completion::CompletionQueue,
-    controller::{Controller, Session},
+    config::{Start, Transition, V1_1},
+    controller::{Controller, Runtime},
     fields::ctrl,
-    queues::SubmissionQueue,
     registers::Registers,
-    spec::{Start, Transition, V1_1},
+    submission::SubmissionQueue,
     timers::Task,
 };
 
+/// CC.EN.
 const ENABLE: u32 = 1;
+/// The mask of CC.SHN.
 const SHUTDOWN_NOTICE: u32 = 3 << 14;
-/// IOSQES and IOCQES for entries of 64 and 16 bytes.
+/// CC.IOSQES and CC.IOCQES for entries of 64 and 16 bytes.
 const ENTRY_SIZES: u32 = (6 << 16) | (4 << 20);
-/// The admin queue of whoever left the controller enabled. It is never read.
-const INHERITED_QUEUE: u64 = 0x7000;
+/// ASQ of a controller that the driver finds enabled. The model never reads from that address.
+const STALE_ASQ: u64 = 0x7000;
 
+/// The state that CSTS.SHST shows.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Shutdown {
     #[default]
     None,
+    /// A shutdown has been in progress since this time.
     Since(Instant),
     Complete,
 }
 
 impl Controller {
-    pub fn milestone(&mut self, name: &str) {
+    /// Records that the controller has entered a state.
+    pub fn record_state(&mut self, name: &str) {
         self.journal.record("state", || json!({"name": name}));
     }
 
+    /// Handles a write to CC, which may enable, disable or shut down the controller.
     pub fn write_cc(&mut self, value: u32) {
         let old = std::mem::replace(&mut self.registers.cc, value);
         let cap_read = std::mem::take(&mut self.registers.cap_read_since_cc);
-        self.check_shutdown_was_awaited("CC was written");
-        if value & !old & SHUTDOWN_NOTICE != 0 {
-            return self.begin_shutdown(old & value & ENABLE != 0);
+        self.check_shutdown_wait("CC was written");
+        let newly_set = value & !old;
+        if newly_set & SHUTDOWN_NOTICE != 0 {
+            let stays_enabled = old & value & ENABLE != 0;
+            self.begin_shutdown(stays_enabled);
+            return;
         }
         match (old & ENABLE != 0, value & ENABLE != 0) {
             (false, true) => {
-                check!(
-                    self,
-                    old == value & !ENABLE,
-                    6,
-                    "CC went from {old:#x} to {value:#x}"
-                );
-                check!(
-                    self,
-                    cap_read,
-                    6,
-                    "CAP was not read again before CC.EN was set"
-                );
+                // The host must configure the controller with one write, read CAP again, which may
+                // change with the configuration, and enable it with a second write.
+                check!(self, old == value & !ENABLE, rule 6: "CC went from {old:#x} to {value:#x}");
+                check!(self, cap_read, rule 6: "CAP was not read again before CC.EN was set");
                 self.enable();
             }
             (true, false) => self.disable(),
-            (true, true) => check!(self, old == value, 6, "CC changed while enabled"),
+            (true, true) => check!(self, old == value, rule 6: "CC changed while enabled"),
             (false, false) => {}
         }
     }
 
+    /// Checks the registers that the host has set up, and schedules CSTS.RDY.
     fn enable(&mut self) {
-        let (r, cap) = (&self.registers, &self.spec.cap);
-        let (cc, page) = (r.cc, bits(r.cc, 7, 4) as u8);
+        let regs = &self.registers;
+        let cap = &self.drive.cap;
+        let cc = regs.cc;
+        let page = bits(cc, 7, 4) as u8;
+        // CC.CSS selects the NVM command set (0), all I/O command sets (6) or admin only (7).
         let set_offered = match bits(cc, 4, 3) {
             0 => cap.css & 1 != 0,
             6 => cap.css & 0x40 != 0,
@@ -81,178 +86,141 @@ impl Controller {
             WEIGHTED => cap.weighted_round_robin,
             _ => false,
         };
-        let stale = r.subsystem_was_reset && cap.nssrs && self.spec.version >= V1_1;
-        check!(self, !r.ready, 5, "CC.EN was set while CSTS.RDY was");
-        check!(self, page >= cap.mpsmin, 4, "CC.MPS is below CAP.MPSMIN");
-        check!(self, page == 0, 35, "CC.MPS is {page}");
-        check!(
-            self,
-            set_offered,
-            6,
-            "CC {cc:#x} selects a command set that CAP lacks"
-        );
-        check!(
-            self,
-            arbitration_offered,
-            61,
-            "CC {cc:#x} selects an arbitration that CAP lacks"
-        );
-        check!(
-            self,
-            cc & !0x3ff1 == ENTRY_SIZES,
-            6,
-            "CC {cc:#x} has a wrong or a stray field"
-        );
-        check!(self, !stale, 9, "CSTS.NSSRO was not cleared");
-        check!(self, r.aqa & 0xf000_f000 == 0, 34, "AQA is {:#x}", r.aqa);
-        check!(
-            self,
-            r.aqa & 0xfff != 0 && r.aqa >> 16 != 0,
-            10,
-            "AQA is {:#x}",
-            r.aqa
-        );
-        check!(
-            self,
-            (r.asq | r.acq) % PAGE == 0,
-            26,
-            "ASQ or ACQ is not page aligned"
-        );
+        let stale = regs.nssro && cap.nssrs && self.drive.version >= V1_1;
+        check!(self, !regs.ready, rule 5: "CC.EN was set while CSTS.RDY was");
+        check!(self, page >= cap.mpsmin, rule 4: "CC.MPS is below CAP.MPSMIN");
+        check!(self, page == 0, rule 35: "CC.MPS is {page}");
+        check!(self, set_offered, rule 6: "CC {cc:#x} selects a command set that CAP lacks");
+        check!(self, arbitration_offered,
+            rule 61: "CC {cc:#x} selects an arbitration that CAP lacks");
+        check!(self, cc & !0x3ff1 == ENTRY_SIZES,
+            rule 6: "CC {cc:#x} has a wrong or a stray field");
+        check!(self, !stale, rule 9: "CSTS.NSSRO was not cleared");
+        check!(self, regs.aqa & 0xf000_f000 == 0, rule 34: "AQA is {:#x}", regs.aqa);
+        check!(self, regs.aqa & 0xfff != 0 && regs.aqa >> 16 != 0,
+            rule 10: "AQA is {:#x}", regs.aqa);
+        check!(self, (regs.asq | regs.acq) % PAGE == 0, rule 26: "ASQ or ACQ is not page aligned");
 
         self.counts.enables += 1;
-        self.registers.surprised = false;
+        self.registers.reset_unannounced = false;
         self.registers.shutdown = Shutdown::None;
         self.timers
-            .after(self.spec.delays.ready_ms, Task::BecomeReady);
-        self.gone |= self.spec.removed_at == Some(Transition::Enable);
+            .after(self.drive.delays.ready_ms, Task::BecomeReady);
+        if self.drive.removed_at == Some(Transition::Enable) {
+            self.removed = true;
+        }
     }
 
+    /// Creates the admin queues, and sets CSTS.RDY.
     pub fn become_ready(&mut self) {
-        let r = &self.registers;
-        let sq = SubmissionQueue::new(r.asq, bits(r.aqa, 0, 12) + 1, 0, Priority::default());
-        let cq = CompletionQueue::new(r.acq, bits(r.aqa, 16, 12) + 1, Some(0));
-        self.session.sqs.insert(0, sq);
-        self.session.cqs.insert(0, cq);
+        let regs = &self.registers;
+        let sq = SubmissionQueue::new(regs.asq, bits(regs.aqa, 0, 12) + 1, 0, Priority::default());
+        let cq = CompletionQueue::new(regs.acq, bits(regs.aqa, 16, 12) + 1, Some(0));
+        self.runtime.sqs.insert(0, sq);
+        self.runtime.cqs.insert(0, cq);
         self.registers.ready = true;
-        // A drive without the timer has nothing saved.
-        let _ = self.set_keep_alive(self.spec.saved_keep_alive_ms);
-        self.milestone("ready");
+        // This fails only on a drive without a Keep Alive Timer, which has no saved timeout.
+        let _ = self.set_keep_alive(self.drive.saved_keep_alive_ms);
+        self.record_state("ready");
     }
 
     fn disable(&mut self) {
-        self.let_go();
-        self.forget_session();
-        self.registers.inherited = false;
+        self.stop_dma();
+        self.reset_runtime();
+        self.registers.left_enabled = false;
         self.registers.disabled_at = Some(Instant::now());
-        self.try_to_stop();
-        self.gone |= self.spec.removed_at == Some(Transition::Disable);
+        self.schedule_disable();
+        if self.drive.removed_at == Some(Transition::Disable) {
+            self.removed = true;
+        }
     }
 
-    fn try_to_stop(&mut self) {
-        if self.spec.start == Start::StuckUntilBusMaster && self.config.is_master() {
-            self.registers.stuck = false;
+    /// Schedules the clearing of CSTS.RDY, unless it is stuck.
+    fn schedule_disable(&mut self) {
+        if self.drive.start == Start::StuckUntilBusMaster && self.pci.can_dma() {
+            self.registers.rdy_stuck = false;
         }
-        if !self.registers.stuck {
+        if !self.registers.rdy_stuck {
             self.timers
-                .after(self.spec.delays.disable_ms, Task::BecomeIdle);
+                .after(self.drive.delays.disable_ms, Task::BecomeIdle);
         }
     }
 
     pub fn become_idle(&mut self) {
-        let r = &mut self.registers;
-        (r.ready, r.fatal, r.shutdown) = (false, false, Shutdown::None);
-        self.milestone("idle");
+        let regs = &mut self.registers;
+        regs.ready = false;
+        regs.fatal = false;
+        regs.shutdown = Shutdown::None;
+        self.record_state("idle");
     }
 
-    /// The last moment at which the controller uses the host's memory.
-    fn let_go(&mut self) {
-        if self.registers.ready && !self.registers.fatal && !self.gone {
+    /// Ends the use of host memory. The buffers of held commands and the host memory buffer must
+    /// have stayed mapped until here.
+    fn stop_dma(&mut self) {
+        if self.registers.ready && !self.registers.fatal && !self.removed {
             self.check_buffers_are_mapped(None);
             self.release_host_memory();
         }
-        self.session.held.clear();
+        self.runtime.held.clear();
         self.hmb.enabled = false;
     }
 
-    fn forget_session(&mut self) {
-        self.session = Session::default();
+    fn reset_runtime(&mut self) {
+        self.runtime = Runtime::default();
         self.timers.reset();
         self.irq.pending.clear();
         self.registers.interrupt_mask = 0;
         self.hmb.enabled = false;
-        self.firmware.activate_pending(&mut self.id);
+        self.firmware.activate_pending(&mut self.id_ctrl);
     }
 
     fn begin_shutdown(&mut self, enabled: bool) {
-        let (r, session) = (&self.registers, &self.session);
-        check!(
-            self,
-            enabled || r.surprised,
-            48,
-            "CC.SHN was set without CC.EN"
-        );
-        check!(
-            self,
-            !r.inherited,
-            5,
-            "a controller that was handed over was shut down"
-        );
-        let mut admin = session
-            .sqs
-            .get(&0)
-            .into_iter()
-            .flat_map(|sq| sq.outstanding.values());
-        let unanswered = admin.any(|command| command.opcode() != admin::ASYNC_EVENT_REQUEST);
-        let tried = unanswered || session.deletion_failed || !self.running();
-        let deleted = session.cqs.len() <= 1 || tried || self.excuses_races;
-        check!(
-            self,
-            deleted,
-            48,
-            "CC.SHN was set before the I/O queues were deleted"
-        );
+        let (regs, runtime) = (&self.registers, &self.runtime);
+        check!(self, enabled || regs.reset_unannounced, rule 48: "CC.SHN was set without CC.EN");
+        check!(self, !regs.left_enabled, rule 5: "a controller that was handed over was shut down");
+        // The host may leave I/O queues behind if it could not delete them: an admin command is
+        // still outstanding, a deletion has failed, or the controller has stopped.
+        let unanswered = self
+            .outstanding()
+            .any(|command| command.sqid == 0 && command.opcode() != admin::ASYNC_EVENT_REQUEST);
+        let tried = unanswered || runtime.deletion_failed || !self.running();
+        let deleted = runtime.cqs.len() <= 1 || tried || self.tolerate_races;
+        check!(self, deleted, rule 48: "CC.SHN was set before the I/O queues were deleted");
         self.registers.shutdown = Shutdown::Since(Instant::now());
         self.timers
-            .after(self.spec.delays.shutdown_ms, Task::FinishShutdown);
+            .after(self.drive.delays.shutdown_ms, Task::FinishShutdown);
     }
 
     pub fn finish_shutdown(&mut self) {
-        self.let_go();
-        self.namespaces
-            .values_mut()
-            .for_each(|namespace| namespace.flush());
+        self.stop_dma();
+        for namespace in self.namespaces.values_mut() {
+            namespace.flush();
+        }
         self.registers.shutdown = Shutdown::Complete;
-        // A sleeping guest cannot cut the power, which is what the notice announces.
-        self.opal.lose_power(&self.spec.opal_password);
+        // Real hardware loses power after a shutdown, and a suspending guest does not. The Opal
+        // drive locks itself here instead.
+        self.opal.lose_power(&self.drive.opal_password);
         self.counts.shutdowns += 1;
-        // A driver that binds next cannot know what was refused before.
+        // The next driver to bind cannot know that CNS 6 failed before.
         self.refused_cns6 = false;
-        self.milestone("shut down");
+        self.record_state("shut down");
     }
 
-    fn check_shutdown_was_awaited(&mut self, what: &str) {
+    /// Checks that the host does not do `what` during a shutdown before its timeout has passed.
+    fn check_shutdown_wait(&mut self, what: &str) {
         if let Shutdown::Since(start) = self.registers.shutdown {
-            let allowed = Duration::from_micros(self.id.get(ctrl::RTD3E));
-            // Drivers count in whole seconds, and the notice was a posted write.
-            let allowed = Duration::from_secs(allowed.as_secs().clamp(5, 60) - 1);
+            // Linux waits for RTD3E in whole seconds, between 5 and 60. One second is deducted,
+            // because the write to CC was posted and may have arrived late.
+            let rtd3e = Duration::from_micros(self.id_ctrl.get(ctrl::RTD3E));
+            let allowed = Duration::from_secs(rtd3e.as_secs().clamp(5, 60) - 1);
             let waited = start.elapsed();
-            check!(
-                self,
-                waited >= allowed,
-                48,
-                "{what} {waited:?} into the shutdown"
-            );
+            check!(self, waited >= allowed, rule 48: "{what} {waited:?} into the shutdown");
         }
     }
 
     pub fn write_nssr(&mut self, value: u32) {
-        check!(
-            self,
-            self.spec.cap.nssrs,
-            9,
-            "NSSR was written without CAP.NSSRS"
-        );
-        if self.spec.cap.nssrs && value == u32::from_be_bytes(*b"NVMe") {
+        check!(self, self.drive.cap.nssrs, rule 9: "NSSR was written without CAP.NSSRS");
+        if self.drive.cap.nssrs && value == u32::from_be_bytes(*b"NVMe") {
             self.reset_subsystem();
         }
     }
@@ -260,63 +228,70 @@ impl Controller {
     pub fn reset_subsystem(&mut self) {
         self.counts.subsystem_resets += 1;
         self.reset_registers();
-        self.registers.subsystem_was_reset = true;
-        self.milestone("subsystem reset");
+        self.registers.nssro = true;
+        self.record_state("subsystem reset");
     }
 
+    /// Resets the controller as a function level or subsystem reset does, whatever CC says.
     fn reset_registers(&mut self) {
-        self.forget_session();
+        self.reset_runtime();
         let old = std::mem::take(&mut self.registers);
-        self.registers.subsystem_was_reset = old.subsystem_was_reset;
+        self.registers.nssro = old.nssro;
         self.registers.cmbmsc = old.cmbmsc;
-        self.registers.surprised = true;
+        self.registers.reset_unannounced = true;
     }
 
+    /// Puts the drive on the bus, in the state that `drive.start` names.
     pub fn power_on(&mut self) {
-        self.forget_session();
-        (self.gone, self.refused_cns6) = (false, false);
-        self.opal.lose_power(&self.spec.opal_password);
+        self.reset_runtime();
+        self.removed = false;
+        self.refused_cns6 = false;
+        self.opal.lose_power(&self.drive.opal_password);
         for namespace in self.namespaces.values_mut() {
             namespace.reservations.lose_power();
         }
         self.registers = Registers::default();
-        let (r, start) = (&mut self.registers, self.spec.start);
-        r.subsystem_was_reset = start == Start::AfterSubsystemReset;
-        r.stuck = matches!(
+        let regs = &mut self.registers;
+        let start = self.drive.start;
+        regs.nssro = start == Start::AfterSubsystemReset;
+        regs.rdy_stuck = matches!(
             start,
             Start::Stuck | Start::StuckThroughFlr | Start::StuckUntilBusMaster
         );
-        if r.stuck || start == Start::Enabled {
-            (r.cc, r.ready, r.inherited) = (ENTRY_SIZES | ENABLE, true, true);
-            r.asq = INHERITED_QUEUE;
+        if regs.rdy_stuck || start == Start::Enabled {
+            regs.cc = ENTRY_SIZES | ENABLE;
+            regs.ready = true;
+            regs.left_enabled = true;
+            regs.asq = STALE_ASQ;
         }
     }
 
+    /// Handles a write to configuration space, which may reset the function or start or stop DMA.
     pub fn write_config(&mut self, offset: usize, data: &[u8]) {
-        let was_master = self.config.is_master();
-        let reset = self.config.write(offset, data) && self.spec.pci.flr;
-        if self.gone {
+        let was_master = self.pci.can_dma();
+        let reset = self.pci.write(offset, data) && self.drive.pci.flr;
+        if self.removed {
             return;
         }
         if reset {
             self.counts.function_resets += 1;
-            self.config.reset();
+            self.pci.reset();
             if !matches!(
-                self.spec.start,
+                self.drive.start,
                 Start::StuckThroughFlr | Start::StuckUntilBusMaster
             ) {
                 self.reset_registers();
             }
-            self.milestone("function reset");
-        } else if !was_master && self.config.is_master() {
-            self.milestone("master on");
-            if self.registers.stuck && !self.registers.enabled() {
-                self.try_to_stop();
+            self.record_state("function reset");
+        } else if !was_master && self.pci.can_dma() {
+            self.record_state("master on");
+            if self.registers.rdy_stuck && !self.registers.enabled() {
+                self.schedule_disable();
             }
-        } else if was_master && !self.config.is_master() {
-            self.check_shutdown_was_awaited("bus mastering ended");
-            self.let_go();
-            self.milestone("master off");
+        } else if was_master && !self.pci.can_dma() {
+            self.check_shutdown_wait("bus mastering ended");
+            self.stop_dma();
+            self.record_state("master off");
         }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which bits of each command have a meaning. All others must be zero.
+//! The check that the reserved bits of a command are zero.
 
 use crate::{
     command::{admin, nvm, Command},
@@ -9,9 +9,11 @@ use crate::{
 
 const ANY: u32 = !0;
 
-/// Whether the command has an NSID, how many dwords of its data pointer it uses, and the bits
-/// of dwords 10 to 15. No namespace has metadata, so the fields for that are reserved too.
-fn shape(command: &Command) -> Option<(bool, usize, [u32; 6])> {
+/// Returns the fields that a command may use, or `None` for an opcode that is not checked.
+///
+/// The three parts are whether it has an NSID, how many dwords of the data pointer it uses, and the
+/// masks of dwords 10 to 15. No namespace has metadata, so the fields for it count as reserved.
+fn defined_fields(command: &Command) -> Option<(bool, usize, [u32; 6])> {
     Some(match (command.sqid, command.opcode()) {
         (0, admin::DELETE_SQ | admin::DELETE_CQ) => (false, 0, [0xffff, 0, 0, 0, 0, 0]),
         (0, admin::CREATE_SQ) => (false, 2, [ANY, 0xffff_0007, 0, 0, 0, 0]),
@@ -47,27 +49,24 @@ fn shape(command: &Command) -> Option<(bool, usize, [u32; 6])> {
 
 impl Controller {
     pub fn check_reserved(&mut self, command: &Command) {
-        let Some((has_nsid, pointer, specific)) = shape(command) else {
+        let Some((has_nsid, pointer, specific)) = defined_fields(command) else {
             return;
         };
-        let mut meaningful = [0; 16];
-        // The model has no fused operations.
-        meaningful[0] = 0xffff_c0ff;
-        meaningful[1] = if has_nsid { ANY } else { 0 };
-        meaningful[6..][..pointer].fill(ANY);
-        meaningful[10..].copy_from_slice(&specific);
-        for (n, (dword, meaningful)) in command.dw.iter().zip(meaningful).enumerate() {
-            let stray = dword & !meaningful;
-            check!(
-                self,
-                stray == 0,
-                34,
-                "dword {n} has the reserved bits {stray:#x}: {command}"
-            );
+        let mut defined = [0; 16];
+        // Dword 0 has the opcode, PSDT and the command id. FUSE is not supported.
+        defined[0] = 0xffff_c0ff;
+        defined[1] = if has_nsid { ANY } else { 0 };
+        defined[6..][..pointer].fill(ANY);
+        defined[10..].copy_from_slice(&specific);
+        for (n, (dword, defined)) in command.dw.iter().zip(defined).enumerate() {
+            let stray = dword & !defined;
+            check!(self, stray == 0,
+                rule 34: "dword {n} has the reserved bits {stray:#x}: {command}");
         }
         self.check_access_frequency(command);
     }
 
+    /// Checks the Access Frequency hint of a Read or a Write, whose higher values are reserved.
     fn check_access_frequency(&mut self, command: &Command) {
         let highest = match command.opcode() {
             nvm::READ if command.sqid > 0 => 8,
@@ -75,11 +74,7 @@ impl Controller {
             _ => return,
         };
         let frequency = command.dw[13] & 0xf;
-        check!(
-            self,
-            frequency <= highest,
-            34,
-            "the access frequency {frequency} is reserved: {command}"
-        );
+        check!(self, frequency <= highest,
+            rule 34: "the access frequency {frequency} is reserved: {command}");
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What happens later, and the lock under which the three threads share the controller.
+//! Timers, and the lock under which the three threads share the controller.
 
 use std::{
     sync::{Condvar, Mutex},
@@ -9,29 +9,35 @@ use std::{
 
 use crate::{command::Command, controller::Controller};
 
+/// What a timer does when it expires.
 pub enum Task {
+    /// Sets CSTS.RDY.
     BecomeReady,
+    /// Clears CSTS.RDY.
     BecomeIdle,
     FinishShutdown,
+    /// Ends a firmware activation, and completes this Firmware Commit.
     FinishActivation(Command),
-    /// Unless the timer was started again since the start with this number.
+    /// Expires the Keep Alive Timer, unless it has been restarted since this generation.
     ExpireKeepAlive(u64),
+    /// Executes a command that a fault has delayed.
     Execute(Command),
+    /// Completes a command with success.
     Complete(Command),
-    Interrupt(u16),
-    /// Lets the completion queue with this id finish its torn entry.
-    Mend(u16),
-    EndPinRest,
+    /// Lets the completion queue with this id overwrite its torn entry with the real one.
+    FinishTornEntry(u16),
+    EndIntxHoldoff,
 }
 
+/// The pending tasks, sorted by their deadlines.
 #[derive(Default)]
 pub struct Timers(Vec<(Instant, Task)>);
 
 impl Timers {
     pub fn after(&mut self, milliseconds: u32, task: Task) {
         let due = Instant::now() + Duration::from_millis(milliseconds.into());
-        let place = self.0.partition_point(|(other, _)| *other <= due);
-        self.0.insert(place, (due, task));
+        let index = self.0.partition_point(|(other, _)| *other <= due);
+        self.0.insert(index, (due, task));
     }
 
     fn next(&self) -> Option<Instant> {
@@ -39,17 +45,25 @@ impl Timers {
     }
 
     pub fn take_due(&mut self) -> Option<Task> {
-        (self.next()? <= Instant::now()).then(|| self.0.remove(0).1)
+        if self.next()? > Instant::now() {
+            return None;
+        }
+        let (_, task) = self.0.remove(0);
+        Some(task)
     }
 
-    /// Forgets what a controller reset ends.
+    /// Cancels the controller's tasks at a reset. The INTx holdoff belongs to QEMU's state, and
+    /// stays.
     pub fn reset(&mut self) {
-        self.0.retain(|(_, task)| matches!(task, Task::EndPinRest));
+        self.0
+            .retain(|(_, task)| matches!(task, Task::EndIntxHoldoff));
     }
 }
 
+/// The controller and its lock.
 pub struct Shared {
     model: Mutex<Controller>,
+    /// Wakes the timer thread when the earliest deadline changes.
     new_deadline: Condvar,
 }
 
@@ -61,24 +75,26 @@ impl Shared {
         }
     }
 
-    /// Acts on the controller, and lets it do all that follows at once.
+    /// Runs an action on the locked controller, and then processes whatever work it has caused.
     pub fn with<T>(&self, action: impl FnOnce(&mut Controller) -> T) -> T {
         let mut model = self.model.lock().unwrap();
         let deadline = model.timers.next();
-        // On a busy host the clock's thread may be late. The guest must not see that.
+        // The timer thread may be late on a busy host. Running due timers here hides that from the
+        // guest.
         model.run_timers();
         let result = action(&mut model);
-        model.settle();
+        model.process();
         if model.timers.next() != deadline {
             self.new_deadline.notify_one();
         }
         result
     }
 
-    pub fn keep_time(&self) {
+    /// Sleeps until each deadline, and processes it. This never returns.
+    pub fn run_timer_thread(&self) {
         let mut model = self.model.lock().unwrap();
         loop {
-            model.settle();
+            model.process();
             model = match model.timers.next() {
                 Some(due) => {
                     let left = due.saturating_duration_since(Instant::now());

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The vfio-user server. It never answers with an error, since a posted write must get no reply.
+//! The vfio-user server, through which QEMU accesses the BARs and configuration space.
+//!
+//! No handler returns an error. The library would send it as a reply, and QEMU expects no reply to
+//! a posted write.
 
 use std::{fs::File, io, path::Path, sync::Arc};
 
@@ -11,11 +14,11 @@ use vfio_bindings::bindings::vfio::{
 };
 use vfio_user::{DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion};
 
-use crate::{pci, spec::Pci, timers::Shared};
+use crate::{config::Pci, memory::Permissions, pci, timers::Shared};
 
 fn region(index: u32, pci: &Pci) -> ServerRegion {
     let size = match index {
-        0 => pci.bar_size,
+        0 => pci::BAR0_SIZE,
         pci::CMB_BAR => pci.cmb_size,
         pci::MSIX_BAR if pci.msix > 0 => pci::MSIX_BAR_SIZE,
         VFIO_PCI_CONFIG_REGION_INDEX => pci::SIZE as u64,
@@ -35,9 +38,11 @@ fn region(index: u32, pci: &Pci) -> ServerRegion {
     }
 }
 
+/// Creates the socket, and describes the function's regions and interrupts.
 pub fn listen(socket: &Path, pci: &Pci) -> Result<Server, vfio_user::Error> {
     let level = VFIO_IRQ_INFO_MASKABLE | VFIO_IRQ_INFO_AUTOMASKED;
-    // In VFIO's order. QEMU insists on the fourth, for errors; the fifth asks for an unplug.
+    // The count and flags of INTx, MSI, MSI-X, the error interrupt, which QEMU requires, and the
+    // unplug request.
     let kinds = [
         (pci.intx.into(), level),
         (pci.msi, 0),
@@ -60,11 +65,11 @@ impl ServerBackend for Backend {
     fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
         self.0.with(|model| match region {
             0 => model.read_register(offset, data),
-            _ if model.gone => data.fill(0xff),
+            _ if model.removed => data.fill(0xff),
             pci::CMB_BAR => {
                 data.copy_from_slice(&model.memory.cmb[offset as usize..][..data.len()])
             }
-            VFIO_PCI_CONFIG_REGION_INDEX => model.config.read(offset as usize, data),
+            VFIO_PCI_CONFIG_REGION_INDEX => model.pci.read(offset as usize, data),
             _ => data.fill(0),
         });
         Ok(())
@@ -88,15 +93,15 @@ impl ServerBackend for Backend {
         size: u64,
         fd: Option<File>,
     ) -> io::Result<()> {
-        // A window without a descriptor is a ROM or a BAR, not the guest's memory.
+        // A mapping without a file descriptor is a ROM or a BAR, and not the guest's memory.
         let Some(file) = fd else { return Ok(()) };
-        let access = (
-            flags.contains(DmaMapFlags::READ),
-            flags.contains(DmaMapFlags::WRITE),
-        );
+        let permissions = Permissions {
+            read: flags.contains(DmaMapFlags::READ),
+            write: flags.contains(DmaMapFlags::WRITE),
+        };
         let mapped = self
             .0
-            .with(|model| model.memory.map((address, size), (file, offset), access));
+            .with(|model| model.memory.map(address, size, file, offset, permissions));
         mapped.expect("cannot map the guest's memory");
         Ok(())
     }
@@ -110,7 +115,7 @@ impl ServerBackend for Backend {
 
     fn reset(&mut self) -> io::Result<()> {
         self.0.with(|model| {
-            model.config.reset();
+            model.pci.reset();
             model.power_on();
         });
         Ok(())

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use crate::{
     admin::events,
     arbitration,
-    command::{bits, refuse, status, Checked, Command, Outcome, ALL_NAMESPACES, DONE},
+    command::{bits, fail, status, Command, CommandResult, Outcome, ALL_NAMESPACES, SUCCESS},
     controller::Controller,
     fields::ctrl,
 };
@@ -23,112 +23,115 @@ const HOST_MEMORY_BUFFER: u8 = 0x0d;
 const TIMESTAMP: u8 = 0x0e;
 const KEEP_ALIVE_TIMER: u8 = 0x0f;
 const HOST_BEHAVIOR: u8 = 0x16;
-/// Error recovery, interrupt coalescing and write atomicity: kept, and ignored.
-const INERT: [u8; 3] = [0x05, 0x08, 0x0a];
+/// Error Recovery, Interrupt Coalescing and Write Atomicity Normal, which have no effect here.
+const STORED_ONLY: [u8; 3] = [0x05, 0x08, 0x0a];
 
-/// A sensor, and whether this is its lower threshold.
+/// A sensor, and whether this is its under-temperature threshold. Sensor 0 is the composite.
 type Threshold = (usize, bool);
 
 #[derive(Default)]
 pub struct Features {
     pub arbitration: arbitration::Settings,
     pub power_state: u32,
-    /// The table, while autonomous transitions are on.
+    /// The APST table, while APST is enabled.
     pub apst: Option<Vec<u64>>,
+    /// The host has disabled the volatile write cache.
     pub cache_off: bool,
+    /// Advanced Command Retry Enable, from Host Behavior Support.
     pub acre: bool,
+    /// The temperature thresholds that the host has set, in kelvin.
     thresholds: BTreeMap<Threshold, u16>,
-    inert: BTreeMap<u8, u32>,
+    stored_only: BTreeMap<u8, u32>,
 }
 
 impl Controller {
     pub fn set_features(&mut self, command: &Command) -> Outcome {
         let (feature, value) = (command.dw[10] as u8, command.dw[11]);
-        let global = matches!(command.nsid(), 0 | ALL_NAMESPACES) || INERT.contains(&feature);
-        require!(global, 34, "an NSID for a feature of the controller");
+        let global = matches!(command.nsid(), 0 | ALL_NAMESPACES) || STORED_ONLY.contains(&feature);
+        require!(global, rule 34: "an NSID for a feature of the controller");
         match feature {
             ARBITRATION => {
-                require!(value & 0xf8 == 0, 61, "Arbitration has reserved bits");
-                self.session.features.arbitration = arbitration::Settings(value);
+                require!(value & 0xf8 == 0, rule 61: "Arbitration has reserved bits");
+                self.runtime.features.arbitration = arbitration::Settings(value);
             }
             POWER_MANAGEMENT => self.set_power_state(value)?,
             TEMPERATURE_THRESHOLD => {
                 let (sensor, lower) = self.selected_threshold(value)?;
-                let fixed = self.spec.quirks.fixed_thresholds_from;
+                let fixed = self.drive.quirks.fixed_thresholds_from;
                 let allowed = fixed.is_none_or(|first| sensor < first.into());
-                require!(
-                    allowed,
-                    60,
-                    "the threshold of sensor {sensor} must not be changed"
-                );
-                self.session
+                require!(allowed, rule 60: "the threshold of sensor {sensor} must not be changed");
+                self.runtime
                     .features
                     .thresholds
                     .insert((sensor, lower), value as u16);
-                self.watch_temperature();
+                self.notify_temperature();
             }
-            WRITE_CACHE if self.id.has(ctrl::VWC, 0) => {
-                self.session.features.cache_off = value & 1 == 0;
+            WRITE_CACHE if self.id_ctrl.has(ctrl::VWC, 0) => {
+                self.runtime.features.cache_off = value & 1 == 0;
             }
             NUMBER_OF_QUEUES => return self.set_queue_count(value),
             EVENT_CONFIGURATION => {
-                let stray = u64::from(value) & !0xff & !self.id.get(ctrl::OAES);
-                require!(stray == 0, 25, "the notices {stray:#x} are not in OAES");
-                self.session.events.configuration = value;
+                // The low byte enables SMART warnings, which every controller supports.
+                let stray = u64::from(value) & !0xff & !self.id_ctrl.get(ctrl::OAES);
+                require!(stray == 0, rule 25: "the notices {stray:#x} are not in OAES");
+                self.runtime.events.configuration = value;
             }
             APST => self.set_apst(command)?,
             KEEP_ALIVE_TIMER => self.set_keep_alive(value)?,
             HOST_MEMORY_BUFFER => self.set_host_memory(command)?,
-            TIMESTAMP if self.id.has(ctrl::ONCS, 6) => drop(self.receive(command, 8)?),
+            TIMESTAMP if self.id_ctrl.has(ctrl::ONCS, 6) => {
+                self.copy_from_host(command, 8)?;
+            }
             HOST_BEHAVIOR => {
-                let data = self.receive(command, 512)?;
+                let data = self.copy_from_host(command, 512)?;
                 let clean = data[0] <= 1 && data[6..].iter().all(|&byte| byte == 0);
-                require!(clean, 34, "Host Behavior Support has reserved bits");
-                self.session.features.acre = data[0] == 1;
+                require!(clean, rule 34: "Host Behavior Support has reserved bits");
+                self.runtime.features.acre = data[0] == 1;
             }
-            _ if INERT.contains(&feature) => {
-                self.session.features.inert.insert(feature, value);
+            _ if STORED_ONLY.contains(&feature) => {
+                self.runtime.features.stored_only.insert(feature, value);
             }
-            _ => return refuse(status::INVALID_FIELD),
+            _ => return fail(status::INVALID_FIELD),
         }
-        DONE
+        SUCCESS
     }
 
     pub fn get_features(&mut self, command: &Command) -> Outcome {
-        let (feature, features) = (command.dw[10] as u8, &self.session.features);
+        let (feature, features) = (command.dw[10] as u8, &self.runtime.features);
         Ok(Some(match feature {
             ARBITRATION => features.arbitration.0,
             POWER_MANAGEMENT => features.power_state,
             TEMPERATURE_THRESHOLD => self
                 .threshold(self.selected_threshold(command.dw[11])?)
                 .into(),
-            WRITE_CACHE if self.id.has(ctrl::VWC, 0) => (!features.cache_off).into(),
+            WRITE_CACHE if self.id_ctrl.has(ctrl::VWC, 0) => (!features.cache_off).into(),
             NUMBER_OF_QUEUES => self.granted_queues(),
-            EVENT_CONFIGURATION => self.session.events.configuration,
-            APST if self.id.has(ctrl::APSTA, 0) => {
-                let (table, on) = (features.apst.iter().flatten(), features.apst.is_some());
-                self.send(
-                    command,
-                    table.flat_map(|entry| entry.to_le_bytes()).collect(),
-                    256,
-                )?;
-                on.into()
+            EVENT_CONFIGURATION => self.runtime.events.configuration,
+            APST if self.id_ctrl.has(ctrl::APSTA, 0) => {
+                let enabled = features.apst.is_some();
+                let entries = features.apst.iter().flatten();
+                let table = entries.flat_map(|entry| entry.to_le_bytes()).collect();
+                self.copy_to_host(command, table, 256)?;
+                enabled.into()
             }
-            HOST_MEMORY_BUFFER if self.id.get(ctrl::HMPRE) > 0 => self.hmb.enabled.into(),
-            KEEP_ALIVE_TIMER if self.has_keep_alive() => self.session.keep_alive.timeout_ms,
+            HOST_MEMORY_BUFFER if self.id_ctrl.get(ctrl::HMPRE) > 0 => self.hmb.enabled.into(),
+            KEEP_ALIVE_TIMER if self.has_keep_alive() => self.runtime.keep_alive.timeout_ms,
             HOST_BEHAVIOR => {
-                self.send(command, vec![features.acre.into()], 512)?;
+                self.copy_to_host(command, vec![features.acre.into()], 512)?;
                 0
             }
-            _ if INERT.contains(&feature) => features.inert.get(&feature).copied().unwrap_or(0),
-            _ => return refuse(status::INVALID_FIELD),
+            _ if STORED_ONLY.contains(&feature) => {
+                features.stored_only.get(&feature).copied().unwrap_or(0)
+            }
+            _ => return fail(status::INVALID_FIELD),
         }))
     }
 
-    fn selected_threshold(&self, value: u32) -> Checked<Threshold> {
+    /// Returns the threshold that TMPSEL and THSEL in dword 11 select.
+    fn selected_threshold(&self, value: u32) -> CommandResult<Threshold> {
         let (sensor, kind) = (bits(value, 16, 4) as usize, bits(value, 20, 2));
-        if sensor >= self.spec.temperatures.len() || kind > 1 {
-            return refuse(status::INVALID_FIELD);
+        if sensor >= self.drive.temperatures.len() || kind > 1 {
+            return fail(status::INVALID_FIELD);
         }
         Ok((sensor, kind == 1))
     }
@@ -136,10 +139,10 @@ impl Controller {
     fn threshold(&self, which: Threshold) -> u16 {
         let default = match which {
             (_, true) => 0,
-            (0, false) => self.id.get(ctrl::WCTEMP) as u16,
+            (0, false) => self.id_ctrl.get(ctrl::WCTEMP) as u16,
             _ => u16::MAX,
         };
-        self.session
+        self.runtime
             .features
             .thresholds
             .get(&which)
@@ -147,8 +150,9 @@ impl Controller {
             .unwrap_or(default)
     }
 
+    /// Whether any sensor has reached one of its thresholds.
     pub fn temperature_alarm(&self) -> bool {
-        self.spec
+        self.drive
             .temperatures
             .iter()
             .enumerate()
@@ -158,7 +162,8 @@ impl Controller {
             })
     }
 
-    pub fn watch_temperature(&mut self) {
+    /// Raises the temperature event if a threshold has been reached.
+    pub fn notify_temperature(&mut self) {
         if self.temperature_alarm() {
             self.notify(events::TEMPERATURE);
         }

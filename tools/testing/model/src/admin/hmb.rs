@@ -1,157 +1,131 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The host memory buffer. The model marks every page, and looks for its marks later.
+//! The host memory buffer (HMB).
+//!
+//! The model writes a marker into every page of the buffer. It checks the markers when it gives the
+//! buffer up and when the host returns it, which shows whether the host has changed or unmapped it.
 
 use crate::{
-    command::{little_endian, Checked, Command, Refusal, PAGE},
+    command::{little_endian, Command, CommandResult, Failure, PAGE},
     controller::Controller,
-    data::Piece,
+    data_pointer::DmaRange,
     fields::ctrl,
     memory::Access,
 };
 
+// Enable Host Memory (EHM) and Memory Return (MR), in dword 11.
 const ENABLE: u32 = 1;
 const RETURNED: u32 = 2;
 
 #[derive(Default)]
-pub struct HostMemory {
+pub struct HostMemoryBuffer {
     pub enabled: bool,
-    /// The buffer that was given last. A reset keeps this, so that it can be returned.
-    pub pieces: Vec<Piece>,
-    /// Changes with each marking, so that an old copy of the buffer does not pass.
-    round: u64,
+    /// The buffer that the host gave last. It survives a reset, so that the host can return it.
+    pub chunks: Vec<DmaRange>,
+    /// Changes each time the markers are written, so that an old copy of the buffer fails the
+    /// check.
+    generation: u64,
 }
 
-impl HostMemory {
-    /// Returns the address and the contents of a mark in each page.
-    fn marks(&self) -> impl Iterator<Item = (u64, [u8; 8])> + '_ {
-        let pieces = self.pieces.iter();
-        let pages = pieces.flat_map(|&(start, len)| (start..start + len).step_by(PAGE as usize));
+impl HostMemoryBuffer {
+    /// Returns the address and the contents of each page's marker. Its offset varies with the page.
+    fn markers(&self) -> impl Iterator<Item = (u64, [u8; 8])> + '_ {
+        let chunks = self.chunks.iter();
+        let pages = chunks.flat_map(|&(start, len)| (start..start + len).step_by(PAGE as usize));
         pages.map(|page| {
-            (
-                page + page / PAGE % 512 * 8,
-                (!page ^ self.round).to_le_bytes(),
-            )
+            let offset = page / PAGE % 512 * 8;
+            (page + offset, (!page ^ self.generation).to_le_bytes())
         })
     }
 }
 
 impl Controller {
-    pub fn set_host_memory(&mut self, command: &Command) -> Checked {
+    /// Handles Set Features for the host memory buffer.
+    pub fn set_host_memory(&mut self, command: &Command) -> CommandResult {
         let flags = command.dw[11];
-        require!(
-            self.id.get(ctrl::HMPRE) > 0,
-            53,
-            "a host memory buffer without HMPRE"
-        );
-        require!(
-            flags & !(ENABLE | RETURNED) == 0,
-            34,
-            "the buffer's flags are {flags:#x}"
-        );
+        require!(self.id_ctrl.get(ctrl::HMPRE) > 0, rule 53: "a host memory buffer without HMPRE");
+        require!(flags & !(ENABLE | RETURNED) == 0, rule 34: "the buffer's flags are {flags:#x}");
         if flags & ENABLE == 0 {
             self.release_host_memory();
             return Ok(());
         }
-        require!(
-            !self.hmb.enabled,
-            53,
-            "the host memory buffer is enabled already"
-        );
-        let pieces = self.host_memory_pieces(command)?;
+        require!(!self.hmb.enabled, rule 53: "the host memory buffer is enabled already");
+        let chunks = self.read_hmb_descriptors(command)?;
         if flags & RETURNED != 0 {
-            require!(
-                pieces == self.hmb.pieces,
-                53,
-                "another buffer is returned than was given"
-            );
-            self.find_marks()?;
+            require!(chunks == self.hmb.chunks,
+                rule 53: "another buffer is returned than was given");
+            self.check_markers()?;
         }
-        self.hmb.pieces = pieces;
-        self.leave_marks()?;
+        self.hmb.chunks = chunks;
+        self.write_markers()?;
         self.hmb.enabled = true;
         Ok(())
     }
 
-    fn host_memory_pieces(&mut self, command: &Command) -> Checked<Vec<Piece>> {
+    /// Reads the descriptor list, checks it against Identify Controller, and returns its chunks.
+    fn read_hmb_descriptors(&mut self, command: &Command) -> CommandResult<Vec<DmaRange>> {
         let (pages, list) = (u64::from(command.dw[12]), command.qword(13));
-        let (count, most) = (u64::from(command.dw[15]), self.id.get(ctrl::HMMAXD));
-        require!(list % 16 == 0, 53, "the descriptor list is at {list:#x}");
+        let (count, most) = (u64::from(command.dw[15]), self.id_ctrl.get(ctrl::HMMAXD));
+        require!(list % 16 == 0, rule 53: "the descriptor list is at {list:#x}");
         let counted = (1..=pages).contains(&count) && (most == 0 || count <= most);
-        require!(counted, 53, "{count} descriptors, with HMMAXD {most}");
-        require!(
-            pages >= self.id.get(ctrl::HMMIN),
-            53,
-            "{pages} pages are less than HMMIN"
-        );
+        require!(counted, rule 53: "{count} descriptors, with HMMAXD {most}");
+        require!(pages >= self.id_ctrl.get(ctrl::HMMIN),
+            rule 53: "{pages} pages are less than HMMIN");
 
-        self.memory.reaches(list, 16 * count, Access::Read)?;
-        let mut pieces: Vec<Piece> = Vec::new();
+        self.memory.check_mapped(list, 16 * count, Access::Read)?;
+        let mut chunks: Vec<DmaRange> = Vec::new();
         for (n, entry) in (1..).zip(self.memory.read(list, 16 * count as usize)?.chunks(16)) {
             let (address, size) = (little_endian(&entry[..8]), little_endian(&entry[8..12]));
-            require!(
-                entry[12..] == [0; 4],
-                34,
-                "a buffer descriptor has reserved bits"
-            );
-            require!(
-                address % PAGE == 0 && size > 0,
-                53,
-                "{size} pages at {address:#x}"
-            );
-            // The last piece is whatever remains.
-            let large = size >= self.id.get(ctrl::HMMINDS) || n == count;
-            require!(large, 53, "a piece of {size} pages is less than HMMINDS");
-            self.memory.reaches(address, size * PAGE, Access::Write)?;
-            pieces.push((address, size * PAGE));
+            require!(entry[12..] == [0; 4], rule 34: "a buffer descriptor has reserved bits");
+            require!(address % PAGE == 0 && size > 0, rule 53: "{size} pages at {address:#x}");
+            // The last chunk may be smaller than HMMINDS, since it holds whatever remains.
+            let large = size >= self.id_ctrl.get(ctrl::HMMINDS) || n == count;
+            require!(large, rule 53: "a piece of {size} pages is less than HMMINDS");
+            self.memory
+                .check_mapped(address, size * PAGE, Access::Write)?;
+            chunks.push((address, size * PAGE));
         }
-        let total = pieces.iter().map(|(_, len)| len / PAGE).sum::<u64>();
-        require!(
-            total == pages,
-            53,
-            "HSIZE is {pages}, and the pieces have {total} pages"
-        );
-        let mut sorted = pieces.clone();
+        let total = chunks.iter().map(|(_, len)| len / PAGE).sum::<u64>();
+        require!(total == pages, rule 53: "HSIZE is {pages}, and the pieces have {total} pages");
+        let mut sorted = chunks.clone();
         sorted.sort_unstable();
         let apart = sorted
             .windows(2)
             .all(|pair| pair[0].0 + pair[0].1 <= pair[1].0);
-        require!(apart, 53, "two pieces overlap");
+        require!(apart, rule 53: "two pieces overlap");
         self.journal
-            .annotate(command.number, "segments", || serde_json::json!(pieces));
-        Ok(pieces)
+            .annotate(command.number, "segments", || serde_json::json!(chunks));
+        Ok(chunks)
     }
 
-    fn leave_marks(&mut self) -> Checked {
-        self.hmb.round += 1;
+    fn write_markers(&mut self) -> CommandResult {
+        self.hmb.generation += 1;
         self.hmb
-            .marks()
-            .try_for_each(|(address, mark)| self.memory.write(address, &mark))
+            .markers()
+            .try_for_each(|(address, marker)| self.memory.write(address, &marker))
     }
 
-    fn find_marks(&self) -> Checked {
-        for (address, mark) in self.hmb.marks() {
+    fn check_markers(&self) -> CommandResult {
+        for (address, marker) in self.hmb.markers() {
             let intact = self
                 .memory
                 .read(address, 8)
-                .is_ok_and(|found| found == mark);
-            require!(
-                intact,
-                53,
-                "the host memory buffer was changed or unmapped at {address:#x}"
-            );
+                .is_ok_and(|found| found == marker);
+            require!(intact,
+                rule 53: "the host memory buffer was changed or unmapped at {address:#x}");
         }
         Ok(())
     }
 
-    /// Uses the buffer one last time.
+    /// Disables the buffer. The markers are checked, and written again for a later return.
     pub fn release_host_memory(&mut self) {
-        if std::mem::take(&mut self.hmb.enabled) {
-            if let Err(Refusal::Broken(rule, text)) =
-                self.find_marks().and_then(|()| self.leave_marks())
-            {
-                self.journal.violation(rule, &text);
-            }
+        if !self.hmb.enabled {
+            return;
+        }
+        self.hmb.enabled = false;
+        let result = self.check_markers().and_then(|()| self.write_markers());
+        if let Err(Failure::Violation(rule, text)) = result {
+            self.journal.violation(rule, &text);
         }
     }
 }

@@ -1,32 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Identify.
+//! The Identify command, and the default contents of Identify Controller.
 
 use crate::{
-    command::{admin, refuse, status, Checked, Command, Outcome, ALL_NAMESPACES, DONE, PAGE},
+    command::{
+        admin, fail, status, Command, CommandResult, Outcome, ALL_NAMESPACES, PAGE, SUCCESS,
+    },
+    config::{DriveConfig, V1_1, V1_2, V1_3, V2_0},
     controller::Controller,
-    fields::{ctrl, limits, ns, Field, Layout, Page},
-    spec::{Spec, V1_1, V1_2, V1_3, V2_0},
+    fields::{ctrl, ctrl_nvm, ns, Layout, Page},
     zones,
 };
 
+// CNS values.
 const NAMESPACE: u8 = 0x00;
 const CONTROLLER: u8 = 0x01;
 const ACTIVE_LIST: u8 = 0x02;
 const DESCRIPTORS: u8 = 0x03;
-const NVM_NAMESPACE: u8 = 0x05;
-const NVM_CONTROLLER: u8 = 0x06;
+const CSI_NAMESPACE: u8 = 0x05;
+const CSI_CONTROLLER: u8 = 0x06;
 const INDEPENDENT_NAMESPACE: u8 = 0x08;
 const ALLOCATED_LIST: u8 = 0x10;
 const ALLOCATED_NAMESPACE: u8 = 0x11;
 const CONTROLLER_LIST: u8 = 0x13;
 
-pub fn controller(spec: &Spec) -> Result<Page, String> {
+/// The maximum power of every power state.
+const CENTIWATTS: u64 = 500;
+
+/// Builds Identify Controller from the defaults and a test's overrides.
+pub fn controller(drive: &DriveConfig) -> Result<Page, String> {
     let mut id = Page::default();
-    let highest_nsid = spec.namespaces.iter().map(|it| it.nsid).max().unwrap_or(0);
+    let highest_nsid = drive.namespaces.iter().map(|it| it.nsid).max().unwrap_or(0);
     for (field, value) in [
-        (ctrl::VID, spec.pci.vendor.into()),
-        (ctrl::SSVID, spec.pci.subsystem_vendor.into()),
+        (ctrl::VID, drive.pci.vendor.into()),
+        (ctrl::SSVID, drive.pci.subsystem_vendor.into()),
         (ctrl::MDTS, 7),
         (ctrl::CNTLID, 1),
         (ctrl::ACL, 3),
@@ -35,7 +42,10 @@ pub fn controller(spec: &Spec) -> Result<Page, String> {
         (ctrl::OACS, 0b1110),
         // Three slots, and activation without a reset.
         (ctrl::FRMW, 0x16),
-        (ctrl::NPSS, spec.power_states.len().saturating_sub(1) as u64),
+        (
+            ctrl::NPSS,
+            drive.power_states.len().saturating_sub(1) as u64,
+        ),
         (ctrl::WCTEMP, 343),
         (ctrl::CCTEMP, 373),
         (ctrl::SQES, 0x66),
@@ -44,134 +54,136 @@ pub fn controller(spec: &Spec) -> Result<Page, String> {
         // Dataset Management, Write Zeroes and the timestamp.
         (ctrl::ONCS, 0x4c),
         (ctrl::VWC, 1),
-        // Calls have the specification's format for vendor commands.
-        (ctrl::NVSCC, spec.call_opcodes.is_some().into()),
+        // The vendor commands use the standard format, with the length in dword 10.
+        (ctrl::NVSCC, drive.call_opcodes.is_some().into()),
     ] {
         id.set(field, value);
     }
-    id.fill(ctrl::SN, spec.serial.as_bytes(), b' ');
+    id.fill(ctrl::SN, drive.serial.as_bytes(), b' ');
     id.fill(ctrl::MN, b"Strict NVMe model", b' ');
     id.fill(ctrl::FR, b"1.0", b' ');
-    if spec.version >= V1_2 {
-        id.set(ctrl::VER, spec.version.into());
+    if drive.version >= V1_2 {
+        id.set(ctrl::VER, drive.version.into());
         // Notices of namespace changes and of firmware activation.
         id.set(ctrl::OAES, 0x300);
-        // The effects log, and offsets into logs.
+        // The Commands Supported and Effects log, and offsets in Get Log Page.
         id.set(ctrl::LPA, 0b110);
-        let name = format!("nqn.2014-08.org.example:model:{}", spec.serial);
+        let name = format!("nqn.2014-08.org.example:model:{}", drive.serial);
         id.fill(ctrl::SUBNQN, name.as_bytes(), 0);
     }
+    // A power state descriptor has 32 bytes: MP, the non-operational flag, ENLAT and EXLAT.
     for (offset, state) in (ctrl::PSD.offset..ctrl::VS.offset)
         .step_by(32)
-        .zip(&spec.power_states)
+        .zip(&drive.power_states)
     {
-        id.put(offset, 2, state.centiwatts.into());
+        id.put(offset, 2, CENTIWATTS);
         id.put(offset + 3, 1, u64::from(!state.operational) << 1);
         id.put(offset + 4, 4, state.entry_us.into());
         id.put(offset + 8, 4, state.exit_us.into());
     }
-    id.apply(ctrl::LAYOUT, &spec.identify)?;
+    id.apply(ctrl::LAYOUT, &drive.identify)?;
     Ok(id)
 }
 
-pub fn nvm_limits(spec: &Spec) -> Result<Option<Page>, String> {
+/// Builds the NVM command set's Identify Controller. Before NVMe 2.0 a test must ask for it.
+pub fn nvm_controller(drive: &DriveConfig) -> Result<Option<Page>, String> {
     let mut page = Page::default();
-    if let Some(overrides) = &spec.nvm_identify {
-        page.apply(limits::LAYOUT, overrides)?;
+    if let Some(overrides) = &drive.nvm_identify {
+        page.apply(ctrl_nvm::LAYOUT, overrides)?;
     }
-    Ok((spec.nvm_identify.is_some() || spec.version >= V2_0).then_some(page))
+    let supported = drive.nvm_identify.is_some() || drive.version >= V2_0;
+    Ok(supported.then_some(page))
 }
 
 impl Controller {
+    /// Whether CAP.CSS says that the controller supports I/O command sets other than NVM.
     fn has_command_sets(&self) -> bool {
-        self.spec.cap.css & 0x40 != 0
+        self.drive.cap.css & 0x40 != 0
     }
 
-    /// Checks that the host may ask for this at all, even if a fault answers.
+    /// Checks that the host may use this CNS. This runs at dispatch, so that no fault hides a
+    /// violation.
     pub fn check_cns(&mut self, command: &Command) {
         if !command.is_admin(admin::IDENTIFY) {
             return;
         }
-        let (cns, version) = (command.dw[10] as u8, self.spec.version);
+        let (cns, version) = (command.dw[10] as u8, self.drive.version);
         let defined = match cns {
             NAMESPACE | CONTROLLER => true,
             ACTIVE_LIST => version >= V1_1,
             DESCRIPTORS => version >= V1_3 || self.has_command_sets(),
             _ => version >= V1_2,
         };
-        check!(self, defined, 55, "CNS {cns} for version {version:#x}");
-        let forbidden = self.spec.quirks.forbidden_cns.contains(&cns);
-        check!(
-            self,
-            !forbidden,
-            60,
-            "this drive must not be asked for CNS {cns}"
-        );
-        let again = cns == NVM_CONTROLLER && self.refused_cns6;
-        check!(self, !again, 55, "CNS 6 is asked for again after a refusal");
+        check!(self, defined, rule 55: "CNS {cns} for version {version:#x}");
+        let forbidden = self.drive.quirks.forbidden_cns.contains(&cns);
+        check!(self, !forbidden, rule 60: "this drive must not be asked for CNS {cns}");
+        let again = cns == CSI_CONTROLLER && self.refused_cns6;
+        check!(self, !again, rule 55: "CNS 6 is asked for again after a refusal");
     }
 
     pub fn identify(&mut self, command: &Command) -> Outcome {
-        let (nsid, recent) = (command.nsid(), self.spec.version >= V2_0);
+        let (nsid, nvme2) = (command.nsid(), self.drive.version >= V2_0);
         let zoned =
             self.has_command_sets() && command.dw[11] >> 24 == u32::from(zones::COMMAND_SET);
         let (mut page, layout): (Page, Layout) = match command.dw[10] as u8 {
-            NVM_NAMESPACE if zoned => (zones::namespace_page(), &[]),
-            NVM_CONTROLLER if zoned => (Page::default(), &[]),
+            CSI_NAMESPACE if zoned => (zones::namespace_page(), &[]),
+            CSI_CONTROLLER if zoned => (Page::default(), &[]),
             NAMESPACE => (self.namespace_page(nsid, false)?, ns::LAYOUT),
             ALLOCATED_NAMESPACE => (self.namespace_page(nsid, true)?, ns::LAYOUT),
-            CONTROLLER => (self.id.clone(), ctrl::LAYOUT),
+            CONTROLLER => (self.id_ctrl.clone(), ctrl::LAYOUT),
             ACTIVE_LIST => (self.namespace_list(nsid, false)?, &[]),
             ALLOCATED_LIST => (self.namespace_list(nsid, true)?, &[]),
             DESCRIPTORS => (self.descriptors(nsid)?, &[]),
-            NVM_NAMESPACE if recent => (Page::default(), &[]),
-            NVM_CONTROLLER => match &self.limits {
-                Some(page) => (page.clone(), limits::LAYOUT),
-                None => return refuse(status::INVALID_FIELD),
+            CSI_NAMESPACE if nvme2 => (Page::default(), &[]),
+            CSI_CONTROLLER => match &self.id_ctrl_nvm {
+                Some(page) => (page.clone(), ctrl_nvm::LAYOUT),
+                None => return fail(status::INVALID_FIELD),
             },
-            INDEPENDENT_NAMESPACE if recent => (self.independent_page(nsid), &[]),
+            INDEPENDENT_NAMESPACE if nvme2 => (self.independent_page(nsid), &[]),
             CONTROLLER_LIST => {
                 let mut page = Page::default();
-                page.put(0, 4, 1 | (self.id.get(ctrl::CNTLID) << 16));
+                page.put(0, 4, 1 | (self.id_ctrl.get(ctrl::CNTLID) << 16));
                 (page, &[])
             }
-            _ => return refuse(status::INVALID_FIELD),
+            _ => return fail(status::INVALID_FIELD),
         };
-        self.garble_data(&mut page.0, layout);
-        self.send(command, page.0, PAGE)?;
-        DONE
+        self.corrupt_data(&mut page.0, layout);
+        self.copy_to_host(command, page.0, PAGE)?;
+        SUCCESS
     }
 
-    fn namespace_page(&self, nsid: u32, even_detached: bool) -> Checked<Page> {
+    /// Returns Identify Namespace. It is all zeroes for a namespace that is inactive or not ready.
+    fn namespace_page(&self, nsid: u32, even_detached: bool) -> CommandResult<Page> {
         if nsid == ALL_NAMESPACES {
-            // The formats in which a namespace can be created.
+            // The broadcast NSID gives the LBA formats of new namespaces: 512 bytes and 4 KiB.
             let mut page = Page::default();
             page.set(ns::NLBAF, 1);
             page.set(ns::LBAF, (9 << 16) | (12 << 48));
             return Ok(page);
         }
-        if nsid == 0 || u64::from(nsid) > self.id.get(ctrl::NN) {
-            return refuse(status::INVALID_NAMESPACE);
+        if nsid == 0 || u64::from(nsid) > self.id_ctrl.get(ctrl::NN) {
+            return fail(status::INVALID_NAMESPACE);
         }
         let found = self
             .namespaces
             .get(&nsid)
-            .filter(|it| it.attached || even_detached);
+            .filter(|it| it.config.attached || even_detached);
         match found {
-            Some(it) if ![0, zones::COMMAND_SET].contains(&it.command_set) => {
-                refuse(status::INVALID_COMMAND_SET)
+            Some(it) if ![0, zones::COMMAND_SET].contains(&it.config.command_set) => {
+                fail(status::INVALID_COMMAND_SET)
             }
-            Some(it) if it.ready => Ok(it.id.clone()),
+            Some(it) if it.config.ready => Ok(it.id.clone()),
             _ => Ok(Page::default()),
         }
     }
 
-    fn namespace_list(&self, after: u32, even_detached: bool) -> Checked<Page> {
+    /// Returns the first 1,024 NSIDs above `after`.
+    fn namespace_list(&self, after: u32, even_detached: bool) -> CommandResult<Page> {
         if after >= ALL_NAMESPACES - 1 {
-            return refuse(status::INVALID_NAMESPACE);
+            return fail(status::INVALID_NAMESPACE);
         }
         let listed = self.namespaces.range(after + 1..);
-        let listed = listed.filter(|(_, it)| it.attached || even_detached);
+        let listed = listed.filter(|(_, it)| it.config.attached || even_detached);
         let mut page = Page::default();
         for (n, (&nsid, _)) in listed.take(1024).enumerate() {
             page.put(4 * n, 4, nsid.into());
@@ -179,10 +191,12 @@ impl Controller {
         Ok(page)
     }
 
-    fn descriptors(&mut self, nsid: u32) -> Checked<Page> {
+    /// Returns the Namespace Identification Descriptor list: EUI64, NGUID, UUID and CSI, where set.
+    fn descriptors(&mut self, nsid: u32) -> CommandResult<Page> {
         let has_command_sets = self.has_command_sets();
-        let namespace = self.active(nsid)?;
-        let (uuid, mut list) = (namespace.uuid.unwrap_or_default(), Vec::new());
+        let namespace = self.active_namespace(nsid)?;
+        let uuid = namespace.config.uuid.unwrap_or_default();
+        let mut list = Vec::new();
         let ids = [
             namespace.id.bytes(ns::EUI64),
             namespace.id.bytes(ns::NGUID),
@@ -195,34 +209,25 @@ impl Controller {
             }
         }
         if has_command_sets {
-            list.extend([4, 1, 0, 0, namespace.command_set]);
+            list.extend([4, 1, 0, 0, namespace.config.command_set]);
         }
-        let mut page = Page::default();
-        page.fill(
-            Field {
-                offset: 0,
-                len: list.len(),
-            },
-            &list,
-            0,
-        );
-        Ok(page)
+        list.resize(PAGE as usize, 0);
+        Ok(Page(list))
     }
 
+    /// Returns the I/O Command Set Independent Identify Namespace.
     fn independent_page(&mut self, nsid: u32) -> Page {
         let mut page = Page::default();
-        if let Ok(namespace) = self.active(nsid) {
-            // NSFEAT.RMEDIA and VWCNP, NMIC, RESCAP, NSATTR, and NSTAT.NRDY for "ready".
-            let (rotational, no_write_cache) = (namespace.rotational, namespace.no_write_cache);
-            page.put(
-                0,
-                1,
-                (u64::from(rotational) << 4) | (u64::from(no_write_cache) << 5),
-            );
+        if let Ok(namespace) = self.active_namespace(nsid) {
+            // The fields are NSFEAT (RMEDIA and VWCNP), NMIC, RESCAP, NSATTR and NSTAT.
+            let config = &namespace.config;
+            let nsfeat =
+                (u64::from(config.rotational) << 4) | (u64::from(config.no_write_cache) << 5);
+            page.put(0, 1, nsfeat);
             page.put(1, 1, namespace.id.get(ns::NMIC));
             page.put(2, 1, namespace.id.get(ns::RESCAP));
             page.put(8, 1, namespace.id.get(ns::NSATTR));
-            page.put(14, 1, namespace.ready.into());
+            page.put(14, 1, config.ready.into());
         }
         page
     }

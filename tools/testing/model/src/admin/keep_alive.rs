@@ -3,7 +3,7 @@
 //! The Keep Alive Timer, which a drive has if KAS is not zero.
 
 use crate::{
-    command::{refuse, status, Checked, Outcome, DONE},
+    command::{fail, status, CommandResult, Outcome, SUCCESS},
     controller::Controller,
     fields::ctrl,
     timers::Task,
@@ -12,36 +12,39 @@ use crate::{
 #[derive(Default)]
 pub struct KeepAlive {
     pub timeout_ms: u32,
-    /// How often the timer was started. Only the last start can expire.
-    starts: u64,
+    /// Counts the restarts of the timer. A scheduled expiry counts only if none has happened since.
+    generation: u64,
 }
 
 impl Controller {
     pub fn has_keep_alive(&self) -> bool {
-        self.id.get(ctrl::KAS) != 0
+        self.id_ctrl.get(ctrl::KAS) != 0
     }
 
-    /// Starts the timer afresh, or stops it with a timeout of zero.
-    pub fn set_keep_alive(&mut self, timeout_ms: u32) -> Checked {
+    /// Restarts the timer, or stops it if the timeout is zero.
+    pub fn set_keep_alive(&mut self, timeout_ms: u32) -> CommandResult {
         if !self.has_keep_alive() {
-            return refuse(status::INVALID_FIELD);
+            return fail(status::INVALID_FIELD);
         }
-        let timer = &mut self.session.keep_alive;
+        let timer = &mut self.runtime.keep_alive;
         timer.timeout_ms = timeout_ms;
-        timer.starts += 1;
+        timer.generation += 1;
         if timeout_ms > 0 {
-            let expiry = Task::ExpireKeepAlive(timer.starts);
+            let expiry = Task::ExpireKeepAlive(timer.generation);
             self.timers.after(timeout_ms, expiry);
         }
         Ok(())
     }
 
     pub fn keep_alive(&mut self) -> Outcome {
-        self.set_keep_alive(self.session.keep_alive.timeout_ms)?;
-        DONE
+        self.set_keep_alive(self.runtime.keep_alive.timeout_ms)?;
+        SUCCESS
     }
 
-    pub fn expire_keep_alive(&mut self, start: u64) {
-        self.registers.fatal |= start == self.session.keep_alive.starts;
+    /// Sets CSTS.CFS, unless the timer was restarted after this expiry was scheduled.
+    pub fn expire_keep_alive(&mut self, generation: u64) {
+        if generation == self.runtime.keep_alive.generation {
+            self.registers.fatal = true;
+        }
     }
 }

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A ComPacket with one packet and one subpacket, and the tokens in that.
+//! Parsing and building a ComPacket that holds one Packet with one SubPacket of tokens.
 
 use super::COM_ID;
-use crate::command::{Checked, Refusal};
+use crate::command::{CommandResult, Failure};
 
-/// Where each of the three headers ends. Its last dword is the length of what follows.
+/// Where the ComPacket, Packet and SubPacket headers end. The last dword of each is the length of
+/// what follows it.
 const HEADER_ENDS: [usize; 3] = [20, 44, 56];
 const PAYLOAD: usize = HEADER_ENDS[2];
 
-/// The drive's number for a session, and the host's.
+/// The drive's number (TSN) and the host's number (HSN) for a session.
 type SessionNumbers = (u64, u64);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,10 +26,11 @@ fn big_endian(bytes: &[u8]) -> u64 {
         .fold(0, |sum, &byte| (sum << 8) | u64::from(byte))
 }
 
-/// Splits the first token off. Signed numbers and long atoms are not understood.
+/// Returns the first token and the rest of the stream. Signed and long atoms are not supported.
 fn token(stream: &[u8]) -> Option<(Token<'_>, &[u8])> {
     let (&first, rest) = stream.split_first()?;
     let (is_bytes, len, rest) = match first {
+        // In order: a tiny atom, a control token, a short atom and a medium atom.
         0x00..=0x3f => return Some((Token::Number(first.into()), rest)),
         0xf0..=0xff => return Some((Token::Control(first), rest)),
         0x80..=0xbf => (first & 0x20 != 0, u64::from(first & 0xf), rest),
@@ -40,13 +42,15 @@ fn token(stream: &[u8]) -> Option<(Token<'_>, &[u8])> {
         _ => return None,
     };
     let (atom, rest) = rest.split_at_checked(len as usize)?;
-    match is_bytes {
-        true => Some((Token::Bytes(atom), rest)),
-        false => Some((Token::Number(big_endian(atom)), rest)),
-    }
+    let token = if is_bytes {
+        Token::Bytes(atom)
+    } else {
+        Token::Number(big_endian(atom))
+    };
+    Some((token, rest))
 }
 
-pub fn parse(bytes: &[u8]) -> Checked<(SessionNumbers, Vec<Token<'_>>)> {
+pub fn parse(bytes: &[u8]) -> CommandResult<(SessionNumbers, Vec<Token<'_>>)> {
     let dword = |at: usize| bytes.get(at..at + 4).map(big_endian);
     let contents = || {
         if dword(4)? != u64::from(COM_ID) << 16 {
@@ -61,10 +65,10 @@ pub fn parse(bytes: &[u8]) -> Checked<(SessionNumbers, Vec<Token<'_>>)> {
         }
         Some(((dword(20)?, dword(24)?), tokens))
     };
-    contents().ok_or_else(|| Refusal::Broken(63, "a malformed ComPacket".into()))
+    contents().ok_or_else(|| Failure::Violation(63, "a malformed ComPacket".into()))
 }
 
-/// A ComPacket that says that there is no response.
+/// Returns the ComPacket that says that no response is waiting.
 pub fn empty() -> Vec<u8> {
     let mut bytes = vec![0; HEADER_ENDS[0]];
     bytes[4..6].copy_from_slice(&COM_ID.to_be_bytes());
@@ -89,7 +93,7 @@ pub fn build((drive, host): SessionNumbers, tokens: &[Token]) -> Vec<u8> {
             Token::Bytes(short) => bytes.extend([0xa0 | short.len() as u8].iter().chain(short)),
         }
     }
-    // The subpacket's length leaves its padding out.
+    // The SubPacket's length excludes the padding, and the two outer lengths include it.
     let (bare, padded) = (bytes.len(), bytes.len().next_multiple_of(4));
     bytes.resize(padded, 0);
     for (start, end) in HEADER_ENDS.into_iter().zip([padded, padded, bare]) {

@@ -1,29 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Who is registered with a namespace, who has reserved it, and how that may change.
+//! A namespace's registrants and reservation, and the rules by which they change.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::command::{refuse, status, Checked};
+use crate::command::{fail, status, CommandResult};
 
 pub type Host = u16;
 
-/// The one that has the PCI function. Tests act for the others.
+/// The host that the PCI function belongs to. Tests act on behalf of the others.
 pub const THIS_HOST: Host = 0;
 
-/// What a host gives as its key, or `None` if it asks for that to be ignored.
-type Claim = Option<u64>;
+/// The current key that a command gives, or `None` if it sets Ignore Existing Key.
+type GivenKey = Option<u64>;
 
 #[derive(Clone, Copy, Serialize)]
-pub struct Held {
-    /// RTYPE.
+pub struct Reservation {
+    /// The reservation type (RTYPE). Odd types are Write Exclusive, and even ones Exclusive Access.
+    /// Types 3 and 4 are Registrants Only, and 5 and 6 All Registrants.
     pub kind: u8,
     acquirer: Host,
 }
 
-impl Held {
+impl Reservation {
     fn lets_anyone_read(self) -> bool {
         self.kind % 2 == 1
     }
@@ -39,41 +40,47 @@ impl Held {
 
 #[derive(Default, Serialize)]
 pub struct Reservations {
+    /// Counts the changes to the registrants (GEN).
     pub generation: u32,
+    /// The key of each registered host.
     pub keys: BTreeMap<Host, u64>,
-    pub held: Option<Held>,
-    /// Through a loss of power.
+    pub held: Option<Reservation>,
+    /// Persist Through Power Loss State (PTPLS).
     pub persists: bool,
 }
 
-fn conflict_unless(allowed: bool) -> Checked {
-    match allowed {
-        true => Ok(()),
-        false => refuse(status::RESERVATION_CONFLICT),
+fn conflict_unless(allowed: bool) -> CommandResult {
+    if allowed {
+        Ok(())
+    } else {
+        fail(status::RESERVATION_CONFLICT)
     }
 }
 
 impl Reservations {
     pub fn is_holder(&self, host: Host) -> bool {
-        let holds = |held: Held| held.acquirer == host || held.belongs_to_all_registrants();
+        let holds = |held: Reservation| held.acquirer == host || held.belongs_to_all_registrants();
         self.keys.contains_key(&host) && self.held.is_some_and(holds)
     }
 
-    pub fn admit(&self, host: Host, writes: bool) -> Checked {
-        conflict_unless(self.held.is_none_or(|held| {
+    /// Fails with Reservation Conflict if the reservation forbids a host to read, or to write.
+    pub fn check_access(&self, host: Host, writes: bool) -> CommandResult {
+        let Some(held) = self.held else { return Ok(()) };
+        conflict_unless(
             self.is_holder(host)
                 || held.admits_registrants() && self.keys.contains_key(&host)
-                || held.lets_anyone_read() && !writes
-        }))
+                || held.lets_anyone_read() && !writes,
+        )
     }
 
-    fn authenticate(&self, host: Host, claim: Claim) -> Checked {
+    /// Checks that a host is registered, and that the key it gives, if any, is its own.
+    fn check_key(&self, host: Host, given: GivenKey) -> CommandResult {
         let key = self.keys.get(&host);
-        conflict_unless(key.is_some_and(|&key| claim.is_none_or(|claim| claim == key)))
+        conflict_unless(key.is_some_and(|&key| given.is_none_or(|given| given == key)))
     }
 
-    /// Ends a change of the registrants. A reservation goes with its last holder.
-    fn next_generation(&mut self) -> Checked {
+    /// Counts a change to the registrants, and releases the reservation if no holder is left.
+    fn next_generation(&mut self) -> CommandResult {
         if !self.keys.keys().any(|&host| self.is_holder(host)) {
             self.held = None;
         }
@@ -81,68 +88,87 @@ impl Reservations {
         Ok(())
     }
 
-    pub fn register(&mut self, host: Host, key: u64) -> Checked {
+    /// Registers a host. Registering again succeeds only with the same key.
+    pub fn register(&mut self, host: Host, key: u64) -> CommandResult {
         conflict_unless(*self.keys.entry(host).or_insert(key) == key)?;
         self.next_generation()
     }
 
-    pub fn unregister(&mut self, host: Host, claim: Claim) -> Checked {
-        self.authenticate(host, claim)?;
+    pub fn unregister(&mut self, host: Host, given: GivenKey) -> CommandResult {
+        self.check_key(host, given)?;
         self.keys.remove(&host);
         self.next_generation()
     }
 
-    pub fn replace(&mut self, host: Host, claim: Claim, key: u64) -> Checked {
-        if claim.is_some() {
-            self.authenticate(host, claim)?;
+    pub fn replace(&mut self, host: Host, given: GivenKey, key: u64) -> CommandResult {
+        if given.is_some() {
+            self.check_key(host, given)?;
         }
         self.keys.insert(host, key);
         self.next_generation()
     }
 
-    pub fn acquire(&mut self, host: Host, claim: Claim, kind: u8) -> Checked {
-        self.authenticate(host, claim)?;
-        let held = *self.held.get_or_insert(Held {
+    /// Acquires the reservation. Its holder may acquire it again with the same type.
+    pub fn acquire(&mut self, host: Host, given: GivenKey, kind: u8) -> CommandResult {
+        self.check_key(host, given)?;
+        let held = *self.held.get_or_insert(Reservation {
             kind,
             acquirer: host,
         });
         conflict_unless(self.is_holder(host) && held.kind == kind)
     }
 
-    pub fn preempt(&mut self, host: Host, claim: Claim, victim: u64, kind: u8) -> Checked {
-        self.authenticate(host, claim)?;
-        let shared = self.held.is_some_and(Held::belongs_to_all_registrants);
+    /// Unregisters the hosts with a key, and takes the reservation over if that is its holder's
+    /// key.
+    ///
+    /// An All Registrants reservation is taken over with key 0, which unregisters all other hosts.
+    pub fn preempt(
+        &mut self,
+        host: Host,
+        given: GivenKey,
+        preempted_key: u64,
+        kind: u8,
+    ) -> CommandResult {
+        self.check_key(host, given)?;
+        let shared = self
+            .held
+            .is_some_and(Reservation::belongs_to_all_registrants);
         let takes_over = match self.held {
             None => false,
-            Some(_) if shared => victim == 0,
-            Some(held) => self.keys.get(&held.acquirer) == Some(&victim),
+            Some(_) if shared => preempted_key == 0,
+            Some(held) => self.keys.get(&held.acquirer) == Some(&preempted_key),
         };
         if takes_over {
             self.keys
-                .retain(|&it, &mut key| it == host || !shared && key != victim);
-            self.held = Some(Held {
+                .retain(|&it, &mut key| it == host || !shared && key != preempted_key);
+            self.held = Some(Reservation {
                 kind,
                 acquirer: host,
             });
-        } else if self.held.is_some() && victim == 0 {
-            return refuse(status::INVALID_FIELD);
+        } else if self.held.is_some() && preempted_key == 0 {
+            return fail(status::INVALID_FIELD);
         } else {
-            conflict_unless(!shared || self.keys.values().any(|&key| key == victim))?;
-            self.keys.retain(|_, &mut key| key != victim);
+            conflict_unless(!shared || self.keys.values().any(|&key| key == preempted_key))?;
+            self.keys.retain(|_, &mut key| key != preempted_key);
         }
         self.next_generation()
     }
 
-    pub fn release(&mut self, host: Host, claim: Claim, kind: u8) -> Checked {
-        self.authenticate(host, claim)?;
-        if self.is_holder(host) && self.held.take_if(|held| held.kind == kind).is_none() {
-            return refuse(status::INVALID_FIELD);
+    /// Releases the reservation. For a registrant that does not hold it, this does nothing.
+    pub fn release(&mut self, host: Host, given: GivenKey, kind: u8) -> CommandResult {
+        self.check_key(host, given)?;
+        if !self.is_holder(host) {
+            return Ok(());
         }
+        if self.held.is_some_and(|held| held.kind != kind) {
+            return fail(status::INVALID_FIELD);
+        }
+        self.held = None;
         Ok(())
     }
 
-    pub fn clear(&mut self, host: Host, claim: Claim) -> Checked {
-        self.authenticate(host, claim)?;
+    pub fn clear(&mut self, host: Host, given: GivenKey) -> CommandResult {
+        self.check_key(host, given)?;
         self.keys.clear();
         self.next_generation()
     }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A namespace and the file behind it.
+//! A namespace, and the file that backs it.
 //!
-//! The file always holds the newest data. What is volatile is the other way round: the model
-//! keeps what each block held since the last flush, and a power cut brings some of that back.
+//! The file always holds the newest data. To model a volatile write cache, the namespace keeps the
+//! earlier contents of each block that was written since the last flush. A power cut restores some
+//! of those.
 
 use std::{
     collections::BTreeMap,
@@ -15,31 +16,29 @@ use std::{
 use vmm_sys_util::write_zeroes::WriteZeroesAt;
 
 use crate::{
+    config::NamespaceConfig,
     fields::{ns, Page},
     reservations::Reservations,
-    spec::{NamespaceSpec, Spec},
 };
 
 pub struct Namespace {
+    /// The test's description. Namespace Attachment changes `attached` in this copy.
+    pub config: NamespaceConfig,
+    /// Identify Namespace.
     pub id: Page,
-    pub uuid: Option<[u8; 16]>,
-    pub attached: bool,
-    pub no_write_cache: bool,
-    pub rotational: bool,
-    pub ready: bool,
-    pub command_set: u8,
     pub reservations: Reservations,
-    /// An empty namespace has none.
+    /// The backing file. A namespace of size 0 has none.
     file: Option<File>,
-    /// By offset, the earlier contents of each block that is only in the cache.
-    earlier: BTreeMap<u64, Vec<Vec<u8>>>,
+    /// The earlier contents of each block that has changed since the last flush, by byte offset.
+    unflushed: BTreeMap<u64, Vec<Vec<u8>>>,
 }
 
 impl Namespace {
-    pub fn new(spec: &NamespaceSpec, drive: &Spec) -> Result<Self, String> {
+    pub fn new(config: &NamespaceConfig, image_prefix: &str) -> Result<Self, String> {
         let mut id = Page::default();
+        // The LBA formats are 512 bytes, 4 KiB, and the configured block size if it is another.
         let mut formats = vec![9, 12];
-        let shift = spec.block_size.ilog2();
+        let shift = config.block_size.ilog2();
         if !formats.contains(&shift) {
             formats.push(shift);
         }
@@ -51,42 +50,39 @@ impl Namespace {
         }
         id.set(ns::NLBAF, formats.len() as u64 - 1);
         for field in [ns::NSZE, ns::NCAP, ns::NUSE] {
-            id.set(field, spec.size >> shift);
+            id.set(field, config.size >> shift);
         }
-        id.apply(ns::LAYOUT, &spec.identify)?;
+        id.apply(ns::LAYOUT, &config.identify)?;
 
-        let path = format!("{}{}.img", drive.image_prefix, spec.nsid);
+        let path = format!("{image_prefix}{}.img", config.nsid);
         let open = || -> io::Result<File> {
             let mut options = OpenOptions::new();
             let file = options.read(true).write(true).create(true).open(&path)?;
-            file.set_len(spec.size)?;
+            file.set_len(config.size)?;
             Ok(file)
         };
-        let file = (spec.size > 0).then(open).transpose();
+        let file = (config.size > 0).then(open).transpose();
         Ok(Self {
+            config: config.clone(),
             id,
-            uuid: spec.uuid,
-            attached: spec.attached,
-            no_write_cache: spec.no_write_cache,
-            rotational: spec.rotational,
-            ready: spec.ready,
-            command_set: spec.command_set,
             reservations: Reservations::default(),
             file: file.map_err(|error| format!("{path}: {error}"))?,
-            earlier: BTreeMap::new(),
+            unflushed: BTreeMap::new(),
         })
     }
 
-    /// Returns the block size of a format, if the model can do I/O in it.
-    pub fn format_size(&self, index: u64) -> Option<u64> {
+    /// Returns the block size of an LBA format, if it exists, has no metadata and is of a sane
+    /// size.
+    pub fn block_size_of(&self, index: u64) -> Option<u64> {
         let format = &self.id.bytes(ns::LBAF)[4 * index as usize..];
         let usable = format[..2] == [0, 0] && (9..=21).contains(&format[2]);
         (usable && index <= self.id.get(ns::NLBAF)).then(|| 1 << format[2])
     }
 
+    /// Returns the block size of the current format, whose index is bits 3:0 and 6:5 of FLBAS.
     pub fn block_size(&self) -> Option<u64> {
         let flbas = self.id.get(ns::FLBAS);
-        self.format_size(flbas & 0xf | (flbas >> 1) & 0x30)
+        self.block_size_of(flbas & 0xf | (flbas >> 1) & 0x30)
     }
 
     fn file(&self) -> io::Result<&File> {
@@ -99,28 +95,31 @@ impl Namespace {
         Ok(data)
     }
 
-    /// Notes that a range is about to change, either in the cache alone or for good.
-    fn remember(&mut self, offset: u64, len: u64, volatile: bool) -> io::Result<()> {
+    /// Saves the contents of a range before a volatile write, or drops them before a durable one.
+    fn track_change(&mut self, offset: u64, len: u64, volatile: bool) -> io::Result<()> {
         if !volatile {
-            self.earlier
+            self.unflushed
                 .retain(|at, _| !(offset..offset + len).contains(at));
             return Ok(());
         }
         let block = self.block_size().unwrap_or(512) as usize;
         let old = self.read(offset, len)?;
         for (at, contents) in (offset..).step_by(block).zip(old.chunks(block)) {
-            self.earlier.entry(at).or_default().push(contents.to_vec());
+            self.unflushed
+                .entry(at)
+                .or_default()
+                .push(contents.to_vec());
         }
         Ok(())
     }
 
     pub fn write(&mut self, offset: u64, data: &[u8], volatile: bool) -> io::Result<()> {
-        self.remember(offset, data.len() as u64, volatile)?;
+        self.track_change(offset, data.len() as u64, volatile)?;
         self.file()?.write_all_at(data, offset)
     }
 
     pub fn zero(&mut self, offset: u64, len: u64, volatile: bool) -> io::Result<()> {
-        self.remember(offset, len, volatile)?;
+        self.track_change(offset, len, volatile)?;
         self.file()?
             .try_clone()?
             .write_all_zeroes_at(offset, len as usize)
@@ -137,13 +136,14 @@ impl Namespace {
     }
 
     pub fn flush(&mut self) {
-        self.earlier.clear();
+        self.unflushed.clear();
     }
 
-    /// Puts a random share of the cached blocks back to an earlier state, and returns how many.
+    /// Restores a random share of the unflushed blocks to earlier contents, and returns their
+    /// number.
     pub fn lose_cache(&mut self, random: &mut fastrand::Rng) -> io::Result<u64> {
         let (share, mut lost) = (random.f64(), 0);
-        for (offset, versions) in std::mem::take(&mut self.earlier) {
+        for (offset, versions) in std::mem::take(&mut self.unflushed) {
             if random.f64() < share {
                 self.file()?
                     .write_all_at(&versions[random.usize(..versions.len())], offset)?;

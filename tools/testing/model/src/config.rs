@@ -1,21 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a test chooses about the drive. `lab/model/drive.py` has the defaults and the meanings.
+//! A test's description of the drive, as it arrives on the control channel.
+//!
+//! The structures mirror those of `lab/model/drive.py`, which documents each field and gives its
+//! default.
 
 use serde::Deserialize;
 
-use crate::{chaos::RandomFaults, faults::Fault, fields::Overrides};
+use crate::{faults::Fault, fields::Overrides, random_faults::RandomFaults};
 
+// NVMe versions, as the VS register encodes them.
 pub const V1_1: u32 = 0x1_0100;
 pub const V1_2: u32 = 0x1_0200;
 pub const V1_3: u32 = 0x1_0300;
 pub const V2_0: u32 = 0x2_0000;
 
+/// CAP.MPSMAX. It offers pages of up to 64 KiB, so that a driver which takes the largest is caught.
+const MPSMAX: u64 = 4;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Spec {
+pub struct DriveConfig {
     pub serial: String,
-    /// A namespace's file is this, its NSID and `.img`.
+    /// The file of a namespace is named `{image_prefix}{nsid}.img`.
     pub image_prefix: String,
     pub pci: Pci,
     pub version: u32,
@@ -25,7 +32,7 @@ pub struct Spec {
     pub nvm_identify: Option<Overrides>,
     pub power_states: Vec<PowerState>,
     pub effects: Vec<(u8, u32)>,
-    pub namespaces: Vec<NamespaceSpec>,
+    pub namespaces: Vec<NamespaceConfig>,
     pub submission_queues: u16,
     pub completion_queues: u16,
     pub call_opcodes: Option<(u8, u8)>,
@@ -44,6 +51,7 @@ pub struct Spec {
     pub random_faults: Option<RandomFaults>,
 }
 
+/// Unknown fields are allowed here, because the description also has some that only QEMU uses.
 #[derive(Clone, Deserialize)]
 pub struct Pci {
     pub vendor: u16,
@@ -51,7 +59,6 @@ pub struct Pci {
     pub subsystem_vendor: u16,
     pub subsystem_device: u16,
     pub class_code: u32,
-    pub bar_size: u64,
     pub cmb_size: u64,
     pub msix: u16,
     pub msi: u16,
@@ -69,13 +76,12 @@ pub struct Cap {
     pub nssrs: bool,
     pub css: u8,
     pub mpsmin: u8,
-    pub mpsmax: u8,
     pub cmbs: bool,
     pub crms: u8,
 }
 
 impl Cap {
-    /// The register. Queues must be contiguous.
+    /// Returns the register's value. CAP.CQR is always set, so queues must be contiguous.
     pub fn bits(&self) -> u64 {
         u64::from(self.mqes)
             | (1 << 16)
@@ -85,12 +91,12 @@ impl Cap {
             | (u64::from(self.nssrs) << 36)
             | (u64::from(self.css) << 37)
             | (u64::from(self.mpsmin & 0xf) << 48)
-            | (u64::from(self.mpsmax & 0xf) << 52)
+            | (MPSMAX << 52)
             | (u64::from(self.cmbs) << 57)
             | (u64::from(self.crms & 3) << 59)
     }
 
-    /// The distance between doorbells, in bytes.
+    /// Returns the distance between doorbells, in bytes.
     pub fn stride(&self) -> u64 {
         4 << (self.dstrd & 0xf)
     }
@@ -99,7 +105,6 @@ impl Cap {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PowerState {
-    pub centiwatts: u16,
     pub operational: bool,
     pub entry_us: u32,
     pub exit_us: u32,
@@ -107,7 +112,7 @@ pub struct PowerState {
 
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct NamespaceSpec {
+pub struct NamespaceConfig {
     pub nsid: u32,
     pub size: u64,
     pub block_size: u32,
@@ -126,15 +131,17 @@ pub struct NamespaceSpec {
 pub enum Start {
     Disabled,
     Enabled,
-    /// Enabled, and RDY stays set until a function level reset.
+    /// Enabled, and CSTS.RDY stays set until a function level reset.
     Stuck,
-    /// Not even that helps.
+    /// Enabled, and CSTS.RDY stays set even through a function level reset.
     StuckThroughFlr,
-    /// Like `StuckThroughFlr`, but it stops once it may master the bus.
+    /// Like `StuckThroughFlr`, but clearing CC.EN works once bus mastering is on.
     StuckUntilBusMaster,
+    /// Disabled, with CSTS.NSSRO set.
     AfterSubsystemReset,
 }
 
+/// A change of CC.EN.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Transition {
@@ -151,7 +158,7 @@ pub struct Delays {
     pub activation_ms: u32,
 }
 
-/// What a quirky drive needs beyond the specification.
+/// The restrictions that a drive with quirks adds to the specification.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Quirks {
@@ -171,6 +178,5 @@ pub struct Quirks {
     pub real_mqes: Option<u16>,
     pub no_apst: bool,
     pub no_deepest_ps: bool,
-    pub max_exit_us: u32,
     pub fixed_thresholds_from: Option<u8>,
 }
