@@ -12,6 +12,7 @@ from functools import partial
 
 from lab import klog
 from lab.guest import Guest
+from lab.in_guest.passthrough import PYTHON
 from lab.udev import Listener
 from parity import Observations
 from parity.drives import BAD_SECTOR
@@ -36,7 +37,7 @@ def ioctls(guest: Guest, numbering: Numbering) -> Observations:
     for nsid in (1, 2, 9):
         disk = numbering.disk(0, nsid)
         targets += [f"{disk}:{nsid}", f"{disk.replace('nvme', 'ng')}:{nsid}"]
-    script = ("python3", "-I", "-S", "/opt/lab/ioctl_survey.py")
+    script = (*PYTHON, "passthrough.survey")
     nodes = json.loads(guest.run(*script, *(f"/dev/{target}" for target in targets)).stdout)
     return {f"ioctl {node} {call}": text for node in nodes for call, text in nodes[node].items()}
 

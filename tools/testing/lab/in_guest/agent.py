@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest and carries out the host's requests.
+"""The guest's agent, which carries out the host's requests.
 
-A request is one line of JSON on a virtio port, and so is its reply. Each has
-a thread of its own, so the host can act while an earlier one blocks. Data
-travels in Base64.
+A request is one line of JSON on a virtio serial port, and so is its reply. Each request runs in its
+own thread, so the host can send another while one blocks. Binary data is in Base64.
 """
 
 import glob
@@ -24,7 +23,7 @@ HUGE_PAGE = 2 << 20
 PORT_DRIVER = "/sys/bus/virtio/drivers/virtio_console"
 CONNECT_SECONDS = 60
 
-#: The offset and the length of each piece of a buffer.
+#: The offset and the length of each segment of a buffer.
 Layout = list[tuple[int, int]]
 
 children: dict[int, subprocess.Popen[bytes]] = {}
@@ -39,7 +38,7 @@ def spawn(argv: list[str]) -> int:
 
 
 def wait(pid: int, stdin: str) -> tuple[int, str, str]:
-    """Feed a command, and return its status and output when it ends."""
+    """Write a command's standard input, and return its status and output when it ends."""
     child = children.pop(pid)
     out, err = child.communicate(b64decode(stdin))
     return child.returncode, out.decode(errors="replace"), err.decode(errors="replace")
@@ -67,7 +66,10 @@ def write(path: str, data: str, mode: int) -> None:
 
 
 def buffers(length: int, layout: Layout) -> list[memoryview]:
-    """Return one buffer in ordinary pages, or pieces of huge pages, whose shape is certain."""
+    """Allocate one buffer, or the segments of a layout.
+
+    Segments lie in huge pages, so that their physical layout is the same as their virtual one.
+    """
     if not layout:
         return [memoryview(mmap.mmap(-1, length))]
     pages = -(-max(map(sum, layout)) // HUGE_PAGE)
@@ -77,7 +79,7 @@ def buffers(length: int, layout: Layout) -> list[memoryview]:
 
 @contextmanager
 def opened(path: str, flags: int) -> Iterator[int]:
-    """Open a file past the page cache."""
+    """Open a file with O_DIRECT."""
     fd = os.open(path, os.O_DIRECT | flags)
     try:
         yield fd
@@ -86,7 +88,7 @@ def opened(path: str, flags: int) -> Iterator[int]:
 
 
 def read_direct(path: str, offset: int, length: int, layout: Layout) -> str:
-    """Read with one system call."""
+    """Read with O_DIRECT, in one system call."""
     pieces = buffers(length, layout)
     with opened(path, os.O_RDONLY) as fd:
         count = os.preadv(fd, pieces, offset)
@@ -94,7 +96,7 @@ def read_direct(path: str, offset: int, length: int, layout: Layout) -> str:
 
 
 def write_direct(path: str, offset: int, data: str, flags: int, layout: Layout) -> int:
-    """Write with one system call."""
+    """Write with O_DIRECT, in one system call."""
     source = io.BytesIO(b64decode(data))
     pieces = buffers(len(source.getvalue()), layout)
     for piece in pieces:
@@ -139,9 +141,10 @@ def connect() -> int:
 
 
 def reconnect(port: int) -> None:
-    """Revive a port that has hung up, under the same number.
+    """Reopen the port under the same file descriptor, if it has hung up.
 
-    On resuming, its driver misses QEMU's word that the host is there. Binding asks again.
+    After a resume, virtio_console misses QEMU's message that the host is connected. Rebinding the
+    driver makes QEMU send it again.
     """
     poll = select.poll()
     poll.register(port, select.POLLHUP)

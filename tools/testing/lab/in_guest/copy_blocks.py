@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest: copies parts of a disk through huge pages, and prints each one's CRC.
+"""Copies ranges of a disk through a buffer in huge pages, and prints each range's CRC.
 
-The arguments are a disk and, as JSON, each copy's source, destination, length and the offset of
-its buffer. The data stays here, since megabytes take too long on the agent's port.
+Usage: copy_blocks.py DISK COPIES
+
+COPIES is a JSON list of [source, destination, length, offset in the buffer]. The data stays in the
+guest, because megabytes take too long on the agent's port.
 """
 
 import json

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest: makes data durable until the disk fails, or checks that it still is.
+"""Writes files durably until the disk fails, or checks afterwards that the data has survived.
 
-    durable.py write FOLDER SEED TALLY   adds a byte to TALLY for each acknowledged step
-    durable.py check FOLDER SEED STEPS   prints each of those that was lost
+    durable.py write FOLDER SEED TALLY   appends a byte to the file TALLY for each finished step
+    durable.py check FOLDER SEED STEPS   prints each of the first STEPS steps whose data is lost
 
-A step replaces a file, appends to a log or overwrites a block, each in the way that programs do.
+The steps take turns in three ways that programs use: replacing a file with fsync and rename,
+appending to a log with fdatasync, and overwriting a block with O_DSYNC.
 """
 
 import hashlib
@@ -15,8 +16,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 PAGE = 4096
-#: More than a test lets the drive live for.
+#: More steps than can finish before a test cuts the power.
 STEPS = 256
+#: The length of an entry in the log.
 RECORD = 1000
 
 
@@ -26,7 +28,7 @@ def contents(seed: str, step: int) -> bytes:
     return hashlib.shake_128(f"{seed} {step}".encode()).digest(length)
 
 
-def place(seed: str, step: int) -> tuple[str, int]:
+def location(seed: str, step: int) -> tuple[str, int]:
     """Return the file that a step writes, and the offset."""
     places = [(f"{step}", 0), ("log", step // 3 * RECORD), ("table", step // 3 * PAGE)]
     name, offset = places[step % 3]
@@ -34,19 +36,19 @@ def place(seed: str, step: int) -> tuple[str, int]:
 
 
 def take_steps(seed: str) -> Iterator[None]:
-    """Clear the folder, and yield after each step that was acknowledged."""
+    """Empty the folder, and then yield after each step that the kernel has reported durable."""
     for name in set(os.listdir()) - {"lost+found"}:
         os.unlink(name)
     folder, page = os.open(".", os.O_RDONLY), mmap.mmap(-1, PAGE)
     log = os.open(f"{seed}-log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     table = os.open(f"{seed}-table", os.O_WRONLY | os.O_CREAT | os.O_DIRECT | os.O_DSYNC)
     noise = os.open("noise", os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
-    # Overwriting blocks that exist needs no journal, so FUA alone makes it durable.
+    # Allocate the table first. An overwrite then needs no journal commit, and relies on FUA alone.
     os.write(table, mmap.mmap(-1, STEPS // 3 * PAGE))
     os.fsync(folder)
 
     for step in range(STEPS):
-        data, (name, offset) = contents(seed, step), place(seed, step)
+        data, (name, offset) = contents(seed, step), location(seed, step)
         if step % 3 == 0:
             with open("new", "wb", 0) as file:
                 file.write(data)
@@ -60,7 +62,7 @@ def take_steps(seed: str) -> Iterator[None]:
             page[:] = data
             os.pwrite(table, page, offset)
         yield
-        # Something for the cache to lose.
+        # Write some data without a flush, so that the drive's cache has something to lose.
         os.pwritev(noise, [page] * 16, step % 8 * PAGE)
 
 
@@ -74,7 +76,7 @@ def write(seed: str, path: str) -> None:
 def check(seed: str, steps: int) -> None:
     """Print the steps whose data is not there."""
     for step in range(steps):
-        data, (name, offset) = contents(seed, step), place(seed, step)
+        data, (name, offset) = contents(seed, step), location(seed, step)
         with suppress(FileNotFoundError), open(name, "rb") as file:
             if os.pread(file.fileno(), len(data), offset) == data:
                 continue

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest and repeats an action of rnvme, failing a later allocation each time.
+"""Repeats an action of rnvme, and makes a later memory allocation fail in each round.
 
-It prints a line of JSON for each round. Only allocations with a module's code among their
-nearest callers count, in whichever task. That needs the kernel's stack-trace filter.
+It prints one line of JSON for each round. An allocation counts, in any task, if module code is
+among its nearest `depth` callers. That needs the stack trace filter of the kernel's fault
+injection.
 """
 
 import argparse
@@ -19,39 +20,42 @@ from pathlib import Path
 
 DRIVER = "/sys/bus/pci/drivers/rnvme"
 WRITE_QUEUES = "/sys/module/rnvme/parameters/write_queues"
+#: The log level KERN_WARNING.
 WARNING = 4
 SYS_FINIT_MODULE, SYS_DELETE_MODULE = 313, 176
-# x86-64 keeps modules, and no other code, from here on.
+#: On x86-64, the only code at or above this address is that of modules.
 MODULES_START = 0xFFFFFFFFA0000000
 IO_BYTES = 64 << 10
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def put(path: str, value: object) -> None:
-    """Write an attribute. A buffered file would try again when it is closed."""
+def write_attribute(path: str, value: object) -> None:
+    """Write an attribute, unbuffered. A buffered file would repeat a failed write at close."""
     with open(path, "wb", buffering=0) as file:
         file.write(str(value).encode())
 
 
 def syscall(*arguments: int | bytes) -> None:
-    """Make a system call that Python has no name for."""
+    """Make a system call that Python has no wrapper for, and raise OSError if it fails."""
     if libc.syscall(*arguments):
         raise OSError(ctypes.get_errno(), "system call")
 
 
-def extent(function: str) -> tuple[str, str]:
-    """Return where a function of the kernel starts and where the next one does."""
+def symbol_range(function: str) -> tuple[str, str]:
+    """Return the address of a kernel function, and that of the next symbol."""
     symbols = Path("/proc/kallsyms").read_text()
     ((start, end),) = re.findall(rf"(?m)^(\w+) T {function}\n(\w+)", symbols)
     return f"0x{start}", f"0x{end}"
 
 
 class Injector:
-    """Fails exactly the n-th allocation from now.
+    """Makes exactly the n-th allocation from now fail, with failslab or fail_page_alloc.
 
-    The kernel's counter can be neither read nor reset, but it equals `interval` once that has
-    fired. So an injector stays armed until it fires, and `count` is carried from run to run.
+    The kernel fails an allocation when its count of allocations is a multiple of `interval`. That
+    count can be neither read nor reset, but it equals `interval` just after the failure. So the
+    injector stays armed until it fires, and `count` takes its first value from the `interval` that
+    the previous run left.
     """
 
     def __init__(self, name: str, depth: int) -> None:
@@ -60,19 +64,20 @@ class Injector:
         self.count = interval if interval > 1 else 0
         self.set(verbose=0, ignore_gfp_wait=0, stacktrace_depth=depth)
         self.set(require_start=hex(MODULES_START))
-        # It ignores a failure, and the kernel later warns that the file is missing.
-        start, end = extent("register_irq_proc")
+        # Exempt register_irq_proc. It ignores a failure, and the kernel later warns that its file
+        # is missing.
+        start, end = symbol_range("register_irq_proc")
         self.set(reject_start=start, reject_end=end)
         if name == "fail_page_alloc":
             self.set(min_order=0, ignore_gfp_highmem=0)
 
     def set(self, **values: object) -> None:
-        """Write settings, in order."""
+        """Write the injector's debugfs attributes, in the order given."""
         for name, value in values.items():
-            put(f"{self.folder}/{name.replace('_', '-')}", value)
+            write_attribute(f"{self.folder}/{name.replace('_', '-')}", value)
 
     def arm(self, nth: int) -> None:
-        """Choose the allocation to fail. An interval of 1 does not advance the counter."""
+        """Choose the allocation to fail. With an interval of 1, the kernel does not count."""
         interval = self.count + nth
         self.count = interval if interval > 1 else 0
         self.set(interval=interval, times=1)
@@ -89,15 +94,15 @@ class Injector:
         return Path(self.folder, "times").read_text().strip() == "0", error
 
 
-class Subject:
-    """The driver and its one drive."""
+class Driver:
+    """The actions on rnvme and its one drive."""
 
     def __init__(self, address: str, module: str) -> None:
         self.address, self.module = address, module
         self.device = f"/sys/bus/pci/devices/{address}"
 
     def load(self) -> None:
-        """Load the module, with several queues even on one CPU. It must not probe by itself."""
+        """Load the module, with parameters that give several queues even on one CPU."""
         with open(self.module, "rb") as file:
             syscall(SYS_FINIT_MODULE, file.fileno(), b"write_queues=1 poll_queues=1", 0)
 
@@ -107,28 +112,28 @@ class Subject:
             syscall(SYS_DELETE_MODULE, b"rnvme", 0)
 
     def probe(self) -> None:
-        """Probe and scan. Only through this file is that synchronous."""
-        put(f"{DRIVER}/bind", self.address)
+        """Bind the drive. Unlike an automatic probe, this waits for the probe and the scan."""
+        write_attribute(f"{DRIVER}/bind", self.address)
 
     def unbind(self) -> None:
         """Unbind the drive if it is bound."""
         if os.path.exists(f"{self.device}/driver"):
-            put(f"{DRIVER}/unbind", self.address)
+            write_attribute(f"{DRIVER}/unbind", self.address)
 
     def reset(self) -> None:
         """Reset the controller."""
-        put("/sys/class/nvme/nvme0/reset_controller", 1)
+        write_attribute("/sys/class/nvme/nvme0/reset_controller", 1)
 
     def remap(self) -> None:
-        """Reset the controller, which then has other queues than those that it was probed with."""
-        put(WRITE_QUEUES, 0)
+        """Reset the controller with other queue counts, so that the queues are mapped anew."""
+        write_attribute(WRITE_QUEUES, 0)
         try:
             self.reset()
         finally:
-            put(WRITE_QUEUES, 1)
+            write_attribute(WRITE_QUEUES, 1)
 
     def working_disks(self) -> int:
-        """Write and read every disk. An I/O error on one that is there ends the program."""
+        """Check I/O on every disk, and return their number. A failure ends the program."""
         if [Path(path).read_text() for path in glob.glob("/sys/class/nvme/*/state")] != ["live\n"]:
             return 0
         paths = glob.glob("/dev/nvme*n*")
@@ -144,7 +149,7 @@ class Subject:
         return len(paths)
 
     def leftovers(self) -> list[str]:
-        """Return what an unbound driver should no longer hold."""
+        """Return the nodes and resources that the driver has failed to release at unbind."""
         patterns = ("/dev/nvme*", "/sys/class/nvme/*", "/sys/block/nvme*", "/proc/irq/*/nvme*")
         found = [path for each in patterns for path in glob.glob(each)]
         found += glob.glob(f"{self.device}/msi_irqs/*")
@@ -168,7 +173,7 @@ def warnings(kmsg: int) -> list[str]:
 
 
 def main() -> None:
-    """Sweep until the action makes too few allocations to reach the chosen one."""
+    """Run rounds until the action makes too few allocations to reach the chosen one."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["load", "probe", "reset", "remap"])
     parser.add_argument("injector", choices=["failslab", "fail_page_alloc"])
@@ -176,44 +181,44 @@ def main() -> None:
         parser.add_argument(name, type=kind)
     options = parser.parse_args()
 
-    subject = Subject(options.address, options.module)
+    driver = Driver(options.address, options.module)
     injector = Injector(options.injector, options.depth)
     kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
     os.lseek(kmsg, 0, os.SEEK_END)
 
     def one_round(nth: int | None) -> bool:
         if options.action in ("reset", "remap"):
-            subject.probe()
+            driver.probe()
         if options.action == "remap":
-            put("/sys/block/nvme0n1/queue/scheduler", "mq-deadline")
-        fired, error = injector.run(getattr(subject, options.action))
+            write_attribute("/sys/block/nvme0n1/queue/scheduler", "mq-deadline")
+        fired, error = injector.run(getattr(driver, options.action))
         if options.action == "load" and not error:
-            subject.probe()
-        disks = subject.working_disks()
-        subject.unbind()
+            driver.probe()
+        disks = driver.working_disks()
+        driver.unbind()
         if options.action == "load":
-            subject.unload()
+            driver.unload()
         outcome = {"nth": nth, "fired": fired, "error": error, "disks": disks}
-        print(json.dumps({**outcome, "log": warnings(kmsg), "leftovers": subject.leftovers()}))
+        print(json.dumps({**outcome, "log": warnings(kmsg), "leftovers": driver.leftovers()}))
         return fired
 
-    put("/sys/bus/pci/drivers_autoprobe", 0)
-    # Only a function's first enable and last disable run ACPI's interpreter, which a failed
-    # allocation corrupts, and which takes seconds on the debug kernel.
-    put(f"{subject.device}/enable", 1)
+    write_attribute("/sys/bus/pci/drivers_autoprobe", 0)
+    # Keep the function enabled throughout. Its first enable and last disable run ACPI's
+    # interpreter, which a failed allocation corrupts, and which takes seconds on the debug kernel.
+    write_attribute(f"{driver.device}/enable", 1)
     if options.action != "load":
-        subject.load()
+        driver.load()
     nth = 1
     injector.arm(nth)
     while one_round(nth):
         nth += options.stride
         injector.arm(nth)
-    # Use up the last fault, so that the counter is known again.
+    # Repeat the action until the last fault has fired, so that the kernel's count is known again.
     while nth > 1 and not one_round(None):
         pass
-    subject.unload()
-    put(f"{subject.device}/enable", 0)
-    put("/sys/bus/pci/drivers_autoprobe", 1)
+    driver.unload()
+    write_attribute(f"{driver.device}/enable", 0)
+    write_attribute("/sys/bus/pci/drivers_autoprobe", 1)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""usage: longest_read.py DISK COMMAND...
+"""Reads a disk for as long as a command runs, and prints the slowest read's time in seconds.
 
-Runs in the guest, reads a disk for as long as a command runs, and prints the seconds that the
-slowest read took.
+Usage: longest_read.py DISK COMMAND...
 """
 
 import mmap
@@ -12,11 +11,9 @@ import sys
 import time
 
 if __name__ == "__main__":
-    disk, buffer, longest = (
-        os.open(sys.argv[1], os.O_RDONLY | os.O_DIRECT),
-        mmap.mmap(-1, 4096),
-        0.0,
-    )
+    disk = os.open(sys.argv[1], os.O_RDONLY | os.O_DIRECT)
+    buffer = mmap.mmap(-1, 4096)
+    longest = 0.0
     with subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL) as command:
         while command.poll() is None:
             start = time.monotonic()

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest: makes Opal ioctls for the global locking range, and prints JSON.
+"""Issues Opal ioctls for the global locking range, and prints their outcomes as a JSON list.
 
-The arguments are a password and steps such as "unlock:/dev/nvme0n1". Each outcome is a negative
-errno, Opal's status, or for "status" the flags.
+Usage: opal.py PASSWORD ACTION:NODE...
+
+An action is save, unlock, lock or status. Its outcome is a negative errno or Opal's status, and for
+"status" the flags.
 """
 
 import array
@@ -12,6 +14,7 @@ import os
 import struct
 import sys
 
+# IOC_OPAL_* and the lock states of sed-opal.h.
 SAVE = 0x4118_70DC
 LOCK_UNLOCK = 0x4118_70DD
 GET_STATUS = 0x8008_70EC
@@ -24,13 +27,13 @@ CHANGES = {
 }
 
 
-def carry_out(action: str, node: int, password: bytes) -> int:
-    """Make one ioctl, as the first admin."""
+def issue(action: str, node: int, password: bytes) -> int:
+    """Issue one ioctl, as the Opal user Admin1."""
     if action == "status":
         return int.from_bytes(fcntl.ioctl(node, GET_STATUS, bytes(8))[:4], sys.byteorder)
     request, state = CHANGES[action]
     lock_unlock = struct.pack("=9xB6x256sI4x", len(password), password, state)
-    # Given bytes, Python would return those in place of the status.
+    # The argument must be mutable, or fcntl.ioctl returns the buffer in place of the status.
     return int(fcntl.ioctl(node, request, array.array("B", lock_unlock)))
 
 
@@ -41,7 +44,7 @@ def main() -> None:
         action, path = step.split(":")
         node = os.open(path, os.O_RDONLY)
         try:
-            outcomes.append(carry_out(action, node, sys.argv[1].encode()))
+            outcomes.append(issue(action, node, sys.argv[1].encode()))
         except OSError as error:
             outcomes.append(-(error.errno or 0))
     print(json.dumps(outcomes))

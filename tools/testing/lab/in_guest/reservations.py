@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest: makes reservation ioctls on a disk, and prints their outcomes as JSON.
+"""Issues persistent reservation ioctls on a disk, and prints their outcomes as a JSON list.
 
-Standard input is a JSON list of steps. Each is the name of an ioctl, and the fields of its
-argument. An outcome is a PR_STS_*, a negative errno, or what was read.
+Usage: reservations.py DISK <STEPS
+
+STEPS is a JSON list. Each step has the name of an ioctl, followed by the fields of its argument. An
+outcome is a PR_STS_* value, a negative errno, or the data that was read.
 """
 
 import array
@@ -12,7 +14,7 @@ import os
 import struct
 import sys
 
-#: The number and the layout of each ioctl that reads nothing.
+#: The request number and the argument's layout of each ioctl that returns no data.
 CHANGES = {
     "register": (0x4018_70C8, "QQI4x"),
     "reserve": (0x4010_70C9, "QII"),
@@ -26,7 +28,7 @@ READ_RESERVATION = 0x8010_70CF
 
 
 def ioctl(disk: int, request: int, argument: array.array[int]) -> int:
-    """Return what the driver returned."""
+    """Return the ioctl's result, or a negative errno."""
     try:
         return int(fcntl.ioctl(disk, request, argument))
     except OSError as error:
@@ -34,7 +36,7 @@ def ioctl(disk: int, request: int, argument: array.array[int]) -> int:
 
 
 def read_keys(disk: int, room: int) -> object:
-    """Return the generation, the number of keys, and those that there was room for."""
+    """Return the generation, the number of keys, and the first `room` of the keys."""
     keys = array.array("Q", [0] * room)
     argument = array.array("B", struct.pack("IIQ", 0, room, keys.buffer_info()[0]))
     failure = ioctl(disk, READ_KEYS, argument)
@@ -50,8 +52,8 @@ def read_reservation(disk: int) -> object:
     return failure or {"generation": generation, "key": key, "type": kind}
 
 
-def carry_out(disk: int, name: str, *fields: int) -> object:
-    """Make one ioctl."""
+def issue(disk: int, name: str, *fields: int) -> object:
+    """Issue the ioctl of one step."""
     if name == "read_keys":
         return read_keys(disk, *fields)
     if name == "read_reservation":
@@ -63,7 +65,7 @@ def carry_out(disk: int, name: str, *fields: int) -> object:
 def main() -> None:
     """Print a list with the outcome of each step."""
     disk = os.open(sys.argv[1], os.O_RDONLY)
-    print(json.dumps([carry_out(disk, *step) for step in json.load(sys.stdin)]))
+    print(json.dumps([issue(disk, *step) for step in json.load(sys.stdin)]))
 
 
 if __name__ == "__main__":

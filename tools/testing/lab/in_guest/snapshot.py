@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest and prints, as JSON, all that is under the paths that match its arguments.
+"""Prints, as JSON, every file under the paths that match the glob patterns in its arguments.
 
-Links are not followed. Paths and contents are in Latin-1, so that every byte survives.
+Symbolic links are not followed. Paths and contents are decoded as Latin-1, so that every byte
+survives.
 """
 
 import errno
@@ -23,7 +24,7 @@ def contents(path: str) -> str:
 
 
 def walk(path: str) -> Iterator[tuple[str, tuple[str, str]]]:
-    """Yield each path with its mode and owner, and with what it holds or stands for."""
+    """Yield each path with its mode and owner, and its contents, link target or device number."""
     status = os.lstat(path)
     mode = status.st_mode
     value = ""

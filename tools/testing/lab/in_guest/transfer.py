@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest: writes and reads a disk through a buffer, and prints where that lies.
+"""Writes a disk and reads it back through one buffer, and prints the buffer's physical layout.
 
-The arguments are a disk, "small" or "huge" pages, and the buffer's pieces as JSON.
+Usage: transfer.py DISK small|huge LAYOUT
+
+The second argument selects the page size. LAYOUT is a JSON list with the offset and the length of
+each segment of the buffer.
 """
 
 import ctypes
@@ -13,27 +16,28 @@ import sys
 PAGE = 4096
 HUGE_PAGE = 2 << 20
 MAP_HUGETLB = 0x40000
+#: The page frame number in an entry of /proc/self/pagemap.
 FRAME_MASK = (1 << 55) - 1
 
 
 def main() -> None:
-    """Print the physical address and the length of each piece of a page, in order."""
+    """Print the physical address and the length of each part of the buffer, split at pages."""
     path, pages, layout = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
     memory = mmap.mmap(-1, HUGE_PAGE, mmap.MAP_PRIVATE | (MAP_HUGETLB if pages == "huge" else 0))
-    pieces = [memoryview(memory)[start : start + length] for start, length in layout]
-    # Backwards, so that the allocator's neighbours are not the buffer's.
+    segments = [memoryview(memory)[start : start + length] for start, length in layout]
+    # Fault the pages in backwards, so that adjacent small pages are not physically contiguous.
     for offset in reversed(range(0, max(map(sum, layout)), PAGE)):
         memory[offset] = 1
 
     disk = os.open(path, os.O_RDWR | os.O_DIRECT)
-    for piece in pieces:
-        piece[:] = os.urandom(len(piece))
-    data = b"".join(pieces)
-    os.pwritev(disk, pieces, 0)
-    for piece in pieces:
-        piece[:] = bytes(len(piece))
-    os.preadv(disk, pieces, 0)
-    if b"".join(pieces) != data:
+    for segment in segments:
+        segment[:] = os.urandom(len(segment))
+    data = b"".join(segments)
+    os.pwritev(disk, segments, 0)
+    for segment in segments:
+        segment[:] = bytes(len(segment))
+    os.preadv(disk, segments, 0)
+    if b"".join(segments) != data:
         sys.exit("the disk returned other data")
 
     base = ctypes.addressof(ctypes.c_char.from_buffer(memory))

@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""usage: try_parameters.py MODULE FILE TEXT...
+"""Tries each text as the value of each parameter of a module, which must not be loaded.
 
-Give each text to each parameter of a module that is not loaded. Print, as JSON, what sysfs then
-shows, or null where the text is refused.
+Usage: try_parameters.py MODULE FILE TEXT...
+
+It prints, as JSON, the value that sysfs shows after each try, or null if the text was rejected.
 """
 
 import ctypes
@@ -20,18 +21,18 @@ descriptor = os.open(file, os.O_RDONLY)
 
 
 def load(setting: str) -> bool:
-    """Return whether the module took it. This is much quicker than modprobe."""
+    """Load the module with a setting, and return whether that worked. modprobe is much slower."""
     return bool(libc.syscall(SYS_FINIT_MODULE, descriptor, setting.encode(), 0) == 0)
 
 
 def unload() -> None:
-    """Raise if it stays."""
+    """Unload the module."""
     if libc.syscall(SYS_DELETE_MODULE, module.encode(), 0):
         raise OSError(ctypes.get_errno(), f"{module} stays loaded")
 
 
 def at_load(parameter: Path, text: str) -> str | None:
-    """Try a text while the module is not loaded."""
+    """Try a text as a load-time parameter."""
     if not load(f"{parameter.name}={text}"):
         return None
     shown = parameter.read_text()
@@ -40,7 +41,7 @@ def at_load(parameter: Path, text: str) -> str | None:
 
 
 def in_sysfs(parameter: Path, text: str) -> str | None:
-    """Try a text while the module is loaded."""
+    """Try a text by writing it to sysfs while the module is loaded."""
     try:
         parameter.write_text(f"{text}\n")
     except OSError:
@@ -49,7 +50,7 @@ def in_sysfs(parameter: Path, text: str) -> str | None:
 
 
 def main() -> None:
-    """Try the writable parameters first, which all take one load."""
+    """Try the writable parameters with one load, and then the others with a load for each try."""
     load("")
     parameters = list(Path("/sys/module", module, "parameters").iterdir())
     writable = [it for it in parameters if it.stat().st_mode & stat.S_IWUSR]

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs in the guest and appends the kernel's uevents to a file, one JSON list a line.
+"""Writes the kernel's uevents to a file, each as a JSON list of its variables on one line.
 
-The file appears once no event can be missed.
+Usage: uevents.py FILE
+
+The file is created once the socket is listening, so no event after that is missed.
 """
 
 import json

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Write zeroes to the start of a disk in a write stream: write_stream.py DISK STREAM BYTES."""
+"""Writes zeroes to the start of a disk in a given write stream.
+
+Usage: write_stream.py DISK STREAM BYTES
+"""
 
 import ctypes
 import fcntl
@@ -11,7 +14,7 @@ _F_SET_RW_HINT = 1036
 
 
 def main(path: str, stream: int, length: int) -> None:
-    """A block device takes its node's hint for the stream of a write that names none."""
+    """Select the stream with the inode's write hint, which a block device uses as the default."""
     disk = os.open(path, os.O_WRONLY | os.O_DIRECT)
     fcntl.fcntl(disk, _F_SET_RW_HINT, bytes(ctypes.c_uint64(stream)))
     os.pwrite(disk, mmap.mmap(-1, length), 0)

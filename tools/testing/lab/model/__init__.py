@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The strict controller model, as tests see it. See Documentation/model.rst."""
+"""The tests' interface to the strict NVMe controller model in tools/testing/model."""
 
 from lab.model.drive import Cap, Delays, Drive, Namespace, Pci, PowerState, Quirks, RandomFaults
 from lab.model.faults import Fault, admin, io

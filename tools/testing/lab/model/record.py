@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a model saw."""
+"""The events that a model records, and queries on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,35 +7,40 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Event:
-    """One thing that happened. Its kind says which fields have a meaning.
+    """One recorded event. Its kind says which of the other fields are set.
 
-    read, write:  offset, value
-    tail, head:   queue, value
-    command:      number, queue, priority, dwords, and once it has run pieces, lists, data and
-                  in_cmb. A security command gets the name "protocols", "discovery", "response",
-                  "start session", "lock", "unlock", "end session" or "refused"
-    completion:   queue, id, status, value, and the command's number unless it is a stray
-    interrupt:    vector, and the name "msix", "msi" or "pin"
-    state:        the name "ready", "idle", "shut down", "master on", "master off",
-                  "function reset", "subsystem reset", "paused" or "resumed"
+    read, write:  A register access, with offset and value.
+    tail, head:   A doorbell write, with queue and value.
+    command:      A fetched command, with number, queue, priority and dwords. Executing it adds
+                  segments, lists, data and in_cmb. A security command also gets the name
+                  "protocols", "discovery", "response", "start session", "lock", "unlock",
+                  "end session" or "refused".
+    completion:   A posted entry, with queue, id, status, value (dword 0) and number.
+    interrupt:    A raised interrupt, with vector and the name "msix", "msi" or "pin".
+    state:        A change of state, with the name "ready", "idle" (CSTS.RDY has cleared),
+                  "shut down", "master on" or "master off" (bus mastering), "function reset",
+                  "subsystem reset", "paused" or "resumed" (firmware activation).
     """
 
     kind: str
-    #: Seconds on the model's clock.
+    #: Seconds since the model's process started.
     time: float
     name: str = ""
     offset: int = 0
     value: int = 0
     queue: int = 0
-    #: The QPRIO with which the queue was created, whether the arbitration heeds it or not.
+    #: The QPRIO of the command's queue, even if the arbitration mechanism ignores it.
     priority: int = 0
+    #: The command's position in the order of fetching. A spurious or repeated completion has none.
     number: int | None = None
     dwords: Sequence[int] = ()
-    #: The bus address and the length of each piece of the data, and of each list.
+    #: The bus address and the length of each contiguous part of the data.
     segments: Sequence[Sequence[int]] = ()
+    #: The same for each PRP list or SGL segment.
     lists: Sequence[Sequence[int]] = ()
-    #: What the host sent, up to 4 KiB, except for a write.
+    #: The data that the host sent, if it is at most 4 KiB and the command is not a Write.
     data: bytes = b""
+    #: Whether Create SQ placed its queue in the controller memory buffer.
     in_cmb: bool = False
     id: int = 0
     status: int = 0
@@ -73,7 +78,7 @@ class Event:
 
     @property
     def dsm(self) -> int:
-        """The dataset management byte of a read or a write."""
+        """The Dataset Management byte of a Read or a Write, which holds its access hints."""
         return self.dwords[13] & 0xFF
 
 
@@ -106,7 +111,7 @@ class Record(list[Event]):
         return [event for event in self.of("write") if event.offset == offset]
 
     def states(self, name: str) -> list[Event]:
-        """Return each time that the controller entered a state."""
+        """Return the events in which the controller entered a state."""
         return [event for event in self.of("state") if event.name == name]
 
     def completion(self, command: Event) -> Event | None:

@@ -3,11 +3,13 @@
 
 from enum import IntEnum
 
+#: Do Not Retry. This and the next two are bits of a completion's Status field.
 DNR = 1 << 14
 MORE = 1 << 13
-#: Multiply by the number of the retry delay, 1 to 3.
+#: The lowest bit of Command Retry Delay. Multiply it by 1, 2 or 3 to select a CRDT.
 CRD = 1 << 11
 
+# Status codes, with the code's type in bits 10:8.
 INVALID_FIELD = 0x02
 INTERNAL_ERROR = 0x06
 HOST_ID_INCONSISTENT = 0x18
@@ -17,15 +19,15 @@ NAMESPACE_NOT_READY = 0x82
 RESERVATION_CONFLICT = 0x83
 UNRECOVERED_READ = 0x281
 
-#: CAP.CSS: the NVM command set, and Identify's list of I/O command sets.
+#: CAP.CSS of a controller that supports the NVM command set and other I/O command sets.
 COMMAND_SETS = 0x41
 #: Command Set Identifiers.
 KEY_VALUE, ZONED = 1, 2
 
-#: The usual opcodes of a call, and of the command that fetches its reply.
+#: The usual values of `Drive.call_opcodes`.
 CALL, FETCH_REPLY = 0x99, 0x9A
 
-#: In dword 12 of a write.
+#: Force Unit Access, in dword 12 of a Write.
 FUA = 1 << 30
 
 
@@ -40,10 +42,7 @@ class Admin(IntEnum):
     IDENTIFY = 0x06
     ABORT = 0x08
     SET_FEATURES = 0x09
-    GET_FEATURES = 0x0A
     ASYNC_EVENT_REQUEST = 0x0C
-    NAMESPACE_MANAGEMENT = 0x0D
-    FIRMWARE_COMMIT = 0x10
     FIRMWARE_DOWNLOAD = 0x11
     NAMESPACE_ATTACHMENT = 0x15
     KEEP_ALIVE = 0x18
@@ -69,7 +68,7 @@ class Io(IntEnum):
 
 
 class Procedure(IntEnum):
-    """What a call can ask the model for."""
+    """The procedures that the model's vendor-specific command can run."""
 
     ECHO = 0
     CHECKSUM = 1
@@ -78,7 +77,7 @@ class Procedure(IntEnum):
 
 
 class Priority(IntEnum):
-    """The classes of submission queues."""
+    """The priority classes of submission queues."""
 
     URGENT = 0
     HIGH = 1
@@ -103,23 +102,17 @@ class Feature(IntEnum):
     ARBITRATION = 0x01
     POWER_MANAGEMENT = 0x02
     TEMPERATURE_THRESHOLD = 0x04
-    WRITE_CACHE = 0x06
     NUMBER_OF_QUEUES = 0x07
-    EVENT_CONFIGURATION = 0x0B
     APST = 0x0C
     HOST_MEMORY_BUFFER = 0x0D
-    TIMESTAMP = 0x0E
     KEEP_ALIVE_TIMER = 0x0F
-    HOST_BEHAVIOR = 0x16
 
 
 class Register(IntEnum):
-    """Offsets in BAR 0. The high half of a wide register is four bytes on."""
+    """Offsets in BAR 0. The high half of a 64-bit register is at its offset plus 4."""
 
     CAP = 0x00
     VS = 0x08
-    INTMS = 0x0C
-    INTMC = 0x10
     CC = 0x14
     CSTS = 0x1C
     NSSR = 0x20

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Provoking races in a guest with the debug kernel, through the module in this folder."""
+"""Provokes races in a guest that runs the debug kernel, with the kernel module in races.c."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,15 +29,17 @@ def _loaded(guest: Guest, *parameters: str) -> Iterator[None]:
     guest.write("/tmp/races.ko", _build(guest))
     guest.run("insmod", "/tmp/races.ko", *parameters)
     yield
+    # A task that was held keeps a reference to the module until the probed function returns.
     guest.vm.wait_until(lambda: guest.read("/sys/module/races/refcnt") == "0", "the held task")
     guest.run("rmmod", "races")
 
 
 @contextmanager
 def preempting(guest: Guest, function: str, task: str) -> Iterator[Callable[[], None]]:
-    """Hold the first task whose name starts so in a function, until the block ends.
+    """Stop a task at the entry of a kernel function, as if preempted, until the block ends.
 
-    The block gets a function that waits until a task is being held.
+    Only a task whose name starts with `task` is stopped, and only the first. The `with` block gets
+    a function that waits until that has happened.
     """
     held = f"{_PARAMETERS}/held"
     with _loaded(guest, f"function={function}", f"task={task}"):
@@ -47,6 +49,9 @@ def preempting(guest: Guest, function: str, task: str) -> Iterator[Callable[[], 
 
 @contextmanager
 def reporting_errors(guest: Guest, address: str) -> Iterator[Callable[[], int]]:
-    """Keep calling the error handlers of a function's driver, and give the block their count."""
+    """Keep calling the PCI error handlers of the driver that is bound to an address.
+
+    The `with` block gets a function that returns the number of errors reported so far.
+    """
     with _loaded(guest, f"device={address}"):
         yield lambda: int(guest.read(f"{_PARAMETERS}/reports"))

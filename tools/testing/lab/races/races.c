@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 /*
- * Makes races happen in a guest that would take rare timing.
+ * Provokes races that would otherwise need rare timing. It has two modes.
  *
- * `function` holds the next task called `task` that enters that function, as if
- * it had been preempted there, and `held` tells whether one is. Clearing `held`
- * lets it go on.
+ * With `function`, a kprobe stops the first task that enters that function and
+ * whose name starts with `task`, as if it had been preempted there. `held` is
+ * true while the task is stopped, and clearing it lets the task continue.
  *
- * `device` has a thread report errors on that PCI function to its driver without
- * the device lock, as Xen's front end does. `reports` counts them.
+ * With `device`, a thread keeps calling the error handlers of that PCI
+ * function's driver without the device lock, as Xen's PCI front end does.
+ * `reports` counts the errors.
  */
 
 #include <linux/delay.h>
@@ -33,12 +34,15 @@ static atomic_t has_fired;
 static struct task_struct *reporter;
 static struct pci_dev *pdev;
 
-/* Runs in the function's place, where it can sleep. */
+/*
+ * Runs in place of the probed function, and then calls it. Unlike the kprobe's
+ * handler, this can sleep. The function may have up to three arguments.
+ */
 static long hold(long a, long b, long c)
 {
 	long (*original)(long, long, long) = (void *)probe.addr;
 
-	/* The call returns into this module. */
+	/* The module must stay loaded until the probed function returns here. */
 	__module_get(THIS_MODULE);
 	WRITE_ONCE(held, true);
 	while (READ_ONCE(held))
@@ -50,7 +54,10 @@ static long hold(long a, long b, long c)
 
 static int divert(struct kprobe *unused, struct pt_regs *regs)
 {
-	/* in_task() would say no, since a breakpoint counts as an NMI. */
+	/*
+	 * Only a task that can sleep is stopped. in_task() cannot tell, because
+	 * a breakpoint counts as an NMI.
+	 */
 	if (regs_irqs_disabled(regs) || in_softirq())
 		return 0;
 	if (strncmp(current->comm, task, strlen(task)) || atomic_xchg(&has_fired, 1))
@@ -59,7 +66,10 @@ static int divert(struct kprobe *unused, struct pt_regs *regs)
 	return 1;
 }
 
-/* A probe without this is optimised into a jump, which cannot divert. */
+/*
+ * A kprobe without a post handler is optimised into a jump, and its pre handler
+ * then cannot change the instruction pointer.
+ */
 static void stay_a_breakpoint(struct kprobe *unused, struct pt_regs *regs, unsigned long flags)
 {
 }

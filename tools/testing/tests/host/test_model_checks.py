@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each of the model's checks fires: a host on the bare socket breaks one rule at a time."""
+"""Tests of the controller model itself, with a fake host in place of a guest.
+
+Most break one rule and expect the model to report it. The rest test behaviour of the model that
+guest tests rely on.
+"""
 
 import re
 import struct
@@ -25,8 +29,8 @@ from lab.model import (
     io,
     spec,
 )
-from lab.model.bare import CC, MEMORY, PAGE, SLOTS, BareHost
 from lab.model.drive import NEVER
+from lab.model.fake_host import CC, MEMORY, PAGE, SLOTS, FakeHost
 
 SHUTDOWN = CC | 1 << 14 | 1
 WEIGHTED = CC | 1 << 11
@@ -55,7 +59,7 @@ def read_sgl(host, length=512, offset=0, kind=0):
 
 
 def read_list(host, entries, at=0):
-    """Read four pages, of which a list has the last three."""
+    """Read four pages. The PRP list has these entries, and starts at offset `at` in its page."""
     table = bytes(at) + struct.pack(f"<{len(entries)}Q", *entries)
     return read(host, 32, prp2=host.allocate(table, pages=2) + at)
 
@@ -73,18 +77,20 @@ def discard(host, lengths, count=None):
 
 
 def apst(host, target):
+    """Enable APST, with a transition from power state 0 to `target`."""
     return host.set_feature(
         Feature.APST, 1, prp1=host.allocate(struct.pack("<Q", 256 | target << 3))
     )
 
 
-def give_memory(host, sizes=(2, 2), flags=1, start=MEMORY // 2):
+def enable_hmb(host, sizes=(2, 2), flags=1, start=MEMORY // 2):
+    """Give the drive a host memory buffer whose chunks have these sizes, in pages."""
     table = b"".join(struct.pack("<QII", start + 8 * n * PAGE, s, 0) for n, s in enumerate(sizes))
     fields = {"dw12": sum(sizes), "dw13": host.allocate(table), "dw15": len(sizes)}
     return host.set_feature(Feature.HOST_MEMORY_BUFFER, flags, **fields)
 
 
-def scribble(host):
+def overwrite_hmb(host):
     host.memory[MEMORY // 2 : MEMORY // 2 + PAGE] = bytes(PAGE)
 
 
@@ -98,6 +104,7 @@ def reserve(host, opcode, dword10, keys=(0, 0)):
 
 
 def send_tokens(host, tokens):
+    """Send an Opal ComPacket with these tokens."""
     com_id = 0x1004
     packet = host.allocate(struct.pack(">4xH46xI", com_id, len(tokens)) + tokens)
     return host.run(0, Admin.SECURITY_SEND, prp1=packet, dw10=1 << 24 | com_id << 8, dw11=512)
@@ -108,10 +115,12 @@ def with_quirks(**quirks):
 
 
 def holding(pattern, **drive):
+    """Return the fields of a drive that holds every command that matches a pattern."""
     return {"faults": [pattern.hold(None)], **drive}
 
 
-# Each case has the start of the violation, the drive's fields, and what the host does.
+# Each case has the start of the expected violation, the drive's fields, and the host's mistake. A
+# list in a lambda is a sequence of steps. These cases start with a drive that was just plugged in.
 FROM_RESET = [
     ("1: an access of 8", {}, lambda h: h.write(Register.ASQ, PAGE, 8)),
     ("1: CAP's high", {}, lambda h: h.read(Register.CAP + 4)),
@@ -133,7 +142,7 @@ FROM_RESET = [
         {"delays": Delays(ready_ms=NEVER)},
         lambda h: [h.prepare(), h.write(Register.CC, CC | 1), h.write(h.doorbell(0), 1)],
     ),
-    ("9: CSTS.NSSRO", {"cap": Cap(nssrs=True), "start": "after_subsystem_reset"}, BareHost.enable),
+    ("9: CSTS.NSSRO", {"cap": Cap(nssrs=True), "start": "after_subsystem_reset"}, FakeHost.enable),
     ("9: NSSR", {}, lambda h: h.write(Register.NSSR, 0x4E564D65)),
     ("13: a queue is created", {}, lambda h: [h.enable(), h.create_pair()]),
     ("34: a write", {}, lambda h: h.write(Register.VS, 0)),
@@ -142,16 +151,18 @@ FROM_RESET = [
     (
         "48: bus mastering ended",
         {"delays": Delays(shutdown_ms=NEVER), "identify": {"rtd3e": 60_000_000}},
-        lambda h: [h.enable(), h.write(Register.CC, SHUTDOWN), h.set_master(on=False)],
+        lambda h: [h.enable(), h.write(Register.CC, SHUTDOWN), h.set_bus_master(on=False)],
     ),
     (
         "48: a command was submitted",
         {},
         lambda h: [h.enable(), h.write(Register.CC, SHUTDOWN), identify(h, 1)],
     ),
+    ("60: a priority", with_quirks(medium_prio_sq=True), FakeHost.bring_up),
     ("61: CC 0x460801 selects", {}, lambda h: h.enable(WEIGHTED)),
     ("61: CC 0x463801", {"cap": Cap(weighted_round_robin=True)}, lambda h: h.enable(CC | 7 << 11)),
 ]
+# These cases start with an enabled controller that has one I/O queue pair.
 FROM_LIVE = [
     ("2: 0x4 lies between", {"cap": Cap(dstrd=1)}, lambda h: h.write(Register.DOORBELLS + 4, 0)),
     ("3: the doorbells", {"cap": Cap(dstrd=9)}, lambda h: h.create_pair(3)),
@@ -160,7 +171,7 @@ FROM_LIVE = [
         {"delays": Delays(disable_ms=NEVER)},
         lambda h: [h.write(Register.CC, CC), h.read(0), h.read(4), h.write(Register.CC, CC | 1)],
     ),
-    ("8: CSTS was read", with_quirks(delay_before_chk_rdy_ms=NEVER), BareHost.disable),
+    ("8: CSTS was read", with_quirks(delay_before_chk_rdy_ms=NEVER), FakeHost.disable),
     ("10: 2 blocks", {}, lambda h: read(h, 2, dw10=Namespace().size // 512 - 1)),
     ("10: a range", {}, lambda h: discard(h, [0])),
     ("11: 17 slots", {"cap": Cap(mqes=SLOTS - 1)}, lambda h: h.create_pair(2, SLOTS + 1)),
@@ -270,16 +281,26 @@ FROM_LIVE = [
     ("52: APST targets", APST, lambda h: apst(h, 1)),
     ("52: state 2 takes", APST, lambda h: apst(h, 2)),
     ("52: APST goes", APST, lambda h: apst(h, 4)),
-    ("53: 2 pages", HMB, lambda h: give_memory(h, [2])),
-    ("53: a piece", HMB, lambda h: give_memory(h, [1, 3])),
-    ("53: 4 descriptors", HMB, lambda h: give_memory(h, [2] * 4)),
-    ("53: the host memory buffer is", HMB, lambda h: [give_memory(h), give_memory(h)]),
-    ("53: another", HMB, lambda h: give_memory(h, flags=3)),
-    ("53: the host memory buffer was", HMB, lambda h: [give_memory(h), scribble(h), h.disable()]),
+    ("53: 2 pages", HMB, lambda h: enable_hmb(h, [2])),
+    ("53: a piece", HMB, lambda h: enable_hmb(h, [1, 3])),
+    ("53: 4 descriptors", HMB, lambda h: enable_hmb(h, [2] * 4)),
+    ("53: the host memory buffer is", HMB, lambda h: [enable_hmb(h), enable_hmb(h)]),
+    ("53: another", HMB, lambda h: enable_hmb(h, flags=3)),
     (
         "53: the host memory buffer was",
         HMB,
-        lambda h: [give_memory(h), h.disable(), scribble(h), h.enable(), give_memory(h, flags=3)],
+        lambda h: [enable_hmb(h), overwrite_hmb(h), h.disable()],
+    ),
+    (
+        "53: the host memory buffer was",
+        HMB,
+        lambda h: [
+            enable_hmb(h),
+            h.disable(),
+            overwrite_hmb(h),
+            h.enable(),
+            enable_hmb(h, flags=3),
+        ],
     ),
     ("55: CNS 2", {"version": (1, 0)}, lambda h: identify(h, 2)),
     ("55: CNS 6 for", {"version": (1, 1)}, lambda h: identify(h, 6)),
@@ -311,7 +332,6 @@ FROM_LIVE = [
     ("63: a malformed", OPAL, lambda h: send_tokens(h, b"\xa8")),
     ("63: the last response", OPAL, lambda h: [send_tokens(h, b"\xfa") for _ in range(2)]),
 ]
-FROM_RESET += [("60: a priority", with_quirks(medium_prio_sq=True), BareHost.bring_up)]
 CASES = [(False, *case) for case in FROM_RESET] + [(True, *case) for case in FROM_LIVE]
 
 
@@ -320,8 +340,8 @@ CASES = [(False, *case) for case in FROM_RESET] + [(True, *case) for case in FRO
     CASES,
     ids=[re.sub(r"\W+", "-", case[1].strip()) for case in CASES],
 )
-def test_a_mistake_is_named(tmp_path, live, expected, fields, mistake):
-    with closing(BareHost(Drive(**fields), tmp_path)) as host:
+def test_a_violation_is_reported(tmp_path, live, expected, fields, mistake):
+    with closing(FakeHost(Drive(**fields), tmp_path)) as host:
         if live:
             host.bring_up()
         assert host.model.violations() == []
@@ -330,8 +350,8 @@ def test_a_mistake_is_named(tmp_path, live, expected, fields, mistake):
     assert first.startswith(f"model lab0: rule {expected}")
 
 
-def test_polling_without_a_sleep_is_named(tmp_path):
-    with closing(BareHost(Drive(delays=Delays(ready_ms=NEVER)), tmp_path)) as host:
+def test_polling_without_a_sleep_is_reported(tmp_path):
+    with closing(FakeHost(Drive(delays=Delays(ready_ms=NEVER)), tmp_path)) as host:
         host.prepare()
         host.write(Register.CC, CC | 1)
         found = []
@@ -342,13 +362,13 @@ def test_polling_without_a_sleep_is_named(tmp_path):
             found.extend(host.model.violations())
             return found
 
-        # A busy host makes some of the rounds look as if they slept.
+        # On a busy machine a round can be slow enough to pass the check, so repeat until one fails.
         host.wait(spin)
     assert "rule 7: CSTS is polled" in found[0]
 
 
 def test_an_event_is_masked_until_its_log_is_read(tmp_path):
-    with closing(BareHost(Drive(), tmp_path)) as host:
+    with closing(FakeHost(Drive(), tmp_path)) as host:
         host.bring_up()
         host.model.post_event(0x020101)
         assert host.run(0, Admin.ASYNC_EVENT_REQUEST) == (0, 0x020101)
@@ -358,7 +378,7 @@ def test_an_event_is_masked_until_its_log_is_read(tmp_path):
 
 
 def test_a_power_cut_loses_only_what_is_not_flushed(tmp_path):
-    with closing(BareHost(Drive(track_write_cache=True), tmp_path)) as host:
+    with closing(FakeHost(Drive(track_write_cache=True), tmp_path)) as host:
         lost = 0
         for seed in range(1, 9):
             host.bring_up()
@@ -381,7 +401,7 @@ def test_a_power_cut_loses_only_what_is_not_flushed(tmp_path):
 def test_a_queue_can_be_in_the_memory_buffer_once_that_is_enabled(tmp_path, enabled):
     base = 1 << 40
     drive = Drive(pci=Pci(cmb_size=2 << 20), cap=Cap(cmbs=True))
-    with closing(BareHost(drive, tmp_path)) as host:
+    with closing(FakeHost(drive, tmp_path)) as host:
         assert host.read(Register.CMBSZ) == 0
         host.write(Register.CMBMSC + 4, base >> 32)
         host.write(Register.CMBMSC, 3 if enabled else 1)
@@ -406,7 +426,7 @@ def test_a_queue_can_be_in_the_memory_buffer_once_that_is_enabled(tmp_path, enab
 )
 def test_a_backlog_is_served_as_the_arbitration_says(tmp_path, cc, arbitration, expected):
     drive = Drive(cap=Cap(weighted_round_robin=True), completion_queues=1)
-    with closing(BareHost(drive, tmp_path)) as host:
+    with closing(FakeHost(drive, tmp_path)) as host:
         # The first queue is urgent.
         host.bring_up(cc)
         for queue, priority in enumerate((Priority.LOW, Priority.MEDIUM, Priority.HIGH), 2):
@@ -421,7 +441,7 @@ def test_a_backlog_is_served_as_the_arbitration_says(tmp_path, cc, arbitration, 
 
 
 def test_queues_of_one_class_share_its_weight_in_bursts(tmp_path):
-    with closing(BareHost(Drive(cap=Cap(weighted_round_robin=True)), tmp_path)) as host:
+    with closing(FakeHost(Drive(cap=Cap(weighted_round_robin=True)), tmp_path)) as host:
         host.bring_up(WEIGHTED)
         for queue, priority in enumerate((Priority.HIGH, Priority.HIGH, Priority.LOW), 2):
             host.add_submission_queue(queue, 1, priority)
@@ -434,7 +454,7 @@ def test_queues_of_one_class_share_its_weight_in_bursts(tmp_path):
 
 @pytest.mark.parametrize("persists", [True, False])
 def test_a_reservation_outlasts_a_power_cut_only_if_asked_to(tmp_path, persists):
-    with closing(BareHost(Drive(**RESERVABLE), tmp_path)) as host:
+    with closing(FakeHost(Drive(**RESERVABLE), tmp_path)) as host:
         host.bring_up()
         reserve(host, Io.RESERVATION_REGISTER, (2 | persists) << 30, (0, 0xA))
         host.model.register_as(1, 0xB)
@@ -446,7 +466,7 @@ def test_a_reservation_outlasts_a_power_cut_only_if_asked_to(tmp_path, persists)
 
 
 def test_a_protected_namespace_refuses_writes(tmp_path):
-    with closing(BareHost(Drive(namespaces=[Namespace(identify={"nsattr": 1})]), tmp_path)) as host:
+    with closing(FakeHost(Drive(namespaces=[Namespace(identify={"nsattr": 1})]), tmp_path)) as host:
         host.bring_up()
         refused = (spec.WRITE_PROTECTED | spec.DNR, 0)
         assert host.run(1, Io.WRITE, nsid=1, prp1=host.allocate()) == discard(host, [1]) == refused
@@ -454,7 +474,7 @@ def test_a_protected_namespace_refuses_writes(tmp_path):
 
 
 def test_a_keep_alive_timer_that_expires_is_fatal(tmp_path):
-    with closing(BareHost(Drive(identify={"kas": 1}), tmp_path)) as host:
+    with closing(FakeHost(Drive(identify={"kas": 1}), tmp_path)) as host:
         host.bring_up()
         assert host.set_feature(Feature.KEEP_ALIVE_TIMER, 60_000) == (0, 0)
         assert host.run(0, Admin.KEEP_ALIVE) == (0, 0)
@@ -464,7 +484,7 @@ def test_a_keep_alive_timer_that_expires_is_fatal(tmp_path):
 
 
 def test_a_sanitize_admits_only_some_admin_commands(tmp_path):
-    with closing(BareHost(Drive(identify={"sanicap": 2}), tmp_path)) as host:
+    with closing(FakeHost(Drive(identify={"sanicap": 2}), tmp_path)) as host:
         host.bring_up()
         assert host.run(0, Admin.SANITIZE, dw10=4) == (spec.INVALID_FIELD | spec.DNR, 0)
         assert host.run(0, Admin.SANITIZE, dw10=2) == identify(host, 1) == (0, 0)

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Calls the driver's ioctls and io_uring commands from inside a guest, well and badly."""
+"""Issues valid and invalid passthrough commands in a guest, by ioctl and through io_uring.
+
+There are three programs. `script` runs the steps that a test gives it, `fuzz` issues random
+commands, and `survey` tries every ioctl once. The host imports this package too, to build steps.
+"""
 
 #: The command that runs a module of this package in a guest.
 PYTHON = ("env", "PYTHONPATH=/opt/lab", "python3", "-S", "-m")

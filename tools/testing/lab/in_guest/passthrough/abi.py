@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The numbers and layouts of nvme_ioctl.h, and a call as plain data."""
+"""The numbers and layouts of nvme_ioctl.h, and a passthrough command as plain data."""
 
 import enum
 import struct
@@ -15,7 +15,7 @@ class Request(enum.IntEnum):
     ID = 0x4E40
     ADMIN_CMD = 0xC0484E41
     SUBMIT_IO = 0x40304E42
-    #: i386 does not pad the structure to 48 bytes, and the size is part of the number.
+    #: SUBMIT_IO as i386 defines it. The number includes the structure's size, which is 44 there.
     SUBMIT_IO32 = 0x402C4E42
     IO_CMD = 0xC0484E43
     RESET = 0x4E44
@@ -35,7 +35,7 @@ ADMIN = (Request.ADMIN_CMD, Request.ADMIN64_CMD, Request.URING_ADMIN, Request.UR
 VECTORED = (Request.IO64_CMD_VEC, Request.URING_IO_VEC, Request.URING_ADMIN_VEC)
 SUBMIT = (Request.SUBMIT_IO, Request.SUBMIT_IO32)
 
-#: Where an ioctl's structure has its result: the offset and the size.
+#: The offset and the size of the result field in each ioctl's structure.
 RESULT_FIELD: dict[int, tuple[int, int]] = {
     **dict.fromkeys((Request.ADMIN_CMD, Request.IO_CMD), (68, 4)),
     **dict.fromkeys((Request.ADMIN64_CMD, Request.IO64_CMD, Request.IO64_CMD_VEC), (72, 8)),
@@ -45,6 +45,7 @@ RESULT_FIELD: dict[int, tuple[int, int]] = {
 IOPOLL = 1 << 0
 SQE128 = 1 << 10
 CQE32 = 1 << 11
+#: NVMe passthrough needs both big SQEs and big CQEs.
 BIG_RING = SQE128 | CQE32
 
 # IOSQE_*
@@ -52,9 +53,10 @@ LINK = 1 << 2
 HARDLINK = 1 << 3
 ASYNC = 1 << 4
 
-#: What a buffer and a result hold before a call.
+#: Buffers and result fields are filled with this byte, so that a write to them shows.
 POISON = b"\xa5"
 
+# struct nvme_passthru_cmd up to timeout_ms, struct nvme_user_io, and the first 48 bytes of an SQE.
 _PASSTHRU = struct.Struct("<BB2xIIIQQII6II")
 _USER_IO = struct.Struct("<BBHH2xQQQIIHH")
 _SQE = struct.Struct("<BB2xiI4x12xIQH6x")
@@ -62,16 +64,18 @@ _OP_URING_CMD = 46
 
 
 class Command(NamedTuple):
-    """One ioctl or SQE. Addresses are those of `memory`."""
+    """One ioctl or io_uring command. Its addresses are the fixed ones of the `memory` module."""
 
+    #: The ioctl's number, or the SQE's cmd_op.
     request: int
+    #: The name of the device node to use. The program that issues the command resolves it.
     node: str
     opcode: int = 0
     nsid: int = 0
     flags: int = 0
     cdw2: int = 0
     cdw3: int = 0
-    #: SUBMIT_IO takes its fields from where a Read command has them.
+    #: For SUBMIT_IO, the fields of nvme_user_io are taken from where a Read has them in these.
     cdw10: int = 0
     cdw11: int = 0
     cdw12: int = 0
@@ -79,32 +83,36 @@ class Command(NamedTuple):
     cdw14: int = 0
     cdw15: int = 0
     timeout_ms: int = 0
-    #: The address and length of each piece of the buffer. A plain request uses the first.
+    #: The address and the length of each segment of the buffer. Only a vectored request uses more
+    #: than the first.
     iovecs: Sequence[tuple[int, int]] = ()
-    #: These replace the command's addr and data_len, which otherwise follow from the pieces.
+    #: These override the fields addr and data_len, which otherwise follow from `iovecs`.
     address: int | None = None
     length: int | None = None
+    #: The address and the length of the metadata buffer.
     metadata: tuple[int, int] = (0, 0)
-    #: Where an ioctl is told that its structure is.
+    #: The pointer that is passed to the ioctl. The structure itself is always at ARGUMENT.
     argument: int = ARGUMENT
-    #: The setup flags of the ring that takes the call, or None for an ioctl.
+    #: The setup flags of the io_uring to use, or None for an ioctl.
     ring: int | None = None
     sqe_flags: int = 0
-    #: The index of a registered buffer. Only 0 exists.
+    #: The index of the registered buffer to use, if any. Only buffer 0 exists.
     fixed: int | None = None
+    #: Whether the command is issued as root, or else as nobody.
     privileged: bool = True
+    #: Whether the node is open for writing.
     writable: bool = True
-    #: Use the 32-bit system calls.
+    #: Whether the command uses the 32-bit system calls.
     compat: bool = False
 
-    def vector(self) -> bytes:
-        """Return the pieces as an array of struct iovec."""
+    def iovec_array(self) -> bytes:
+        """Return `iovecs` as an array of struct iovec."""
         size = 4 if self.compat else 8
-        words = (word % (1 << 8 * size) for piece in self.iovecs for word in piece)
+        words = (word % (1 << 8 * size) for iovec in self.iovecs for word in iovec)
         return b"".join(word.to_bytes(size, "little") for word in words)
 
     def structure(self, vector: int) -> bytes:
-        """Return the request's structure, given where its vector is."""
+        """Return the request's structure. `vector` is the address of its iovec array."""
         address, length = self.iovecs[0] if self.iovecs else (0, 0)
         if self.request in VECTORED:
             address, length = vector, len(self.iovecs)
@@ -125,7 +133,7 @@ class Command(NamedTuple):
         return fields + POISON * 12
 
     def sqe(self, fd: int, vector: int, user_data: int) -> bytes:
-        """Return the call as a 128-byte SQE."""
+        """Return the command as a 128-byte SQE."""
         head = _SQE.pack(
             *(_OP_URING_CMD, self.sqe_flags, fd, self.request),
             *(self.fixed is not None, user_data, self.fixed or 0),

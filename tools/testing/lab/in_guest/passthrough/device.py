@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A PCI function and what the driver makes of it, whose names change with every bind."""
+"""Finds a controller's nodes and attributes by PCI address, since their names change at a bind."""
 
 import glob
 import os
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 
 def read(path: str) -> bytes:
-    """Return an attribute."""
+    """Return the contents of an attribute."""
     with open(path, "rb", 0) as file:
         return file.read()
 
@@ -22,7 +22,7 @@ def write(path: str, data: bytes) -> None:
 
 
 def wait_until(condition: Callable[[], object], seconds: float = float("inf")) -> bool:
-    """Poll. Without a limit here, the host's deadline ends the wait."""
+    """Poll a condition, and return whether it came true. By default only the host times out."""
     end = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > end:
@@ -38,11 +38,11 @@ class Device(NamedTuple):
     address: str
 
     def glob(self, pattern: str = "") -> list[str]:
-        """Return what matches in the controller's folder in sysfs."""
+        """Return the paths that match a pattern in the controller's sysfs folder."""
         return sorted(glob.glob(f"/sys/bus/pci/devices/{self.address}/nvme/nvme*/{pattern}"))
 
     def state(self) -> str:
-        """Return the controller's state, or nothing if there is no controller."""
+        """Return the controller's state, or an empty string if there is no controller."""
         for path in self.glob("state"):
             with suppress(OSError):
                 return read(path).decode().strip()
@@ -60,9 +60,9 @@ class Device(NamedTuple):
         return None
 
     def unbind(self) -> None:
-        """Take the function from the driver."""
+        """Unbind the function from the driver."""
         write(f"/sys/bus/pci/drivers/{self.driver}/unbind", self.address.encode())
 
     def bind(self) -> None:
-        """Give the function to the driver. The probe may go on afterwards."""
+        """Bind the function to the driver. The probe may continue after this returns."""
         write(f"/sys/bus/pci/drivers/{self.driver}/bind", self.address.encode())

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One round of fuzzing: python3 -m passthrough.fuzz DRIVER PCI_ADDRESS SEED
+"""Runs one round of fuzzing, and prints the count of each outcome as JSON.
 
-Workers take a fixed number of steps each, while this process resets and unbinds
-the controller and kills one more worker. It prints the counts of what happened.
+Usage: python3 -m passthrough.fuzz DRIVER PCI_ADDRESS SEED
+
+Worker processes take a fixed number of steps each. Meanwhile this process resets and rebinds the
+controller, and starts further workers only to kill them in mid-command.
 """
 
 import fcntl
@@ -20,19 +22,20 @@ from random import Random
 from . import device
 from .abi import Request
 from .device import Device, wait_until
-from .workers import CallWorker, SysfsWorker
+from .workers import CommandWorker, SysfsWorker
 
 _STEPS = 300
-_Kind = type[CallWorker | SysfsWorker]
-_WORKERS: tuple[_Kind, ...] = (CallWorker, CallWorker, SysfsWorker)
-#: How long the workers may make no progress, and a controller take to come up.
-_PATIENCE_SECONDS = 90
+_Kind = type[CommandWorker | SysfsWorker]
+_WORKERS: tuple[_Kind, ...] = (CommandWorker, CommandWorker, SysfsWorker)
+#: The longest wait for the workers to make progress, or for the controller to come up.
+_TIMEOUT_SECONDS = 90
 
 
 class _Process:
     """A worker in a process of its own."""
 
     def __init__(self, kind: _Kind, target: Device, seed: str) -> None:
+        # The child counts its steps in shared memory, and writes its final counts to a memfd.
         self._steps = memoryview(mmap.mmap(-1, 4)).cast("I")
         self._report = os.memfd_create("counts")
         self._pid = os.fork()
@@ -62,7 +65,7 @@ class _Process:
         os.kill(self._pid, signal.SIGKILL)
 
     def finish(self) -> Counter[str]:
-        """Wait for the end, and return the counts, which a killed worker has not."""
+        """Wait for the process and return its counts. A killed worker counts only as a kill."""
         status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
         if status == -signal.SIGKILL:
             return Counter({"kill/ok": 1})
@@ -85,7 +88,7 @@ def _rebind(target: Device) -> None:
     with suppress(OSError):
         target.unbind()
     target.bind()
-    if not wait_until(lambda: target.state() == "live", _PATIENCE_SECONDS):
+    if not wait_until(lambda: target.state() == "live", _TIMEOUT_SECONDS):
         raise TimeoutError
 
 
@@ -104,13 +107,14 @@ def _round(target: Device, seed: str) -> Counter[str]:
         return any(worker.running for worker in workers)
 
     def let_them_work(steps: int) -> None:
-        # By steps and not by time, so that a slow host does not get only resets.
+        # Wait for a number of steps and not for a time, so that a slow host still gets commands
+        # between the resets.
         goal = workers[0].steps + steps
-        wait_until(lambda: workers[0].steps >= goal or not running(), _PATIENCE_SECONDS)
+        wait_until(lambda: workers[0].steps >= goal or not running(), _TIMEOUT_SECONDS)
 
     while running():
         for name, disturb in rng.sample(_DISTURBANCES, len(_DISTURBANCES)):
-            victim = _Process(CallWorker, target, f"{seed}/{rng.random()}")
+            victim = _Process(CommandWorker, target, f"{seed}/{rng.random()}")
             let_them_work(rng.randrange(_STEPS // 20, _STEPS // 4))
             victim.kill()
             if running():

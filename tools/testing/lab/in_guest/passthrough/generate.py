@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Random calls: valid ones, of which about half then get a field or two spoiled.
+"""Generates random passthrough commands. Each starts valid, and about half are then mutated.
 
-Two things that the driver trusts root with are left out, since either lets the
-drive overwrite the driver's own memory: see `_MANAGES_QUEUES` and `_contained`.
+The driver trusts root not to manage its queues, and to give a buffer that fits the command. Either
+mistake lets the drive overwrite the driver's own memory, so `_make_safe` rules both out.
 """
 
 from collections.abc import Callable
@@ -30,10 +30,11 @@ NSIDS = (1, 2)
 CONTROLLER_LIST = (ARENA, PAGE)
 
 IDENTIFY, ASYNC_EVENT, ATTACHMENT, FORMAT = 0x06, 0x0C, 0x15, 0x80
-# Delete and Create for both kinds of queue, Virtualization Management, Doorbell Buffer Config.
+#: Delete and Create for both kinds of queue, Virtualization Management, Doorbell Buffer Config.
 _MANAGES_QUEUES = (0x00, 0x01, 0x04, 0x05, 0x1C, 0x7C)
-# Copy. After a bad source range QEMU accounts for I/O that it never started, and may abort.
-_ENDS_QEMU, _WRITE = 0x19, 0x01
+# Copy is replaced with Write. After a bad source range, QEMU accounts for I/O that it never
+# started, and may abort.
+_COPY, _WRITE = 0x19, 0x01
 
 _WEIGHTS = dict.fromkeys(Request, 10) | {
     Request.ID: 3,
@@ -54,32 +55,37 @@ _BAD_ADDRESSES = (
     (1 << 64) - 4,
 )
 _BAD_LENGTHS = (0, 1025, (512 << 10) + 4, ARENA_SIZE, 1 << 31, (1 << 32) - 1)
+#: The bit of Format NVM that puts metadata inside the data buffer.
 _EXTENDED_LBAS = 1 << 4
 
 
-def _word(rng: Random) -> int:
+def _dword(rng: Random) -> int:
     return rng.choice((0, 1, 0xFFFF, 0xFFFFFFFF, 1 << rng.randrange(32), rng.getrandbits(32)))
 
 
-def _buffer(rng: Random, call: Command, size: int) -> Command:
+def _with_buffer(rng: Random, command: Command, size: int) -> Command:
+    """Give a command a buffer of this size, in random segments at random places in the arena."""
     step = rng.choice((1, 4, 512, PAGE))
-    count = rng.choice((0, 1, 3, 8, 140)) if call.request in VECTORED else 0
+    count = rng.choice((0, 1, 3, 8, 140)) if command.request in VECTORED else 0
     cuts = sorted({0, size, *(rng.randrange(0, size, step) for _ in range(count))})
     lengths = (end - start for start, end in pairwise(cuts))
-    return call._replace(
+    return command._replace(
         iovecs=[(rng.randrange(ARENA + PAGE, UNMAPPED - n + 1, step), n) for n in lengths]
     )
 
 
-def _admin(rng: Random, call: Command) -> Command:
+def _admin(rng: Random, command: Command) -> Command:
+    """Turn a command into a valid admin command."""
+    # These commands are rare, because they stop or remove the disks for a while.
     if rng.random() < 0.03:
-        # These stop or remove the disks for a while.
         return rng.choice(
             (
-                call._replace(opcode=FORMAT, cdw10=rng.choice((0, 0, 0, 4, rng.getrandbits(9)))),
-                call._replace(opcode=ATTACHMENT, iovecs=[CONTROLLER_LIST]),
-                call._replace(opcode=ATTACHMENT, nsid=NSIDS[-1], iovecs=[CONTROLLER_LIST], cdw10=1),
-                call._replace(opcode=ASYNC_EVENT),
+                command._replace(opcode=FORMAT, cdw10=rng.choice((0, 0, 0, 4, rng.getrandbits(9)))),
+                command._replace(opcode=ATTACHMENT, iovecs=[CONTROLLER_LIST]),
+                command._replace(
+                    opcode=ATTACHMENT, nsid=NSIDS[-1], iovecs=[CONTROLLER_LIST], cdw10=1
+                ),
+                command._replace(opcode=ASYNC_EVENT),
             )
         )
     selector = rng.randrange(0x20)
@@ -93,20 +99,25 @@ def _admin(rng: Random, call: Command) -> Command:
             (0x0A, selector),  # Get Features
         )
     )
-    call = call._replace(opcode=opcode, cdw10=cdw10, cdw11=_word(rng) if opcode == 0x09 else 0)
-    return _buffer(rng, call, PAGE * rng.choice((1, 1, 1, 2, 5)))
+    command = command._replace(
+        opcode=opcode, cdw10=cdw10, cdw11=_dword(rng) if opcode == 0x09 else 0
+    )
+    return _with_buffer(rng, command, PAGE * rng.choice((1, 1, 1, 2, 5)))
 
 
-def _io(rng: Random, call: Command) -> Command:
+def _io(rng: Random, command: Command) -> Command:
+    """Turn a command into a valid I/O command."""
     # Flush, Write, Read, Compare, Write Zeroes, Dataset Management and Verify.
     opcode = rng.choice((0x00, 0x01, 0x01, 0x02, 0x02, 0x02, 0x02, 0x05, 0x08, 0x09, 0x0C))
     blocks = 1024 if rng.random() < 0.01 else rng.choice((1, 1, 2, 8, 9, 17, 64))
-    call = call._replace(opcode=opcode, cdw10=rng.randrange(2048), cdw12=blocks - 1)
-    return _buffer(rng, call, blocks * rng.choice((512, 512, 512, PAGE if blocks < 256 else 512)))
+    command = command._replace(opcode=opcode, cdw10=rng.randrange(2048), cdw12=blocks - 1)
+    return _with_buffer(
+        rng, command, blocks * rng.choice((512, 512, 512, PAGE if blocks < 256 else 512))
+    )
 
 
-def _bad_piece(rng: Random, call: Command) -> Command:
-    iovecs = list(call.iovecs) or [(ARENA + PAGE, PAGE)]
+def _bad_iovec(rng: Random, command: Command) -> Command:
+    iovecs = list(command.iovecs) or [(ARENA + PAGE, PAGE)]
     index = rng.randrange(len(iovecs))
     address, length = iovecs[index]
     iovecs[index] = rng.choice(
@@ -116,63 +127,64 @@ def _bad_piece(rng: Random, call: Command) -> Command:
             (address, rng.randrange(2 * PAGE)),
         )
     )
-    return call._replace(iovecs=iovecs)
+    return command._replace(iovecs=iovecs)
 
 
-_SPOILERS: tuple[Callable[[Random, Command], Command], ...] = (
-    _bad_piece,
-    _bad_piece,
-    lambda rng, call: call._replace(opcode=rng.getrandbits(8)),
-    lambda rng, call: call._replace(flags=1 << rng.randrange(8)),
-    lambda rng, call: call._replace(nsid=rng.choice((*NSIDS, _word(rng)))),
-    lambda rng, call: call._replace(cdw2=_word(rng), cdw3=_word(rng), cdw13=_word(rng)),
-    lambda rng, call: call._replace(cdw10=_word(rng)),
-    lambda rng, call: call._replace(cdw11=_word(rng), cdw14=_word(rng), cdw15=_word(rng)),
-    lambda rng, call: call._replace(cdw12=_word(rng)),
-    lambda rng, call: call._replace(timeout_ms=_word(rng)),
-    lambda rng, call: call._replace(address=rng.choice(_BAD_ADDRESSES)),
-    lambda rng, call: call._replace(length=rng.choice(_BAD_LENGTHS)),
-    lambda rng, call: call._replace(argument=rng.choice((0, UNMAPPED, READ_ONLY, KERNEL))),
-    lambda rng, call: call._replace(metadata=(rng.choice((ARENA, UNMAPPED)), _word(rng))),
-    lambda rng, call: call._replace(fixed=rng.choice((0, 1, 0xFFFF))),
-    lambda rng, call: call._replace(request=call.request ^ 1 << rng.randrange(16, 32)),
+_MUTATIONS: tuple[Callable[[Random, Command], Command], ...] = (
+    _bad_iovec,
+    _bad_iovec,
+    lambda rng, command: command._replace(opcode=rng.getrandbits(8)),
+    lambda rng, command: command._replace(flags=1 << rng.randrange(8)),
+    lambda rng, command: command._replace(nsid=rng.choice((*NSIDS, _dword(rng)))),
+    lambda rng, command: command._replace(cdw2=_dword(rng), cdw3=_dword(rng), cdw13=_dword(rng)),
+    lambda rng, command: command._replace(cdw10=_dword(rng)),
+    lambda rng, command: command._replace(cdw11=_dword(rng), cdw14=_dword(rng), cdw15=_dword(rng)),
+    lambda rng, command: command._replace(cdw12=_dword(rng)),
+    lambda rng, command: command._replace(timeout_ms=_dword(rng)),
+    lambda rng, command: command._replace(address=rng.choice(_BAD_ADDRESSES)),
+    lambda rng, command: command._replace(length=rng.choice(_BAD_LENGTHS)),
+    lambda rng, command: command._replace(argument=rng.choice((0, UNMAPPED, READ_ONLY, KERNEL))),
+    lambda rng, command: command._replace(metadata=(rng.choice((ARENA, UNMAPPED)), _dword(rng))),
+    lambda rng, command: command._replace(fixed=rng.choice((0, 1, 0xFFFF))),
+    lambda rng, command: command._replace(request=command.request ^ 1 << rng.randrange(16, 32)),
 )
 
 
-def _contained(call: Command) -> Command:
-    """Keep the drive from mistaking a PRP list for data, or data for a list.
+def _make_safe(command: Command) -> Command:
+    """Change a command so that it can harm neither the driver's memory nor QEMU.
 
-    I/O commands use SGLs, which have lengths. QEMU's admin commands move a page
-    at most, so a buffer of more than that must start on a page boundary. What
-    overruns a shorter one goes to address 0, where the IOMMU stops it.
+    PRPs have no length, so a drive that transfers more than the buffer holds can mistake a PRP list
+    for data, or data for a list. I/O commands are safe, because they use SGLs. QEMU's admin
+    commands transfer one page at most, so a longer buffer, which may have a list, is aligned to a
+    page. An overrun of a shorter buffer goes to address 0, where the IOMMU stops it.
     """
-    if call.request not in ADMIN:
-        return call._replace(opcode=_WRITE) if call.opcode == _ENDS_QEMU else call
-    if call.opcode in _MANAGES_QUEUES:
-        call = call._replace(opcode=IDENTIFY)
-    if call.opcode == FORMAT:
-        # Separate metadata would have a pointer without a length.
-        call = call._replace(cdw10=call.cdw10 | _EXTENDED_LBAS)
-    if call.opcode == ASYNC_EVENT:
-        # Only the driver's timeout or a reset ends it, and the caller does not wait for those.
-        call = call._replace(timeout_ms=200)
-    if max(sum(length for _, length in call.iovecs), call.length or 0) > PAGE:
-        call = call._replace(iovecs=[(a - a % PAGE, length) for a, length in call.iovecs])
-    return call
+    if command.request not in ADMIN:
+        return command._replace(opcode=_WRITE) if command.opcode == _COPY else command
+    if command.opcode in _MANAGES_QUEUES:
+        command = command._replace(opcode=IDENTIFY)
+    if command.opcode == FORMAT:
+        # A separate metadata buffer would be a pointer without a length.
+        command = command._replace(cdw10=command.cdw10 | _EXTENDED_LBAS)
+    if command.opcode == ASYNC_EVENT:
+        # Only a timeout or a reset ends this command, so make the timeout short.
+        command = command._replace(timeout_ms=200)
+    if max(sum(length for _, length in command.iovecs), command.length or 0) > PAGE:
+        command = command._replace(iovecs=[(a - a % PAGE, length) for a, length in command.iovecs])
+    return command
 
 
-def _finish(rng: Random, call: Command) -> Command:
-    if call.ring is not None:
+def _fill_in(rng: Random, command: Command) -> Command:
+    if command.ring is not None:
         flags = rng.choice((0, 0, 0, 0, 0, 0, ASYNC, LINK, HARDLINK))
-        call = call._replace(sqe_flags=flags, fixed=rng.choice((None, 0)))
-    call = _admin(rng, call) if call.request in ADMIN else _io(rng, call)
+        command = command._replace(sqe_flags=flags, fixed=rng.choice((None, 0)))
+    command = _admin(rng, command) if command.request in ADMIN else _io(rng, command)
     for _ in range(rng.choice((0, 0, 0, 1, 1, 2))):
-        call = rng.choice(_SPOILERS)(rng, call)
-    return _contained(call)
+        command = rng.choice(_MUTATIONS)(rng, command)
+    return _make_safe(command)
 
 
 def batch(rng: Random) -> tuple[int, list[Command]]:
-    """Return an NSID, and calls for one of its nodes that `Caller.batch` takes together."""
+    """Return an NSID, and commands for one node that `Submitter.batch` can take together."""
     (request,) = rng.choices(list(_WEIGHTS), list(_WEIGHTS.values()))
     if request in _CONTROLS or (request in ADMIN and request in URING):
         node = "controller"
@@ -194,11 +206,11 @@ def batch(rng: Random) -> tuple[int, list[Command]]:
         compat=rng.random() < 0.15,
     )
     count = 1 if ring is None else rng.choice((1, 1, 2, 4, VECTOR_SLOTS))
-    return nsid, [_finish(rng, common) for _ in range(count)]
+    return nsid, [_fill_in(rng, common) for _ in range(count)]
 
 
 def text(rng: Random) -> bytes:
-    """Return something to write to an attribute."""
+    """Return random bytes to write to a sysfs attribute."""
     number = rng.choice((0, 1, -1, 30, 5000, 1 << 31, 1 << 32, 1 << 64, rng.getrandbits(16)))
     word = rng.choice(("on", "off", "Y", "n", "numa", "round-robin", "queue-depth", "", " 1", "%s"))
     value = rng.choice((str(number), str(number), hex(number), word, word, "9" * 5000)).encode()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""An io_uring that takes any bytes as an SQE."""
+"""A minimal io_uring. Unlike liburing, it can submit any bytes and use the 32-bit system calls."""
 
 import errno
 import mmap
@@ -18,7 +18,7 @@ _ENTER_GETEVENTS = 1
 _REGISTER_BUFFERS = 0
 _OFF_SQES = 0x1000_0000
 
-# Of struct io_uring_params: cq_entries, sq_off.tail, and cq_off's head, tail and cqes.
+# These fields of struct io_uring_params: cq_entries, sq_off.tail, and cq_off's head, tail and cqes.
 _PARAMS = struct.Struct("<4xI36xI32xII12xI16x")
 
 
@@ -31,16 +31,17 @@ class Ring:
         self._cqe = struct.Struct("<Qi4xQ8x" if flags & CQE32 else "<Qi4x")
         flags |= _SETUP_SUBMIT_ALL | _SETUP_NO_SQARRAY
         memory.write(ARGUMENT, struct.pack("<8xI108x", flags))
-        self._fd = self._call(IO_URING_SETUP, VECTOR_SLOTS, ARGUMENT)
+        self._fd = self._syscall(IO_URING_SETUP, VECTOR_SLOTS, ARGUMENT)
         self._cq_entries, *offsets, self._cqes = _PARAMS.unpack(memory.read(ARGUMENT, _PARAMS.size))
+        # These three are indexes into `_words`, which views the rings as 32-bit numbers.
         self._sq_tail, self._cq_head, self._cq_tail = (offset // 4 for offset in offsets)
         self._rings = mmap.mmap(self._fd, self._cqes + self._cq_entries * self._cqe.size)
         self._words = memoryview(self._rings).cast("I")
         self._sqes = mmap.mmap(self._fd, VECTOR_SLOTS * self._sqe_size, offset=_OFF_SQES)
         memory.write(ARGUMENT, struct.pack("<II" if compat else "<QQ", ARENA, ARENA_SIZE))
-        self._call(IO_URING_REGISTER, self._fd, _REGISTER_BUFFERS, ARGUMENT, 1)
+        self._syscall(IO_URING_REGISTER, self._fd, _REGISTER_BUFFERS, ARGUMENT, 1)
 
-    def _call(self, numbers: tuple[int, int], *arguments: int) -> int:
+    def _syscall(self, numbers: tuple[int, int], *arguments: int) -> int:
         while (value := syscall(numbers, *arguments, compat=self._compat)) == -errno.EINTR:
             pass
         if value < 0:
@@ -48,21 +49,21 @@ class Ring:
         return value
 
     def submit(self, sqes: Sequence[bytes]) -> None:
-        """Submit SQEs at once. Their user_data must count from 0."""
+        """Submit SQEs with one system call. Their user_data must be 0, 1, 2 and so on."""
         size = self._sqe_size
         for sqe in sqes:
             start = self._words[self._sq_tail] % VECTOR_SLOTS * size
             self._sqes[start : start + size] = sqe[:size]
             self._words[self._sq_tail] += 1
-        self._call(IO_URING_ENTER, self._fd, len(sqes))
+        self._syscall(IO_URING_ENTER, self._fd, len(sqes))
 
     def wait(self) -> None:
         """Wait until there is a CQE."""
         while self._words[self._cq_tail] == self._words[self._cq_head]:
-            self._call(IO_URING_ENTER, self._fd, 0, 1, _ENTER_GETEVENTS)
+            self._syscall(IO_URING_ENTER, self._fd, 0, 1, _ENTER_GETEVENTS)
 
     def collect(self, count: int) -> list[tuple[int, int]]:
-        """Return each CQE's res and first extra word, by user_data."""
+        """Wait for CQEs, and return the res and the NVMe result of each, in user_data order."""
         cqes = sorted(self._next() for _ in range(count))
         if [cqe[0] for cqe in cqes] != list(range(count)):
             raise AssertionError(f"{count} SQEs gave the CQEs {cqes}")

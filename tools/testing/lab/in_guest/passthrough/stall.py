@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A page fault that takes as long as the host wants, through userfaultfd."""
+"""Blocks a page fault, with userfaultfd, for as long as the host wants."""
 
 import fcntl
 import os
@@ -14,9 +14,10 @@ from .device import wait_until
 from .memory import PAGE
 from .syscall import USERFAULTFD, syscall
 
-#: The guest makes the first file when a fault has stalled, and the host the second to end that.
+#: The guest creates the first file once a fault is blocked. The host creates the second to end it.
 STALLED, RESUME = "/tmp/stalled", "/tmp/resume"
 
+# UFFDIO_API and UFFDIO_REGISTER.
 _API, _REGISTER = 0xC018AA3F, 0xC020AA00
 _VERSION, _MODE_MISSING = 0xAA, 1
 
@@ -25,13 +26,13 @@ def _serve(fd: int) -> None:
     os.read(fd, 32)
     Path(STALLED).touch()
     wait_until(lambda: os.path.exists(RESUME))
-    # Without its handler, the fault gets an ordinary page.
+    # Closing the userfaultfd lets the kernel resolve the fault with an ordinary page.
     os.close(fd)
 
 
 @contextmanager
 def faulting(address: int) -> Iterator[None]:
-    """Stall the first use of an address in a block. That use must come."""
+    """Block the first access to an address during a `with` block, which must make that access."""
     page, fd = address - address % PAGE, syscall(USERFAULTFD, 0)
     memory.discard(page)
     fcntl.ioctl(fd, _API, struct.pack("<QQQ", _VERSION, 0, 0))

@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Raw system calls, through the 64-bit entry or the 32-bit one."""
+"""Raw system calls on x86-64, through the 64-bit or the 32-bit entry."""
 
 import ctypes
 import functools
 import mmap
 from collections.abc import Callable
 
-#: Each call's number on x86-64 and on i386.
+# The number of each system call on x86-64 and on i386.
 IOCTL = (16, 54)
 PREAD = (17, 180)
 USERFAULTFD = (323, 374)
@@ -14,7 +14,8 @@ IO_URING_SETUP = (425, 425)
 IO_URING_ENTER = (426, 426)
 IO_URING_REGISTER = (427, 427)
 
-# Two functions of (a, b, c, d, e, number). The sixth argument of the system call is 0.
+# The machine code of two C functions that take five arguments and the system call's number. The
+# sixth argument of the system call is always 0.
 _NATIVE = bytes.fromhex(
     "4c89c8"  # mov %r9, %rax
     "4989ca"  # mov %rcx, %r10
@@ -22,7 +23,7 @@ _NATIVE = bytes.fromhex(
     "0f05"  # syscall
     "c3"  # ret
 )
-# To the kernel, int $0x80 makes any process a 32-bit caller for that one call.
+# The kernel treats int $0x80 as a 32-bit system call, even from a 64-bit process.
 _COMPAT = bytes.fromhex(
     "5355"  # push %rbx; push %rbp
     "4489c8"  # mov %r9d, %eax
@@ -39,6 +40,7 @@ _COMPAT = bytes.fromhex(
 
 @functools.cache
 def _load(code: bytes) -> tuple[Callable[..., int], mmap.mmap]:
+    """Return machine code as a function, and its page, which the cache keeps mapped."""
     page = mmap.mmap(-1, len(code), prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
     page.write(code)
     prototype = ctypes.CFUNCTYPE(ctypes.c_long, *[ctypes.c_ulong] * 6)
@@ -46,6 +48,6 @@ def _load(code: bytes) -> tuple[Callable[..., int], mmap.mmap]:
 
 
 def syscall(numbers: tuple[int, int], *arguments: int, compat: bool = False) -> int:
-    """Return what the kernel returns: an error is a negative errno."""
+    """Make a system call, and return its result or a negative errno."""
     function, _ = _load(_COMPAT if compat else _NATIVE)
     return function(*arguments, *[0] * (5 - len(arguments)), numbers[compat])

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A host without QEMU, which speaks vfio-user to a model so that tests can break rules at will."""
+"""A minimal NVMe host that talks vfio-user to a model, without QEMU or a guest.
+
+Tests use it to break the model's rules on purpose. Its memory is one shared file, mapped at bus
+address 0, so an offset into `FakeHost.memory` is also a DMA address.
+"""
 
 import itertools
 import json
@@ -18,51 +22,53 @@ from lab.model.spec import Admin, Feature, Register
 
 PAGE = 4096
 MEMORY = 16 << 20
-#: Entries of 64 and 16 bytes, and not enabled.
+#: CC with entry sizes of 64 and 16 bytes, and with EN clear.
 CC = 6 << 16 | 4 << 20
+#: The default size of a queue.
 SLOTS = 16
 
+# vfio-user commands.
 _VERSION, _DMA_MAP, _DMA_UNMAP, _REGION_READ, _REGION_WRITE = 1, 2, 3, 9, 10
-_CONFIG = 7
+_CONFIG_REGION = 7
 _HEADER = struct.Struct("<HHIII")
 _SECONDS = 30
 
 
 @dataclass
-class Pair:
-    """A submission queue and its completion queue."""
+class QueuePair:
+    """The addresses of a submission queue and its completion queue, and the host's positions."""
 
     sq: int
     cq: int
     slots: int = SLOTS
     tail: int = 0
-    #: The number of completions that were taken.
-    taken: int = 0
+    #: The number of completions that the host has consumed. It gives the head and the phase.
+    consumed: int = 0
 
 
-class BareHost:
-    """Starts a model and gives it memory. By default each step keeps the rules."""
+class FakeHost:
+    """Starts a model and maps memory for it. With default arguments, no method breaks a rule."""
 
     def __init__(self, drive: Drive, folder: Path) -> None:
         self.model = Model(drive, folder)
-        self.pairs: dict[int, Pair] = {}
+        self.pairs: dict[int, QueuePair] = {}
         self._ids = itertools.count()
         self._free = PAGE
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.connect(str(socket_path(folder, drive.serial)))
-        self._call(_VERSION, bytes(4) + json.dumps({"capabilities": {}}).encode() + b"\0")
+        self._request(_VERSION, bytes(4) + json.dumps({"capabilities": {}}).encode() + b"\0")
         with os.fdopen(os.memfd_create("memory"), "r+b") as file:
             file.truncate(MEMORY)
             self.memory = mmap.mmap(file.fileno(), MEMORY)
-            self._call(_DMA_MAP, struct.pack("<IIQQQ", 32, 3, 0, 0, MEMORY), [file.fileno()])
-        self.set_master(on=True)
+            self._request(_DMA_MAP, struct.pack("<IIQQQ", 32, 3, 0, 0, MEMORY), [file.fileno()])
+        self.set_bus_master(on=True)
 
     def close(self) -> None:
-        """End the model."""
+        """Disconnect, and end the model's process."""
         self._socket.close()
         self.model.close()
 
-    def _call(self, command: int, body: bytes, fds: Sequence[int] = ()) -> bytes:
+    def _request(self, command: int, body: bytes, fds: Sequence[int] = ()) -> bytes:
         header = _HEADER.pack(0, command, _HEADER.size + len(body), 0, 0)
         socket.send_fds(self._socket, [header + body], fds)
         size = _HEADER.unpack(self._socket.recv(_HEADER.size, socket.MSG_WAITALL))[2] - _HEADER.size
@@ -70,30 +76,30 @@ class BareHost:
 
     def read(self, offset: int, size: int = 4) -> int:
         """Read a register."""
-        reply = self._call(_REGION_READ, struct.pack("<QII", offset, 0, size))
+        reply = self._request(_REGION_READ, struct.pack("<QII", offset, 0, size))
         return int.from_bytes(reply[16:], "little")
 
     def write(self, offset: int, value: int, size: int = 4, region: int = 0) -> None:
-        """Write a register, or to another BAR."""
+        """Write a register, or an offset in another VFIO region."""
         access = struct.pack("<QII", offset, region, size)
-        self._call(_REGION_WRITE, access + value.to_bytes(size, "little"))
+        self._request(_REGION_WRITE, access + value.to_bytes(size, "little"))
 
-    def set_master(self, *, on: bool) -> None:
-        """Allow or forbid DMA."""
-        self.write(4, 6 if on else 2, 2, _CONFIG)
+    def set_bus_master(self, *, on: bool) -> None:
+        """Set or clear Bus Master Enable in the PCI Command register."""
+        self.write(4, 6 if on else 2, 2, _CONFIG_REGION)
 
     def unmap(self, address: int) -> None:
-        """Take a page from the drive's reach."""
-        self._call(_DMA_UNMAP, struct.pack("<IIQQ", 24, 0, address, PAGE))
+        """Remove the DMA mapping of one page."""
+        self._request(_DMA_UNMAP, struct.pack("<IIQQ", 24, 0, address, PAGE))
 
     def allocate(self, data: bytes = b"", pages: int = 1) -> int:
-        """Return the address of fresh pages that start with the data."""
+        """Allocate pages, copy the data to their start, and return their address."""
         address, self._free = self._free, self._free + pages * PAGE
         self.memory[address : address + len(data)] = data
         return address
 
     def wait(self, condition: Callable[[], object]) -> None:
-        """Poll, with sleeps."""
+        """Poll a condition, with a sleep between tries, until it holds."""
         deadline = time.monotonic() + _SECONDS
         while not condition():
             if time.monotonic() > deadline:
@@ -101,8 +107,8 @@ class BareHost:
             time.sleep(0.002)
 
     def prepare(self, cc: int = CC) -> None:
-        """Do all that comes before CC.EN is set."""
-        pair = self.pairs[0] = Pair(self.allocate(), self.allocate())
+        """Set up the admin queue and CC, and read CAP: all that must precede setting CC.EN."""
+        pair = self.pairs[0] = QueuePair(self.allocate(), self.allocate())
         self.write(Register.AQA, (SLOTS - 1) * 0x10001)
         for register, address in ((Register.ASQ, pair.sq), (Register.ACQ, pair.cq)):
             self.write(register, address)
@@ -112,13 +118,13 @@ class BareHost:
         self.read(Register.CAP + 4)
 
     def enable(self, cc: int = CC) -> None:
-        """Bring the admin queue up."""
+        """Enable the controller, and wait for CSTS.RDY."""
         self.prepare(cc)
         self.write(Register.CC, cc | 1)
         self.wait(lambda: self.read(Register.CSTS) & 1)
 
     def disable(self) -> None:
-        """Reset the controller."""
+        """Clear CC.EN, and wait until CSTS.RDY is clear."""
         self.write(Register.CC, CC)
         self.wait(lambda: not self.read(Register.CSTS) & 1)
 
@@ -127,7 +133,7 @@ class BareHost:
         return Register.DOORBELLS + (2 * queue + head) * (4 << self.model.drive.cap.dstrd)
 
     def entry(self, opcode: int, **fields: int) -> bytes:
-        """Build a command from flags, cid, nsid, prp1, prp2 and dw10 to dw15."""
+        """Build a command from the fields flags, cid, nsid, dw2, mptr, prp1, prp2 and dw10-15."""
         fields = {"cid": next(self._ids)} | fields
         names = ("flags", "cid", "nsid", "dw2", "mptr", "prp1", "prp2")
         values = [fields.pop(name, 0) for name in (*names, *(f"dw{n}" for n in range(10, 16)))]
@@ -143,18 +149,18 @@ class BareHost:
         self.write(self.doorbell(queue), pair.tail)
 
     def reap(self, queue: int) -> tuple[int, int] | None:
-        """Take a completion if there is one, and return its status and its result."""
+        """Consume a completion and return its status and dword 0, or None if there is none."""
         pair = self.pairs[queue]
-        lap, head = divmod(pair.taken, pair.slots)
+        lap, head = divmod(pair.consumed, pair.slots)
         result, _, _, _, status = struct.unpack_from("<IIIHH", self.memory, pair.cq + 16 * head)
         if status & 1 == lap % 2:
             return None
-        pair.taken += 1
-        self.write(self.doorbell(queue, head=True), pair.taken % pair.slots)
+        pair.consumed += 1
+        self.write(self.doorbell(queue, head=True), pair.consumed % pair.slots)
         return status >> 1, result
 
     def run(self, queue: int, opcode: int, **fields: int) -> tuple[int, int] | None:
-        """Submit a command, and take a completion."""
+        """Submit a command, and return what `reap` then returns."""
         self.submit(queue, opcode, **fields)
         return self.reap(queue)
 
@@ -163,15 +169,15 @@ class BareHost:
         return self.run(0, Admin.SET_FEATURES, dw10=feature, dw11=value, **fields)
 
     def create_pair(self, queue: int = 1, slots: int = SLOTS, sq: int | None = None) -> None:
-        """Create I/O queues without an interrupt."""
-        pair = self.pairs[queue] = Pair(sq or self.allocate(), self.allocate(), slots)
+        """Create a polled I/O queue pair. `sq` is the submission queue's address, if given."""
+        pair = self.pairs[queue] = QueuePair(sq or self.allocate(), self.allocate(), slots)
         size = (slots - 1) << 16 | queue
         self.run(0, Admin.CREATE_CQ, prp1=pair.cq, dw10=size, dw11=1)
         self.run(0, Admin.CREATE_SQ, prp1=pair.sq, dw10=size, dw11=queue << 16 | 1)
 
     def add_submission_queue(self, queue: int, cq: int, priority: int = 0) -> None:
         """Create another submission queue for a pair's completion queue."""
-        pair = self.pairs[queue] = Pair(self.allocate(), self.pairs[cq].cq)
+        pair = self.pairs[queue] = QueuePair(self.allocate(), self.pairs[cq].cq)
         size = (pair.slots - 1) << 16 | queue
         self.run(0, Admin.CREATE_SQ, prp1=pair.sq, dw10=size, dw11=cq << 16 | priority << 1 | 1)
 
