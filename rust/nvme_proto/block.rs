@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where data lives: namespaces and their logical blocks.
+//! Namespace identifiers, logical block sizes and ranges of logical blocks.
 
 use core::{
     fmt,
@@ -9,7 +9,8 @@ use core::{
 
 use crate::SECTOR_SHIFT;
 
-/// The identifier of one namespace (NSID): neither zero nor the broadcast value.
+/// A Namespace Identifier (NSID) that names one namespace. It is never zero, and never the
+/// broadcast value 0xffffffff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Nsid(NonZeroU32);
 
@@ -35,14 +36,16 @@ impl fmt::Display for Nsid {
 
 /// The size of a logical block: a power of two from 512 bytes to 64 KiB.
 ///
-/// In that range no shift below can wrap. The `wrapping_*` forms only spare the I/O path a test.
+/// No shift in the methods below can wrap for a size in that range. They use `wrapping_*` only so
+/// that the I/O path has no overflow check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BlockSize {
+    /// The base-2 logarithm of the size in bytes.
     shift: u8,
 }
 
 impl BlockSize {
-    /// Makes a block size from its base-2 logarithm (LBADS), if that is in range.
+    /// Makes a block size from its base-2 logarithm (LBADS). Returns `None` if it is out of range.
     #[inline]
     pub fn from_shift(shift: u8) -> Option<Self> {
         matches!(shift, 9..=16).then_some(Self { shift })
@@ -66,13 +69,13 @@ impl BlockSize {
         self.bytes() >> SECTOR_SHIFT
     }
 
-    /// Returns the address of the block that holds `sector`.
+    /// Returns the logical block address (LBA) of the block that holds the 512-byte `sector`.
     #[inline]
     pub fn lba(self, sector: u64) -> u64 {
         sector.wrapping_shr(u32::from(self.shift).wrapping_sub(SECTOR_SHIFT))
     }
 
-    /// Returns the first sector of block `lba`, unless that has no number.
+    /// Returns the first 512-byte sector of block `lba`, or `None` if that overflows.
     pub fn sector(self, lba: u64) -> Option<u64> {
         lba.checked_mul(self.sectors().into())
     }
@@ -84,16 +87,17 @@ impl BlockSize {
     }
 }
 
-/// A run of blocks that one Read, Write or Write Zeroes command can address.
+/// A range of logical blocks that one Read, Write or Write Zeroes command can address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
+    /// Starting LBA (SLBA).
     pub(crate) slba: u64,
-    /// 0's based.
+    /// Number of Logical Blocks (NLB), 0's based.
     pub(crate) nlb: u16,
 }
 
 impl Extent {
-    /// The most blocks in an extent.
+    /// The largest number of blocks that the 16-bit NLB field can express.
     pub const MAX_BLOCKS: u32 = 1 << 16;
 
     /// Returns `None` unless `blocks` is from 1 to [`Self::MAX_BLOCKS`].

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Entries of a submission ring.
+//! Commands, which are the entries of a submission queue.
 //!
-//! A constructor of [`Command`] sets what is particular to one command and zeroes all the rest.
-//! The caller adds the buffer with [`Command::with_data`] and the tag with [`Command::with_id`].
+//! Each constructor of [`Command`] sets the fields that are specific to one command and leaves the
+//! others zero. The caller then adds the buffer with [`Command::with_data`] and the command
+//! identifier with [`Command::with_id`]. The commands of an optional feature are built in that
+//! feature's module, such as [`crate::zone`].
 
 mod admin;
 pub(crate) mod feature;
@@ -30,10 +32,11 @@ use crate::data::{
     MetadataPointer, //
 };
 
-/// A command in the "Common Command Format".
+/// A submission queue entry in the "Common Command Format".
 ///
-/// It is held as little-endian words of two dwords each, so that it is built in registers and
-/// reaches the ring in eight stores.
+/// The 16 dwords are held as eight little-endian 64-bit words, so that a command is built in
+/// registers and copied to the queue with eight stores. Word 0 has dword 0 and the NSID, word 2 is
+/// the Metadata Pointer, words 3 and 4 are the Data Pointer, and words 5 to 7 are dwords 10 to 15.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C, align(8))]
 pub struct Command([u64; 8]);
@@ -41,33 +44,38 @@ pub struct Command([u64; 8]);
 const _: () = assert!(size_of::<Command>() == 64);
 
 impl Command {
-    /// PRP or SGL for Data Transfer.
+    /// The mask of PRP or SGL for Data Transfer (PSDT) in dword 0.
     const PSDT: u64 = 0b11 << 14;
-    /// Command Identifier.
+    /// The mask of Command Identifier (CID) in dword 0.
     const CID: u64 = 0xffff << 16;
 
     /// Makes a command from its dwords 10 to 13, which are all that most commands use.
     #[inline]
     pub(crate) const fn new(opcode: u8, nsid: u32, [cdw10, cdw11, cdw12, cdw13]: [u32; 4]) -> Self {
-        Self::whole(opcode, nsid, [0; 2], [cdw10, cdw11, cdw12, cdw13, 0, 0])
+        Self::from_dwords(opcode, nsid, [0; 2], [cdw10, cdw11, cdw12, cdw13, 0, 0])
     }
 
     /// Makes a command from its dwords 2 and 3 and its dwords 10 to 15.
     #[inline]
-    pub(crate) const fn whole(opcode: u8, nsid: u32, early: [u32; 2], late: [u32; 6]) -> Self {
+    pub(crate) const fn from_dwords(
+        opcode: u8,
+        nsid: u32,
+        cdw2_3: [u32; 2],
+        cdw10_15: [u32; 6],
+    ) -> Self {
         const fn word(low: u32, high: u32) -> u64 {
             (((high as u64) << 32) | low as u64).to_le()
         }
 
         Self([
             word(opcode as u32, nsid),
-            word(early[0], early[1]),
+            word(cdw2_3[0], cdw2_3[1]),
             0,
             0,
             0,
-            word(late[0], late[1]),
-            word(late[2], late[3]),
-            word(late[4], late[5]),
+            word(cdw10_15[0], cdw10_15[1]),
+            word(cdw10_15[2], cdw10_15[3]),
+            word(cdw10_15[4], cdw10_15[5]),
         ])
     }
 
@@ -78,7 +86,7 @@ impl Command {
             .saturating_sub(1)
     }
 
-    /// Sets `bits` in dword `N`.
+    /// ORs `bits` into dword `N`.
     #[inline]
     pub(crate) fn add_to_dword<const N: usize>(&mut self, bits: u32) {
         const { assert!(N < 16) };
@@ -99,7 +107,7 @@ impl Command {
         self.0[0] = (self.0[0] & !mask.to_le()) | value.to_le();
     }
 
-    /// Sets the identifier that the completion will carry.
+    /// Sets the Command Identifier (CID), which the controller copies into the completion.
     #[inline]
     #[must_use]
     pub const fn with_id(mut self, id: u16) -> Self {
@@ -107,7 +115,7 @@ impl Command {
         self
     }
 
-    /// Sets the data pointer, and with it whether the command uses PRPs or an SGL.
+    /// Sets the Data Pointer, and sets PSDT to say whether that holds PRPs or an SGL descriptor.
     #[inline]
     pub const fn set_data(&mut self, data: DataPointer) {
         self.0[3] = data.words[0].to_le();
@@ -115,7 +123,7 @@ impl Command {
         self.set_field(Self::PSDT, data.psdt);
     }
 
-    /// As [`Self::set_data`], by value.
+    /// Returns the command with its Data Pointer set as by [`Self::set_data`].
     #[inline]
     #[must_use]
     pub const fn with_data(mut self, data: DataPointer) -> Self {
@@ -123,8 +131,10 @@ impl Command {
         self
     }
 
-    /// Sets the metadata pointer, after the data pointer. Returns false if the two do not go
-    /// together: only a command with an SGL for its data can have one for its metadata.
+    /// Sets the Metadata Pointer. Call it after [`Self::set_data`], which overwrites PSDT.
+    ///
+    /// Returns false, and changes nothing, if `metadata` is an SGL and the data uses PRPs. PSDT has
+    /// no value for that combination.
     #[must_use]
     pub fn set_metadata(&mut self, metadata: MetadataPointer) -> bool {
         const BOTH_SGLS: u64 = 0b10 << 14;
@@ -139,19 +149,19 @@ impl Command {
         true
     }
 
-    /// Returns the [`opcode`], whose meaning depends on the kind of queue.
+    /// Returns the [`opcode`]. Its meaning differs between the admin queue and the I/O queues.
     #[inline]
     pub const fn opcode(&self) -> u8 {
         u64::from_le(self.0[0]) as u8
     }
 
-    /// Returns the NSID field, which is zero if the command has no use for it.
+    /// Returns the NSID field, which is zero if the command does not use it.
     #[inline]
     pub const fn nsid(&self) -> u32 {
         (u64::from_le(self.0[0]) >> 32) as u32
     }
 
-    /// Returns dwords 10 to 15.
+    /// Returns the command-specific dwords 10 to 15.
     #[inline]
     pub fn dwords(&self) -> [u32; 6] {
         let halves = |word| (u64::from_le(word) as u32, (u64::from_le(word) >> 32) as u32);
@@ -160,7 +170,8 @@ impl Command {
         [a.0, a.1, b.0, b.1, c.0, c.1]
     }
 
-    /// Returns whether its data, if it has any, goes to the controller.
+    /// Returns whether the command transfers data from the host to the controller, which bit 0 of
+    /// every opcode indicates.
     #[inline]
     pub const fn sends_data(&self) -> bool {
         self.opcode() & 1 != 0

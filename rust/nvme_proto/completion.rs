@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Entries of a completion ring.
+//! Completion queue entries.
 
 use zerocopy_derive::{
     FromBytes,
@@ -10,10 +10,11 @@ use zerocopy_derive::{
 
 use crate::status::Status;
 
-/// A "Common Completion Queue Entry" as it lies in memory. Every field is little endian.
+/// A "Common Completion Queue Entry" as it is laid out in memory. Every field is little endian.
 ///
-/// The controller may be writing an entry while the host looks, so never copy one whole. Read
-/// `outcome` alone and ask [`Head::is_new`]; read the rest only then, after a DMA read barrier.
+/// The controller may be writing an entry while the host reads it, so never copy a whole entry.
+/// Read dword 3 first and pass it to [`Head::is_new`]. If the entry is new, issue a DMA read
+/// barrier and then read the other fields.
 ///
 /// [`Head::is_new`]: crate::ring::Head::is_new
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
@@ -21,41 +22,44 @@ use crate::status::Status;
 pub struct Completion {
     /// Dwords 0 and 1, whose meaning depends on the command.
     pub result: u64,
-    /// How far the controller has read the submission ring (SQHD).
+    /// SQ Head Pointer (SQHD): how far the controller has read the submission queue.
     pub sq_head: u16,
     /// The submission queue that the command came from (SQID).
     pub sq_id: u16,
-    /// Dword 3, for [`Outcome::from_le`].
+    /// Dword 3, which [`Outcome::from_le`] decodes.
     pub outcome: u32,
 }
 
 const _: () = assert!(size_of::<Completion>() == 16);
 
-/// The last dword of a [`Completion`]: command identifier, phase tag and status.
+/// Dword 3 of a [`Completion`], which holds the command identifier, the phase tag and the status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome(u32);
 
 impl Outcome {
+    /// The mask of the Phase Tag (P).
     pub(crate) const PHASE: u32 = 1 << 16;
 
-    /// Decodes the dword as it was read from the ring.
+    /// Decodes the little-endian dword as it was read from the completion queue.
     #[inline]
     pub const fn from_le(dword: u32) -> Self {
         Self(u32::from_le(dword))
     }
 
-    /// Returns the command identifier (CID). It may be stale, repeated or made up.
+    /// Returns the Command Identifier (CID). Check it before use, because a faulty controller can
+    /// report one that is not in flight.
     #[inline]
     pub const fn id(self) -> u16 {
         self.0 as u16
     }
 
-    /// Returns how the command ended.
+    /// Returns the Status field.
     #[inline]
     pub const fn status(self) -> Status {
         Status::from_raw((self.0 >> 17) as u16)
     }
 
+    /// Returns the phase tag, still in its position in the dword.
     #[inline]
     pub(crate) const fn phase(self) -> u32 {
         self.0 & Self::PHASE

@@ -1,24 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Describing a buffer to the controller.
+//! Building the Data Pointer and the Metadata Pointer of a command from a DMA-mapped buffer.
 //!
 //! A command points at its data through Physical Region Pages ([`prp`]), which every controller
-//! understands, or through a Scatter Gather List ([`sgl`]). [`SglPolicy`] chooses between them.
-//! Either may need lists in DMA memory. The device can write there, so they are never read back.
+//! supports, or through a Scatter Gather List ([`sgl`]). [`SglPolicy`] chooses between them. Either
+//! may need lists in DMA memory. The device can write to that memory, so the host never reads a
+//! list back.
 
 pub mod prp;
 pub mod sgl;
 
-/// The longest transfer, in bytes.
+/// The largest transfer that the driver makes with one command, in bytes.
 pub const MAX_TRANSFER: u32 = 8 << 20;
 
-/// Part of a buffer that is contiguous on the bus.
+/// A part of a buffer that is contiguous in DMA address space.
 ///
-/// It may span many pages. It may end at the very top of the address space, as an IOMMU can place
-/// it, but it does not run past.
+/// This is the block layer's meaning of "segment", and not the specification's "SGL segment". A
+/// segment may span many pages. An IOMMU can place it so that it ends at the very top of the
+/// address space, but it never wraps around.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {
-    /// The bus address of the first byte.
+    /// The DMA address of the first byte.
     pub address: u64,
     /// The length in bytes.
     pub len: u32,
@@ -33,20 +35,22 @@ impl Segment {
 
 /// The segments of a buffer, in order.
 pub trait Segments: Iterator<Item = Segment> {
-    /// Takes the next segment if it is `len` bytes long, and returns its address.
+    /// Takes the next segment if it is exactly `len` bytes long, and returns its address.
     ///
-    /// This is a short cut, which may decline at any time.
+    /// This is a fast path. An implementation may return `None` at any time without taking a
+    /// segment, and the caller then uses [`Iterator::next`].
     fn next_of_len(&mut self, len: u32) -> Option<u64>;
 }
 
 /// The Data Pointer (DPTR) of a command: two PRP entries or one SGL descriptor.
 ///
-/// The default is that of a command with no data.
+/// The default value is all zeroes, for a command with no data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DataPointer {
-    /// In the CPU's byte order.
+    /// The two 64-bit halves of the field, in the CPU's byte order.
     pub(crate) words: [u64; 2],
-    /// PSDT, as it stands in dword 0: a whole word is cheaper to pass around than a flag.
+    /// The PSDT field, already shifted to its position in dword 0. A whole word is cheaper to pass
+    /// around than a flag.
     pub(crate) psdt: u64,
 }
 
@@ -63,7 +67,7 @@ impl DataPointer {
     const fn sgl(descriptor: [u64; 2]) -> Self {
         Self {
             words: descriptor,
-            // An SGL descriptor, with a plain address in MPTR.
+            // PSDT 01b: the data uses an SGL, and MPTR holds the address of a contiguous buffer.
             psdt: 0b01 << 14,
         }
     }
@@ -72,15 +76,17 @@ impl DataPointer {
 /// The Metadata Pointer (MPTR) of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MetadataPointer {
+    /// The DMA address that goes in MPTR.
     pub(crate) address: u64,
-    /// Whether the address is that of an SGL descriptor, and not of the metadata.
+    /// Whether `address` points at an SGL descriptor instead of at the metadata itself.
     pub(crate) is_sgl: bool,
 }
 
 impl MetadataPointer {
-    /// Points at `segments`, through an SGL if there are several or if `wants_length` is set.
+    /// Builds the pointer for the metadata in `segments`.
     ///
-    /// A plain pointer has no length that the controller could check.
+    /// It uses an SGL if there are several segments or if `wants_length` is set. A plain address
+    /// carries no length, so only an SGL lets the controller check the size of the buffer.
     pub fn describe(
         segments: &[Segment],
         wants_length: bool,
@@ -98,7 +104,7 @@ impl MetadataPointer {
     }
 }
 
-/// The sizes in which lists come. Each is aligned to its size.
+/// The two sizes of a PRP list or a list of SGL descriptors. A list is aligned to its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ListSize {
     /// 256 bytes: 32 PRP entries or 16 SGL descriptors.
@@ -123,7 +129,7 @@ impl ListSize {
         self.bytes() / 8
     }
 
-    /// Returns the size for the first list of a description that takes `slots` slots.
+    /// Returns the size of the first list of a command that needs `slots` slots in all.
     #[inline]
     fn for_slots(slots: usize) -> Self {
         if slots <= Self::Small.slots() {
@@ -134,19 +140,21 @@ impl ListSize {
     }
 }
 
-/// Write access to an array of 64-bit slots that the controller can read.
+/// A PRP list or a list of SGL descriptors: an array of 64-bit slots in DMA memory that the host
+/// can only write.
 pub trait List {
-    /// Returns the bus address of slot 0.
+    /// Returns the DMA address of slot 0.
     fn address(&self) -> u64;
 
     /// Stores `word`, which is already little endian. Returns false if there is no such slot.
     fn put(&mut self, slot: usize, word: u64) -> bool;
 }
 
-/// Where the lists of one command come from.
+/// The allocator of the lists for one command.
 ///
 /// A [`List`] is dropped as soon as it has been filled, so its memory must belong to the pool. The
-/// pool's owner frees it when the command has completed, or when describing has failed.
+/// pool's owner frees that memory when the command has completed, or when building the pointer has
+/// failed.
 pub trait ListPool {
     /// Access to a list while it is being filled.
     type List: List;
@@ -155,7 +163,7 @@ pub trait ListPool {
     fn alloc(&mut self, size: ListSize) -> Option<Self::List>;
 }
 
-/// Stores `word`, given in the CPU's byte order.
+/// Converts `word` to little endian and stores it in `slot`.
 #[inline]
 fn put(list: &mut impl List, slot: usize, word: u64) -> Result<(), DescribeError> {
     if list.put(slot, word.to_le()) {
@@ -165,9 +173,9 @@ fn put(list: &mut impl List, slot: usize, word: u64) -> Result<(), DescribeError
     }
 }
 
-/// Takes the segment that a description starts with.
+/// Takes the first segment of a buffer, and checks that it is not empty and is dword aligned.
 #[inline]
-fn first_of(segments: &mut impl Iterator<Item = Segment>) -> Result<Segment, DescribeError> {
+fn first_segment(segments: &mut impl Iterator<Item = Segment>) -> Result<Segment, DescribeError> {
     match segments.next() {
         None | Some(Segment { len: 0, .. }) => Err(DescribeError::Short),
         Some(first) if !first.is_dword_aligned() => Err(DescribeError::Misaligned),
@@ -175,37 +183,41 @@ fn first_of(segments: &mut impl Iterator<Item = Segment>) -> Result<Segment, Des
     }
 }
 
-/// Why a buffer could not be described.
+/// Why a data or metadata pointer could not be built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DescribeError {
-    /// The pool had no list to give. This is the only error that trying again later can cure.
+    /// A list could not be allocated. This is the only error after which a retry can succeed.
     NoMemory,
-    /// The buffer breaks off or resumes inside a page, which PRPs cannot express.
+    /// The buffer has a gap inside a page, which PRPs cannot express.
     Gap,
     /// An address that the controller would be given is not a multiple of four.
     Misaligned,
-    /// The segments end before the transfer does, or the first of them is empty.
+    /// The segments add up to less than the length of the transfer, or the first one is empty.
     Short,
-    /// The segments go on after the end of the transfer.
+    /// The segments add up to more than the length of the transfer.
     Long,
     /// There are more segments than the list has room for.
     ListFull,
 }
 
-/// When a queue describes data with an SGL rather than with PRPs.
+/// The rule by which a queue chooses between an SGL and PRPs.
 ///
-/// In both methods, `forced` says that the request needs an SGL if the queue has them: it has a gap
-/// inside a page, or its length comes from user space and the controller should check it.
+/// The `forced` argument of the methods asks for an SGL whenever the queue supports them. Set it if
+/// the buffer has a gap inside a page, or if its length comes from user space and the controller
+/// should check it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SglPolicy {
+    /// Whether the controller accepts SGLs on this queue.
     supported: bool,
+    /// The smallest average segment size, in bytes, for which an SGL is preferred.
     threshold: u32,
 }
 
 impl SglPolicy {
     /// Makes the policy of an I/O queue.
     ///
-    /// SGLs are preferred from an average segment of `threshold` bytes; if it is zero, never.
+    /// SGLs are preferred when the average segment has at least `threshold` bytes. A threshold of
+    /// zero means that they are used only where they are forced or save a list.
     #[inline]
     pub const fn new(supported: bool, threshold: u32) -> Self {
         Self {
@@ -214,9 +226,11 @@ impl SglPolicy {
         }
     }
 
-    /// Describes a buffer of one segment without a list, if that can be done.
+    /// Builds the pointer for a buffer of one segment. Returns `None` if that would need a list, or
+    /// if the segment is not dword aligned.
     ///
-    /// Beyond two pages this takes an SGL whatever the threshold is, to save the allocation.
+    /// A segment that touches more than two pages gets an SGL whatever the threshold is, because
+    /// that saves allocating a PRP list.
     #[inline]
     pub fn single(self, segment: Segment, forced: bool) -> Option<DataPointer> {
         if forced && self.supported {
@@ -225,12 +239,14 @@ impl SglPolicy {
         prp::single(segment).or_else(|| sgl::single(segment).filter(|_| self.supported))
     }
 
-    /// Returns whether `total_len` bytes in `segments` segments, at least one, go by SGL.
+    /// Returns whether to use an SGL for `total_len` bytes in `segments` segments. There must be at
+    /// least one segment.
     #[inline]
     pub fn wants_sgl(self, total_len: u32, segments: u16, forced: bool) -> bool {
-        // Compares the average, rounded up, without dividing. Zero wraps to a limit that no
-        // segment exceeds.
-        let most = u64::from(self.threshold.wrapping_sub(1)).saturating_mul(segments.into());
-        self.supported && (forced || u64::from(total_len) > most)
+        // The average, rounded up, reaches the threshold exactly if the total exceeds
+        // `(threshold - 1) * segments`, so no division is needed. A threshold of zero wraps to a
+        // limit that no transfer exceeds.
+        let limit = u64::from(self.threshold.wrapping_sub(1)).saturating_mul(segments.into());
+        self.supported && (forced || u64::from(total_len) > limit)
     }
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where the doorbells are, in BAR 0 and in the shadow buffers.
+//! The positions of the doorbells in BAR 0 and in the shadow doorbell buffers.
 //!
-//! Each queue pair has a submission doorbell and then a completion doorbell, all one stride apart.
-//! The two buffers of Doorbell Buffer Config, shadow values and event indices, repeat that layout.
+//! Each queue identifier has a Submission Queue Tail doorbell followed by a Completion Queue Head
+//! doorbell, and all doorbells are one stride (CAP.DSTRD) apart. The Shadow Doorbell buffer and the
+//! EventIdx buffer of Doorbell Buffer Config have the same layout.
 
 use crate::regs::{
     self,
@@ -17,13 +18,15 @@ const DWORD: usize = size_of::<u32>();
 /// The doorbells that lie within a controller's BAR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Doorbells {
-    /// In dwords.
+    /// The distance between two doorbells, in dwords.
     stride: usize,
+    /// The highest queue identifier whose two doorbells are both within the BAR.
     max_io_queues: u16,
 }
 
 impl Doorbells {
-    /// Lays the doorbells out in a BAR of `bar_len` bytes.
+    /// Works out the layout for a BAR of `bar_len` bytes. It fails if the BAR is too small even for
+    /// the admin queue's doorbells.
     pub fn new(cap: Cap, bar_len: usize) -> Result<Self, CapError> {
         // DSTRD has four bits, so neither shift can wrap.
         let shift = cap.doorbell_stride();
@@ -59,7 +62,8 @@ impl Doorbells {
         self.dwords_before(usize::from(last).saturating_add(1))
     }
 
-    /// Never saturates for pairs within the BAR, whose length is a `usize` too.
+    /// Returns the offset of the first doorbell of queue pair `pair`, in dwords. It cannot saturate
+    /// for a pair within the BAR, because the BAR's length is a `usize` too.
     fn dwords_before(self, pair: usize) -> usize {
         pair.saturating_mul(2).saturating_mul(self.stride)
     }
@@ -68,34 +72,37 @@ impl Doorbells {
 /// The doorbells of one queue pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DoorbellPair {
-    /// Takes the tail of the submission ring.
+    /// The Submission Queue Tail doorbell.
     pub submission: Doorbell,
-    /// Takes the head of the completion ring.
+    /// The Completion Queue Head doorbell.
     pub completion: Doorbell,
 }
 
-/// The place of one doorbell. Work out its offset when the queue is made, not for each command.
+/// The position of one doorbell, in dwords from the first one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Doorbell(usize);
 
 impl Doorbell {
-    /// Returns its byte offset in BAR 0.
+    /// Returns the doorbell's byte offset in BAR 0. Call it when the queue is created, and not for
+    /// each command.
     pub fn offset(self) -> usize {
         self.0.saturating_mul(DWORD).saturating_add(regs::DOORBELLS)
     }
 
-    /// Returns its index in each shadow buffer, taken as an array of little-endian dwords.
+    /// Returns the doorbell's index in each shadow buffer, which is an array of little-endian
+    /// dwords.
     #[inline]
     pub fn shadow_index(self) -> usize {
         self.0
     }
 }
 
-/// Returns whether the register must be written too, after a shadow went from `old` to `new`.
+/// Returns whether the doorbell register must be written after its shadow doorbell has changed from
+/// `old` to `new`.
 ///
-/// That is so when the move has passed `event`, the controller's event index. The caller stores
-/// the shadow, issues a full barrier, and only then reads the event index. Controllers expect the
-/// distances to be taken modulo 2^16, whatever the depth of the ring.
+/// It must if the change has passed `event`, the controller's EventIdx value. The caller stores the
+/// shadow doorbell, issues a full barrier, and only then reads EventIdx. Controllers expect the
+/// distances to be taken modulo 2^16, whatever the depth of the queue.
 #[inline]
 pub fn need_event(event: u16, new: u16, old: u16) -> bool {
     event.wrapping_sub(old) < new.wrapping_sub(old)

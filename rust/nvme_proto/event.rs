@@ -3,7 +3,8 @@
 //! Asynchronous events.
 //!
 //! After each start of the controller, send [`Command::enable_notices`] and then
-//! [`Command::event_request`]. The request stays with the controller until there is an [`Event`].
+//! [`Command::event_request`]. The controller completes that request only when it has an [`Event`]
+//! to report.
 
 use core::fmt;
 
@@ -18,75 +19,97 @@ use crate::{
     status::Status, //
 };
 
-/// The command identifier of the request: the first tag that no other admin command can have.
+/// The command identifier of the Asynchronous Event Request. It is just above the admin queue's
+/// tags, so no other admin command can have it.
 pub const REQUEST_ID: u16 = ADMIN_TAGS as u16;
 
-/// The notices that the C driver enables, as bits of OAES: changes to namespaces, firmware
-/// activation, changes to asymmetric access, and changes to the discovery log.
+/// The notices that the driver enables, which are the same as the C driver's: Namespace Attribute,
+/// Firmware Activation, Asymmetric Namespace Access Change and Discovery Log Page Change. They have
+/// the same bits in OAES and in the Asynchronous Event Configuration feature.
 const NOTICES: u32 = (1 << 8) | (1 << 9) | (1 << 11) | (1 << 31);
 
 impl Command {
-    /// Makes the command that enables notices, or returns `None` if `controller` has none of them.
-    /// The C driver then sends no request either.
+    /// Makes the Set Features command for Asynchronous Event Configuration.
     ///
-    /// It turns off the events for SMART warnings, which are for user space to ask for.
+    /// Returns `None` if `controller` supports none of the notices. The C driver sends no
+    /// Asynchronous Event Request in that case either. The command disables the events for SMART
+    /// critical warnings, which user space can enable if it wants them.
     pub fn enable_notices(controller: &ControllerInfo) -> Option<Self> {
         let notices = controller.optional_events & NOTICES;
-        (notices != 0).then(|| Self::set_feature(feature::EVENT_CONFIGURATION, notices))
+        if notices == 0 {
+            return None;
+        }
+        Some(Self::set_feature(feature::EVENT_CONFIGURATION, notices))
     }
 
     /// Makes an Asynchronous Event Request, to be sent with [`REQUEST_ID`]. It never times out.
     pub const fn event_request() -> Self {
-        Self::whole(opcode::EVENT_REQUEST, 0, [0; 2], [0; 6])
+        Self::from_dwords(opcode::ASYNC_EVENT_REQUEST, 0, [0; 2], [0; 6])
     }
 }
 
-/// What a completed request calls for. Send the next one after any but [`Self::Reset`].
+/// An asynchronous event, classified by what the driver has to do about it.
+///
+/// Send the next Asynchronous Event Request after every event except [`Self::Reset`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Namespaces have changed. Read their log first and then scan, so that no change is lost.
+    /// Namespaces have changed. Read the Changed Namespace List first, which lets the controller
+    /// report the next change, and then scan.
     Rescan,
-    /// New firmware is being activated, and the controller may pause. Read the slots' log after.
+    /// New firmware is being activated, and the controller may pause. Read the Firmware Slot
+    /// Information log afterwards.
     FirmwareActivation,
-    /// It is user space's business. Send this in a `change` uevent of the controller.
+    /// The event is for user space. Send this variable in a `change` uevent of the controller.
     Report(Uevent),
     /// The controller has a persistent internal error. Reset it.
     Reset,
-    /// A notice that the driver has no use for, with the whole result. It merits a warning.
+    /// A notice that the driver does not handle, with dword 0 of the completion. Log a warning.
     UnknownNotice(u32),
     /// There is nothing to do.
     Ignore,
 }
 
 impl Event {
-    /// Decodes the completion of a request, given dword 0 as `result`.
+    /// Decodes the completion of an Asynchronous Event Request, whose dword 0 is `result`.
     ///
-    /// Returns `None` if the request failed. Do not send another then: it would fail as well.
+    /// Returns `None` if the request failed. Do not send another in that case, because it would
+    /// fail as well.
     pub fn from_completion(status: Status, result: u32) -> Option<Self> {
+        // The values of Asynchronous Event Type.
         const ERROR: u8 = 0;
         const HEALTH: u8 = 1;
         const NOTICE: u8 = 2;
         const COMMAND_SET: u8 = 6;
         const VENDOR: u8 = 7;
 
-        let [kind, information, ..] = result.to_le_bytes();
-        let event = match (kind & 0b111, information) {
-            // User space has never been told of this one.
-            _ if result == 0 => Self::Ignore,
-            (ERROR, 0x03) => Self::Reset,
-            (NOTICE, 0x00) => Self::Rescan,
-            (NOTICE, 0x01) => Self::FirmwareActivation,
-            (NOTICE, 0xf0) | (ERROR | HEALTH | COMMAND_SET | VENDOR, _) => {
+        // The values of Asynchronous Event Information.
+        const PERSISTENT_INTERNAL_ERROR: u8 = 0x03;
+        const NAMESPACE_ATTRIBUTE_CHANGED: u8 = 0x00;
+        const FIRMWARE_ACTIVATION_STARTING: u8 = 0x01;
+        const DISCOVERY_LOG_PAGE_CHANGE: u8 = 0xf0;
+
+        if status != Status::SUCCESS {
+            return None;
+        }
+        // The C driver sends no uevent for a result of zero, so user space does not expect one.
+        if result == 0 {
+            return Some(Self::Ignore);
+        }
+        let [event_type, information, ..] = result.to_le_bytes();
+        Some(match (event_type & 0b111, information) {
+            (ERROR, PERSISTENT_INTERNAL_ERROR) => Self::Reset,
+            (NOTICE, NAMESPACE_ATTRIBUTE_CHANGED) => Self::Rescan,
+            (NOTICE, FIRMWARE_ACTIVATION_STARTING) => Self::FirmwareActivation,
+            (NOTICE, DISCOVERY_LOG_PAGE_CHANGE) | (ERROR | HEALTH | COMMAND_SET | VENDOR, _) => {
                 Self::Report(Uevent(result))
             }
             (NOTICE, _) => Self::UnknownNotice(result),
             _ => Self::Ignore,
-        };
-        (status == Status::SUCCESS).then_some(event)
+        })
     }
 }
 
-/// Displays as a variable of a uevent, such as `NVME_AEN=0x020101`.
+/// An event for user space. It displays as a uevent variable, such as `NVME_AEN=0x020101`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Uevent(u32);
 

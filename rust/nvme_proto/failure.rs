@@ -2,28 +2,30 @@
 
 //! The log lines for failed commands.
 //!
-//! Tools match on these, so words and spaces are exactly the C driver's. Each line follows the name
-//! of the disk or controller and `": "`.
-
-mod names;
+//! Tools match on these lines, so their words and spaces are exactly the C driver's. The caller
+//! prints the name of the disk or controller and `": "` before each.
 
 use core::fmt;
 
 use crate::{
+    command::opcode::{
+        admin,
+        io, //
+    },
     passthrough::Queue,
     status::Status, //
 };
 
-/// A block request that failed.
+/// The log line for a block request that failed.
 #[derive(Clone, Copy, Debug)]
 pub struct FailedIo {
-    /// The opcode of its command.
+    /// The opcode of the command.
     pub opcode: u8,
-    /// Its first block.
+    /// The first block of the request.
     pub lba: u64,
-    /// Its length in blocks.
+    /// The length of the request in blocks.
     pub blocks: u32,
-    /// How it ended.
+    /// The status of the completion.
     pub status: Status,
     /// Whether to name the opcode and the status, as `CONFIG_NVME_VERBOSE_ERRORS` does.
     pub verbose: bool,
@@ -37,16 +39,16 @@ impl fmt::Display for FailedIo {
     }
 }
 
-/// A passthrough command that failed.
+/// The log line for a passthrough command that failed.
 #[derive(Clone, Copy, Debug)]
 pub struct FailedPassthrough {
-    /// Where it went.
+    /// The type of queue that the command was sent to.
     pub queue: Queue,
-    /// [`Command::opcode`](crate::command::Command::opcode).
+    /// The opcode of the command.
     pub opcode: u8,
-    /// [`Command::dwords`](crate::command::Command::dwords).
+    /// Dwords 10 to 15 of the command.
     pub dwords: [u32; 6],
-    /// How it ended.
+    /// The status of the completion.
     pub status: Status,
     /// Whether to name the opcode and the status, as `CONFIG_NVME_VERBOSE_ERRORS` does.
     pub verbose: bool,
@@ -59,9 +61,10 @@ impl fmt::Display for FailedPassthrough {
         write_status(f, self.status, self.verbose)?;
         let [cdw10, rest @ ..] = &self.dwords;
         write!(f, "cdw10={cdw10:#x}")?;
-        (11..16)
-            .zip(rest)
-            .try_for_each(|(n, dword)| write!(f, " cdw{n}={dword:#x}"))
+        for (n, dword) in (11..16).zip(rest) {
+            write!(f, " cdw{n}={dword:#x}")?;
+        }
+        Ok(())
     }
 }
 
@@ -72,18 +75,18 @@ fn write_opcode(
     verbose: bool,
 ) -> fmt::Result {
     let name = match (queue, verbose) {
-        (Queue::Admin, true) => names::admin_opcode(opcode),
+        (Queue::Admin, true) => admin::verbose_name(opcode),
         (Queue::Admin, false) => "Admin Cmd",
-        (Queue::Io, true) => names::io_opcode(opcode),
+        (Queue::Io, true) => io::verbose_name(opcode),
         (Queue::Io, false) => "I/O Cmd",
     };
     write!(f, "{name}({opcode:#x})")
 }
 
-/// What this writes always ends in a space.
+/// Writes the name, the code and the flags of `status`. The text always ends in a space.
 fn write_status(f: &mut fmt::Formatter<'_>, status: Status, verbose: bool) -> fmt::Result {
     let name = if verbose {
-        names::status(status.code())
+        status.verbose_name()
     } else {
         "I/O Error"
     };

@@ -7,11 +7,14 @@ use crate::identify::Text;
 /// The size of the log page in bytes.
 pub(crate) const SLOTS_SIZE: usize = 512;
 
-/// Returns the revision that runs, or `None` if the log names none or new firmware awaits a reset.
+/// Returns the revision of the running firmware.
+///
+/// Returns `None` if the log names no active slot, or if another slot will be activated at the next
+/// reset.
 pub fn running_revision(page: &[u8]) -> Option<Text<8>> {
-    // AFI. Slots count from one, and so line up with the words of the page.
-    let slots = page.first()?;
-    let (current, next) = (slots & 0b111, (slots >> 4) & 0b111);
+    // Active Firmware Info (AFI). Slots count from 1, and the revision of slot N is at byte 8 * N.
+    let afi = page.first()?;
+    let (current, next) = (afi & 0b111, (afi >> 4) & 0b111);
     if current == 0 || (next != 0 && next != current) {
         return None;
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Temperatures, as hwmon presents them.
+//! Temperatures and their thresholds, and the hwmon attributes that show them.
 
 use crate::{
     bit,
@@ -15,15 +15,15 @@ use crate::{
 /// 0 degrees Celsius in thousandths of a kelvin.
 const FREEZING: i64 = 273_150;
 
-/// A temperature as a controller gives and takes it.
+/// A temperature in kelvins, which is the unit that a controller uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Kelvin(pub(crate) u16);
 
 impl Kelvin {
-    /// Returns the nearest temperature that a controller can take.
+    /// Converts from hwmon's unit, rounding to the nearest kelvin and clamping to 16 bits.
     pub fn from_millicelsius(value: i64) -> Self {
         let rounded = value.saturating_add(FREEZING + 500).max(0);
-        // In 32 bits, since not every kernel can divide 64.
+        // The division is done in 32 bits, because 32-bit kernels have no 64-bit division.
         let kelvin = u32::try_from(rounded).unwrap_or(u32::MAX) / 1000;
         Self(u16::try_from(kelvin).unwrap_or(u16::MAX))
     }
@@ -33,24 +33,24 @@ impl Kelvin {
         Self(result as u16)
     }
 
-    /// Returns it in thousandths of a degree Celsius.
+    /// Returns the temperature in thousandths of a degree Celsius, which is hwmon's unit.
     pub fn millicelsius(self) -> i32 {
         let millikelvin = i32::from(self.0).saturating_mul(1000);
         millikelvin.saturating_sub(FREEZING as i32)
     }
 }
 
-/// The composite temperature or one of the eight sensors.
+/// An hwmon channel: the Composite Temperature or one of the eight Temperature Sensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Channel(u8);
 
 impl Channel {
-    /// How many there are. The composite temperature is the first.
+    /// The number of channels. The Composite Temperature is channel 0.
     pub const COUNT: usize = 9;
 
     const COMPOSITE: Self = Self(0);
 
-    /// Returns the channel that hwmon numbers `index`, from zero.
+    /// Returns the channel with hwmon's zero-based `index`, or `None` if there is none.
     pub fn new(index: usize) -> Option<Self> {
         (index < Self::COUNT).then_some(Self(index as u8))
     }
@@ -71,47 +71,48 @@ impl Channel {
     }
 }
 
-/// One of the two temperatures at which a channel raises the alarm.
+/// The two thresholds of the Temperature Threshold feature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threshold {
-    /// `tempN_max`.
+    /// The over-temperature threshold, shown as `tempN_max`.
     Over,
-    /// `tempN_min`.
+    /// The under-temperature threshold, shown as `tempN_min`.
     Under,
 }
 
 impl Threshold {
-    /// Returns TMPSEL and THSEL, in their places in dword 11.
+    /// Returns Threshold Type Select (THSEL) and Threshold Temperature Select (TMPSEL), in their
+    /// positions in dword 11.
     fn select(self, channel: Channel) -> u32 {
         (u32::from(self == Self::Under) << 20) | (u32::from(channel.0) << 16)
     }
 }
 
 impl Command {
-    /// Makes the command that reads a threshold. See [`Kelvin::from_result`].
+    /// Makes the Get Features command for a threshold. [`Kelvin::from_result`] decodes the result.
     pub fn get_threshold(channel: Channel, threshold: Threshold) -> Self {
         Self::get_feature(feature::TEMPERATURE_THRESHOLD, threshold.select(channel))
     }
 
-    /// Makes the command that sets a threshold.
+    /// Makes the Set Features command for a threshold.
     pub fn set_threshold(channel: Channel, threshold: Threshold, value: Kelvin) -> Self {
         let cdw11 = threshold.select(channel) | u32::from(value.0);
         Self::set_feature(feature::TEMPERATURE_THRESHOLD, cdw11)
     }
 }
 
-/// A file that a channel may have.
+/// An hwmon attribute that a channel may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attribute {
-    /// `tempN_input`: [`Health::temperature`] of a fresh log.
+    /// `tempN_input`, which shows [`Health::temperature`] from a newly read log.
     Input,
-    /// `tempN_label`: [`Channel::label`].
+    /// `tempN_label`, which shows [`Channel::label`].
     Label,
-    /// `tempN_alarm`: [`Health::alarm`] of a fresh log.
+    /// `tempN_alarm`, which shows [`Health::alarm`] from a newly read log.
     Alarm,
-    /// `tempN_crit`: [`ControllerInfo::critical_temperature`].
+    /// `tempN_crit`, which shows [`ControllerInfo::critical_temperature`].
     Critical,
-    /// `tempN_max` or `tempN_min`, which the controller keeps.
+    /// `tempN_max` or `tempN_min`, which is read from and written to the controller.
     Threshold(Threshold),
 }
 
@@ -120,6 +121,7 @@ pub enum Attribute {
 pub struct Health {
     /// Whether some temperature is beyond a threshold (Critical Warning).
     pub alarm: bool,
+    /// The temperature of each channel. It is zero for a sensor that is not implemented.
     temperatures: [Kelvin; Channel::COUNT],
 }
 
@@ -135,6 +137,7 @@ impl Health {
         };
         Self {
             alarm: bit(page[0], 1),
+            // The offsets of the Composite Temperature and of Temperature Sensors 1 to 8.
             temperatures: [1, 200, 202, 204, 206, 208, 210, 212, 214].map(at),
         }
     }
@@ -145,9 +148,9 @@ impl Health {
         temperature.copied().unwrap_or_default()
     }
 
-    /// Returns the permission bits of a file, or zero if `channel` does not have it.
+    /// Returns the permission bits of `attribute`, or zero if `channel` does not have it.
     pub fn mode(&self, controller: &ControllerInfo, channel: Channel, attribute: Attribute) -> u16 {
-        // Zero kelvin stands for "not implemented" throughout.
+        // A controller reports zero kelvins for a sensor or a threshold that it does not implement.
         let is_composite = channel == Channel::COMPOSITE;
         let is_sensor = !is_composite && self.temperature(channel).0 != 0;
         let has = |quirk| controller.quirks.contains(quirk);
@@ -158,8 +161,10 @@ impl Health {
             Attribute::Threshold(_) if is_composite => controller.warning_temperature.0 != 0,
             Attribute::Threshold(_) => is_sensor && !has(Quirks::NO_SECONDARY_TEMP_THRESH),
         };
+        if !exists {
+            return 0;
+        }
         match attribute {
-            _ if !exists => 0,
             Attribute::Threshold(_) if !has(Quirks::NO_TEMP_THRESH_CHANGE) => 0o644,
             _ => 0o444,
         }

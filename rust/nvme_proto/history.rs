@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The last few things that have happened to a controller.
+//! A record of a controller's most recent errors, for debugfs.
 
 use core::fmt;
 
@@ -10,10 +10,11 @@ use crate::{
     timeout::Overdue, //
 };
 
-/// The last `N` of a series.
+/// A ring buffer that keeps the last `N` items that were pushed.
 #[derive(Clone, Copy, Debug)]
 pub struct Recent<T, const N: usize> {
     slots: [Option<T>; N],
+    /// The slot that the next item overwrites, which holds the oldest item once the buffer is full.
     oldest: usize,
 }
 
@@ -27,7 +28,7 @@ impl<T: Copy, const N: usize> Default for Recent<T, N> {
 }
 
 impl<T: Copy, const N: usize> Recent<T, N> {
-    /// Adds `item`, in place of the oldest if there is no room.
+    /// Adds `item`, and drops the oldest item if the buffer is full.
     pub fn push(&mut self, item: T) {
         if let Some(slot) = self.slots.get_mut(self.oldest) {
             *slot = Some(item);
@@ -42,25 +43,25 @@ impl<T: Copy, const N: usize> Recent<T, N> {
     }
 }
 
-/// Something that has gone wrong with a command.
+/// An error or a timeout of one command. It displays as a line for the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
-    /// The controller has answered with an error.
+    /// The controller completed the command with an error status.
     Failed {
         /// The command's queue. The admin queue is number 0.
         queue: u16,
-        /// Its opcode.
+        /// The command's opcode.
         opcode: u8,
-        /// Its NSID field.
+        /// The command's NSID field.
         nsid: u32,
-        /// The answer.
+        /// The status of the completion.
         status: Status,
     },
-    /// It had completed on this queue, but only its timeout made anyone look.
+    /// The command timed out on this queue, but polling then found its completion.
     LostInterrupt(u16),
-    /// An Abort has been sent for it.
+    /// The command timed out, and an Abort has been sent for it.
     Aborted(Overdue),
-    /// The controller has been given up because of it.
+    /// The command timed out, and the controller has been marked dead as a result.
     GaveUp(Overdue),
 }
 
@@ -80,8 +81,8 @@ impl fmt::Display for Mishap {
                 )
             }
             Self::LostInterrupt(queue) => write!(f, "lost an interrupt on queue {queue}"),
-            Self::Aborted(overdue) => write!(f, "aborting: {overdue}"),
-            Self::GaveUp(overdue) => write!(f, "giving up the controller: {overdue}"),
+            Self::Aborted(command) => write!(f, "aborting: {command}"),
+            Self::GaveUp(command) => write!(f, "giving up the controller: {command}"),
         }
     }
 }

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The Host Memory Buffer, which a drive without DRAM borrows for its tables.
+//! The Host Memory Buffer (HMB): host memory that a drive without DRAM uses for its own tables.
 //!
-//! Every size here is in pages of [`PAGE_SIZE`] bytes.
+//! The buffer consists of physically contiguous chunks, each with one descriptor. Every size in
+//! this module is in pages of [`PAGE_SIZE`] bytes.
 
 use crate::{
     command::{
@@ -20,107 +21,114 @@ use crate::{
     PAGE_SIZE, //
 };
 
-/// The pages in a mebibyte.
+/// The number of pages in a mebibyte.
 pub const PAGES_PER_MIB: u32 = (1 << 20) / PAGE_SIZE;
 
-/// The most pieces that a buffer is made of.
+/// The largest number of chunks that the driver allocates for one buffer.
 pub const MAX_PIECES: u16 = 1024;
 
-/// What a controller asks for.
+/// The size and layout of the buffer that a controller asks for in Identify Controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Needs {
-    /// The least that is of use to it (HMMIN), and never zero.
+    /// Host Memory Buffer Minimum Size (HMMIN), raised to at least 1.
     pub least: u32,
-    /// HMPRE.
-    preferred: u32,
-    /// HMMINDS, and never zero.
-    least_piece: u32,
-    /// HMMAXD, and never zero.
-    most_pieces: u16,
+    /// Host Memory Buffer Preferred Size (HMPRE), raised to at least the minimum.
+    preferred_pages: u32,
+    /// Host Memory Buffer Minimum Descriptor Entry Size (HMMINDS), raised to at least 1.
+    min_chunk_pages: u32,
+    /// Host Memory Maximum Descriptors Entries (HMMAXD), from 1 to [`MAX_PIECES`].
+    max_chunks: u16,
 }
 
 impl Needs {
     /// Parses Identify Controller. Returns `None` if the controller wants no buffer.
     pub(crate) fn parse(data: &Data) -> Option<Self> {
-        let (preferred, least) = (le32::<272>(data), le32::<276>(data).max(1));
-        (preferred != 0).then(|| Self {
-            least,
-            preferred: preferred.max(least),
-            least_piece: le32::<332>(data).max(1),
-            most_pieces: match le16::<336>(data) {
+        let hmpre = le32::<272>(data);
+        if hmpre == 0 {
+            return None;
+        }
+        let min_pages = le32::<276>(data).max(1);
+        Some(Self {
+            least: min_pages,
+            preferred_pages: hmpre.max(min_pages),
+            min_chunk_pages: le32::<332>(data).max(1),
+            max_chunks: match le16::<336>(data) {
                 0 => MAX_PIECES,
-                most => most.min(MAX_PIECES),
+                hmmaxd => hmmaxd.min(MAX_PIECES),
             },
         })
     }
 
-    /// Returns the lowest limit under which [`Self::gather`] can succeed.
+    /// Returns the smallest `limit` with which [`Self::gather`] can succeed.
     pub fn least_limit(&self) -> u32 {
-        self.least.max(self.least_piece)
+        self.least.max(self.min_chunk_pages)
     }
 
-    /// Collects up to `limit` pages in as few pieces as it can, and returns how many it got.
+    /// Allocates the preferred size, but at most `limit` pages, in as few chunks as possible.
     ///
-    /// `allocate` tries for one piece of the given size. If the result is `None`, those that it
-    /// has made are too little.
+    /// `allocate` tries to allocate one chunk of the given size, and returns whether it succeeded.
+    /// The result is the total number of pages. It is `None` if that is below the controller's
+    /// minimum, and the caller must then free the chunks.
     pub fn gather(&self, limit: u32, mut allocate: impl FnMut(u32) -> bool) -> Option<u32> {
-        let goal = self.preferred.min(limit);
-        let (mut total, mut room, mut piece) = (0u32, self.most_pieces, goal);
-        while goal >= self.least && room != 0 && piece >= self.least_piece {
-            if allocate(piece) {
-                total = total.saturating_add(piece);
-                room = room.saturating_sub(1);
-                // A remainder that is too small for a piece gets a whole one, if that is allowed.
+        let goal = self.preferred_pages.min(limit);
+        let (mut total, mut chunks_left, mut chunk) = (0u32, self.max_chunks, goal);
+        while goal >= self.least && chunks_left != 0 && chunk >= self.min_chunk_pages {
+            if allocate(chunk) {
+                total = total.saturating_add(chunk);
+                chunks_left = chunks_left.saturating_sub(1);
+                // A remainder below the minimum chunk size is rounded up to it. If that would
+                // exceed `limit`, the next chunk is too small and the loop ends.
                 let rest = match goal.saturating_sub(total) {
                     0 => 0,
-                    rest => rest.max(self.least_piece),
+                    rest => rest.max(self.min_chunk_pages),
                 };
-                piece = piece.min(rest).min(limit.saturating_sub(total));
+                chunk = chunk.min(rest).min(limit.saturating_sub(total));
             } else {
-                // Allocators deal in powers of two.
-                let below = piece.saturating_sub(1).checked_ilog2();
-                piece = below.map_or(0, |order| 1u32.wrapping_shl(order));
+                // Try the next smaller power of two, which is what the page allocator provides.
+                let below = chunk.saturating_sub(1).checked_ilog2();
+                chunk = below.map_or(0, |order| 1u32.wrapping_shl(order));
             }
         }
         (total >= self.least).then_some(total)
     }
 }
 
-/// Returns the "Host Memory Buffer Descriptor Entry" for a page-aligned piece.
+/// Returns the "Host Memory Buffer Descriptor Entry" for a page-aligned chunk.
 pub fn descriptor(address: u64, pages: u32) -> [u64; 2] {
     [address.to_le(), u64::from(pages).to_le()]
 }
 
-/// A buffer as the controller is told of it.
+/// The parameters with which a Host Memory Buffer is enabled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offer {
-    /// The size of all pieces together.
+    /// The total size of the chunks (HSIZE).
     pub pages: u32,
-    /// The address of their [`descriptor`]s.
+    /// The DMA address of the list of their [`descriptor`]s.
     pub list: u64,
-    /// How many those are.
+    /// The number of descriptors in that list (HMDLEC).
     pub pieces: u32,
-    /// Whether this controller had it before, and it holds what the controller left there (MR).
+    /// Memory Return (MR): the controller had this buffer before, and its contents are unchanged.
     pub is_returned: bool,
 }
 
 impl Command {
-    /// Makes the command that lends the controller a buffer. It must not have one.
-    pub fn lend_host_memory(offer: Offer) -> Self {
+    /// Makes the Set Features command that enables the buffer. It must not be enabled already.
+    pub fn lend_host_memory(config: Offer) -> Self {
         const ENABLE: u32 = 1;
 
         let dwords = [
             feature::HOST_MEMORY_BUFFER.into(),
-            ENABLE | (u32::from(offer.is_returned) << 1),
-            offer.pages,
-            offer.list as u32,
-            (offer.list >> 32) as u32,
-            offer.pieces,
+            ENABLE | (u32::from(config.is_returned) << 1),
+            config.pages,
+            config.list as u32,
+            (config.list >> 32) as u32,
+            config.pieces,
         ];
-        Self::whole(opcode::SET_FEATURES, 0, [0; 2], dwords)
+        Self::from_dwords(opcode::SET_FEATURES, 0, [0; 2], dwords)
     }
 
-    /// Makes the command after whose success the controller leaves its buffer alone.
+    /// Makes the Set Features command that disables the buffer. Once that has succeeded, the
+    /// controller no longer accesses the memory.
     pub fn recall_host_memory() -> Self {
         Self::set_feature(feature::HOST_MEMORY_BUFFER, 0)
     }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a controller says about itself and its namespaces.
+//! Parsers for the Identify data structures of a controller and its namespaces.
 //!
-//! Each parser borrows the raw [`Data`] and returns a small value, so that one buffer can serve
-//! command after command. Nothing in the data is trusted.
+//! Each parser borrows the raw [`Data`] and returns a small value, so that one buffer can be reused
+//! for the next command. No value in the data is trusted. The parsers give fields by their byte
+//! offsets, and the documentation of each result names the specification's field.
 
 mod controller;
 pub(crate) mod field;
@@ -54,7 +55,8 @@ pub const DATA_SIZE: usize = 4096;
 /// An Identify data structure as the controller wrote it.
 pub type Data = [u8; DATA_SIZE];
 
-/// What an Identify command asks for. Check with [`ControllerInfo::supports`] before asking.
+/// The data structure that an Identify command requests. Check [`ControllerInfo::supports`] before
+/// sending the command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Identify {
     /// Identify Namespace, for [`NamespaceInfo::parse`].
@@ -68,17 +70,22 @@ pub enum Identify {
     },
     /// The Namespace Identification Descriptor list, for [`Descriptors::parse`].
     Descriptors(Nsid),
-    /// The NVM Command Set's own Identify Namespace, for [`NvmNamespace::parse`].
+    /// The I/O Command Set specific Identify Namespace of the NVM Command Set, for
+    /// [`NvmNamespace::parse`].
     NvmNamespace(Nsid),
-    /// The NVM Command Set's own Identify Controller, for [`NvmLimits::parse`].
+    /// The I/O Command Set specific Identify Controller of the NVM Command Set, for
+    /// [`NvmLimits::parse`].
     ///
-    /// Do not ask again after a refusal, since a drive records each one in its error log.
+    /// Do not request it again after it has failed, because a drive records each failure in its
+    /// Error Information log.
     NvmController,
     /// I/O Command Set Independent Identify Namespace, for [`Attributes::parse`].
     IndependentNamespace(Nsid),
-    /// The Zoned Namespace Command Set's own Identify Namespace, for [`Zones::parse`].
+    /// The I/O Command Set specific Identify Namespace of the Zoned Namespace Command Set, for
+    /// [`Zones::parse`].
     ZonedNamespace(Nsid),
-    /// The same set's own Identify Controller, for [`ZonedController::parse`].
+    /// The I/O Command Set specific Identify Controller of the Zoned Namespace Command Set, for
+    /// [`ZonedController::parse`].
     ZonedController,
 }
 

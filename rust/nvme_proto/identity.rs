@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The names by which user space knows subsystems and namespaces, and who may have which.
+//! NVM subsystems, the names of their namespaces, and the checks for duplicate identifiers.
 //!
-//! They end up in `/dev/disk/by-id` and from there in `fstab`, so every byte is as the C driver has
-//! it. No value includes the newline that sysfs adds.
+//! The names end up in `/dev/disk/by-id` and from there in `fstab`, so they match the C driver's
+//! byte for byte. No value includes the newline that sysfs adds.
 
 mod claim;
 mod names;

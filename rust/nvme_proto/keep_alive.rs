@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The Keep Alive Timer. A controller stops when it expires.
+//! The Keep Alive Timer. A controller stops processing commands when the timer expires.
 //!
-//! No passthrough command may set it, but a drive comes out of each reset with the value that
-//! another driver has saved.
+//! The driver never starts the timer and refuses passthrough commands that would. It can still be
+//! running after a reset, if another driver has saved a timeout in the drive.
 
 use core::num::NonZeroU32;
 
@@ -13,10 +13,11 @@ use crate::command::{
     Command, //
 };
 
-/// A controller rounds its timeout up to a multiple of this, or of more (KAS).
+/// The smallest granularity that a controller can report (KAS). It rounds its timeout up to a
+/// multiple of its granularity.
 const GRANULARITY_MS: u32 = 100;
 
-/// The Keep Alive Timeout (KATO) of a timer that runs.
+/// The Keep Alive Timeout (KATO) of a running timer, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeout(NonZeroU32);
 
@@ -28,29 +29,30 @@ impl Timeout {
         NonZeroU32::new(result).map(Self)
     }
 
-    /// Returns the `kato` attribute, which is in seconds.
+    /// Returns the timeout in seconds, rounded up, for the `kato` sysfs attribute.
     pub fn seconds(self) -> u32 {
         self.0.get().div_ceil(1000)
     }
 
-    /// Returns the pause between two Keep Alive commands, which leaves each as long to arrive.
+    /// Returns the interval between Keep Alive commands. It is half of the timeout, which leaves
+    /// the other half for the command to arrive.
     pub fn period_ms(self) -> u32 {
         self.0.get().max(GRANULARITY_MS) / 2
     }
 }
 
 impl Command {
-    /// Makes the command that asks for the [`Timeout`].
+    /// Makes the Get Features command for the [`Timeout`].
     pub fn get_keep_alive_timer() -> Self {
         Self::get_feature(feature::KEEP_ALIVE_TIMER, 0)
     }
 
-    /// Makes the command that turns the timer off until the next reset.
+    /// Makes the Set Features command that stops the timer until the next reset.
     pub fn stop_keep_alive_timer() -> Self {
         Self::set_feature(feature::KEEP_ALIVE_TIMER, 0)
     }
 
-    /// Makes a Keep Alive command, which starts the timer afresh.
+    /// Makes a Keep Alive command, which restarts the timer.
     pub fn keep_alive() -> Self {
         Self::new(opcode::KEEP_ALIVE, 0, [0; 4])
     }

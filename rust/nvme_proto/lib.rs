@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! NVMe over PCIe as pure code.
+//! The NVMe over PCIe protocol as pure logic.
 //!
-//! This crate decides and touches nothing. It lays out commands, turns what a controller reports
-//! into checked types, and does the arithmetic of rings, data pointers and limits. It needs neither
-//! the kernel nor an allocator, so it is tested on the host, and no input makes it panic.
+//! This crate builds commands, parses what a controller reports into checked types, and does the
+//! arithmetic for queues, data pointers and limits. It never accesses hardware and needs neither
+//! the kernel nor an allocator, so it is tested on the host. No input makes it panic.
 //!
-//! Names in capitals are those of the NVM Express Base Specification, of its NVM Command Set
-//! Specification and of its PCIe Transport Specification. Many of their counts are *0's based*,
-//! which means that they store one less than they mean. That encoding stays inside this crate.
+//! Abbreviations in capitals are the field names of the NVM Express Base Specification and of its
+//! command set and PCIe transport specifications. Many of their counts are *0's based*, which means
+//! that the field holds one less than the count. Callers of this crate use ordinary counts.
+//!
+//! "The C driver" is Linux's `drivers/nvme/host`, whose behaviour user space depends on.
 
 // Kbuild adds `no_std` itself, and warns about a second one.
 #![cfg_attr(not(CONFIG_RUST), no_std)]
@@ -67,7 +69,7 @@ fn bit(value: impl Into<u64>, n: u32) -> bool {
     value.into().checked_shr(n).is_some_and(|v| v & 1 != 0)
 }
 
-/// Returns the whole records of `N` bytes in `data`.
+/// Splits `data` into records of `N` bytes, and drops an incomplete one at the end.
 fn records<const N: usize>(mut data: &[u8]) -> impl Iterator<Item = &[u8; N]> {
     core::iter::from_fn(move || {
         let (record, rest) = data.split_first_chunk()?;

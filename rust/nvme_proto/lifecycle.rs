@@ -1,65 +1,72 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The states that a controller goes through, and what moves it between them.
+//! The state machine of a controller.
+//!
+//! *Bring-up* is the sequence that enables the controller, identifies it and creates its queues.
+//! Probe runs it once, and the driver's *reset work* item runs it again after each reset.
 
 use core::fmt;
 
 use crate::timeout::Overdue;
 
-/// Where a controller is in its life.
+/// The state of a controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
-    /// Probe has not touched it yet.
+    /// Probe has not started to bring it up.
     New,
-    /// It is being brought up.
+    /// Bring-up is in progress.
     Connecting,
-    /// It is up, and its disks are moving to a different set of queues.
+    /// Bring-up has created a different set of I/O queues than before, and the block layer's
+    /// hardware queues are being mapped to them.
     Remapping,
-    /// It works.
+    /// It is enabled and serves I/O.
     Live,
-    /// It has paused to start new firmware, and the reset work waits for that.
+    /// It may have paused to activate new firmware, and the reset work waits for it to continue.
     Activating,
     /// The reset work is about to disable it, or is doing so.
     Resetting,
-    /// The bus has it, for a sleep state, a reset or error recovery. It is disabled or about to be.
+    /// The PCI core is suspending it, resetting it or recovering it from an error. It is disabled
+    /// or about to be.
     Paused,
-    /// It does not work and never will. It stays bound.
+    /// It has failed permanently. The driver stays bound to it.
     Dead,
-    /// It is being unbound. It may still work, so that dirty data can be written.
+    /// The driver is being unbound. The controller may still be enabled, so that dirty data can be
+    /// written.
     Deleting,
 }
 
-/// What can happen to a controller.
+/// An event that can change the [`State`] of a controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
     /// Bring-up starts.
     Connect,
-    /// Bring-up has found that the queues are not those from before.
+    /// Bring-up has found that the set of I/O queues has changed.
     Remap,
     /// Bring-up has run out of memory, and starts again.
     Retry,
-    /// It has announced that it is starting new firmware.
+    /// The controller has reported Firmware Activation Starting.
     Activate,
     /// Bring-up or activation has succeeded.
     Ready,
     /// Bring-up or activation has failed.
     Fail,
-    /// Someone wants a reset.
+    /// A reset is requested.
     Reset,
-    /// The bus wants it disabled, and can wait until it [is settled](State::is_settled).
+    /// The PCI core is about to suspend or reset the device. The caller can wait until the state
+    /// [is settled](State::is_settled).
     Pause,
-    /// The bus has cut it off, and cannot wait.
+    /// PCI error recovery has cut the device off. The caller cannot wait for a bring-up to end.
     Seize,
-    /// The bus gives it back.
+    /// The suspend, the PCI reset or the error recovery is over.
     Resume,
-    /// It is gone, or beyond recovery.
+    /// The device is gone, or cannot be recovered.
     Lose,
-    /// The driver is being unbound, and has waited until it [is settled](State::is_settled).
+    /// The driver is being unbound, and has waited until the state [is settled](State::is_settled).
     Remove,
 }
 
 impl State {
-    /// Returns the state that `event` leads to, or `None` if it does not apply now.
+    /// Returns the state that `event` leads to, or `None` if the event is ignored in this state.
     pub fn after(self, event: Event) -> Option<Self> {
         use State::*;
 
@@ -73,7 +80,8 @@ impl State {
             (Live, Event::Reset) | (Paused, Event::Resume) | (Activating, Event::Fail) => Resetting,
             (Live | Paused, Event::Pause) => Paused,
             (Live | Paused | Activating | Resetting | Connecting, Event::Seize) => Paused,
-            // Remapping waits for I/O, which a pause would hold back for good.
+            // Remapping waits for I/O to drain, and I/O cannot drain while the controller is
+            // paused. Pausing here would deadlock.
             (Remapping, Event::Seize) => Dead,
             (Dead | Deleting, Event::Lose) => return None,
             (_, Event::Lose) => Dead,
@@ -82,9 +90,10 @@ impl State {
         })
     }
 
-    /// Returns whether no bring-up or activation is due or under way.
+    /// Returns whether no bring-up or firmware activation is pending or in progress.
     ///
-    /// Any other state ends by itself, since each of its waits has a deadline.
+    /// It is safe to wait for this. Every other state ends by itself, because each of its waits has
+    /// a timeout.
     pub fn is_settled(self) -> bool {
         matches!(
             self,
@@ -102,17 +111,18 @@ impl State {
         matches!(self, Self::Dead | Self::Deleting)
     }
 
-    /// Returns whether entering this state calls for the reset work.
+    /// Returns whether the reset work must be queued on entering this state.
     pub fn needs_reset(self) -> bool {
         matches!(self, Self::Resetting | Self::Activating)
     }
 
-    /// Returns whether entering this state calls for a scan, which brings the disks up to date.
+    /// Returns whether a namespace scan must be queued on entering this state, to bring the disks
+    /// up to date.
     pub fn needs_scan(self) -> bool {
         matches!(self, Self::Live | Self::Dead)
     }
 
-    /// Returns the name that user space knows the state by.
+    /// Returns the value of the `state` sysfs attribute.
     pub fn name(self) -> &'static str {
         match self {
             Self::New => "new",
@@ -130,9 +140,9 @@ impl State {
 pub enum Cause {
     /// A user asked for it.
     Requested,
-    /// A user's command was in the way of an unbind.
+    /// A command from user space was blocking the unbinding of the driver.
     Unbind,
-    /// The system has woken up.
+    /// The system has resumed from sleep.
     Resume,
     /// The PCI core has reset the function or its bus.
     PciReset,
@@ -140,7 +150,7 @@ pub enum Cause {
     PciError,
     /// The controller has reported a persistent internal error.
     InternalError,
-    /// New firmware took longer to start than the controller had said.
+    /// A firmware activation took longer than its timeout.
     Activation,
     /// A command timed out.
     Timeout(Overdue),
@@ -156,7 +166,7 @@ impl fmt::Display for Cause {
             Self::PciError => f.write_str("PCI error"),
             Self::InternalError => f.write_str("persistent internal error"),
             Self::Activation => f.write_str("firmware activation timed out"),
-            Self::Timeout(overdue) => overdue.fmt(f),
+            Self::Timeout(command) => command.fmt(f),
         }
     }
 }

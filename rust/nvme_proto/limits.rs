@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The limits that the block layer is given.
+//! The queue limits that the driver gives to the block layer.
 //!
-//! They show in sysfs, and file systems lay themselves out by them, so they agree with those of the
-//! C driver. Where a drive's figures would make the block layer refuse the disk or would overflow a
-//! command's fields, they are cut down to ones that work.
+//! The limits are visible in sysfs and file systems choose their layout by them, so they match the
+//! C driver's. Where a drive reports a value that the block layer would reject, or that would
+//! overflow a field of a command, it is reduced to one that works.
 
 use crate::{
     block::Extent,
@@ -26,7 +26,7 @@ use crate::{
     SECTOR_SHIFT, //
 };
 
-/// What the host can do.
+/// The limits and optional features of the host's kernel and DMA layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HostLimits {
     /// The longest DMA mapping to make, in bytes: `dma_opt_mapping_size()`, which never exceeds
@@ -36,93 +36,95 @@ pub struct HostLimits {
     pub page_size: u32,
     /// The largest logical block that the block layer takes, in bytes: `BLK_MAX_BLOCK_SIZE`.
     pub max_block_size: u32,
-    /// Whether the block layer has zoned disks.
+    /// Whether the block layer supports zoned disks.
     pub has_zones: bool,
-    /// Whether it can carry metadata.
+    /// Whether the block layer supports integrity metadata.
     pub has_metadata: bool,
-    /// Whether protection information is used where a format puts it last in the metadata.
+    /// Whether protection information is used even if it is at the end of the metadata.
     pub has_protection_offsets: bool,
 }
 
 impl HostLimits {
-    /// Returns the metadata of `format` as this host is to treat it.
+    /// Returns the metadata of `format`. Protection information that this host does not use is left
+    /// out, so that it is treated as opaque metadata.
     pub fn metadata(&self, format: &Format) -> Option<Metadata> {
-        format.metadata.map(|metadata| Metadata {
-            protection: metadata
-                .protection
-                .filter(|_| self.has_protection_offsets || !metadata.protection_is_last),
-            ..metadata
-        })
+        let mut metadata = format.metadata?;
+        if metadata.protection_is_last && !self.has_protection_offsets {
+            metadata.protection = None;
+        }
+        Some(metadata)
     }
 }
 
-/// The limits of a zoned disk, whose zones have the size of `chunk_sectors`.
+/// The limits of a zoned disk. The zone size is in [`QueueLimits::chunk_sectors`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ZoneLimits {
-    /// How many zones may be open, or zero for all.
+    /// How many zones may be open, or zero if there is no limit.
     pub max_open: u32,
-    /// How many zones may be active, or zero for all.
+    /// How many zones may be active, or zero if there is no limit.
     pub max_active: u32,
-    /// The longest Zone Append.
+    /// The largest Zone Append.
     pub max_append_sectors: u32,
 }
 
 impl ZoneLimits {
-    /// The most zones that the block layer can keep track of.
+    /// The largest number of zones that a disk may have.
     pub const MAX_ZONES: u64 = 1 << 22;
-    /// The block layer sets memory aside for each zone that may be open or active.
+    /// The cap on the open and active limits. The block layer reserves memory for each zone that
+    /// may be open or active.
     pub const MAX_ACTIVE: u32 = 1 << 16;
 }
 
 /// The fields of a `struct queue_limits` that the driver sets, under the same names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueLimits {
-    /// The longest transfer.
+    /// The largest transfer.
     pub max_hw_sectors: u32,
-    /// The most segments in a transfer.
+    /// The largest number of segments in a transfer.
     pub max_segments: u16,
     /// The address bits that must be zero where two segments meet.
     pub virt_boundary_mask: u32,
     /// The bits that must be zero in the address and length of a buffer.
     pub dma_alignment: u32,
-    /// The unit of addressing, in bytes.
+    /// The size of a logical block, in bytes.
     pub logical_block_size: u32,
-    /// The least that is written both whole and atomically, in bytes.
+    /// The smallest write that is atomic and needs no read-modify-write, in bytes.
     pub physical_block_size: u32,
-    /// The least that is written at full speed, in bytes.
+    /// The smallest write that has no performance penalty, in bytes.
     pub io_min: u32,
-    /// The best size for a write in bytes, or zero.
+    /// The optimal size of a write in bytes, or zero if it is unknown.
     pub io_opt: u32,
-    /// The boundary at which requests are split, or zero.
+    /// The boundary at which requests are split, or zero if there is none.
     pub chunk_sectors: u32,
-    /// The longest write that a power failure cannot tear in bytes, or zero if none is promised.
+    /// The largest write that is atomic across a power failure in bytes, or zero if none is.
     pub atomic_write_hw_max: u32,
-    /// What such a write must not straddle in bytes, or zero.
+    /// The boundary that an atomic write must not cross in bytes, or zero if there is none.
     pub atomic_write_hw_boundary: u32,
-    /// The longest discard, or zero if there is none.
+    /// The largest discard, or zero if discard is not supported.
     pub max_hw_discard_sectors: u32,
-    /// The most ranges in a discard.
+    /// The largest number of ranges in a discard.
     pub max_discard_segments: u16,
     /// The unit in which space is freed, in bytes.
     pub discard_granularity: u32,
-    /// The longest Write Zeroes, or zero if there is none.
+    /// The largest Write Zeroes, or zero if it is not supported.
     pub max_write_zeroes_sectors: u32,
-    /// The longest Write Zeroes that deallocates, or zero if none does.
+    /// The largest Write Zeroes that deallocates its blocks, or zero if none does.
     pub max_hw_wzeroes_unmap_sectors: u32,
-    /// `BLK_FEAT_WRITE_CACHE` and `BLK_FEAT_FUA`, which go together.
+    /// Whether to set both `BLK_FEAT_WRITE_CACHE` and `BLK_FEAT_FUA`.
     pub write_cache: bool,
-    /// `BLK_FEAT_ROTATIONAL`.
+    /// Whether to set `BLK_FEAT_ROTATIONAL`.
     pub rotational: bool,
-    /// The most segments in the metadata of a transfer.
+    /// The largest number of segments in the metadata of a transfer.
     pub max_integrity_segments: u16,
-    /// The metadata that requests carry, which has at most 255 bytes for a block.
+    /// The metadata for the disk's integrity profile, if it gets one. It has at most 255 bytes for
+    /// each block.
     pub integrity: Option<Metadata>,
-    /// `None` unless the disk is zoned.
+    /// The zone limits, if the disk is zoned.
     pub zones: Option<ZoneLimits>,
 }
 
 impl QueueLimits {
-    /// Returns the limits of the admin queue. Until it has been identified, `controller` is `None`.
+    /// Returns the limits of the admin queue. `controller` is `None` until it has been identified.
     pub fn admin(
         controller: Option<&ControllerInfo>,
         host: &HostLimits,
@@ -135,6 +137,7 @@ impl QueueLimits {
         Ok(limits)
     }
 
+    /// Returns the limits on data transfers that every queue starts from. They assume PRPs.
     fn transfers(
         controller: Option<&ControllerInfo>,
         host: &HostLimits,
@@ -145,7 +148,7 @@ impl QueueLimits {
             (mapping.min(MAX_TRANSFER) >> SECTOR_SHIFT).min(mdts.map_or(u32::MAX, u32::from));
         check_transfer(sectors, host.page_size)?;
 
-        // A buffer that starts inside a page touches one more.
+        // A buffer that does not start on a page boundary touches one more page.
         let pages = (sectors >> (PAGE_SHIFT - SECTOR_SHIFT)).saturating_add(1);
         Ok(Self {
             max_hw_sectors: sectors,
@@ -163,21 +166,23 @@ impl QueueLimits {
         })
     }
 
-    /// Returns the limits of a namespace that gets no block I/O, but only passthrough.
+    /// Returns the limits of a namespace that supports only passthrough commands.
     pub fn passthrough(
         controller: &ControllerInfo,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
         let mut limits = Self::transfers(Some(controller), host)?;
+        // An SGL can describe a buffer with gaps inside pages.
         if controller.has_sgls {
             limits.virt_boundary_mask = 0;
         }
         Ok(limits)
     }
 
-    /// Returns the limits of a namespace's disk, or why it gets no block I/O on this host.
+    /// Returns the limits of a namespace's disk, or the reason why this host cannot do block I/O on
+    /// it.
     ///
-    /// Every read and write within them is an [`Extent`], and so is every Write Zeroes.
+    /// Every Read, Write and Write Zeroes within these limits fits in one [`Extent`].
     pub fn namespace(
         controller: &ControllerInfo,
         namespace: &NamespaceInfo,
@@ -211,20 +216,21 @@ impl QueueLimits {
     }
 
     fn set_geometry(&mut self, format: &Format) {
-        let granules = format.granules;
+        let io_sizes = format.io_sizes;
         let block = format.block_size.bytes();
 
-        // File systems count on a physical block being written atomically, and the block layer on
-        // its size being a power of two: take the largest that divides the drive's figure.
-        let physical = granules.write.min(granules.atomic);
+        // File systems rely on a physical block being written atomically, and the block layer
+        // requires its size to be a power of two. `x & -x` is the largest power of two that divides
+        // `x`.
+        let physical = io_sizes.write.min(io_sizes.atomic);
         let physical = physical & physical.wrapping_neg();
 
         self.logical_block_size = block;
         self.physical_block_size = physical.checked_mul(block).unwrap_or(block);
-        self.io_min = granules.write.checked_mul(block).unwrap_or(block);
-        self.io_opt = granules.optimal_write.checked_mul(block).unwrap_or(0);
-        if granules.boundary.is_power_of_two() {
-            self.chunk_sectors = granules
+        self.io_min = io_sizes.write.checked_mul(block).unwrap_or(block);
+        self.io_opt = io_sizes.optimal_write.checked_mul(block).unwrap_or(0);
+        if io_sizes.boundary.is_power_of_two() {
+            self.chunk_sectors = io_sizes
                 .boundary
                 .saturating_mul(format.block_size.sectors());
         }
@@ -242,9 +248,12 @@ impl QueueLimits {
             .map_or(self.max_hw_sectors, u32::from);
         check_transfer(max_append_sectors, format.block_size.bytes())?;
         self.chunk_sectors = zones.sectors(format.block_size)?;
-        // `div_ceil` would bring an overflow check, and with it a panic.
+        // Round up by hand, because `div_ceil` would add a check that can panic.
         let size = u64::from(self.chunk_sectors);
-        let partial = format.sectors.checked_rem(size).is_some_and(|it| it != 0);
+        let partial = format
+            .sectors
+            .checked_rem(size)
+            .is_some_and(|rest| rest != 0);
         let whole = format.sectors.checked_div(size).unwrap_or(format.sectors);
         let count = whole.saturating_add(partial.into());
         if count > ZoneLimits::MAX_ZONES {
@@ -262,7 +271,7 @@ impl QueueLimits {
         let Some(metadata) = host.metadata(format) else {
             return Ok(());
         };
-        // The block layer keeps metadata apart from data, and its size in a byte.
+        // The block layer needs metadata in a separate buffer, and stores its size in one byte.
         if host.has_metadata && !metadata.is_extended && metadata.bytes <= u8::MAX.into() {
             self.integrity = Some(metadata);
         } else if !metadata.is_optional() {
@@ -272,20 +281,22 @@ impl QueueLimits {
     }
 
     fn set_atomic_writes(&mut self, format: &Format) {
-        let granules = format.granules;
+        let io_sizes = format.io_sizes;
         let block = format.block_size.bytes();
-        let Some(boundary) = granules.atomic_boundary.checked_mul(block) else {
+        let Some(boundary) = io_sizes.atomic_boundary.checked_mul(block) else {
             return;
         };
-        if granules.atomic_is_offset || (boundary != 0 && !boundary.is_power_of_two()) {
+        if io_sizes.atomic_is_offset || (boundary != 0 && !boundary.is_power_of_two()) {
             return;
         }
 
-        // The block layer warns of an atomic write that is longer than either boundary.
-        let or_none = |bytes| if bytes == 0 { u32::MAX } else { bytes };
+        // The block layer warns if an atomic write is larger than the atomic boundary or the chunk.
+        let or_unlimited = |bytes| if bytes == 0 { u32::MAX } else { bytes };
         let chunk = self.chunk_sectors.saturating_mul(1 << SECTOR_SHIFT);
-        let most = granules.atomic.checked_mul(block).unwrap_or(block);
-        self.atomic_write_hw_max = most.min(or_none(boundary)).min(or_none(chunk));
+        let max_bytes = io_sizes.atomic.checked_mul(block).unwrap_or(block);
+        self.atomic_write_hw_max = max_bytes
+            .min(or_unlimited(boundary))
+            .min(or_unlimited(chunk));
         self.atomic_write_hw_boundary = boundary;
     }
 
@@ -293,7 +304,8 @@ impl QueueLimits {
         let block = format.block_size;
         let nvm = controller.nvm;
 
-        // A controller that limits the length of a range has the command, whatever ONCS says.
+        // A controller that reports DMRSL supports Dataset Management, even if ONCS does not say
+        // so.
         let reported = nvm
             .max_range_blocks
             .and_then(|blocks| blocks.get().checked_mul(block.sectors()));
@@ -306,19 +318,22 @@ impl QueueLimits {
             .max_ranges
             .map_or(DsmRange::MAX as u16, |ranges| ranges.get().into());
         self.discard_granularity = format
-            .granules
+            .io_sizes
             .deallocate
             .checked_mul(block.bytes())
             .unwrap_or(block.bytes());
     }
 
     fn set_write_zeroes(&mut self, controller: &ControllerInfo, format: &Format) {
-        // MDTS does not bind a command that moves no data, but without WZSL it is the best guess.
-        let sectors = match controller.nvm.max_write_zeroes_sectors {
-            _ if controller.quirks.contains(Quirks::DISABLE_WRITE_ZEROES) => 0,
-            Some(sectors) => sectors.get(),
-            None if controller.has_write_zeroes => self.max_hw_sectors,
-            None => 0,
+        let sectors = if controller.quirks.contains(Quirks::DISABLE_WRITE_ZEROES) {
+            0
+        } else if let Some(wzsl) = controller.nvm.max_write_zeroes_sectors {
+            wzsl.get()
+        } else if controller.has_write_zeroes {
+            // MDTS does not apply to Write Zeroes, but without WZSL it is the best guess.
+            self.max_hw_sectors
+        } else {
+            0
         };
         let block = format.block_size.sectors();
         if controller.zeroes_by_deallocating() {
@@ -332,11 +347,12 @@ impl QueueLimits {
     }
 }
 
-/// Checks that a transfer of `sectors` holds a unit of `bytes`, which cannot be split.
+/// Checks that a transfer of `sectors` is large enough for a block or page of `bytes`, which the
+/// block layer cannot split.
 fn check_transfer(sectors: u32, bytes: u32) -> Result<(), Unsupported> {
-    let most = sectors.saturating_mul(1 << SECTOR_SHIFT);
-    if most < bytes {
-        return Err(Unsupported::TransferSize(most));
+    let max_bytes = sectors.saturating_mul(1 << SECTOR_SHIFT);
+    if max_bytes < bytes {
+        return Err(Unsupported::TransferSize(max_bytes));
     }
     Ok(())
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands that user space makes up: their form, who may send them, and what they disturb.
+//! Passthrough commands from user space: their validation, transfer length, permissions and
+//! effects.
 //!
-//! An I/O command from user space goes by SGL wherever the controller has them, since the
-//! controller can then check the length of the buffer. That is `forced` in [`crate::data`].
+//! An I/O command from user space uses an SGL whenever the controller supports them, because the
+//! controller can then check the length of the buffer. See [`SglPolicy`](crate::data::SglPolicy).
 
 mod effects;
 mod length;
@@ -33,15 +34,16 @@ use crate::{
 };
 
 impl Command {
-    /// Tells whether it is a Format NVM that applies to `nsid`, on a drive that may always format
-    /// [all namespaces](crate::identify::ControllerInfo::formats_all).
+    /// Returns whether this admin command is a Format NVM that affects namespace `nsid`.
+    /// `formats_all` is the controller's
+    /// [`formats_all`](crate::identify::ControllerInfo::formats_all).
     pub fn formats(&self, nsid: Nsid, formats_all: bool) -> bool {
         let is_named = [nsid.get(), u32::MAX].contains(&self.nsid());
         self.opcode() == admin::FORMAT_NVM && (is_named || formats_all)
     }
 }
 
-/// The kind of queue that a command is for, which decides what its opcode means.
+/// The type of queue that a command is sent to, which decides what its opcode means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Queue {
     /// The admin queue.
@@ -50,18 +52,19 @@ pub enum Queue {
     Io,
 }
 
-/// Why a request is malformed. Each is `EINVAL`, and comes before any question of [`Permission`].
+/// Why a passthrough request is malformed. Each case is `EINVAL`, and is checked before the
+/// [`Permission`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invalid {
-    /// It has flags, and none are defined.
+    /// The `flags` field is not zero. No flags are defined.
     Flags,
-    /// It is an I/O command for another namespace than the node's.
+    /// The NSID of an I/O command is not that of the device node's namespace.
     Namespace,
-    /// A [`UserIo`] is not a read, a write or a compare.
+    /// A [`UserIo`] is not a Read, a Write or a Compare.
     Opcode,
     /// The metadata buffer of a [`UserIo`] is missing, misaligned or unwanted.
     Metadata,
-    /// A [`UserIo`] would move 4 GiB or more, or its namespace has no usable block size.
+    /// A [`UserIo`] would transfer 4 GiB or more, or its namespace has no usable block size.
     Length,
 }
 
@@ -84,8 +87,10 @@ pub struct UserCommand {
 }
 
 impl UserCommand {
-    /// Makes the command. `namespace` is the node's for an I/O command, and `None` for an admin
-    /// command, which may name any.
+    /// Validates the fields and makes the command.
+    ///
+    /// For an I/O command, `namespace` is the device node's NSID. For an admin command it is
+    /// `None`, because an admin command may have any NSID.
     #[inline]
     pub fn command(&self, namespace: Option<Nsid>) -> Result<Command, Invalid> {
         if self.flags != 0 {
@@ -94,7 +99,12 @@ impl UserCommand {
         if namespace.is_some_and(|nsid| nsid.get() != self.nsid) {
             return Err(Invalid::Namespace);
         }
-        let early = [self.cdw2, self.cdw3];
-        Ok(Command::whole(self.opcode, self.nsid, early, self.dwords))
+        let cdw2_3 = [self.cdw2, self.cdw3];
+        Ok(Command::from_dwords(
+            self.opcode,
+            self.nsid,
+            cdw2_3,
+            self.dwords,
+        ))
     }
 }

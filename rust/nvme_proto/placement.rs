@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Flexible Data Placement, with which writes say what data belongs together.
+//! Flexible Data Placement (FDP), which the block layer exposes as write streams.
+//!
+//! A write carries a Placement Identifier, and the drive stores data with the same identifier in
+//! the same reclaim unit.
 
 use crate::{
     bit,
@@ -18,22 +21,26 @@ use crate::{
     },
 };
 
-/// The most Placement Identifiers that are used. Linux numbers write streams from 1 to 255.
+/// The largest number of Placement Identifiers that are used. Linux numbers write streams from 1 to
+/// 255.
 const MAX_IDS: usize = 255;
-/// The sizes of the header of Reclaim Unit Handle Status, and of each of its descriptors.
+/// The size of the header of the Reclaim Unit Handle Status data structure.
 const STATUS_HEADER: usize = 16;
+/// The size of each Reclaim Unit Handle Status Descriptor.
 const STATUS_DESCRIPTOR: usize = 32;
 
 /// The size of the fixed part of an FDP Configuration Descriptor.
 pub(crate) const CONFIGURATION_SIZE: usize = 64;
 
 impl Command {
-    /// Makes the command that asks whether an endurance group places data. See [`Search::new`].
+    /// Makes the Get Features command that reports whether FDP is enabled in an endurance group.
+    /// [`Search::new`] decodes the result.
     pub fn get_placement(endurance_group: u16) -> Self {
         Self::get_feature(feature::FLEXIBLE_DATA_PLACEMENT, endurance_group.into())
     }
 
-    /// Makes the I/O command that fills `bytes` with Reclaim Unit Handle Status, for [`ids`].
+    /// Makes the I/O Management Receive command that reads `bytes` of Reclaim Unit Handle Status,
+    /// for [`ids`].
     pub fn list_placements(nsid: Nsid, bytes: usize) -> Self {
         const HANDLE_STATUS: u32 = 0x1;
 
@@ -41,7 +48,7 @@ impl Command {
         Self::new(opcode::IO_MANAGEMENT_RECEIVE, nsid.get(), dwords)
     }
 
-    /// Has a Write command put its data with the rest of Placement Identifier `id`.
+    /// Adds Placement Identifier `id` to a Write command, in the Directive Specific field.
     pub fn place(&mut self, id: u16) {
         /// The Directive Type (DTYPE) for data placement.
         const DIRECTIVE: u32 = 0x2 << 20;
@@ -51,38 +58,51 @@ impl Command {
     }
 }
 
-/// A walk through the FDP Configurations log, whose entries differ in size, to the one in force.
+/// A search for the active configuration in the FDP Configurations log.
+///
+/// The log's descriptors differ in size, so they are read one at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Search {
+    /// The Endurance Group Identifier.
     group: u16,
+    /// The byte offset in the log of the next descriptor to read.
     offset: u32,
+    /// The number of descriptors between that one and the active one.
     to_skip: u8,
 }
 
-/// How far a [`Search`] has got.
+/// The result of one step of a [`Search`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Found {
-    /// It goes on with another entry.
+    /// The search continues with the next descriptor.
     Next(Search),
-    /// The size of a reclaim unit in bytes, saturated.
+    /// The active configuration has this Reclaim Unit Nominal Size (RUNS) in bytes, saturated to 32
+    /// bits.
     UnitSize(u32),
-    /// The log is broken, or there are several reclaim groups, which streams cannot express.
+    /// The log is malformed, or the configuration has several reclaim groups, which write streams
+    /// cannot express.
     Unusable,
 }
 
 impl Search {
-    /// Starts from the `result` of [`Command::get_placement`], or returns `None` if it is off.
+    /// Starts a search from dword 0 of the completion of [`Command::get_placement`]. Returns `None`
+    /// if FDP is disabled.
     pub fn new(endurance_group: u16, result: u32) -> Option<Self> {
         const LOG_HEADER: u32 = 16;
 
-        bit(result, 0).then_some(Self {
+        let is_enabled = bit(result, 0);
+        if !is_enabled {
+            return None;
+        }
+        let configuration_index = (result >> 8) as u8;
+        Some(Self {
             group: endurance_group,
             offset: LOG_HEADER,
-            to_skip: (result >> 8) as u8,
+            to_skip: configuration_index,
         })
     }
 
-    /// Returns what to read next.
+    /// Returns the part of the log to read next.
     pub fn log(self) -> Log {
         Log::PlacementConfiguration {
             group: self.group,
@@ -90,35 +110,37 @@ impl Search {
         }
     }
 
-    /// Takes in what [`Self::log`] gave. A search ends after 256 steps at most.
+    /// Parses the descriptor that was read for [`Self::log`]. A search takes at most 256 steps.
     pub fn step(self, entry: &[u8]) -> Found {
         let size = le16::<0>(entry);
         if usize::from(size) < CONFIGURATION_SIZE || size % 4 != 0 {
             return Found::Unusable;
         }
-        match (self.to_skip.checked_sub(1), le64::<16>(entry)) {
-            (Some(to_skip), _) => Found::Next(Self {
+        if let Some(to_skip) = self.to_skip.checked_sub(1) {
+            return Found::Next(Self {
                 offset: self.offset.saturating_add(size.into()),
                 to_skip,
                 ..self
-            }),
-            (None, runs @ 1..) if le32::<4>(entry) <= 1 => {
-                Found::UnitSize(runs.try_into().unwrap_or(u32::MAX))
-            }
-            (None, _) => Found::Unusable,
+            });
         }
+        let reclaim_groups = le32::<4>(entry);
+        let unit_size = le64::<16>(entry);
+        if reclaim_groups > 1 || unit_size == 0 {
+            return Found::Unusable;
+        }
+        Found::UnitSize(unit_size.try_into().unwrap_or(u32::MAX))
     }
 }
 
-/// Returns the size of the list of placements to ask for, if a transfer may have `most` bytes.
-pub fn list_bytes(most: usize) -> usize {
-    most.min(STATUS_HEADER + MAX_IDS * STATUS_DESCRIPTOR)
+/// Returns how many bytes of Reclaim Unit Handle Status to read, given the largest transfer.
+pub fn list_bytes(max_bytes: usize) -> usize {
+    max_bytes.min(STATUS_HEADER + MAX_IDS * STATUS_DESCRIPTOR)
 }
 
-/// Returns the Placement Identifiers in the answer to [`Command::list_placements`].
+/// Returns the Placement Identifiers in the data of [`Command::list_placements`].
 pub fn ids(list: &[u8]) -> impl Iterator<Item = u16> + '_ {
     let count = usize::from(le16::<14>(list)).min(MAX_IDS);
     let mut descriptors =
         crate::records::<STATUS_DESCRIPTOR>(list.get(STATUS_HEADER..).unwrap_or_default());
-    (0..count).map_while(move |_| descriptors.next().map(|it| le16::<0>(it)))
+    (0..count).map_while(move |_| descriptors.next().map(|descriptor| le16::<0>(descriptor)))
 }

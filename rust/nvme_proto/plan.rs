@@ -1,24 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How many I/O queues there are of each kind, and which interrupt vector each one uses.
+//! The number of default, read and poll queues, and the interrupt vector of each.
 //!
-//! The numbers come down in steps. The host has a [`Demand`]. What the controller grants and the
-//! BAR has doorbells for makes that a [`Budget`]. The vectors obtained make that a [`Plan`].
+//! The numbers are reduced in two steps. The host starts with [`Demand`]. Limiting that to what the
+//! controller grants and the BAR has doorbells for gives [`Budget`]. Limiting that to the interrupt
+//! vectors that were allocated gives the final [`Plan`].
 
 use core::num::NonZeroU16;
 
 use crate::quirks::Quirks;
 
-/// The queues that the host would like.
+/// The I/O queues that the host would like to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Demand {
-    /// The CPUs that are to have a queue of their own. Any others share these.
+    /// The number of CPUs that should have a queue of their own. Any other CPUs share these queues.
     pub cpus: u32,
-    /// Queues set aside for writes, so that reads need not wait behind them.
+    /// The number of extra queues for writes, so that reads need not wait behind writes.
     pub write_queues: u32,
-    /// Queues without an interrupt, for polled I/O.
+    /// The number of queues without an interrupt, for polled I/O.
     pub poll_queues: u32,
-    /// Those of the controller.
+    /// The controller's quirks.
     pub quirks: Quirks,
 }
 
@@ -35,23 +36,25 @@ impl Demand {
         NonZeroU16::new(sum.try_into().unwrap_or(u16::MAX)).unwrap_or(NonZeroU16::MIN)
     }
 
-    /// Fits the demand into `available` queues, or returns `None` if there are none.
+    /// Limits the queues to `available`. Returns `None` if that is zero.
     ///
-    /// At first that is the lesser of [`Fan::granted`] and what has doorbells.
+    /// On the first attempt, `available` is the lesser of [`Fan::granted`] and the number of queues
+    /// that have doorbells.
     ///
-    /// If the controller then creates fewer queues than were planned, delete them, free the
-    /// vectors, and start again from here with the number that it did create. Just dropping the
-    /// rest would leave CPUs with no queue whose managed vector follows them.
+    /// If the controller then fails to create some of the queues, delete the others, free the
+    /// vectors, and call this again with the number that it did create. The vectors' CPU affinity
+    /// is fixed when they are allocated, so just dropping the missing queues would leave some CPUs
+    /// without a queue whose interrupt reaches them.
     ///
     /// [`Fan::granted`]: crate::priority::Fan::granted
     pub fn fit(&self, available: u16) -> Option<Budget> {
         let queues = available.min(self.queues().get());
-        // One queue always has an interrupt, for I/O that nobody polls for.
+        // At least one queue must have an interrupt, for I/O that is not polled.
         let spare = queues.checked_sub(1)?;
         let poll = spare.min(self.poll_queues.try_into().unwrap_or(u16::MAX));
         let is_single = self.quirks.contains(Quirks::SINGLE_VECTOR);
         Some(Budget {
-            own_vectors: if is_single {
+            io_vectors: if is_single {
                 0
             } else {
                 queues.saturating_sub(poll)
@@ -62,48 +65,53 @@ impl Demand {
     }
 }
 
-/// The queues that the controller has room for.
+/// The I/O queues that the controller can provide, before interrupt vectors are allocated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
-    /// The most vectors that I/O queues can have to themselves.
-    own_vectors: u16,
+    /// The number of vectors that I/O queues can use in addition to the admin queue's.
+    io_vectors: u16,
+    /// The number of write queues that the host wanted.
     write_queues: u32,
+    /// The number of poll queues.
     poll: u16,
 }
 
 impl Budget {
-    /// Returns how many vectors to ask for, the admin queue's included. Any number will do.
+    /// Returns how many vectors to request, including the admin queue's. Any smaller number down to
+    /// one works too.
     pub fn max_vectors(&self) -> u32 {
-        u32::from(self.own_vectors).saturating_add(1)
+        u32::from(self.io_vectors).saturating_add(1)
     }
 
-    /// Returns the queues to create, now that there are `vectors`, the admin queue's included.
+    /// Returns the queues to create with the `vectors` that were allocated, including the admin
+    /// queue's.
     pub fn plan(&self, vectors: u32) -> Plan {
-        let own = vectors.min(self.max_vectors()).saturating_sub(1);
-        let sets = Sets::split(own, self.write_queues);
+        let io_vectors = vectors.min(self.max_vectors()).saturating_sub(1);
+        let sets = Sets::split(io_vectors, self.write_queues);
         Plan {
-            // Both sets fit, as `own` does.
+            // Neither set is larger than `max(io_vectors, 1)`, which fits in 16 bits.
             default: sets.default as u16,
             read: sets.read as u16,
             poll: self.poll,
-            shares_admin_vector: own == 0,
+            shares_admin_vector: io_vectors == 0,
         }
     }
 }
 
-/// The sizes of the two sets of vectors, each of which is spread over all CPUs.
+/// The sizes of the two interrupt affinity sets. The kernel spreads each set over all CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sets {
-    /// Vectors for writes, and for reads too if `read` is zero. At least one.
+    /// The number of vectors for writes, and for reads too if `read` is zero. It is at least one.
     pub default: u32,
-    /// Vectors for reads.
+    /// The number of vectors for reads.
     pub read: u32,
 }
 
 impl Sets {
-    /// Splits the `vectors` that are left after the admin queue's, as `calc_sets` has to.
+    /// Splits the `vectors` that remain after the admin queue's, for the `calc_sets` callback of
+    /// `struct irq_affinity`.
     ///
-    /// If none is left, there is still one default queue, on the admin queue's vector.
+    /// If none remains, there is still one default queue, which shares the admin queue's vector.
     pub fn split(vectors: u32, write_queues: u32) -> Self {
         let default = match write_queues {
             0 => vectors,
@@ -117,29 +125,33 @@ impl Sets {
     }
 }
 
-/// The I/O queues to create. They are numbered from 1: default, then read, then poll queues.
+/// The I/O queues to create. They are numbered from 1: first the default queues, then the read
+/// queues, then the poll queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
-    /// Queues for whatever the others do not take. At least one.
+    /// The number of queues for all I/O that the other two types do not take. It is at least one.
     pub default: u16,
-    /// Queues for reads.
+    /// The number of queues for reads.
     pub read: u16,
-    /// Queues for polled I/O.
+    /// The number of queues for polled I/O.
     pub poll: u16,
-    /// Whether there is only vector 0, which has no affinity to map CPUs by.
+    /// Whether the one default queue shares vector 0 with the admin queue. That vector has no CPU
+    /// affinity from which to map CPUs to queues.
     pub shares_admin_vector: bool,
 }
 
 impl Plan {
-    /// Returns the number of I/O queues, which is also the last one's number.
+    /// Returns the number of I/O queues, which is also the identifier of the last one.
     pub fn queues(&self) -> u16 {
         self.interrupt_queues().saturating_add(self.poll)
     }
 
     /// Returns the vector of queue `id`, or `None` if it is polled. The admin queue is number 0.
     pub fn vector(&self, id: u16) -> Option<u16> {
-        let vector = if self.shares_admin_vector { 0 } else { id };
-        (id <= self.interrupt_queues()).then_some(vector)
+        if id > self.interrupt_queues() {
+            return None;
+        }
+        Some(if self.shares_admin_vector { 0 } else { id })
     }
 
     fn interrupt_queues(&self) -> u16 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Power states, and the table by which an idle controller moves between them (APST).
+//! Power states, and Autonomous Power State Transitions (APST), with which an idle controller
+//! enters lower power states by itself.
 
 use zerocopy_derive::{
     Immutable,
@@ -24,34 +25,35 @@ use crate::{
     quirks::Quirks,
 };
 
+/// The number of Power State Descriptors in Identify Controller.
 const MAX_STATES: usize = 32;
 
-/// The number of a power state. A higher one draws less.
+/// The number of a power state. A higher number uses less power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PowerState(u8);
 
 impl PowerState {
     /// Decodes dword 0 of the completion of [`Command::get_power_state`].
     ///
-    /// The workload hint that a user may have set comes along.
+    /// The value includes the Workload Hint, so restoring it also restores a hint that a user set.
     pub fn from_result(result: u32) -> Self {
         Self(result as u8)
     }
 }
 
 impl Command {
-    /// Makes the command that asks for the current power state.
+    /// Makes the Get Features command for the current power state.
     pub fn get_power_state() -> Self {
         Self::get_feature(feature::POWER_MANAGEMENT, 0)
     }
 
-    /// Makes the command that enters a power state.
+    /// Makes the Set Features command that enters a power state.
     pub fn set_power_state(state: PowerState) -> Self {
         Self::set_feature(feature::POWER_MANAGEMENT, state.0.into())
     }
 }
 
-/// ENLAT and EXLAT.
+/// The Entry Latency (ENLAT) and Exit Latency (EXLAT) of a power state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Latency {
     entry_us: u32,
@@ -61,12 +63,14 @@ struct Latency {
 /// The power states of a controller.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PowerStates {
-    /// NPSS.
+    /// Number of Power States Support (NPSS). It is 0's based, so it is also the number of the
+    /// deepest state.
     last: u8,
-    /// APSTA.
+    /// Whether APST is supported (APSTA).
     is_autonomous: bool,
-    /// The set of states that serve no I/O (NOPS).
+    /// A bitmap of the non-operational states (NOPS), in which no I/O is processed.
     non_operational: u32,
+    /// The latencies of each state, indexed by its number.
     latencies: [Latency; MAX_STATES],
 }
 
@@ -82,6 +86,7 @@ impl PowerStates {
                 exit_us: 0,
             }; MAX_STATES],
         };
+        // Dwords 0 to 2 of a Power State Descriptor hold NOPS (bit 25), ENLAT and EXLAT.
         let descriptors = field::<[[u32; 8]; MAX_STATES], 2048>(data);
         for (&[flags, entry, exit, ..], state) in descriptors.iter().zip(0..u32::BITS) {
             states.non_operational |= u32::from(bit(u32::from_le(flags), 25)).wrapping_shl(state);
@@ -92,114 +97,132 @@ impl PowerStates {
         states
     }
 
+    /// Returns whether NPSS is within the 32 states that the specification allows.
     fn is_valid(&self) -> bool {
         usize::from(self.last) < MAX_STATES
     }
 
-    /// Returns whether the controller has a table to set, even if only to turn it off.
+    /// Returns whether the controller supports the APST feature, which the driver then sets even if
+    /// only to disable it.
     pub fn has_apst(&self) -> bool {
         self.is_autonomous && self.is_valid()
     }
 }
 
 impl ControllerInfo {
-    /// Returns the state in which to sit out a system's sleep, or `None` if it takes a shutdown.
+    /// Returns the power state to use during system suspend, or `None` if the controller must be
+    /// shut down instead.
     pub fn sleep_state(&self) -> Option<PowerState> {
-        let can_stay_on = !self.quirks.contains(Quirks::SIMPLE_SUSPEND);
-        (can_stay_on && self.power.last != 0 && self.power.is_valid())
-            .then_some(PowerState(self.power.last))
+        let needs_shutdown = self.quirks.contains(Quirks::SIMPLE_SUSPEND);
+        if needs_shutdown || self.power.last == 0 || !self.power.is_valid() {
+            return None;
+        }
+        Some(PowerState(self.power.last))
     }
 
-    /// Returns whether the controller may change states by itself. `force` overrules a quirk.
+    /// Returns whether APST may be enabled. `force` overrides [`Quirks::NO_APST`].
     pub fn may_use_apst(&self, force: bool) -> bool {
         self.power.has_apst() && (force || !self.quirks.contains(Quirks::NO_APST))
     }
 }
 
-/// One step down: after so much idleness, to the deepest state that is quick enough.
+/// One tier of APST: after `idle_ms`, enter the deepest state whose latency is within the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tier {
-    /// How long the controller has to be idle. Zero turns the tier off.
+    /// How long the controller has to be idle. Zero disables the tier.
     pub idle_ms: u64,
-    /// The most that entering and leaving the state may take together.
+    /// The limit on the sum of a state's entry and exit latencies.
     pub round_trip_us: u64,
 }
 
 impl Tier {
-    fn admits(self, round_trip_us: u64) -> bool {
+    /// Returns whether the tier is enabled and allows a state with this total latency.
+    fn allows(self, round_trip_us: u64) -> bool {
         self.idle_ms != 0 && round_trip_us <= self.round_trip_us
     }
 }
 
-/// How much latency the host trades for power.
+/// The host's settings for APST, which trade latency for power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
-    /// The most that leaving a state may take. Zero turns APST off.
+    /// The limit on a state's exit latency. Zero disables APST.
     pub exit_us: u64,
-    /// The first step. Without it every state is used, each after 50 times its round trip.
+    /// The first tier. If either of its fields is zero, no tiers are used. Every non-operational
+    /// state is then entered after an idle time of 50 times its total latency.
     pub primary: Tier,
-    /// A further step, to a state that is too slow for the first.
+    /// The second tier, for a deeper state whose latency is too high for the first.
     pub secondary: Tier,
 }
 
-/// Hands out the steps of a [`Policy`] to states that come deepest first.
-struct Steps {
+/// Chooses the idle time for each power state. It must be given the deepest state first, so that
+/// each tier goes to the deepest state that it allows.
+struct TierSelector {
     policy: Policy,
-    has_primary: bool,
-    has_secondary: bool,
+    /// Whether the primary tier can still be given to a state.
+    primary_is_free: bool,
+    /// Whether the secondary tier can still be given to a state.
+    secondary_is_free: bool,
 }
 
-impl Steps {
-    /// Returns after how much idleness to enter a state, if at all.
+impl TierSelector {
+    /// Returns the idle time after which to enter a state with `latency`, or `None` to skip it.
     fn idle_ms(&mut self, latency: Latency) -> Option<u64> {
         let Policy {
             exit_us,
             primary,
             secondary,
         } = self.policy;
-        let round_trip = u64::from(latency.entry_us).saturating_add(latency.exit_us.into());
+        let total_us = u64::from(latency.entry_us).saturating_add(latency.exit_us.into());
         if u64::from(latency.exit_us) > exit_us {
             None
         } else if primary.idle_ms == 0 || primary.round_trip_us == 0 {
-            // In 32 bits, since not every kernel can divide 64. The field is shorter still.
-            let round_trip = u32::try_from(round_trip).unwrap_or(u32::MAX);
-            Some(round_trip.div_ceil(1000 / 50).into())
-        } else if primary.admits(round_trip) {
-            // The second step leads deeper than the first, so its chance has passed.
-            self.has_secondary = false;
-            core::mem::take(&mut self.has_primary).then_some(primary.idle_ms)
-        } else if secondary.admits(round_trip) {
-            core::mem::take(&mut self.has_secondary).then_some(secondary.idle_ms)
+            // Multiply by 50 and convert to milliseconds. The division is done in 32 bits, because
+            // 32-bit kernels have no 64-bit division. A value that saturates would exceed the
+            // 24-bit ITPT field anyway.
+            let total_us = u32::try_from(total_us).unwrap_or(u32::MAX);
+            Some(total_us.div_ceil(1000 / 50).into())
+        } else if primary.allows(total_us) {
+            // The secondary tier must lead to a deeper state than the primary one, and all deeper
+            // states have been visited.
+            self.secondary_is_free = false;
+            core::mem::take(&mut self.primary_is_free).then_some(primary.idle_ms)
+        } else if secondary.allows(total_us) {
+            core::mem::take(&mut self.secondary_is_free).then_some(secondary.idle_ms)
         } else {
             None
         }
     }
 }
 
-/// The "Autonomous Power State Transition" data structure: for each state, where to go when idle.
+/// The "Autonomous Power State Transition" data structure. For each power state, it gives the state
+/// to enter next and the idle time before that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct Transitions([u64; MAX_STATES]);
 
 impl Transitions {
-    /// Returns the command that sets the table, and the table for its buffer.
+    /// Returns the Set Features command for APST, and the table that is its data.
     pub fn new(controller: &ControllerInfo, policy: Policy) -> (Command, Self) {
         const MAX_IDLE_MS: u64 = (1 << 24) - 1;
 
-        let is_on = policy.exit_us != 0;
-        let command = Command::set_feature(feature::AUTONOMOUS_POWER_STATES, is_on.into());
+        let is_enabled = policy.exit_us != 0;
+        let command = Command::set_feature(feature::AUTONOMOUS_POWER_STATES, is_enabled.into());
         let mut table = Self::default();
+        if !is_enabled {
+            return (command, table);
+        }
         let states = &controller.power;
-        let is_barred =
+        let is_forbidden =
             |state| state == states.last && controller.quirks.contains(Quirks::NO_DEEPEST_PS);
-        let mut steps = Steps {
+        let mut tiers = TierSelector {
             policy,
-            has_primary: true,
-            has_secondary: true,
+            primary_is_free: true,
+            secondary_is_free: true,
         };
 
+        // The entry that leads to the nearest deeper state in use. Zero means no transition.
         let mut next_down = 0;
-        for state in (0..=states.last).rev().filter(|_| is_on) {
+        for state in (0..=states.last).rev() {
             let index = usize::from(state);
             let (Some(entry), Some(&latency)) =
                 (table.0.get_mut(index), states.latencies.get(index))
@@ -207,11 +230,11 @@ impl Transitions {
                 continue;
             };
             *entry = next_down;
-            if !bit(states.non_operational, state.into()) || is_barred(state) {
+            if !bit(states.non_operational, state.into()) || is_forbidden(state) {
                 continue;
             }
-            if let Some(idle_ms) = steps.idle_ms(latency) {
-                // ITPT and ITPS.
+            if let Some(idle_ms) = tiers.idle_ms(latency) {
+                // Idle Time Prior to Transition (ITPT) and Idle Transition Power State (ITPS).
                 next_down = ((idle_ms.min(MAX_IDLE_MS) << 8) | (u64::from(state) << 3)).to_le();
             }
         }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Several submission queues for one completion queue, and how the controller picks between them.
+//! Weighted round robin arbitration between submission queues.
+//!
+//! With priorities enabled, each completion queue has three submission queues, one for each
+//! priority. This module requests and numbers those queues, and sets their weights.
 
 use core::num::NonZeroU16;
 
@@ -12,23 +15,23 @@ use crate::{
     identify::ControllerInfo,
 };
 
-/// The priority of a submission queue. "Urgent" is left out, since it can starve all others.
+/// The priority class of a submission queue. Urgent is left out, because it can starve the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Class {
     /// For ordinary I/O.
     #[default]
     Medium,
-    /// For I/O that should pass all other.
+    /// For I/O that should overtake other I/O.
     High,
     /// For I/O that can wait.
     Low,
 }
 
 impl Class {
-    /// In the order of their queues' numbers.
+    /// All priorities, in the order in which their queues are numbered.
     pub const ALL: [Self; 3] = [Self::Medium, Self::High, Self::Low];
 
-    /// Returns its name.
+    /// Returns the name of the priority in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Self::High => "high",
@@ -47,18 +50,18 @@ impl Class {
     }
 }
 
-/// Which submission queues each completion queue has.
+/// How many submission queues each completion queue has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Fan {
-    /// One, with the same number.
+    /// One submission queue, with the same identifier as the completion queue.
     #[default]
     Single,
-    /// One for each [`Class`].
+    /// One submission queue for each [`Class`].
     Ranked,
 }
 
 impl Fan {
-    /// Returns the classes that have a queue.
+    /// Returns the priorities that have a submission queue.
     pub fn classes(self) -> &'static [Class] {
         match self {
             Self::Single => &[Class::Medium],
@@ -66,21 +69,22 @@ impl Fan {
         }
     }
 
-    /// Returns how many submission queues go with `completion_queues`, as far as there can be.
+    /// Returns how many submission queues `completion_queues` need, saturating at 65535.
     pub fn submission_queues(self, completion_queues: u16) -> u16 {
         completion_queues.saturating_mul(self.classes().len() as u16)
     }
 
-    /// Returns how many completion queues can be given theirs out of `submission_queues`.
+    /// Returns how many completion queues can get a full set out of `submission_queues`.
     pub fn completion_queues(self, submission_queues: u16) -> u16 {
         submission_queues
             .checked_div(self.classes().len() as u16)
             .unwrap_or(0)
     }
 
-    /// Makes the command that asks for `count` completion queues, and their submission queues.
+    /// Makes the Set Features command for Number of Queues. It requests `count` completion queues
+    /// and their submission queues.
     ///
-    /// It comes before the first queue is created, after every reset.
+    /// Send it after every reset, before the first I/O queue is created.
     pub fn request(self, count: NonZeroU16) -> Command {
         // NSQR and NCQR are 0's based.
         let [nsqr, ncqr] = [self.submission_queues(count.get()), count.get()]
@@ -88,10 +92,11 @@ impl Fan {
         Command::set_feature(feature::NUMBER_OF_QUEUES, (ncqr << 16) | nsqr)
     }
 
-    /// Returns how many completion queues may be created, given the `result` of a successful
-    /// [`Self::request`] that `asked` for some.
+    /// Returns how many completion queues may be created. `result` is dword 0 of the completion of
+    /// [`Self::request`], and `asked` is the count that was requested.
     ///
-    /// A controller may grant more than that, and different numbers of each kind of queue.
+    /// A controller may grant more than was requested, and may grant different numbers of
+    /// submission and completion queues.
     pub fn granted(self, asked: NonZeroU16, result: u32) -> u16 {
         // NSQA and NCQA are 0's based.
         let [nsqa, ncqa] = [result as u16, (result >> 16) as u16].map(|n| n.saturating_add(1));
@@ -99,55 +104,60 @@ impl Fan {
     }
 }
 
-/// The numbers of a controller's I/O queues. The submission queues of a class are in one row.
+/// The assignment of identifiers to I/O submission queues.
+///
+/// With N completion queues, the medium-priority submission queues are 1 to N, the high-priority
+/// ones N + 1 to 2N, and the low-priority ones 2N + 1 to 3N.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Numbering {
-    /// How many rows there are.
+    /// How many submission queues each completion queue has.
     pub fan: Fan,
-    /// The length of a row, which is the number of completion queues.
+    /// The number of I/O completion queues.
     pub pairs: u16,
 }
 
 impl Numbering {
-    /// Returns the submission queue of `class` that belongs to completion queue `pair`.
-    pub fn sq(self, pair: u16, class: Class) -> u16 {
-        let row = match self.fan {
+    /// Returns the identifier of the submission queue with `priority` for completion queue `cq`.
+    pub fn sq(self, cq: u16, priority: Class) -> u16 {
+        let group = match self.fan {
             Fan::Single => 0,
-            Fan::Ranked => class as u16,
+            Fan::Ranked => priority as u16,
         };
-        self.pairs.saturating_mul(row).saturating_add(pair)
+        self.pairs.saturating_mul(group).saturating_add(cq)
     }
 
-    /// Returns the submission queues of the first `count` completion queues.
+    /// Returns the identifiers of all submission queues of the first `count` completion queues.
     pub fn sqs(self, count: u16) -> impl Iterator<Item = u16> {
-        let row = move |&class| (1..=count).map(move |pair| self.sq(pair, class));
-        self.fan.classes().iter().flat_map(row)
+        let of_priority = move |&priority| (1..=count).map(move |cq| self.sq(cq, priority));
+        self.fan.classes().iter().flat_map(of_priority)
     }
 }
 
-/// How many commands of each class the controller takes in a round, from 1 to 256.
+/// How many commands of each priority the controller fetches in one round, from 1 to 256.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Weights {
-    /// HPW.
+    /// High Priority Weight (HPW).
     pub high: u32,
-    /// MPW.
+    /// Medium Priority Weight (MPW).
     pub medium: u32,
-    /// LPW.
+    /// Low Priority Weight (LPW).
     pub low: u32,
 }
 
 impl Command {
-    /// Makes the command that sets the weights, and the burst that `controller` recommends.
+    /// Makes the Set Features command for Arbitration, with `weights` and the Arbitration Burst
+    /// that `controller` recommends.
     ///
-    /// Plain round robin ignores the weights, but needs the burst to have a limit.
+    /// Plain round robin ignores the weights. It still needs a limited burst, or the controller
+    /// could empty one queue before it turns to the next.
     pub fn set_arbitration(controller: &ControllerInfo, weights: Weights) -> Self {
-        /// As a power of two. One more would mean no limit.
-        const LONGEST_BURST: u8 = 6;
+        /// The largest limited Arbitration Burst, as a base-2 logarithm. 7 means "no limit".
+        const MAX_BURST: u8 = 6;
 
         // The weights are 0's based.
         let [low, medium, high] = [weights.low, weights.medium, weights.high]
             .map(|weight| u8::try_from(weight.saturating_sub(1)).unwrap_or(u8::MAX));
-        let burst = controller.arbitration_burst.min(LONGEST_BURST);
+        let burst = controller.arbitration_burst.min(MAX_BURST);
         let cdw11 = u32::from_le_bytes([burst, low, medium, high]);
         Self::set_feature(feature::ARBITRATION, cdw11)
     }

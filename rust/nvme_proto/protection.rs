@@ -10,17 +10,17 @@ use crate::{
     },
 };
 
-/// The size of the checksum, which decides the layout of the protection information.
+/// The size of the guard (the checksum), which decides the layout of the protection information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Guard {
-    /// The CRC of T10 DIF, with a 32-bit reference tag.
+    /// A 16-bit guard, which is the CRC of T10 DIF, with a 32-bit reference tag.
     Crc16,
-    /// With a 48-bit reference tag.
+    /// A 64-bit guard with a 48-bit reference tag.
     Crc64,
 }
 
 impl Guard {
-    /// Returns the size of the whole protection information.
+    /// Returns the size of one block's protection information, which the block layer calls a tuple.
     pub fn tuple_bytes(self) -> u8 {
         match self {
             Self::Crc16 => 8,
@@ -39,53 +39,62 @@ impl Guard {
 /// The protection information of a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Protection {
-    /// Its layout.
+    /// The layout of the protection information.
     pub guard: Guard,
-    /// Whether the reference tag counts blocks, as in types 1 and 2.
+    /// Whether the reference tag is checked against the block address, as in Types 1 and 2.
     pub has_reference_tag: bool,
 }
 
 impl Protection {
-    /// Returns how many of its bytes an application may use.
+    /// Returns how many bytes of the protection information an application may use. In Type 3 they
+    /// include the reference tag.
     pub fn tag_bytes(self) -> u8 {
         const APPLICATION_TAG: u8 = 2;
 
-        match self.has_reference_tag {
-            true => APPLICATION_TAG,
-            false => APPLICATION_TAG.saturating_add(self.guard.reference_bytes()),
+        if self.has_reference_tag {
+            APPLICATION_TAG
+        } else {
+            APPLICATION_TAG.saturating_add(self.guard.reference_bytes())
         }
     }
 }
 
-/// What each block carries besides its data.
+/// The metadata that each logical block has in addition to its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Metadata {
-    /// Its size (MS), which is not zero.
+    /// Metadata Size (MS), which is never zero.
     pub bytes: u16,
-    /// Whether it travels in the data buffer, after each block.
+    /// Whether the metadata is transferred in the data buffer, after each block (extended LBAs).
     pub is_extended: bool,
-    /// `None` if there is none, or none of a kind that Linux knows.
+    /// The protection information, or `None` if it is disabled or Linux does not support its
+    /// format.
     pub protection: Option<Protection>,
-    /// Whether the protection information comes last, and not first.
+    /// Whether the protection information is at the end of the metadata instead of at its start.
     pub protection_is_last: bool,
 }
 
 impl Metadata {
-    /// Decodes the End-to-end Data Protection Type Settings (DPS) of a format with `bytes`.
+    /// Describes `bytes` of metadata with the End-to-end Data Protection Type Settings `dps`.
+    /// Returns `None` if there is no metadata.
     pub(crate) fn new(
         bytes: u16,
         is_extended: bool,
         dps: u8,
         guard: Option<Guard>,
     ) -> Option<Self> {
-        let kind = dps & 0b111;
-        let protection = guard
-            .filter(|guard| matches!(kind, 1..=3) && bytes >= guard.tuple_bytes().into())
-            .map(|guard| Protection {
-                guard,
-                has_reference_tag: kind != 3,
-            });
-        (bytes != 0).then_some(Self {
+        if bytes == 0 {
+            return None;
+        }
+        let protection = match (guard, dps & 0b111) {
+            (Some(guard), pi_type @ 1..=3) if bytes >= guard.tuple_bytes().into() => {
+                Some(Protection {
+                    guard,
+                    has_reference_tag: pi_type != 3,
+                })
+            }
+            _ => None,
+        };
+        Some(Self {
             bytes,
             is_extended,
             protection,
@@ -95,24 +104,28 @@ impl Metadata {
 
     /// Returns where in the metadata the protection information starts.
     pub fn protection_offset(self) -> u16 {
-        self.protection
-            .filter(|_| self.protection_is_last)
-            .map_or(0, |it| {
-                self.bytes.saturating_sub(it.guard.tuple_bytes().into())
-            })
+        match self.protection {
+            Some(protection) if self.protection_is_last => self
+                .bytes
+                .saturating_sub(protection.guard.tuple_bytes().into()),
+            _ => 0,
+        }
     }
 
-    /// Tells whether the controller can add and strip all of it, so that I/O needs no buffer.
+    /// Returns whether the metadata is nothing but protection information. The controller can then
+    /// insert and strip all of it, so that I/O needs no metadata buffer.
     pub fn is_optional(self) -> bool {
         self.protection
-            .is_some_and(|it| self.bytes == it.guard.tuple_bytes().into())
+            .is_some_and(|protection| self.bytes == protection.guard.tuple_bytes().into())
     }
 }
 
-/// What the controller is to do about the protection information of one command (PRINFO).
+/// The Protection Information field (PRINFO) of a command: what the controller generates and
+/// checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Checks {
-    /// PRACT: the controller makes it for a write, and strips it from a read.
+    /// Protection Information Action (PRACT): the controller inserts the protection information on
+    /// a write and strips it on a read.
     pub by_controller: bool,
     /// Check the guard.
     pub guard: bool,
@@ -123,28 +136,30 @@ pub struct Checks {
 }
 
 impl Command {
-    /// Adds `checks` to a Read, Write, Write Zeroes or Zone Append command.
-    pub fn protect(&mut self, protection: Protection, checks: Checks) {
+    /// Sets PRINFO and the expected tags in a Read, Write, Write Zeroes or Zone Append command.
+    pub fn protect(&mut self, protection: Protection, prinfo: Checks) {
         let [lba_low, lba_high, ..] = self.dwords();
         let has_reference =
-            protection.has_reference_tag && (checks.by_controller || checks.reference_tag);
-        // PIREMAP: the tags count from the start of the zone, as nobody knows where the data goes.
+            protection.has_reference_tag && (prinfo.by_controller || prinfo.reference_tag);
+        // The host does not know where a Zone Append will land, so its reference tags count from
+        // the start of the zone. PIREMAP makes the controller adjust them.
         let remaps = has_reference && self.opcode() == opcode::ZONE_APPEND;
 
-        let cdw12 = (u32::from(checks.by_controller) << 29)
-            | (u32::from(checks.guard) << 28)
-            | (u32::from(checks.application_tag.is_some()) << 27)
-            | (u32::from(checks.reference_tag && protection.has_reference_tag) << 26)
+        let cdw12 = (u32::from(prinfo.by_controller) << 29)
+            | (u32::from(prinfo.guard) << 28)
+            | (u32::from(prinfo.application_tag.is_some()) << 27)
+            | (u32::from(prinfo.reference_tag && protection.has_reference_tag) << 26)
             | (u32::from(remaps) << 25);
         self.add_to_dword::<12>(cdw12);
+        // The initial reference tag is the starting LBA. Its bits above 32 go in dword 3.
         if has_reference {
             self.add_to_dword::<14>(lba_low);
             if protection.guard == Guard::Crc64 {
                 self.add_to_dword::<3>(lba_high & 0xffff);
             }
         }
-        if let Some(tag) = checks.application_tag {
-            // The upper half selects the bits that are compared.
+        if let Some(tag) = prinfo.application_tag {
+            // The upper half is the Application Tag Mask, which selects the bits to compare.
             self.add_to_dword::<15>(0xffff_0000 | u32::from(tag));
         }
     }

@@ -2,8 +2,8 @@
 
 //! Ways in which particular drives depart from the specification.
 //!
-//! A controller's set is built in this order: [`Quirks::of_device`], then [`Parameter::apply`],
-//! then [`Quirks::of_controller`] once it has been identified.
+//! A controller's quirks are collected in this order: [`Quirks::of_device`], then
+//! [`Parameter::apply`], then [`Quirks::of_controller`] once it has been identified.
 
 mod parameter;
 mod table;
@@ -23,40 +23,42 @@ use crate::{
     identify::ControllerInfo,
     ring::Depth, //
 };
-use table::Sign;
+use table::IdentifyString;
 
-/// A PCI vendor and device.
+/// A PCI vendor ID and device ID.
 pub type PciId = (u16, u16);
 
-/// A string with which firmware names the machine.
+/// A DMI field with which the system firmware identifies the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dmi {
-    /// The maker of the whole.
+    /// `DMI_SYS_VENDOR`.
     SystemVendor,
-    /// The name of the whole.
+    /// `DMI_PRODUCT_NAME`.
     ProductName,
-    /// The maker of the main board.
+    /// `DMI_BOARD_VENDOR`.
     BoardVendor,
-    /// The name of the main board.
+    /// `DMI_BOARD_NAME`.
     BoardName,
 }
 
-/// The machine that a drive is in.
+/// What the system firmware reports about the machine that a drive is in.
 pub trait Machine {
     /// Returns whether `field` is exactly `text`.
     fn has(&self, field: Dmi, text: &CStr) -> bool;
 
-    /// Returns whether firmware wants the drive powered down during sleep.
+    /// Returns whether ACPI asks for the drive to be put in D3 during suspend.
     fn wants_power_down(&self) -> bool;
 }
 
-/// A set of quirks. The default is the empty one.
+/// A set of quirks. The default is the empty set.
 ///
-/// It displays as the `quirks` attribute less its last newline: one name a line, or `none`.
+/// It displays as the `quirks` sysfs attribute without the last newline: one name on each line, or
+/// `none`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Quirks(u32);
 
-/// Defines the quirks that users know by name, in the order in which sysfs lists them.
+/// Defines the quirks that have a name in sysfs and in the `quirks` parameter. A row has the bit,
+/// the constant and the name. Sysfs lists them in this order.
 macro_rules! named_quirks {
     ($($(#[$doc:meta])* $bit:literal $constant:ident $name:literal,)*) => {
         impl Quirks {
@@ -68,90 +70,97 @@ macro_rules! named_quirks {
 }
 
 named_quirks! {
-    /// I/O is slow if it crosses a multiple of the longest transfer.
+    /// I/O is slow if it crosses a multiple of the maximum transfer size.
     0 STRIPE_SIZE "stripe_size",
-    /// It claims revision 1.1, but its CNS has one bit.
+    /// The controller claims revision 1.1, but decodes only one bit of CNS.
     1 IDENTIFY_CNS "identify_cns",
-    /// Deallocated blocks read as zeroes, though it does not say so.
+    /// Deallocated blocks read as zeroes, although the controller does not report that.
     2 DEALLOCATE_ZEROES "deallocate_zeroes",
-    /// CSTS must not be read for a while after EN has been cleared.
+    /// CSTS must not be read for a while after CC.EN has been cleared.
     3 DELAY_BEFORE_CHK_RDY "delay_before_chk_rdy",
-    /// It fails once it changes power states by itself.
+    /// The controller fails if APST is enabled.
     4 NO_APST "no_apst",
-    /// It fails once it enters its last power state by itself.
+    /// The controller fails if APST takes it to its deepest power state.
     5 NO_DEEPEST_PS "no_deepest_ps",
-    /// It takes one I/O command at a time.
+    /// The controller can handle only one I/O command at a time.
     6 QDEPTH_ONE "qdepth_one",
-    /// It heeds the priority of a queue even under plain round robin.
+    /// The controller obeys QPRIO even under plain round robin, so queues must not be Urgent.
     7 MEDIUM_PRIO_SQ "medium_prio_sq",
-    /// SUBNQN is not unique, so a name is made up instead.
+    /// SUBNQN is not unique, so an NQN is generated instead.
     8 IGNORE_DEV_SUBNQN "ignore_dev_subnqn",
-    /// It offers Write Zeroes, which does not work.
+    /// Write Zeroes is advertised, but does not work.
     9 DISABLE_WRITE_ZEROES "disable_write_zeroes",
-    /// It has to be shut down for every kind of sleep.
+    /// The controller must be shut down for every type of suspend.
     10 SIMPLE_SUSPEND "simple_suspend",
-    /// It signals every queue on the first vector.
+    /// The controller signals every queue on the first interrupt vector.
     11 SINGLE_VECTOR "single_vector",
-    /// The slots of an I/O submission queue are 128 bytes apart, whatever CC says.
+    /// I/O submission queue entries are 128 bytes apart, whatever CC.IOSQES says.
     12 WIDE_SQES "128_bytes_sqes",
-    /// A command identifier has to be unique among all queues.
+    /// Command identifiers must be unique across all queues.
     13 SHARED_TAGS "shared_tags",
-    /// Its temperature thresholds must not be written.
+    /// The temperature thresholds must not be written.
     14 NO_TEMP_THRESH_CHANGE "no_temp_thresh_change",
-    /// It must not be asked for namespace descriptors.
+    /// The Namespace Identification Descriptor list must not be requested.
     15 NO_NS_DESC_LIST "no_ns_desc_list",
-    /// It drives only 48 address bits.
+    /// The controller can use only 48 bits of a DMA address.
     16 DMA_ADDRESS_BITS_48 "dma_address_bits_48",
-    /// It takes only small command identifiers, which leaves no room for a generation.
+    /// Command identifiers must be small, which leaves no room for a generation counter in them.
     17 SKIP_CID_GEN "skip_cid_gen",
-    /// The identifiers of namespaces are not unique, so they are dropped.
+    /// The namespace identifiers are not unique, so they are ignored.
     18 BOGUS_NID "bogus_nid",
-    /// Only its composite temperature has thresholds.
+    /// Only the Composite Temperature has thresholds.
     19 NO_SECONDARY_TEMP_THRESH "no_secondary_temp_thresh",
-    /// It sleeps better in a power state, whatever firmware wants.
+    /// The controller suspends better in a low power state, even if ACPI asks for D3.
     20 FORCE_NO_SIMPLE_SUSPEND "force_no_simple_suspend",
-    /// It offers plain MSI, which never fires.
+    /// MSI is advertised, but never fires. MSI-X is not affected.
     21 BROKEN_MSI "broken_msi",
-    /// It fetches a list in steps of 512 bytes. Every drive gets lists that allow for that.
+    /// The controller fetches PRP lists and SGLs in units of 512 bytes. The driver's lists allow
+    /// for that on every drive, so this quirk changes nothing.
     22 DMAPOOL_ALIGN_512 "dmapool_align_512",
-    /// The buffer of an admin command has to start a page.
+    /// The buffer of an admin command must be page aligned.
     23 ADMIN_PAGE_ALIGN "admin_page_align",
 }
 
 impl Quirks {
-    /// It may report an MQES of zero. Users have no name for this one.
+    /// The controller may report an MQES of zero. This quirk has no name in sysfs or the parameter.
     pub(crate) const NO_QUEUE_SIZE: Self = Self(1 << 31);
 
-    /// Returns the quirks of the drives with a PCI ID, in this machine.
-    pub fn of_device(id: PciId, machine: &impl Machine) -> Self {
-        let anywhere = table::BY_PCI_ID
-            .iter()
-            .filter_map(|(quirks, drives)| drives.contains(&id).then_some(*quirks));
-        let here = table::BY_MACHINE.iter().filter_map(|pairing| {
-            let (field, names) = pairing.machines;
-            let applies = (pairing.drives.is_empty() || pairing.drives.contains(&id))
-                && pairing.maker.is_none_or(|(f, name)| machine.has(f, name))
-                && names.iter().any(|name| machine.has(field, name));
-            applies.then_some(pairing.quirks)
-        });
-        let quirks = anywhere.chain(here).fold(Self::default(), Self::and);
-        if !quirks.contains(Self::FORCE_NO_SIMPLE_SUSPEND) && machine.wants_power_down() {
-            quirks | Self::SIMPLE_SUSPEND
-        } else {
-            quirks
+    /// Returns the quirks of a drive with PCI ID `id` in this machine.
+    pub fn of_device(id: PciId, platform: &impl Machine) -> Self {
+        let mut quirks = Self::default();
+        for (quirk, drives) in table::BY_PCI_ID {
+            if drives.contains(&id) {
+                quirks = quirks | *quirk;
+            }
         }
+        for entry in table::BY_DMI {
+            let (field, names) = entry.machines;
+            if (entry.drives.is_empty() || entry.drives.contains(&id))
+                && entry.vendor.is_none_or(|(f, name)| platform.has(f, name))
+                && names.iter().any(|name| platform.has(field, name))
+            {
+                quirks = quirks | entry.quirks;
+            }
+        }
+        if !quirks.contains(Self::FORCE_NO_SIMPLE_SUSPEND) && platform.wants_power_down() {
+            quirks = quirks | Self::SIMPLE_SUSPEND;
+        }
+        quirks
     }
 
-    /// Returns the quirks of drives that only their Identify data tells from others.
+    /// Returns the quirks that are selected by the model number or the firmware revision.
     pub fn of_controller(controller: &ControllerInfo) -> Self {
-        let shows = |sign: &Sign| match sign {
-            Sign::Model(model) => controller.model.is(model),
-            Sign::Firmware(revision) => controller.firmware.is(revision),
-        };
-        table::BY_IDENTITY
-            .iter()
-            .filter(|(vendor, sign, _)| *vendor == controller.vendor_id && shows(sign))
-            .fold(Self::default(), |all, &(_, _, quirks)| all | quirks)
+        let mut quirks = Self::default();
+        for (vendor_id, string, quirk) in table::BY_IDENTIFY_DATA {
+            let is_match = match string {
+                IdentifyString::Model(model) => controller.model.equals(model),
+                IdentifyString::Firmware(revision) => controller.firmware.equals(revision),
+            };
+            if *vendor_id == controller.vendor_id && is_match {
+                quirks = quirks | *quirk;
+            }
+        }
+        quirks
     }
 
     /// Returns whether every quirk of `other` is in this set.
@@ -159,7 +168,8 @@ impl Quirks {
         self.0 & other.0 == other.0
     }
 
-    /// Returns how many of an I/O queue's first tags belong to the admin queue.
+    /// Returns how many of an I/O queue's lowest tags must stay unused, because the admin queue
+    /// uses the same command identifiers.
     pub const fn reserved_tags(self) -> u32 {
         if self.contains(Self::SHARED_TAGS) {
             Depth::ADMIN.slots() as u32
@@ -168,13 +178,14 @@ impl Quirks {
         }
     }
 
-    /// Returns this set less the quirks of `other`.
+    /// Returns this set without the quirks of `other`.
     #[must_use]
     pub const fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 
-    const fn and(self, other: Self) -> Self {
+    /// The same as `|`, which cannot be used in a constant.
+    const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 }
@@ -183,7 +194,7 @@ impl BitOr for Quirks {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        self.and(other)
+        self.union(other)
     }
 }
 

@@ -31,9 +31,9 @@ pub const CAP_LOW: usize = 0x00;
 pub const CAP_HIGH: usize = 0x04;
 /// Version.
 pub const VS: usize = 0x08;
-/// Interrupt Mask Set. It must be left alone under MSI-X.
+/// Interrupt Mask Set. It must not be accessed while MSI-X is in use.
 pub const INTMS: usize = 0x0c;
-/// Interrupt Mask Clear, likewise.
+/// Interrupt Mask Clear. It must not be accessed while MSI-X is in use.
 pub const INTMC: usize = 0x10;
 /// Controller Configuration.
 pub const CC: usize = 0x14;
@@ -57,17 +57,20 @@ pub const CMBLOC: usize = 0x38;
 pub const CMBSZ: usize = 0x3c;
 /// Controller Memory Buffer Memory Space Control, low half. Exists only if [`Cap::has_cmbmsc`].
 pub const CMBMSC_LOW: usize = 0x50;
-/// The value for [`CMBMSC_LOW`] that reveals [`CMBLOC`] and [`CMBSZ`], and enables nothing (CRE).
+/// Capabilities Registers Enabled (CRE) in [`CMBMSC_LOW`]. It makes [`CMBLOC`] and [`CMBSZ`]
+/// readable, and does not enable the buffer.
 pub const CMBMSC_REVEAL: u32 = 1;
-/// What to add to the low half of the buffer's address so that commands can refer to it (CMSE).
+/// CRE and Controller Memory Space Enable (CMSE). OR them into the low half of the buffer's
+/// address, so that commands can refer to the buffer at that address.
 pub const CMBMSC_ENABLE: u32 = CMBMSC_REVEAL | (1 << 1);
-/// The high half. Write it first, since the low half puts the address in force.
+/// Controller Memory Buffer Memory Space Control, high half. Write it first, because writing the
+/// low half enables the address.
 pub const CMBMSC_HIGH: usize = 0x54;
-/// Controller Memory Buffer Status, which is odd if the address was refused (CBAI).
+/// Controller Memory Buffer Status. Bit 0 (CBAI) is set if the address is invalid.
 pub const CMBSTS: usize = 0x58;
 /// Controller Ready Timeouts. Exists only if [`Cap::has_crto`].
 pub const CRTO: usize = 0x68;
-/// The first doorbell, and so the end of the registers above.
+/// The offset of the first doorbell, which follows all of the registers above.
 pub const DOORBELLS: usize = 0x1000;
 
 /// The value that resets the NVM subsystem when it is written to [`NSSR`].
@@ -103,24 +106,34 @@ impl fmt::Display for Version {
 
 /// Controller Configuration (CC).
 ///
-/// The default is all zeroes, which disables a controller that someone else has configured.
+/// The default is all zeroes. Writing that disables a controller that firmware or another driver
+/// has left enabled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cc(u32);
 
 impl Cc {
+    /// Enable.
     const EN: u32 = 1;
+    /// I/O Command Set Selected: all supported I/O command sets.
     const CSS_ALL: u32 = 0b110 << 4;
+    /// Memory Page Size.
     const MPS: u32 = (PAGE_SHIFT - 12) << 7;
+    /// Arbitration Mechanism Selected: weighted round robin.
     const AMS_WEIGHTED: u32 = 0b001 << 11;
+    /// The mask of Shutdown Notification.
     const SHN: u32 = 0b11 << 14;
+    /// Shutdown Notification: normal shutdown.
     const SHN_NORMAL: u32 = 0b01 << 14;
+    /// I/O Submission Queue Entry Size.
     const IOSQES: u32 = size_of::<Command>().ilog2() << 16;
+    /// I/O Completion Queue Entry Size.
     const IOCQES: u32 = size_of::<Completion>().ilog2() << 20;
 
     /// Returns the whole configuration for a controller, with EN still clear.
     ///
-    /// Write it, read CAP again since it may have changed, and then write [`Self::enabled`].
-    /// Arbitration is round robin. CRIME is off, so that "ready" includes the media.
+    /// Write it, read CAP again because the write may change it, and then write [`Self::enabled`].
+    /// Arbitration is round robin. CRIME is clear, so CSTS.RDY is set only once the media is ready
+    /// too.
     pub fn new(cap: Cap) -> Result<Self, CapError> {
         cap.check_page_size()?;
         let css = if cap.has_io_command_sets() {
@@ -131,17 +144,14 @@ impl Cc {
         Ok(Self(css | Self::MPS | Self::IOSQES | Self::IOCQES))
     }
 
-    /// Returns the same with weighted round robin, if the controller has that.
+    /// Returns the configuration with weighted round robin, if the controller supports that.
     #[must_use]
     pub fn weighted(self, cap: Cap) -> Self {
-        Self(
-            self.0
-                | if cap.has_weighted_round_robin() {
-                    Self::AMS_WEIGHTED
-                } else {
-                    0
-                },
-        )
+        if cap.has_weighted_round_robin() {
+            Self(self.0 | Self::AMS_WEIGHTED)
+        } else {
+            self
+        }
     }
 
     /// Returns whether EN is set.
@@ -155,7 +165,7 @@ impl Cc {
         Self((self.0 & !Self::SHN) | Self::EN)
     }
 
-    /// Returns the value that resets the controller, with no notice of a shutdown.
+    /// Returns the value that resets the controller without a shutdown notification.
     #[must_use]
     pub const fn disabled(self) -> Self {
         Self(self.0 & !(Self::SHN | Self::EN))
@@ -173,7 +183,7 @@ impl Cc {
     }
 }
 
-/// Controller Status (CSTS) of a controller that is still there.
+/// Controller Status (CSTS) of a controller that responds to register reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Csts(u32);
 
@@ -183,7 +193,7 @@ impl Csts {
 
     /// Decodes the register, or returns `None` if the device is gone.
     ///
-    /// A read that nothing answers gives all ones, which would pass for "ready" and "fatal".
+    /// A read from a missing device returns all ones, which would look like "ready" and "fatal".
     pub fn from_raw(raw: u32) -> Option<Self> {
         (raw != u32::MAX).then_some(Self(raw))
     }
@@ -208,14 +218,14 @@ impl Csts {
         (self.0 >> 2) & 0b11 == 0b10
     }
 
-    /// Returns whether the controller has stopped serving commands for now (PP).
+    /// Returns whether the controller has paused the processing of commands (PP).
     pub fn is_paused(self) -> bool {
         bit(self.0, 5)
     }
 
     /// Returns whether the NVM subsystem was reset (NSSRO).
     ///
-    /// The bit means nothing on a controller that has no such reset.
+    /// The bit is valid only on a controller that supports NVM Subsystem Reset.
     pub fn subsystem_was_reset(self, cap: Cap) -> bool {
         cap.has_subsystem_reset() && self.0 & Self::CLEAR_NSSRO != 0
     }
@@ -226,7 +236,7 @@ impl Csts {
 pub struct Aqa(u32);
 
 impl Aqa {
-    /// Both admin rings have [`Depth::ADMIN`] slots. ASQS and ACQS are 0's based.
+    /// The value that gives both admin queues [`Depth::ADMIN`] slots. ASQS and ACQS are 0's based.
     pub const DEFAULT: Self = {
         let size = Depth::ADMIN.last() as u32;
         Self((size << 16) | size)

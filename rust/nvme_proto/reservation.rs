@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reservations, with which the hosts that share a namespace keep each other out.
+//! Reservations, with which hosts that share a namespace control each other's access to it.
+//!
+//! The block layer exposes them as persistent reservations (`struct pr_ops`).
 
 use crate::{
     bit,
@@ -21,13 +23,14 @@ use crate::{
 /// Ignore Existing Key (IEKEY).
 const IGNORE_KEY: u32 = 1 << 3;
 
-/// A command that changes registrations or the reservation, and its data.
+/// A Reservation Register, Acquire or Release command, with the keys that are its data.
 ///
-/// A `kind` is a Reservation Type (RTYPE), from 1 to 6.
+/// An `rtype` argument is a Reservation Type (RTYPE), from 1 to 6.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Change {
-    /// The command.
+    /// The command, without its data pointer.
     pub command: Command,
+    /// The current key (CRKEY) and the new or preempted key, both little endian.
     keys: [u64; 2],
 }
 
@@ -44,7 +47,9 @@ impl Change {
         }
     }
 
-    /// Replaces this host's key, where zero stands for none. The change outlasts a loss of power.
+    /// Makes a Reservation Register command that changes this host's key from `old` to `new`.
+    ///
+    /// A key of zero means "not registered". The command also enables Persist Through Power Loss.
     pub fn register(nsid: Nsid, old: u64, new: u64, ignores_key: bool) -> Self {
         const REGISTER: u32 = 0;
         const UNREGISTER: u32 = 1;
@@ -60,9 +65,9 @@ impl Change {
         Self::new(opcode, nsid, PERSIST | action, ignores_key, [old, new])
     }
 
-    /// Takes the reservation.
-    pub fn acquire(nsid: Nsid, key: u64, kind: u8, ignores_key: bool) -> Self {
-        let cdw10 = u32::from(kind) << 8;
+    /// Makes a Reservation Acquire command that acquires the reservation.
+    pub fn acquire(nsid: Nsid, key: u64, rtype: u8, ignores_key: bool) -> Self {
+        let cdw10 = u32::from(rtype) << 8;
         Self::new(
             opcode::RESERVATION_ACQUIRE,
             nsid,
@@ -72,30 +77,37 @@ impl Change {
         )
     }
 
-    /// Unregisters the hosts that have the key `victim`, and takes their reservation.
-    pub fn preempt(nsid: Nsid, key: u64, victim: u64, kind: u8, aborts: bool) -> Self {
-        let cdw10 = (u32::from(kind) << 8) | if aborts { 2 } else { 1 };
+    /// Makes a Reservation Acquire command that unregisters the hosts with `preempt_key` and takes
+    /// over their reservation. With `aborts`, it also aborts their commands.
+    pub fn preempt(nsid: Nsid, key: u64, preempt_key: u64, rtype: u8, aborts: bool) -> Self {
+        const PREEMPT: u32 = 1;
+        const PREEMPT_AND_ABORT: u32 = 2;
+
+        let action = if aborts { PREEMPT_AND_ABORT } else { PREEMPT };
+        let cdw10 = (u32::from(rtype) << 8) | action;
         Self::new(
             opcode::RESERVATION_ACQUIRE,
             nsid,
             cdw10,
             false,
-            [key, victim],
+            [key, preempt_key],
         )
     }
 
-    /// Gives the reservation up.
-    pub fn release(nsid: Nsid, key: u64, kind: u8) -> Self {
-        let cdw10 = u32::from(kind) << 8;
+    /// Makes a Reservation Release command that releases the reservation.
+    pub fn release(nsid: Nsid, key: u64, rtype: u8) -> Self {
+        let cdw10 = u32::from(rtype) << 8;
         Self::new(opcode::RESERVATION_RELEASE, nsid, cdw10, key == 0, [key, 0])
     }
 
-    /// Ends the reservation and every registration.
+    /// Makes a Reservation Release command that clears the reservation and all registrations.
     pub fn clear(nsid: Nsid, key: u64) -> Self {
-        Self::new(opcode::RESERVATION_RELEASE, nsid, 1, key == 0, [key, 0])
+        const CLEAR: u32 = 1;
+
+        Self::new(opcode::RESERVATION_RELEASE, nsid, CLEAR, key == 0, [key, 0])
     }
 
-    /// Returns the data of the command.
+    /// Returns the data of the command: one key for Reservation Release, and otherwise two.
     pub fn data(&self) -> &[u8] {
         match (self.command.opcode(), &self.keys) {
             (opcode::RESERVATION_RELEASE, [key, _]) => zerocopy::IntoBytes::as_bytes(key),
@@ -104,77 +116,81 @@ impl Change {
     }
 }
 
-/// The two layouts of a report. A controller gives only the one that fits its host identifiers.
+/// The two layouts of the Reservation Status data structure. A controller returns only the one that
+/// matches the size of its host identifiers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
-    /// For identifiers of 64 bits.
+    /// The layout for 64-bit host identifiers.
     Short,
-    /// For identifiers of 128 bits.
+    /// The Extended Data Structure (EDS), for 128-bit host identifiers.
     Extended,
 }
 
 impl Form {
     /// Returns the size of the header, which is also that of each registrant's entry.
-    fn unit(self) -> usize {
+    fn entry_bytes(self) -> usize {
         match self {
             Self::Short => 24,
             Self::Extended => 64,
         }
     }
 
-    /// Returns the size of a report on so many registrants.
+    /// Returns the size of a report with this many registrants.
     pub fn bytes(self, registrants: u16) -> usize {
         usize::from(registrants)
             .saturating_add(1)
-            .saturating_mul(self.unit())
+            .saturating_mul(self.entry_bytes())
     }
 
-    /// Makes the command that fills `bytes` with a [`Report`].
+    /// Makes the Reservation Report command that reads `bytes` of a [`Report`].
     pub fn request(self, nsid: Nsid, bytes: usize) -> Command {
         let dwords = [Command::numd(bytes), (self == Self::Extended).into(), 0, 0];
         Command::new(opcode::RESERVATION_REPORT, nsid.get(), dwords)
     }
 }
 
-/// The "Reservation Status" data structure, or as much of it as was asked for.
+/// The "Reservation Status" data structure, which may be truncated.
 #[derive(Clone, Copy, Debug)]
 pub struct Report<'a> {
-    /// What the controller wrote.
+    /// The data that the controller returned.
     pub data: &'a [u8],
-    /// What it was asked for.
+    /// The layout that was requested.
     pub form: Form,
 }
 
 /// A host that has registered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Registrant {
-    /// Its key.
+    /// The host's Reservation Key (RKEY).
     pub key: u64,
-    /// Whether it holds the reservation.
+    /// Whether the host holds the reservation.
     pub is_holder: bool,
 }
 
 impl<'a> Report<'a> {
-    /// Returns the count of changes to the registrations (GEN).
+    /// Returns the Generation (GEN), which counts changes to the registrations.
     pub fn generation(self) -> u32 {
         le32::<0>(self.data)
     }
 
-    /// Returns the type of the reservation, or zero if there is none.
+    /// Returns the Reservation Type (RTYPE), or zero if there is no reservation.
     pub fn kind(self) -> u8 {
         byte::<4>(self.data)
     }
 
-    /// Returns how many registrants there are, whether or not the data has room for them.
+    /// Returns the number of registrants, including any that the data was too short for.
     pub fn total(self) -> u16 {
         le16::<5>(self.data)
     }
 
-    /// Returns the registrants that the data has room for.
+    /// Returns the registrants whose entries are complete in the data.
     pub fn registrants(self) -> impl Iterator<Item = Registrant> + 'a {
         (0..self.total()).map_while(move |index| {
             let entry = self.data.get(self.form.bytes(index)..)?;
-            (entry.len() >= self.form.unit()).then(|| Registrant {
+            if entry.len() < self.form.entry_bytes() {
+                return None;
+            }
+            Some(Registrant {
                 key: match self.form {
                     Form::Short => le64::<16>(entry),
                     Form::Extended => le64::<8>(entry),
@@ -185,16 +201,16 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Why a command about reservations has failed.
+/// Why a reservation command failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
     /// Another host has the reservation, or the key is wrong.
     Conflict,
-    /// The controller has no reservations, or does not take this request.
+    /// The controller does not support reservations, or rejects a field of the command.
     Invalid,
-    /// A report was asked for in the other [`Form`].
+    /// A report was requested in the wrong [`Form`] (Host Identifier Inconsistent Format).
     WrongForm,
-    /// The command did not get to the namespace.
+    /// A Path Related Status: the command did not reach the namespace.
     Path,
     /// Any other error.
     Other,
@@ -205,6 +221,8 @@ impl Refusal {
     pub fn of(status: Status) -> Self {
         match status.code() {
             0x083 => Self::Conflict,
+            // Invalid Command Opcode, Invalid Field in Command, Invalid Namespace or Format, and
+            // Conflicting Attributes.
             0x001 | 0x002 | 0x00b | 0x180 => Self::Invalid,
             0x018 => Self::WrongForm,
             0x300..=0x3ff => Self::Path,

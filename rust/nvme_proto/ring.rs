@@ -1,28 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The host's positions in submission and completion rings.
+//! The host's tail of a submission queue and head of a completion queue.
 //!
-//! A ring's depth need not be a power of two, so positions wrap by comparison.
+//! Each queue is a ring of slots. Its depth need not be a power of two, so an index wraps by
+//! comparison and not by masking.
 
 use crate::completion::Outcome;
 
-/// The commands that the admin queue takes at a time, not counting Asynchronous Event Request.
+/// The number of tags of the admin queue. One more command identifier is kept for the Asynchronous
+/// Event Request.
 pub const ADMIN_TAGS: u32 = Depth::ADMIN.capacity() - 1;
 
-/// How many of those are kept for the driver's own commands.
+/// How many of the admin tags are reserved for the driver's own commands.
 pub const RESERVED_ADMIN_TAGS: u32 = 12;
 
-/// The number of slots in a ring: from 2 to 65536.
+/// The number of slots in a queue, from 2 to 65536.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Depth {
+    /// The index of the last slot.
     last: u16,
 }
 
 impl Depth {
-    /// The depth of both admin rings.
+    /// The depth of the admin submission queue and of the admin completion queue.
     pub const ADMIN: Self = Self { last: 31 };
 
-    /// Returns `None` if no ring can have this many slots.
+    /// Returns `None` unless `slots` is from 2 to 65536.
     pub fn new(slots: u32) -> Option<Self> {
         let last = u16::try_from(slots.checked_sub(1)?).ok()?;
         (last != 0).then_some(Self { last })
@@ -34,7 +37,8 @@ impl Depth {
         (self.last as usize).saturating_add(1)
     }
 
-    /// Returns how many commands the ring holds. One slot stays free, to tell full from empty.
+    /// Returns how many commands the queue can hold. One slot always stays empty, so that a full
+    /// queue can be told from an empty one.
     #[inline]
     pub const fn capacity(self) -> u32 {
         self.last as u32
@@ -53,9 +57,10 @@ impl Depth {
     }
 }
 
-/// Where the next command goes in a submission ring.
+/// The tail of a submission queue, where the next command is written.
 ///
-/// It does not track the head: the caller keeps at most [`Depth::capacity`] commands in flight.
+/// The head is not tracked. The queue cannot overflow, because the caller keeps at most
+/// [`Depth::capacity`] commands in flight.
 #[derive(Clone, Debug)]
 pub struct Tail {
     slot: u16,
@@ -63,7 +68,7 @@ pub struct Tail {
 }
 
 impl Tail {
-    /// Returns the tail of a ring that has just been created.
+    /// Returns the tail of a queue that has just been created.
     pub const fn new(depth: Depth) -> Self {
         Self { slot: 0, depth }
     }
@@ -81,17 +86,17 @@ impl Tail {
     }
 }
 
-/// Where the next entry appears in a completion ring, and with which phase tag.
+/// The head of a completion queue, where the next entry appears, and the phase tag it will have.
 #[derive(Clone, Debug)]
 pub struct Head {
     slot: u16,
     depth: Depth,
-    /// The phase tag of new entries, as it stands in dword 3.
+    /// The phase tag of new entries, in its position in dword 3.
     phase: u32,
 }
 
 impl Head {
-    /// Returns the head of a ring that has just been zeroed and created.
+    /// Returns the head of a queue that has just been zeroed and created.
     pub const fn new(depth: Depth) -> Self {
         Self {
             slot: 0,
@@ -111,13 +116,14 @@ impl Head {
         self.phase != 0
     }
 
-    /// Returns whether `outcome`, read from [`Self::slot`], is new and not left from the last lap.
+    /// Returns whether the entry at [`Self::slot`] is new, given its dword 3. An entry from the
+    /// previous pass through the queue has the opposite phase tag.
     #[inline]
     pub fn is_new(&self, outcome: Outcome) -> bool {
         outcome.phase() == self.phase
     }
 
-    /// Moves past an entry that has been consumed.
+    /// Moves past an entry that has been consumed, and inverts the phase tag when the head wraps.
     #[inline]
     pub fn advance(&mut self) {
         self.slot = self.depth.after(self.slot).unwrap_or_else(|| {

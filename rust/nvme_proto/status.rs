@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How a command ended, and what to do about it.
+//! The status of a completed command, the block layer error that it maps to, and retries.
+
+mod names;
 
 use core::fmt;
 
@@ -56,7 +58,8 @@ impl Status {
         Self(self.0 | (1 << 14))
     }
 
-    /// Returns whether the controller is sure that it has no such namespace.
+    /// Returns whether the status is Invalid Namespace or Format with DNR set, which means that the
+    /// namespace does not exist.
     pub fn means_no_namespace(self) -> bool {
         self.code() == 0x00b && self.do_not_retry()
     }
@@ -68,15 +71,15 @@ impl Status {
         matches!(self.code(), 0x01d | 0x024 | 0x082 | 0x084) && !self.do_not_retry()
     }
 
-    /// Returns whether the command failed, and may succeed later.
+    /// Returns whether the command failed and may succeed if it is sent again later.
     ///
-    /// Some drives leave DNR clear even for an opcode, a field, a namespace or a command set that
-    /// they do not have.
+    /// Invalid Command Opcode, Invalid Field in Command, Invalid Namespace or Format and Invalid
+    /// I/O Command Set never count as transient, because some drives leave DNR clear for them.
     pub fn is_transient(self) -> bool {
         !matches!(self.code(), 0x000 | 0x001 | 0x002 | 0x00b | 0x12c) && !self.do_not_retry()
     }
 
-    /// Returns whether the Error Information log says more (M).
+    /// Returns whether the Error Information log has more information about this error (M).
     pub(crate) fn has_more(self) -> bool {
         bit(self.0, 13)
     }
@@ -84,10 +87,13 @@ impl Status {
     /// Returns the error to report, or `None` for success.
     #[inline]
     pub fn error(self) -> Option<ErrorKind> {
-        (!self.is_success()).then(|| self.meaning().0)
+        if self.is_success() {
+            return None;
+        }
+        Some(self.error_kind())
     }
 
-    /// Decides whether a command that has been retried `retries` times is sent once more.
+    /// Decides whether to retry a command that has already been retried `retries` times.
     ///
     /// `may_retry` is false for passthrough and fail-fast requests, and on a queue that is dying.
     #[inline]
@@ -101,7 +107,7 @@ impl Status {
         if self.is_success() || self.do_not_retry() || !may_retry || retries >= max_retries {
             return Disposition::Complete;
         }
-        // Command Retry Delay (CRD) picks one of the controller's delays, or none.
+        // Command Retry Delay (CRD) selects one of the controller's three delays, or none.
         let tenths = match (self.0 >> 11) & 0b11 {
             1 => delays.0[0],
             2 => delays.0[1],
@@ -113,57 +119,34 @@ impl Status {
         }
     }
 
-    /// The error that a failure stands for, and its name.
-    fn meaning(self) -> (ErrorKind, &'static str) {
-        use ErrorKind::*;
+    /// Returns the name of the status in the verbose error lines of [`crate::failure`].
+    pub(crate) fn verbose_name(self) -> &'static str {
+        names::verbose_name(self.code())
+    }
 
+    /// Classifies a status other than success. It is not inlined, to keep the I/O path short.
+    #[inline(never)]
+    fn error_kind(self) -> ErrorKind {
         match self.code() {
-            // Generic Command Status.
-            0x001 => (NotSupported, "Invalid Command Opcode"),
-            0x002 => (NotSupported, "Invalid Field in Command"),
-            0x003 => (Io, "Command ID Conflict"),
-            0x004 => (Io, "Data Transfer Error"),
-            0x005 => (Io, "Aborted due to Power Loss Notification"),
-            0x006 => (Io, "Internal Error"),
-            0x007 => (Io, "Command Abort Requested"),
-            0x008 => (Io, "Aborted due to SQ Deletion"),
-            0x00b => (NotSupported, "Invalid Namespace or Format"),
-            0x00c => (Io, "Command Sequence Error"),
-            0x00d..=0x011 | 0x016 | 0x01e => (Io, "Invalid SGL"),
-            0x013 => (Io, "PRP Offset Invalid"),
-            0x01d => (Io, "Sanitize In Progress"),
-            0x020 => (Io, "Namespace is Write Protected"),
-            0x021 => (Target, "Command Interrupted"),
-            0x080 => (Target, "LBA Out of Range"),
-            0x081 => (NoSpace, "Capacity Exceeded"),
-            0x082 => (Target, "Namespace Not Ready"),
-            0x083 => (ReservationConflict, "Reservation Conflict"),
-            0x084 => (Io, "Format In Progress"),
-            // Command Specific Status.
-            0x100 => (Io, "Completion Queue Invalid"),
-            0x101 => (Io, "Invalid Queue Identifier"),
-            0x102 => (Io, "Invalid Queue Size"),
-            0x103 => (Io, "Abort Command Limit Exceeded"),
-            0x108 => (Io, "Invalid Interrupt Vector"),
-            0x10c => (Io, "Invalid Queue Deletion"),
-            0x180 => (NotSupported, "Conflicting Attributes"),
-            0x181 => (Protection, "Invalid Protection Information"),
-            0x182 => (Medium, "Attempted Write to Read Only Range"),
-            0x1bd => (ZoneActiveResource, "Too Many Active Zones"),
-            0x1be => (ZoneOpenResource, "Too Many Open Zones"),
-            // Media and Data Integrity Errors.
-            0x280 => (Medium, "Write Fault"),
-            0x281 => (Medium, "Unrecovered Read Error"),
-            0x282 => (Protection, "End-to-end Guard Check Error"),
-            0x283 => (Protection, "End-to-end Application Tag Check Error"),
-            0x284 => (Protection, "End-to-end Reference Tag Check Error"),
-            0x285 => (Medium, "Compare Failure"),
-            0x286 => (Medium, "Access Denied"),
-            0x287 => (Medium, "Deallocated or Unwritten Logical Block"),
-            // Path Related Status.
-            0x370 => (Transport, "Host Pathing Error"),
-            0x371 => (Io, "Command Aborted By Host"),
-            _ => (Io, "Error"),
+            // Invalid Command Opcode, Invalid Field in Command, Invalid Namespace or Format, and
+            // Conflicting Attributes.
+            0x001 | 0x002 | 0x00b | 0x180 => ErrorKind::NotSupported,
+            // Command Interrupted, LBA Out of Range, and Namespace Not Ready.
+            0x021 | 0x080 | 0x082 => ErrorKind::Target,
+            // Capacity Exceeded.
+            0x081 => ErrorKind::NoSpace,
+            0x083 => ErrorKind::ReservationConflict,
+            // Invalid Protection Information, and the three End-to-end Check Errors.
+            0x181 | 0x282..=0x284 => ErrorKind::Protection,
+            // Attempted Write to Read Only Range, and the other Media and Data Integrity Errors.
+            0x182 | 0x280 | 0x281 | 0x285..=0x287 => ErrorKind::Medium,
+            // Too Many Active Zones.
+            0x1bd => ErrorKind::ZoneActiveResource,
+            // Too Many Open Zones.
+            0x1be => ErrorKind::ZoneOpenResource,
+            // Host Pathing Error.
+            0x370 => ErrorKind::Transport,
+            _ => ErrorKind::Io,
         }
     }
 }
@@ -174,7 +157,11 @@ impl fmt::Display for Status {
             return f.write_str("Success");
         }
         let [sc, sct] = self.code().to_le_bytes();
-        write!(f, "{} (sct {sct:#x} / sc {sc:#x})", self.meaning().1)?;
+        write!(
+            f,
+            "{} (sct {sct:#x} / sc {sc:#x})",
+            names::name(self.code())
+        )?;
         if self.has_more() {
             f.write_str(" MORE")?;
         }
@@ -214,12 +201,12 @@ pub enum ErrorKind {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RetryDelays(pub [u16; 3]);
 
-/// What becomes of a command that has completed.
+/// What to do with the request of a command that has completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposition {
-    /// End it with [`Status::error`].
+    /// End the request, with the error from [`Status::error`] if there is one.
     Complete,
-    /// Count a retry and send it again.
+    /// Count a retry and requeue the request.
     Retry {
         /// How long to wait first, in milliseconds.
         delay_ms: u32,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What to do about a command that has not completed in time.
+//! The escalation for a command that has timed out: wait, abort, reset, or mark the controller
+//! dead.
 
 use core::fmt;
 
@@ -13,32 +14,32 @@ use crate::{
     },
 };
 
-/// What the PCI core knows of the link to a controller.
+/// The state of the PCIe link to a controller, as the PCI core knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     /// Nothing is known to be wrong.
     Up,
-    /// Error recovery is under way.
+    /// PCI error recovery is in progress.
     Recovering,
-    /// The device is gone for good.
+    /// The device has been removed or has failed permanently.
     Gone,
 }
 
-/// What a controller's status register says of it.
+/// The condition of a controller according to its CSTS register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     /// Nothing is known to be wrong.
     Fine,
-    /// It reports a fatal error (CFS).
+    /// The controller reports Controller Fatal Status (CFS).
     Fatal,
-    /// Its NVM subsystem was reset (NSSRO).
+    /// The NVM subsystem was reset (NSSRO).
     SubsystemReset,
-    /// Its registers read as all ones.
+    /// The registers read as all ones.
     Silent,
 }
 
 impl Health {
-    /// Judges CSTS as [`Csts::from_raw`] decoded it.
+    /// Classifies the result of [`Csts::from_raw`].
     pub fn new(csts: Option<Csts>, cap: Cap) -> Self {
         match csts {
             None => Self::Silent,
@@ -49,44 +50,46 @@ impl Health {
     }
 }
 
-/// A command that is still in flight after its completion queue has been polled.
+/// A command that has timed out, and is still in flight after its completion queue was polled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overdue {
-    /// Its queue. The admin queue is number 0.
+    /// The command's queue. The admin queue is number 0.
     pub queue: u16,
-    /// Its Command Identifier.
+    /// The Command Identifier (CID).
     pub id: u16,
-    /// Its opcode.
+    /// The opcode.
     pub opcode: u8,
-    /// Whether an Abort has been sent for it.
+    /// Whether an Abort has already been sent for the command.
     pub aborted: bool,
-    /// How its controller is.
+    /// The condition of the controller when the timeout was handled.
     pub health: Health,
 }
 
-/// The next step against an [`Overdue`] command.
+/// The action to take for an [`Overdue`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Do nothing: someone else is about to disable the controller, is timing its pause, or is
-    /// finishing its bring-up.
+    /// Restart the command's timer. Another task is about to disable the controller, is waiting for
+    /// a firmware activation with its own timeout, or is finishing the bring-up.
     Wait,
-    /// Send an Abort if the controller has room for one, and wait again.
+    /// Send an Abort if the controller's Abort limit allows one, and restart the timer.
     Abort,
     /// Reset the controller.
     Reset,
-    /// Disable the controller for good. Whoever could reset it may be waiting for this command.
+    /// Disable the controller permanently. A reset is not possible, because the task that would
+    /// perform it may be waiting for this command.
     GiveUp,
 }
 
 impl Overdue {
-    /// Returns the next step.
+    /// Returns the mildest action that can still end the command.
     pub fn escalate(&self, state: State, link: Link) -> Step {
         match (link, state) {
             (Link::Gone, _) | (_, State::Dead | State::Deleting) => Step::GiveUp,
             (Link::Recovering, _) | (_, State::Activating | State::Resetting | State::Paused) => {
                 Step::Wait
             }
-            // The disks start one by one, and the bring-up ends without waiting for their I/O.
+            // I/O restarts before bring-up has ended, but bring-up does not wait for that I/O. The
+            // next timeout will find the controller live.
             (_, State::Connecting) if self.queue != 0 => Step::Wait,
             (_, State::New | State::Connecting | State::Remapping) => Step::GiveUp,
             (_, State::Live) if self.admin_queue_works() && !self.aborted => Step::Abort,
@@ -94,13 +97,14 @@ impl Overdue {
         }
     }
 
-    /// Tells whether it is a vendor's I/O command on a controller that is otherwise well. Its
-    /// timeout then says nothing about any other command.
+    /// Returns whether this is a vendor-specific I/O command on a healthy controller. Such a
+    /// command may take any time, so its timeout does not suggest that other commands would fail.
     pub fn is_vendor_call(&self) -> bool {
         self.admin_queue_works() && opcode::io::is_vendor_specific(self.opcode)
     }
 
-    /// Returns whether an admin command is still worth sending.
+    /// Returns whether the admin queue can be expected to work, which needs a healthy controller
+    /// and a timeout on an I/O queue.
     pub fn admin_queue_works(&self) -> bool {
         self.queue != 0 && self.health == Health::Fine
     }

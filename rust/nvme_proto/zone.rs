@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The Zoned Namespace Command Set: managing zones, and asking about them.
+//! The commands of the Zoned Namespace Command Set, and the parser of zone reports.
 
 use crate::{
     block::Nsid,
@@ -14,20 +14,20 @@ use crate::{
     },
 };
 
-/// The Command Set Identifier.
+/// The Command Set Identifier (CSI) of the Zoned Namespace Command Set.
 pub const CSI: u8 = 2;
 
 /// The size of a report's header, and of each of its Zone Descriptors.
-const UNIT: usize = 64;
+const ENTRY_SIZE: usize = 64;
 
 /// A Zone Send Action (ZSA).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
-    /// Free the zone's resources for writing.
+    /// Close the zone, which releases its open resource.
     Close,
     /// Make the zone full.
     Finish,
-    /// Claim resources for writing.
+    /// Open the zone explicitly.
     Open,
     /// Make the zone empty.
     Reset,
@@ -36,15 +36,16 @@ pub enum Action {
 }
 
 impl Command {
-    /// Turns a Write command for the start of a zone into Zone Append, whose result is the block at
-    /// which the data has been written.
+    /// Turns a Write command that addresses the start of a zone into Zone Append. The result of its
+    /// completion is the LBA at which the data was written.
     pub fn make_append(&mut self) {
+        // The opcode can be changed by setting bits, without clearing any.
         const { assert!(opcode::WRITE | opcode::ZONE_APPEND == opcode::ZONE_APPEND) };
 
         self.add_to_dword::<0>(opcode::ZONE_APPEND.into());
     }
 
-    /// Makes the command that applies `action` to the zone that starts at `slba`.
+    /// Makes the Zone Management Send command that applies `action` to the zone at `slba`.
     pub fn manage_zone(nsid: Nsid, slba: u64, action: Action) -> Self {
         const SELECT_ALL: u32 = 1 << 8;
 
@@ -59,9 +60,11 @@ impl Command {
         Self::new(opcode::ZONE_MANAGEMENT_SEND, nsid.get(), dwords)
     }
 
-    /// Makes the command that fills `bytes` with the zones from `slba` on, for [`parse_report`].
+    /// Makes the Zone Management Receive command that reads `bytes` of a report on the zones from
+    /// `slba` on, for [`parse_report`].
     pub fn report_zones(nsid: Nsid, slba: u64, bytes: usize) -> Self {
-        /// Count only the zones that fit, which spares the controller a look at all others.
+        /// Partial Report: the header counts only the zones that fit in the buffer, so the
+        /// controller need not look at all the others.
         const PARTIAL: u32 = 1 << 16;
 
         let dwords = [slba as u32, (slba >> 32) as u32, Self::numd(bytes), PARTIAL];
@@ -69,46 +72,48 @@ impl Command {
     }
 }
 
-/// Returns the size of a report on `zones` zones, or on as many as fit in `most` bytes.
-pub fn report_bytes(zones: u32, most: usize) -> usize {
+/// Returns the size of a report on `zones` zones, limited to whole descriptors in `max_bytes`.
+pub fn report_bytes(zones: u32, max_bytes: usize) -> usize {
     (zones as usize)
         .saturating_add(1)
-        .min(most / UNIT)
-        .saturating_mul(UNIT)
+        .min(max_bytes / ENTRY_SIZE)
+        .saturating_mul(ENTRY_SIZE)
 }
 
 /// A Zone State (ZS).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// Nothing has been written.
+    /// Nothing has been written to the zone.
     Empty,
-    /// A write has opened it.
+    /// A write has opened the zone.
     ImplicitlyOpen,
-    /// [`Action::Open`] has opened it.
+    /// [`Action::Open`] has opened the zone.
     ExplicitlyOpen,
-    /// It is partly written, and not open.
+    /// The zone is active, but not open.
     Closed,
-    /// It can be neither written nor reset.
+    /// The zone can be neither written nor reset.
     ReadOnly,
-    /// It takes no more data.
+    /// The zone cannot be written until it is reset.
     Full,
-    /// It cannot even be read.
+    /// The zone can be neither read nor written.
     Offline,
 }
 
-/// A zone that must be written in order. Sizes are in blocks.
+/// A checked Zone Descriptor of type Sequential Write Required. Sizes are in logical blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Zone {
-    /// What can be done with it.
+    /// Zone State (ZS).
     pub state: State,
-    /// How much of it can be written (ZCAP), which is at most its size.
+    /// Zone Capacity (ZCAP): how many blocks can be written. It is at most the zone size.
     pub capacity: u64,
-    /// How far the write pointer is from its start. That is its size if it has no pointer.
+    /// The offset of the write pointer from the start of the zone. It is the zone size in the
+    /// states that have no valid write pointer.
     pub written: u64,
 }
 
 impl Zone {
-    fn parse(descriptor: &[u8; UNIT], start: u64, size: u64) -> Option<Self> {
+    /// Parses the descriptor of the zone of `size` blocks that is expected at block `start`.
+    fn parse(descriptor: &[u8; ENTRY_SIZE], start: u64, size: u64) -> Option<Self> {
         const SEQUENTIAL_WRITE_REQUIRED: u8 = 0x2;
 
         let state = match byte::<1>(descriptor) >> 4 {
@@ -126,11 +131,16 @@ impl Zone {
             State::Full | State::ReadOnly | State::Offline => size,
             _ => le64::<24>(descriptor).checked_sub(start)?,
         };
-        let is_sound = byte::<0>(descriptor) & 0xf == SEQUENTIAL_WRITE_REQUIRED
-            && le64::<16>(descriptor) == start
-            && capacity <= size
-            && written <= size;
-        is_sound.then_some(Self {
+        let zone_type = byte::<0>(descriptor) & 0xf;
+        let zslba = le64::<16>(descriptor);
+        if zone_type != SEQUENTIAL_WRITE_REQUIRED
+            || zslba != start
+            || capacity > size
+            || written > size
+        {
+            return None;
+        }
+        Some(Self {
             state,
             capacity,
             written,
@@ -138,19 +148,22 @@ impl Zone {
     }
 }
 
-/// Returns the zones in the answer to [`Command::report_zones`], which asked from block `start`.
+/// Returns the zones in the data of a [`Command::report_zones`] that started at block `start`.
 ///
-/// An item is `None` if it makes no sense, or is not the next zone of `size` blocks.
+/// An item is `None` if its descriptor is invalid, or does not describe the next zone of `size`
+/// blocks.
 pub fn parse_report(
     report: &[u8],
     start: u64,
     size: u64,
 ) -> impl Iterator<Item = Option<Zone>> + '_ {
-    let mut units = crate::records::<UNIT>(report);
-    let count = units.next().map_or(0, |header| le64::<0>(header));
+    let mut entries = crate::records::<ENTRY_SIZE>(report);
+    let count = entries.next().map_or(0, |header| le64::<0>(header));
     (0..count).map_while(move |index| {
-        let descriptor = units.next()?;
-        let start = size.checked_mul(index).and_then(|it| it.checked_add(start));
+        let descriptor = entries.next()?;
+        let start = size
+            .checked_mul(index)
+            .and_then(|offset| offset.checked_add(start));
         Some(start.and_then(|start| Zone::parse(descriptor, start, size)))
     })
 }

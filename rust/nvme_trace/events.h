@@ -12,8 +12,9 @@
 
 /*
  * Tools rely on the names, types and order of the fields, which are those of
- * the C driver. The formats call no function, so that user space can apply
- * them. Disks are numbered from 1, and 0 stands for none.
+ * the C driver. The print formats call no kernel function, so that tools in
+ * user space can apply them too. Disks are numbered from 1, and 0 means that
+ * the command is not for a disk.
  */
 
 #define name_disk(name, ctrl_id, number) do {					\
@@ -27,7 +28,10 @@
 	__entry->ctrl_id, __entry->disk[0] ? "disk=" : "", __entry->disk,	\
 	__entry->disk[0] ? ", " : "", __entry->qid
 
-/* With numbers, as user space does not know the enumerators. */
+/*
+ * These tables use numbers, because a tool in user space cannot resolve the
+ * enumerators of <linux/nvme.h> in a print format.
+ */
 #define name_admin_opcode(opcode) __print_symbolic(opcode, \
 	{ 0x00, "nvme_admin_delete_sq" }, \
 	{ 0x01, "nvme_admin_create_sq" }, \
@@ -92,7 +96,7 @@ TRACE_EVENT(nvme_setup_cmd,
 		__entry->flags = command->flags;
 		__entry->cid = cid;
 		__entry->nsid = le32_to_cpu(command->nsid);
-		/* Fabrics have their command type where others have the NSID. */
+		/* The Fabrics command type is the first byte of the NSID field. */
 		__entry->fctype = __entry->nsid & 0xff;
 		__entry->metadata = metadata;
 		memcpy(__entry->cdw10, &command->cdws, sizeof(__entry->cdw10));

@@ -1,47 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The tracepoints of the `nvme` system, which `events.h` defines.
+//! Rust wrappers for the tracepoints of the `nvme` trace system, which `events.h` defines.
 //!
-//! A closure is called only while someone is listening. Otherwise a tracepoint costs one
-//! instruction that does nothing, or none in a kernel without tracing.
+//! A wrapper that takes a closure calls it only while its tracepoint is enabled. A disabled
+//! tracepoint costs one no-op instruction, and nothing in a kernel without tracepoints.
 
 #![cfg_attr(not(CONFIG_TRACEPOINTS), allow(dead_code, unused_variables))]
 
-/// Where a command comes from.
+/// The controller, disk, queue and identifier of a traced command.
 pub struct Origin {
-    /// The C in `nvmeC`.
+    /// The controller's instance number: the C in `nvmeC`.
     pub controller: u32,
-    /// The H in `nvmeCnH`, or zero if the command is for no disk.
+    /// The disk's number, which is the H in `nvmeCnH`, or zero if the command is not for a disk.
     pub disk: u32,
-    /// Its queue. The admin queue is number 0.
+    /// The command's queue. The admin queue is number 0.
     pub queue: u16,
-    /// Its Command Identifier.
+    /// The Command Identifier (CID).
     pub id: u16,
 }
 
-/// A command on its way to the controller.
+/// The fields of the `nvme_setup_cmd` event.
 pub struct Submission {
-    /// Where it comes from.
+    /// Which command this is.
     pub origin: Origin,
-    /// Whether it has a buffer for metadata.
+    /// Whether the command has a metadata buffer.
     pub has_metadata: bool,
-    /// The command, as it lies in its ring.
+    /// The 64 bytes of the submission queue entry.
     pub words: [u64; 8],
 }
 
-/// A command that has come back.
+/// The fields of the `nvme_complete_rq` event.
 pub struct Completion {
-    /// Where it came from.
+    /// Which command this is.
     pub origin: Origin,
-    /// Dwords 0 and 1 of its completion.
+    /// Dwords 0 and 1 of the completion queue entry.
     pub result: u64,
-    /// How often it had been sent again.
+    /// How many times the command has been retried.
     pub retries: u8,
-    /// Whether the driver has cancelled it.
+    /// Whether the driver cancelled the command.
     pub is_cancelled: bool,
-    /// Whether user space made it.
+    /// Whether it is a passthrough command from user space.
     pub is_from_user: bool,
-    /// Its status, without the phase tag.
+    /// The Status field, without the phase tag.
     pub status: u16,
 }
 
@@ -78,60 +78,81 @@ mod c {
 }
 
 #[cfg(CONFIG_TRACEPOINTS)]
-macro_rules! is_on {
+macro_rules! is_enabled {
     ($point:path) => {
-        // SAFETY: `events.c` defines the tracepoint, and with it the key.
+        // SAFETY: Each caller names a `struct tracepoint` that `events.c` defines, and the `key`
+        // field of that structure is a static key.
         unsafe { kernel::static_branch_unlikely!($point, kernel::bindings::tracepoint, key) }
     };
 }
 
-/// `nvme_setup_cmd`.
+/// Emits `nvme_setup_cmd` for a command that is being submitted.
 #[inline(always)]
-pub fn submission(describe: impl FnOnce() -> Submission) {
+pub fn submission(fields: impl FnOnce() -> Submission) {
     #[cfg(CONFIG_TRACEPOINTS)]
-    if is_on!(c::__tracepoint_nvme_setup_cmd) {
-        let it = describe();
+    if is_enabled!(c::__tracepoint_nvme_setup_cmd) {
+        let event = fields();
         let Origin {
             controller,
             disk,
             queue,
             id,
-        } = it.origin;
-        // SAFETY: The words have the size and the alignment of a command, and are only read.
+        } = event.origin;
+        // SAFETY: The pointer comes from a reference to 64 bytes with 8-byte alignment, which is
+        // the layout of `struct nvme_common_command`. The tracepoint only reads them, and only
+        // during the call.
         unsafe {
-            c::rust_do_trace_nvme_setup_cmd(controller, disk, queue, id, it.has_metadata, &it.words)
-        };
-    }
-}
-
-/// `nvme_complete_rq`.
-#[inline(always)]
-pub fn completion(describe: impl FnOnce() -> Completion) {
-    #[cfg(CONFIG_TRACEPOINTS)]
-    if is_on!(c::__tracepoint_nvme_complete_rq) {
-        let it = describe();
-        let Origin {
-            controller,
-            disk,
-            queue,
-            id,
-        } = it.origin;
-        let flags = u8::from(it.is_cancelled) | (u8::from(it.is_from_user) << 1);
-        // SAFETY: It takes only numbers.
-        unsafe {
-            c::rust_do_trace_nvme_complete_rq(
-                controller, disk, queue, id, it.result, it.retries, flags, it.status,
+            c::rust_do_trace_nvme_setup_cmd(
+                controller,
+                disk,
+                queue,
+                id,
+                event.has_metadata,
+                &event.words,
             )
         };
     }
 }
 
-/// `nvme_async_event`, for the `result` of an event request of `nvme<controller>`.
+/// Emits `nvme_complete_rq` for a command that has completed.
+#[inline(always)]
+pub fn completion(fields: impl FnOnce() -> Completion) {
+    #[cfg(CONFIG_TRACEPOINTS)]
+    if is_enabled!(c::__tracepoint_nvme_complete_rq) {
+        let event = fields();
+        let Origin {
+            controller,
+            disk,
+            queue,
+            id,
+        } = event.origin;
+        // The bits are those of the C driver's `NVME_REQ_CANCELLED` and `NVME_REQ_USERCMD`.
+        let flags = u8::from(event.is_cancelled) | (u8::from(event.is_from_user) << 1);
+        // SAFETY: `events.c` defines the function with this signature, and every argument is an
+        // integer for which any value is valid.
+        unsafe {
+            c::rust_do_trace_nvme_complete_rq(
+                controller,
+                disk,
+                queue,
+                id,
+                event.result,
+                event.retries,
+                flags,
+                event.status,
+            )
+        };
+    }
+}
+
+/// Emits `nvme_async_event`. `result` is dword 0 of the completion of an Asynchronous Event
+/// Request, and `controller` is the instance number.
 #[inline(always)]
 pub fn event(controller: u32, result: u32) {
     #[cfg(CONFIG_TRACEPOINTS)]
-    if is_on!(c::__tracepoint_nvme_async_event) {
-        // SAFETY: It takes only numbers.
+    if is_enabled!(c::__tracepoint_nvme_async_event) {
+        // SAFETY: `events.c` defines the function with this signature, and both arguments are
+        // integers for which any value is valid.
         unsafe { c::rust_do_trace_nvme_async_event(controller, result) };
     }
 }

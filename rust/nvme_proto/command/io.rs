@@ -17,49 +17,51 @@ use crate::block::{
     Nsid, //
 };
 
-/// How a read or a write is to be carried out.
+/// The optional fields in dwords 12 and 13 of a Read or Write command.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hints {
     /// Force Unit Access (FUA): complete only once the data is on non-volatile media.
     pub fua: bool,
     /// Limited Retry (LR): give up early rather than try every means of recovery.
     pub limited_retry: bool,
-    /// What is known of the data.
+    /// How the host expects to access the data.
     pub usage: Usage,
 }
 
-/// The Access Frequency and Access Latency of the Dataset Management field.
+/// A value for the Dataset Management field in dword 13 of a Read or Write command.
+///
+/// Bits 3:0 are the Access Frequency and bits 5:4 are the Access Latency.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Usage {
-    /// Nothing is known.
+    /// No information is given.
     #[default]
     Unknown = 0x00,
-    /// The read is speculative.
+    /// The read is speculative, as in read-ahead.
     Prefetch = 0x07,
-    /// It is read and written often, and wanted with the least latency.
+    /// The data is read and written frequently, and needs the lowest possible latency.
     Hot = 0x35,
-    /// It is accessed as often as any, and wanted with the least latency.
+    /// The data is accessed with typical frequency, and needs the lowest possible latency.
     Urgent = 0x31,
 }
 
 impl Command {
     /// Makes a Read command.
     #[inline]
-    pub const fn read(nsid: Nsid, extent: Extent) -> Self {
-        Self::on_extent(opcode::READ, nsid, extent, 0)
+    pub const fn read(nsid: Nsid, range: Extent) -> Self {
+        Self::on_range(opcode::READ, nsid, range, 0)
     }
 
     /// Makes a Write command.
     #[inline]
-    pub const fn write(nsid: Nsid, extent: Extent) -> Self {
-        Self::on_extent(opcode::WRITE, nsid, extent, 0)
+    pub const fn write(nsid: Nsid, range: Extent) -> Self {
+        Self::on_range(opcode::WRITE, nsid, range, 0)
     }
 
-    /// Adds hints to a Read or Write command.
+    /// Sets the optional fields of a Read or Write command.
     #[inline]
-    pub const fn add_hints(&mut self, hints: Hints) {
-        let cdw12 = ((hints.limited_retry as u64) << 31) | ((hints.fua as u64) << 30);
-        let cdw13 = hints.usage as u64;
+    pub const fn add_hints(&mut self, options: Hints) {
+        let cdw12 = ((options.limited_retry as u64) << 31) | ((options.fua as u64) << 30);
+        let cdw13 = options.usage as u64;
         self.0[6] |= ((cdw13 << 32) | cdw12).to_le();
     }
 
@@ -74,13 +76,13 @@ impl Command {
     /// `deallocate` (DEAC) lets the drive free the blocks. Set it only if
     /// [`Format::deallocates_to_zeroes`](crate::identify::Format::deallocates_to_zeroes).
     #[inline]
-    pub const fn write_zeroes(nsid: Nsid, extent: Extent, deallocate: bool) -> Self {
+    pub const fn write_zeroes(nsid: Nsid, range: Extent, deallocate: bool) -> Self {
         let control = (deallocate as u32) << 25;
-        Self::on_extent(opcode::WRITE_ZEROES, nsid, extent, control)
+        Self::on_range(opcode::WRITE_ZEROES, nsid, range, control)
     }
 
     /// Makes a Dataset Management command that deallocates the first `ranges` [`DsmRange`]s of its
-    /// buffer, or returns `None` unless that is from 1 to [`DsmRange::MAX`].
+    /// buffer. Returns `None` unless `ranges` is from 1 to [`DsmRange::MAX`].
     #[inline]
     pub fn deallocate(nsid: Nsid, ranges: usize) -> Option<Self> {
         /// Attribute - Deallocate.
@@ -92,10 +94,11 @@ impl Command {
         Some(Self::new(opcode::DATASET_MANAGEMENT, nsid.get(), dwords))
     }
 
-    /// `control` is the part of dword 12 above the block count.
+    /// Makes a command that addresses a range of blocks. `control` holds the upper half of dword
+    /// 12, already shifted into place.
     #[inline]
-    const fn on_extent(opcode: u8, nsid: Nsid, extent: Extent, control: u32) -> Self {
-        let Extent { slba, nlb } = extent;
+    const fn on_range(opcode: u8, nsid: Nsid, range: Extent, control: u32) -> Self {
+        let Extent { slba, nlb } = range;
         let cdw12 = control | nlb as u32;
         let dwords = [slba as u32, (slba >> 32) as u32, cdw12, 0];
         Self::new(opcode, nsid.get(), dwords)
@@ -106,15 +109,18 @@ impl Command {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct DsmRange {
+    /// Context Attributes, which the driver leaves zero.
     attributes: u32,
+    /// Length in logical blocks.
     blocks: u32,
+    /// Starting LBA.
     slba: u64,
 }
 
 const _: () = assert!(size_of::<DsmRange>() == 16);
 
 impl DsmRange {
-    /// The most ranges in a command.
+    /// The largest number of ranges in a command.
     ///
     /// Some drives fetch this many whatever the command says, so give every buffer this many and
     /// zero the unused ones.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Get Log Page.
+//! The Get Log Page command.
 
 use super::{
     opcode::admin as opcode,
@@ -20,7 +20,8 @@ pub enum Log {
     Health,
     /// Firmware Slot Information, for [`firmware::running_revision`].
     FirmwareSlots,
-    /// Changed Namespace List. User space may have emptied it, so never go by its contents.
+    /// Changed Namespace List. User space may have read and so cleared it, so its contents cannot
+    /// be relied on.
     ChangedNamespaces,
     /// Commands Supported and Effects, for [`EffectsLog::new`]. Ask only if the controller
     /// [has it](crate::identify::ControllerInfo::has_effects_log).
@@ -28,17 +29,17 @@ pub enum Log {
         /// The command set whose I/O commands it describes. Zero is the NVM Command Set.
         csi: u8,
     },
-    /// One entry of FDP Configurations, for a [`placement::Search`].
+    /// One descriptor of the FDP Configurations log, for a [`placement::Search`].
     PlacementConfiguration {
-        /// The endurance group.
+        /// The Endurance Group Identifier.
         group: u16,
-        /// Where in the page the entry starts.
+        /// The byte offset of the descriptor in the log page.
         offset: u32,
     },
 }
 
 impl Log {
-    /// Returns the size of the page, which is at most [`PAGE_SIZE`](crate::PAGE_SIZE).
+    /// Returns the number of bytes that are read, which is at most [`PAGE_SIZE`](crate::PAGE_SIZE).
     pub const fn bytes(self) -> usize {
         match self {
             Self::Health => Health::SIZE,
@@ -51,7 +52,9 @@ impl Log {
 }
 
 impl Command {
-    /// Makes the command that reads all of `log`. That also acknowledges the events it records.
+    /// Makes the Get Log Page command that reads `log`.
+    ///
+    /// Retain Asynchronous Event is clear, so the read also acknowledges the log's pending events.
     pub fn get_log(log: Log) -> Self {
         const ALL_NAMESPACES: u32 = u32::MAX;
 
@@ -68,6 +71,6 @@ impl Command {
         };
         let cdw10 = (Self::numd(log.bytes()) << 16) | lid;
         let dwords = [cdw10, lsi << 16, offset, 0, u32::from(csi) << 24, 0];
-        Self::whole(opcode::GET_LOG_PAGE, nsid, [0; 2], dwords)
+        Self::from_dwords(opcode::GET_LOG_PAGE, nsid, [0; 2], dwords)
     }
 }

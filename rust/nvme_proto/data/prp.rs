@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Physical Region Page entries and lists.
+//! Physical Region Page (PRP) entries and lists.
 //!
-//! PRP1 points at the first byte, and each further entry at the start of the next page of the
-//! buffer. One further entry goes in PRP2. With more, PRP2 points at a list of them.
+//! PRP1 points at the first byte of the buffer, and each further entry points at the start of the
+//! next page. If there is only one further entry, it goes in PRP2. If there are more, PRP2 points
+//! at a PRP list that holds them.
 
 use super::{
-    first_of,
+    first_segment,
     put,
     DataPointer,
     DescribeError,
@@ -24,19 +25,20 @@ use crate::{
 
 const PAGE: u64 = 1 << PAGE_SHIFT;
 
-/// The slot of a list page that points at the next page, when not all entries fit.
+/// The last slot of a full-page list. It points at the next list if more entries follow.
 const LINK: usize = ListSize::Page.slots() - 1;
 
-/// The most lists that [`describe`] allocates for up to [`MAX_TRANSFER`] bytes.
+/// The largest number of lists that [`describe`] allocates for up to [`MAX_TRANSFER`] bytes.
 ///
 /// If there are several, each is a [`ListSize::Page`].
 pub const MAX_LISTS: usize = lists_for(MAX_TRANSFER >> SECTOR_SHIFT);
 
-/// Returns how many lists are enough for any buffer of up to `sectors`. It is at least one.
+/// Returns how many lists are enough for any buffer of up to `sectors` 512-byte sectors. The result
+/// is at least one.
 pub const fn lists_for(sectors: u32) -> usize {
     // A buffer that starts inside a page has this many entries after PRP1.
     let entries = sectors.div_ceil(1 << (PAGE_SHIFT - SECTOR_SHIFT)) as usize;
-    // The last list needs no link, so it holds one more than the others.
+    // Every list but the last holds `LINK` entries. The last needs no link, and holds one more.
     (entries.saturating_sub(2) / LINK).saturating_add(1)
 }
 
@@ -45,19 +47,21 @@ const fn page_offset(address: u64) -> u64 {
     address & (PAGE - 1)
 }
 
+/// Returns the number of bytes from `address` to the start of the next page.
 #[inline]
 const fn to_next_page(address: u64) -> u64 {
     PAGE.wrapping_sub(page_offset(address))
 }
 
-/// Returns how many entries follow PRP1 for `len` bytes, at least one, at `address`.
+/// Returns how many entries follow PRP1 for `len` bytes at `address`. `len` must not be zero.
 #[inline]
 fn further_entries(address: u64, len: u32) -> usize {
     let last = page_offset(address).saturating_add(len.wrapping_sub(1).into());
     (last >> PAGE_SHIFT) as usize
 }
 
-/// Describes one segment, if it is dword aligned and touches at most two pages.
+/// Builds the pointer for one segment without a list. Returns `None` unless the segment is dword
+/// aligned and touches at most two pages.
 #[inline]
 pub fn single(segment: Segment) -> Option<DataPointer> {
     let Segment { address, len } = segment;
@@ -68,58 +72,63 @@ pub fn single(segment: Segment) -> Option<DataPointer> {
     if end <= PAGE {
         return Some(DataPointer::prp(address, 0));
     }
-    // A segment that goes on into the next page is not in the last one, so this does not wrap.
+    // The segment continues into another page, so `address` is not in the last page of the address
+    // space and the addition does not wrap.
     let next_page = (address | (PAGE - 1)).wrapping_add(1);
     (end <= 2 * PAGE).then_some(DataPointer::prp(address, next_page))
 }
 
-/// Describes a buffer of `total_len` bytes, and allocates only if it touches more than two pages.
+/// Builds the pointer for a buffer of `total_len` bytes. It allocates lists only if the buffer
+/// touches more than two pages.
 ///
-/// Two segments must either be contiguous or meet at page boundaries.
+/// Consecutive segments must either be contiguous, or end and start on page boundaries.
 #[inline]
 pub fn describe(
     total_len: u32,
     mut segments: impl Segments,
     pool: &mut impl ListPool,
 ) -> Result<DataPointer, DescribeError> {
-    let first = first_of(&mut segments)?;
+    let first = first_segment(&mut segments)?;
     let entries = further_entries(first.address, total_len);
 
     if entries <= 1 {
         let mut second = 0;
-        let mut each = |page| {
+        let mut on_page = |page| {
             second = page;
             Ok(())
         };
-        let mut progress = Progress::start(total_len, first, &mut each)?;
+        let mut walk = PageWalk::start(total_len, first, &mut on_page)?;
         for segment in segments {
-            progress.add(segment, &mut each)?;
+            walk.add(segment, &mut on_page)?;
         }
-        return progress.finish(DataPointer::prp(first.address, second));
+        return walk.finish(DataPointer::prp(first.address, second));
     }
 
     let Some(list) = pool.alloc(ListSize::for_slots(entries)) else {
         return Err(DescribeError::NoMemory);
     };
     let data = DataPointer::prp(first.address, list.address());
-    let mut chain = Chain::new(list, entries);
-    let mut progress = Progress::start(total_len, first, |page| chain.push(pool, page))?;
+    let mut chain = ListChain::new(list, entries);
+    let mut walk = PageWalk::start(total_len, first, |page| chain.push(pool, page))?;
     loop {
-        if page_offset(progress.end) == 0 && chain.is_last() {
+        // The fast path writes no links, so it may fill only the last list of the chain.
+        if page_offset(walk.end) == 0 && chain.is_last() {
             let next = put_whole_pages(&mut chain.list, chain.slot, &mut segments)?;
-            progress.add_pages(next.wrapping_sub(chain.slot))?;
+            walk.add_pages(next.wrapping_sub(chain.slot))?;
             chain.slot = next;
         }
         let Some(segment) = segments.next() else {
-            return progress.finish(data);
+            return walk.finish(data);
         };
-        progress.add(segment, |page| chain.push(pool, page))?;
+        walk.add(segment, |page| chain.push(pool, page))?;
     }
 }
 
-/// Fills `list` from `slot` on, for as long as each segment is one page, and returns the next slot.
+/// Fills `list` from `slot` on for as long as each segment is exactly one page, and returns the
+/// next free slot.
 ///
-/// Most long buffers consist of nothing else. Out of line, this loop keeps its values in registers.
+/// Most large buffers consist only of such segments. The function is not inlined so that the loop
+/// keeps its variables in registers.
 #[inline(never)]
 fn put_whole_pages(
     list: &mut impl List,
@@ -130,42 +139,47 @@ fn put_whole_pages(
         if page_offset(page) != 0 {
             return Err(DescribeError::Gap);
         }
-        // The list has room for all that the transfer takes.
+        // The list has room for the whole transfer, so a full list means too many segments.
         put(list, slot, page).map_err(|_| DescribeError::Long)?;
         slot = slot.wrapping_add(1);
     }
     Ok(slot)
 }
 
-/// Checks the segments of a buffer one by one, and finds the pages that they open.
-struct Progress {
+/// Checks the segments of a buffer one by one, and reports each page that needs a PRP entry after
+/// PRP1.
+struct PageWalk {
+    /// The bytes of the transfer that no segment has covered yet.
     left: u32,
-    /// Where the last segment ended. Any page boundary is as good as another.
+    /// The address at which the previous segment ended. While it is on a page boundary, only that
+    /// fact matters, so the fast path need not update it.
     end: u64,
 }
 
-impl Progress {
-    /// Calls `each` with every page of the `first` segment but the one that it starts in.
+impl PageWalk {
+    /// Starts with the `first` segment, and calls `on_page` with every page of it except the one
+    /// that PRP1 covers.
     #[inline(always)]
     fn start(
         total_len: u32,
         first: Segment,
-        each: impl FnMut(u64) -> Result<(), DescribeError>,
+        on_page: impl FnMut(u64) -> Result<(), DescribeError>,
     ) -> Result<Self, DescribeError> {
         let mut this = Self {
             left: total_len,
             end: 0,
         };
-        this.pass(first, to_next_page(first.address), each)?;
+        this.visit_pages(first, to_next_page(first.address), on_page)?;
         Ok(this)
     }
 
-    /// Calls `each` with every page that starts in `segment`.
+    /// Checks that `segment` follows the previous one without a gap inside a page, and calls
+    /// `on_page` with every page that starts in it.
     #[inline(always)]
     fn add(
         &mut self,
         segment: Segment,
-        each: impl FnMut(u64) -> Result<(), DescribeError>,
+        on_page: impl FnMut(u64) -> Result<(), DescribeError>,
     ) -> Result<(), DescribeError> {
         let at = if page_offset(self.end | segment.address) == 0 {
             0
@@ -174,21 +188,21 @@ impl Progress {
         } else {
             return Err(DescribeError::Gap);
         };
-        self.pass(segment, at, each)
+        self.visit_pages(segment, at, on_page)
     }
 
-    /// Calls `each` with the pages of a segment, of which the first is `at` bytes into it.
+    /// Calls `on_page` with every page that starts in a segment. The first starts at byte `at`.
     #[inline(always)]
-    fn pass(
+    fn visit_pages(
         &mut self,
         Segment { address, len }: Segment,
         mut at: u64,
-        mut each: impl FnMut(u64) -> Result<(), DescribeError>,
+        mut on_page: impl FnMut(u64) -> Result<(), DescribeError>,
     ) -> Result<(), DescribeError> {
         self.left = self.left.checked_sub(len).ok_or(DescribeError::Long)?;
-        // Nothing wraps within a segment.
+        // A segment never wraps around the address space, so neither addition overflows.
         while at < len.into() {
-            each(address.wrapping_add(at))?;
+            on_page(address.wrapping_add(at))?;
             at = at.wrapping_add(PAGE);
         }
         // The top of the address space wraps to zero, which is a page boundary as well.
@@ -196,7 +210,8 @@ impl Progress {
         Ok(())
     }
 
-    /// Takes note of up to one list of whole pages, which follow a page boundary.
+    /// Accounts for the whole pages that [`put_whole_pages`] has written. They fit in one list, so
+    /// their length does not overflow.
     #[inline(always)]
     fn add_pages(&mut self, pages: usize) -> Result<(), DescribeError> {
         let len = (pages as u32) << PAGE_SHIFT;
@@ -204,21 +219,24 @@ impl Progress {
         Ok(())
     }
 
+    /// Returns `data` if the segments have covered the whole transfer.
     #[inline]
     fn finish(self, data: DataPointer) -> Result<DataPointer, DescribeError> {
         (self.left == 0).then_some(data).ok_or(DescribeError::Short)
     }
 }
 
-/// The list that is being filled, of a chain whose length is known in advance.
-struct Chain<L> {
+/// The writer of a chain of PRP lists whose total number of entries is known in advance.
+struct ListChain<L> {
+    /// The list that is being filled.
     list: L,
+    /// The next free slot of `list`.
     slot: usize,
-    /// The entries that go in this list and in those after it.
+    /// The number of entries that go in `list` and in the lists after it.
     entries: usize,
 }
 
-impl<L: List> Chain<L> {
+impl<L: List> ListChain<L> {
     #[inline]
     fn new(list: L, entries: usize) -> Self {
         Self {
@@ -228,14 +246,16 @@ impl<L: List> Chain<L> {
         }
     }
 
+    /// Returns whether all remaining entries fit in the current list.
     #[inline]
     fn is_last(&self) -> bool {
         self.entries <= LINK + 1
     }
 
+    /// Appends the entry for `page`, and first links a new list if the current one is full.
     #[inline(always)]
     fn push(&mut self, pool: &mut impl ListPool<List = L>, page: u64) -> Result<(), DescribeError> {
-        // The controller takes the last slot for a link unless it holds the very last entry.
+        // The controller reads the last slot as a link unless it holds the transfer's last entry.
         if self.slot == LINK && !self.is_last() {
             let Some(list) = pool.alloc(ListSize::Page) else {
                 return Err(DescribeError::NoMemory);
@@ -244,7 +264,7 @@ impl<L: List> Chain<L> {
             *self = Self::new(list, self.entries.saturating_sub(LINK));
         }
         put(&mut self.list, self.slot, page)?;
-        // The slot was within the list.
+        // `put` has succeeded, so the slot is within the list and the addition does not wrap.
         self.slot = self.slot.wrapping_add(1);
         Ok(())
     }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Scatter Gather Lists.
+//! Scatter Gather Lists (SGLs).
 //!
-//! A contiguous buffer is one Data Block descriptor in the command itself. Any other is a Last
-//! Segment descriptor there, which points at one list of Data Block descriptors.
+//! For a contiguous buffer, the command itself holds one Data Block descriptor. For any other
+//! buffer, the command holds a Last Segment descriptor, which points at one list of Data Block
+//! descriptors.
 
 use super::{
-    first_of,
+    first_segment,
     put,
     DataPointer,
     DescribeError,
@@ -16,16 +17,19 @@ use super::{
     Segment, //
 };
 
-/// A descriptor takes two slots of a list.
+/// The number of 64-bit slots that one descriptor takes in a list.
 const SLOTS: usize = 2;
 
-/// The most segments in a buffer, once contiguous ones are merged: one page of descriptors.
+/// The largest number of segments in a buffer after contiguous ones have been merged. Their
+/// descriptors fill one page.
 pub const MAX_SEGMENTS: u16 = (ListSize::Page.slots() / SLOTS) as u16;
 
-/// The most segments of metadata: a small list, less the descriptor that leads to them.
+/// The largest number of metadata segments. Their descriptors share a small list with the Last
+/// Segment descriptor that points at them.
 pub const MAX_METADATA_SEGMENTS: u16 = (ListSize::Small.slots() / SLOTS) as u16 - 1;
 
-/// SGL Descriptor Types. The Sub Type is always zero, for "Address".
+/// The SGL Descriptor Types, in their position in the second half of a descriptor. The Sub Type is
+/// always zero, which means "Address".
 const DATA_BLOCK: u64 = 0x0 << 60;
 const LAST_SEGMENT: u64 = 0x3 << 60;
 
@@ -34,7 +38,7 @@ fn data_block(segment: Segment) -> [u64; SLOTS] {
     [segment.address, DATA_BLOCK | u64::from(segment.len)]
 }
 
-/// Describes one segment of any length, if it is dword aligned.
+/// Builds the pointer for one segment of any length. Returns `None` unless it is dword aligned.
 #[inline]
 pub fn single(segment: Segment) -> Option<DataPointer> {
     segment
@@ -42,10 +46,11 @@ pub fn single(segment: Segment) -> Option<DataPointer> {
         .then(|| DataPointer::sgl(data_block(segment)))
 }
 
-/// Describes a buffer of `total_len` bytes, and allocates only if it is not contiguous.
+/// Builds the pointer for a buffer of `total_len` bytes. It allocates a list only if the buffer is
+/// not contiguous.
 ///
-/// Contiguous neighbours are merged. `max_segments` is the most that can be left after that, and
-/// decides the size of the list.
+/// Contiguous segments are merged into one descriptor. `max_segments` is an upper bound on the
+/// number of descriptors after merging, and decides the size of the list.
 #[inline]
 pub fn describe(
     total_len: u32,
@@ -53,9 +58,10 @@ pub fn describe(
     mut segments: impl Iterator<Item = Segment>,
     pool: &mut impl ListPool,
 ) -> Result<DataPointer, DescribeError> {
-    let mut run = first_of(&mut segments)?;
+    // `run` is the merged segment whose descriptor has not been written yet.
+    let mut run = first_segment(&mut segments)?;
     let mut left = total_len.checked_sub(run.len).ok_or(DescribeError::Long)?;
-    let mut table = None;
+    let mut descriptors = None;
 
     for next in segments {
         left = left.checked_sub(next.len).ok_or(DescribeError::Long)?;
@@ -67,9 +73,9 @@ pub fn describe(
         if !next.is_dword_aligned() {
             return Err(DescribeError::Misaligned);
         }
-        match &mut table {
-            Some(table) => table,
-            None => table.insert(Table::new(pool, max_segments)?),
+        match &mut descriptors {
+            Some(descriptors) => descriptors,
+            None => descriptors.insert(DescriptorList::new(pool, max_segments)?),
         }
         .push(run)?;
         run = next;
@@ -78,13 +84,16 @@ pub fn describe(
     if left != 0 {
         return Err(DescribeError::Short);
     }
-    Ok(DataPointer::sgl(match table {
-        Some(table) => table.finish(run)?,
+    Ok(DataPointer::sgl(match descriptors {
+        Some(descriptors) => descriptors.finish(run)?,
         None => data_block(run),
     }))
 }
 
-/// Returns the address of the one descriptor that a metadata pointer can lead to.
+/// Writes the SGL for `segments` of metadata, and returns the address that goes in MPTR.
+///
+/// MPTR can point at only one descriptor. For one segment that is a Data Block descriptor. For
+/// several it is a Last Segment descriptor, and their Data Block descriptors follow it in the list.
 pub(super) fn describe_metadata(
     segments: &[Segment],
     pool: &mut impl ListPool,
@@ -94,23 +103,24 @@ pub(super) fn describe_metadata(
     if segments.len() > MAX_METADATA_SEGMENTS.into() {
         return Err(DescribeError::ListFull);
     }
-    let mut table = Table::new(pool, MAX_METADATA_SEGMENTS)?;
-    let address = table.list.address();
+    let mut descriptors = DescriptorList::new(pool, MAX_METADATA_SEGMENTS)?;
+    let address = descriptors.list.address();
     if segments.len() > 1 {
         let bytes = DESCRIPTOR.saturating_mul(segments.len() as u64);
-        table.add([address.saturating_add(DESCRIPTOR), LAST_SEGMENT | bytes])?;
+        descriptors.add([address.saturating_add(DESCRIPTOR), LAST_SEGMENT | bytes])?;
     }
-    segments.iter().try_for_each(|&it| table.push(it))?;
+    segments.iter().try_for_each(|&it| descriptors.push(it))?;
     Ok(address)
 }
 
-/// A list of descriptors that is being filled.
-struct Table<L> {
+/// The writer of one list of SGL descriptors.
+struct DescriptorList<L> {
     list: L,
+    /// The number of descriptors that have been written.
     len: u16,
 }
 
-impl<L: List> Table<L> {
+impl<L: List> DescriptorList<L> {
     #[inline]
     fn new(pool: &mut impl ListPool<List = L>, max_segments: u16) -> Result<Self, DescribeError> {
         let size = ListSize::for_slots(usize::from(max_segments).saturating_mul(SLOTS));
@@ -118,11 +128,13 @@ impl<L: List> Table<L> {
         Ok(Self { list, len: 0 })
     }
 
+    /// Appends a Data Block descriptor for `segment`.
     #[inline]
     fn push(&mut self, segment: Segment) -> Result<(), DescribeError> {
         self.add(data_block(segment))
     }
 
+    /// Appends a descriptor of any type.
     #[inline]
     fn add(&mut self, [address, length]: [u64; SLOTS]) -> Result<(), DescribeError> {
         let slot = usize::from(self.len).saturating_mul(SLOTS);
@@ -132,7 +144,7 @@ impl<L: List> Table<L> {
         Ok(())
     }
 
-    /// Adds the `last` segment, and returns the descriptor that points at the list.
+    /// Appends the `last` segment, and returns the Last Segment descriptor that points at the list.
     #[inline]
     fn finish(mut self, last: Segment) -> Result<[u64; SLOTS], DescribeError> {
         self.push(last)?;

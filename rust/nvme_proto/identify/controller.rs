@@ -35,29 +35,30 @@ use crate::{
     SECTOR_SHIFT, //
 };
 
-/// The highest NSID that is tried one by one. NN alone could call for four billion commands.
+/// The highest NSID that a sequential scan tries. Without this limit, a large Number of Namespaces
+/// (NN) could cause four billion commands.
 const MAX_SEQUENTIAL_NSID: u32 = 4096;
 
-/// The most that a controller can make a shutdown wait, in seconds.
+/// The longest shutdown timeout that a controller can ask for, in seconds.
 const MAX_SHUTDOWN_SECS: u32 = 60;
 
-/// The most bytes in an NVMe Qualified Name that Linux takes, its NUL included.
+/// The size of the longest NVMe Qualified Name (NQN) that Linux accepts, including its NUL.
 pub(crate) const NQN_SIZE: usize = 223;
 
-/// What a controller is for (CNTRLTYPE).
+/// The Controller Type (CNTRLTYPE).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ControllerType {
-    /// It gives access to namespaces. So does one that reports no type, as before revision 1.4.
+    /// An I/O controller. One that reports no type, as before revision 1.4, counts as this too.
     Io,
-    /// It lists other controllers.
+    /// A discovery controller, which lists other controllers.
     Discovery,
-    /// It only manages the subsystem, and has no I/O queues.
+    /// An administrative controller, which manages the subsystem and has no I/O queues.
     Admin,
     /// A value that the specification does not define.
     Reserved,
 }
 
-/// What the driver needs to know about a controller.
+/// The fields of Identify Controller that the driver uses, with the controller's quirks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ControllerInfo {
     /// PCI Vendor ID (VID).
@@ -72,125 +73,133 @@ pub struct ControllerInfo {
     pub model: Text<40>,
     /// Firmware Revision (FR).
     pub firmware: Text<8>,
-    /// The VS register, which unlike the VER field every revision has.
+    /// The revision from the VS register. The VER field is not used, because old controllers do not
+    /// have it.
     pub version: Version,
-    /// What the controller is for.
+    /// Controller Type (CNTRLTYPE).
     pub controller_type: ControllerType,
-    /// Whether the NVM subsystem may have other controllers (CMIC).
+    /// Whether the NVM subsystem may contain more than one controller (CMIC).
     pub may_have_peers: bool,
     /// Whether Doorbell Buffer Config is supported (OACS).
     pub has_shadow_doorbells: bool,
-    /// Whether the controller has a clock to set (ONCS).
+    /// Whether the Timestamp feature is supported (ONCS).
     pub has_timestamp: bool,
     /// Whether I/O commands may use SGLs (SGLS).
     pub has_sgls: bool,
-    /// Whether they may use an SGL for their metadata too (SGLS.MSDS).
+    /// Whether I/O commands may also use an SGL for their metadata (SGLS.MSDS).
     pub has_metadata_sgls: bool,
     /// Whether Security Send and Security Receive are supported (OACS).
     pub has_security: bool,
     /// Whether Flexible Data Placement is supported (CTRATT).
     pub has_placement: bool,
-    /// Whether a Format NVM applies to all namespaces, whichever it names (FNA).
+    /// Whether Format NVM always applies to all namespaces, whichever NSID it has (FNA).
     pub formats_all: bool,
-    /// Whether [`Identify::NvmNamespace`] tells the kind of protection in a format (CTRATT.ELBAS).
+    /// Whether extended LBA formats are supported (CTRATT.ELBAS). If so, [`Identify::NvmNamespace`]
+    /// gives the protection information format of each LBA format.
     pub has_extended_formats: bool,
     /// Whether there is a Keep Alive Timer (KAS).
     pub has_keep_alive: bool,
     /// How many Abort commands may be in flight, from 1 to 256 (ACL).
     pub abort_limit: u32,
-    /// The delays that a failed command can ask for.
+    /// The delays that a completion can request before a retry (CRDT1 to CRDT3).
     pub retry_delays: RetryDelays,
     /// Whether [`Log::Effects`](crate::command::Log::Effects) is supported (LPA).
     pub has_effects_log: bool,
-    /// The composite temperature at which the drive is in danger (CCTEMP).
+    /// Critical Composite Temperature Threshold (CCTEMP).
     pub critical_temperature: Kelvin,
-    /// The limits of the NVM Command Set. They come from [`Identify::NvmController`], so
-    /// [`Self::parse`] leaves them at "none reported".
+    /// The limits from [`Identify::NvmController`]. [`Self::parse`] leaves them at "none reported",
+    /// and the caller fills them in.
     pub nvm: NvmLimits,
-    /// Those given to [`Self::parse`], and those that its strings give away.
+    /// The quirks given to [`Self::parse`], and those that match the model or firmware revision.
     pub quirks: Quirks,
-    /// Its power states.
+    /// The Power State Descriptors.
     pub power: PowerStates,
-    /// The host memory that it would like to borrow.
+    /// The Host Memory Buffer that the controller asks for, if any.
     pub host_memory: Option<host_memory::Needs>,
 
-    /// RAB, as a power of two.
+    /// Recommended Arbitration Burst (RAB), as a base-2 logarithm.
     pub(crate) arbitration_burst: u8,
-    /// MDTS.
+    /// Maximum Data Transfer Size (MDTS) in 512-byte sectors, or `None` if there is no limit.
     pub(crate) max_transfer_sectors: Option<NonZeroU32>,
-    /// ONCS.
+    /// Whether the Dataset Management command is supported (ONCS).
     pub(crate) has_dataset_management: bool,
-    /// ONCS.
+    /// Whether the Write Zeroes command is supported (ONCS).
     pub(crate) has_write_zeroes: bool,
-    /// VWC.
+    /// Whether there is a volatile write cache (VWC).
     pub(crate) has_write_cache: bool,
-    /// Whether an NSID means the same on every controller even if its namespace is private. That
-    /// goes with namespace management (OACS), asymmetric access (CMIC) and NVM sets (CTRATT).
+    /// Whether even the NSIDs of private namespaces are unique in the subsystem. They are if the
+    /// controller supports Namespace Management (OACS), Asymmetric Namespace Access (CMIC) or NVM
+    /// Sets (CTRATT).
     pub(crate) has_unique_nsids: bool,
-    /// OAES.
+    /// Optional Asynchronous Events Supported (OAES).
     pub(crate) optional_events: u32,
-    /// WCTEMP.
+    /// Warning Composite Temperature Threshold (WCTEMP).
     pub(crate) warning_temperature: Kelvin,
-    /// SUBNQN.
+    /// NVM Subsystem NVMe Qualified Name (SUBNQN).
     pub(crate) nqn: Text<NQN_SIZE>,
+    /// The CAP register.
     pub(super) cap: Cap,
     /// Whether CNTRLTYPE is other than zero.
     reports_type: bool,
-    /// DCTYPE.
+    /// Discovery Controller Type (DCTYPE).
     discovery_type: u8,
-    /// NN.
+    /// Number of Namespaces (NN), which is the highest valid NSID.
     max_nsid: u32,
-    /// RTD3E.
+    /// RTD3 Entry Latency (RTD3E), which is how long a shutdown takes.
     shutdown_us: u32,
-    /// MTFA, in tenths of a second.
+    /// Maximum Time for Firmware Activation (MTFA), in units of 100 ms.
     activation_time: u16,
 }
 
 impl ControllerInfo {
-    /// Parses the answer to [`Identify::Controller`], given the registers of the same controller.
+    /// Parses Identify Controller. `cap` and `version` are the same controller's registers.
     pub fn parse(data: &Data, cap: Cap, version: Version, quirks: Quirks) -> Self {
+        let cmic = byte::<76>(data);
+        let ctratt = le32::<96>(data);
+        let cntrltype = byte::<111>(data);
+        let oacs = le16::<256>(data);
         let oncs = le16::<520>(data);
+        let sgls = le32::<536>(data);
+        let has_sgls = sgls & 0b11 != 0;
         let mut info = Self {
             vendor_id: le16::<0>(data),
             subsystem_vendor_id: le16::<2>(data),
             serial: Text(field::<_, 4>(data)),
             model: Text(field::<_, 24>(data)),
             firmware: Text(field::<_, 64>(data)),
-            may_have_peers: bit(byte::<76>(data), 1),
+            may_have_peers: bit(cmic, 1),
             max_transfer_sectors: size_limit(byte::<77>(data)),
             controller_id: le16::<78>(data),
             shutdown_us: le32::<88>(data),
-            has_extended_formats: bit(le32::<96>(data), 15),
-            controller_type: match byte::<111>(data) {
+            has_extended_formats: bit(ctratt, 15),
+            controller_type: match cntrltype {
                 0 | 1 => ControllerType::Io,
                 2 => ControllerType::Discovery,
                 3 => ControllerType::Admin,
                 _ => ControllerType::Reserved,
             },
             retry_delays: RetryDelays([le16::<128>(data), le16::<130>(data), le16::<132>(data)]),
-            has_shadow_doorbells: bit(le16::<256>(data), 8),
+            has_shadow_doorbells: bit(oacs, 8),
             abort_limit: zeros_based(byte::<258>(data)),
             max_nsid: le32::<516>(data),
             has_dataset_management: bit(oncs, 2),
             has_write_zeroes: bit(oncs, 3),
             has_timestamp: bit(oncs, 6),
             has_write_cache: bit(byte::<525>(data), 0),
-            has_sgls: le32::<536>(data) & 0b11 != 0,
-            has_metadata_sgls: le32::<536>(data) & 0b11 != 0 && bit(le32::<536>(data), 19),
-            has_security: bit(le16::<256>(data), 0),
-            has_placement: bit(le32::<96>(data), 19),
+            has_sgls,
+            has_metadata_sgls: has_sgls && bit(sgls, 19),
+            has_security: bit(oacs, 0),
+            has_placement: bit(ctratt, 19),
             formats_all: bit(byte::<524>(data), 0),
             has_keep_alive: le16::<320>(data) != 0,
             arbitration_burst: byte::<72>(data),
             has_effects_log: bit(byte::<261>(data), 1),
-            has_unique_nsids: bit(le16::<256>(data), 3)
-                || bit(byte::<76>(data), 3)
-                || bit(le32::<96>(data), 2),
+            has_unique_nsids: bit(oacs, 3) || bit(cmic, 3) || bit(ctratt, 2),
             optional_events: le32::<92>(data),
             warning_temperature: Kelvin(le16::<266>(data)),
             critical_temperature: Kelvin(le16::<268>(data)),
             nqn: Text(field::<_, 768>(data)),
-            reports_type: byte::<111>(data) != 0,
+            reports_type: cntrltype != 0,
             discovery_type: byte::<1806>(data),
             nvm: NvmLimits::default(),
             activation_time: le16::<270>(data),
@@ -204,7 +213,7 @@ impl ControllerInfo {
         info
     }
 
-    /// Returns the `cntrltype` attribute.
+    /// Returns the value of the `cntrltype` sysfs attribute.
     pub fn type_name(&self) -> &'static str {
         match self.controller_type {
             ControllerType::Io if self.reports_type => "io",
@@ -214,7 +223,7 @@ impl ControllerInfo {
         }
     }
 
-    /// Returns the `dctype` attribute.
+    /// Returns the value of the `dctype` sysfs attribute.
     pub fn discovery_type_name(&self) -> &'static str {
         match self.discovery_type {
             0 => "none",
@@ -224,10 +233,12 @@ impl ControllerInfo {
         }
     }
 
-    /// Returns whether `what` may be asked of this controller. It may still refuse.
+    /// Returns whether it is safe to request `what` from this controller. The command may still
+    /// fail.
     ///
-    /// CNS had one bit in revision 1.0 and two in 1.1. An old controller drops the other bits and
-    /// answers a different question with success, so trying is no way to find out.
+    /// The CNS field had one bit in revision 1.0 and two bits in 1.1. An old controller ignores the
+    /// other bits and successfully returns a different data structure, so support cannot be
+    /// detected by trying the command.
     pub fn supports(&self, what: Identify) -> bool {
         let since = |major, minor| self.version.at_least(major, minor);
         let has = |quirk| self.quirks.contains(quirk);
@@ -247,48 +258,54 @@ impl ControllerInfo {
         }
     }
 
-    /// Returns whether every namespace has the structure that is independent of its command set.
+    /// Returns whether every namespace has an I/O Command Set Independent Identify Namespace.
     pub(super) fn has_independent_namespace(&self) -> bool {
         self.version.at_least(2, 0) || self.cap.has_ready_without_media()
     }
 
-    /// Returns the NSIDs to try one by one when there is no active list, in ascending order.
+    /// Returns the NSIDs for a sequential scan, in ascending order. That is the fallback for a
+    /// controller without an Active Namespace ID list.
     pub fn possible_nsids(&self) -> impl Iterator<Item = Nsid> {
         (1..=self.max_nsid.min(MAX_SEQUENTIAL_NSID)).filter_map(Nsid::new)
     }
 
-    /// Returns how long activating firmware may pause the controller, if it says.
+    /// Returns how long a firmware activation may pause the controller, or `None` if the controller
+    /// does not report it.
     pub fn activation_timeout_ms(&self) -> Option<u32> {
-        (self.activation_time != 0).then(|| u32::from(self.activation_time).saturating_mul(100))
+        match self.activation_time {
+            0 => None,
+            mtfa => Some(u32::from(mtfa).saturating_mul(100)),
+        }
     }
 
-    /// Returns whether blocks are to be zeroed by deallocating them.
+    /// Returns whether the driver zeroes blocks with Dataset Management instead of Write Zeroes.
     pub fn zeroes_by_deallocating(&self) -> bool {
         self.has_dataset_management && self.quirks.contains(Quirks::DEALLOCATE_ZEROES)
     }
 
     /// Returns how long to wait for a shutdown, in milliseconds.
     ///
-    /// That is what the controller asks for (RTD3E), up to a minute, and at least `min_secs`.
+    /// The result is RTD3E limited to one minute, or `min_secs` if that is longer.
     pub fn shutdown_timeout_ms(&self, min_secs: u32) -> u32 {
         let asked = (self.shutdown_us / 1_000_000).min(MAX_SHUTDOWN_SECS);
         asked.max(min_secs).saturating_mul(1000)
     }
 }
 
-/// The NVM Command Set's limits on commands that move no data. The default is "none reported".
+/// The NVM Command Set's limits on commands that transfer no user data. The default is "none
+/// reported".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NvmLimits {
-    /// WZSL.
+    /// Write Zeroes Size Limit (WZSL), in 512-byte sectors.
     pub(crate) max_write_zeroes_sectors: Option<NonZeroU32>,
-    /// DMRL.
+    /// Dataset Management Ranges Limit (DMRL).
     pub(crate) max_ranges: Option<NonZeroU8>,
-    /// DMRSL.
+    /// Dataset Management Range Size Limit (DMRSL), in logical blocks.
     pub(crate) max_range_blocks: Option<NonZeroU32>,
 }
 
 impl NvmLimits {
-    /// Parses the answer to [`Identify::NvmController`].
+    /// Parses the data of [`Identify::NvmController`].
     pub fn parse(data: &Data) -> Self {
         Self {
             max_write_zeroes_sectors: size_limit(byte::<1>(data)),
@@ -298,9 +315,11 @@ impl NvmLimits {
     }
 }
 
-/// Converts a limit of 2^`exponent` pages to sectors, saturating. Zero stands for no limit.
+/// Converts a limit of 2^`exponent` pages to 512-byte sectors, saturating. An exponent of zero
+/// means that there is no limit.
 ///
-/// The pages are those of CAP.MPSMIN, and [`Cc::new`](crate::regs::Cc::new) admits only one size.
+/// The unit is the minimum memory page size (CAP.MPSMIN). That is always [`PAGE_SIZE`] here,
+/// because [`Cc::new`](crate::regs::Cc::new) rejects any other controller.
 pub(super) fn size_limit(exponent: u8) -> Option<NonZeroU32> {
     if exponent == 0 {
         return None;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Fields at fixed offsets in Identify data and in smaller structures.
+//! Readers for fields at fixed byte offsets in Identify data and in smaller data structures.
 
 use zerocopy::FromBytes;
 
 use super::DATA_SIZE;
 
-/// Returns the bytes at `OFFSET` as a `T`. It is zero if the data ends before it does.
+/// Returns the bytes at `OFFSET` as a `T`, or zeroes if `data` is too short to hold them.
 pub(crate) fn field<T: FromBytes, const OFFSET: usize>(data: &[u8]) -> T {
     const { assert!(OFFSET + size_of::<T>() <= DATA_SIZE) };
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The blocks of a namespace of the NVM Command Set.
+//! The format of a namespace as block I/O uses it, from Identify Namespace.
 
 use core::{
     fmt,
@@ -15,7 +15,7 @@ use super::{
         le64,
         zeros_based, //
     },
-    layout::Guards,
+    layout::GuardTypes,
     Data,
     Zones, //
 };
@@ -27,7 +27,7 @@ use crate::{
     status::Status, //
 };
 
-/// A format that can serve block I/O.
+/// The block size, capacity and I/O sizes of a namespace whose LBA format is valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     /// The size of a logical block.
@@ -36,28 +36,29 @@ pub struct Format {
     pub sectors: u64,
     /// Whether Write Zeroes may deallocate, because such blocks then read as zeroes (DLFEAT).
     pub deallocates_to_zeroes: bool,
-    /// What each block carries besides its data.
+    /// The metadata of each block, if there is any.
     pub metadata: Option<Metadata>,
+    /// The zone geometry, if the namespace is zoned.
     pub(crate) zones: Option<Zones>,
-    pub(crate) granules: Granules,
+    pub(crate) io_sizes: IoSizes,
 }
 
-/// The sizes that a namespace works best with, in blocks.
+/// The atomic and preferred I/O sizes of a namespace, in logical blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Granules {
-    /// What a power failure cannot tear (NAWUPF).
+pub(crate) struct IoSizes {
+    /// The largest write that is atomic across a power failure (NAWUPF).
     pub(crate) atomic: u32,
-    /// What such a write must not straddle (NABSPF), or zero if nothing.
+    /// The boundary that an atomic write must not cross (NABSPF), or zero if there is none.
     pub(crate) atomic_boundary: u32,
-    /// Whether those boundaries are offset from block 0 (NABO), which Linux cannot express.
+    /// Whether the atomic boundaries are offset from block 0 (NABO), which Linux cannot express.
     pub(crate) atomic_is_offset: bool,
-    /// The least that is written without a read first (NPWG).
+    /// Namespace Preferred Write Granularity (NPWG).
     pub(crate) write: u32,
-    /// NOWS, or zero if not reported.
+    /// Namespace Optimal Write Size (NOWS), or zero if it is not reported.
     pub(crate) optimal_write: u32,
-    /// The larger of the preferred granularity and alignment of deallocation.
+    /// The larger of the preferred deallocate granularity (NPDG) and alignment (NPDA).
     pub(crate) deallocate: u32,
-    /// What I/O should not straddle (NOIOB), or zero if not reported.
+    /// Namespace Optimal I/O Boundary (NOIOB), or zero if it is not reported.
     pub(crate) boundary: u32,
 }
 
@@ -67,18 +68,19 @@ impl Format {
         data: &Data,
         version: Version,
         nvm: Option<NvmNamespace>,
-        guards: Guards,
+        guard_types: GuardTypes,
     ) -> Result<Self, Unsupported> {
         let [ms_low, ms_high, lbads, _] = current_lba_format(data)?;
         let block_size = BlockSize::from_shift(lbads).ok_or(Unsupported::BlockSize(lbads))?;
+        let (flbas, dps) = (byte::<26>(data), byte::<29>(data));
         let metadata = Metadata::new(
             u16::from_le_bytes([ms_low, ms_high]),
-            bit(byte::<26>(data), 4),
-            byte::<29>(data),
-            guards.of(format_index(data)),
+            bit(flbas, 4),
+            dps,
+            guard_types.of(format_index(data)),
         );
 
-        // Offsets into a block device are signed 64-bit numbers of bytes.
+        // The kernel holds byte offsets into a block device in a signed 64-bit number.
         let nsze = le64::<0>(data);
         let bytes = nsze
             .checked_mul(block_size.bytes().into())
@@ -92,12 +94,12 @@ impl Format {
             deallocates_to_zeroes: dlfeat & 0b111 == 0b001 && bit(dlfeat, 3),
             metadata,
             zones: None,
-            granules: Granules::parse(data, version, nvm.unwrap_or_default()),
+            io_sizes: IoSizes::parse(data, version, nvm.unwrap_or_default()),
         })
     }
 }
 
-/// Returns which LBA format the namespace has (FLBAS), from 0 to 63.
+/// Returns the index of the current LBA format (FLBAS), from 0 to 63.
 pub(super) fn format_index(data: &Data) -> u8 {
     let flbas = byte::<26>(data);
     (flbas & 0x0f) | ((flbas & 0x60) >> 1)
@@ -105,99 +107,118 @@ pub(super) fn format_index(data: &Data) -> u8 {
 
 /// Returns the "LBA Format" data structure that FLBAS selects.
 pub(super) fn current_lba_format(data: &Data) -> Result<[u8; 4], Unsupported> {
-    const TABLE: usize = 128;
+    const TABLE_OFFSET: usize = 128;
 
     let index = format_index(data);
-    // NLBAF is 0's based. The NULBAF formats with unique attributes come after those.
-    let last = byte::<25>(data).saturating_add(byte::<82>(data));
+    // NLBAF is 0's based. NULBAF further formats with unique attributes follow those formats.
+    let (nlbaf, nulbaf) = (byte::<25>(data), byte::<82>(data));
+    let last = nlbaf.saturating_add(nulbaf);
 
-    let offset = usize::from(index).saturating_mul(4).saturating_add(TABLE);
+    let offset = usize::from(index)
+        .saturating_mul(4)
+        .saturating_add(TABLE_OFFSET);
     match data.get(offset..).and_then(<[u8]>::first_chunk) {
         Some(&entry) if index <= last => Ok(entry),
         _ => Err(Unsupported::FormatIndex(index)),
     }
 }
 
-impl Granules {
+impl IoSizes {
     fn parse(data: &Data, version: Version, nvm: NvmNamespace) -> Self {
         let nsfeat = byte::<24>(data);
-        // OPTPERF says which fields are valid. Its second bit came with revision 2.1.
-        let has_short = bit(nsfeat, 4);
-        let has_long = bit(nsfeat, 5) && version.at_least(2, 1);
-        let has_any = has_short || has_long;
-        let atomic_is_offset = le16::<42>(data) != 0;
-        let has_atomic = bit(nsfeat, 1) && le16::<36>(data) != 0 && !atomic_is_offset;
+        let nawupf = le16::<36>(data);
+        let nabo = le16::<42>(data);
+        let nabspf = le16::<44>(data);
+        let noiob = le16::<46>(data);
+        let npwg = le16::<64>(data);
+        let npdg = le16::<68>(data);
+        let npda = le16::<70>(data);
+        let nows = le16::<72>(data);
+
+        // NSFEAT.OPTPERF says which of the preferred sizes are valid. Its second bit, for the
+        // large (32-bit) fields, was added in revision 2.1.
+        let has_small = bit(nsfeat, 4);
+        let has_large = bit(nsfeat, 5) && version.at_least(2, 1);
+        let has_any = has_small || has_large;
+        let has_atomic = bit(nsfeat, 1) && nawupf != 0 && nabo == 0;
 
         let or_one = |valid, field: u16| if valid { zeros_based(field) } else { 1 };
-        let long = |field: Option<NonZeroU32>| field.filter(|_| has_long).map(NonZeroU32::get);
-        let npdg = long(nvm.npdgl).unwrap_or(or_one(has_short, le16::<68>(data)));
-        let npda = long(nvm.npdal).unwrap_or(or_one(has_any, le16::<70>(data)));
+        let deallocate_granularity = match nvm.npdgl {
+            Some(npdgl) if has_large => npdgl.get(),
+            _ => or_one(has_small, npdg),
+        };
+        let deallocate_alignment = match nvm.npdal {
+            Some(npdal) if has_large => npdal.get(),
+            _ => or_one(has_any, npda),
+        };
 
         Self {
-            atomic: or_one(has_atomic, le16::<36>(data)),
-            atomic_boundary: match le16::<44>(data) {
-                nabspf @ 1.. if has_atomic => zeros_based(nabspf),
+            atomic: or_one(has_atomic, nawupf),
+            atomic_boundary: match nabspf {
+                1.. if has_atomic => zeros_based(nabspf),
                 _ => 0,
             },
-            atomic_is_offset,
-            write: or_one(has_any, le16::<64>(data)),
-            optimal_write: match le16::<72>(data) {
-                nows @ 1.. if has_any => zeros_based(nows),
+            atomic_is_offset: nabo != 0,
+            write: or_one(has_any, npwg),
+            optimal_write: match nows {
+                1.. if has_any => zeros_based(nows),
                 _ => 0,
             },
-            deallocate: npdg.max(npda),
-            boundary: le16::<46>(data).into(),
+            deallocate: deallocate_granularity.max(deallocate_alignment),
+            boundary: noiob.into(),
         }
     }
 }
 
-/// What the NVM Command Set's own Identify Namespace adds to a [`Format`].
+/// The fields that the NVM Command Set's specific Identify Namespace adds to a [`Format`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NvmNamespace {
-    /// The large form of NPDG. Not 0's based.
+    /// Namespace Preferred Deallocate Granularity Large (NPDGL). It is not 0's based.
     npdgl: Option<NonZeroU32>,
-    /// The large form of NPDA. Not 0's based.
+    /// Namespace Preferred Deallocate Alignment Large (NPDAL). It is not 0's based.
     npdal: Option<NonZeroU32>,
-    pub(super) guards: Guards,
+    pub(super) guard_types: GuardTypes,
 }
 
 impl NvmNamespace {
-    /// Parses the answer to [`Identify::NvmNamespace`](super::Identify::NvmNamespace).
+    /// Parses the data of [`Identify::NvmNamespace`](super::Identify::NvmNamespace).
     pub fn parse(data: &Data) -> Self {
         Self {
             npdgl: NonZeroU32::new(le32::<268>(data)),
             npdal: NonZeroU32::new(le32::<284>(data)),
-            guards: Guards::parse(data),
+            guard_types: GuardTypes::parse(data),
         }
     }
 }
 
-/// Why block I/O is not possible.
+/// Why a namespace cannot be used for block I/O.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unsupported {
-    /// Each block carries this many bytes of metadata, which the host has no way to supply.
+    /// Each block has this many bytes of metadata, which the block layer cannot supply.
     Metadata(u16),
-    /// The namespace is zoned, and the host has no zones or has not been told of them.
+    /// The namespace is zoned, and either the kernel has no support for zones or the zoned Identify
+    /// data was not read.
     Zoned,
-    /// The namespace is zoned, and the controller refused to say how.
+    /// The namespace is zoned, and a command for its zoned Identify data failed with this status.
     ZonesRefused(Status),
-    /// Zones have this many blocks, which is too many or no power of two.
+    /// A zone has this many blocks, which is too many or not a power of two.
     ZoneSize(u64),
-    /// There are this many zones, which is too many.
+    /// The namespace has this many zones, which is too many.
     ZoneCount(u64),
-    /// Zones may change by themselves, in the ways that these bits stand for.
+    /// The Zone Operation Characteristics (ZOC) have these bits set, so zones may change without a
+    /// command from the host.
     ZoneCharacteristics(u16),
-    /// The namespace has this other Command Set Identifier.
+    /// The namespace has this Command Set Identifier, which is neither NVM nor Zoned Namespace.
     CommandSet(u8),
     /// The controller has several command sets and did not say which the namespace has.
     UnknownCommandSet,
     /// Blocks are too small or too large. This is the base-2 logarithm of their size.
     BlockSize(u8),
-    /// The namespace claims to have this format, which is not in its table.
+    /// FLBAS selects this LBA format, which the namespace does not define.
     FormatIndex(u8),
     /// The namespace claims to hold 2^63 bytes or more.
     Capacity,
-    /// A command can move only this many bytes, which is less than a block or a page of the host.
+    /// A command can transfer only this many bytes, which is less than a block or a host page.
     TransferSize(u32),
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What tells one namespace from another.
+//! The unique identifiers of a namespace, and the Namespace Identification Descriptor list.
 
 use super::{
     field::field,
@@ -16,9 +16,9 @@ pub(super) const CSI_NVM: u8 = 0;
 /// The CSI of the Zoned Namespace Command Set.
 pub(super) const CSI_ZONED: u8 = crate::zone::CSI;
 
-/// The identifiers of a namespace. One that was not reported is all zeroes.
+/// The identifiers of a namespace. An identifier that was not reported is all zeroes.
 ///
-/// If they change, the same NSID now stands for other media.
+/// If they change, the NSID has been reused for a different namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NamespaceIds {
     /// IEEE Extended Unique Identifier (EUI64).
@@ -32,7 +32,7 @@ pub struct NamespaceIds {
 }
 
 impl NamespaceIds {
-    /// Returns only the command set, for a controller whose identifiers are not unique.
+    /// Returns a copy with only the command set, for a controller whose identifiers are not unique.
     #[must_use]
     pub fn cleared(self) -> Self {
         Self {
@@ -41,7 +41,8 @@ impl NamespaceIds {
         }
     }
 
-    /// Returns as much as can be believed of a controller with `quirks`.
+    /// Returns the identifiers, or their [cleared](Self::cleared) form if `quirks` mark them as
+    /// bogus.
     #[must_use]
     pub fn trusted(self, quirks: Quirks) -> Self {
         if quirks.contains(Quirks::BOGUS_NID) {
@@ -51,25 +52,25 @@ impl NamespaceIds {
         }
     }
 
-    /// Returns whether `other` names the same media.
+    /// Returns whether `other` identifies the same namespace.
     ///
-    /// New firmware may report more kinds of identifier, or fewer. One that both have settles it,
-    /// unless another differs.
+    /// A firmware update may add or drop types of identifier. The two therefore also match if at
+    /// least one type is present in both, and every type that is present in both is equal.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        fn agree<const N: usize>(a: &[u8; N], b: &[u8; N]) -> Option<bool> {
+        fn compare<const N: usize>(a: &[u8; N], b: &[u8; N]) -> Option<bool> {
             (*a != [0; N] && *b != [0; N]).then_some(a == b)
         }
-        let kinds = [
-            agree(&self.eui64, &other.eui64),
-            agree(&self.nguid, &other.nguid),
-            agree(&self.uuid, &other.uuid),
+        let results = [
+            compare(&self.eui64, &other.eui64),
+            compare(&self.nguid, &other.nguid),
+            compare(&self.uuid, &other.uuid),
         ];
-        let overlaps = kinds.contains(&Some(true)) && !kinds.contains(&Some(false));
+        let overlaps = results.contains(&Some(true)) && !results.contains(&Some(false));
         self == other || (self.csi == other.csi && overlaps)
     }
 
-    /// Fills in what is missing from Identify Namespace, as far as `version` has the fields.
-    pub(super) fn complete(mut self, data: &Data, version: Version) -> Self {
+    /// Fills in a missing EUI64 or NGUID from Identify Namespace, if `version` has that field.
+    pub(super) fn fill_in(mut self, data: &Data, version: Version) -> Self {
         if version.at_least(1, 1) && self.eui64 == [0; 8] {
             self.eui64 = field::<_, 120>(data);
         }
@@ -80,33 +81,36 @@ impl NamespaceIds {
     }
 }
 
-/// What a "Namespace Identification Descriptor" list holds.
+/// The contents of a "Namespace Identification Descriptor" list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Descriptors {
     pub(super) ids: NamespaceIds,
+    /// Whether the list had a Command Set Identifier descriptor.
     pub(super) has_csi: bool,
 }
 
 impl Descriptors {
-    /// Parses the answer to [`Identify::Descriptors`](super::Identify::Descriptors).
+    /// Parses the data of [`Identify::Descriptors`](super::Identify::Descriptors).
     ///
-    /// Unknown types are skipped. The list ends at a descriptor that is empty, runs off the page or
-    /// has the wrong length for its type; those before it count.
+    /// Descriptors of unknown types are skipped. Parsing stops at a descriptor that is empty, runs
+    /// past the end of the data or has the wrong length for its type. The earlier ones are kept.
     pub fn parse(data: &Data) -> Self {
         let mut found = Self::default();
         let mut rest = data.as_slice();
-        while let Some(tail) = found.take_one(rest) {
+        while let Some(tail) = found.parse_descriptor(rest) {
             rest = tail;
         }
         found
     }
 
-    /// Records the first descriptor of `list` and returns what follows it.
-    fn take_one<'a>(&mut self, list: &'a [u8]) -> Option<&'a [u8]> {
+    /// Records the first descriptor of `list`. Returns the rest of the list, or `None` at its end.
+    fn parse_descriptor<'a>(&mut self, list: &'a [u8]) -> Option<&'a [u8]> {
         let (&[nidt, nidl, _, _], rest) = list.split_first_chunk()?;
         let (nid, rest) = rest.split_at_checked(nidl.into())?;
+        if nid.is_empty() {
+            return None;
+        }
         match nidt {
-            _ if nid.is_empty() => return None,
             1 => self.ids.eui64 = nid.try_into().ok()?,
             2 => self.ids.nguid = nid.try_into().ok()?,
             3 => self.ids.uuid = nid.try_into().ok()?,

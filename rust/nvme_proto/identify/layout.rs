@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The size of a block and of its metadata, whether or not block I/O can use them.
+//! The current LBA format of a namespace, whether or not block I/O can use it.
 
 use super::{
     field::{
@@ -18,33 +18,36 @@ use crate::{
     protection::Guard, //
 };
 
-/// What passthrough and sysfs need to know about the blocks of a namespace.
+/// The current LBA format of a namespace, as passthrough commands and sysfs need it.
 ///
-/// The default, all zeroes, is for a namespace that has no LBA format.
+/// Unlike a [`Format`](super::Format), it is not checked for use with block I/O. The default, all
+/// zeroes, is for a namespace that has no LBA format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Layout {
-    /// The base-2 logarithm of the bytes of data in a block (LBADS). It can have any value.
+    /// LBA Data Size (LBADS): the base-2 logarithm of a block's size. It can have any value.
     pub block_shift: u8,
-    /// The bytes of metadata in a block (MS).
+    /// Metadata Size (MS): the bytes of metadata for each block.
     pub metadata_bytes: u16,
-    /// Whether metadata travels in the data buffer, after each block (FLBAS).
+    /// Whether metadata is transferred in the data buffer, after each block (FLBAS).
     pub(crate) is_extended: bool,
-    /// Whether protection information would be all of the metadata.
+    /// Whether the metadata has exactly the size of the protection information, whether or not that
+    /// is enabled.
     pub(crate) protection_fills_metadata: bool,
-    /// Whether protection information would be of a kind whose size is not kept here.
+    /// Whether the protection information format is one that Linux does not support, so that its
+    /// size is unknown here.
     pub(crate) has_unknown_protection: bool,
-    /// The type of protection information and its place (DPS).
+    /// End-to-end Data Protection Type Settings (DPS).
     protection_settings: u8,
 }
 
 impl Layout {
     /// Parses Identify Namespace.
-    pub(super) fn parse(data: &Data, guards: Guards) -> Self {
+    pub(super) fn parse(data: &Data, guard_types: GuardTypes) -> Self {
         let Ok([ms_low, ms_high, lbads, _]) = current_lba_format(data) else {
             return Self::default();
         };
         let metadata_bytes = u16::from_le_bytes([ms_low, ms_high]);
-        let guard = guards.of(format_index(data));
+        let guard = guard_types.of(format_index(data));
         Self {
             block_shift: lbads,
             metadata_bytes,
@@ -56,30 +59,33 @@ impl Layout {
         }
     }
 
-    /// Tells whether protection information is turned on.
+    /// Returns whether protection information is enabled.
     pub(crate) fn is_protected(self) -> bool {
         self.protection_settings & 0b111 != 0
     }
 }
 
-/// The kind of protection information in each LBA format, as sets of format indices.
+/// The protection information format of each of the 64 LBA formats, as two bitmaps.
 ///
-/// A format in neither set has the classic kind, with a 16-bit guard.
+/// An LBA format whose bit is clear in both has the original format, with a 16-bit guard.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Guards {
-    /// A 64-bit guard.
-    wide: u64,
-    /// A kind that Linux does not use: any other guard, or a storage tag.
-    other: u64,
+pub(super) struct GuardTypes {
+    /// The LBA formats with a 64-bit guard and no storage tag.
+    crc64: u64,
+    /// The LBA formats that Linux cannot protect, because of another guard size or a storage tag.
+    unsupported: u64,
 }
 
-impl Guards {
-    /// Parses the "Extended LBA Format" table of the NVM Command Set's Identify Namespace.
+impl GuardTypes {
+    /// Parses the "Extended LBA Format" table of the NVM Command Set's specific Identify Namespace.
     pub(super) fn parse(data: &Data) -> Self {
+        // Protection Information Capabilities (PIC): the Qualified PIF field is valid.
         let has_qualified_formats = bit(byte::<8>(data), 3);
-        let mut guards = Self::default();
+        let mut guard_types = Self::default();
         for (&elbaf, index) in field::<[u32; 64], 12>(data).iter().zip(0..64) {
             let elbaf = u32::from_le(elbaf);
+            // Protection Information Format (PIF) is 0 for a 16-bit guard and 2 for a 64-bit guard.
+            // The value 3 defers to the Qualified PIF field.
             let pif = match (elbaf >> 7) & 0b11 {
                 0b11 if has_qualified_formats => (elbaf >> 9) & 0xf,
                 pif => pif,
@@ -87,20 +93,21 @@ impl Guards {
             let storage_tag_bits = elbaf & 0x7f;
             match (pif, storage_tag_bits) {
                 (0, 0) => {}
-                (2, 0) => guards.wide |= 1u64.wrapping_shl(index),
-                _ => guards.other |= 1u64.wrapping_shl(index),
+                (2, 0) => guard_types.crc64 |= 1u64.wrapping_shl(index),
+                _ => guard_types.unsupported |= 1u64.wrapping_shl(index),
             }
         }
-        guards
+        guard_types
     }
 
-    /// Returns the kind in format `index`, if Linux can use it.
+    /// Returns the guard type of LBA format `index`, or `None` if Linux does not support it.
     pub(super) fn of(self, index: u8) -> Option<Guard> {
-        let is_wide = bit(self.wide, index.into());
-        (!bit(self.other, index.into())).then_some(if is_wide {
-            Guard::Crc64
+        if bit(self.unsupported, index.into()) {
+            None
+        } else if bit(self.crc64, index.into()) {
+            Some(Guard::Crc64)
         } else {
-            Guard::Crc16
-        })
+            Some(Guard::Crc16)
+        }
     }
 }

@@ -11,31 +11,37 @@ use super::{
 };
 use crate::block::Nsid;
 
-/// The entries in a page.
+/// The number of NSIDs in one page of the list.
 const ENTRIES: usize = DATA_SIZE / size_of::<u32>();
 
-/// A walk over the pages of the list, which ends whatever the controller puts in them.
+/// The state of reading the list page by page. The reading ends whatever the controller returns.
 ///
-/// Send [`Self::request`] and give the answer to [`Self::parse`], until there is no request left.
+/// Send the Identify command for [`Self::request`] and pass its data to [`Self::parse`], until
+/// there is no further request.
 #[derive(Clone, Debug)]
 pub struct ActiveList {
+    /// The highest NSID so far. The next page starts above it.
     last: Option<Nsid>,
+    /// How many more pages may be read. It is zero once the end of the list has been seen.
     pages_left: u8,
 }
 
 impl ActiveList {
-    /// The most pages that are read: room for 65536 namespaces.
+    /// The largest number of pages that are read, which is enough for 65536 namespaces.
     pub const MAX_PAGES: u8 = 64;
 
-    /// Returns what to ask for next, or `None` when the walk is over.
+    /// Returns the next page to request, or `None` at the end of the list.
     pub fn request(&self) -> Option<Identify> {
-        (self.pages_left != 0).then_some(Identify::ActiveList { after: self.last })
+        if self.pages_left == 0 {
+            return None;
+        }
+        Some(Identify::ActiveList { after: self.last })
     }
 
-    /// Takes in a page and returns its NSIDs.
+    /// Parses one page and returns its NSIDs.
     ///
-    /// They are strictly ascending over the whole walk. A page that is out of order is sorted;
-    /// repeats, the broadcast value and NSIDs that belong to an earlier page are left out.
+    /// The NSIDs are strictly ascending across all pages. A page that is out of order is sorted.
+    /// Duplicates, the broadcast value and NSIDs that belong on an earlier page are dropped.
     pub fn parse<'a>(&mut self, data: &'a Data) -> impl Iterator<Item = Nsid> + 'a {
         let above = move |floor| {
             entries(data)
@@ -52,13 +58,13 @@ impl ActiveList {
             _ => 0,
         };
 
-        // Sorting by selection needs no memory, and a page is short enough for it.
+        // A selection sort needs no memory, and is fast enough for 1024 entries.
         iter::successors(above(floor).min(), move |&nsid| above(Some(nsid)).min())
     }
 }
 
 impl Default for ActiveList {
-    /// Starts a walk at the lowest NSID.
+    /// Starts at the lowest NSID.
     fn default() -> Self {
         Self {
             last: None,
@@ -69,11 +75,7 @@ impl Default for ActiveList {
 
 /// Returns the entries of a page, up to the zero that ends the list.
 fn entries(data: &Data) -> impl Iterator<Item = u32> + '_ {
-    let mut rest = data.as_slice();
-    iter::from_fn(move || {
-        let (entry, tail) = rest.split_first_chunk()?;
-        rest = tail;
-        Some(u32::from_le_bytes(*entry))
-    })
-    .take_while(|&entry| entry != 0)
+    crate::records(data)
+        .map(|entry| u32::from_le_bytes(*entry))
+        .take_while(|&entry| entry != 0)
 }

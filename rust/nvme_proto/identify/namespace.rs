@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A namespace, put together from the structures that each describe a part of it.
+//! Combines the Identify data structures that each describe a part of a namespace.
 
 use super::{
     field::{
@@ -12,6 +12,7 @@ use super::{
         CSI_NVM,
         CSI_ZONED, //
     },
+    layout::GuardTypes,
     ControllerInfo,
     Data,
     Descriptors,
@@ -31,22 +32,22 @@ use crate::{
 /// The properties that a namespace has whatever its command set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attributes {
-    /// Whether it is write protected (NSATTR).
+    /// Whether the namespace is write protected (NSATTR).
     pub read_only: bool,
-    /// Whether it may be attached to several controllers (NMIC).
+    /// Whether the namespace may be attached to several controllers (NMIC).
     pub shared: bool,
-    /// Whether it is on rotating media (NSFEAT.RMEDIA).
+    /// Whether the namespace is stored on rotational media (NSFEAT.RMEDIA).
     pub rotational: bool,
-    /// ENDGID.
+    /// Endurance Group Identifier (ENDGID).
     pub endurance_group: u16,
-    /// NSFEAT.VWCNP: the controller's volatile write cache does not apply to it.
+    /// Whether the controller's volatile write cache does not apply to it (NSFEAT.VWCNP).
     pub(crate) bypasses_write_cache: bool,
-    /// Whether it takes commands (NSTAT). Until then, nothing else about it need be valid.
+    /// Whether the namespace is ready (NSTAT). Its other Identify data may be invalid until it is.
     pub ready: bool,
 }
 
 impl Attributes {
-    /// Parses the answer to [`Identify::IndependentNamespace`].
+    /// Parses the data of [`Identify::IndependentNamespace`].
     ///
     /// [`Identify::IndependentNamespace`]: super::Identify::IndependentNamespace
     pub fn parse(data: &Data) -> Self {
@@ -61,7 +62,8 @@ impl Attributes {
         }
     }
 
-    /// Makes do with Identify Namespace, which has only some of them.
+    /// Takes the attributes from Identify Namespace, for a controller without the independent data
+    /// structure. Those that it lacks get defaults.
     fn from_namespace(data: &Data) -> Self {
         Self {
             rotational: false,
@@ -74,140 +76,150 @@ impl Attributes {
     }
 }
 
-/// The structures that add to Identify Namespace. Each is `None` if the controller lacks it.
+/// The data structures that add to Identify Namespace. Each is `None` if it was not read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Supplements {
-    /// If the controller should have these and refuses, skip the namespace for this scan: its
-    /// identifiers would seem to have changed.
+    /// The Namespace Identification Descriptor list. If the controller supports it and the command
+    /// fails, skip the namespace for this scan, or its identifiers would seem to have changed.
     pub descriptors: Option<Descriptors>,
-    /// A refusal is harmless.
+    /// The I/O Command Set Independent Identify Namespace. A failure to read it can be ignored.
     pub attributes: Option<Attributes>,
-    /// A refusal is harmless, unless the controller
-    /// [has extended formats](ControllerInfo::has_extended_formats).
+    /// The NVM Command Set's specific Identify Namespace. A failure to read it can be ignored,
+    /// unless the controller [has extended formats](ControllerInfo::has_extended_formats).
     pub nvm: Option<NvmNamespace>,
-    /// Ask for these if the descriptors [say so](Self::is_zoned).
+    /// The zoned Identify Namespace. Read it only if [`Self::is_zoned`].
     pub zones: Option<Zones>,
-    /// Why there are no `zones`, if they were asked for.
+    /// The status with which reading `zones` failed, if it did.
     pub zones_refusal: Option<Status>,
 }
 
 impl Supplements {
-    /// Tells whether the namespace has the Zoned Namespace Command Set.
+    /// Returns whether the descriptors give the Zoned Namespace Command Set.
     pub fn is_zoned(&self) -> bool {
-        self.descriptors.is_some_and(|it| it.ids.csi == CSI_ZONED)
+        self.descriptors
+            .is_some_and(|list| list.ids.csi == CSI_ZONED)
     }
 
-    /// Tells whether its command set has no logical blocks, so that Identify Namespace does not
-    /// apply to it. That it has descriptors shows that it exists.
+    /// Returns whether the descriptors give a command set other than NVM or Zoned Namespace.
+    ///
+    /// Identify Namespace does not apply to such a namespace, so its NCAP cannot show that the
+    /// namespace is active. The descriptors show that instead.
     pub fn lacks_blocks(&self) -> bool {
         self.descriptors
-            .is_some_and(|it| !matches!(it.ids.csi, CSI_NVM | CSI_ZONED))
+            .is_some_and(|list| !matches!(list.ids.csi, CSI_NVM | CSI_ZONED))
     }
 
-    /// Tells whether `attributes` are to be asked for, given the descriptors.
+    /// Returns whether `attributes` should be read. Set `descriptors` before calling it.
     pub fn wants_attributes(&self, controller: &ControllerInfo) -> bool {
         self.lacks_blocks() || controller.has_independent_namespace()
     }
 }
 
-/// Why there is nothing to say about an NSID.
+/// Why an NSID has no usable Identify data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unavailable {
-    /// No namespace is attached there (NCAP is zero). Remove its disk, if it has one.
+    /// The NSID is inactive (NCAP is zero). Remove its disk, if it has one.
     Absent,
-    /// The namespace is not ready yet. Leave things as they are, and ask again later.
+    /// The namespace is not ready yet. Leave its disk as it is, and identify it again later.
     NotReady,
 }
 
 /// What the driver needs to know about a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NamespaceInfo {
-    /// Which namespace it is.
+    /// The unique identifiers and the command set.
     pub ids: NamespaceIds,
-    /// How it may be used.
+    /// The attributes that do not depend on the command set.
     pub attributes: Attributes,
-    /// Its blocks, or why it gets no block I/O.
+    /// The format for block I/O, or the reason why block I/O is not possible.
     pub format: Result<Format, Unsupported>,
-    /// The size of its blocks, even if it gets no block I/O.
+    /// The current LBA format, which passthrough needs even if block I/O is not possible.
     pub layout: Layout,
-    /// What `ids` would be if the controller had refused the independent structure, or had not.
-    other_ids: NamespaceIds,
+    /// The identifiers that another scan may see instead of `ids`, depending on whether it can
+    /// read the independent data structure. See [`Self::parse`].
+    alternate_ids: NamespaceIds,
 }
 
 impl NamespaceInfo {
-    /// Returns whether Identify Namespace says that the NSID is unused (NCAP is zero).
+    /// Returns whether Identify Namespace shows that the NSID is inactive (NCAP is zero).
     pub fn is_absent(data: &Data) -> bool {
         le64::<8>(data) == 0
     }
 
-    /// Returns how many blocks Identify Namespace says are allocated (NUSE).
+    /// Returns the number of allocated blocks (NUSE) from Identify Namespace.
     ///
-    /// Any write may change that, so it is no part of a [`NamespaceInfo`].
+    /// Any write may change that number, so it is not kept in a [`NamespaceInfo`].
     pub fn blocks_in_use(data: &Data) -> u64 {
         le64::<16>(data)
     }
 
-    /// Returns whether this is the media that had `ids`, on a controller with `quirks`.
+    /// Returns whether this is the namespace that had `ids` earlier, on a controller with `quirks`.
     pub fn had_ids(&self, ids: &NamespaceIds, quirks: Quirks) -> bool {
         let matches = |now: NamespaceIds| now.trusted(quirks).is_same_as(&ids.trusted(quirks));
-        matches(self.ids) || matches(self.other_ids)
+        matches(self.ids) || matches(self.alternate_ids)
     }
 
-    /// Parses the answer to [`Identify::Namespace`](super::Identify::Namespace), or zeroes for a
-    /// namespace that [lacks blocks](Supplements::lacks_blocks).
+    /// Parses the data of [`Identify::Namespace`](super::Identify::Namespace). Pass zeroes as
+    /// `data` for a namespace that [lacks blocks](Supplements::lacks_blocks).
+    ///
+    /// As in the C driver, the EUI64 and NGUID in `data` are used only if the independent data
+    /// structure was not read. Using them anyway could change the disk's persistent name. The
+    /// command for that structure can fail in one scan and succeed in the next, so
+    /// [`Self::had_ids`] accepts the identifiers of either case.
     pub fn parse(
         data: &Data,
         controller: &ControllerInfo,
-        supplements: &Supplements,
+        extra: &Supplements,
     ) -> Result<Self, Unavailable> {
-        let mut attributes = supplements
+        let mut attributes = extra
             .attributes
             .unwrap_or_else(|| Attributes::from_namespace(data));
         if !attributes.ready {
             return Err(Unavailable::NotReady);
         }
-        if Self::is_absent(data) && !supplements.lacks_blocks() {
+        if Self::is_absent(data) && !extra.lacks_blocks() {
             return Err(Unavailable::Absent);
         }
 
-        let descriptors = supplements.descriptors;
+        let descriptors = extra.descriptors;
         let ids = descriptors.unwrap_or_default().ids;
-        // Where there can be several command sets, silence must not be taken for NVM.
-        let is_unknown =
+        // A controller with several command sets must report the CSI. NVM cannot be assumed there.
+        let lacks_csi =
             controller.cap.has_io_command_sets() && descriptors.is_some_and(|d| !d.has_csi);
-        let extended = supplements.nvm.filter(|_| controller.has_extended_formats);
-        let guards = extended.unwrap_or_default().guards;
-        let blocks = || Format::parse(data, controller.version, supplements.nvm, guards);
-        let format = match (ids.csi, supplements.zones) {
-            _ if is_unknown => Err(Unsupported::UnknownCommandSet),
-            (CSI_NVM, _) => blocks(),
-            (CSI_ZONED, None) => Err(supplements
-                .zones_refusal
-                .map_or(Unsupported::Zoned, Unsupported::ZonesRefused)),
+        let guard_types = match extra.nvm {
+            Some(nvm) if controller.has_extended_formats => nvm.guard_types,
+            _ => GuardTypes::default(),
+        };
+        let parse_format = || Format::parse(data, controller.version, extra.nvm, guard_types);
+        let format = match (ids.csi, extra.zones) {
+            _ if lacks_csi => Err(Unsupported::UnknownCommandSet),
+            (CSI_NVM, _) => parse_format(),
+            (CSI_ZONED, None) => match extra.zones_refusal {
+                Some(status) => Err(Unsupported::ZonesRefused(status)),
+                None => Err(Unsupported::Zoned),
+            },
             (CSI_ZONED, zones @ Some(Zones { can_append, .. })) => {
                 attributes.read_only |= !can_append;
-                blocks().map(|format| Format { zones, ..format })
+                parse_format().map(|format| Format { zones, ..format })
             }
             (csi, _) => Err(Unsupported::CommandSet(csi)),
         };
 
         let layout = match ids.csi {
-            CSI_NVM | CSI_ZONED if !is_unknown => Layout::parse(data, guards),
+            CSI_NVM | CSI_ZONED if !lacks_csi => Layout::parse(data, guard_types),
             _ => Layout::default(),
         };
 
-        // The C driver takes no identifiers from Identify Namespace once it has the independent
-        // structure. One more here could rename the disk.
-        let completed = ids.complete(data, controller.version);
-        let (ids, other_ids) = match supplements.attributes {
-            Some(_) => (ids, completed),
-            None if supplements.wants_attributes(controller) => (completed, ids),
-            None => (completed, completed),
+        let filled_in = ids.fill_in(data, controller.version);
+        let (ids, alternate_ids) = match extra.attributes {
+            Some(_) => (ids, filled_in),
+            None if extra.wants_attributes(controller) => (filled_in, ids),
+            None => (filled_in, filled_in),
         };
 
         Ok(Self {
             ids,
-            other_ids,
+            alternate_ids,
             layout,
             attributes,
             format,

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Strings in Identify data.
+//! The ASCII strings in Identify data.
 
 use core::fmt::{
     self,
     Write, //
 };
 
-/// A field of `N` bytes that ought to be ASCII, padded with spaces.
+/// A field of `N` bytes that should hold ASCII text padded with spaces, but may hold anything.
 ///
-/// It displays without the padding and with anything unprintable escaped, so it is safe to log.
+/// It displays without the trailing padding and with unprintable bytes escaped, so it is safe to
+/// log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Text<const N: usize>(pub(crate) [u8; N]);
 
@@ -36,12 +37,13 @@ impl<const N: usize> Text<N> {
         text
     }
 
-    /// Returns whether the two differ only in their padding, which firmware updates have changed.
+    /// Returns whether the two strings are equal apart from their padding. Firmware updates have
+    /// been seen to change the padding.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.unpadded() == other.unpadded()
     }
 
-    /// Some drives pad at the start.
+    /// Returns the bytes without padding at either end, because some drives pad at the start.
     fn unpadded(&self) -> &[u8] {
         let mut text = self.trimmed();
         while let [b' ' | 0, rest @ ..] = text {
@@ -50,8 +52,8 @@ impl<const N: usize> Text<N> {
         text
     }
 
-    /// Returns whether this is `text`, padded with nothing but spaces.
-    pub(crate) fn is(&self, text: &str) -> bool {
+    /// Returns whether the field holds `text` followed only by spaces.
+    pub(crate) fn equals(&self, text: &str) -> bool {
         self.0
             .split_at_checked(text.len())
             .is_some_and(|(start, padding)| {
@@ -71,9 +73,12 @@ pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|&byte| match byte {
-            b' '..=b'~' if byte != b'\\' => f.write_char(byte.into()),
-            _ => write!(f, "\\x{byte:02x}"),
-        })
+        for &byte in self.0 {
+            match byte {
+                b' '..=b'~' if byte != b'\\' => f.write_char(byte.into())?,
+                _ => write!(f, "\\x{byte:02x}")?,
+            }
+        }
+        Ok(())
     }
 }

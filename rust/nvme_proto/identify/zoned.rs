@@ -25,17 +25,17 @@ use crate::{
     },
 };
 
-/// What a controller can do in any zoned namespace.
+/// The controller's data for the Zoned Namespace Command Set, which all its zoned namespaces share.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ZonedController {
-    /// The effects of the commands of this set.
+    /// The Commands Supported and Effects log of this command set.
     pub effects: EffectsLog,
-    /// ZASL.
+    /// Zone Append Size Limit (ZASL) in 512-byte sectors, or `None` if only MDTS applies.
     max_append_sectors: Option<NonZeroU32>,
 }
 
 impl ZonedController {
-    /// Parses the answer to [`Identify::ZonedController`](super::Identify::ZonedController).
+    /// Parses the data of [`Identify::ZonedController`](super::Identify::ZonedController).
     pub fn parse(data: &Data, effects: EffectsLog) -> Self {
         Self {
             effects,
@@ -44,35 +44,37 @@ impl ZonedController {
     }
 }
 
-/// How a namespace is divided into zones.
+/// The zone geometry and zone limits of a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Zones {
     /// The size of a zone in blocks (ZSZE).
     blocks: u64,
-    /// Zone Operation Characteristics (ZOC), each of which lets zones change by themselves.
+    /// Zone Operation Characteristics (ZOC). Each bit lets the controller change zones by itself.
     characteristics: u16,
-    /// How many zones may be open, or zero for all (MOR).
+    /// How many zones may be open (MOR), or zero if there is no limit.
     pub(crate) max_open: u32,
-    /// How many zones may be active, or zero for all (MAR).
+    /// How many zones may be active (MAR), or zero if there is no limit.
     pub(crate) max_active: u32,
+    /// The controller's Zone Append Size Limit (ZASL), in 512-byte sectors.
     pub(crate) max_append_sectors: Option<NonZeroU32>,
-    /// Whether there is Zone Append. Linux writes to no zoned disk without it.
+    /// Whether Zone Append is supported. Without it the disk is read-only.
     pub(super) can_append: bool,
 }
 
 impl Zones {
-    /// Parses the answer to [`Identify::ZonedNamespace`](super::Identify::ZonedNamespace), given
-    /// Identify Namespace as `base`.
+    /// Parses the data of [`Identify::ZonedNamespace`](super::Identify::ZonedNamespace). `base` is
+    /// the same namespace's Identify Namespace, which selects the LBA format.
     pub fn parse(data: &Data, base: &Data, controller: &ZonedController) -> Self {
+        // Each LBA Format Extension starts with its Zone Size (ZSZE).
         let extensions = field::<[[u64; 2]; 64], 2816>(data);
         let current = extensions.get(usize::from(format_index(base)));
         let append = controller.effects.get(Queue::Io, opcode::io::ZONE_APPEND);
-        // Both limits are 0's based, and all ones stands for none.
+        // MAR and MOR are 0's based, and all ones means "no limit". Adding one wraps that to zero.
         let (mar, mor) = (le32::<4>(data), le32::<8>(data));
         Self {
             blocks: current.map_or(0, |&[zsze, _]| u64::from_le(zsze)),
             characteristics: le16::<0>(data),
-            // An open zone is active, and the block layer refuses limits that say otherwise.
+            // Every open zone is also active, so the block layer rejects a higher open limit.
             max_open: if mor == u32::MAX { mor } else { mor.min(mar) }.wrapping_add(1),
             max_active: mar.wrapping_add(1),
             max_append_sectors: controller.max_append_sectors,

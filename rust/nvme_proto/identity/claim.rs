@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What happens when namespaces report the same identifiers.
+//! The checks for namespaces that report the same identifiers.
 
 use core::fmt;
 
@@ -16,21 +16,22 @@ use crate::{
     }, //
 };
 
-/// What a namespace says that it is.
+/// The NSID and the identifiers that a namespace reports.
 ///
-/// A new one goes through [`Self::against_others`] and then [`Self::among_siblings`].
+/// Check a new namespace with [`Self::against_others`] and then with [`Self::among_siblings`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Claim {
-    /// Its number on its controller.
+    /// The NSID on the controller that reports the namespace.
     pub nsid: Nsid,
-    /// Its identifiers, after [`NamespaceIds::cleared`] if they are not to be trusted.
+    /// The identifiers, after [`NamespaceIds::cleared`] if the controller's are bogus.
     pub ids: NamespaceIds,
-    /// [`Attributes::shared`](crate::identify::Attributes::shared).
+    /// Whether the namespace may be attached to several controllers (NMIC).
     pub shared: bool,
 }
 
 impl Claim {
-    /// Compares a namespace of `subsystem` with the namespaces of all `others`.
+    /// Checks this namespace of `subsystem` against `others`, which are the identifiers of the
+    /// namespaces in all other subsystems.
     pub fn against_others(
         &self,
         subsystem: &Subsystem,
@@ -45,10 +46,11 @@ impl Claim {
         }
     }
 
-    /// Compares a namespace of `controller` with those that its subsystem has already.
+    /// Checks this namespace of `controller` against the `siblings` that its subsystem already has.
     ///
-    /// Each sibling comes with a value of the caller's. If one of them is this very namespace as
-    /// another controller sees it, its value is returned, and both disks have the same number.
+    /// Each sibling comes with a value of the caller's choice. If a sibling is the same namespace
+    /// seen through another controller, the result is its value, and both disks get the same
+    /// number. The result is `Ok(None)` if the namespace is new to the subsystem.
     pub fn among_siblings<T>(
         &self,
         controller: &ControllerInfo,
@@ -56,7 +58,8 @@ impl Claim {
     ) -> Result<Option<T>, Conflict> {
         let mut outcome = Ok(None);
         for (sibling, value) in siblings {
-            // Otherwise each controller may number its private namespaces as it likes.
+            // Without unique NSIDs, each controller may number its private namespaces as it likes,
+            // so an equal NSID means nothing.
             let nsid_is_unique = sibling.shared || controller.has_unique_nsids;
             if sibling.nsid == self.nsid && nsid_is_unique {
                 return match (self.shared && sibling.shared, self.ids == sibling.ids) {
@@ -73,31 +76,33 @@ impl Claim {
     }
 }
 
-/// Returns whether any one identifier is in both.
+/// Returns whether the two have a UUID, an NGUID or an EUI64 in common.
 fn overlap(a: &NamespaceIds, b: &NamespaceIds) -> bool {
     reported(&a.uuid) == Some(&b.uuid)
         || reported(&a.nguid) == Some(&b.nguid)
         || reported(&a.eui64) == Some(&b.eui64)
 }
 
-/// What to do with a namespace's identifiers, given those of other subsystems.
+/// What to do with a namespace after comparing its identifiers with those in other subsystems.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Duplicates {
-    /// No other has them.
+    /// The identifiers are unique. Use them.
     Keep,
-    /// Another has them. Go on with [`NamespaceIds::cleared`], and give the controller
-    /// [`Quirks::BOGUS_NID`](crate::quirks::Quirks::BOGUS_NID) so that later scans agree.
+    /// The identifiers are duplicates. Continue with [`NamespaceIds::cleared`], and give the
+    /// controller [`Quirks::BOGUS_NID`](crate::quirks::Quirks::BOGUS_NID) so that later scans do
+    /// the same.
     Clear,
-    /// Another has them, and this could be a second path to it. It gets no disk.
+    /// The identifiers are duplicates, and this could be a second path to the same namespace. Do
+    /// not create a disk for it.
     Ignore,
 }
 
-/// Why a namespace cannot be in its subsystem, and so gets no disk.
+/// Why a namespace conflicts with another one in its subsystem, and so gets no disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conflict {
-    /// A different namespace has one of its identifiers.
+    /// A namespace with a different NSID, or an unrelated private one, has one of its identifiers.
     IdsTaken,
-    /// Another controller has its NSID, and one of the two calls it private.
+    /// Another controller has the same NSID, and one of the two reports the namespace as private.
     NotShared,
     /// Another controller reports other identifiers for its NSID.
     IdsDiffer,

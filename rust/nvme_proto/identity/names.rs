@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The identifiers of a namespace as text.
+//! The identifiers of a namespace as sysfs shows them.
 
 use core::fmt;
 
@@ -10,7 +10,7 @@ use crate::{
     identify::NamespaceIds, //
 };
 
-/// Returns `id` unless it is all zeroes, which stands for "not reported".
+/// Returns `id` unless it is all zeroes, which means that the controller did not report it.
 pub(super) fn reported<const N: usize>(id: &[u8; N]) -> Option<&[u8; N]> {
     (*id != [0; N]).then_some(id)
 }
@@ -18,9 +18,10 @@ pub(super) fn reported<const N: usize>(id: &[u8; N]) -> Option<&[u8; N]> {
 impl NamespaceIds {
     /// Returns the `uuid` attribute, if there is one. The NGUID stands in for a missing UUID.
     pub fn uuid_attribute(&self) -> Option<Uuid> {
-        reported(&self.uuid)
-            .map(|&id| Uuid(id))
-            .or(self.nguid_attribute())
+        match reported(&self.uuid) {
+            Some(&uuid) => Some(Uuid(uuid)),
+            None => self.nguid_attribute(),
+        }
     }
 
     /// Returns the `nguid` attribute, if there is one.
@@ -33,7 +34,7 @@ impl NamespaceIds {
         reported(&self.eui64).map(|&id| Eui(id))
     }
 
-    /// Returns the 16 or 8 bytes that answer the block layer's request for `BLK_UID_EUI64`.
+    /// Returns the NGUID, or else the EUI64, for the block layer's `BLK_UID_EUI64` request.
     pub fn unique_id(&self) -> Option<&[u8]> {
         let eui64 = reported(&self.eui64).map(<[u8; 8]>::as_slice);
         reported(&self.nguid).map(<[u8; 16]>::as_slice).or(eui64)
@@ -55,10 +56,13 @@ pub struct Uuid([u8; 16]);
 
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().zip(0..16).try_for_each(|(byte, n)| match n {
-            4 | 6 | 8 | 10 => write!(f, "-{byte:02x}"),
-            _ => write!(f, "{byte:02x}"),
-        })
+        for (byte, index) in self.0.iter().zip(0..16) {
+            if matches!(index, 4 | 6 | 8 | 10) {
+                f.write_str("-")?;
+            }
+            write!(f, "{byte:02x}")?;
+        }
+        Ok(())
     }
 }
 
@@ -74,7 +78,8 @@ impl fmt::Display for Eui {
     }
 }
 
-/// Displays the best identifier that a namespace has, or else one made from its drive's.
+/// Displays a namespace's UUID, NGUID or EUI64, in that order of preference. Without any of them it
+/// displays a name made of the vendor ID, serial number, model number and NSID.
 #[derive(Clone, Copy, Debug)]
 pub struct Wwid<'a> {
     ids: &'a NamespaceIds,
@@ -99,6 +104,7 @@ impl fmt::Display for Wwid<'_> {
     }
 }
 
+/// Displays bytes as two hexadecimal digits each.
 struct Hex<'a>(&'a [u8]);
 
 impl fmt::Display for Hex<'_> {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The NVM subsystem that a controller belongs to.
+//! The identity of the NVM subsystem that a controller belongs to.
 
 use core::fmt;
 
@@ -14,23 +14,28 @@ use crate::{
     quirks::Quirks, //
 };
 
-/// The name that all discovery subsystems share.
+/// The well-known NQN that all discovery subsystems share.
 const DISCOVERY_NQN: &[u8] = b"nqn.2014-08.org.nvmexpress.discovery";
 
-/// How a made-up name starts. The specification has `2014-08`, but user space knows this form.
-const MADE_UP_PREFIX: &[u8] = b"nqn.2014.08.org.nvmexpress:";
+/// The start of the NQN that is generated for a controller without a usable one. The specification
+/// has `2014-08`, but user space knows this form from the C driver.
+const GENERATED_NQN_PREFIX: &[u8] = b"nqn.2014.08.org.nvmexpress:";
 
-/// An NVM subsystem, as the first of its controllers described it.
+/// The identity of an NVM subsystem, as its first controller reported it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subsystem {
     /// Serial Number (SN).
     pub serial: Text<20>,
     /// Model Number (MN).
     pub model: Text<40>,
-    /// Whether the controller ought to have reported a name and did not, which merits a warning.
+    /// Whether SUBNQN is missing or invalid although the controller's revision requires it. The
+    /// caller logs a warning.
     pub lacks_nqn: bool,
+    /// PCI Vendor ID (VID).
     pub(super) vendor_id: u16,
+    /// Whether the subsystem may contain more than one controller (CMIC).
     pub(super) may_have_several_controllers: bool,
+    /// The reported SUBNQN, or a generated one.
     nqn: Text<NQN_SIZE>,
     has_discovery_controller: bool,
 }
@@ -49,7 +54,7 @@ impl Subsystem {
             nqn: if is_trusted && is_valid {
                 controller.nqn
             } else {
-                made_up_nqn(controller)
+                generate_nqn(controller)
             },
             has_discovery_controller: controller.controller_type == ControllerType::Discovery,
         }
@@ -69,38 +74,39 @@ impl Subsystem {
         }
     }
 
-    /// Returns whether the two descriptions are of one subsystem.
+    /// Returns whether the two are the same subsystem, which their NQNs decide. The discovery NQN
+    /// is not unique, so it never matches.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.nqn() == other.nqn() && self.nqn() != DISCOVERY_NQN
     }
 
-    /// Decides whether `controller` may join a subsystem whose controllers have the CNTLIDs
+    /// Checks that `controller` may join a subsystem whose controllers have the CNTLIDs in
     /// `members`.
     pub fn admit(
         controller: &ControllerInfo,
         members: impl IntoIterator<Item = u16>,
     ) -> Result<(), JoinError> {
-        members.into_iter().try_for_each(|id| {
+        for id in members {
             if id == controller.controller_id {
-                Err(JoinError::DuplicateId(id))
-            } else if !controller.may_have_peers {
-                Err(JoinError::SingleController)
-            } else {
-                Ok(())
+                return Err(JoinError::DuplicateId(id));
             }
-        })
+            if !controller.may_have_peers {
+                return Err(JoinError::SingleController);
+            }
+        }
+        Ok(())
     }
 }
 
-/// Builds a name from VID, SSVID, SN and MN, padding included.
-fn made_up_nqn(controller: &ControllerInfo) -> Text<NQN_SIZE> {
+/// Generates an NQN from VID and SSVID in hexadecimal, and SN and MN with their padding.
+fn generate_nqn(controller: &ControllerInfo) -> Text<NQN_SIZE> {
     let vendors =
         (u32::from(controller.vendor_id) << 16) | u32::from(controller.subsystem_vendor_id);
     let digits = [28, 24, 20, 16, 12, 8, 4, 0].map(|shift| {
         char::from_digit(vendors.wrapping_shr(shift) & 0xf, 16).map_or(b'0', |digit| digit as u8)
     });
     let parts = [
-        MADE_UP_PREFIX,
+        GENERATED_NQN_PREFIX,
         &digits,
         controller.serial.padded(),
         controller.model.padded(),
@@ -113,12 +119,12 @@ fn made_up_nqn(controller: &ControllerInfo) -> Text<NQN_SIZE> {
     Text(nqn)
 }
 
-/// Why a controller cannot be used beside those that report the same subsystem.
+/// Why a controller cannot join the other controllers that report the same subsystem NQN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinError {
-    /// One of them has this CNTLID too.
+    /// Another controller already has this CNTLID.
     DuplicateId(u16),
-    /// It claims to be the only one (CMIC).
+    /// The controller reports that its subsystem has only one controller (CMIC).
     SingleController,
 }
 

@@ -20,12 +20,12 @@ const NIC: u32 = 1 << 3;
 const CCC: u32 = 1 << 4;
 /// Command Submission and Execution Relaxations.
 const CSER: u32 = 0b11 << 14;
-/// Command Submission and Execution: what must not run at the same time.
+/// Command Submission and Execution, which restricts what may run at the same time.
 const CSE: u32 = 0b111 << 16;
-/// UUID Selection Supported and Command Scope, which describe a command and are no effects.
+/// UUID Selection Supported and Command Scope, which describe a command and are not effects.
 const DESCRIPTION: u32 = u32::MAX << 19;
 
-/// What each opcode does, at one byte apiece.
+/// The effects of every admin and I/O opcode, reduced to one byte each.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EffectsLog {
     admin: [Effects; 256],
@@ -36,26 +36,24 @@ impl EffectsLog {
     /// The size of the log page in bytes.
     pub const SIZE: usize = 4096;
 
-    /// Parses [`Log::Effects`](crate::command::Log::Effects), and adds what is true of any drive.
+    /// Parses [`Log::Effects`](crate::command::Log::Effects), and adds the effects that standard
+    /// commands have on every drive.
     ///
-    /// Pass `None` if the controller has no such log or refuses it.
+    /// Pass `None` if the controller does not support the log or fails to return it.
     pub fn new(page: Option<&[u8; Self::SIZE]>) -> Self {
-        let mut rest = page.map_or(&[][..], |page| page);
-        let mut next_entry = || {
-            let (entry, tail) = rest.split_first_chunk()?;
-            rest = tail;
-            Some(u32::from_le_bytes(*entry))
-        };
+        // The log has 256 entries for admin opcodes, followed by 256 for I/O opcodes.
+        let mut entries = crate::records(page.map_or(&[][..], |page| page));
+        let mut next_entry = || entries.next().map_or(0, |entry| u32::from_le_bytes(*entry));
 
         let mut log = Self {
             admin: [Effects(0); 256],
             io: [Effects(0); 256],
         };
         for (effects, opcode) in log.admin.iter_mut().zip(0..=u8::MAX) {
-            *effects = Effects::of_admin(opcode, next_entry().unwrap_or(0));
+            *effects = Effects::of_admin(opcode, next_entry());
         }
         for (effects, opcode) in log.io.iter_mut().zip(0..=u8::MAX) {
-            *effects = Effects::of_io(opcode, next_entry().unwrap_or(0));
+            *effects = Effects::of_io(opcode, next_entry());
         }
         log
     }
@@ -73,9 +71,10 @@ impl EffectsLog {
     }
 }
 
-/// What the driver has to do around a command. It does so whether or not the command succeeds.
+/// The effects of one opcode, in terms of what the driver has to do before and after the command.
+/// The driver does so whether or not the command succeeds.
 ///
-/// The default is a command of which nothing is known.
+/// The default is an unsupported command with no known effects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Effects(u8);
 
@@ -84,21 +83,24 @@ impl Effects {
     const RESCAN: u8 = 1 << 1;
     const CHANGES_CONTROLLER: u8 = 1 << 2;
     const CHANGES_BLOCKS: u8 = 1 << 3;
-    const CONTAINED: u8 = 1 << 4;
+    const AFFECTS_ONLY_BLOCKS: u8 = 1 << 4;
     const SUPPORTED: u8 = 1 << 5;
 
     fn of_admin(opcode: u8, reported: u32) -> Self {
         let entry = match opcode {
             admin::FORMAT_NVM | admin::SANITIZE => reported | LBCC | NCC,
-            // Drives mean this to keep it apart from Security Send, which a freeze would not do.
+            // Drives set CSE to serialise this with Security Send, which a freeze would not do.
             admin::SECURITY_RECEIVE => reported & !CSE,
             _ => reported,
         };
-        Self::from_entry(match entry {
-            // Whatever the drive can bear, I/O must not be sized for blocks that are gone.
-            _ if entry & NCC != 0 => entry | CSE,
-            _ if entry & CSER != 0 => entry & !CSE,
-            _ => entry,
+        Self::from_entry(if entry & NCC != 0 {
+            // The block size may change, so freeze I/O even if the drive does not ask for it.
+            entry | CSE
+        } else if entry & CSER != 0 {
+            // The drive has relaxed its restrictions, so I/O may continue.
+            entry & !CSE
+        } else {
+            entry
         })
     }
 
@@ -107,7 +109,7 @@ impl Effects {
             io::WRITE | io::WRITE_UNCORRECTABLE | io::WRITE_ZEROES => reported | LBCC,
             _ => reported,
         };
-        // A freeze would wait for the very command that asked for it.
+        // An I/O command cannot freeze the I/O queues, because the freeze would wait for it.
         Self::from_entry(entry & !CSE)
     }
 
@@ -119,46 +121,55 @@ impl Effects {
                 | flag(entry & CCC != 0, Self::CHANGES_CONTROLLER)
                 | flag(entry & CSUPP != 0, Self::SUPPORTED)
                 | flag(entry & LBCC != 0, Self::CHANGES_BLOCKS)
-                | flag(entry & !(LBCC | DESCRIPTION) == CSUPP, Self::CONTAINED),
+                | flag(
+                    entry & !(LBCC | DESCRIPTION) == CSUPP,
+                    Self::AFFECTS_ONLY_BLOCKS,
+                ),
         )
     }
 
-    /// Returns whether all I/O and scans must stop while it runs. Never true of an I/O command.
+    /// Returns whether all I/O and namespace scans must stop while the command runs. It is never
+    /// true for an I/O command.
     #[inline]
     pub fn needs_freeze(self) -> bool {
         self.0 & Self::FREEZE != 0
     }
 
-    /// Returns whether the namespaces must be looked at again, before a freeze ends.
+    /// Returns whether the namespaces must be identified again after the command, before I/O is
+    /// unfrozen.
     #[inline]
     pub fn needs_rescan(self) -> bool {
         self.0 & Self::RESCAN != 0
     }
 
-    /// Returns whether it may change what the controller can do, which only a reset picks up.
+    /// Returns whether the command may change the controller's capabilities (CCC). The driver sees
+    /// such a change only after a reset.
     #[inline]
     pub fn changes_controller(self) -> bool {
         self.0 & Self::CHANGES_CONTROLLER != 0
     }
 
-    /// Returns whether the driver has to do nothing around it.
+    /// Returns whether the command needs no freeze and no rescan, and leaves the controller's
+    /// capabilities alone.
     #[inline]
     pub fn is_plain(self) -> bool {
         self.0 & (Self::FREEZE | Self::RESCAN | Self::CHANGES_CONTROLLER) == 0
     }
 
+    /// Returns whether the log lists the command as supported (CSUPP).
     pub(crate) fn is_supported(self) -> bool {
         self.0 & Self::SUPPORTED != 0
     }
 
+    /// Returns whether the command may change the contents of logical blocks (LBCC).
     #[inline]
     pub(super) fn changes_blocks(self) -> bool {
         self.0 & Self::CHANGES_BLOCKS != 0
     }
 
-    /// Returns whether it is supported and affects the contents of blocks at most.
+    /// Returns whether the command is supported and has no effect other than LBCC.
     #[inline]
-    pub(super) fn is_contained(self) -> bool {
-        self.0 & Self::CONTAINED != 0
+    pub(super) fn affects_only_blocks(self) -> bool {
+        self.0 & Self::AFFECTS_ONLY_BLOCKS != 0
     }
 }

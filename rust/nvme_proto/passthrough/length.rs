@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How many bytes a command makes the controller transfer.
+//! The number of bytes that a passthrough command makes the controller transfer.
 //!
-//! PRPs carry no length. If a buffer is too short, the controller runs on past it. If the host
-//! describes more than the controller transfers, they can disagree on whether PRP2 points at data
-//! or at a list. So the host has to know the length from the command, as the controller does.
+//! PRPs carry no length. If the buffer is shorter than the transfer, the controller accesses memory
+//! beyond it. If the host builds PRPs for more than the transfer, the two can disagree on whether
+//! PRP2 points at data or at a PRP list. The host must therefore derive the length from the
+//! command's fields, as the controller does.
 
 use crate::{
     bit,
@@ -24,22 +25,23 @@ use crate::{
     zone,
 };
 
-/// The length of a command's data.
+/// The length of the data that a command transfers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
-    /// It is the vendor's business, or depends on something that the host does not know.
+    /// The command is vendor specific, or its length depends on something that the host does not
+    /// know.
     Unknown,
-    /// So many bytes. Tools often bring a larger buffer, whose rest the controller must not get.
+    /// This many bytes. Tools often pass a larger buffer, of which only this much may be mapped.
     Bytes(u64),
-    /// A structure of this size, for which a buffer of any other is a mistake.
+    /// A data structure of this many bytes. A buffer of any other size is an error.
     Structure(u32),
-    /// So many bytes of ranges. Some drives read on to the end of the page.
+    /// This many bytes of Dataset Management ranges. Some drives read on to the end of the page.
     Ranges(u32),
-    /// Logical blocks, whose size a Format can change.
+    /// Logical blocks. Format NVM can change their size, and with it this length.
     Blocks {
-        /// The data, with any metadata that is interleaved with it.
+        /// The bytes in the data buffer, including any metadata that is interleaved with the data.
         data: u64,
-        /// The metadata that has a buffer of its own.
+        /// The bytes in the separate metadata buffer.
         metadata: u32,
     },
 }
@@ -49,6 +51,7 @@ fn entries(count: u32, size: u64) -> Length {
     Length::Bytes(u64::from(count).saturating_add(1).saturating_mul(size))
 }
 
+/// Returns the length of a 0's based number of dwords.
 fn dwords(count: u32) -> Length {
     entries(count, 4)
 }
@@ -66,22 +69,22 @@ impl Length {
             admin::GET_LBA_STATUS => dwords(cdw12),
             admin::SECURITY_SEND | admin::SECURITY_RECEIVE => Self::Bytes(cdw11.into()),
             admin::NAMESPACE_ATTACHMENT => PAGE,
-            // Create.
+            // Only the Create operation has data.
             admin::NAMESPACE_MANAGEMENT if cdw10 & 0xf == 0 => PAGE,
-            // The parameters of Identify and of Streams, and the status of Streams.
+            // Return Parameters of the Identify and Streams directives, and Get Status of Streams.
             admin::DIRECTIVE_RECEIVE if matches!(cdw11 as u16, 0x001 | 0x101 | 0x102) => {
                 dwords(cdw10)
             }
-            // A feature's capabilities come in the result.
+            // With Select set to "supported capabilities", the answer is in the completion.
             admin::GET_FEATURES if (cdw10 >> 8) & 0b111 == 0b011 => Self::Bytes(0),
             admin::GET_FEATURES | admin::SET_FEATURES => Self::of_feature(command),
             _ => Self::Unknown,
         }
     }
 
+    /// Returns the length for Get Features or Set Features.
     fn of_feature(command: &Command) -> Self {
         const LBA_RANGE_TYPE: u8 = 0x03;
-        const TIMESTAMP: u8 = 0x0e;
         const PREDICTABLE_LATENCY_CONFIG: u8 = 0x13;
         const HOST_IDENTIFIER: u8 = 0x81;
 
@@ -90,7 +93,7 @@ impl Length {
             LBA_RANGE_TYPE => 4096,
             feature::HOST_MEMORY_BUFFER if !command.sends_data() => 4096,
             feature::AUTONOMOUS_POWER_STATES => 256,
-            TIMESTAMP => 8,
+            feature::TIMESTAMP => 8,
             PREDICTABLE_LATENCY_CONFIG | feature::HOST_BEHAVIOR => 512,
             HOST_IDENTIFIER if bit(cdw11, 0) => 16,
             HOST_IDENTIFIER => 8,
@@ -98,17 +101,20 @@ impl Length {
         })
     }
 
-    /// Returns the length for an I/O command, on a namespace of command set `csi` with `layout`.
-    pub fn of_io(command: &Command, csi: u8, layout: Layout) -> Self {
+    /// Returns the length for an I/O command on a namespace with Command Set Identifier `csi` and
+    /// the given LBA format.
+    pub fn of_io(command: &Command, csi: u8, format: Layout) -> Self {
         let [cdw10, cdw11, cdw12, cdw13, ..] = command.dwords();
         let is_zoned = csi == zone::CSI;
+        if csi != 0 && !is_zoned {
+            return Self::Unknown;
+        }
         match command.opcode() {
-            _ if csi != 0 && !is_zoned => Self::Unknown,
             opcode if io::is_vendor_specific(opcode) => Self::Unknown,
-            // The lowest two bits of an opcode are the direction of its data.
+            // Bits 1:0 of an opcode give the direction of the transfer, and zero means "no data".
             opcode if opcode & 0b11 == 0 => Self::Bytes(0),
-            io::READ | io::WRITE | io::COMPARE => Self::of_blocks(command, layout),
-            io::ZONE_APPEND if is_zoned => Self::of_blocks(command, layout),
+            io::READ | io::WRITE | io::COMPARE => Self::of_blocks(command, format),
+            io::ZONE_APPEND if is_zoned => Self::of_blocks(command, format),
             io::DATASET_MANAGEMENT => Self::Ranges((cdw10 & 0xff).saturating_add(1) << 4),
             io::RESERVATION_REGISTER | io::RESERVATION_ACQUIRE => Self::Bytes(16),
             io::RESERVATION_RELEASE => Self::Bytes(8),
@@ -116,11 +122,11 @@ impl Length {
             io::IO_MANAGEMENT_RECEIVE => dwords(cdw11),
             // Reclaim Unit Handle Update.
             io::IO_MANAGEMENT_SEND if cdw10 as u8 == 1 => entries(cdw10 >> 16, 2),
-            // The later descriptor formats can name other namespaces.
+            // Only descriptor formats 0 and 1 are known. Later ones can name other namespaces.
             io::COPY if (cdw12 >> 8) & 0xf == 0 => entries(cdw12 & 0xff, 32),
             io::COPY if (cdw12 >> 8) & 0xf == 1 => entries(cdw12 & 0xff, 40),
             io::ZONE_MANAGEMENT_RECEIVE if is_zoned => dwords(cdw12),
-            // From Close to Offline, and Flush Explicit ZRWA Range.
+            // The actions Close, Finish, Open, Reset, Offline and Flush Explicit ZRWA Range.
             io::ZONE_MANAGEMENT_SEND if is_zoned && matches!(cdw13 as u8, 1..=5 | 0x11) => {
                 Self::Bytes(0)
             }
@@ -128,31 +134,35 @@ impl Length {
         }
     }
 
-    fn of_blocks(command: &Command, layout: Layout) -> Self {
-        let Some(size) = BlockSize::from_shift(layout.block_shift) else {
+    /// Returns the length for a command that transfers the number of blocks in its NLB field.
+    fn of_blocks(command: &Command, format: Layout) -> Self {
+        let Some(size) = BlockSize::from_shift(format.block_shift) else {
             return Self::Unknown;
         };
         let [_, _, cdw12, ..] = command.dwords();
         let blocks = (cdw12 & 0xffff).saturating_add(1);
-        // With PRACT the controller adds and strips protection information itself. That leaves
-        // nothing to transfer if it is all of the metadata. Compare has no such action.
-        let has_action = bit(cdw12, 29) && layout.is_protected() && command.opcode() != io::COMPARE;
-        let per_block = match layout.metadata_bytes {
-            _ if has_action && layout.protection_fills_metadata => 0,
-            // A kind of protection that Linux does not use may fill it too.
-            8 | 16 if has_action && layout.has_unknown_protection => return Self::Unknown,
+        // With PRACT the controller inserts and strips protection information itself. If that is
+        // all of the metadata, no metadata is transferred. This does not apply to Compare.
+        let has_pract = bit(cdw12, 29) && format.is_protected() && command.opcode() != io::COMPARE;
+        let per_block = match format.metadata_bytes {
+            _ if has_pract && format.protection_fills_metadata => 0,
+            // Protection information in a format that Linux does not support has 8 or 16 bytes, so
+            // it might be all of the metadata.
+            8 | 16 if has_pract && format.has_unknown_protection => return Self::Unknown,
             bytes => u32::from(bytes),
         };
         let metadata = blocks.saturating_mul(per_block);
         let data = u64::from(blocks).saturating_mul(size.bytes().into());
-        if layout.is_extended {
+        if format.is_extended {
             let data = data.saturating_add(metadata.into());
             return Self::Blocks { data, metadata: 0 };
         }
         Self::Blocks { data, metadata }
     }
 
-    /// A short cut to [`Self::of_io`] for a Read or a Write, where blocks have no metadata.
+    /// Returns the length in bytes of a Read or a Write, and `None` for any other command.
+    ///
+    /// This is the fast path of [`Self::of_io`], for a namespace without metadata.
     #[inline(always)]
     pub fn of_plain_transfer(command: &Command, size: BlockSize) -> Option<u64> {
         let [_, _, cdw12, ..] = command.dwords();

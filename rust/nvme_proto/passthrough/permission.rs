@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Who may send which command.
+//! The privilege that a passthrough command needs.
 
 use super::{
     Effects,
@@ -13,28 +13,28 @@ use crate::command::{
     Command, //
 };
 
-/// From here up, opcodes are for fabrics, for vendors, or for such as Format NVM.
+/// The Fabrics opcode. It and the vendor-specific I/O opcodes above it always need privilege.
 const FIRST_PRIVILEGED_OPCODE: u8 = 0x7f;
 
-/// How a command came to the driver.
+/// The way in which user space submitted a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
-    /// Where it is to go.
+    /// The type of queue that the command is for.
     pub queue: Queue,
-    /// Whether the node is a partition, whose bounds a command would not respect.
+    /// Whether the device node is a partition. A passthrough command can reach beyond its bounds.
     pub through_partition: bool,
-    /// Whether the node is open for writing.
+    /// Whether the device node is open for writing.
     pub open_for_write: bool,
 }
 
 /// Who may send a command. Anyone else gets `EACCES`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
-    /// Whoever has the node open.
+    /// Anyone who has the device node open may send it.
     Allowed,
-    /// A caller with `CAP_SYS_ADMIN`.
+    /// Only a caller with `CAP_SYS_ADMIN` may send it.
     NeedsAdmin,
-    /// Nobody: it would change a setting that the driver owns.
+    /// Nobody may send it, because it would change a feature that the driver manages.
     Refused,
 }
 
@@ -44,19 +44,20 @@ impl Access {
     pub fn permission(self, command: &Command, effects: Effects, length: Length) -> Permission {
         match self.queue {
             Queue::Admin => admin_permission(command),
-            // Nothing would keep the controller within the buffer.
+            // Without a known length, nothing keeps the controller within the buffer.
             Queue::Io if matches!(length, Length::Unknown) => Permission::NeedsAdmin,
             Queue::Io if self.allows_io(command, effects) => Permission::Allowed,
             Queue::Io => Permission::NeedsAdmin,
         }
     }
 
+    /// Returns whether an unprivileged caller may send this I/O command.
     #[inline]
     fn allows_io(self, command: &Command, effects: Effects) -> bool {
         let writes = command.sends_data() || effects.changes_blocks();
         !self.through_partition
             && command.opcode() < FIRST_PRIVILEGED_OPCODE
-            && effects.is_contained()
+            && effects.affects_only_blocks()
             && (self.open_for_write || !writes)
     }
 }
@@ -65,8 +66,8 @@ fn admin_permission(command: &Command) -> Permission {
     // The low byte of dword 10 is CNS for Identify, and FID for Set Features.
     let [cdw10, ..] = command.dwords();
     match (command.opcode(), cdw10 as u8) {
-        // The structures that describe a namespace or a controller, without which nobody could
-        // form an I/O command.
+        // Anyone may read the Identify Namespace and Identify Controller data structures, because
+        // they are needed to build an I/O command.
         (admin::IDENTIFY, 0x00 | 0x01 | 0x05 | 0x06 | 0x08) => Permission::Allowed,
         (
             admin::SET_FEATURES,

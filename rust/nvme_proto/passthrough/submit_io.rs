@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `NVME_IOCTL_SUBMIT_IO`, where the driver works out the lengths.
+//! `NVME_IOCTL_SUBMIT_IO`, for which the driver derives the buffer lengths from the block count.
 
 use super::{
     Invalid,
@@ -16,7 +16,7 @@ use crate::{
     identify::Layout, //
 };
 
-/// The fields of `nvme_user_io`, less the address of the data.
+/// The fields of `struct nvme_user_io`, without the address of the data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UserIo {
     /// Read, Write or Compare.
@@ -27,13 +27,13 @@ pub struct UserIo {
     pub control: u16,
     /// The number of blocks, 0's based.
     pub nblocks: u16,
-    /// The address of the metadata, cut to 32 bits for a 32-bit caller.
+    /// The user address of the metadata, truncated to 32 bits for a 32-bit caller.
     pub metadata: u64,
     /// The first block.
     pub slba: u64,
     /// Dword 13.
     pub dsmgmt: u32,
-    /// The first reference tag.
+    /// The initial reference tag.
     pub reftag: u32,
     /// The application tag.
     pub apptag: u16,
@@ -41,20 +41,20 @@ pub struct UserIo {
     pub appmask: u16,
 }
 
-/// A command and the lengths of its buffers, in bytes.
+/// The command for a [`UserIo`], and the lengths of its buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer {
     /// The command.
     pub command: Command,
-    /// The data, with any metadata that is interleaved with it.
+    /// The bytes in the data buffer, including any metadata that is interleaved with the data.
     pub data_len: u32,
-    /// The metadata that has a buffer of its own.
+    /// The bytes in the separate metadata buffer.
     pub metadata_len: u32,
 }
 
 impl UserIo {
-    /// Makes the command for namespace `nsid`, whose blocks have `layout`.
-    pub fn transfer(&self, nsid: Nsid, layout: Layout) -> Result<Transfer, Invalid> {
+    /// Validates the fields, and makes the command for namespace `nsid` with the given LBA format.
+    pub fn transfer(&self, nsid: Nsid, format: Layout) -> Result<Transfer, Invalid> {
         if self.flags != 0 {
             return Err(Invalid::Flags);
         }
@@ -70,13 +70,14 @@ impl UserIo {
             self.reftag,
             (u32::from(self.appmask) << 16) | u32::from(self.apptag),
         ];
-        let command = Command::whole(self.opcode, nsid.get(), [0; 2], dwords);
-        let Length::Blocks { data, metadata } = Length::of_io(&command, 0, layout) else {
+        let command = Command::from_dwords(self.opcode, nsid.get(), [0; 2], dwords);
+        let Length::Blocks { data, metadata } = Length::of_io(&command, 0, format) else {
             return Err(Invalid::Length);
         };
-        // A pointer that is not needed is ignored, unless PRACT says that there is no metadata.
+        // An unneeded metadata pointer is ignored, as in the C driver. It is an error only if PRACT
+        // (bit 13 of `control`) is set and leaves no metadata to transfer.
         let forbids_pointer = bit(self.control, 13)
-            && (layout.metadata_bytes == 0 || layout.protection_fills_metadata);
+            && (format.metadata_bytes == 0 || format.protection_fills_metadata);
         let is_valid = match metadata {
             0 => self.metadata == 0 || !forbids_pointer,
             _ => self.metadata != 0 && self.metadata & 3 == 0,

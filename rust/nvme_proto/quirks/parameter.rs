@@ -13,10 +13,10 @@ use super::{
 };
 use crate::identify::Escaped;
 
-/// Entries of the form `VID:DID:name,^name`, joined by `-`.
+/// The text of the parameter: entries of the form `VID:DID:name,^name`, joined by `-`.
 ///
-/// The IDs are hexadecimal. A name sets a quirk, and `^` before it clears the quirk. Whatever
-/// [`Self::problems`] reports is skipped, and the rest still counts.
+/// The IDs are hexadecimal. A name sets a quirk, and `^` before a name clears it. The parts that
+/// [`Self::problems`] reports are skipped, and the others still apply.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter<'a>(pub &'a [u8]);
 
@@ -39,7 +39,7 @@ impl<'a> Parameter<'a> {
         set.without(clear)
     }
 
-    /// Calls `report` for each part that has no effect on any device, from left to right.
+    /// Calls `report` for each malformed entry and each unknown name, from left to right.
     pub fn problems(self, mut report: impl FnMut(Problem<'a>)) {
         for entry in self.entries() {
             match entry {
@@ -47,7 +47,7 @@ impl<'a> Parameter<'a> {
                     .changes()
                     .filter_map(Result::err)
                     .for_each(&mut report),
-                Err(problem) => report(problem),
+                Err(error) => report(error),
             }
         }
     }
@@ -57,7 +57,7 @@ impl<'a> Parameter<'a> {
     }
 }
 
-/// A part of a [`Parameter`] that is skipped. It displays as a line that is safe to log.
+/// A part of a [`Parameter`] that cannot be parsed. It displays as a line that is safe to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Problem<'a> {
     /// This entry does not start with two IDs.
@@ -75,11 +75,14 @@ impl fmt::Display for Problem<'_> {
     }
 }
 
+/// One `VID:DID:names` entry.
 struct Entry<'a> {
     id: PciId,
+    /// The comma-separated names, not yet parsed.
     names: &'a [u8],
 }
 
+/// One name in an [`Entry`].
 enum Change {
     Set(Quirks),
     Clear(Quirks),
@@ -87,8 +90,8 @@ enum Change {
 
 impl<'a> Entry<'a> {
     fn parse(text: &'a [u8]) -> Option<Self> {
-        let (vendor, rest) = cut(text, b':')?;
-        let (device, names) = cut(rest, b':')?;
+        let (vendor, rest) = split_once(text, b':')?;
+        let (device, names) = split_once(rest, b':')?;
         let id = (hex(vendor)?, hex(device)?);
         Some(Self { id, names })
     }
@@ -101,17 +104,23 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// Looks up a quirk by its name.
 fn quirk(name: &[u8]) -> Result<Quirks, Problem<'_>> {
-    Quirks::NAMED
+    match Quirks::NAMED
         .iter()
-        .find_map(|&(quirk, known)| (known.as_bytes() == name).then_some(quirk))
-        .ok_or(Problem::Unknown(name))
+        .find(|(_, known)| known.as_bytes() == name)
+    {
+        Some(&(quirk, _)) => Ok(quirk),
+        None => Err(Problem::Unknown(name)),
+    }
 }
 
 /// Parses a hexadecimal number, which may start with `0x`.
 fn hex(text: &[u8]) -> Option<u16> {
     let ([b'0', b'x' | b'X', digits @ ..] | digits) = text;
-    digits.first()?;
+    if digits.is_empty() {
+        return None;
+    }
     digits.iter().try_fold(0u16, |value, &digit| {
         let digit = char::from(digit).to_digit(16)?;
         Some(value.checked_mul(16)? | digit as u16)
@@ -119,18 +128,20 @@ fn hex(text: &[u8]) -> Option<u16> {
 }
 
 /// Returns what comes before and after the first `separator`.
-fn cut(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     let at = text.iter().position(|&byte| byte == separator)?;
     let (before, rest) = text.split_at_checked(at)?;
     Some((before, rest.get(1..)?))
 }
 
-/// Returns the items of a list that are not empty.
+/// Splits `list` at each `separator`, and skips empty items.
 fn items(mut list: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
     iter::from_fn(move || {
-        list.first()?;
+        if list.is_empty() {
+            return None;
+        }
         let item;
-        (item, list) = cut(list, separator).unwrap_or((list, &[]));
+        (item, list) = split_once(list, separator).unwrap_or((list, &[]));
         Some(item)
     })
     .filter(|item| !item.is_empty())

@@ -2,7 +2,8 @@
 
 //! Which drives have which quirks.
 //!
-//! Some decide the names under `/dev/disk/by-id`, so all have to agree with the C driver.
+//! Some quirks decide the names under `/dev/disk/by-id`, so the tables must agree with the C
+//! driver's.
 
 use core::ffi::CStr;
 
@@ -14,8 +15,8 @@ use super::{
 
 /// For each quirk, the drives that have it on any machine.
 ///
-/// 1d97:2263 lacks `bogus_nid` on purpose. The C driver lists it with that too, but behind another
-/// entry for the same ID, so those drives go by their identifiers.
+/// 1d97:2263 lacks `bogus_nid` on purpose. The C driver has an entry that sets it, but an earlier
+/// entry for the same ID matches first, so the C driver uses those drives' identifiers.
 #[rustfmt::skip]
 pub(super) const BY_PCI_ID: &[(Quirks, &[PciId])] = &[
     (Quirks::STRIPE_SIZE, &[
@@ -169,39 +170,41 @@ pub(super) const BY_PCI_ID: &[(Quirks, &[PciId])] = &[
     ]),
 ];
 
-/// Drives that need a quirk only in certain machines.
-pub(super) struct Pairing {
+/// A quirk that drives need only in certain machines.
+pub(super) struct DmiQuirk {
     pub(super) quirks: Quirks,
-    /// Empty for every drive.
+    /// The affected drives. An empty list matches every drive.
     pub(super) drives: &'static [PciId],
-    pub(super) maker: Option<(Dmi, &'static CStr)>,
+    /// The DMI field and value that name the machine's vendor, if the vendor has to match.
+    pub(super) vendor: Option<(Dmi, &'static CStr)>,
+    /// The DMI field that names the machine, and the values that match.
     pub(super) machines: (Dmi, &'static [&'static CStr]),
 }
 
-pub(super) const BY_MACHINE: &[Pairing] = &[
+pub(super) const BY_DMI: &[DmiQuirk] = &[
     // Samsung SM951, PM951 and 950 PRO.
-    Pairing {
+    DmiQuirk {
         quirks: Quirks::NO_DEEPEST_PS,
         drives: &[(0x144d, 0xa802)],
-        maker: Some((Dmi::SystemVendor, c"Dell Inc.")),
+        vendor: Some((Dmi::SystemVendor, c"Dell Inc.")),
         machines: (Dmi::ProductName, &[c"XPS 15 9550", c"Precision 5510"]),
     },
     // Samsung 960 EVO.
-    Pairing {
+    DmiQuirk {
         quirks: Quirks::NO_APST,
         drives: &[(0x144d, 0xa804)],
-        maker: Some((Dmi::BoardVendor, c"ASUSTeK COMPUTER INC.")),
+        vendor: Some((Dmi::BoardVendor, c"ASUSTeK COMPUTER INC.")),
         machines: (Dmi::BoardName, &[c"PRIME B350M-A", c"PRIME Z370-A"]),
     },
     // Lenovo N60z.
-    Pairing {
+    DmiQuirk {
         quirks: Quirks::NO_APST,
         drives: &[],
-        maker: None,
+        vendor: None,
         machines: (Dmi::BoardName, &[c"LXKT-ZXEG-N6"]),
     },
     // Samsung's and Toshiba's drives in the Lenovo C640.
-    Pairing {
+    DmiQuirk {
         quirks: Quirks::SIMPLE_SUSPEND,
         drives: &[
             (0x144d, 0xa801),
@@ -209,14 +212,14 @@ pub(super) const BY_MACHINE: &[Pairing] = &[
             (0x144d, 0xa809),
             (0x1e0f, 0x0001),
         ],
-        maker: Some((Dmi::BoardVendor, c"LENOVO")),
+        vendor: Some((Dmi::BoardVendor, c"LENOVO")),
         machines: (Dmi::BoardName, &[c"LNVNB161216"]),
     },
     // Kingston A2000 and NV1 in TUXEDO laptops.
-    Pairing {
+    DmiQuirk {
         quirks: Quirks::FORCE_NO_SIMPLE_SUSPEND,
         drives: &[(0x2646, 0x2263), (0x2646, 0x500f)],
-        maker: None,
+        vendor: None,
         machines: (
             Dmi::BoardName,
             &[
@@ -228,10 +231,10 @@ pub(super) const BY_MACHINE: &[Pairing] = &[
         ),
     },
     // Samsung 990 EVO and EVO Plus.
-    Pairing {
+    DmiQuirk {
         quirks: Quirks::FORCE_NO_SIMPLE_SUSPEND,
         drives: &[(0x144d, 0xa80d)],
-        maker: None,
+        vendor: None,
         machines: (
             Dmi::BoardName,
             &[
@@ -247,28 +250,37 @@ pub(super) const BY_MACHINE: &[Pairing] = &[
     },
 ];
 
-/// The string of Identify Controller that gives a drive away.
-pub(super) enum Sign {
+/// The string in Identify Controller by which a drive is recognised.
+pub(super) enum IdentifyString {
     Model(&'static str),
     Firmware(&'static str),
 }
 
-/// VID, sign and quirks.
-pub(super) const BY_IDENTITY: &[(u16, Sign, Quirks)] = &[
+/// The quirks that are selected by Identify Controller. A row has the vendor ID (VID), the string
+/// to match and the quirks.
+pub(super) const BY_IDENTIFY_DATA: &[(u16, IdentifyString, Quirks)] = &[
     (
         0x1179,
-        Sign::Model("THNSF5256GPUK TOSHIBA"),
+        IdentifyString::Model("THNSF5256GPUK TOSHIBA"),
         Quirks::NO_APST,
     ),
     (
         0x144d,
-        Sign::Model("Samsung Portable SSD X5"),
+        IdentifyString::Model("Samsung Portable SSD X5"),
         Quirks::DELAY_BEFORE_CHK_RDY
-            .and(Quirks::NO_DEEPEST_PS)
-            .and(Quirks::IGNORE_DEV_SUBNQN),
+            .union(Quirks::NO_DEEPEST_PS)
+            .union(Quirks::IGNORE_DEV_SUBNQN),
     ),
     // Lite-On CL1.
-    (0x14a4, Sign::Firmware("22301111"), Quirks::SIMPLE_SUSPEND),
+    (
+        0x14a4,
+        IdentifyString::Firmware("22301111"),
+        Quirks::SIMPLE_SUSPEND,
+    ),
     // KIOXIA CD6-V.
-    (0x1e0f, Sign::Model("KCD6XVUL6T40"), Quirks::NO_APST),
+    (
+        0x1e0f,
+        IdentifyString::Model("KCD6XVUL6T40"),
+        Quirks::NO_APST,
+    ),
 ];

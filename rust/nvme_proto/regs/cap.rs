@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a controller can do, and how long it may take to start.
+//! The Controller Capabilities (CAP) and Controller Ready Timeouts (CRTO) registers.
 
 use core::fmt;
 
@@ -21,18 +21,26 @@ impl Cap {
         Self((u64::from(high) << 32) | u64::from(low))
     }
 
-    /// Returns the depth of the I/O rings: `wanted`, as far as MQES allows, with room for a command.
+    /// Returns the depth of the I/O queues.
+    ///
+    /// That is `wanted`, raised if necessary to leave room for one command, and limited by Maximum
+    /// Queue Entries Supported (MQES). It fails if that limit leaves no room for a command.
     pub fn io_queue_depth(self, wanted: u32, quirks: Quirks) -> Result<Depth, CapError> {
-        let most = match self.0 as u16 {
-            _ if quirks.contains(Quirks::QDEPTH_ONE) => 2,
-            0 if quirks.contains(Quirks::NO_QUEUE_SIZE) => 64,
+        let mqes = self.0 as u16;
+        let max = if quirks.contains(Quirks::QDEPTH_ONE) {
+            2
+        } else if mqes == 0 && quirks.contains(Quirks::NO_QUEUE_SIZE) {
+            64
+        } else {
             // MQES is 0's based.
-            mqes => u32::from(mqes).saturating_add(1),
+            u32::from(mqes).saturating_add(1)
         };
-        let least = quirks.reserved_tags().saturating_add(2);
-        Depth::new(wanted.max(least).min(most))
-            .filter(|_| most >= least)
-            .ok_or(CapError::QueueSize)
+        // One slot holds the command, and one always stays empty.
+        let min = quirks.reserved_tags().saturating_add(2);
+        if max < min {
+            return Err(CapError::QueueSize);
+        }
+        Depth::new(wanted.max(min).min(max)).ok_or(CapError::QueueSize)
     }
 
     /// Returns whether submission queues can have priorities (AMS).
@@ -50,10 +58,10 @@ impl Cap {
         bit(self.0, 59)
     }
 
-    /// Returns how long RDY may take to follow EN, in milliseconds.
+    /// Returns how long CSTS.RDY may take to follow a change of CC.EN (TO), in milliseconds.
     ///
-    /// Pass `crto` when enabling a controller that [has one](Self::has_crto). It can only lengthen
-    /// the wait, because some drives leave it at zero.
+    /// Pass `crto` when enabling a controller that [has that register](Self::has_crto). The longer
+    /// of the two timeouts is used, because some drives leave CRTO at zero.
     pub fn ready_timeout_ms(self, crto: Option<Crto>) -> u32 {
         let to = u16::from((self.0 >> 24) as u8);
         let half_seconds = to.max(crto.map_or(0, |crto| crto.with_media));
@@ -71,12 +79,13 @@ impl Cap {
         bit(self.0, 36)
     }
 
-    /// CSS.IOCSS: each namespace says which command set it has.
+    /// Returns whether the controller supports I/O command sets other than NVM (CSS.IOCSS). Each
+    /// namespace then reports its command set.
     pub(crate) fn has_io_command_sets(self) -> bool {
         bit(self.0, 43)
     }
 
-    /// CRMS.CRIMS: the controller can be ready before its namespaces are.
+    /// Returns whether the controller can become ready before its media is (CRMS.CRIMS).
     pub(crate) fn has_ready_without_media(self) -> bool {
         bit(self.0, 60)
     }
@@ -94,7 +103,7 @@ impl Cap {
 /// Controller Ready Timeouts (CRTO).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Crto {
-    /// CRWMT, in units of 500 ms.
+    /// Controller Ready With Media Timeout (CRWMT), in units of 500 ms.
     with_media: u16,
 }
 
@@ -107,15 +116,15 @@ impl Crto {
     }
 }
 
-/// Why a controller's capabilities rule it out.
+/// Why the driver cannot use a controller with these capabilities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CapError {
-    /// Its smallest memory page is larger than [`PAGE_SIZE`](crate::PAGE_SIZE).
+    /// The minimum memory page size is larger than [`PAGE_SIZE`](crate::PAGE_SIZE).
     PageSize {
         /// The base-2 logarithm of that page's size.
         shift: u32,
     },
-    /// Its I/O rings hold no command.
+    /// The I/O queues are too short to hold a command.
     QueueSize,
     /// BAR 0 ends before the admin queue's doorbells.
     BarSize,

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Feeds `nvme_proto` what a drive or a user might, and checks what the driver relies on.
+//! A libFuzzer target for `nvme_proto`. It parses arbitrary data as if a drive or a user had
+//! supplied it, and asserts the properties that the driver relies on.
 //!
-//! An input is some registers and then patches to pages of zeroes, so that one small mutation
-//! changes one field. Keep an input that fails in `found/`, which every run tries first.
+//! An input starts with register values and host settings. The rest is a list of patches to four
+//! pages of zeroes, so that one small mutation changes one field. Save an input that fails in
+//! `found/`, which every run tries first.
 
 #![no_main]
 
-#[path = "../../../rust/nvme_proto/tests/host/limits/usable.rs"]
-mod usable;
+#[path = "../../../rust/nvme_proto/tests/host/limits/validate.rs"]
+mod validate;
 
 use std::fmt::Display;
 
@@ -46,10 +48,10 @@ use nvme_proto::{
     zone,
 };
 
-/// Identify Controller, Identify Namespace, and two that stand for every other structure.
+/// Identify Controller, Identify Namespace, and two pages that serve as all other data structures.
 type Pages = [Data; 4];
 
-/// Those that bear on what is checked here.
+/// The quirks that affect the properties which are checked here.
 const QUIRKS: [Quirks; 9] = [
     Quirks::STRIPE_SIZE,
     Quirks::IDENTIFY_CNS,
@@ -63,7 +65,7 @@ const QUIRKS: [Quirks; 9] = [
 ];
 
 fuzz_target!(|bytes: &[u8]| {
-    // An input that is too short for a value gets zeroes, and so no error.
+    // `Unstructured` returns zeroes when the input runs out, so `check` never returns an error.
     check(&mut Unstructured::new(bytes)).unwrap();
 });
 
@@ -73,20 +75,22 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     let quirks = quirks(input)?;
     let host = host(input)?;
     registers(cap, quirks, input)?;
-    let (supplied, knob): (u8, u32) = input.arbitrary()?;
+    // `supplied` selects the optional Identify data structures that are present. `parameter` serves
+    // as the limit, the length or the result dword wherever a check needs one.
+    let (supplied, parameter): (u8, u32) = input.arbitrary()?;
     let [identify, namespace, other, more] = &pages(input)?;
 
     let mut controller = ControllerInfo::parse(identify, cap, version, quirks);
     controller.nvm = NvmLimits::parse(more);
-    loggable(controller.model);
-    power(&controller, knob);
-    host_memory(&controller, knob);
+    assert_printable(controller.model);
+    power(&controller, parameter);
+    host_memory(&controller, parameter);
     logs(other);
     active_list(other, more);
-    reports(other, knob);
+    reports(other, parameter);
 
     let has = |bit: u8| supplied & (1 << bit) != 0;
-    let supplements = Supplements {
+    let extra = Supplements {
         descriptors: has(0).then(|| Descriptors::parse(other)),
         attributes: has(1).then(|| Attributes::parse(more)),
         nvm: has(2).then(|| NvmNamespace::parse(more)),
@@ -94,28 +98,29 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
             let zoned = ZonedController::parse(other, EffectsLog::new(Some(other)));
             Zones::parse(more, namespace, &zoned)
         }),
-        zones_refusal: has(4).then(|| Outcome::from_le(knob).status()),
+        zones_refusal: has(4).then(|| Outcome::from_le(parameter).status()),
     };
-    if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &supplements) {
+    if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &extra) {
         assert!(namespace.had_ids(&namespace.ids, quirks));
         let subsystem = Subsystem::new(&controller, quirks);
         assert!(!subsystem.nqn().is_empty());
-        loggable(namespace.ids.wwid(&subsystem, Nsid::new(1).unwrap()));
+        assert_printable(namespace.ids.wwid(&subsystem, Nsid::new(1).unwrap()));
         match QueueLimits::namespace(&controller, &namespace, &host) {
-            Ok(limits) => usable::assert_usable(&limits, &controller, &host),
-            Err(reason) => loggable(reason),
+            Ok(limits) => validate::assert_valid(&limits, &controller, &host),
+            Err(reason) => assert_printable(reason),
         }
     }
     Ok(())
 }
 
+/// Builds the pages from the rest of the input, four bytes for each patch.
 fn pages(input: &mut Unstructured<'_>) -> Result<Pages> {
     let mut pages = [[0; DATA_SIZE]; 4];
-    // Without a capacity, a format and a block size, little of a namespace is looked at.
+    // Start with a nonzero NCAP and 512-byte blocks, so that parsing gets past the first checks.
     (pages[1][8], pages[1][130]) = (1, 9);
     while !input.is_empty() {
         let (page, offset, byte): (u8, u16, u8) = input.arbitrary()?;
-        // Most fields are near the start.
+        // Most fields are near the start of a page, so most patches go there.
         let reach = [256, 512, 1024, DATA_SIZE][usize::from(offset >> 14)];
         let run = 1 << ((page >> 4) % 13);
         let rest = &mut pages[usize::from(page % 4)][usize::from(offset) % reach..];
@@ -125,7 +130,7 @@ fn pages(input: &mut Unstructured<'_>) -> Result<Pages> {
     Ok(pages)
 }
 
-/// Returns some quirks, as changed by a parameter.
+/// Returns a selection of [`QUIRKS`], changed by an arbitrary `quirks` module parameter.
 fn quirks(input: &mut Unstructured<'_>) -> Result<Quirks> {
     let chosen: u16 = input.arbitrary()?;
     let quirks = (0..)
@@ -134,7 +139,7 @@ fn quirks(input: &mut Unstructured<'_>) -> Result<Quirks> {
         .fold(Quirks::default(), |all, (_, quirk)| all | quirk);
     let len = usize::from(input.arbitrary::<u8>()? % 64).min(input.len());
     let parameter = Parameter(input.bytes(len)?);
-    parameter.problems(loggable);
+    parameter.problems(assert_printable);
     Ok(parameter.apply(quirks, (1, 2)))
 }
 
@@ -170,54 +175,54 @@ fn registers(cap: Cap, quirks: Quirks, input: &mut Unstructured<'_>) -> Result<(
     }
 
     let status = Outcome::from_le(first).status();
-    loggable(status);
+    assert_printable(status);
     if let Some(Event::Report(uevent)) = Event::from_completion(status, second) {
-        loggable(uevent);
+        assert_printable(uevent);
     }
     Ok(())
 }
 
-fn power(controller: &ControllerInfo, knob: u32) {
+fn power(controller: &ControllerInfo, parameter: u32) {
     let tier = |idle_ms, round_trip_us| Tier {
         idle_ms,
         round_trip_us,
     };
     let policy = Policy {
-        exit_us: knob.into(),
-        primary: tier((knob & 1).into(), 15_000),
+        exit_us: parameter.into(),
+        primary: tier((parameter & 1).into(), 15_000),
         secondary: tier(u64::MAX, 100_000),
     };
     let (_, table) = Transitions::new(controller, policy);
-    assert!(knob != 0 || table == Transitions::default());
+    assert!(parameter != 0 || table == Transitions::default());
 }
 
 fn host_memory(controller: &ControllerInfo, limit: u32) {
-    let Some(needs) = controller.host_memory else {
+    let Some(requirements) = controller.host_memory else {
         return;
     };
     let (mut pieces, mut total) = (0, 0);
-    let got = needs.gather(limit, |pages| {
+    let got = requirements.gather(limit, |pages| {
         let fits = pages <= 1024;
         pieces += u16::from(fits);
         total += if fits { pages } else { 0 };
         fits
     });
     assert!(pieces <= MAX_PIECES && total <= limit);
-    assert_eq!(got, (total >= needs.least).then_some(total));
+    assert_eq!(got, (total >= requirements.least).then_some(total));
 }
 
 fn logs(page: &Data) {
     std::hint::black_box(EffectsLog::new(Some(page)));
     std::hint::black_box(Health::parse(page.first_chunk().unwrap()));
     if let Some(revision) = firmware::running_revision(&page[..512]) {
-        loggable(revision);
+        assert_printable(revision);
     }
 }
 
-/// What I/O commands bring back, of which `knob` picks the length.
-fn reports(page: &Data, knob: u32) {
-    let data = &page[..knob as usize % (DATA_SIZE + 1)];
-    let size = u64::from(knob >> 16);
+/// Checks the parsers of zone reports, reservation reports and FDP data on a part of `page`.
+fn reports(page: &Data, parameter: u32) {
+    let data = &page[..parameter as usize % (DATA_SIZE + 1)];
+    let size = u64::from(parameter >> 16);
     for zone in zone::parse_report(data, size << 48, size).flatten() {
         assert!(zone.capacity <= size && zone.written <= size);
     }
@@ -231,7 +236,7 @@ fn reports(page: &Data, knob: u32) {
         _ => None,
     };
     assert!(
-        std::iter::successors(Search::new(1, knob), next)
+        std::iter::successors(Search::new(1, parameter), next)
             .take(257)
             .count()
             <= 256
@@ -241,7 +246,7 @@ fn reports(page: &Data, knob: u32) {
 fn active_list(first: &Data, later: &Data) {
     let mut list = ActiveList::default();
     let mut nsids: Vec<_> = list.parse(first).take(8).collect();
-    // A page that comes a second time has nothing new, and that ends the walk.
+    // A repeated page has no new NSID, which must end the list.
     for _ in 0..2 {
         if list.request().is_some() {
             nsids.extend(list.parse(later).take(8));
@@ -251,7 +256,7 @@ fn active_list(first: &Data, later: &Data) {
     assert!(nsids.windows(2).all(|pair| pair[0] < pair[1]));
 }
 
-fn loggable(text: impl Display) {
+fn assert_printable(text: impl Display) {
     let text = text.to_string();
     assert!(
         text.bytes().all(|byte| matches!(byte, b' '..=b'~')),

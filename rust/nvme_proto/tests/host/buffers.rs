@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The host's memory that a controller borrows, and the controller's that the host does.
+//! Tests of the Host Memory Buffer and the Controller Memory Buffer.
 
 use nvme_proto::{
     command::Command,
@@ -24,19 +24,23 @@ fn needs([hmpre, hmmin, hmminds]: [u32; 3], hmmaxd: u16) -> Option<Needs> {
     drive.controller().host_memory
 }
 
-/// Returns the pieces from an allocator that has none above `largest`, if they are enough.
+/// Returns the chunk sizes from an allocator that fails above `largest` pages, or `None` if they
+/// add up to less than the controller's minimum.
 fn pieces(needs: Needs, limit: u32, largest: u32) -> Option<Vec<u32>> {
     let mut pieces = Vec::new();
     let total = needs.gather(limit, |pages| {
-        pieces.extend((pages <= largest).then_some(pages));
-        pages <= largest
+        let fits = pages <= largest;
+        if fits {
+            pieces.push(pages);
+        }
+        fits
     })?;
     assert_eq!(total, pieces.iter().sum());
     Some(pieces)
 }
 
 #[test]
-fn pieces_are_as_large_as_can_be_had() {
+fn hmb_chunks_are_as_large_as_the_allocator_allows() {
     let gather = |sizes, most, limit, largest| pieces(needs(sizes, most).unwrap(), limit, largest);
     assert_eq!(needs([0, 8, 0], 0), None);
     assert_eq!(gather([100, 0, 0], 0, 999, 999), Some(vec![100]));
@@ -78,8 +82,8 @@ fn host_memory_commands() {
 }
 
 #[test]
-fn rings_take_whole_pages_of_the_controllers_memory() {
-    // Two units of 1 MiB, from the second unit of BAR 2.
+fn queues_take_whole_pages_of_the_cmb() {
+    // A buffer of two 1 MiB units, which starts 1 MiB into BAR 2.
     let cmb = |flags: u32| Cmb {
         location: 0x1002,
         size: 0x2000 | flags,
@@ -99,17 +103,17 @@ fn rings_take_whole_pages_of_the_controllers_memory() {
     assert_eq!(
         cmb(0x21e).place(1, 64),
         None,
-        "it takes all but submission queues"
+        "the buffer supports everything but submission queues"
     );
-    assert_eq!(cmb(0x701).place(1, 64), None, "its unit is reserved");
-    assert_eq!(cmb(0x101).place(1, 64), None, "it has only 128 KiB");
+    assert_eq!(cmb(0x701).place(1, 64), None, "the size unit is reserved");
+    assert_eq!(cmb(0x101).place(1, 64), None, "the buffer has only 128 KiB");
 }
 
 proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn a_buffer_keeps_to_every_limit(
+    fn an_hmb_keeps_to_every_limit(
         sizes in [prop_oneof![1..5000u32, Just(u32::MAX)], prop_oneof![0..5000u32, Just(u32::MAX)], prop_oneof![0..70u32, Just(u32::MAX)]],
         most in 0..20u16,
         limit in prop_oneof![0..5000u32, Just(u32::MAX)],

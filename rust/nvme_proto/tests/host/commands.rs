@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands against the dwords that the specification gives for them.
+//! Checks each command against the dwords that the specification gives for it.
 
 use nvme_proto::{
     block::*,
@@ -14,7 +14,7 @@ use zerocopy::IntoBytes;
 
 use crate::drive::Drive;
 
-/// Checks all 16 dwords. Those that are not listed must be zero.
+/// Checks all 16 dwords against `(index, value)` pairs. Those that are not listed must be zero.
 #[track_caller]
 pub(crate) fn check(command: Command, dwords: &[(usize, u32)]) {
     let mut expected = [0; 16];

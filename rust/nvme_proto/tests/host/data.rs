@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! PRPs and SGLs give back exactly the buffer.
+//! Checks that a controller which follows the PRPs or the SGL finds exactly the original buffer.
 
 use nvme_proto::data::{
     DescribeError::*,
@@ -11,12 +11,12 @@ use proptest::{
     prelude::*, //
 };
 
-use crate::reader::{
+use crate::prp_sgl_reader::{
     merged,
     Memory, //
 };
 
-type Described = Result<DataPointer, DescribeError>;
+type BuildResult = Result<DataPointer, DescribeError>;
 
 fn seg(address: u64, len: u32) -> Segment {
     Segment { address, len }
@@ -26,13 +26,14 @@ fn total(buffer: &[Segment]) -> u32 {
     buffer.iter().map(|segment| segment.len).sum()
 }
 
-/// Segments that take the short cut, or always decline it.
-struct Source<'a> {
+/// An iterator over segments whose fast path, `next_of_len`, can be turned off.
+struct SliceSegments<'a> {
     left: &'a [Segment],
-    declines: bool,
+    /// Whether `next_of_len` always returns `None`.
+    no_fast_path: bool,
 }
 
-impl Iterator for Source<'_> {
+impl Iterator for SliceSegments<'_> {
     type Item = Segment;
 
     fn next(&mut self) -> Option<Segment> {
@@ -42,34 +43,35 @@ impl Iterator for Source<'_> {
     }
 }
 
-impl Segments for Source<'_> {
+impl Segments for SliceSegments<'_> {
     fn next_of_len(&mut self, len: u32) -> Option<u64> {
-        self.left
-            .first()
-            .filter(|next| next.len == len && !self.declines)?;
+        if self.no_fast_path || self.left.first()?.len != len {
+            return None;
+        }
         self.next().map(|segment| segment.address)
     }
 }
 
-/// Describes a buffer, and checks that the short cut makes no difference.
-fn claim_by_prp(claimed: u32, left: &[Segment], memory: &mut Memory) -> Described {
+/// Builds PRPs for a transfer of `claimed` bytes, which need not match the segments. It checks that
+/// the result is the same with and without the fast path.
+fn by_prp_with_len(claimed: u32, left: &[Segment], memory: &mut Memory) -> BuildResult {
     let mut other = Memory {
         limit: memory.limit,
         ..Memory::default()
     };
     let slow = prp::describe(
         claimed,
-        Source {
+        SliceSegments {
             left,
-            declines: true,
+            no_fast_path: true,
         },
         &mut other,
     );
     let fast = prp::describe(
         claimed,
-        Source {
+        SliceSegments {
             left,
-            declines: false,
+            no_fast_path: false,
         },
         memory,
     );
@@ -78,18 +80,18 @@ fn claim_by_prp(claimed: u32, left: &[Segment], memory: &mut Memory) -> Describe
     fast
 }
 
-fn by_prp(buffer: &[Segment], memory: &mut Memory) -> Described {
-    claim_by_prp(total(buffer), buffer, memory)
+fn by_prp(buffer: &[Segment], memory: &mut Memory) -> BuildResult {
+    by_prp_with_len(total(buffer), buffer, memory)
 }
 
-fn by_sgl(buffer: &[Segment], memory: &mut Memory) -> Described {
+fn by_sgl(buffer: &[Segment], memory: &mut Memory) -> BuildResult {
     let hint = merged(buffer).len() as u16;
     sgl::describe(total(buffer), hint, buffer.iter().copied(), memory)
 }
 
-/// Describes `buffer`, reads it back, and returns the sizes of the lists that it took.
+/// Builds a pointer for `buffer`, reads it back, and returns the sizes of the lists that it needed.
 fn round_trip(
-    describe: fn(&[Segment], &mut Memory) -> Described,
+    describe: fn(&[Segment], &mut Memory) -> BuildResult,
     buffer: &[Segment],
 ) -> Vec<usize> {
     let mut memory = Memory::default();
@@ -110,7 +112,7 @@ fn scattered(mut offset: u32, mut len: u32) -> Vec<Segment> {
     buffer
 }
 
-/// Buffers that PRPs can describe: runs of pages, some of them cut into contiguous pieces.
+/// Generates buffers that PRPs can describe: runs of pages, some split into contiguous segments.
 fn gapless() -> impl Strategy<Value = Vec<Segment>> {
     let pages = prop_oneof![6 => 1..3u32, 1 => 1..300u32];
     let runs = vec((0..1u64 << 40, pages, any::<Option<u32>>()), 1..8);
@@ -130,8 +132,8 @@ fn gapless() -> impl Strategy<Value = Vec<Segment>> {
     })
 }
 
-/// Any dword-aligned buffer, with many contiguous neighbours and many page boundaries.
-fn ragged(most: usize) -> impl Strategy<Value = Vec<Segment>> {
+/// Generates dword-aligned buffers, with many contiguous segments and many page boundaries.
+fn dword_aligned(most: usize) -> impl Strategy<Value = Vec<Segment>> {
     let dwords = || prop_oneof![1..3000u32, (1..4u32).prop_map(|pages| pages * 1024)];
     vec((any::<Option<u16>>(), dwords(), dwords()), 1..=most).prop_map(|parts| {
         let mut end = 0x1000;
@@ -148,13 +150,13 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn prps_give_back_the_buffer(buffer in gapless()) {
+    fn prps_cover_exactly_the_buffer(buffer in gapless()) {
         let pages = (buffer[0].address % 4096 + u64::from(total(&buffer))).div_ceil(4096);
         prop_assert_eq!(round_trip(by_prp, &buffer).is_empty(), pages <= 2);
     }
 
     #[test]
-    fn prps_refuse_exactly_the_buffers_with_gaps(buffer in ragged(4)) {
+    fn prps_refuse_exactly_the_buffers_with_gaps(buffer in dword_aligned(4)) {
         let has_gap = merged(&buffer).windows(2).any(|pair| {
             (pair[0].address + u64::from(pair[0].len)) % 4096 != 0 || pair[1].address % 4096 != 0
         });
@@ -166,7 +168,7 @@ proptest! {
     }
 
     #[test]
-    fn sgls_give_back_the_buffer(buffer in prop_oneof![ragged(3), ragged(40), ragged(256)]) {
+    fn sgls_cover_exactly_the_buffer(buffer in prop_oneof![dword_aligned(3), dword_aligned(40), dword_aligned(256)]) {
         let lists = match merged(&buffer).len() {
             1 => vec![],
             2..=16 => vec![256],
@@ -180,7 +182,7 @@ proptest! {
         let claimed = total(&buffer).saturating_add_signed(error);
         prop_assume!(claimed != total(&buffer));
         let expected = Err(if error > 0 { Short } else { Long });
-        prop_assert_eq!(claim_by_prp(claimed, &buffer, &mut Memory::default()), expected);
+        prop_assert_eq!(by_prp_with_len(claimed, &buffer, &mut Memory::default()), expected);
         prop_assert_eq!(sgl::describe(claimed, 16, buffer.iter().copied(), &mut Memory::default()), expected);
     }
 
@@ -255,7 +257,7 @@ fn a_buffer_may_end_at_the_top_of_the_address_space() {
 }
 
 #[test]
-fn bad_starts_are_refused() {
+fn an_empty_or_misaligned_segment_is_refused() {
     for describe in [by_prp, by_sgl] {
         let error = |buffer: &[Segment]| describe(buffer, &mut Memory::default()).err();
         assert_eq!(error(&[]), Some(Short));
@@ -294,9 +296,9 @@ fn sgls_are_forced_only_where_they_exist() {
 }
 
 #[test]
-fn lists_for_is_what_the_worst_buffer_takes() {
+fn lists_for_matches_the_worst_case_buffer() {
     assert_eq!(prp::lists_for(0), 1);
-    // Each side of each length at which another list is needed.
+    // Test both sides of each length at which another list is needed.
     for pages in [0, 1, 512, 1023, 1534, 2045] {
         for sectors in [pages * 8, pages * 8 + 1, pages * 8 + 8] {
             let mut memory = Memory::default();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Identify data of a made-up drive, which starts out like QEMU's default one.
+//! A builder of Identify data for the tests. It starts from QEMU's default drive.
 
 use nvme_proto::{
     identify::*,
@@ -20,7 +20,7 @@ pub(crate) const HOST: HostLimits = HostLimits {
     has_protection_offsets: true,
 };
 
-/// Returns zeroes, but for the given bytes at the given offsets.
+/// Returns 4096 bytes that are zero except for the given `(offset, bytes)` fields.
 pub(crate) fn data(fields: &[(usize, &[u8])]) -> Data {
     let mut data = [0; 4096];
     patch(&mut data, fields);
@@ -33,11 +33,14 @@ fn patch(data: &mut Data, fields: &[(usize, &[u8])]) {
     }
 }
 
+/// The registers and raw Identify data of a drive with one namespace.
 #[derive(Clone, Debug)]
 pub(crate) struct Drive {
+    /// The high half of CAP.
     pub(crate) cap_high: u32,
+    /// The VS register.
     pub(crate) version: u32,
-    pub(crate) supplements: Supplements,
+    pub(crate) extra: Supplements,
     quirks: Quirks,
     controller: Data,
     nvm_controller: Data,
@@ -49,7 +52,7 @@ impl Drive {
         Self {
             cap_high: 0x0040_1820,
             version: 0x0001_0400,
-            supplements: Supplements::default(),
+            extra: Supplements::default(),
             quirks: Quirks::default(),
             controller: data(&[
                 (0, &[0x36, 0x1b, 0xf4, 0x1a]),
@@ -77,34 +80,41 @@ impl Drive {
         }
     }
 
-    /// Random data, most of it repaired just enough to get past the first checks.
-    pub(crate) fn hostile() -> impl Strategy<Value = Self> {
+    /// Generates drives with random Identify data. Most get a valid capacity and LBA format, so
+    /// that parsing gets past the first checks.
+    pub(crate) fn arbitrary() -> impl Strategy<Value = Self> {
         let version = prop_oneof![any::<u32>(), Just(0x1_0400), Just(0x2_0100)];
         let repair = prop::option::weighted(0.8, 9..=16u8);
-        ([noise(), noise(), noise()], any::<u32>(), version, repair).prop_map(
-            |([controller, other, mut namespace], cap_high, version, repair)| {
-                let mut supplements = Supplements {
-                    descriptors: Some(Descriptors::parse(&other)),
-                    attributes: Some(Attributes::parse(&other)),
-                    nvm: Some(NvmNamespace::parse(&other)),
-                    ..Supplements::default()
-                };
-                if let Some(lbads) = repair {
-                    let fields = [(5, &[0, 0, 0, 1][..]), (26, &[0]), (128, &[0, 0, lbads])];
-                    patch(&mut namespace, &fields);
-                    (supplements.descriptors, supplements.attributes) = (None, None);
-                }
-                Self {
-                    cap_high,
-                    version,
-                    supplements,
-                    quirks: Quirks::default(),
-                    controller,
-                    nvm_controller: other,
-                    namespace,
-                }
-            },
+        (
+            [random_page(), random_page(), random_page()],
+            any::<u32>(),
+            version,
+            repair,
         )
+            .prop_map(
+                |([controller, other, mut namespace], cap_high, version, repair)| {
+                    let mut extra = Supplements {
+                        descriptors: Some(Descriptors::parse(&other)),
+                        attributes: Some(Attributes::parse(&other)),
+                        nvm: Some(NvmNamespace::parse(&other)),
+                        ..Supplements::default()
+                    };
+                    if let Some(lbads) = repair {
+                        let fields = [(5, &[0, 0, 0, 1][..]), (26, &[0]), (128, &[0, 0, lbads])];
+                        patch(&mut namespace, &fields);
+                        (extra.descriptors, extra.attributes) = (None, None);
+                    }
+                    Self {
+                        cap_high,
+                        version,
+                        extra,
+                        quirks: Quirks::default(),
+                        controller,
+                        nvm_controller: other,
+                        namespace,
+                    }
+                },
+            )
     }
 
     pub(crate) fn with_quirks(self, quirks: Quirks) -> Self {
@@ -139,7 +149,7 @@ impl Drive {
     }
 
     pub(crate) fn namespace(&self) -> Result<NamespaceInfo, Unavailable> {
-        NamespaceInfo::parse(&self.namespace, &self.controller(), &self.supplements)
+        NamespaceInfo::parse(&self.namespace, &self.controller(), &self.extra)
     }
 
     pub(crate) fn limits_on(&self, host: &HostLimits) -> Result<QueueLimits, Unsupported> {
@@ -151,8 +161,8 @@ impl Drive {
     }
 }
 
-/// Random bytes, many of them zero, small or all ones, which is where the edge cases are.
-pub(crate) fn noise() -> impl Strategy<Value = Data> {
+/// Generates a page of random bytes. Many are zero, small or all ones, to reach the edge cases.
+pub(crate) fn random_page() -> impl Strategy<Value = Data> {
     Just(()).prop_perturb(|(), mut rng| {
         let mut data = [0; 4096];
         rng.fill_bytes(&mut data);

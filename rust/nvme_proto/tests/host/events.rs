@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Asynchronous events.
+//! Tests of asynchronous events and of the Firmware Slot Information log.
 
 use nvme_proto::{
     command::*,

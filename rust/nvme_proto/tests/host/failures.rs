@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The log lines for failed commands, trailing spaces included.
+//! Checks the exact text of the log lines for failed commands, including trailing spaces.
 
 use nvme_proto::{
     failure::*,

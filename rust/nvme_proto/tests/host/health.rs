@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Temperatures.
+//! Tests of temperatures, thresholds and the hwmon attributes.
 
 use nvme_proto::{
     command::Command,
@@ -97,7 +97,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn what_is_read_can_be_written_back(result: u32) {
+    fn a_temperature_survives_conversion_to_celsius_and_back(result: u32) {
         let kelvin = Kelvin::from_result(result);
         prop_assert_eq!(Kelvin::from_millicelsius(kelvin.millicelsius().into()), kelvin);
     }

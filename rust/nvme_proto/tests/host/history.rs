@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The last few of a series, in order.
+//! Tests of the history of errors.
 
 use nvme_proto::{
     history::*,

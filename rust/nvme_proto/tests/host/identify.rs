@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Identify data becomes the right values, and no data makes a scan run for ever.
+//! Checks that Identify data is parsed correctly, and that no data can make a scan endless.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +22,8 @@ use crate::drive::{
     Drive, //
 };
 
-/// Walks a list whose pages come from `page`. Returns the NSIDs and the number of pages read.
+/// Reads an Active Namespace ID list whose pages come from `page`. Returns the NSIDs and the number
+/// of pages read.
 fn walk(mut page: impl FnMut(u32) -> Vec<u32>) -> (Vec<u32>, usize) {
     let (mut list, mut found, mut pages) = (ActiveList::default(), Vec::new(), 0);
     while let Some(Identify::ActiveList { after }) = list.request() {
@@ -35,6 +36,7 @@ fn walk(mut page: impl FnMut(u32) -> Vec<u32>) -> (Vec<u32>, usize) {
     (found, pages)
 }
 
+/// Encodes and parses a descriptor list from `(NIDT, NID)` pairs.
 fn descriptors(list: &[(u8, &[u8])]) -> Option<Descriptors> {
     let encode = |&(kind, id): &(u8, &[u8])| [&[kind, id.len() as u8, 0, 0], id].concat();
     let bytes: Vec<_> = list.iter().flat_map(encode).take(4096).collect();
@@ -42,7 +44,7 @@ fn descriptors(list: &[(u8, &[u8])]) -> Option<Descriptors> {
 }
 
 fn with_descriptors(mut drive: Drive, list: &[(u8, &[u8])]) -> NamespaceInfo {
-    drive.supplements.descriptors = descriptors(list);
+    drive.extra.descriptors = descriptors(list);
     drive.namespace().unwrap()
 }
 
@@ -50,14 +52,14 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 8, ..crate::config() })]
 
     #[test]
-    fn a_sound_list_is_read_whole(active in btree_set(1..u32::MAX, 0..2200)) {
+    fn a_valid_active_list_is_read_completely(active in btree_set(1..u32::MAX, 0..2200)) {
         let (found, pages) = walk(|after| active.range(after + 1..).take(1024).copied().collect());
         prop_assert_eq!(pages, active.len() / 1024 + 1);
         prop_assert_eq!(found, Vec::from_iter(active));
     }
 
     #[test]
-    fn a_jumbled_page_that_repeats_is_read_once(
+    fn an_unsorted_page_that_repeats_yields_each_nsid_once(
         page in vec(prop_oneof![9 => 1..600u32, 1 => Just(u32::MAX)], 1024),
     ) {
         let valid = BTreeSet::from_iter(page.iter().copied().filter(|&id| id != u32::MAX));
@@ -187,7 +189,8 @@ fn a_bad_descriptor_ends_the_list() {
         assert_eq!(descriptors(&[eui64, bad, uuid]), descriptors(&[eui64]));
     }
 
-    // The UUID ends with the page, and then one byte beyond it.
+    // The UUID ends exactly at the end of the data in the first case, and one byte later in the
+    // second.
     for (filler, expected) in [(232, descriptors(&[uuid])), (233, descriptors(&[]))] {
         let mut list = vec![(9, &[9; 252][..]); 15];
         list.extend([(9, &[9; 255][..filler]), uuid]);
@@ -250,20 +253,20 @@ fn attributes() {
     );
 
     let independent = data(&[(0, &[0x10]), (8, &[1]), (14, &[1])]);
-    drive.supplements.attributes = Some(Attributes::parse(&independent));
+    drive.extra.attributes = Some(Attributes::parse(&independent));
     assert_eq!(flags(&drive), Ok((false, true, true)));
 
-    drive.supplements.attributes = Some(Attributes::parse(&data(&[])));
+    drive.extra.attributes = Some(Attributes::parse(&data(&[])));
     assert_eq!(flags(&drive), Err(Unavailable::NotReady));
-    // Its capacity counts only once it is ready.
+    // NCAP is looked at only once the namespace is ready.
     let mut drive = drive.with_namespace(&[(8, &[0; 8])]);
     assert_eq!(flags(&drive), Err(Unavailable::NotReady));
-    drive.supplements.attributes = Some(Attributes::parse(&independent));
+    drive.extra.attributes = Some(Attributes::parse(&independent));
     assert_eq!(flags(&drive), Err(Unavailable::Absent));
 }
 
 #[test]
-fn only_ncap_tells_whether_a_namespace_is_absent() {
+fn only_ncap_tells_whether_a_namespace_is_inactive() {
     assert!(NamespaceInfo::is_absent(&data(&[])));
     for offset in 0..4096 {
         let absent = NamespaceInfo::is_absent(&data(&[(offset, &[1])]));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Names, byte for byte, and the rules for duplicates.
+//! Checks the exact names of subsystems and namespaces, and the rules for duplicate identifiers.
 
 use nvme_proto::{
     block::Nsid,
@@ -15,7 +15,7 @@ use crate::drive::{
     Drive, //
 };
 
-const MADE_UP: &[u8] = b"nqn.2014.08.org.nvmexpress:1b361af4lab0                \
+const GENERATED_NQN: &[u8] = b"nqn.2014.08.org.nvmexpress:1b361af4lab0                \
                          QEMU NVMe Ctrl                          ";
 
 fn controller(fields: &[(usize, &[u8])]) -> ControllerInfo {
@@ -26,7 +26,7 @@ fn subsystem(fields: &[(usize, &[u8])]) -> Subsystem {
     Subsystem::new(&controller(fields), Quirks::default())
 }
 
-/// Makes identifiers that count up from the given bytes. Zero leaves one out.
+/// Makes identifiers whose bytes count up from the given values. Zero omits an identifier.
 fn ids(uuid: u8, nguid: u8, eui64: u8) -> NamespaceIds {
     fn id<const N: usize>(first: u8) -> [u8; N] {
         std::array::from_fn(|n| if first == 0 { 0 } else { first + n as u8 })
@@ -53,16 +53,16 @@ fn subsystem_names() {
     for (reported, nqn, lacks_nqn) in [
         (&b"nqn.x \n\xff\0y"[..], &b"nqn.x \n\xff"[..], false),
         (&[b'n'; 222], &[b'n'; 222], false),
-        (&[b'n'; 223], MADE_UP, true),
-        (b"", MADE_UP, true),
+        (&[b'n'; 223], GENERATED_NQN, true),
+        (b"", GENERATED_NQN, true),
     ] {
         let found = subsystem(&[(768, reported)]);
         assert_eq!((found.nqn(), found.lacks_nqn), (nqn, lacks_nqn));
     }
 
     let ignored = Subsystem::new(&controller(&[(768, b"nqn.x")]), Quirks::IGNORE_DEV_SUBNQN);
-    assert_eq!((ignored.nqn(), ignored.lacks_nqn), (MADE_UP, false));
-    assert_eq!(subsystem(&[(8, &[0])]).nqn(), &MADE_UP[..39]);
+    assert_eq!((ignored.nqn(), ignored.lacks_nqn), (GENERATED_NQN, false));
+    assert_eq!(subsystem(&[(8, &[0])]).nqn(), &GENERATED_NQN[..39]);
 
     for (version, lacks_nqn) in [(0x1_0200, false), (0x1_0201, true)] {
         let mut drive = Drive::qemu();
@@ -126,7 +126,7 @@ fn joining_a_subsystem() {
 #[test]
 fn wwids() {
     let qemu = subsystem(&[]);
-    let made_up = "nvme.1b36-6c616230-51454d55204e564d65204374726c-0000001a";
+    let generated = "nvme.1b36-6c616230-51454d55204e564d65204374726c-0000001a";
     for (ids, expected) in [
         (
             ids(1, 0xa0, 0xf0),
@@ -134,8 +134,8 @@ fn wwids() {
         ),
         (ids(0, 0xa0, 0xf0), "eui.a0a1a2a3a4a5a6a7a8a9aaabacadaeaf"),
         (ids(0, 0, 1), "eui.0102030405060708"),
-        (ids(0, 0, 0), made_up),
-        (ids(1, 2, 3).cleared(), made_up),
+        (ids(0, 0, 0), generated),
+        (ids(1, 2, 3).cleared(), generated),
     ] {
         assert_eq!(wwid(ids, &qemu), expected);
     }
@@ -167,10 +167,10 @@ fn identifier_attributes() {
 }
 
 #[test]
-fn independent_structure_hides_the_old_identifiers() {
+fn eui64_of_identify_namespace_is_unused_with_the_independent_structure() {
     let mut drive = Drive::qemu().with_namespace(&[(120, &[7; 8])]);
     assert_eq!(drive.namespace().unwrap().ids.eui64, [7; 8]);
-    drive.supplements.attributes = Some(Attributes::parse(&data(&[(14, &[1])])));
+    drive.extra.attributes = Some(Attributes::parse(&data(&[(14, &[1])])));
     assert_eq!(drive.namespace().unwrap().ids.eui64, [0; 8]);
 }
 
@@ -230,7 +230,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn any_drive_has_usable_names(drive in Drive::hostile()) {
+    fn any_drive_has_usable_names(drive in Drive::arbitrary()) {
         let subsystem = Subsystem::new(&drive.controller(), Quirks::default());
         prop_assert!((1..223).contains(&subsystem.nqn().len()));
         prop_assert!(!subsystem.nqn().contains(&0));

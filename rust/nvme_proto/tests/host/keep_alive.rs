@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A Keep Alive Timer is found, and served in time.
+//! Tests of the Keep Alive Timer's commands and of the interval between Keep Alive commands.
 
 use nvme_proto::{
     command::Command,
@@ -11,7 +11,7 @@ use proptest::prelude::*;
 use crate::drive::Drive;
 
 #[test]
-fn kas_tells_of_the_timer() {
+fn kas_reports_whether_there_is_a_timer() {
     let has_timer = |drive: Drive| drive.controller().has_keep_alive;
     assert!(!has_timer(Drive::qemu()));
     assert!(has_timer(Drive::qemu().with_controller(&[(320, &[1])])));
@@ -19,7 +19,7 @@ fn kas_tells_of_the_timer() {
 }
 
 #[test]
-fn the_commands_save_nothing() {
+fn the_commands_leave_the_save_bit_clear() {
     let parts = |command: Command| (command.opcode(), command.dwords());
     let feature = [0x0f, 0, 0, 0, 0, 0];
     assert_eq!(parts(Command::get_keep_alive_timer()), (0x0a, feature));
@@ -32,7 +32,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn any_timeout_is_served_in_time_and_without_a_storm(ms in prop_oneof![1..300u32, 1u32..]) {
+    fn the_interval_is_at_most_half_the_timeout_and_at_least_50_ms(ms in prop_oneof![1..300u32, 1u32..]) {
         let timeout = Timeout::from_result(ms).unwrap();
         prop_assert!((50..=ms.max(100) / 2).contains(&timeout.period_ms()));
         let shown = 1000 * u64::from(timeout.seconds());

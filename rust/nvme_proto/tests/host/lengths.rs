@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How much a command from user space transfers.
+//! Tests of the transfer lengths that are derived from passthrough commands.
 
 use nvme_proto::{
     block::BlockSize,
@@ -110,9 +110,9 @@ fn io_commands() {
 }
 
 #[test]
-fn pract_spares_metadata_only_where_the_controller_heeds_it() {
+fn pract_omits_metadata_only_if_it_is_all_protection_information() {
     let mut storage_tag = protected(9, 16, true).with_controller(&[(97, &[0x80])]);
-    storage_tag.supplements.nvm = Some(NvmNamespace::parse(&data(&[(16, &[0x90])])));
+    storage_tag.extra.nvm = Some(NvmNamespace::parse(&data(&[(16, &[0x90])])));
     for (drive, opcode, expected) in [
         (protected(9, 8, false), 2, blocks(1024, 0)),
         (protected(9, 8, true), 2, blocks(1024, 0)),
@@ -131,11 +131,11 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn the_short_cut_agrees(shift in 9..=16u8, opcode in 0..8u8, dwords: [u32; 4]) {
+    fn the_fast_path_gives_the_same_length(shift in 9..=16u8, opcode in 0..8u8, dwords: [u32; 4]) {
         let (command, size) = (command(opcode, dwords), BlockSize::from_shift(shift).unwrap());
-        let long_way = Length::of_io(&command, 0, layout(&formatted(shift, 0, false)));
+        let slow_path = Length::of_io(&command, 0, layout(&formatted(shift, 0, false)));
         match Length::of_plain_transfer(&command, size) {
-            Some(bytes) => prop_assert_eq!(long_way, blocks(bytes, 0)),
+            Some(bytes) => prop_assert_eq!(slow_path, blocks(bytes, 0)),
             None => prop_assert!(opcode != 1 && opcode != 2),
         }
     }

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! In no order of events does a controller get stuck, or get enabled after its removal.
+//! A model check of the controller's state machine.
+//!
+//! It explores every interleaving of the driver's tasks (see `model`), and checks that the
+//! controller never deadlocks and is never enabled after its removal.
 
+mod model;
 mod routines;
-mod world;
 
 use std::{
     collections::{
@@ -17,6 +20,10 @@ use std::{
     sync::LazyLock,
 };
 
+use model::{
+    Model,
+    Transition, //
+};
 use nvme_proto::lifecycle::{
     Cause,
     State::{
@@ -24,25 +31,23 @@ use nvme_proto::lifecycle::{
         *, //
     },
 };
-use world::{
-    Move,
-    World, //
-};
 
 const STATES: [State; 9] = [
     New, Connecting, Remapping, Live, Activating, Resetting, Paused, Dead, Deleting,
 ];
 
-/// Every world that can come about, nearest first. Events may repeat without limit.
+/// The graph of all reachable model states, in breadth-first order. Events may repeat without
+/// limit.
 struct Graph {
-    worlds: Vec<World>,
-    /// The move by which each was first reached, and from where.
-    origins: Vec<Option<(Move, usize)>>,
-    /// For each, the worlds that lead to it by a move that is sure to be made.
-    sure_sources: Vec<Vec<usize>>,
+    models: Vec<Model>,
+    /// For each model state, the transition that first reached it and the index of its source.
+    origins: Vec<Option<(Transition, usize)>>,
+    /// For each model state, the states that lead to it by a transition that is guaranteed to
+    /// happen.
+    certain_sources: Vec<Vec<usize>>,
 }
 
-/// Unoptimised, the default hasher would take most of the time.
+/// A cheap hasher. In an unoptimised build, the default one would take most of the test's time.
 #[derive(Default)]
 struct QuickHasher(u64);
 
@@ -55,7 +60,7 @@ impl Hasher for QuickHasher {
         self.0 = (self.0 ^ u64::from(value)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     }
 
-    // Discriminants and lengths, all small.
+    // These values are discriminants and lengths, which all fit in a byte.
     fn write_usize(&mut self, value: usize) {
         self.write_u8(value as u8);
     }
@@ -67,23 +72,23 @@ impl Hasher for QuickHasher {
 
 static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     let mut graph = Graph {
-        worlds: vec![World::new()],
+        models: vec![Model::new()],
         origins: vec![None],
-        sure_sources: vec![vec![]],
+        certain_sources: vec![vec![]],
     };
     let mut numbers = HashMap::<_, _, BuildHasherDefault<QuickHasher>>::default();
-    numbers.insert(World::new(), 0);
+    numbers.insert(Model::new(), 0);
     let mut from = 0;
-    while let Some(&world) = graph.worlds.get(from) {
-        for (how, next) in world.moves() {
+    while let Some(&model) = graph.models.get(from) {
+        for (transition, next) in model.transitions() {
             let to = *numbers.entry(next).or_insert_with(|| {
-                graph.worlds.push(next);
-                graph.origins.push(Some((how, from)));
-                graph.sure_sources.push(vec![]);
-                graph.worlds.len() - 1
+                graph.models.push(next);
+                graph.origins.push(Some((transition, from)));
+                graph.certain_sources.push(vec![]);
+                graph.models.len() - 1
             });
-            if !matches!(how, Move::Chance(_)) {
-                graph.sure_sources[to].push(from);
+            if !matches!(transition, Transition::Possible(_)) {
+                graph.certain_sources[to].push(from);
             }
         }
         from += 1;
@@ -91,71 +96,74 @@ static GRAPH: LazyLock<Graph> = LazyLock::new(|| {
     graph
 });
 
-/// Fails with the shortest story that leads to a world which breaks `rule`.
-fn always(rule: impl Fn(usize, &World) -> bool) {
-    let Some(mut at) = (0..GRAPH.worlds.len()).find(|&n| !rule(n, &GRAPH.worlds[n])) else {
+/// Asserts that `rule` holds in every model state. A failure prints the shortest trace that breaks
+/// it.
+fn assert_always(rule: impl Fn(usize, &Model) -> bool) {
+    let Some(mut at) = (0..GRAPH.models.len()).find(|&n| !rule(n, &GRAPH.models[n])) else {
         return;
     };
-    let mut story = vec![format!("{:?}", GRAPH.worlds[at])];
-    while let Some((how, from)) = GRAPH.origins[at] {
-        let what = match how {
-            Move::Step(routine, op) => format!("{routine:?}: {op:?}"),
-            Move::Due(what) | Move::Chance(what) => what.into(),
+    let mut trace = vec![format!("{:?}", GRAPH.models[at])];
+    while let Some((transition, from)) = GRAPH.origins[at] {
+        let what = match transition {
+            Transition::Step(routine, op) => format!("{routine:?}: {op:?}"),
+            Transition::Certain(what) | Transition::Possible(what) => what.into(),
         };
-        story.push(format!("{what} -> {:?}", GRAPH.worlds[at].state));
+        trace.push(format!("{what} -> {:?}", GRAPH.models[at].state));
         at = from;
     }
-    story.reverse();
-    panic!("{}", story.join("\n"));
+    trace.reverse();
+    panic!("{}", trace.join("\n"));
 }
 
 #[test]
 fn every_state_is_explored() {
-    println!("{} worlds", GRAPH.worlds.len());
-    let seen: HashSet<_> = GRAPH.worlds.iter().map(|world| world.state).collect();
+    println!("{} model states", GRAPH.models.len());
+    let seen: HashSet<_> = GRAPH.models.iter().map(|model| model.state).collect();
     assert_eq!(seen, STATES.into());
-    assert!(GRAPH.worlds.iter().any(|world| world.rest.unbound));
+    assert!(GRAPH.models.iter().any(|model| model.env.unbound));
 }
 
-/// Every task returns, removal included, and all I/O ends, even if the drive never answers again
-/// and nobody comes to help with an unbind or a reset.
+/// Every task returns, including removal, and all I/O ends. That must hold even if the drive never
+/// responds again and no user unbinds or resets it.
 #[test]
-fn nothing_waits_for_good() {
-    let mut can_rest: Vec<_> = GRAPH.worlds.iter().map(World::is_at_rest).collect();
+fn no_interleaving_deadlocks() {
+    let mut can_rest: Vec<_> = GRAPH.models.iter().map(Model::is_at_rest).collect();
     let mut todo: Vec<_> = (0..can_rest.len()).filter(|&n| can_rest[n]).collect();
     while let Some(to) = todo.pop() {
-        for &from in &GRAPH.sure_sources[to] {
+        for &from in &GRAPH.certain_sources[to] {
             if !std::mem::replace(&mut can_rest[from], true) {
                 todo.push(from);
             }
         }
     }
-    always(|n, _| can_rest[n]);
+    assert_always(|n, _| can_rest[n]);
 }
 
 #[test]
 fn a_controller_at_rest_either_works_or_fails_io() {
-    always(|_, world| {
-        let rest = &world.rest;
-        let works = world.state == Live;
-        !world.is_at_rest()
-            || (works != world.state.is_final()
-                && rest.enabled == works
-                && !(rest.frozen || rest.quiesced))
+    assert_always(|_, model| {
+        let env = &model.env;
+        let works = model.state == Live;
+        !model.is_at_rest()
+            || (works != model.state.is_final()
+                && env.enabled == works
+                && !(env.frozen || env.quiesced))
     });
 }
 
 #[test]
 fn nothing_is_enabled_after_remove() {
-    always(|_, world| {
-        let enables = |(_, next): &(Move, World)| next.rest.enabled && !world.rest.enabled;
-        !world.rest.removed || (world.state == Deleting && !world.moves().iter().any(enables))
+    assert_always(|_, model| {
+        let enables = |(_, next): &(Transition, Model)| next.env.enabled && !model.env.enabled;
+        !model.env.removed || (model.state == Deleting && !model.transitions().iter().any(enables))
     });
 }
 
 #[test]
 fn an_unbound_device_is_off_and_left_alone() {
-    always(|_, world| !world.rest.unbound || !(world.rest.enabled || world.may_touch_device()));
+    assert_always(|_, model| {
+        !model.env.unbound || !(model.env.enabled || model.may_touch_device())
+    });
 }
 
 #[test]
@@ -165,7 +173,7 @@ fn only_a_bring_up_may_enable() {
 }
 
 #[test]
-fn texts() {
+fn state_names_and_reset_causes() {
     let names = "new connecting connecting live resetting resetting resetting dead deleting";
     assert_eq!(STATES.map(State::name).join(" "), names);
     for (cause, text) in [

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue limits are the C driver's, and ones that the block layer and the commands can take.
+//! Checks that the queue limits match the C driver's, and that the block layer can accept them.
 
-mod usable;
+mod validate;
 
 use nvme_proto::{
     identify::*,
@@ -21,7 +21,7 @@ proptest! {
 
     #[test]
     fn any_data_gives_usable_limits_or_a_reason(
-        drive in Drive::hostile(),
+        drive in Drive::arbitrary(),
         dma_mapping_size in prop_oneof![Just(usize::MAX), 0..1usize << 19],
         page_size in prop_oneof![Just(4096u32), Just(65536)],
     ) {
@@ -30,7 +30,7 @@ proptest! {
         prop_assert!(model.bytes().all(|byte| matches!(byte, b' '..=b'~')));
         if drive.namespace().is_ok() {
             match drive.limits_on(&host) {
-                Ok(limits) => usable::assert_usable(&limits, &drive.controller(), &host),
+                Ok(limits) => validate::assert_valid(&limits, &drive.controller(), &host),
                 Err(reason) => prop_assert!((1..40).contains(&reason.to_string().len())),
             }
         }
@@ -188,7 +188,7 @@ fn discard() {
         let mut drive = Drive::qemu().with_namespace(&[(24, &[nsfeat])]);
         drive.version = version;
         let nvm = data(&[(268, &[npdgl]), (284, &[npdal])]);
-        drive.supplements.nvm = Some(NvmNamespace::parse(&nvm));
+        drive.extra.nvm = Some(NvmNamespace::parse(&nvm));
         assert_eq!(drive.limits().discard_granularity, blocks * 512);
     }
 }
@@ -222,7 +222,7 @@ fn the_write_cache_needs_both_controller_and_namespace() {
     );
 
     let mut drive = Drive::qemu();
-    drive.supplements.attributes = Some(Attributes::parse(&data(&[(0, &[0x30]), (14, &[1])])));
+    drive.extra.attributes = Some(Attributes::parse(&data(&[(0, &[0x30]), (14, &[1])])));
     let limits = drive.limits();
     assert!(!limits.write_cache && limits.rotational);
 }

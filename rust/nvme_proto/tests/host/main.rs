@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Host tests of `nvme_proto`, as one program so that they link once.
+//! The host tests of `nvme_proto`. They form one program, so that they are linked only once.
 //!
-//! Offsets and bit positions are written out here on purpose, and never taken from the crate.
+//! The tests spell out offsets and bit positions instead of taking them from the crate, so that a
+//! wrong constant in the crate makes a test fail.
 
 mod buffers;
 mod commands;
@@ -24,8 +25,8 @@ mod plan;
 mod power;
 mod priority;
 mod protection;
+mod prp_sgl_reader;
 mod quirks;
-mod reader;
 mod regs;
 mod reservations;
 mod rings;
@@ -39,7 +40,7 @@ use proptest::test_runner::{
     RngSeed, //
 };
 
-/// Makes every run try the same cases and leave no files behind.
+/// Returns the proptest settings, with which every run tries the same cases and writes no files.
 fn config() -> Config {
     Config {
         rng_seed: RngSeed::Fixed(0x4e56_4d65),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands from user space: their form, their effects and who may send them.
+//! Tests of passthrough commands: their validation, effects and permissions.
 
 use nvme_proto::{
     block::Nsid,
@@ -14,7 +14,7 @@ use crate::{
     commands::check,
     drive::{
         data,
-        noise,
+        random_page,
         Drive, //
     }, //
 };
@@ -48,12 +48,12 @@ pub(crate) fn formatted(lbads: u8, ms: u16, extended: bool) -> Drive {
     Drive::qemu().with_namespace(&[(26, &flbas), (132, &ms.to_le_bytes()), (134, &[lbads])])
 }
 
-/// The same with protection information of type 1, if there is room for it.
+/// Returns the same drive as [`formatted`], with Type 1 protection if the metadata has room for it.
 pub(crate) fn protected(lbads: u8, ms: u16, extended: bool) -> Drive {
     formatted(lbads, ms, extended).with_namespace(&[(29, &[u8::from(ms >= 8)])])
 }
 
-/// Returns the lengths of the buffers of a read.
+/// Returns the data and metadata lengths of a Read through `NVME_IOCTL_SUBMIT_IO`.
 fn lengths(
     drive: &Drive,
     nblocks: u16,
@@ -180,7 +180,7 @@ fn size_of_protection_information() {
     ] {
         let mut drive = protected(9, ms, true).with_controller(&[(97, &[ctratt])]);
         let nvm = data(&[(8, &[pic]), (16, &elbaf.to_le_bytes())]);
-        drive.supplements.nvm = Some(NvmNamespace::parse(&nvm));
+        drive.extra.nvm = Some(NvmNamespace::parse(&nvm));
         assert_eq!(
             lengths(&drive, 0, PRACT, 0) == Ok((512, 0)),
             is_stripped,
@@ -190,7 +190,7 @@ fn size_of_protection_information() {
 }
 
 #[test]
-fn layout_and_use_of_an_unsupported_namespace() {
+fn lba_format_and_nuse_of_an_unsupported_namespace() {
     let drive = formatted(12, 64, true);
     let found = drive.namespace().unwrap();
     assert_eq!(
@@ -310,7 +310,8 @@ fn admin_permissions() {
 
 #[test]
 fn io_permissions() {
-    // Whether a reader and a writer of the whole disk need no privilege.
+    // `reader` and `writer` say whether an unprivileged caller may send the command with the whole
+    // disk open for reading or for writing.
     for (opcode, entry, reader, writer) in [
         (0x02, 0x0000_0001, true, true),
         (0x02, 0xffff_0001, true, true),
@@ -356,7 +357,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn no_log_freezes_io_or_lets_a_reader_write(page in noise()) {
+    fn no_log_freezes_io_or_lets_a_reader_write(page in random_page()) {
         let log = EffectsLog::new(Some(&page));
         prop_assert!((0..=255).all(|opcode| !log.get(Queue::Io, opcode).needs_freeze()));
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finding the placements of a namespace, and using one.
+//! Tests of Flexible Data Placement.
 
 use nvme_proto::{
     block::Extent,
@@ -16,7 +16,7 @@ use crate::{
     },
     drive::{
         data,
-        noise, //
+        random_page, //
     },
 };
 
@@ -33,7 +33,7 @@ fn commands() {
 }
 
 #[test]
-fn a_search_steps_over_entries_to_the_one_in_force() {
+fn a_search_skips_descriptors_up_to_the_active_one() {
     let read = |offset| [(0, 0x02), (10, 0xf_0020), (11, 0x3_0000), (12, offset)];
     let entry = |size: u8, groups: u8| data(&[(0, &[size]), (4, &[groups]), (19, &[1])]);
     assert_eq!(Search::new(3, 0x100), None);
@@ -41,7 +41,7 @@ fn a_search_steps_over_entries_to_the_one_in_force() {
     let first = Search::new(3, 0x101).unwrap();
     check(Command::get_log(first.log()), &read(16));
     let Found::Next(second) = first.step(&entry(96, 9)) else {
-        panic!("the second entry is in force");
+        panic!("the second descriptor is the active one");
     };
     check(Command::get_log(second.log()), &read(112));
     assert_eq!(second.step(&entry(64, 1)), Found::UnitSize(1 << 24));
@@ -68,7 +68,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn any_log_ends_a_search(entry in noise(), result in any::<u32>()) {
+    fn any_log_ends_a_search(entry in random_page(), result in any::<u32>()) {
         let next = |search: &Search| match search.step(&entry) {
             Found::Next(next) => Some(next),
             _ => None,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Queue plans, down to one queue on one shared vector.
+//! Tests of the numbers of I/O queues and their interrupt vectors.
 
 use nvme_proto::plan::*;
 use proptest::prelude::*;
@@ -16,7 +16,8 @@ fn demand([cpus, write_queues, poll_queues]: [u32; 3]) -> Demand {
 
 #[test]
 fn counts_are_those_of_the_c_driver() {
-    // CPUs, write and poll queues; queues available; vectors; default, read and poll queues.
+    // The columns are: CPUs, write queues and poll queues wanted; queues available; vectors
+    // allocated; and the default, read and poll queues expected.
     for (wanted, available, vectors, expected) in [
         ([4, 0, 0], 64, 65, [4, 0, 0]),
         ([4, 2, 1], 64, 65, [2, 4, 1]),
@@ -55,7 +56,7 @@ proptest! {
             prop_assert_eq!(u32::from(plan.queues()), room);
         }
 
-        // The interrupt core must have been told the same split.
+        // The affinity sets that `calc_sets` reports must match the queue counts.
         let sets = Sets { default: plan.default.into(), read: plan.read.into() };
         prop_assert_eq!(Sets::split(vectors - 1, wanted[1]), sets);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Power states and APST.
+//! Tests of power states and APST.
 
 use nvme_proto::{
     command::Command,
@@ -27,7 +27,8 @@ const DEFAULT: Policy = Policy {
     },
 };
 
-/// A drive with two operational states, and then one for each ENLAT and EXLAT.
+/// Returns a drive with two operational states, and a non-operational one for each
+/// `(ENLAT, EXLAT)`.
 fn drive(idle_states: &[(u32, u32)]) -> Drive {
     let mut drive = Drive::qemu().with_controller(&[(263, &[idle_states.len() as u8 + 1, 0, 1])]);
     for (n, (entry, exit)) in idle_states.iter().enumerate() {
@@ -49,13 +50,13 @@ fn entries(drive: &Drive, policy: Policy) -> Vec<(u64, u64)> {
 const LAPTOP: [(u32, u32); 3] = [(200, 1200), (2000, 8000), (5000, 45_000)];
 
 #[test]
-fn two_steps_lead_to_the_deepest_states_that_fit() {
+fn two_tiers_lead_to_the_deepest_states_that_fit() {
     let steps = [(3, 100), (3, 100), (3, 100), (4, 2000), (0, 0)];
     assert_eq!(entries(&drive(&LAPTOP), DEFAULT)[..5], steps);
 }
 
 #[test]
-fn the_tolerance_and_the_quirk_rule_states_out() {
+fn the_latency_limit_and_the_quirk_exclude_states() {
     let first_only = [(3, 100), (3, 100), (3, 100), (0, 0), (0, 0)];
     let tight = Policy {
         exit_us: 44_999,
@@ -67,7 +68,7 @@ fn the_tolerance_and_the_quirk_rule_states_out() {
 }
 
 #[test]
-fn without_tiers_each_state_waits_fifty_round_trips() {
+fn without_tiers_the_idle_time_is_fifty_times_the_latency() {
     let mut policy = DEFAULT;
     (policy.exit_us, policy.primary.idle_ms) = (u64::MAX, 0);
     let states = [(1, 0), (2000, 8000), (u32::MAX, u32::MAX)];
@@ -76,7 +77,7 @@ fn without_tiers_each_state_waits_fifty_round_trips() {
 }
 
 #[test]
-fn a_tolerance_of_zero_turns_it_off() {
+fn a_latency_limit_of_zero_disables_apst() {
     let (drive, off) = (
         drive(&[(0, 0)]),
         Policy {
@@ -91,7 +92,7 @@ fn a_tolerance_of_zero_turns_it_off() {
 }
 
 #[test]
-fn who_may_use_apst() {
+fn apst_depends_on_support_quirk_and_force() {
     let may = |drive: Drive| [false, true].map(|force| drive.controller().may_use_apst(force));
     assert_eq!(may(drive(&LAPTOP)), [true, true]);
     assert_eq!(
@@ -106,7 +107,7 @@ fn who_may_use_apst() {
 }
 
 #[test]
-fn sleep_is_in_the_last_state() {
+fn suspend_uses_the_deepest_state() {
     let state = drive(&LAPTOP).controller().sleep_state().unwrap();
     check(
         Command::set_power_state(state),

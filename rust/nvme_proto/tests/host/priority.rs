@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Asking for submission queues, numbering them, and weighting them.
+//! Tests of the number, the identifiers and the arbitration weights of submission queues.
 
 use std::num::NonZeroU16;
 

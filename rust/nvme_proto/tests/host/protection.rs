@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Formats with metadata, and the commands for them.
+//! Tests of metadata and protection information.
 
 use nvme_proto::{
     block::Extent,
@@ -22,14 +22,15 @@ use crate::{
         Drive,
         HOST, //
     },
-    reader::Memory,
+    prp_sgl_reader::Memory,
 };
 
 const EXTENDED: u8 = 0x10;
 const FIRST: u8 = 0x08;
 const CRC64: u16 = 2 << 7;
 
-/// Returns the size of the profile's metadata, and its guard, the guard's place and its tag's size.
+/// An integrity profile: the metadata size and, with protection, the guard type, the offset of the
+/// protection information and the tag size.
 type Profile = Option<(u16, Option<(Guard, u16, u8)>)>;
 
 fn profile(
@@ -42,7 +43,7 @@ fn profile(
     let mut drive = Drive::qemu()
         .with_controller(&[(97, &[0x80])])
         .with_namespace(&[(26, &[flbas]), (29, &[dps]), (128, &ms.to_le_bytes())]);
-    drive.supplements.nvm = Some(NvmNamespace::parse(&data(&[(12, &elbaf.to_le_bytes())])));
+    drive.extra.nvm = Some(NvmNamespace::parse(&data(&[(12, &elbaf.to_le_bytes())])));
     Ok(drive.limits_on(host)?.integrity.map(|it| {
         let protection = it
             .protection
@@ -75,7 +76,7 @@ fn separate_metadata_gets_a_profile() {
 }
 
 #[test]
-fn without_a_profile_the_controller_must_make_all_of_it() {
+fn without_a_profile_metadata_must_be_only_protection_information() {
     let bare = HostLimits {
         has_metadata: false,
         ..HOST
@@ -96,7 +97,7 @@ fn without_a_profile_the_controller_must_make_all_of_it() {
 }
 
 #[test]
-fn checks() {
+fn prinfo_and_tags() {
     let extent = Extent::new(0x7_1234_5566_7788, 1).unwrap();
     let all = Checks {
         by_controller: false,

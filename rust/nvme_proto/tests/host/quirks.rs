@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The quirk tables and the `quirks` parameter.
+//! Tests of the quirk tables and the `quirks` parameter.
 
 use std::ffi::CStr;
 
@@ -32,7 +32,7 @@ fn of(id: PciId) -> Quirks {
     Quirks::of_device(id, &Board::default())
 }
 
-/// Returns the attribute of a QEMU controller under `parameter`.
+/// Returns the `quirks` sysfs attribute of a QEMU controller when the parameter is `parameter`.
 fn qemu_with(parameter: &str) -> String {
     let id = (0x1b36, 0x0010);
     Parameter(parameter.as_bytes())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Registers and the places of doorbells.
+//! Tests of the registers and of the doorbell offsets.
 
 use nvme_proto::{
     doorbell::Doorbells,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reservation commands and reports.
+//! Tests of reservation commands and reports.
 
 use nvme_proto::{
     reservation::*,
@@ -15,7 +15,7 @@ use crate::{
     },
     drive::{
         data,
-        noise, //
+        random_page, //
     },
 };
 
@@ -58,7 +58,7 @@ fn changes() {
 }
 
 #[test]
-fn reports_in_both_forms() {
+fn reports_in_both_formats() {
     for (form, unit, key_at, eds) in [(Form::Short, 24, 16, 0), (Form::Extended, 64, 8, 1)] {
         let bytes = form.bytes(2);
         assert_eq!(bytes, 3 * unit);
@@ -85,7 +85,7 @@ fn reports_in_both_forms() {
 }
 
 #[test]
-fn refusals() {
+fn statuses_map_to_reservation_errors() {
     use Refusal::*;
 
     let found = [0x4083, 0x001, 0x018, 0x302, 0x006].map(|raw| Refusal::of(Status::from_raw(raw)));
@@ -96,7 +96,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn a_report_has_the_registrants_that_fit(page in noise(), len in 0..=4096usize) {
+    fn a_report_has_the_registrants_that_fit(page in random_page(), len in 0..=4096usize) {
         for (form, unit) in [(Form::Short, 24), (Form::Extended, 64)] {
             let report = Report { data: &page[..len], form };
             let room = (len / unit).saturating_sub(1);

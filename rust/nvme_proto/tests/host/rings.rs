@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Ring positions against a model that counts without wrapping.
+//! Checks the queue head and tail against counters that never wrap.
 
 use nvme_proto::{
     completion::*,
@@ -13,7 +13,7 @@ use proptest::{
 };
 use zerocopy::FromBytes;
 
-/// Passes bursts of commands through a pair of rings, to a controller that completes them at once.
+/// Sends bursts of commands through a queue pair to a controller that completes them at once.
 fn exchange(slots: usize, bursts: &[usize]) {
     let depth = Depth::new(slots as u32).unwrap();
     let (mut tail, mut head) = (Tail::new(depth), Head::new(depth));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What counts as the same media, and when a scan is repeated.
+//! Tests of how a rescan recognises a namespace, and of when a scan is repeated.
 
 use nvme_proto::{
     identify::*,
@@ -25,7 +25,7 @@ fn serial(text: &[u8], before: usize, padding: u8) -> Text<20> {
     drive.controller().serial
 }
 
-/// Zero stands for an identifier that is not reported.
+/// Makes identifiers that repeat the given bytes. Zero omits an identifier.
 fn ids([eui64, nguid, uuid]: [u8; 3]) -> NamespaceIds {
     NamespaceIds {
         eui64: [eui64; 8],
@@ -37,7 +37,7 @@ fn ids([eui64, nguid, uuid]: [u8; 3]) -> NamespaceIds {
 
 fn of_command_set(csi: u8) -> Drive {
     let mut drive = Drive::qemu();
-    drive.supplements.descriptors = Some(Descriptors::parse(&data(&[(0, &[4, 1, 0, 0, csi])])));
+    drive.extra.descriptors = Some(Descriptors::parse(&data(&[(0, &[4, 1, 0, 0, csi])])));
     drive
 }
 
@@ -53,20 +53,20 @@ fn only_a_namespace_with_blocks_needs_a_capacity() {
 }
 
 #[test]
-fn refused_zones_leave_the_layout() {
+fn a_failed_zoned_identify_keeps_the_lba_format() {
     let (mut drive, status) = (of_command_set(2), Status::from_raw(0x4002));
-    drive.supplements.zones_refusal = Some(status);
+    drive.extra.zones_refusal = Some(status);
     let found = drive.namespace().unwrap();
     assert_eq!(found.format, Err(Unsupported::ZonesRefused(status)));
     assert_eq!(found.layout.block_shift, 9);
 }
 
 #[test]
-fn a_refusal_of_the_independent_structure_changes_no_identity() {
+fn a_failed_independent_identify_changes_no_identity() {
     let found = |version, eui64: u8, is_answered: bool| {
         let mut drive = Drive::qemu().with_namespace(&[(120, &[eui64])]);
         drive.version = version;
-        drive.supplements.attributes = is_answered.then(|| Attributes::parse(&data(&[(14, &[1])])));
+        drive.extra.attributes = is_answered.then(|| Attributes::parse(&data(&[(14, &[1])])));
         drive.namespace().unwrap()
     };
     let is_same = |old: NamespaceInfo, new: NamespaceInfo| new.had_ids(&old.ids, Quirks::default());
@@ -78,7 +78,7 @@ fn a_refusal_of_the_independent_structure_changes_no_identity() {
 }
 
 #[test]
-fn refusals_that_may_pass() {
+fn transient_and_not_ready_statuses() {
     let kind = |raw| {
         let status = Status::from_raw(raw);
         (status.is_transient(), status.means_not_ready())

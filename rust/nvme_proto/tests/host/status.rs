@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Every status gives the error that the C driver gives, after the same retries.
+//! Checks that every status leads to the same retries and the same error as in the C driver.
 
 use nvme_proto::status::{
     Disposition::*,
@@ -70,9 +70,9 @@ fn log_text() {
 }
 
 #[test]
-fn only_a_final_invalid_namespace_means_that_there_is_none() {
+fn only_invalid_namespace_with_dnr_means_no_namespace() {
     for raw in 0..0x8000 {
-        // CRD and M have no say.
+        // The CRD and M bits make no difference.
         let expected = raw & 0x47ff == 0x400b;
         let found = Status::from_raw(raw).means_no_namespace();
         assert_eq!(found, expected, "{raw:#x}");

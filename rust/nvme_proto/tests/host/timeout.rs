@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An overdue command meets the mildest step that can still end it.
+//! Checks that a command that has timed out gets the mildest action that can still end it.
 
 use nvme_proto::{
     lifecycle::{
@@ -111,18 +111,21 @@ fn log_text() {
 }
 
 #[test]
-fn only_a_vendors_io_command_on_a_healthy_controller_is_a_call() {
-    let call = Overdue {
+fn vendor_io_needs_a_vendor_opcode_an_io_queue_and_a_healthy_controller() {
+    let vendor_io = Overdue {
         opcode: 0x99,
         ..READ
     };
-    assert!(call.is_vendor_call());
+    assert!(vendor_io.is_vendor_call());
     for other in [
         READ,
-        Overdue { queue: 0, ..call },
+        Overdue {
+            queue: 0,
+            ..vendor_io
+        },
         Overdue {
             health: Fatal,
-            ..call
+            ..vendor_io
         },
     ] {
         assert!(!other.is_vendor_call(), "{other}");

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Zoned namespaces: their limits, their commands and their reports.
+//! Tests of zoned namespaces: their limits, commands and reports.
 
 use nvme_proto::{
     block::Extent,
@@ -19,20 +19,20 @@ use crate::{
     },
     drive::{
         data,
-        noise,
+        random_page,
         Drive,
         HOST, //
     },
 };
 
-/// A drive with zones of 8192 blocks unless `fields` say otherwise.
+/// Returns a drive whose zones have 8192 blocks, unless `fields` override that.
 fn zoned(fields: &[(usize, &[u8])], zasl: u8, can_append: bool) -> Drive {
     let effects = EffectsLog::new(Some(&data(&[(1024 + 4 * 0x7d, &[can_append.into()])])));
     let controller = ZonedController::parse(&data(&[(0, &[zasl])]), effects);
     let namespace = data(&[&[(4, &[0xff; 8][..]), (2816, &[0, 0x20])], fields].concat());
     let mut drive = Drive::qemu();
-    drive.supplements.descriptors = Some(Descriptors::parse(&data(&[(0, &[4, 1, 0, 0, 2])])));
-    drive.supplements.zones = Some(Zones::parse(&namespace, &data(&[]), &controller));
+    drive.extra.descriptors = Some(Descriptors::parse(&data(&[(0, &[4, 1, 0, 0, 2])])));
+    drive.extra.zones = Some(Zones::parse(&namespace, &data(&[]), &controller));
     drive
 }
 
@@ -154,8 +154,8 @@ fn commands() {
 }
 
 #[test]
-fn a_zone_that_makes_no_sense_is_refused() {
-    // Zone 1 of 100 blocks, closed, with 80 that can be written and 30 that have been.
+fn an_invalid_zone_descriptor_is_refused() {
+    // Zone 1 has 100 blocks and is closed. Its capacity is 80 blocks, and 30 have been written.
     let sound = [
         (0, &[1][..]),
         (64, &[2, 0x40]),
@@ -181,7 +181,7 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn a_report_has_no_more_zones_than_fit(report in noise(), len in 0..=4096usize, start: u64, size: u64) {
+    fn a_report_has_no_more_zones_than_fit(report in random_page(), len in 0..=4096usize, start: u64, size: u64) {
         prop_assert!(parse_report(&report[..len], start, size).count() <= (len / 64).saturating_sub(1));
     }
 }

@@ -1,85 +1,91 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The driver's routines, as lists of steps between which any other task may run.
+//! The driver's routines, each as a list of atomic steps. Any other task may run between two steps.
 //!
-//! Change these along with `drivers/block/rnvme/{pci.rs,controller/}`.
+//! Keep these consistent with the PCI callbacks and the controller's life cycle in
+//! `drivers/block/rnvme`.
 
 use nvme_proto::lifecycle::Event;
 use Op::*;
 
-/// One step. A wait that has a deadline of its own is left out: it holds nothing up for good.
+/// One step of a routine. Waits that have their own timeout are left out, because they cannot cause
+/// a deadlock. A `u8` argument is a number of following steps to skip.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Op {
-    /// Applies an event, whether or not it applies.
+    /// Applies an event, and continues even if the state machine ignores it.
     Apply(Event),
-    /// Applies an event, or else gives up.
+    /// Applies an event, and fails the routine if the state machine ignores it.
     Require(Event),
-    /// Applies `Connect`, or else returns.
+    /// Applies `Connect`, and returns from the routine if the state machine ignores it.
     Connect,
-    /// May apply `Retry` and start [`Routine::ResetAgain`], as after a lack of memory.
+    /// May apply `Retry` and start [`Routine::ResetAgain`], as after an allocation failure.
     MayRetry,
     /// Applies `Resume`, unless error recovery is under way.
     Resume,
-    /// Waits until the state is settled and applies an event. Skips so many steps unless the
-    /// controller was live.
+    /// Waits until the state is settled and applies `Pause`. Skips unless the controller was live.
     Pause(u8),
-    /// The same for `Remove`. It skips so many steps if the controller was live.
+    /// Waits until the state is settled and applies `Remove`. Skips if the controller was live.
     Remove(u8),
-    /// Skips so many steps if the device is still there.
+    /// Skips if the device is still present.
     IfGone(u8),
-    /// Skips so many steps if the controller is paused.
+    /// Skips if the controller is paused.
     SkipIfPaused(u8),
-    /// May skip so many steps.
+    /// May or may not skip.
     Maybe(u8),
 
-    /// Takes the engine's lock and asks `may_enable`.
+    /// Takes the lock on the hardware state, and fails unless `State::may_enable`.
     Lock,
     /// Enables the controller and drops the lock. It may fail.
     Enable,
     /// Sends an admin command.
     Send,
-    /// Waits for that command. It may have failed.
+    /// Waits for that admin command, which may fail.
     Await,
-    /// Unquiesces, unless the controller has been disabled.
-    RunQueued,
-    /// Unquiesces and unfreezes, unless the controller has been disabled.
+    /// Unquiesces the I/O queues, or fails if the controller has been disabled.
+    StartIo,
+    /// Unquiesces and unfreezes the I/O queues, or fails if the controller has been disabled.
     ResumeIo,
-    /// Quiesces, unless the controller has been disabled.
-    HoldIo,
-    /// `Hardware::disable`.
+    /// Quiesces the I/O queues, or fails if the controller has been disabled.
+    QuiesceIo,
+    /// Freezes and quiesces the I/O queues, disables the controller and cancels its commands.
     Disable,
-    /// The second half of `Controller::stop`.
+    /// Unquiesces and unfreezes the I/O queues if the state is final, so that waiting I/O fails.
     ReleaseIfFinal,
-    /// `Hardware::fail_cancelled_io`.
+    /// Unquiesces the I/O queues of a disabled controller, so that cancelled I/O fails.
     Unquiesce,
 
     /// Waits until no request holds a tag.
     WaitDrained,
-    /// Does I/O and waits for it, so a freeze holds it up too.
+    /// Submits I/O and waits for it, so a frozen queue blocks this step too.
     WaitIo,
+    /// Waits until the reset work is neither queued nor running.
     WaitReset,
+    /// Waits until the scan work is neither queued nor running.
     WaitScan,
+    /// Waits until no timeout handler is running.
     WaitTimeouts,
+    /// Marks the end of the driver's `remove` callback.
     Unbound,
 }
 
+/// A PCI callback, work item or timeout action of the driver, or the error path of one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Routine {
     Probe,
     ProbeFailed,
     Unbind,
-    /// Shutdown is the same, as far as it goes.
+    /// System suspend. The shutdown callback takes the same steps.
     Suspend,
     Wake,
     FunctionReset,
     ErrorDetected,
     SlotReset,
     ErrorResume,
-    Lose,
+    MarkDead,
     ResetWork,
     ResetFailed,
     ResetAgain,
-    /// The reset work, if it finds the controller activating.
+    /// The reset work when the controller is activating firmware.
     Activation,
     ActivationFailed,
     ScanWork,
@@ -87,11 +93,12 @@ pub(super) enum Routine {
 }
 
 const STOP: &[Op] = &[Disable, ReleaseIfFinal];
-const LOSE: &[Op] = &[Apply(Event::Lose), Disable, ReleaseIfFinal];
+const MARK_DEAD: &[Op] = &[Apply(Event::Lose), Disable, ReleaseIfFinal];
 const BRING_UP: &[Op] = &[Lock, Enable, Send, Await];
-/// Without a remap, the disks start while namespaces are still being verified.
-const ADOPT: &[Op] = &[
-    RunQueued,
+/// Reattaches the existing disks after a reset. Unless the queues need remapping, I/O restarts
+/// while the namespaces are still being verified.
+const REATTACH_DISKS: &[Op] = &[
+    StartIo,
     Send,
     Await,
     Maybe(2),
@@ -109,7 +116,7 @@ impl Routine {
             Self::ResetFailed => &[&[MayRetry, Apply(Event::Fail)], STOP],
             Self::Unbind => &[
                 &[IfGone(3)],
-                LOSE,
+                MARK_DEAD,
                 &[Maybe(1), Apply(Event::Reset), Remove(3), WaitReset],
                 STOP,
                 &[WaitReset, WaitScan, WaitIo],
@@ -123,14 +130,20 @@ impl Routine {
                 &[Apply(Event::Seize)],
                 STOP,
                 &[WaitReset, SkipIfPaused(3)],
-                LOSE,
+                MARK_DEAD,
             ],
             Self::SlotReset => &[&[Apply(Event::Seize)], STOP, &[WaitReset]],
             Self::ErrorResume => &[&[Resume, WaitReset]],
-            Self::Lose => &[LOSE],
-            Self::ResetWork => &[STOP, &[WaitTimeouts, Connect], BRING_UP, ADOPT, GO_LIVE],
-            Self::ResetAgain => &[STOP, &[WaitTimeouts], BRING_UP, ADOPT, GO_LIVE],
-            Self::Activation => &[&[HoldIo], GO_LIVE],
+            Self::MarkDead => &[MARK_DEAD],
+            Self::ResetWork => &[
+                STOP,
+                &[WaitTimeouts, Connect],
+                BRING_UP,
+                REATTACH_DISKS,
+                GO_LIVE,
+            ],
+            Self::ResetAgain => &[STOP, &[WaitTimeouts], BRING_UP, REATTACH_DISKS, GO_LIVE],
+            Self::Activation => &[&[QuiesceIo], GO_LIVE],
             Self::ActivationFailed => &[&[Apply(Event::Fail)]],
             // Adding a disk reads its partition table.
             Self::ScanWork => &[&[Send, Await, WaitIo]],
@@ -146,7 +159,7 @@ impl Routine {
         None
     }
 
-    /// Returns what runs instead once a step has failed.
+    /// Returns the routine that takes over when a step of this one fails.
     pub(super) fn on_error(self) -> Option<Self> {
         match self {
             Self::Probe => Some(Self::ProbeFailed),
@@ -156,8 +169,11 @@ impl Routine {
         }
     }
 
-    /// Returns what runs after the last step.
+    /// Returns the routine that follows the last step of this one.
     pub(super) fn then(self) -> Option<Self> {
-        (self == Self::ProbeFailed).then_some(Self::Unbind)
+        match self {
+            Self::ProbeFailed => Some(Self::Unbind),
+            _ => None,
+        }
     }
 }

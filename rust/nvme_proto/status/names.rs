@@ -1,66 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What Linux calls opcodes and statuses in its log, which is not always what the specification
-//! calls them.
+//! The names of status codes in log messages.
+//!
+//! The verbose error lines of [`crate::failure`] use the C driver's names, because tools match on
+//! those lines. The driver's own messages use the same names for the common codes.
 
-const UNKNOWN: &str = "Unknown";
-
-pub(super) fn admin_opcode(opcode: u8) -> &'static str {
-    match opcode {
-        0x00 => "Delete SQ",
-        0x01 => "Create SQ",
-        0x02 => "Get Log Page",
-        0x04 => "Delete CQ",
-        0x05 => "Create CQ",
-        0x06 => "Identify",
-        0x08 => "Abort Command",
-        0x09 => "Set Features",
-        0x0a => "Get Features",
-        0x0c => "Async Event",
-        0x0d => "Namespace Management",
-        0x10 => "Activate Firmware",
-        0x11 => "Download Firmware",
-        0x14 => "Device Self Test",
-        0x15 => "Namespace Attach",
-        0x18 => "Keep Alive",
-        0x19 => "Directive Send",
-        0x1a => "Directive Receive",
-        0x1c => "Virtual Management",
-        0x1d => "NVMe Send MI",
-        0x1e => "NVMe Receive MI",
-        0x7c => "Doorbell Buffer Config",
-        0x80 => "Format NVM",
-        0x81 => "Security Send",
-        0x82 => "Security Receive",
-        0x84 => "Sanitize NVM",
-        0x86 => "Get LBA Status",
-        _ => UNKNOWN,
+/// Returns the name of a [`Status::code`](super::Status::code) in the driver's own messages.
+pub(super) fn name(code: u16) -> &'static str {
+    match code {
+        0x005 => "Aborted due to Power Loss Notification",
+        0x008 => "Aborted due to SQ Deletion",
+        0x00d..=0x011 | 0x016 | 0x01e => "Invalid SGL",
+        0x371 => "Command Aborted By Host",
+        // Generic Command Status.
+        0x001..=0x004 | 0x006 | 0x007 | 0x00b | 0x00c | 0x013 | 0x01d | 0x020 | 0x021
+        | 0x080..=0x084
+        // Command Specific Status.
+        | 0x100..=0x103 | 0x108 | 0x10c | 0x180..=0x182 | 0x1bd | 0x1be
+        // Media and Data Integrity Errors.
+        | 0x280..=0x287
+        // Path Related Status.
+        | 0x370 => verbose_name(code),
+        _ => "Error",
     }
 }
 
-pub(super) fn io_opcode(opcode: u8) -> &'static str {
-    match opcode {
-        0x00 => "Flush",
-        0x01 => "Write",
-        0x02 => "Read",
-        0x04 => "Write Uncorrectable",
-        0x05 => "Compare",
-        0x08 => "Write Zeroes",
-        0x09 => "Dataset Management",
-        0x0c => "Verify",
-        0x0d => "Reservation Register",
-        0x0e => "Reservation Report",
-        0x11 => "Reservation Acquire",
-        0x15 => "Reservation Release",
-        0x79 => "Zone Management Send",
-        0x7a => "Zone Management Receive",
-        0x7d => "Zone Append",
-        _ => UNKNOWN,
-    }
-}
-
-/// Takes a [`Status::code`](crate::status::Status::code).
-pub(super) fn status(code: u16) -> &'static str {
+/// Returns the name of a [`Status::code`](super::Status::code) in the verbose error lines.
+pub(super) fn verbose_name(code: u16) -> &'static str {
     match code {
         0x000 => "Success",
         0x001 => "Invalid Command Opcode",
@@ -168,6 +134,6 @@ pub(super) fn status(code: u16) -> &'static str {
         0x360 => "Controller Pathing Error",
         0x370 => "Host Pathing Error",
         0x371 => "Host Aborted Command",
-        _ => UNKNOWN,
+        _ => "Unknown",
     }
 }

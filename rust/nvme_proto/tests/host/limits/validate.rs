@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the block layer and the commands ask of queue limits. The fuzzer checks the same.
+//! The conditions that the block layer and the command formats put on queue limits. The fuzzer
+//! includes this file too.
 
 use nvme_proto::{
     identify::ControllerInfo,
     limits::*, //
 };
 
-pub(crate) fn assert_usable(limits: &QueueLimits, controller: &ControllerInfo, host: &HostLimits) {
+pub(crate) fn assert_valid(limits: &QueueLimits, controller: &ControllerInfo, host: &HostLimits) {
     let block = limits.logical_block_size;
     let transfer = limits.max_hw_sectors * 512;
     assert!(block.is_power_of_two() && (512..=host.max_block_size).contains(&block));

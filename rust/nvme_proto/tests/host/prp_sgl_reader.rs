@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A controller's view of a data pointer, and the memory that its lists are in.
+//! A reader of PRPs and SGLs that acts as a controller would, and the memory that holds their
+//! lists.
 //!
-//! It follows the specification's rules, panics where a controller would fail the command, and
-//! shares no code with the crate's writers.
+//! It follows the specification's rules and panics where a controller would fail the command. It
+//! shares no code with the crate's builders.
 
 use std::{
     cell::RefCell,
@@ -16,21 +17,23 @@ use nvme_proto::{
 };
 use zerocopy::IntoBytes;
 
-/// The lists of one command. They lie far apart, and each ends where a page does.
+/// The memory for the lists of one command. The lists are far apart, and each ends on a page
+/// boundary.
 #[derive(Default)]
 pub(crate) struct Memory {
-    pub(crate) lists: Vec<Block>,
+    pub(crate) lists: Vec<TestList>,
     /// Allocation fails once there are this many lists.
     pub(crate) limit: Option<usize>,
 }
 
+/// One list. A slot is `None` until it has been written.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Block {
+pub(crate) struct TestList {
     address: u64,
     slots: Rc<RefCell<Vec<Option<u64>>>>,
 }
 
-impl List for Block {
+impl List for TestList {
     fn address(&self) -> u64 {
         self.address
     }
@@ -46,9 +49,9 @@ impl List for Block {
 }
 
 impl ListPool for Memory {
-    type List = Block;
+    type List = TestList;
 
-    fn alloc(&mut self, size: ListSize) -> Option<Block> {
+    fn alloc(&mut self, size: ListSize) -> Option<TestList> {
         if self.limit == Some(self.lists.len()) {
             return None;
         }
@@ -56,7 +59,7 @@ impl ListPool for Memory {
             ListSize::Small => 256,
             ListSize::Page => 4096,
         };
-        let block = Block {
+        let block = TestList {
             address: 0xab00_0000_0000 - self.lists.len() as u64 * 0x10_0000 - bytes,
             slots: Rc::new(RefCell::new(vec![None; bytes as usize / 8])),
         };
@@ -68,11 +71,11 @@ impl ListPool for Memory {
 impl Memory {
     /// Returns the size of each list, in bytes.
     pub(crate) fn sizes(&self) -> Vec<usize> {
-        let bytes = |list: &Block| list.slots.borrow().len() * 8;
+        let bytes = |list: &TestList| list.slots.borrow().len() * 8;
         self.lists.iter().map(bytes).collect()
     }
 
-    /// Returns the memory that a command of `len` bytes transfers, with neighbours merged.
+    /// Returns the memory that a command of `len` bytes transfers, with contiguous segments merged.
     pub(crate) fn read(&self, pointer: DataPointer, len: u32) -> Vec<Segment> {
         let command = Command::default().with_data(pointer);
         let bytes = command.as_bytes();
@@ -84,7 +87,7 @@ impl Memory {
         })
     }
 
-    /// Returns where a command has its metadata, of which the controller expects `len` bytes.
+    /// Returns the segments of a command's metadata, of which the controller expects `len` bytes.
     pub(crate) fn metadata(&self, command: &Command, len: u32) -> Vec<Segment> {
         let bytes = command.as_bytes();
         let address = u64::from_le_bytes(bytes[16..24].try_into().unwrap());
@@ -151,7 +154,7 @@ impl Memory {
     }
 }
 
-/// Joins contiguous neighbours, so that two ways to cut up one buffer compare equal.
+/// Merges contiguous segments, so that two ways of splitting one buffer compare equal.
 pub(crate) fn merged(segments: &[Segment]) -> Vec<Segment> {
     let mut runs: Vec<Segment> = Vec::new();
     for &next in segments {
