@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Turns a cell into a run of fio, and that run's output into a measurement."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -76,10 +77,10 @@ class Fio:
         options = {"ioengine": "libaio", "direct": 1, "rw": "write", "bs": "1m", "iodepth": 8}
         self._run(options, {"fill": {"filename": f"/dev/{disk.name}", "end_fsync": 1}}, writes=True)
 
-    def memory_options(self, pages: str) -> Options:
-        """Return the options that put buffers in pages of this size. Raise if there are none."""
+    def hugetlbfs(self, pages: str) -> str | None:
+        """Return where a hugetlbfs with this page size is mounted, or raise. 4k needs none."""
         if pages not in _MOUNT_OPTIONS:
-            return {}
+            return None
         # Skip mount points with characters that are special in /proc/mounts or in a job file.
         pattern = rf"^\S+ ([^\s\\:;#$]+) hugetlbfs \S*\b{_MOUNT_OPTIONS[pages]}\b"
         mount = re.search(pattern, self.system.read("/proc/mounts"), re.MULTILINE)
@@ -88,19 +89,35 @@ class Fio:
                 f"cells with {pages} pages need a hugetlbfs: "
                 f"mount --mkdir -t hugetlbfs -o {_MOUNT_OPTIONS[pages]} none /run/pages-{pages}"
             )
-        return {"iomem": f"mmaphuge:{mount[1]}/benchmark", "hugepage-size": PAGE_SIZES[pages]}
+        return mount[1]
 
-    def _cell_options(self, cell: Cell, seed: int) -> Options:
+    def jobs(self, cell: Cell, disks: Sequence[Disk]) -> dict[str, Options]:
+        """Return the options that differ between a cell's jobs, by the name of the job."""
+        hugetlbfs = self.hugetlbfs(cell.pages)
+        jobs: dict[str, Options] = {}
+        for disk, index in itertools.product(disks, range(cell.jobs)):
+            name = f"{disk.name}-{index}"
+            node = disk.name.replace("nvme", "ng") if cell.engine == "io_uring_cmd" else disk.name
+            options: dict[str, object] = {"filename": f"/dev/{node}"}
+            if not cell.pattern.startswith("rand"):
+                # Sequential jobs would otherwise all access the same blocks.
+                options |= {"offset": f"{100 // cell.jobs * index}%", "offset_align": "1m"}
+            if hugetlbfs:
+                # Each job needs its own file. fio 3.39 crashes if threads share this option.
+                options["iomem"] = f"mmaphuge:{hugetlbfs}/benchmark-{name}"
+                options["hugepage-size"] = PAGE_SIZES[cell.pages]
+            jobs[name] = options
+        return jobs
+
+    def _shared_options(self, cell: Cell, seed: int) -> Options:
         milliseconds = round(self.preset.seconds * 1000)
-        options = {
+        return {
             **_ENGINES[cell.engine],
-            **self.memory_options(cell.pages),
             # A generic node is a character device, which cannot be opened with O_DIRECT.
             "direct": int(cell.engine != "io_uring_cmd"),
             "rw": cell.pattern,
             "bs": cell.bytes,
             "iodepth": cell.depth,
-            "numjobs": cell.jobs,
             "norandommap": True,
             "randseed": seed,
             "time_based": True,
@@ -112,10 +129,6 @@ class Fio:
             "write_iops_log": f"{self.folder}/job",
             "log_avg_msec": milliseconds // _TIMELINE_POINTS,
         }
-        if not cell.pattern.startswith("rand"):
-            # Sequential jobs would otherwise all access the same blocks.
-            options |= {"offset_increment": f"{100 // cell.jobs}%", "offset_align": "1m"}
-        return options
 
     def _iops_log(self, job: int) -> list[int]:
         """Return the IOPS that a job has logged over time. fio numbers its jobs from 1."""
@@ -124,19 +137,18 @@ class Fio:
 
     def measure(self, cell: Cell, disks: Sequence[Disk], seed: int) -> Measurement:
         """Take one sample. For a cell that writes, this first discards all of each disk."""
-        jobs = {}
-        for disk in disks[: cell.drives]:
-            if cell.writes:
+        disks = disks[: cell.drives]
+        if cell.writes:
+            for disk in disks:
                 self.system.run("blkdiscard", "--force", f"/dev/{disk.name}")
-            node = disk.name.replace("nvme", "ng") if cell.engine == "io_uring_cmd" else disk.name
-            jobs[disk.name] = {"filename": f"/dev/{node}"}
+        jobs = self.jobs(cell, disks)
         # With group_reporting, there is one report for all jobs.
-        (group,) = self._run(self._cell_options(cell, seed), jobs, writes=cell.writes)
+        (group,) = self._run(self._shared_options(cell, seed), jobs, writes=cell.writes)
         totals = group["write" if cell.writes else "read"]
         if not totals["total_ios"]:
             raise ToolError(f"fio did no I/O in {cell.label()}")
 
-        logs = [self._iops_log(job + 1) for job in range(cell.jobs * cell.drives)]
+        logs = [self._iops_log(job + 1) for job in range(len(jobs))]
         # fio gives CPU time in percent of job_runtime, which is the sum over all jobs in ms.
         busy_us = (group["usr_cpu"] + group["sys_cpu"]) / 100 * group["job_runtime"] * 1000
         latencies_ns = totals["lat_ns"]["percentile"]

@@ -82,7 +82,7 @@ def sample(drives: Drives, results: Results, setup: Setup, *, may_destroy: bool)
             cells = list(_runnable(cells, disks, may_destroy=may_destroy))
             # This raises if a hugetlbfs is missing, which is better now than hours into the run.
             for pages in {cell.pages for cell in cells}:
-                fio.memory_options(pages)
+                fio.hugetlbfs(pages)
 
             batches = []
             for batch in schedule(setup.name, cells, preset.samples, results.seed):

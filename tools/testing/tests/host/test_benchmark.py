@@ -5,13 +5,14 @@ import json
 import random
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from benchmark import comparison, machine, report, sampler
 from benchmark.comparison import Difference
 from benchmark.drives import Disk
-from benchmark.fio import unsupported_reason
+from benchmark.fio import Fio, unsupported_reason
 from benchmark.preset import SHIPPED, Cell, Preset
 from benchmark.results import Measurement, Results, SampleKey
 from common.cli import ToolError
@@ -80,6 +81,15 @@ def test_what_a_drive_cannot_do_is_left_out():
     unfit = [Cell(size="512"), Cell(drives=2), Cell(engine="io_uring_cmd", size="256k")]
     assert all(unsupported_reason(cell, disks) for cell in unfit)
     assert not unsupported_reason(Cell(size="1m"), disks)
+
+
+def test_each_job_has_its_own_huge_pages_and_its_own_part_of_the_disk():
+    system = SimpleNamespace(read=lambda _: "none /huge hugetlbfs rw,pagesize=2M 0 0")
+    disks = [Disk(f"nvme{n}n1", block_size=512, max_transfer=1 << 17) for n in range(2)]
+    cell = Cell(pattern="read", jobs=2, drives=2, pages="2m")
+    jobs = Fio(system, "/tmp", Preset(PLAN)).jobs(cell, disks).values()
+    assert len({job["iomem"] for job in jobs}) == 4
+    assert [job["offset"] for job in jobs] == ["0%", "50%", "0%", "50%"]
 
 
 @pytest.mark.parametrize("seed", range(20))
