@@ -1,8 +1,9 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 #
-# A guest's first process. The shared root is on / and the payload on /mnt;
-# both are read-only, so this joins them under a layer in memory.
+# A guest's first process. The shared root is on /, and the guest's own image with
+# its agent and modules is on /mnt. Both are read-only, so this joins them in an
+# overlay whose writable layer is in memory, and then runs itself again there.
 set -eu
 export PATH=/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8
 

@@ -25,6 +25,7 @@ use crate::{
 impl Controller {
     /// Returns false for an optional command that Identify Controller does not advertise.
     fn supports_admin_opcode(&self, opcode: u8) -> bool {
+        // The command's bit in OACS.
         let bit = match opcode {
             admin::SECURITY_SEND | admin::SECURITY_RECEIVE => 0,
             admin::FORMAT => 1,
@@ -35,7 +36,7 @@ impl Controller {
             admin::SANITIZE => return self.id_ctrl.get(ctrl::SANICAP) & 7 != 0,
             _ => return true,
         };
-        self.id_ctrl.has(ctrl::OACS, bit)
+        self.id_ctrl.has_bit(ctrl::OACS, bit)
     }
 
     /// Executes an admin command.

@@ -133,7 +133,8 @@ impl Controller {
             .filter(|&(&id, sq)| sq.waiting() > 0 && (id == 0 || !admin_only))
             .map(|(&id, sq)| (id, sq.priority))
             .collect();
-        let (arbiter, settings) = (&mut runtime.arbiter, runtime.features.arbitration);
+        let arbiter = &mut runtime.arbiter;
+        let settings = runtime.features.arbitration;
         if waiting.is_empty() {
             // Starting afresh makes the order in which a backlog is served independent of earlier
             // I/O.

@@ -188,6 +188,7 @@ impl Controller {
             .memory
             .read(cq.base, cq.size as usize * ENTRY_SIZE as usize);
         let ring = self.or_fatal(ring).unwrap_or_default();
+        // The phase tag is bit 0 of an entry's byte 14.
         let clean = ring
             .chunks(ENTRY_SIZE as usize)
             .all(|entry| entry[14] & 1 == 0);

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     command::{bits, little_endian, nvm, Command, CommandResult, Failure, PAGE},
     controller::Controller,
-    fields::ctrl,
+    fields::{ctrl, flag},
     memory::Access,
 };
 
@@ -16,7 +16,7 @@ pub type DmaRange = (u64, u64);
 
 /// The largest transfer that is recorded with its data.
 const MAX_RECORDED_BYTES: usize = 4096;
-/// The most that the model moves for one command, also when MDTS sets no limit.
+/// The largest transfer that the model accepts, even if MDTS allows more.
 const MAX_TRANSFER_BYTES: u64 = 1 << 30;
 
 // SGL descriptor types, as the last byte of a descriptor holds them.
@@ -48,17 +48,16 @@ impl Controller {
             .unwrap_or(MAX_TRANSFER_BYTES);
         require!(len <= limit.min(MAX_TRANSFER_BYTES),
             rule 32: "{len} bytes are more than MDTS allows");
-        match bits(command.dw[0], 14, 2) {
-            0 => self.walk_prps(command, len),
-            kind => {
-                require!(command.sqid > 0, rule 31: "an SGL on the admin queue");
-                require!(self.id_ctrl.get(ctrl::SGLS) & 3 != 0, rule 31: "an SGL without SGLS");
-                // PSDT 2 makes the metadata pointer an SGL too, which needs bit 19 of SGLS.
-                let allowed = kind == 1 || kind == 2 && self.id_ctrl.has(ctrl::SGLS, 19);
-                require!(allowed, rule 31: "PSDT is {kind}");
-                self.walk_sgl(command, len)
-            }
+        let psdt = bits(command.dw[0], 14, 2);
+        if psdt == 0 {
+            return self.walk_prps(command, len);
         }
+        require!(command.sqid > 0, rule 31: "an SGL on the admin queue");
+        require!(self.id_ctrl.get(ctrl::SGLS) & 3 != 0, rule 31: "an SGL without SGLS");
+        // PSDT 1 uses an SGL for the data, and PSDT 2 for the metadata too.
+        let allowed = psdt == 1 || psdt == 2 && self.id_ctrl.has(flag::SGL_IN_METADATA_POINTER);
+        require!(allowed, rule 31: "PSDT is {psdt}");
+        self.walk_sgl(command, len)
     }
 
     /// Reads a PRP list or an SGL segment, and adds it to `buffers.lists`.
@@ -72,21 +71,21 @@ impl Controller {
     }
 
     fn walk_prps(&self, command: &Command, len: u64) -> CommandResult<Buffers> {
-        let (first, second) = (command.prp1(), command.prp2());
-        require!(first != 0 && first % 4 == 0, rule 26: "PRP1 is {first:#x}");
+        let prp1 = command.prp1();
+        let prp2 = command.prp2();
+        require!(prp1 != 0 && prp1 % 4 == 0, rule 26: "PRP1 is {prp1:#x}");
         let mut buffers = Buffers::default();
-        let head = len.min(PAGE - first % PAGE);
-        buffers.data.push((first, head));
+        let head = len.min(PAGE - prp1 % PAGE);
+        buffers.data.push((prp1, head));
 
         let mut left = len - head;
         let count = left.div_ceil(PAGE) as usize;
         let mut pages = Vec::new();
-        require!((count == 0) == (second == 0),
-            rule 27: "PRP2 is {second:#x} with {left} bytes left");
+        require!((count == 0) == (prp2 == 0), rule 27: "PRP2 is {prp2:#x} with {left} bytes left");
         if count == 1 {
-            pages.push(second);
+            pages.push(prp2);
         }
-        let mut list = second;
+        let mut list = prp2;
         while pages.len() < count {
             let wanted = count - pages.len();
             let slots = (PAGE - list % PAGE) as usize / 8;
@@ -141,8 +140,7 @@ impl Controller {
             }
         }
         let total: u64 = buffers.data.iter().map(|(_, size)| size).sum();
-        // Bit 18 of SGLS allows an SGL that is longer than the transfer.
-        let fits = total == len || total > len && self.id_ctrl.has(ctrl::SGLS, 18);
+        let fits = total == len || total > len && self.id_ctrl.has(flag::SGL_LONGER_THAN_DATA);
         require!(fits, rule 31: "the SGL has {total} bytes for a transfer of {len}");
         let mut left = len;
         for (_, size) in &mut buffers.data {
@@ -168,8 +166,8 @@ impl Controller {
         for (address, size) in self.record_buffers(command, len)? {
             data.extend_from_slice(&self.memory.read(address, size as usize)?);
         }
-        if data.len() <= MAX_RECORDED_BYTES && !(command.sqid > 0 && command.opcode() == nvm::WRITE)
-        {
+        let is_write = command.sqid > 0 && command.opcode() == nvm::WRITE;
+        if data.len() <= MAX_RECORDED_BYTES && !is_write {
             self.journal
                 .annotate(command.number, "data", || json!(data));
         }
@@ -183,10 +181,10 @@ impl Controller {
         mut data: Vec<u8>,
         len: u64,
     ) -> CommandResult {
-        let pieces = self.record_buffers(command, len)?;
+        let ranges = self.record_buffers(command, len)?;
         data.resize(len as usize, 0);
         let mut rest = &data[..];
-        for (address, size) in pieces {
+        for (address, size) in ranges {
             let (chunk, after) = rest.split_at(size as usize);
             self.memory.write(address, chunk)?;
             rest = after;

@@ -56,6 +56,26 @@ layout! { ns:
 // The NVM command set's own Identify Controller, CNS 6.
 layout! { ctrl_nvm: VSL 0 1, WZSL 1 1, WUSL 2 1, DMRL 3 1, DMRSL 4 4, DMSL 8 8, }
 
+/// One bit of a field.
+pub struct Flag(Field, u32);
+
+/// The bits by which Identify data announces a capability or an attribute.
+pub mod flag {
+    use super::{ctrl, ns, Flag};
+
+    pub const DATASET_MANAGEMENT: Flag = Flag(ctrl::ONCS, 2);
+    pub const WRITE_ZEROES: Flag = Flag(ctrl::ONCS, 3);
+    pub const RESERVATIONS: Flag = Flag(ctrl::ONCS, 5);
+    pub const TIMESTAMP: Flag = Flag(ctrl::ONCS, 6);
+    pub const WRITE_CACHE: Flag = Flag(ctrl::VWC, 0);
+    pub const APST: Flag = Flag(ctrl::APSTA, 0);
+    pub const HEALTH_PER_NAMESPACE: Flag = Flag(ctrl::LPA, 0);
+    pub const EFFECTS_LOG: Flag = Flag(ctrl::LPA, 1);
+    pub const SGL_LONGER_THAN_DATA: Flag = Flag(ctrl::SGLS, 18);
+    pub const SGL_IN_METADATA_POINTER: Flag = Flag(ctrl::SGLS, 19);
+    pub const WRITE_PROTECTED: Flag = Flag(ns::NSATTR, 0);
+}
+
 /// A value that a test gives to a field.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(untagged)]
@@ -88,8 +108,12 @@ impl Page {
         little_endian(&self.bytes(field)[..field.len.min(8)])
     }
 
+    pub fn has(&self, flag: Flag) -> bool {
+        self.has_bit(flag.0, flag.1)
+    }
+
     /// Whether bit number `bit` of a field is set.
-    pub fn has(&self, field: Field, bit: u32) -> bool {
+    pub fn has_bit(&self, field: Field, bit: u32) -> bool {
         (self.get(field) >> bit) & 1 == 1
     }
 

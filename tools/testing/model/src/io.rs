@@ -10,7 +10,7 @@ use crate::{
         SUCCESS,
     },
     controller::Controller,
-    fields::{ctrl, ctrl_nvm, ns, Field},
+    fields::{ctrl, ctrl_nvm, flag, ns, Field},
     namespace::Namespace,
     reservations::THIS_HOST,
 };
@@ -58,7 +58,7 @@ impl Controller {
             return Err(Failure::Retryable(status::NAMESPACE_NOT_READY));
         }
         let no_write_cache = namespace.config.no_write_cache;
-        let cached = self.id_ctrl.has(ctrl::VWC, 0) && !no_write_cache;
+        let cached = self.id_ctrl.has(flag::WRITE_CACHE) && !no_write_cache;
         let fua = command.dw[12] & FUA != 0;
         // Whether a power cut can undo this command's changes until the next Flush.
         let volatile =
@@ -107,7 +107,7 @@ impl Controller {
             _ => return Ok(()),
         };
         namespace.reservations.check_access(THIS_HOST, writes)?;
-        if writes && namespace.id.has(ns::NSATTR, 0) {
+        if writes && namespace.id.has(flag::WRITE_PROTECTED) {
             return fail(status::WRITE_PROTECTED);
         }
         self.opal.check_access(writes)
@@ -141,7 +141,8 @@ impl Controller {
 
     fn write_zeroes(&mut self, command: &Command, volatile: bool) -> CommandResult {
         let quirks = &self.drive.quirks;
-        require!(self.id_ctrl.has(ctrl::ONCS, 3), rule 51: "Write Zeroes without its bit in ONCS");
+        require!(self.id_ctrl.has(flag::WRITE_ZEROES),
+            rule 51: "Write Zeroes without its bit in ONCS");
         let wanted = !quirks.no_write_zeroes && !quirks.deallocate_zeroes;
         require!(wanted, rule 60: "this drive must not be sent Write Zeroes");
         let (offset, len) = self.command_range(command)?;
@@ -159,8 +160,9 @@ impl Controller {
     }
 
     fn dataset_management(&mut self, command: &Command, volatile: bool) -> CommandResult {
-        let (max_ranges, max_blocks) = (self.limit(ctrl_nvm::DMRL), self.limit(ctrl_nvm::DMRSL));
-        let offered = self.id_ctrl.has(ctrl::ONCS, 2) || max_blocks.is_some();
+        let max_ranges = self.limit(ctrl_nvm::DMRL);
+        let max_blocks = self.limit(ctrl_nvm::DMRSL);
+        let offered = self.id_ctrl.has(flag::DATASET_MANAGEMENT) || max_blocks.is_some();
         require!(offered, rule 50: "Dataset Management without ONCS or DMRSL");
         let count = bits(command.dw[10], 0, 8) as usize + 1;
         require!(count as u64 <= max_ranges.unwrap_or(256), rule 50: "{count} ranges exceed DMRL");
@@ -180,7 +182,8 @@ impl Controller {
         let promised = self.active_namespace(command.nsid())?.id.get(ns::DLFEAT) & 7 == 1;
         let zeroes = promised || self.drive.quirks.deallocate_zeroes;
         for range in used.chunks(16) {
-            let (blocks, first) = (little_endian(&range[4..8]), little_endian(&range[8..]));
+            let blocks = little_endian(&range[4..8]);
+            let first = little_endian(&range[8..]);
             require!(blocks > 0, rule 10: "a range of no blocks");
             require!(blocks <= max_blocks.unwrap_or(blocks),
                 rule 50: "{blocks} blocks exceed DMRSL");

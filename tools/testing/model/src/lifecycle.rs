@@ -73,7 +73,7 @@ impl Controller {
         let regs = &self.registers;
         let cap = &self.drive.cap;
         let cc = regs.cc;
-        let page = bits(cc, 7, 4) as u8;
+        let mps = bits(cc, 7, 4) as u8;
         // CC.CSS selects the NVM command set (0), all I/O command sets (6) or admin only (7).
         let set_offered = match bits(cc, 4, 3) {
             0 => cap.css & 1 != 0,
@@ -86,16 +86,17 @@ impl Controller {
             WEIGHTED => cap.weighted_round_robin,
             _ => false,
         };
-        let stale = regs.nssro && cap.nssrs && self.drive.version >= V1_1;
+        let nssro_left_set = regs.nssro && cap.nssrs && self.drive.version >= V1_1;
         check!(self, !regs.ready, rule 5: "CC.EN was set while CSTS.RDY was");
-        check!(self, page >= cap.mpsmin, rule 4: "CC.MPS is below CAP.MPSMIN");
-        check!(self, page == 0, rule 35: "CC.MPS is {page}");
+        check!(self, mps >= cap.mpsmin, rule 4: "CC.MPS is below CAP.MPSMIN");
+        check!(self, mps == 0, rule 35: "CC.MPS is {mps}");
         check!(self, set_offered, rule 6: "CC {cc:#x} selects a command set that CAP lacks");
         check!(self, arbitration_offered,
             rule 61: "CC {cc:#x} selects an arbitration that CAP lacks");
+        // The mask covers EN, CSS, MPS and AMS. Of the rest, only the entry sizes may be set.
         check!(self, cc & !0x3ff1 == ENTRY_SIZES,
             rule 6: "CC {cc:#x} has a wrong or a stray field");
-        check!(self, !stale, rule 9: "CSTS.NSSRO was not cleared");
+        check!(self, !nssro_left_set, rule 9: "CSTS.NSSRO was not cleared");
         check!(self, regs.aqa & 0xf000_f000 == 0, rule 34: "AQA is {:#x}", regs.aqa);
         check!(self, regs.aqa & 0xfff != 0 && regs.aqa >> 16 != 0,
             rule 10: "AQA is {:#x}", regs.aqa);
@@ -175,7 +176,8 @@ impl Controller {
     }
 
     fn begin_shutdown(&mut self, enabled: bool) {
-        let (regs, runtime) = (&self.registers, &self.runtime);
+        let regs = &self.registers;
+        let runtime = &self.runtime;
         check!(self, enabled || regs.reset_unannounced, rule 48: "CC.SHN was set without CC.EN");
         check!(self, !regs.left_enabled, rule 5: "a controller that was handed over was shut down");
         // The host may leave I/O queues behind if it could not delete them: an admin command is
@@ -183,8 +185,8 @@ impl Controller {
         let unanswered = self
             .outstanding()
             .any(|command| command.sqid == 0 && command.opcode() != admin::ASYNC_EVENT_REQUEST);
-        let tried = unanswered || runtime.deletion_failed || !self.running();
-        let deleted = runtime.cqs.len() <= 1 || tried || self.tolerate_races;
+        let could_not_delete = unanswered || runtime.deletion_failed || !self.running();
+        let deleted = runtime.cqs.len() <= 1 || could_not_delete || self.tolerate_races;
         check!(self, deleted, rule 48: "CC.SHN was set before the I/O queues were deleted");
         self.registers.shutdown = Shutdown::Since(Instant::now());
         self.timers
@@ -268,7 +270,7 @@ impl Controller {
 
     /// Handles a write to configuration space, which may reset the function or start or stop DMA.
     pub fn write_config(&mut self, offset: usize, data: &[u8]) {
-        let was_master = self.pci.can_dma();
+        let could_dma = self.pci.can_dma();
         let reset = self.pci.write(offset, data) && self.drive.pci.flr;
         if self.removed {
             return;
@@ -283,12 +285,12 @@ impl Controller {
                 self.reset_registers();
             }
             self.record_state("function reset");
-        } else if !was_master && self.pci.can_dma() {
+        } else if !could_dma && self.pci.can_dma() {
             self.record_state("master on");
             if self.registers.rdy_stuck && !self.registers.enabled() {
                 self.schedule_disable();
             }
-        } else if was_master && !self.pci.can_dma() {
+        } else if could_dma && !self.pci.can_dma() {
             self.check_shutdown_wait("bus mastering ended");
             self.stop_dma();
             self.record_state("master off");

@@ -142,7 +142,8 @@ impl Namespace {
     /// Restores a random share of the unflushed blocks to earlier contents, and returns their
     /// number.
     pub fn lose_cache(&mut self, random: &mut fastrand::Rng) -> io::Result<u64> {
-        let (share, mut lost) = (random.f64(), 0);
+        let share = random.f64();
+        let mut lost = 0;
         for (offset, versions) in std::mem::take(&mut self.unflushed) {
             if random.f64() < share {
                 self.file()?

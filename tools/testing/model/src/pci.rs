@@ -102,7 +102,8 @@ impl ConfigSpace {
 
     fn define_bar(&mut self, index: u32, size: u64, kind: u32) {
         if size > 0 {
-            let (offset, mask) = (BARS + 4 * index as usize, !(size - 1));
+            let offset = BARS + 4 * index as usize;
+            let mask = !(size - 1);
             self.define(offset, kind, mask as u32);
             if kind & BAR_64_BIT != 0 {
                 self.define(offset + 4, 0, (mask >> 32) as u32);
@@ -158,7 +159,8 @@ impl ConfigSpace {
 
     /// Returns the type of interrupt that the host has enabled, and the number of vectors.
     pub fn irq_config(&self) -> (IrqType, u16) {
-        let (msix, msi) = (self.word(MSIX + 2), self.word(MSI + 2));
+        let msix = self.word(MSIX + 2);
+        let msi = self.word(MSI + 2);
         if msix & 0x8000 != 0 {
             (IrqType::MsiX, (msix & 0x7ff) + 1)
         } else if msi & 1 != 0 {

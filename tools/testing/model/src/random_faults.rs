@@ -93,8 +93,9 @@ impl Controller {
         Some(match self.random.u8(..9) {
             0 | 1 => Action::Repeat,
             2 | 3 => Action::SpuriousCompletion { id: None },
-            // Bit 11 gives a tag that no queue has. The id of a command that is still to be
-            // executed would make the host free a buffer in use, which no driver can prevent.
+            // Bit 11 makes the tag 2,048 or more, which is beyond the queues' depth. The id of a
+            // command that is still to be executed would make the host free a buffer in use, which
+            // no driver can prevent.
             4 | 5 => Action::SpuriousCompletion {
                 id: Some(self.random.u16(..) | 0x800),
             },

@@ -9,7 +9,7 @@ pub use state::{Host, Reservations, THIS_HOST};
 use crate::{
     command::{bits, fail, little_endian, nvm, status, Command, CommandResult, Failure},
     controller::Controller,
-    fields::{ctrl, ns},
+    fields::{ctrl, flag, ns},
 };
 
 /// Ignore Existing Key (IEKEY), in dword 10.
@@ -23,7 +23,7 @@ const ONLY_REGISTER_IGNORES_KEYS: u32 = 7;
 
 impl Controller {
     pub fn has_reservations(&self) -> bool {
-        self.id_ctrl.has(ctrl::ONCS, 5)
+        self.id_ctrl.has(flag::RESERVATIONS)
     }
 
     pub fn reservation_command(&mut self, command: &Command) -> CommandResult {
@@ -60,18 +60,20 @@ impl Controller {
         (own, other): (u64, u64),
     ) -> CommandResult {
         let namespace = self.active_namespace(nsid)?;
-        let (id, state) = (&namespace.id, &mut namespace.reservations);
+        let id = &namespace.id;
+        let state = &mut namespace.reservations;
         let own = (dword10 & IGNORE_KEY == 0).then_some(own);
         // CPTPL leaves persistence through power loss as it is (0), or turns it off (2) or on (3).
-        let (action, persistence) = (bits(dword10, 0, 3), bits(dword10, 30, 2));
+        let action = bits(dword10, 0, 3);
+        let persistence = bits(dword10, 30, 2);
         let kind = || match bits(dword10, 8, 8) {
-            kind @ 1..=6 if id.has(ns::RESCAP, kind) => Ok(kind as u8),
+            kind @ 1..=6 if id.has_bit(ns::RESCAP, kind) => Ok(kind as u8),
             _ => fail(status::INVALID_FIELD),
         };
         require!(persistence != 1, rule 62: "CPTPL is 1");
         let valid = match opcode {
-            nvm::RESERVATION_REGISTER => persistence != 3 || id.has(ns::RESCAP, CAN_PERSIST),
-            _ => own.is_some() || !id.has(ns::RESCAP, ONLY_REGISTER_IGNORES_KEYS),
+            nvm::RESERVATION_REGISTER => persistence != 3 || id.has_bit(ns::RESCAP, CAN_PERSIST),
+            _ => own.is_some() || !id.has_bit(ns::RESCAP, ONLY_REGISTER_IGNORES_KEYS),
         };
         if !valid {
             return fail(status::INVALID_FIELD);

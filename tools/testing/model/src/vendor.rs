@@ -42,7 +42,9 @@ impl Controller {
     }
 
     fn run_procedure(&mut self, command: &Command) -> Outcome {
-        let (procedure, length, tag) = (command.dw[12], command.dw[13], command.dw[14]);
+        let procedure = command.dw[12];
+        let length = command.dw[13];
+        let tag = command.dw[14];
         let transferred = match transfer_length(command) {
             0 => Vec::new(),
             len => self.copy_from_host(command, len)?,

@@ -9,7 +9,7 @@ use crate::{
     arbitration,
     command::{bits, fail, status, Command, CommandResult, Outcome, ALL_NAMESPACES, SUCCESS},
     controller::Controller,
-    fields::ctrl,
+    fields::{ctrl, flag},
 };
 
 const ARBITRATION: u8 = 0x01;
@@ -46,7 +46,8 @@ pub struct Features {
 
 impl Controller {
     pub fn set_features(&mut self, command: &Command) -> Outcome {
-        let (feature, value) = (command.dw[10] as u8, command.dw[11]);
+        let feature = command.dw[10] as u8;
+        let value = command.dw[11];
         let global = matches!(command.nsid(), 0 | ALL_NAMESPACES) || STORED_ONLY.contains(&feature);
         require!(global, rule 34: "an NSID for a feature of the controller");
         match feature {
@@ -66,7 +67,7 @@ impl Controller {
                     .insert((sensor, lower), value as u16);
                 self.notify_temperature();
             }
-            WRITE_CACHE if self.id_ctrl.has(ctrl::VWC, 0) => {
+            WRITE_CACHE if self.id_ctrl.has(flag::WRITE_CACHE) => {
                 self.runtime.features.cache_off = value & 1 == 0;
             }
             NUMBER_OF_QUEUES => return self.set_queue_count(value),
@@ -79,7 +80,7 @@ impl Controller {
             APST => self.set_apst(command)?,
             KEEP_ALIVE_TIMER => self.set_keep_alive(value)?,
             HOST_MEMORY_BUFFER => self.set_host_memory(command)?,
-            TIMESTAMP if self.id_ctrl.has(ctrl::ONCS, 6) => {
+            TIMESTAMP if self.id_ctrl.has(flag::TIMESTAMP) => {
                 self.copy_from_host(command, 8)?;
             }
             HOST_BEHAVIOR => {
@@ -97,17 +98,18 @@ impl Controller {
     }
 
     pub fn get_features(&mut self, command: &Command) -> Outcome {
-        let (feature, features) = (command.dw[10] as u8, &self.runtime.features);
+        let feature = command.dw[10] as u8;
+        let features = &self.runtime.features;
         Ok(Some(match feature {
             ARBITRATION => features.arbitration.0,
             POWER_MANAGEMENT => features.power_state,
             TEMPERATURE_THRESHOLD => self
                 .threshold(self.selected_threshold(command.dw[11])?)
                 .into(),
-            WRITE_CACHE if self.id_ctrl.has(ctrl::VWC, 0) => (!features.cache_off).into(),
+            WRITE_CACHE if self.id_ctrl.has(flag::WRITE_CACHE) => (!features.cache_off).into(),
             NUMBER_OF_QUEUES => self.granted_queues(),
             EVENT_CONFIGURATION => self.runtime.events.configuration,
-            APST if self.id_ctrl.has(ctrl::APSTA, 0) => {
+            APST if self.id_ctrl.has(flag::APST) => {
                 let enabled = features.apst.is_some();
                 let entries = features.apst.iter().flatten();
                 let table = entries.flat_map(|entry| entry.to_le_bytes()).collect();
@@ -129,7 +131,8 @@ impl Controller {
 
     /// Returns the threshold that TMPSEL and THSEL in dword 11 select.
     fn selected_threshold(&self, value: u32) -> CommandResult<Threshold> {
-        let (sensor, kind) = (bits(value, 16, 4) as usize, bits(value, 20, 2));
+        let sensor = bits(value, 16, 4) as usize;
+        let kind = bits(value, 20, 2);
         if sensor >= self.drive.temperatures.len() || kind > 1 {
             return fail(status::INVALID_FIELD);
         }

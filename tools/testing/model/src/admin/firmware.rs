@@ -54,6 +54,7 @@ impl Firmware {
     pub fn log(&self) -> Page {
         let mut page = Page::default();
         let active = self.running.as_ref().map_or(1, |(slot, _)| *slot);
+        // Active Firmware Info: the running slot, and the one for the next reset.
         page.put(0, 1, (active | (self.pending.unwrap_or(0) << 4)).into());
         for (&slot, revision) in &self.slots {
             let offset = 8 * slot as usize;
@@ -75,10 +76,12 @@ impl Controller {
     }
 
     pub fn commit_firmware(&mut self, command: &Command) -> Outcome {
-        let (slot, action) = (bits(command.dw[10], 0, 3), bits(command.dw[10], 3, 3));
+        let slot = bits(command.dw[10], 0, 3);
+        let action = bits(command.dw[10], 3, 3);
         // Slot 0 leaves the choice to the controller.
         let slot = if slot == 0 { 2 } else { slot };
         let firmware = &mut self.firmware;
+        // Bits 3:1 of FRMW are the number of slots.
         if slot > bits(self.id_ctrl.get(ctrl::FRMW) as u32, 1, 3) {
             return fail(status::INVALID_SLOT);
         }

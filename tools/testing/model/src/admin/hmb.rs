@@ -64,23 +64,26 @@ impl Controller {
 
     /// Reads the descriptor list, checks it against Identify Controller, and returns its chunks.
     fn read_hmb_descriptors(&mut self, command: &Command) -> CommandResult<Vec<DmaRange>> {
-        let (pages, list) = (u64::from(command.dw[12]), command.qword(13));
-        let (count, most) = (u64::from(command.dw[15]), self.id_ctrl.get(ctrl::HMMAXD));
+        let pages = u64::from(command.dw[12]);
+        let list = command.qword(13);
+        let count = u64::from(command.dw[15]);
+        let max_count = self.id_ctrl.get(ctrl::HMMAXD);
         require!(list % 16 == 0, rule 53: "the descriptor list is at {list:#x}");
-        let counted = (1..=pages).contains(&count) && (most == 0 || count <= most);
-        require!(counted, rule 53: "{count} descriptors, with HMMAXD {most}");
+        let count_ok = (1..=pages).contains(&count) && (max_count == 0 || count <= max_count);
+        require!(count_ok, rule 53: "{count} descriptors, with HMMAXD {max_count}");
         require!(pages >= self.id_ctrl.get(ctrl::HMMIN),
             rule 53: "{pages} pages are less than HMMIN");
 
         self.memory.check_mapped(list, 16 * count, Access::Read)?;
         let mut chunks: Vec<DmaRange> = Vec::new();
         for (n, entry) in (1..).zip(self.memory.read(list, 16 * count as usize)?.chunks(16)) {
-            let (address, size) = (little_endian(&entry[..8]), little_endian(&entry[8..12]));
+            let address = little_endian(&entry[..8]);
+            let size = little_endian(&entry[8..12]);
             require!(entry[12..] == [0; 4], rule 34: "a buffer descriptor has reserved bits");
             require!(address % PAGE == 0 && size > 0, rule 53: "{size} pages at {address:#x}");
             // The last chunk may be smaller than HMMINDS, since it holds whatever remains.
-            let large = size >= self.id_ctrl.get(ctrl::HMMINDS) || n == count;
-            require!(large, rule 53: "a piece of {size} pages is less than HMMINDS");
+            let large_enough = size >= self.id_ctrl.get(ctrl::HMMINDS) || n == count;
+            require!(large_enough, rule 53: "a piece of {size} pages is less than HMMINDS");
             self.memory
                 .check_mapped(address, size * PAGE, Access::Write)?;
             chunks.push((address, size * PAGE));
@@ -89,10 +92,10 @@ impl Controller {
         require!(total == pages, rule 53: "HSIZE is {pages}, and the pieces have {total} pages");
         let mut sorted = chunks.clone();
         sorted.sort_unstable();
-        let apart = sorted
+        let disjoint = sorted
             .windows(2)
             .all(|pair| pair[0].0 + pair[0].1 <= pair[1].0);
-        require!(apart, rule 53: "two pieces overlap");
+        require!(disjoint, rule 53: "two pieces overlap");
         self.journal
             .annotate(command.number, "segments", || serde_json::json!(chunks));
         Ok(chunks)

@@ -107,7 +107,8 @@ impl Controller {
         if !command.is_admin(admin::IDENTIFY) {
             return;
         }
-        let (cns, version) = (command.dw[10] as u8, self.drive.version);
+        let cns = command.dw[10] as u8;
+        let version = self.drive.version;
         let defined = match cns {
             NAMESPACE | CONTROLLER => true,
             ACTIVE_LIST => version >= V1_1,
@@ -122,7 +123,9 @@ impl Controller {
     }
 
     pub fn identify(&mut self, command: &Command) -> Outcome {
-        let (nsid, nvme2) = (command.nsid(), self.drive.version >= V2_0);
+        let nsid = command.nsid();
+        let nvme2 = self.drive.version >= V2_0;
+        // The top byte of dword 11 is the Command Set Identifier.
         let zoned =
             self.has_command_sets() && command.dw[11] >> 24 == u32::from(zones::COMMAND_SET);
         let (mut page, layout): (Page, Layout) = match command.dw[10] as u8 {
@@ -142,6 +145,7 @@ impl Controller {
             INDEPENDENT_NAMESPACE if nvme2 => (self.independent_page(nsid), &[]),
             CONTROLLER_LIST => {
                 let mut page = Page::default();
+                // The list has one entry, which is this controller.
                 page.put(0, 4, 1 | (self.id_ctrl.get(ctrl::CNTLID) << 16));
                 (page, &[])
             }

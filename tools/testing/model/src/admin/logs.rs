@@ -6,7 +6,7 @@ use crate::{
     admin::sanitize,
     command::{admin, bits, fail, nvm, status, Command, Outcome, ALL_NAMESPACES, SUCCESS},
     controller::Controller,
-    fields::{ctrl, Page},
+    fields::{flag, Page},
 };
 
 // Log page identifiers.
@@ -54,17 +54,18 @@ impl Controller {
     }
 
     pub fn get_log_page(&mut self, command: &Command) -> Outcome {
-        let (log, offset) = (command.dw[10] as u8, command.qword(12));
+        let log = command.dw[10] as u8;
+        let offset = command.qword(12);
         let dwords = u64::from((command.dw[10] >> 16) | (bits(command.dw[11], 0, 16) << 16)) + 1;
-        // The health log of a single namespace needs bit 0 of LPA.
-        let global = matches!(command.nsid(), 0 | ALL_NAMESPACES) || self.id_ctrl.has(ctrl::LPA, 0);
+        let health_available = matches!(command.nsid(), 0 | ALL_NAMESPACES)
+            || self.id_ctrl.has(flag::HEALTH_PER_NAMESPACE);
         let mut page = match log {
             ERRORS => Page::default(),
-            HEALTH if global => self.health_log(),
+            HEALTH if health_available => self.health_log(),
             HEALTH => return fail(status::INVALID_FIELD),
             FIRMWARE_SLOTS => self.firmware.log(),
             CHANGED_NAMESPACES => self.changed_namespaces_log(),
-            EFFECTS if self.id_ctrl.has(ctrl::LPA, 1) => self.effects_log(),
+            EFFECTS if self.id_ctrl.has(flag::EFFECTS_LOG) => self.effects_log(),
             sanitize::STATUS_LOG if self.supports_admin_opcode(admin::SANITIZE) => {
                 self.sanitize_log()
             }
@@ -100,7 +101,8 @@ impl Controller {
 
     /// Returns the Changed Namespace List. If that overflows, its only entry is the broadcast NSID.
     fn changed_namespaces_log(&self) -> Page {
-        let (mut page, changed) = (Page::default(), &self.runtime.events.changed_namespaces);
+        let mut page = Page::default();
+        let changed = &self.runtime.events.changed_namespaces;
         if changed.len() > 1024 {
             page.put(0, 4, ALL_NAMESPACES.into());
         } else {

@@ -5,7 +5,7 @@
 use crate::{
     command::{bits, fail, little_endian, status, Command, CommandResult},
     controller::Controller,
-    fields::ctrl,
+    fields::{ctrl, flag},
 };
 
 /// The longest exit latency that an APST target may have. It is Linux's default limit.
@@ -22,7 +22,7 @@ impl Controller {
     }
 
     pub fn set_apst(&mut self, command: &Command) -> CommandResult {
-        require!(self.id_ctrl.has(ctrl::APSTA, 0), rule 52: "APST without APSTA");
+        require!(self.id_ctrl.has(flag::APST), rule 52: "APST without APSTA");
         require!(command.dw[11] <= 1, rule 34: "APST has reserved bits");
         let table: Vec<_> = self
             .copy_from_host(command, 256)?

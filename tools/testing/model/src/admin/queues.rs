@@ -25,18 +25,21 @@ impl Controller {
     }
 
     pub fn set_queue_count(&mut self, wanted: u32) -> Outcome {
-        let (sqs, cqs) = (wanted as u16, (wanted >> 16) as u16);
+        let sqs = wanted as u16;
+        let cqs = (wanted >> 16) as u16;
         require!(sqs != u16::MAX && cqs != u16::MAX, rule 10: "65,536 queues were asked for");
         require!(self.runtime.cqs.len() == 1,
             rule 13: "Number of Queues follows a queue's creation");
-        let (sq_grant, cq_grant) = (self.drive.submission_queues, self.drive.completion_queues);
+        let sq_grant = self.drive.submission_queues;
+        let cq_grant = self.drive.completion_queues;
         self.runtime.queue_limits = Some((sq_grant.min(sqs + 1), cq_grant.min(cqs + 1)));
         Ok(Some(self.granted_queues()))
     }
 
     /// Checks what Create SQ and Create CQ have in common, and returns the queue's id and size.
     fn check_create_queue(&self, command: &Command) -> CommandResult<(u16, u32)> {
-        let (qid, size) = (command.dw[10] as u16, (command.dw[10] >> 16) + 1);
+        let qid = command.dw[10] as u16;
+        let size = (command.dw[10] >> 16) + 1;
         let limits = self.runtime.queue_limits;
         require!(limits.is_some(), rule 13: "a queue is created before Number of Queues");
         let completion = command.opcode() == admin::CREATE_CQ;
@@ -81,7 +84,8 @@ impl Controller {
             rule 60: "a priority other than medium");
         require!(qid == 1 || !quirks.shared_tags, rule 60: "a second I/O queue");
 
-        let (base, len) = (command.prp1(), quirks.io_sqe_size * u64::from(size));
+        let base = command.prp1();
+        let len = quirks.io_sqe_size * u64::from(size);
         self.memory.cmb_base = self.cmb_base();
         let in_cmb = self.memory.in_cmb(base, len as usize).is_some();
         self.journal
@@ -123,12 +127,13 @@ impl Controller {
         // The host must delete all submission queues first. The exception is a completion queue
         // that never had one, which the host deletes when Create SQ has failed.
         let paired = cq.is_some_and(|cq| cq.had_submission_queue);
-        let left = self
+        let sqs_left = self
             .runtime
             .sqs
             .iter()
             .any(|(&id, sq)| id > 0 && !sq.deletion_failed);
-        require!(!paired || !left, rule 17: "a completion queue goes before all submission queues");
+        require!(!paired || !sqs_left,
+            rule 17: "a completion queue goes before all submission queues");
         let deleted = self.runtime.cqs.remove(&qid);
         if let Some(CompletionQueue {
             owes_interrupt: true,
@@ -144,7 +149,8 @@ impl Controller {
     }
 
     pub fn configure_shadow_doorbells(&mut self, command: &Command) -> Outcome {
-        let (doorbells, event_indexes) = (command.prp1(), command.prp2());
+        let doorbells = command.prp1();
+        let event_indexes = command.prp2();
         require!((doorbells | event_indexes) % PAGE == 0, rule 21: "a buffer is not page aligned");
         // The shadow doorbells of an unused queue must be zero, and not left over from before a
         // reset.

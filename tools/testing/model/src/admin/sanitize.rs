@@ -38,7 +38,7 @@ impl Controller {
             OVERWRITE => 2,
             _ => return fail(status::INVALID_FIELD),
         };
-        if !self.id_ctrl.has(ctrl::SANICAP, capability) {
+        if !self.id_ctrl.has_bit(ctrl::SANICAP, capability) {
             return fail(status::INVALID_FIELD);
         }
         for namespace in self.namespaces.values_mut() {

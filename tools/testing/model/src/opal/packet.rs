@@ -94,9 +94,10 @@ pub fn build((drive, host): SessionNumbers, tokens: &[Token]) -> Vec<u8> {
         }
     }
     // The SubPacket's length excludes the padding, and the two outer lengths include it.
-    let (bare, padded) = (bytes.len(), bytes.len().next_multiple_of(4));
+    let unpadded = bytes.len();
+    let padded = bytes.len().next_multiple_of(4);
     bytes.resize(padded, 0);
-    for (start, end) in HEADER_ENDS.into_iter().zip([padded, padded, bare]) {
+    for (start, end) in HEADER_ENDS.into_iter().zip([padded, padded, unpadded]) {
         bytes[start - 4..start].copy_from_slice(&((end - start) as u32).to_be_bytes());
     }
     bytes
