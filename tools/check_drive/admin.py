@@ -8,8 +8,8 @@ import struct
 from pathlib import Path
 
 from common.drive import Drive, read_attribute
+from common.nvme_ioctl import Request
 
-_NVME_IOCTL_ADMIN_CMD = 0xC0484E41
 # struct nvme_passthru_cmd, with the fields opcode, nsid, addr, data_len and cdw10.
 _PASSTHRU_CMD = struct.Struct("=B3xI16xQ4xII28x")
 
@@ -24,7 +24,7 @@ def _read(drive: Drive, opcode: int, nsid: int, cdw10: int, length: int) -> byte
     command = _PASSTHRU_CMD.pack(opcode, nsid, ctypes.addressof(data), length, cdw10)
     with Path("/dev", drive.controller.name).open("rb", buffering=0) as node:
         # fcntl.ioctl() returns the ioctl's result, the NVMe status, only for a mutable argument.
-        status = int(fcntl.ioctl(node, _NVME_IOCTL_ADMIN_CMD, bytearray(command)))
+        status = int(fcntl.ioctl(node, Request.ADMIN_CMD, bytearray(command)))
     if status:
         raise OSError(errno.EIO, f"admin command {opcode:#x} has status {status:#x}")
     return data.raw

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from common.nvme_ioctl import Request
 from lab import workloads
 from lab.drivers import under_both
 from lab.dut import ANY_WARNING, PAGE, QUIET, Dut
@@ -75,7 +76,7 @@ def test_admin_buffers_that_must_start_a_page(plug):
         "import ctypes, fcntl, mmap, struct, sys; memory = mmap.mmap(-1, 8192);"
         "start = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + 512;"
         "command = bytearray(struct.pack('=B23xQ4xII28x', 6, start, 4096, 1));"
-        "assert not fcntl.ioctl(open(sys.argv[1]), 0xC0484E41, command);"
+        f"assert not fcntl.ioctl(open(sys.argv[1]), {Request.ADMIN_CMD}, command);"
         "print(memory[516:520].decode())"
     )
     with dut.loaded(quirks="1b36:0f10:admin_page_align") as record:

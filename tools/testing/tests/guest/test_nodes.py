@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from common.nvme_ioctl import Request
 from lab.drivers import Driver
 from lab.machine import MIB, Controller, Machine, Namespace
 
@@ -17,7 +18,7 @@ NAMESPACES = [
 MACHINE = Machine([Controller(namespaces=NAMESPACES), Controller("lone")])
 
 # Holds a node until its input ends, and then asks for the serial number through it.
-HOLDER = """
+HOLDER = f"""
 import ctypes, errno, fcntl, os, struct, sys
 fd = os.open(sys.argv[1], os.O_RDWR)
 open("/tmp/held", "w").close()
@@ -26,7 +27,7 @@ os.unlink("/tmp/held")
 data = ctypes.create_string_buffer(4096)
 identify = struct.pack("<B23xQ4xII28x", 6, ctypes.addressof(data), len(data), 1)
 try:
-    print(fcntl.ioctl(fd, 0xC0484E41, bytearray(identify)) or data[4:24].decode())
+    print(fcntl.ioctl(fd, {Request.ADMIN_CMD}, bytearray(identify)) or data[4:24].decode())
 except OSError as error:
     print(errno.errorcode[error.errno])
 """

@@ -6,4 +6,4 @@ commands, and `survey` tries every ioctl once. The host imports this package too
 """
 
 #: The command that runs a module of this package in a guest.
-PYTHON = ("env", "PYTHONPATH=/opt/lab", "python3", "-S", "-m")
+PYTHON = ("env", "PYTHONPATH=/opt/lab:/opt/tools", "python3", "-S", "-m")
