@@ -12,6 +12,8 @@ export RNVME_MO = $(abspath $(MO))
 export RNVME_KSRC = $(KSRC)
 export LAB_DRIVER = $(DRIVER)
 export LAB_PRESET = $(PRESET)
+export LAB_PARTS = $(PARTS)
+export LAB_RERUN = $(RERUN)
 
 lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
@@ -44,7 +46,8 @@ help:
 	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
 	@echo '  check     linters and host tests, with no guest'
 	@echo '  test      check, and the guest tests'
-	@echo '  test-all  test, at full length and on six more kernels'
+	@echo '  test-all  test, at full length and on six more kernels; a second run resumes'
+	@echo '            PARTS="lint host model stress kernels install guest", RERUN=1'
 	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'

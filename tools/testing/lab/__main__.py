@@ -15,7 +15,7 @@ _COMMANDS = {
     "shell": "open a root shell in a guest",
     "check": "run the linters and the host tests",
     "test": "run the linters and all but the long tests; arguments go to pytest",
-    "test-all": "run everything",
+    "test-all": "run everything at full length, or what has not yet passed on this tree",
     "pytest": "run pytest alone",
     "format": "reformat the Rust and Python sources",
     "doc": "build the manual and rustdoc",

@@ -12,14 +12,28 @@ from pathlib import Path
 
 from lab import paths, progress
 
+_NOT_SOURCES = (".git", "build", "target", "__pycache__")
+
 
 def digest(*inputs: str) -> str:
-    """Return a short name for a sequence of strings."""
+    """Return a short hash of a sequence of strings."""
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
 
+def content_digest(tree: Path) -> str:
+    """Return a hash of the names and contents of a checkout's files, without build output."""
+    files = []
+    for folder, subfolders, names in os.walk(tree):
+        subfolders[:] = [name for name in subfolders if name not in _NOT_SOURCES]
+        for path in (Path(folder, name) for name in names):
+            if path.is_file():
+                contents = hashlib.sha256(path.read_bytes()).hexdigest()
+                files.append(f"{path.relative_to(tree)} {contents}")
+    return digest(*sorted(files))
+
+
 def fingerprint(tree: Path) -> str:
-    """Return a short name that changes when a file in a tree does."""
+    """Return a hash of the names, sizes and times of the files in a tree too large to read."""
     files = []
     for folder, subfolders, names in os.walk(tree):
         subfolders[:] = [name for name in subfolders if name != ".git"]
@@ -31,7 +45,7 @@ def fingerprint(tree: Path) -> str:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes out of a folder. The lock ends with its last holder."""
+    """Lock a folder against other processes and threads. Child processes inherit the lock."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
         # A step that outlives a killed lab still writes to the folder, so it holds the lock too.

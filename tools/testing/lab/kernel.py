@@ -12,6 +12,11 @@ from lab import cache, paths, progress
 from lab.errors import LabError
 
 _IMAGES = {"x86": "bzImage", "arm64": "Image"}
+# With huge pages and larger caches in glibc's allocator, the compiler is several percent faster.
+_FAST_MALLOC = (
+    "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"
+    ":glibc.malloc.tcache_count=1000"
+)
 
 
 @dataclass(frozen=True)
@@ -27,19 +32,19 @@ class Recipe:
 
     @property
     def make(self) -> list[str]:
-        """The start of every call of Kbuild."""
+        """The make command, with the architecture, the toolchain and the number of jobs."""
         llvm = ["LLVM=1"] if self.compiler == "clang" else []
         return ["make", f"ARCH={self.architecture}", *llvm, f"-j{len(os.sched_getaffinity(0))}"]
 
     @property
     def options(self) -> dict[str, str]:
-        """What its configuration must have."""
+        """The value of each option that the fragments and the overrides set."""
         texts = ((paths.PACKAGE / f"configs/{name}.config").read_text() for name in self.fragments)
         return parse_config("".join(texts) + self.overrides)
 
     @property
     def config(self) -> str:
-        """The same, as a configuration file."""
+        """`options`, as the text of a configuration file."""
         return "".join(f"{name}={value}\n" for name, value in sorted(self.options.items()))
 
 
@@ -55,7 +60,7 @@ FLAVOURS = {
     "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
 }
 
-#: Those that have all that the disturbances and the fuzzer need.
+#: The kernels that have the options which the stress tests and the fuzzer need.
 DISTURBABLE = [name for name, recipe in FLAVOURS.items() if "tested" in recipe.fragments]
 
 
@@ -109,7 +114,7 @@ def _version(tool: str) -> str:
 
 
 def stage(flavour: str) -> cache.Stage:
-    """Return where a kernel is built. Only source, options and compilers decide it."""
+    """Return a kernel's stage in the cache, which depends on its source, options and compilers."""
     recipe = FLAVOURS[flavour]
     versions = map(_version, (recipe.compiler, "rustc", "bindgen"))
     inputs = (os.environ["LAB_SOURCE_IDENTITY"], recipe.config, *versions)
@@ -127,7 +132,10 @@ def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
     if lost := unmet(recipe.options, parse_config((tree / ".config").read_text())):
         raise LabError(f"this source and toolchain cannot build a kernel with {' '.join(lost)}.")
     targets = (_IMAGES[recipe.architecture], "modules")
-    progress.step(f"building the {flavour} kernel", [*make, "KCFLAGS=-w", *targets], log)
+    # Looking for warnings takes a tenth of the compiler's time. The module's own builds keep them.
+    quiet = ["KCFLAGS=-w"] if source == paths.SANDBOX_LINUX else []
+    argv = ["env", _FAST_MALLOC, *make, *quiet, *targets]
+    progress.step(f"building the {flavour} kernel", argv, log)
 
 
 @functools.cache

@@ -2,22 +2,22 @@
 """The linters and the formatters."""
 
 import subprocess
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from lab import cache, cargo, kernel, module, paths, progress
+from lab import cache, cargo, kernel, module, paths, pip, progress
 from lab.errors import LabError
 from lab.progress import Argv
+
+#: It raises LabError with its findings.
+Linter = Callable[[], object]
 
 _RUFF = "ruff==0.17.8"
 
 
-def _install_ruff(folder: Path) -> None:
-    argv = ["pip", "install", "--no-cache-dir", "--only-binary=:all:", f"--target={folder}", _RUFF]
-    progress.step("installing ruff", argv, folder / "log")
-
-
 def _ruff(subcommand: str, *options: str) -> Argv:
-    folder = cache.Stage.of("ruff", _RUFF).ensure(_install_ruff)
+    folder = pip.install(_RUFF)
     return [folder / "bin/ruff", subcommand, "--no-cache", "--quiet", *options]
 
 
@@ -39,19 +39,33 @@ def _rustfmt(*options: str) -> Argv:
     ]
 
 
-def _linters() -> dict[str, Argv]:
-    return {
+def _command(argv: Argv) -> None:
+    result = subprocess.run(
+        argv,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if result.returncode:
+        raise LabError(result.stdout)
+
+
+def _cargo_clippy(crate: Path, *options: str) -> Argv:
+    return cargo.command("clippy", "--quiet", *options, "--", "-Dwarnings", crate=crate)
+
+
+def linters(*flavours: str) -> dict[str, Linter]:
+    """Return every linter by name, with Clippy on the module for each of these kernels."""
+    commands: dict[str, Argv] = {
+        "mypy": ["mypy", "--no-error-summary", f"--cache-dir={cache.scratch('mypy')}"],
         "rustfmt": _rustfmt("--check"),
-        "clippy (nvme_proto)": cargo.command(
-            "clippy", "--quiet", "--all-targets", "--", "-Dwarnings"
-        ),
-        "clippy (model)": cargo.command("clippy", "--quiet", "--", "-Dwarnings", crate=cargo.MODEL),
-        "clippy (fuzzer)": cargo.command(
-            "clippy", "--quiet", "--", "-Dwarnings", crate=cargo.FUZZER
-        ),
+        "clippy (nvme_proto)": _cargo_clippy(cargo.PROTOCOL, "--all-targets"),
+        "clippy (model)": _cargo_clippy(cargo.MODEL),
+        "clippy (fuzzer)": _cargo_clippy(cargo.FUZZER),
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
-        "mypy": ["mypy", "--no-error-summary", f"--cache-dir={cache.scratch('mypy')}"],
         "shellcheck": [
             *("shellcheck", ".ci/run"),
             *_files("*.*sh", "packaging", "scripts", "samples", "tools"),
@@ -59,31 +73,23 @@ def _linters() -> dict[str, Argv]:
             *_files("*.post*", "packaging/debian"),
         ],
     }
+    # The slowest come first, so that a parallel run ends with short ones.
+    found: dict[str, Linter] = {
+        f"clippy (module, {flavour} kernel)": partial(module.lint, kernel.ensure(flavour))
+        for flavour in flavours
+    }
+    return found | {name: partial(_command, argv) for name, argv in commands.items()}
 
 
-def _clippy(flavour: str) -> bool:
+def run(name: str, linter: Linter) -> bool:
+    """Run a linter, print its verdict and any findings, and return whether it passed."""
     try:
-        module.lint(kernel.ensure(flavour))
+        linter()
     except LabError as error:
-        print(error, flush=True)
+        progress.say(f"{name}: FAILED\n{error}")
         return False
+    progress.say(f"{name}: ok")
     return True
-
-
-def run(*flavours: str) -> list[str]:
-    """Run every linter, with Clippy on the module for each kernel. Return those that failed."""
-    failed = []
-
-    def record(name: str, *, passed: bool) -> None:
-        progress.say(f"{name}: {'ok' if passed else 'FAILED'}")
-        if not passed:
-            failed.append(name)
-
-    for name, argv in _linters().items():
-        record(name, passed=subprocess.call(argv, stdin=subprocess.DEVNULL) == 0)
-    for flavour in flavours:
-        record(f"clippy (module, {flavour} kernel)", passed=_clippy(flavour))
-    return failed
 
 
 def reformat() -> int:

@@ -6,33 +6,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-from lab import cache, kernel, module, paths, progress
+from lab import cache, kernel, module, paths, pip, progress
 
 _SPHINX = "sphinx==8.2.3"
 
 
-def _install_sphinx(folder: Path) -> None:
-    argv = [
-        "pip",
-        "install",
-        "--no-cache-dir",
-        "--only-binary=:all:",
-        f"--target={folder}",
-        _SPHINX,
-    ]
-    progress.step("installing Sphinx", argv, folder / "log")
-
-
 def build(out: Path) -> int:
     """Write the manual as HTML into a folder, and return a status. A warning is a failure."""
-    packages = cache.Stage.of("sphinx", _SPHINX).ensure(_install_sphinx)
+    packages = pip.install(_SPHINX)
     options = ("--quiet", "--fail-on-warning", "--fresh-env")
     argv: progress.Argv = [sys.executable, "-m", "sphinx", *options, "Documentation", out]
     return subprocess.call(argv, cwd=paths.CHECKOUT, env={"PYTHONPATH": str(packages)})
 
 
 def main() -> int:
-    """Build both, and say where they are."""
+    """Build the manual and rustdoc, and print where their first pages are."""
     out = cache.scratch("manual")
     if status := build(out):
         return status

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Long steps: a few lines on the terminal, and all the rest in a log."""
+"""Running long steps, with a few lines of progress on the terminal and their output in a log."""
 
 import subprocess
 import sys
@@ -18,7 +18,8 @@ _TAIL_LINES = 30
 
 def say(message: str) -> None:
     """Tell the user what the lab is doing."""
-    print(f"lab: {message}", file=sys.stderr, flush=True)
+    # One write, so that the lines of several threads do not mix.
+    print(f"lab: {message}\n", end="", file=sys.stderr, flush=True)
 
 
 def _tail(log: Path, lines: int) -> str:
@@ -26,9 +27,10 @@ def _tail(log: Path, lines: int) -> str:
 
 
 def step(title: str, argv: Argv, log: Path) -> None:
-    """Run a command, with a sign of life now and then. Raise if it fails."""
+    """Run a command, and show the last line of its log every half minute. Raise if it fails."""
     say(title)
     start = time.monotonic()
+    # With close_fds=False, the command inherits the locks of `cache.locked`.
     with (
         log.open("a") as out,
         subprocess.Popen(
