@@ -10,19 +10,25 @@ therefore reuses its threads and stays with low-level modules: `json`, `subproce
 for each request would cost several times as much.
 """
 
+from __future__ import annotations
+
 import _thread
 import glob
 import marshal
 import mmap
 import os
 import select
-import signal
 import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
+# Importing `typing` would lengthen each boot.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+SIGPIPE, SIGXFSZ = 13, 25
 MAP_HUGETLB = 0x40000
 HUGE_PAGE = 2 << 20
 PORT_DRIVER = "/sys/bus/virtio/drivers/virtio_console"
@@ -49,7 +55,7 @@ def spawn(argv: list[str]) -> int:
             ENVIRONMENT,
             file_actions=[(os.POSIX_SPAWN_DUP2, fd, n) for n, fd in enumerate(child_ends)],
             # Python ignores these signals, and the command would inherit that.
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+            setsigdef=(SIGPIPE, SIGXFSZ),
         )
     except OSError:
         for fd in (stdin, stdout, stderr):

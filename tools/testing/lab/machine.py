@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a guest's hardware looks like. These are plain values; `Guest` runs them."""
+"""Descriptions of a guest's hardware. These are plain values, which `Guest` boots."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -60,21 +60,23 @@ class Machine:
     iommu: bool = False
     cmdline: Sequence[str] = ()
     qemu_args: Sequence[str] = ()
-    #: Emulate even where KVM works, and let time pass by the instruction.
+    #: Use QEMU's -icount: emulate even where KVM works, and advance the clock by the instruction.
     icount: bool = False
+    #: With `icount`, an instruction takes 2 to this power nanoseconds.
+    icount_shift: int = 0
     #: The properties of NVM subsystems, by id. A controller joins one with the option "subsys".
     subsystems: Mapping[str, Properties] = field(default_factory=dict)
-    #: Controllers that the strict model plays.
+    #: Drives that the controller model implements, over vfio-user.
     models: Sequence[Drive] = ()
     #: Read-only file systems, which the guest finds as /dev/vdc and on.
     images: Sequence[Path] = ()
 
     @property
     def architecture(self) -> str:
-        """The kernel's name for it."""
+        """The kernel's name for the architecture."""
         return FLAVOURS[self.kernel].architecture
 
 
 def modelled(*drives: Drive, **options: Any) -> Machine:
-    """Return a machine that has only modelled drives: these, or a plain one."""
+    """Return a machine that has only modelled drives: these, or one with the default fields."""
     return Machine(controllers=(), models=drives or (Drive(),), **options)

@@ -2,6 +2,7 @@
 """The image that a guest mounts over the shared root: its init, its agent and its modules."""
 
 import functools
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -23,7 +24,7 @@ _MODPROBE_CONF = "options nvme_core multipath=N\nblacklist nvme\nblacklist rnvme
 def _add_programs(root: Path) -> None:
     lab = (root / INIT).parent
     shutil.copytree(paths.PACKAGE / "in_guest", lab)
-    shutil.copy(paths.PACKAGE / "agent.py", lab)
+    py_compile.compile(str(paths.PACKAGE / "agent.py"), str(lab / "agent.pyc"), doraise=True)
     for folder in _FROM_CHECKOUT:
         shutil.copytree(paths.CHECKOUT / folder, root / "opt" / folder)
     # Compiling Python takes an emulated CPU seconds, so the host does it. The guest looks for the

@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,6 +30,8 @@ _EMULATED_CPUS = {
     "arm64": "cortex-a57",
 }
 _CONSOLES = {"x86": "ttyS0", "arm64": "ttyAMA0"}
+# As configs/base.config sets it.
+_HZ = 250
 _IOMMU_CMDLINE = ("intel_iommu=on", "iommu.strict=1", "iommu.passthrough=0")
 _INIT = f'init=/bin/sh -- -c "mount -r -t erofs /dev/vdb /mnt && exec /mnt/{overlay.INIT}"'
 
@@ -137,6 +140,23 @@ def uses_kvm(machine: Machine) -> bool:
     return kvm_usable() and machine.architecture == "x86" and not machine.icount
 
 
+def _skip_calibration(machine: Machine) -> tuple[str, ...]:
+    """Return kernel parameters that tell an emulated x86 guest how fast its TSC runs.
+
+    Measuring that, and the delays for starting a real CPU, are busy loops on each of its CPUs.
+    """
+    if machine.architecture != "x86" or uses_kvm(machine):
+        return ()
+    if machine.icount:
+        # The TSC counts the nanoseconds of the guest's clock.
+        khz = 1_000_000
+    else:
+        # The guest reads the host's TSC, whose frequency in MHz is half the host's BogoMIPS.
+        bogomips = re.findall(r"bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())[0]
+        khz = round(float(bogomips) * 500)
+    return f"tsc_early_khz={khz}", f"lpj={khz * 1000 // _HZ}", "cpu_init_udelay=0"
+
+
 def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     """Create the machine's disk images in `folder`, and return the command that boots it.
 
@@ -144,12 +164,12 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     """
     argv = [*_PLATFORMS[machine.architecture], "-nodefaults", "-no-user-config"]
     argv += ["-display", "none", "-action", "reboot=shutdown"]
-    cmdline += (f"console={_CONSOLES[machine.architecture]}",)
+    cmdline += (f"console={_CONSOLES[machine.architecture]}", *_skip_calibration(machine))
     if uses_kvm(machine):
         argv += ["-accel", "kvm", "-cpu", "host"]
     else:
         argv += ["-accel", "tcg", "-cpu", _EMULATED_CPUS[machine.architecture]]
-    argv += ["-icount", "shift=0"] if machine.icount else []
+    argv += ["-icount", f"shift={machine.icount_shift}"] if machine.icount else []
     argv += ["-smp", f"{machine.cpus},sockets={machine.numa_nodes}"]
     argv += ["-m", f"{machine.memory // MIB}M"]
     # Otherwise the firmware drives the controllers before Linux does.

@@ -22,6 +22,10 @@ from lab.machine import Machine
 # The prefix of QEMU's trace events for accesses that the NVMe specification leaves undefined.
 _UNDEFINED_BEHAVIOUR = "pci_nvme_ub_"
 
+# A virtual CPU often spins until another one has run, for a lock or an IPI. With more virtual CPUs
+# than cores, it would spin to the end of its time slice. Linux before 6.12 ignores this setting.
+_SHORT_TIME_SLICES = ("chrt", "--other", "--sched-runtime=200000", "0")
+
 _PANIC_SECONDS = 10
 _FIRST_POLL_SECONDS = 0.002
 _POLL_SECONDS = 0.02
@@ -43,6 +47,7 @@ class VirtualMachine:
             agent, qemu_agent = map(undo.enter_context, socket.socketpair())
             monitor, qemu_monitor = map(undo.enter_context, socket.socketpair())
             argv = [
+                *_SHORT_TIME_SLICES,
                 *qemu.command(machine, folder, "console_msg_format=syslog", "loglevel=7"),
                 *("-trace", f"{_UNDEFINED_BEHAVIOUR}*"),
                 *("-serial", f"file:{self._console}"),

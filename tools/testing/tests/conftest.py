@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Choosing tests, and lending them guests."""
+"""Selects the tests to run, and provides the fixtures that boot guests."""
 
 import pytest
 
@@ -26,69 +26,91 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
-class Lender:
-    """Keeps a guest for as long as tests pass in it and ask for the same machine."""
+class GuestCache:
+    """Keeps the last guests running, for later tests that ask for the same machine."""
+
+    #: With two, one test that needs another machine does not cost its neighbours a second boot.
+    SIZE = 2
 
     def __init__(self):
-        self.guest = None
-        self.lent = False
+        #: The most recently used is last.
+        self._guests = []
+        #: The guest that the running test has, until its log is checked.
+        self.current = None
 
-    def lend(self, machine, seconds=DEFAULT_SECONDS):
-        if self.guest and (self.guest.machine != machine or not self.guest.vm.running):
-            self.check()
-            self.close()
-        self.guest = self.guest or Guest(machine)
-        self.guest.allow(seconds)
+    def get(self, machine, seconds=DEFAULT_SECONDS):
+        if self.current and (self.current.machine != machine or not self.current.vm.running):
+            self.check_log()
+        guest = self._take(machine) or Guest(machine)
+        self._guests.append(guest)
+        self.current = guest
+        guest.allow(seconds)
         for drive in machine.models:
-            self.guest.plug(drive)
-        self.lent = True
-        return self.guest
+            guest.plug(drive)
+        return guest
 
-    def check(self):
-        if self.lent:
-            self.lent = False
-            self.guest.check_log()
+    def _take(self, machine):
+        """Remove a running guest of this machine from the list, or make room for a new one."""
+        for guest in self._guests:
+            if guest.machine == machine:
+                self._guests.remove(guest)
+                if guest.vm.running:
+                    return guest
+                guest.close()
+                return None
+        if len(self._guests) == self.SIZE:
+            self._guests.pop(0).close()
+        return None
+
+    def check_log(self):
+        if self.current:
+            self.current.check_log()
+            self.current = None
 
     def close(self):
-        if self.guest:
-            self.guest.close()
-        self.guest, self.lent = None, False
+        while self._guests:
+            self._guests.pop().close()
+        self.current = None
 
 
 @pytest.fixture(scope="session")
-def lender():
-    lender = Lender()
-    yield lender
-    lender.close()
+def guest_cache():
+    cache = GuestCache()
+    yield cache
+    cache.close()
 
 
 @pytest.fixture
-def boot(lender):
-    """boot(machine) returns a guest with no driver loaded. Leave it that way.
+def boot(guest_cache):
+    """boot(machine) returns a guest with no driver loaded. The test must leave it that way.
 
-    Its disks may hold what an earlier test wrote. Its models are as the machine describes them.
+    The guest may be an earlier test's, so its disks need not be blank. Its controller models are
+    reset to what the machine describes.
     """
-    return lender.lend
+    return guest_cache.get
 
 
 @pytest.fixture
 def plug(boot):
-    """plug(**fields) returns a Dut: a modelled drive with these fields, in a shared guest."""
+    """plug(**fields) returns a `Dut` for a modelled drive with these fields, in a shared guest."""
     return lambda **fields: Dut(boot(MACHINE), Drive(**fields))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """Check the log as part of the test, so that a complaint is a failure and not an error."""
-    lender = item.funcargs.get("lender")
-    if not lender:
+    """Check the kernel log within the test, so that a warning is a failure and not an error.
+
+    After a failure, no guest is used again.
+    """
+    cache = item.funcargs.get("guest_cache")
+    if not cache:
         return (yield)
     try:
         result = yield
-        lender.check()
+        cache.check_log()
     except BaseException:
-        if lender.guest:
-            item.add_report_section("call", "console", lender.guest.log_tail())
-        lender.close()
+        if cache.current:
+            item.add_report_section("call", "console", cache.current.log_tail())
+        cache.close()
         raise
     return result

@@ -28,7 +28,7 @@ if [ -n "${lab_shell-}" ]; then
 	modprobe "$lab_shell" || true
 	setsid --ctty --wait bash --login <>"/dev/$(cat /sys/class/tty/console/active)" >&0 2>&0 || true
 else
-	python3 -I -S /opt/lab/agent.py || true
+	python3 -I -S /opt/lab/agent.pyc || true
 fi
 echo o >/proc/sysrq-trigger
 # The root disk goes before the power does, so no program can be started to wait.

@@ -13,7 +13,7 @@ from lab.guest import Guest
 from lab.machine import GIB, Controller, Machine, Namespace
 from lab.reboot import KEXEC, reboot_with
 
-pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it takes both drivers")]
+pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it needs both drivers")]
 
 MACHINE = Machine([Controller(namespaces=[Namespace(size=2 * GIB)])], cpus=1)
 UUID = "5b7c1f0e-3f1d-4c55-9d0a-7e2a9c4b6d18"
@@ -26,7 +26,7 @@ AGENT = """
 After=multi-user.target
 [Service]
 Environment=PATH=/usr/sbin:/usr/bin
-ExecStart=python3 -I -S /opt/lab/agent.py
+ExecStart=python3 -I -S /opt/lab/agent.pyc
 """
 COPY = f"""
 echo uuid={PARTUUID} | sfdisk --quiet --label=gpt /dev/nvme0n1
