@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A guest that has compilers and its own kernel's build tree, as a user's machine would."""
+"""A chroot in a guest, with compilers and the kernel's build tree, as on a user's machine."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ from lab import cache, kernel, paths, progress
 from lab.guest import Guest, Result
 from lab.kernel import Kernel
 
-ROOT = "/run/workshop"
+ROOT = "/run/build-chroot"
 
 _SYSTEM = ("bin", "etc", "lib", "lib64", "sbin", "usr", "var")
 _FOR_MODULES = ("Makefile", "arch/x86", "include", "rust", "scripts", "tools")
@@ -38,11 +38,14 @@ def image(built: Kernel) -> Path:
         progress.step("packing the compilers for a guest", argv, folder / "log")
 
     packages = Path("/var/lib/dpkg/status").read_text()
-    return cache.Stage.of("workshop", built.tree.name, packages).ensure(pack) / "root.img"
+    return cache.Stage.of("build-chroot", built.tree.name, packages).ensure(pack) / "root.img"
 
 
-class Workshop:
-    """That root, in a guest whose first image it is. Both have the same modules, and no rnvme."""
+class BuildChroot:
+    """Mounts `image`, which must be the guest's first, at ROOT.
+
+    The chroot shares the guest's module folder, from which the lab's own rnvme.ko is removed.
+    """
 
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
@@ -53,6 +56,6 @@ class Workshop:
         guest.run("ln", "-s", built.tree, self.kdir)
 
     def run(self, script: str, *, check: bool = True) -> Result:
-        """Run a shell script there."""
+        """Run a shell script in the chroot."""
         path = f"PATH={os.environ['PATH']}"
         return self._guest.run("chroot", ROOT, "env", path, "sh", "-ec", script, check=check)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The Debian roots: one that builds and runs guests, and those that they boot."""
+"""The Debian root file systems: the sandbox's, which has the tools, and the guests'."""
 
 import os
 import subprocess
@@ -74,14 +74,14 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class Root:
-    """All that decides what a root contains."""
+    """Everything that decides what a root file system contains."""
 
     packages: Sequence[str]
     architecture: str = "amd64"
 
     @property
     def arguments(self) -> list[str]:
-        """The same, as mmdebstrap wants it."""
+        """The arguments that make mmdebstrap install it."""
         variant = ("--variant=apt",) if self.architecture == "amd64" else _ONLY_UNPACK
         return [
             *(*variant, f"--architectures={self.architecture}", *_OPTIONS),
@@ -104,7 +104,7 @@ def _mirror() -> list[str]:
 
 
 def bootstrap(title: str, root: Root, tarball: Path) -> None:
-    """Install packages into a new root and pack it up."""
+    """Install a root file system into a tarball."""
     mode = "root" if os.geteuid() == 0 else "unshare"
     argv = ["mmdebstrap", f"--mode={mode}", *root.arguments, str(tarball), *_mirror()]
     progress.step(title, argv, tarball.with_name("log"))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""`make run`: each driver in turn carries a filesystem in one guest."""
+"""`make run`: verifies data on ext4 with each driver in turn, and compares the two."""
 
 import shlex
 

@@ -14,7 +14,7 @@ from lab.vm import GuestError
 
 _T = TypeVar("_T")
 
-# The C driver is two modules, and these parameters belong to the other one.
+# The C driver is two modules. These parameters belong to nvme_core, and the rest to nvme.
 _CORE_PARAMETERS = re.compile(r"\w+_timeout|max_retries|default_ps_\w+|\w*apst\w*|\w+_pi_\w+")
 
 
@@ -30,7 +30,7 @@ class Disk:
 
     @property
     def path(self) -> str:
-        """Its node."""
+        """Its device node."""
         return f"/dev/{self.name}"
 
     @property
@@ -76,21 +76,21 @@ class Driver:
 
     @contextmanager
     def loaded(self, **parameters: object) -> Iterator["Driver"]:
-        """Have the driver loaded for a block. After an error it stays, for the post-mortem."""
+        """Load the driver for a block. After an exception it stays loaded, for diagnosis."""
         self.load(**parameters)
         yield self
         self.unload()
 
     def unbind(self, address: str) -> None:
-        """Take a PCI function from the driver."""
+        """Unbind the driver from a PCI function."""
         self.guest.write(f"{self.sysfs}/unbind", address)
 
     def bind(self, address: str) -> None:
-        """Give a PCI function to the driver. Its disks may come later; see wait_for_disk."""
+        """Bind the driver to a PCI function. Its disks may appear later; see `wait_for_disk`."""
         self.guest.write(f"{self.sysfs}/bind", address)
 
     def wait_for_disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
-        """Return a disk once it can be opened."""
+        """Return a disk once it can be read."""
 
         def present() -> bool:
             try:
@@ -114,7 +114,7 @@ class Driver:
         return PurePosixPath(self.guest.realpath(f"{self.controller(serial)}/device")).name
 
     def disks(self, serial: str = "lab0") -> dict[int, Disk]:
-        """Return a controller's disks by NSID, and in that order, which C's names may not be."""
+        """Return a controller's disks in NSID order, which C's names may not follow."""
         nsids = self.guest.read_all(f"{self.controller(serial)}/nvme*/nsid")
         found = sorted((int(nsid), PurePosixPath(path).parent.name) for path, nsid in nsids.items())
         return {nsid: Disk(name) for nsid, name in found}
@@ -130,7 +130,7 @@ class Driver:
 def under_both(
     guest: Guest, observe: Callable[[Driver], _T], **parameters: object
 ) -> tuple[_T, _T]:
-    """Load the driver under test and then the C driver, and return what each showed."""
+    """Call `observe` under the driver under test and under the C driver. Return both results."""
     with Driver(guest).loaded(**parameters) as driver:
         ours = observe(driver)
     with Driver(guest, C_DRIVER).loaded(**parameters) as driver:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One modelled drive and the driver under test: the steps that tests on the model share."""
+"""The device under test: a modelled drive and its driver, with the steps that tests share."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -15,20 +15,20 @@ from lab.module import C_DRIVER
 #: Most tests share this machine, and plug their own drive into it.
 MACHINE = modelled(cpus=4, cmdline=["hugepages=4"])
 
-#: An offset that no partition scan reads, and its block of 512 bytes.
+#: An offset that no partition scan reads, so only the test's own I/O goes there, and its LBA.
 QUIET = 16 * MIB
 QUIET_LBA = QUIET // 512
 PAGE = 4 * KIB
 
-#: For `Guest.expect_log`: any warning of the kernel's, and none of a model's.
+#: For `Guest.expect_log`: it matches any kernel warning, but no violation that a model reports.
 ANY_WARNING = r"^(?!model )"
 
-# The C driver logs at warning level what is routine here.
+# The C driver logs these routine events as warnings.
 _C_ROUTINE = ("resetting controller", "missing or invalid SUBNQN", "using unchecked data buffer")
 
 
 class Dut:
-    """Plugs a drive in. The driver is not loaded yet."""
+    """A drive that has been plugged into a guest. The driver is not loaded yet."""
 
     def __init__(self, guest: Guest, drive: Drive) -> None:
         self.guest = guest
@@ -41,16 +41,16 @@ class Dut:
 
     @contextmanager
     def loaded(self, **parameters: object) -> Iterator[Record]:
-        """Load the driver for a block. The record covers load and unload, and is filled after."""
+        """Load the driver for a block, and yield a record that is filled after the unload."""
         with self.model.record() as record, self.driver.loaded(**parameters):
             yield record
 
     def expect(self, *, ours: str, c: str) -> None:
-        """Let the next check pass a warning, which each driver words in its own way."""
+        """Allow a warning until the next check, given each driver's pattern for it."""
         self.guest.expect_log(c if self.is_c else ours)
 
     def logged(self, text: str) -> int:
-        """Count the lines with a text since the log was last checked."""
+        """Count the lines that contain a text, since the log was last checked."""
         return sum(text in line for line in self.guest.log())
 
     @property
@@ -69,7 +69,7 @@ class Dut:
         return self.driver.disk(self.serial)
 
     def is_bound(self) -> bool:
-        """Whether the driver has the function."""
+        """Whether the driver is bound to the PCI function."""
         return bool(self.guest.glob(f"{self.driver.sysfs}/{self.guest.address_of(self.serial)}"))
 
     def limit(self, name: str) -> int:
@@ -94,13 +94,16 @@ class Dut:
         self.guest.write(f"{self.controller}/reset_controller", "1")
 
     def start_sleep(self, seconds: int = 0) -> Callable[[], object]:
-        """Start a suspend-to-idle that turns back once the devices are down."""
+        """Start a suspend-to-idle, and return a function that waits for the resume.
+
+        With pm_test, the guest resumes by itself, this long after its devices are suspended.
+        """
         self.guest.write("/sys/module/suspend/parameters/pm_test_delay", str(seconds))
         self.guest.write("/sys/power/pm_test", "platform")
         return self.guest.start_write("/sys/power/state", "freeze")
 
     def set_timeout(self, milliseconds: int) -> None:
-        """Set the disk's timeout. Unlike the parameter, this spares the I/O of the probe."""
+        """Set the disk's I/O timeout. The module parameter would also apply during the probe."""
         self.guest.write(f"{self.disk.sysfs}/queue/io_timeout", str(milliseconds))
 
     def stop_merging(self) -> None:
@@ -108,7 +111,7 @@ class Dut:
         self.guest.write(f"{self.disk.sysfs}/queue/nomerges", "2")
 
     def round_trip(self, length: int = 5 * PAGE, offset: int = QUIET, nsid: int = 1) -> None:
-        """Write new data, and find it both in the file and through the disk."""
+        """Write random data, and check it both in the backing file and by reading it back."""
         path, data = self.driver.disk(self.serial, nsid).path, os.urandom(length)
         self.guest.write_direct(path, offset, data)
         stored = self.guest.read_image(offset, length, self.serial, nsid)

@@ -15,5 +15,5 @@ def _install(folder: Path) -> None:
 
 
 def program() -> Path:
-    """Build fsx if need be, and return its place."""
+    """Build fsx if need be, and return its path."""
     return cache.Stage.of("fsx", _CRATE).ensure(_install) / "bin/fsx"

@@ -30,22 +30,24 @@ MACHINE = Machine(
 )
 
 _ROUND_SECONDS = 1800
+# How many further rounds may run after the time is up, while required outcomes are missing.
 _SPARE_ROUNDS = 5
 
 _OUTCOMES = ("ok", "status", "errno")
 _WAYS = ("fixed", "fixed, vectored", "polled", "32-bit", "unprivileged")
-#: A run that has not seen each of these outcomes has shown too little.
+#: The outcomes that a run must have seen for each kind of ioctl or event, or else it fails.
 _REQUIRED = {
     **dict.fromkeys((*(request.name for request in Request), *_WAYS), _OUTCOMES),
     **dict.fromkeys(("ID", "RESCAN"), ("ok",)),
     # Most of a worker's resets are refused, and QEMU has no subsystem reset.
     **dict.fromkeys(("RESET", "SUBSYS_RESET", "unknown", "removed node"), ("errno",)),
-    # The C driver does not know it, and must pass too.
+    # The C driver does not implement this ioctl, and must pass too.
     "SUBMIT_IO32": ("errno",),
     "sysfs": ("ok", "errno"),
     **dict.fromkeys(("pread", "reset", "unbind", "kill"), ("ok",)),
 }
 
+# The warnings that fuzzing provokes from a correct driver.
 _PROVOKED = (
     r"nsid \(\d+\) in cmd does not match",
     "NVME_IOCTL_IO_CMD",
@@ -79,7 +81,7 @@ def missing(counts: Counter[str]) -> list[str]:
 
 
 def table(counts: Counter[str]) -> str:
-    """Return a row for each kind of call or event."""
+    """Return a table with a row for each kind of ioctl or event."""
     rows: list[tuple[str, ...]] = [("", *_OUTCOMES)]
     rows += [(kind, *(f"{counts[f'{kind}/{o}']:,}" for o in _OUTCOMES)) for kind in _REQUIRED]
     return "\n".join(f"{kind:16}" + "".join(f"{n:>10}" for n in cells) for kind, *cells in rows)
@@ -126,9 +128,13 @@ def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
     driver = Driver(guest)
     driver.load(poll_queues=1)
     address = driver.pci_address()
-    counts, rounds, spare = Counter[str](), 0, _SPARE_ROUNDS
+    counts, rounds, spare_rounds = Counter[str](), 0, _SPARE_ROUNDS
     end = time.monotonic() + 60 * minutes
-    while time.monotonic() < end or (missing(counts) and (spare := spare - 1) >= 0):
+    while True:
+        if time.monotonic() >= end:
+            if not missing(counts) or not spare_rounds:
+                break
+            spare_rounds -= 1
         rounds += 1
         progress.say(f"fuzzing {driver.name}: seed {seed}, round {rounds}")
         counts += _round(driver, address, f"{seed}/{rounds}")

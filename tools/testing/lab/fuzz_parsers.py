@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lab import cache, cargo, paths, progress
 
-# Named, so that the flags below do not reach build scripts.
+# With an explicit target, cargo keeps the coverage flags away from build scripts.
 _TARGET = "x86_64-unknown-linux-gnu"
 _COVERAGE = ("level=4", "inline-8bit-counters", "pc-table", "trace-compares")
 
@@ -23,7 +23,7 @@ def _build() -> Path:
 
 
 def command(folder: Path, *options: str) -> list[str | Path]:
-    """Return the command that grows a corpus in a folder, and leaves what fails beside it."""
+    """Return the command that grows a corpus in a folder, and saves a failing input there too."""
     corpus = folder / "corpus"
     corpus.mkdir(exist_ok=True)
     found = [path for path in (cargo.FUZZER / "found",) if path.exists()]

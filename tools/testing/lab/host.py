@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The little that the lab needs from the host itself."""
+"""Checking and installing the few things that the lab needs on the host."""
 
 import os
 import platform
@@ -17,10 +17,10 @@ _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
 def first_run_notice() -> str:
-    """Say what set-up is about to cost."""
+    """Return a notice of the time and space that set-up takes."""
     return (
-        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about half an hour "
-        "and 6 GB. Each further kernel for the tests takes up to as long again, and up to 1 GB. "
+        f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 20 minutes "
+        "and 6 GB. Each further kernel for the tests takes about as long again, and up to 1 GB. "
         "If it is interrupted, the next run resumes."
     )
 

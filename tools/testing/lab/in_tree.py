@@ -16,18 +16,18 @@ _FRAGMENTS = ("base", "x86", "usual", "pc", "tested", "extras", "in-tree")
 
 @dataclass(frozen=True)
 class Built:
-    """Its build tree."""
+    """The kernel's build tree."""
 
     tree: Path
 
     @property
     def image(self) -> bytes:
-        """The kernel."""
+        """The contents of its bzImage."""
         return (self.tree / "arch/x86/boot/bzImage").read_bytes()
 
     @property
     def module(self) -> bytes:
-        """rnvme.ko, unsigned, unless it is built in."""
+        """The contents of the unsigned rnvme.ko, which exists only with the setting "m"."""
         return (self.tree / "drivers/block/rnvme/rnvme.ko").read_bytes()
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A guest on which rnvme has been installed as a user would have it."""
+"""Installing rnvme in a guest with `make install`, as a user would."""
 
 import subprocess
 import tempfile
@@ -18,7 +18,7 @@ def install(guest: Guest) -> None:
         return
     with tempfile.TemporaryDirectory() as root:
         module.install(built, Path(root))
-        # The index that was made there knows of no other module.
+        # Leave out depmod's index, which lacks the guest's other modules.
         index = "--exclude=lib/modules/*/modules.*"
         pack = ["tar", "-cC", root, "--owner=0", "--group=0", index, "usr", "lib"]
         guest.write(_ARCHIVE, subprocess.check_output(pack))
@@ -28,7 +28,7 @@ def install(guest: Guest) -> None:
 
 
 def driver_of(guest: Guest, address: str) -> str:
-    """Return a function's driver. That is rnvme even where it has the C driver's name."""
+    """Return the driver of a PCI function: rnvme, even if it is registered as nvme."""
     function = f"/sys/bus/pci/devices/{address}"
     if guest.glob(f"{function}/*nvme/nvme*/last_reset_cause"):
         return module.RNVME

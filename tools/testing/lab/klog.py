@@ -6,23 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 WARNING = 4
+# Given to a line that did not come from printk.
 _NO_LEVEL = 7
 
-#: What the kernel says when I/O fails.
+#: Patterns for the messages that the kernel logs when I/O fails.
 IO_ERRORS = (r"error,? (on )?dev nvme", r"nvme\d+n\d+: .* @ LBA", "callbacks suppressed")
 
 _RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
 
-# No test may excuse these, at any level, even during boot.
+# Bug reports. They fail a test at any log level, even during boot, and cannot be expected.
 _FATAL = re.compile(
     r"WARNING:|BUG[: ]|Oops|Call Trace:|Kernel panic|panicked at|KASAN:|UBSAN:"
     r"|blocked for more than|nobody cared|suspected memory leaks"
     r"|DMA-API: .*device driver"
-    # A vendor's command that is longer than its buffer sends the drive to address 0.
+    # A fault at address 0 is no bug: a vendor command that transfers more than its buffer
+    # holds makes the drive follow a PRP entry of 0.
     r"|DMAR:.*fault (index|addr (?!0x0 ))"
 )
 
-# Warnings that come of loading a module, or of emulating a CPU on a busy host.
+# Warnings that result from loading a module, or of emulating a CPU on a busy host.
 _HARMLESS = re.compile(
     r"loading out-of-tree module taints kernel|hrtimer: interrupt took|clocksource:"
     r"|sched: DL replenish lagged|workqueue: .* hogged CPU|hpet: Lost \d+ RTC interrupts"
@@ -44,13 +46,13 @@ def parse(console: str) -> list[Record]:
 
 
 def _without_oom_traces(records: Iterable[Record]) -> Iterator[Record]:
-    """The OOM killer shows who called it. That trace reports no bug, unlike the next one."""
-    is_due = False
+    """Drop the "Call Trace:" line that follows each OOM kill, since it reports no bug."""
+    trace_follows = False
     for record in records:
-        if is_due and "Call Trace:" in record.text:
-            is_due = False
+        if trace_follows and "Call Trace:" in record.text:
+            trace_follows = False
             continue
-        is_due |= "invoked oom-killer" in record.text
+        trace_follows |= "invoked oom-killer" in record.text
         yield record
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Asking kmemleak."""
+"""Checking a guest for memory leaks with kmemleak."""
 
 import time
 
@@ -15,7 +15,7 @@ def check(guest: Guest) -> None:
     """Fail if the kernel has kmemleak and it finds something."""
     if not kernel.ensure(guest.machine.kernel).has("DEBUG_KMEMLEAK"):
         return
-    # It reports an object once it is old enough, and unchanged between two scans.
+    # kmemleak reports an object only once it is old enough and unchanged between two scans.
     guest.write(_KMEMLEAK, "scan")
     time.sleep(_MIN_AGE_SECONDS)
     guest.write(_KMEMLEAK, "scan")

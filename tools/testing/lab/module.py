@@ -50,7 +50,7 @@ def _kbuild(kernel: Kernel, name: str, *options: str) -> Iterator[Path]:
 
 
 def _build_stand_ins(kernel: Kernel, built: Path, *options: str) -> None:
-    """Build them where `make modules` would, for a module that is built and locked."""
+    """Build the stand-in modules where `make modules` would. The caller is within `_kbuild`."""
     _make(
         kernel,
         "stand-ins",
@@ -62,7 +62,7 @@ def _build_stand_ins(kernel: Kernel, built: Path, *options: str) -> None:
 
 
 def build(kernel: Kernel) -> Path:
-    """Build the module and return its place, which the next build overwrites."""
+    """Build the module and return its path, which the next build overwrites."""
     with _kbuild(kernel, "module") as path:
         return path
 

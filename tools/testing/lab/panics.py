@@ -12,7 +12,7 @@ _PANIC = re.compile(
 )
 
 # With debug assertions the compiler guards raw pointers and unsafe calls with these.
-# They stand in for undefined behaviour, and are no paths of the program's own.
+# They fire only on undefined behaviour, so they do not count as the program's own panics.
 _SOUNDNESS_CHECK = re.compile(r"::panic_(nounwind|misaligned_pointer|null_pointer|cannot_unwind)")
 
 _FUNCTION = re.compile(r"[0-9a-f]+ <(.+)>:$")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Making ioctls and io_uring commands in a guest."""
+"""Sending passthrough commands from a guest, by ioctl or io_uring."""
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -16,9 +16,9 @@ def start(
 ) -> Callable[[], list[Outcome]]:
     """Start steps in one process, and return a function that waits for their outcomes.
 
-    They name their nodes by the keys of `nodes`.
+    A step names its device node by a key of `nodes`, whose values are paths.
     """
-    # The guest knows none of the host's enumerations.
+    # The guest cannot import the host's enumerations, so send their values.
     plain = [
         ([int(it) if isinstance(it, IntEnum) else it for it in step.command], *step[1:])
         for step in steps
@@ -35,18 +35,18 @@ def run(driver: Driver, nodes: Mapping[str, str], steps: Sequence[Step]) -> list
 
 
 def expect_resets(driver: Driver) -> None:
-    """Let the next check pass C's ringing of a doorbell on a controller that it has disabled."""
+    """Allow a doorbell write to a disabled controller, which the C driver makes in a reset."""
     if driver.name == C_DRIVER:
         driver.guest.expect_log("pci_nvme_ub_db_wr_invalid_cq")
 
 
 def wait_for_last_close(driver: Driver) -> None:
-    """Wait until the kernel, in its own time, has closed the files of dead rings."""
+    """Wait until the module is unused. io_uring closes the files of a ring asynchronously."""
     references = f"/sys/module/{driver.name}/refcnt"
     driver.guest.vm.wait_until(lambda: driver.guest.read(references) == "0", "the last close")
 
 
 def unload(driver: Driver) -> None:
-    """Unload the driver once no dead ring holds it."""
+    """Unload the driver once io_uring has closed its files."""
     wait_for_last_close(driver)
     driver.unload()

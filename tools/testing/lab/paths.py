@@ -14,7 +14,7 @@ SANDBOX_LINUX = Path("/linux")
 SANDBOX_SUITES = Path("/suites")
 SANDBOX_PRESET = Path("/preset.toml")
 
-#: Where the outside suites install themselves. A variable, their name in capitals, overrides it.
+#: Where blktests and xfstests install themselves. $BLKTESTS and $XFSTESTS override these.
 SUITES = {"blktests": "/usr/local/blktests", "xfstests": "/var/lib/xfstests"}
 
 IN_SANDBOX = "LAB_HOST_CHECKOUT" in os.environ
@@ -35,5 +35,5 @@ CACHE = SANDBOX_CACHE if IN_SANDBOX else HOST_CACHE
 
 
 def on_host(path: Path) -> Path:
-    """Return the name under which the user finds a file of the cache."""
+    """Return the host's path for a file in the cache, to show to the user."""
     return HOST_CACHE / path.relative_to(CACHE) if path.is_relative_to(CACHE) else path

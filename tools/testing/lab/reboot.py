@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Going from one kernel to the next in a guest."""
+"""Rebooting a guest, through the firmware or with kexec."""
 
 import re
 
@@ -10,12 +10,13 @@ KEXEC = ("kexec", "--exec", "--no-ifdown")
 
 
 def reboot_with(guest: Guest, *argv: str) -> None:
-    """Run a command that ends the kernel, and wait for the next one."""
+    """Run a command that reboots the guest, and wait for the agent under the new kernel."""
     guest.check_log()
+    # The command waits at a FIFO, so that the agent can reply before the kernel goes down.
     guest.run("mkfifo", "/tmp/go")
     guest.start("sh", "-c", ': </tmp/go; rm /tmp/go; exec "$@"', "soon", *argv)
     guest.start_write("/tmp/go", "")
     guest.vm.wait_for_agent()
-    # systemd and a booting kernel have much to say, but none of it may be about the drive.
+    # Allow the warnings of systemd and of the booting kernel, unless they are about the drive.
     lines = klog.complaints(klog.parse(guest.vm.console))
     guest.expect_log(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))

@@ -22,7 +22,7 @@ _ENTRY = struct.Struct("<BBxxI32x6I")
 
 
 class Opcode(enum.IntEnum):
-    """The NVM command set."""
+    """The opcodes of the NVM command set."""
 
     FLUSH = 0x00
     WRITE = 0x01
@@ -33,7 +33,7 @@ class Opcode(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Command:
-    """A command, less its id and its addresses, which differ from run to run."""
+    """A submission queue entry without its id and addresses, which differ from run to run."""
 
     opcode: int
     flags: int
@@ -58,12 +58,12 @@ class Command:
 
     @property
     def limited_retry(self) -> bool:
-        """The drive should not try hard."""
+        """Limited Retry: the controller should limit its error recovery."""
         return bool(self.cdw12 >> 31)
 
     @property
     def speculative(self) -> bool:
-        """The access frequency says that this is a prefetch."""
+        """Whether the Access Frequency hint is "speculative read"."""
         return self.cdw13 & 0xF == 7
 
     @property
@@ -77,9 +77,11 @@ class Rings:
 
     def __init__(self, guest: Guest, creations: list[Event]) -> None:
         self._guest = guest
+        #: The guest-physical address and the number of entries of each queue, by SQID.
         self._queues = {event["sqid"]: (event["addr"], event["qsize"] + 1) for event in creations}
 
     def _newest(self, sqid: int, tail: int, count: int) -> list[Command]:
+        """Return the `count` entries before a queue's tail."""
         address, entries = self._queues[sqid]
         if count > entries:
             raise ValueError(f"queue {sqid} no longer holds all of its {count} commands")

@@ -9,7 +9,7 @@ _SETTINGS = ("CC=gcc", "CFLAGS=-O2 -Wall -Wextra -Werror")
 
 
 def nvme_call() -> Path:
-    """Return the client for calls into a drive."""
+    """Return nvme-call, the sample client that sends vendor-specific commands."""
     source = paths.CHECKOUT / "samples/call"
     files = [source / "Makefile", *sorted(source.glob("*.[ch]"))]
     texts = [path.read_text() for path in files]

@@ -41,7 +41,7 @@ def _environment() -> dict[str, str]:
 
 
 def _network() -> list[str | Path]:
-    """Lend the sandbox the host's name service and the authorities it trusts."""
+    """Return the options that share the host's DNS settings and CA certificates."""
     authorities = os.environ.get("SSL_CERT_FILE", _CA_BUNDLE)
     return [
         *("--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"),
@@ -52,9 +52,11 @@ def _network() -> list[str | Path]:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """A root, and what is added to it."""
+    """A bubblewrap sandbox."""
 
+    #: The Debian root that has the tools.
     root: Path
+    #: The kernel source, which is mounted at /linux.
     linux: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     may_edit_checkout: bool = False
@@ -87,5 +89,5 @@ class Sandbox:
 
 
 def inside(path: Path) -> Path:
-    """Return the sandbox's name for a file of the cache."""
+    """Return the sandbox's name for a file in the cache."""
     return paths.SANDBOX_CACHE / path.relative_to(paths.CACHE)

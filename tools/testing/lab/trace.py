@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""QEMU's trace events: what the controller saw, as a witness to what the driver did."""
+"""Parsing QEMU's trace events, which show what the emulated controller saw."""
 
 import re
 from collections.abc import Sequence

@@ -11,8 +11,9 @@ from lab.guest import Guest, Job
 #: The variables of one uevent.
 Uevent = dict[str, str]
 
-# Any device will do that has nothing to do with NVMe.
-_BYSTANDER = "/devices/virtual/mem/null"
+# A synthetic uevent on this device marks the end of the events so far. Any device but an NVMe
+# one would do.
+_MARKER_DEVICE = "/devices/virtual/mem/null"
 
 
 class Listener:
@@ -21,6 +22,7 @@ class Listener:
     def __init__(self, guest: Guest, path: str) -> None:
         self._guest = guest
         self._path = path
+        #: How many events `take` has consumed.
         self._taken = 0
 
     def _received(self) -> list[Uevent]:
@@ -39,11 +41,11 @@ class Listener:
     def take(self) -> list[Uevent]:
         """Return every event sent since the last call."""
         mark = str(uuid.uuid4())
-        self._guest.write(f"/sys{_BYSTANDER}/uevent", f"change {mark}")
+        self._guest.write(f"/sys{_MARKER_DEVICE}/uevent", f"change {mark}")
         self.wait_for(SYNTH_UUID=mark)
         events = self._received()
         self._taken += len(events)
-        return [event for event in events if event["DEVPATH"] != _BYSTANDER]
+        return [event for event in events if event["DEVPATH"] != _MARKER_DEVICE]
 
 
 @contextmanager

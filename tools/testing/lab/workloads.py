@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Traffic that checks its own data."""
+"""fio workloads that verify their data."""
 
 from lab import fio
 from lab.drivers import Disk
 from lab.guest import Guest
 from lab.machine import KIB, MIB
 
-#: The last needs a driver that was loaded with poll_queues.
+#: fio's options for each way of submitting I/O. "polled" needs the parameter poll_queues.
 ENGINES: dict[str, fio.Options] = {
     "psync": {"ioengine": "psync"},
     "libaio": {"ioengine": "libaio", "iodepth": 8, "iodepth_batch": 8},
@@ -15,10 +15,11 @@ ENGINES: dict[str, fio.Options] = {
     "polled": {"ioengine": "io_uring", "iodepth": 8, "iodepth_batch": 8, "hipri": 1},
 }
 
+# The part of the disk that each job of `matrix` has to itself.
 _REGION = 8 * MIB
 
 
-def _shapes(block: int) -> dict[str, fio.Options]:
+def _buffer_layouts(block: int) -> dict[str, fio.Options]:
     return {
         "block": {"bs": block, "size": 64 * block},
         "mixed": {"bsrange": f"{block}-{32 * KIB}", "size": MIB // 2},
@@ -30,11 +31,11 @@ def _shapes(block: int) -> dict[str, fio.Options]:
 
 
 def matrix(block: int = 512) -> dict[str, fio.Options]:
-    """Return a job for each engine and shape of buffer, each on its own part of a disk."""
+    """Return a job for each engine and buffer layout, each on its own part of a disk."""
     jobs = {
-        f"{engine}-{shape}": {"rw": "randwrite", **ENGINES[engine], **options}
+        f"{engine}-{layout}": {"rw": "randwrite", **ENGINES[engine], **options}
         for engine in ENGINES
-        for shape, options in _shapes(block).items()
+        for layout, options in _buffer_layouts(block).items()
     }
     # vsync joins neighbouring blocks into one writev. The third size, for trims, only spaces
     # the buffers apart. It verifies whole batches only.

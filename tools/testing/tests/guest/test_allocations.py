@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A failed allocation leaves nothing behind. It may fail a probe, but never a reset."""
+"""A failed allocation leaks nothing. It may fail a probe, but never a reset."""
 
 import json
 from collections import Counter
@@ -10,7 +10,9 @@ from lab import leaks
 from lab.drivers import Driver
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
-pytestmark = pytest.mark.rnvme_only("C probes in the background, and has no reserves to test")
+pytestmark = pytest.mark.rnvme_only(
+    "C probes in the background, and has no reserved memory to test"
+)
 
 SLAB, PAGE = "failslab", "fail_page_alloc"
 ADDRESS = "0000:01:00.0"
@@ -68,7 +70,7 @@ def sweep(guest, action, *settings):
 )
 def test_load_probe_scan_and_reset(boot, kernel, sweeps):
     guest = boot(Machine([DRIVE], kernel=kernel, cpus=1), seconds=3000)
-    # Whoever misses memory may say so. Bug reports and stack traces still fail the test.
+    # Any code whose allocation fails may warn. Bug reports and stack traces still fail the test.
     guest.expect_log("")
     outcomes = sum((sweep(guest, *each) for each in sweeps), Counter())
     assert outcomes["failed"], "no fault made anything fail"
@@ -79,7 +81,7 @@ def test_load_probe_scan_and_reset(boot, kernel, sweeps):
 @pytest.mark.parametrize("threshold", [0, 1], ids=["prp", "sgl"])
 @pytest.mark.parametrize("injector", [SLAB, PAGE])
 def test_io_needs_no_allocation(boot, injector, threshold):
-    """Bouncing makes each request need records for unmapping, besides its list."""
+    """With bounce buffers, a request needs records for unmapping as well as a PRP list or SGL."""
     guest = boot(Machine(cpus=1, cmdline=["swiotlb=force"]))
     folder = f"/sys/kernel/debug/{injector}"
     budget = 1_000_000

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""RWF_ATOMIC writes are taken up to the drive's unit, and refused beyond it."""
+"""RWF_ATOMIC writes are accepted up to the drive's atomic write unit, and refused beyond it."""
 
 import pytest
 

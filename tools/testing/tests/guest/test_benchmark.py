@@ -34,7 +34,7 @@ def guest(boot):
     guest = boot(MACHINE)
     guest.run("rm", "-rf", "/tmp/out")
     guest.write("/tmp/preset.toml", PRESET)
-    # As distributions have it.
+    # Distributions enable native multipath.
     guest.run("modprobe", "nvme_core", "multipath=Y")
     with Driver(guest, C_DRIVER).loaded(), Driver(guest).loaded(beside=1):
         for serial in ("lab0", "other"):
@@ -143,7 +143,7 @@ def test_a_missing_hugetlbfs_is_reported_before_the_first_sample(guest):
 
 def test_a_disk_that_is_mounted_as_it_appears_is_not_written(guest):
     guest.run("mkfs.ext4", "-qF", disk(guest))
-    # It stands for udev, which the benchmark waits for after each bind.
+    # This script replaces udevadm, which the benchmark waits for after each bind.
     mount = 'for d in /dev/nvme*n1; do blkid "$d" | grep -q ext4 && mount -r "$d" /mnt; done'
     script = f"#!/bin/sh\necho >>/tmp/out/calls\n[ $(wc -l </tmp/out/calls) != 2 ] || {mount}\n"
     guest.write("/tmp/udevadm", script, 0o755)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""With beside=1, rnvme shares a machine with the C driver. Without it, rnvme declines to."""
+"""With beside=1, rnvme shares a machine with the C driver. Without it, rnvme does not load."""
 
 from pathlib import PurePosixPath
 
@@ -10,7 +10,7 @@ from lab.drivers import Disk, Driver
 from lab.machine import Controller, Machine
 from lab.module import C_DRIVER
 
-pytestmark = pytest.mark.rnvme_only("it takes both drivers")
+pytestmark = pytest.mark.rnvme_only("it needs both drivers")
 
 MACHINE = Machine([Controller("system"), Controller("trial")])
 SYSTEM, TRIAL = "0000:01:00.0", "0000:02:00.0"

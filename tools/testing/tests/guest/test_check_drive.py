@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The check for people who have a real drive."""
+"""scripts/check-drive.sh, with which users test rnvme on a real drive."""
 
 import errno
 

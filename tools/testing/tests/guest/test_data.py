@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Data arrives intact, however the machine maps it, queues it and interrupts."""
+"""Data arrives intact with each kind of DMA mapping, queue and interrupt."""
 
 import random
 from dataclasses import replace
@@ -91,7 +91,7 @@ def test_filesystem_survives_a_reload(guest, kind, nsid, mkfs, fsck):
 
 
 def test_each_driver_reads_what_the_other_wrote(guest):
-    """The backing file is a third witness, against errors that cancel out."""
+    """The backing file is checked too, since a driver's write and read errors could cancel out."""
     sizes = [4 * KIB, 8 * KIB, 12 * KIB, 260 * KIB]
     places = [(nsid, 900 * MIB + n * MIB, size) for nsid in (1, 2) for n, size in enumerate(sizes)]
     written = {}

@@ -95,7 +95,7 @@ def test_read_ahead_is_not_retried(guest):
         with guest.vm.trace("pci_nvme_read") as reads:
             dd = ["dd", f"if={driver.disk().path}", "of=/dev/null", "bs=4k", "count=1"]
             result = guest.run(*dd, f"skip={BAD // PAGE}", "status=none", check=False)
-        # C does not give a namespace the same name each time.
+        # The C driver does not give a namespace the same name each time.
         error = result.stderr.rpartition(": ")[2]
         return error, sum(read["lba"] == BAD // 512 for read in reads)
 

@@ -10,7 +10,8 @@ from lab import udev
 from lab.drivers import Driver
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
-# Commands go to one twin, so that the other has only the drive's events to go by.
+# Two controllers share a subsystem. The tests send commands to the actor, so the watcher learns
+# of a change only through asynchronous events.
 TWIN = {"serial": "twin", "subsys": "twins"}
 SHARED = Namespace(1, 16 * MIB + 512)
 SPARE = Namespace(2, 8 * MIB, options={"detached": True})
@@ -19,14 +20,14 @@ MACHINE = Machine(
     subsystems={"twins": {}},
 )
 
-RING_A_MISSING_DOORBELL = """
+WRITE_INVALID_DOORBELL = """
 import mmap, os, sys
 registers = memoryview(mmap.mmap(os.open(sys.argv[1], os.O_RDWR), 0x2000)).cast("I")
 registers[0x1000 // 4 + 2 * 60] = 0
 """
 
 
-class Twins:
+class ControllerPair:
     def __init__(self, guest):
         self.guest = guest
         self.actor, self.watcher = (
@@ -35,7 +36,8 @@ class Twins:
         )
         self.sysfs = f"/sys/class/nvme/{self.watcher}"
 
-    def spare(self, verb):
+    def change_spare(self, verb):
+        """Attach the spare namespace to the watcher, or detach it."""
         cntlid = self.guest.read(f"{self.sysfs}/cntlid")
         self.guest.run("nvme", f"{verb}-ns", f"/dev/{self.actor}", "-n2", f"-c{cntlid}")
 
@@ -53,20 +55,20 @@ def nodes(events):
 
 def test_a_namespace_comes_and_goes(guest):
     with Driver(guest).loaded(), udev.listening(guest) as listener:
-        twins = Twins(guest)
-        disk = f"{twins.watcher}n2"
+        pair = ControllerPair(guest)
+        disk = f"{pair.watcher}n2"
         generic = disk.replace("nvme", "ng")
-        # A driver must ask for each further event, and ask again after a reset.
+        # The driver must renew its Asynchronous Event Request after each event and reset.
         for reset in (False, False, True):
             if reset:
-                guest.write(f"{twins.sysfs}/reset_controller", "1")
+                guest.write(f"{pair.sysfs}/reset_controller", "1")
                 listener.take()
-            twins.spare("attach")
+            pair.change_spare("attach")
             listener.wait_for(ACTION="add", DEVNAME=generic)
             data = random.randbytes(4 * KIB)
             guest.write_direct(f"/dev/{disk}", MIB, data)
             assert guest.read_image(MIB, len(data), "actor", SPARE.nsid) == data
-            twins.spare("detach")
+            pair.change_spare("detach")
             listener.wait_for(ACTION="remove", DEVNAME=disk)
             expected = [("add", disk), ("add", generic), ("remove", generic), ("remove", disk)]
             assert nodes(listener.take()) == expected
@@ -74,14 +76,17 @@ def test_a_namespace_comes_and_goes(guest):
 
 
 def test_a_namespace_changes_its_size(guest):
-    """QEMU cannot resize. So larger blocks lose a sector, and the spare raises the event."""
+    """QEMU cannot resize a namespace, but a Format to larger blocks drops the odd last sector.
+
+    Attaching or detaching the spare namespace then raises the event.
+    """
     with Driver(guest).loaded(), udev.listening(guest) as listener:
-        twins = Twins(guest)
-        disk = f"{twins.watcher}n1"
+        pair = ControllerPair(guest)
+        disk = f"{pair.watcher}n1"
         for lbaf, verb, size in ((4, "attach", 16 * MIB), (0, "detach", SHARED.size)):
-            guest.run("nvme", "format", f"/dev/{twins.actor}n1", "--force", f"--lbaf={lbaf}")
+            guest.run("nvme", "format", f"/dev/{pair.actor}n1", "--force", f"--lbaf={lbaf}")
             assert int(guest.read(f"/sys/block/{disk}/size")) * 512 != size
-            twins.spare(verb)
+            pair.change_spare(verb)
             listener.wait_for(ACTION="change", DEVNAME=disk, RESIZE="1")
             assert int(guest.read(f"/sys/block/{disk}/size")) * 512 == size
             listener.take()
@@ -89,7 +94,7 @@ def test_a_namespace_changes_its_size(guest):
 
 def test_overheating_is_a_uevent(guest):
     with Driver(guest).loaded(), udev.listening(guest) as listener:
-        name = Twins(guest).watcher
+        name = ControllerPair(guest).watcher
         guest.run("nvme", "set-feature", f"/dev/{name}", "-f11", "-V0x1ff")
         for _ in range(2):
             guest.run("nvme", "set-feature", f"/dev/{name}", "-f4", "-V280")
@@ -103,6 +108,6 @@ def test_overheating_is_a_uevent(guest):
 def test_an_error_is_a_uevent(guest):
     guest.expect_log("pci_nvme_ub_db_wr_invalid_sq")
     with Driver(guest).loaded(), udev.listening(guest) as listener:
-        twins = Twins(guest)
-        guest.run("python3", "-ISc", RING_A_MISSING_DOORBELL, f"{twins.sysfs}/device/resource0")
-        listener.wait_for(ACTION="change", DEVNAME=twins.watcher, NVME_AEN="0x010000")
+        pair = ControllerPair(guest)
+        guest.run("python3", "-ISc", WRITE_INVALID_DOORBELL, f"{pair.sysfs}/device/resource0")
+        listener.wait_for(ACTION="change", DEVNAME=pair.watcher, NVME_AEN="0x010000")

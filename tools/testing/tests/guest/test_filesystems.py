@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Outside exercisers that check their own data, on each of the common file systems."""
+"""fsx and stress-ng, which verify their own data, on each of the common file systems."""
 
 import pytest
 

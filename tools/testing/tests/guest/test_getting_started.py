@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The commands that a newcomer is told to type."""
+"""The commands that the manual gives for trying rnvme in a guest."""
 
 import re
 import subprocess
@@ -28,7 +28,7 @@ def test_the_commands_work_in_make_shell():
     _, shell = ON_THE_HOST
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(shell, cwd=paths.CHECKOUT, **pipes) as child:
-        # QEMU's key for leaving.
+        # Ctrl-a x ends QEMU.
         deadline = threading.Timer(SECONDS, child.stdin.raw.write, [b"\x01x"])
         deadline.start()
         screen = b""

@@ -9,7 +9,7 @@ import pytest
 from lab import installation, udev
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
-pytestmark = pytest.mark.rnvme_only("it takes both drivers")
+pytestmark = pytest.mark.rnvme_only("it needs both drivers")
 
 FIRST, SECOND = "0000:01:00.0", "0000:02:00.0"
 MACHINE = Machine(

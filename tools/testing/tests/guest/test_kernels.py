@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The driver builds and works on kernels that are unlike the usual one."""
+"""The driver builds and works on other architectures and kernel configurations."""
 
 import json
 from dataclasses import replace
@@ -42,7 +42,7 @@ def cpus(flavour):
     return 2 if kernel.ensure(flavour).has("SMP") else 1
 
 
-def verify_every_shape(guest, driver):
+def verify_every_buffer_layout(guest, driver):
     has_io_uring = kernel.ensure(guest.machine.kernel).has("IO_URING")
     jobs = workloads.matrix()
     usable = {
@@ -62,7 +62,7 @@ def test_io_passthrough_reset_and_rebind(boot, flavour):
     script, traits = TRAITS[flavour]
     assert guest.run("sh", "-c", script).stdout.split() == traits.split()
     with Driver(guest).loaded(poll_queues=1) as driver:
-        verify_every_shape(guest, driver)
+        verify_every_buffer_layout(guest, driver)
         identity = guest.run("nvme", "id-ctrl", "/dev/nvme0", "--output-format=json").stdout
         assert json.loads(identity)["sn"].strip() == "lab0"
 
@@ -81,10 +81,10 @@ def test_io_passthrough_reset_and_rebind(boot, flavour):
 def test_the_strict_model_has_no_complaint(boot, flavour):
     guest = boot(modelled(kernel=flavour, cpus=cpus(flavour)), seconds=600)
     guest.expect_log(NO_ACPI)
-    # A drive that borrows memory counts it in its own pages, as it does its PRPs.
+    # The host memory buffer, like PRPs, is counted in the controller's pages and not the kernel's.
     dut = Dut(guest, Drive(identify={"mdts": 0, "hmpre": 512}))
     with dut.loaded(poll_queues=1) as record:
-        verify_every_shape(guest, dut.driver)
+        verify_every_buffer_layout(guest, dut.driver)
         assert sum(length for _, length in dut.model.state().hmb) == 2 * MIB
         dut.reset()
         dut.round_trip()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Buffers are described by PRPs or SGLs, as their shape and sgl_threshold ask."""
+"""Buffers are described by PRPs or SGLs, depending on their layout and on sgl_threshold."""
 
 import random
 
@@ -12,7 +12,7 @@ from lab.machine import GIB, KIB, MIB, Controller, Machine, Namespace
 PRP, SGL = "pci_nvme_map_prp", "pci_nvme_map_sgl"
 PAGE, HUGE_PAGE = 4 * KIB, 2 * MIB
 
-# QEMU takes no more than these 2 MiB. Unaligned, they just fill a page of PRPs.
+# An MDTS of 2 MiB is QEMU's maximum. An unaligned buffer of that size just fills a PRP list page.
 DRIVE = Controller(namespaces=[Namespace(1, GIB), Namespace(2, GIB, 4096)], options={"mdts": 9})
 
 
@@ -21,11 +21,11 @@ def scattered(count, length=PAGE):
 
 
 def two_runs(start):
-    """Return the largest buffer, in two segments that no allocator can have made neighbours."""
+    """Return the largest buffer, in two segments that cannot be physically adjacent."""
     return [(start, MIB - start), (HUGE_PAGE + PAGE, MIB + start)]
 
 
-# Each length of list at which a driver may change where it keeps the list, and the next.
+# The list lengths on both sides of each limit at which a driver may change its DMA pool.
 WITHOUT_GAPS = {
     **{f"{count} pages": scattered(count) for count in (2, 3, 16, 17, 33, 34, 256)},
     "512 pages": two_runs(start=0),

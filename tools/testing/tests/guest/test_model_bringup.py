@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Registers, bring-up and shutdown, on drives that are slow, odd or half dead."""
+"""Registers, bring-up and shutdown, on drives that are slow, unusual or failing."""
 
 import pytest
 
@@ -14,7 +14,7 @@ NSSRO = 1 << 4
 BOTH_READY_MODES = 3
 
 
-def notices(record):
+def shutdown_notices(record):
     return [write for write in record.writes(Register.CC) if write.value & SHUTDOWN_NOTICE]
 
 
@@ -182,8 +182,8 @@ def test_a_stale_subsystem_reset_is_cleared(plug):
     assert [write.value for write in record.writes(Register.CSTS)] == [NSSRO]
 
 
-@pytest.mark.parametrize("mishap", ["fatal", "reset_subsystem"])
-def test_a_controller_that_is_down_is_sent_nothing_and_reset_at_once(plug, mishap):
+@pytest.mark.parametrize("failure", ["fatal", "reset_subsystem"])
+def test_a_controller_that_is_down_is_sent_nothing_and_reset_at_once(plug, failure):
     dut = plug(cap=Cap(nssrs=True))
     dut.expect(ours="reset: ", c="controller is down")
     with dut.loaded():
@@ -193,7 +193,7 @@ def test_a_controller_that_is_down_is_sent_nothing_and_reset_at_once(plug, misha
             dut.set_timeout(2000)
             job = dut.start_read()
             dut.wait_for_held()
-            getattr(dut.model, mishap)()
+            getattr(dut.model, failure)()
             job.wait()
         dut.wait_for_state("live")
         assert dut.model.state().csts == 1
@@ -253,7 +253,7 @@ def test_a_slow_shutdown_is_awaited_after_the_queues_are_deleted(plug):
     dut = plug(identify={"rtd3e": 30_000_000}, delays=Delays(shutdown_ms=5500))
     with dut.loaded() as record:
         dut.round_trip()
-    (notice,) = notices(record)
+    (notice,) = shutdown_notices(record)
     assert notice.value & (SHUTDOWN_NOTICE | 1) == 1 << 14 | 1
     deletions = [c for c in record.admin() if c.opcode in (Admin.DELETE_SQ, Admin.DELETE_CQ)]
     assert [c.opcode for c in deletions] == [Admin.DELETE_SQ] * 4 + [Admin.DELETE_CQ] * 4
@@ -280,10 +280,10 @@ def test_a_deletion_that_gets_no_answer_does_not_stop_the_shutdown(plug):
         assert dut.is_bound()
     assert record.admin(Admin.DELETE_SQ)
     assert not record.admin(Admin.DELETE_CQ)
-    assert len(notices(record)) == 1
+    assert len(shutdown_notices(record)) == 1
 
 
-@pytest.mark.rnvme_only("the C driver rings it")
+@pytest.mark.rnvme_only("the C driver writes that doorbell")
 def test_a_late_interrupt_rings_no_doorbell_of_a_deleted_queue(plug):
     dut = plug(faults=[io(Io.READ, lba=QUIET_LBA).finish_at_deletion()])
     with dut.loaded() as record:

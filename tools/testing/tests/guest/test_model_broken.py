@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A drive that lies at random is refused with a reason, or works, and never harms the kernel."""
+"""A drive that returns random data either works or is refused with a reason, and does no harm."""
 
 import random
 import re
@@ -22,7 +22,7 @@ SANITIZES = modelled(kernel="debug", cpus=1, cmdline=["debugfs=off", "kmemleak=o
 
 PROBE_SECONDS = 60
 VERSIONS = [(1, 0), (1, 1), (1, 2), (1, 3), (1, 4), (2, 0), (2, 2), (0, 0), (0xFFFF, 0xFF)]
-# Neither an errno alone nor a warning that the driver carries on after names a cause.
+# Messages that do not explain a failed probe: a bare errno, or a warning that is not fatal.
 NO_CAUSE = re.compile(
     r"probe with driver|cannot start the controller: (E[A-Z]+|Error\(\d+\))$"
     r"|invalid id|callbacks suppressed|making one up|cannot set |no I/O queues|did not finish"
@@ -30,7 +30,7 @@ NO_CAUSE = re.compile(
 
 
 def broken_drive(seed):
-    """Return the drive of one probe. Most tell one kind of lie, so as to get far with it."""
+    """Return the drive for one probe. Most have one kind of fault, so that the probe gets far."""
     rng = random.Random(seed)
 
     def rarely(usual, *odd):

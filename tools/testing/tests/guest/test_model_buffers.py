@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The host memory buffer, and submission queues in the drive's own memory."""
+"""The host memory buffer, and submission queues in the controller memory buffer."""
 
 import pytest
 
@@ -13,26 +13,28 @@ WITH_CMB = Pci(cmb_size=2 * MIB)
 
 
 def wants(preferred, least=0, **fields):
+    """Return the Identify Controller fields that ask for a host memory buffer."""
     return {"hmpre": preferred // PAGE, "hmmin": least // PAGE, **fields}
 
 
 def pieces(dut):
+    """Return the length of each descriptor of the host memory buffer."""
     return [length for _, length in dut.model.state().hmb or ()]
 
 
 def test_the_same_memory_is_handed_back_after_a_reset(plug):
     dut = plug(identify=wants(9 * MIB))
     with dut.loaded() as record:
-        lent = dut.model.state().hmb
+        buffer = dut.model.state().hmb
         assert sum(pieces(dut)) == 9 * MIB
         dut.reset()
         dut.round_trip()
-        assert dut.model.state().hmb == lent
+        assert dut.model.state().hmb == buffer
     offers = record.admin(Admin.SET_FEATURES, Feature.HOST_MEMORY_BUFFER)
     assert [offer.dwords[11] for offer in offers] == [ENABLE, ENABLE | RETURNED]
 
 
-def test_a_user_can_take_the_memory_back_and_lend_it_again(plug):
+def test_a_user_can_disable_the_buffer_and_enable_it_again(plug):
     dut = plug(identify=wants(MIB))
     with dut.loaded():
         for value in (0, 0, 1, 1):

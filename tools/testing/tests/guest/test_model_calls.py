@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Calls into the drive, made with the client in samples/call."""
+"""Vendor-specific passthrough commands, sent with the client in samples/call."""
 
 import zlib
 
@@ -21,8 +21,8 @@ each_way = pytest.mark.parametrize("way", WAYS, ids=["ioctl", "io_uring"])
 
 
 @pytest.fixture
-def callee(plug):
-    """callee(**fields) returns a Dut whose drive takes calls, and whose guest has the client."""
+def plug_vendor(plug):
+    """Like `plug`, but the drive has the vendor commands and the guest has the client."""
 
     def prepare(**fields):
         dut = plug(**{"call_opcodes": (CALL, FETCH_REPLY), **fields})
@@ -55,8 +55,8 @@ def failure(dut, *options, request=b""):
 @pytest.mark.parametrize(
     ("way", "opcodes"), [(WAYS[0], None), (WAYS[1], (0xC5, 0xFE))], ids=["ioctl", "io_uring"]
 )
-def test_a_request_goes_in_and_its_reply_comes_out(callee, way, opcodes):
-    dut = callee(call_opcodes=opcodes or (CALL, FETCH_REPLY))
+def test_a_request_goes_in_and_its_reply_comes_out(plug_vendor, way, opcodes):
+    dut = plug_vendor(call_opcodes=opcodes or (CALL, FETCH_REPLY))
     options = (*way, "-o", opcodes[0], "-r", opcodes[1]) if opcodes else way
     # Neither whole pages nor whole dwords.
     request = bytes(n % 251 for n in range(3 * PAGE + 1))
@@ -65,14 +65,14 @@ def test_a_request_goes_in_and_its_reply_comes_out(callee, way, opcodes):
         assert call(dut, *options, request=request) == request
         checksum = call(dut, *options, "-p", Procedure.CHECKSUM, request=request)
     assert checksum == zlib.adler32(request).to_bytes(4, "little")
-    there, back = dut.model.drive.call_opcodes
+    send_opcode, fetch_opcode = dut.model.drive.call_opcodes
     sent = [command.opcode for command in record.io() if command.opcode != Io.READ]
-    assert sent == [there, there, back, there, back]
+    assert sent == [send_opcode, send_opcode, fetch_opcode, send_opcode, fetch_opcode]
 
 
-def test_an_opcode_that_reads_brings_its_own_reply(callee):
+def test_an_opcode_that_reads_brings_its_own_reply(plug_vendor):
     # The model has no such command, so a fault makes one succeed.
-    dut = callee(faults=[io(0x82).fail(0)])
+    dut = plug_vendor(faults=[io(0x82).fail(0)])
     with dut.loaded() as record:
         assert len(call(dut, "-o", "0x82", "-n", 9, "-p", 7)) == 9
     (command,) = (it for it in record.io() if it.opcode != Io.READ)
@@ -80,8 +80,8 @@ def test_an_opcode_that_reads_brings_its_own_reply(callee):
 
 
 @each_way
-def test_errors_are_decoded(callee, way):
-    dut = callee(identify={"mdts": 5}, faults=[io(CALL).fail(INTERNAL_ERROR | MORE)])
+def test_errors_are_decoded(plug_vendor, way):
+    dut = plug_vendor(identify={"mdts": 5}, faults=[io(CALL).fail(INTERNAL_ERROR | MORE)])
     with dut.loaded() as record:
         assert failure(dut, *way) == (
             STATUS,
@@ -105,25 +105,25 @@ def test_errors_are_decoded(callee, way):
 
 
 @each_way
-def test_a_call_can_have_more_time_than_the_disk_gives(callee, way):
-    dut = callee(obeys_abort=True, faults=[io(CALL).hold(2)])
+def test_a_call_can_have_more_time_than_the_disk_gives(plug_vendor, way):
+    dut = plug_vendor(obeys_abort=True, faults=[io(CALL).hold(2)])
     dut.expect(ours="aborting", c="aborting|Abort status")
     with dut.loaded() as record:
         dut.set_timeout(1000)
-        patient = start_call(dut, *way, "-t", 600_000, request=b"slow")
+        long_timeout = start_call(dut, *way, "-t", 600_000, request=b"slow")
         dut.wait_for_held()
         dut.round_trip()
-        hasty = dut.guest.run(CLIENT, *way, "-t", 1500, "/dev/ng0n1", check=False)
+        short_timeout = dut.guest.run(CLIENT, *way, "-t", 1500, "/dev/ng0n1", check=False)
         dut.model.release()
-        assert reply_to(dut, patient) == b"slow"
-    assert hasty.status == STATUS
-    assert "status 0x07 (aborted on request" in hasty.stderr
+        assert reply_to(dut, long_timeout) == b"slow"
+    assert short_timeout.status == STATUS
+    assert "status 0x07 (aborted on request" in short_timeout.stderr
     assert len(record.admin(Admin.ABORT)) == len(record.states("ready")) == 1
 
 
 @each_way
-def test_a_call_that_never_returns_costs_no_data(callee, way):
-    dut = callee()
+def test_a_call_that_never_returns_costs_no_data(plug_vendor, way):
+    dut = plug_vendor()
     dut.expect(ours="aborting|reset: timeout", c="aborting|Abort status|reset controller")
     job = {"rw": "write", "size": 64 * PAGE, "offset": QUIET, **workloads.ENGINES["libaio"]}
     in_flight = [io(Io.WRITE, lba=QUIET_LBA + n * PAGE // 512) for n in range(job["iodepth"])]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Completions that are wrong, late or missing, and what is sent again."""
+"""Completions that are wrong, late or missing, and which commands are retried."""
 
 import errno
 import itertools
@@ -236,7 +236,7 @@ def test_a_drive_that_falls_off_the_bus_under_load_fails_its_io(plug):
         job = {"rw": "randwrite", "loops": 1000, **workloads.ENGINES["libaio"]}
         result = fio.start(dut.guest, {"job": job}, filename=dut.disk.path).wait(check=False)
         assert result.status
-        dut.wait_until(lambda: dut.guest.read(f"{controller}/state") == "dead", "its death")
+        dut.wait_until(lambda: dut.guest.read(f"{controller}/state") == "dead", "the state dead")
     assert dut.model.state().removed
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Describing data to a drive that checks every pointer and every limit."""
+"""PRPs, SGLs and transfer limits, on a drive that checks every one of them."""
 
 import json
 import os
@@ -16,14 +16,14 @@ from lab.model.spec import DNR, FUA, UNRECOVERED_READ
 DEAC = 1 << 25
 
 
-def copy(dut, shapes):
+def copy(dut, buffers):
     """Copy fresh data within the disk through a buffer of each length and offset."""
-    data = os.urandom(max(length for length, _ in shapes))
+    data = os.urandom(max(length for length, _ in buffers))
     with dut.guest.image().open("r+b") as image:
         image.seek(QUIET)
         image.write(data)
     step = -(-len(data) // PAGE) * PAGE
-    copies = [(QUIET, QUIET + n * step, *shape) for n, shape in enumerate(shapes, 1)]
+    copies = [(QUIET, QUIET + n * step, *buffer) for n, buffer in enumerate(buffers, 1)]
     script = ("python3", "-IS", "/opt/lab/copy_blocks.py", dut.disk.path, json.dumps(copies))
     sums = dut.guest.run(*script).stdout.split()
     for (_, destination, length, offset), crc in zip(copies, sums, strict=True):
@@ -61,13 +61,13 @@ def test_fio_matrix(plug, identify):
 
 def test_prp_lists_are_chained(plug):
     pages = [*range(511, 515), *range(1023, 1027)]
-    shapes = [(count * PAGE, offset) for count in pages for offset in (0, 512)]
+    buffers = [(count * PAGE, offset) for count in pages for offset in (0, 512)]
     dut = plug(identify={"mdts": 0})
     with dut.loaded() as record:
         allow_the_largest_requests(dut)
-        copy(dut, shapes)
+        copy(dut, buffers)
     writes = record.io(Io.WRITE)
-    assert [512 * write.blocks for write in writes] == [length for length, _ in shapes]
+    assert [512 * write.blocks for write in writes] == [length for length, _ in buffers]
     assert {len(write.lists) for write in writes} == {1, 2, 3}
 
 
@@ -228,8 +228,8 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
 def test_bounce_buffers_keep_the_offset_within_a_page(boot):
     dut = Dut(boot(modelled(cpus=1, cmdline=["hugepages=4", "swiotlb=force"])), Drive())
     lengths = [pages * PAGE + extra for pages in (1, 2, 3, 64) for extra in (-512, 0, 512)]
-    shapes = [(length, offset) for length in lengths for offset in (0, 4, 512, 2052, PAGE - 4)]
+    buffers = [(length, offset) for length in lengths for offset in (0, 4, 512, 2052, PAGE - 4)]
     with dut.loaded() as record:
-        copy(dut, shapes)
+        copy(dut, buffers)
     offsets = {write.segments[0][0] % PAGE for write in record.io(Io.WRITE)}
-    assert offsets >= {offset for _, offset in shapes}
+    assert offsets >= {offset for _, offset in buffers}

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Formats, beside I/O and beside each other."""
+"""Format NVM, concurrent with I/O and with other Formats."""
 
 import pytest
 
@@ -79,7 +79,7 @@ def test_a_scan_does_not_wait_behind_users_commands(plug):
         users.wait()
 
 
-@pytest.mark.rnvme_only("C lets I/O go on before it has looked")
+@pytest.mark.rnvme_only("C resumes I/O before it has identified the namespace")
 @pytest.mark.parametrize(
     "way",
     [
@@ -104,7 +104,7 @@ def test_io_waits_until_the_new_blocks_are_known(plug, way):
     assert [(it.lba, it.blocks) for it in record.io() if it.lba > 64] == [(QUIET // PAGE, 1)]
 
 
-@pytest.mark.rnvme_only("C does not look at its namespaces before I/O goes on")
+@pytest.mark.rnvme_only("C does not identify its namespaces before I/O resumes")
 @pytest.mark.parametrize("pause", ["format", "reset"])
 def test_a_disk_that_is_waited_for_goes_on_before_the_others_are_looked_at(plug, pause):
     dut = with_namespaces(plug, 8)

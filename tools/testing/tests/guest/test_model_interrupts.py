@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Each kind of interrupt, drives behind bridges, and drives that claim to be each other."""
+"""Each kind of interrupt, drives behind bridges, and drives with duplicate identifiers."""
 
 import re
 from dataclasses import replace

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""APST, and sleeping in a power state."""
+"""APST, and suspending a drive in a low power state in place of a shutdown."""
 
 import struct
 
@@ -32,7 +32,7 @@ def transitions(model):
     return table and [(entry >> 3 & 31, entry >> 8) for entry in table[: len(STATES)]]
 
 
-def knob(dut):
+def tolerance_file(dut):
     return f"{dut.controller}/power/pm_qos_latency_tolerance_us"
 
 
@@ -55,7 +55,7 @@ def test_the_table_is_that_of_c(plug, parameters, expected):
     dut.guest.expect_log("forcibly allowing")
 
     def observe(_):
-        return transitions(dut.model), list(dut.guest.read_all(knob(dut)).values())
+        return transitions(dut.model), list(dut.guest.read_all(tolerance_file(dut)).values())
 
     ours, theirs = under_both(dut.guest, observe, **parameters)
     assert ours == theirs
@@ -66,7 +66,7 @@ def test_the_tolerance_takes_effect_at_once_and_outlasts_a_reset(plug):
     dut = plug(**LAPTOP)
     with dut.loaded():
         for value, expected in (("0", None), ("any", BOTH_STEPS), ("10000", FIRST_STEP)):
-            dut.guest.write(knob(dut), value)
+            dut.guest.write(tolerance_file(dut), value)
             assert transitions(dut.model) == expected
         dut.reset()
         assert transitions(dut.model) == FIRST_STEP
@@ -79,16 +79,18 @@ def test_the_tolerance_comes_and_goes_with_apst(plug):
     def reset_with(apsta):
         dut.model.change(identify={"apsta": apsta})
         dut.reset()
-        dut.wait_until(lambda: len(dut.guest.glob(knob(dut))) == apsta, "the file to follow")
+        dut.wait_until(
+            lambda: len(dut.guest.glob(tolerance_file(dut))) == apsta, "the file to follow"
+        )
 
     with dut.loaded():
         dut.guest.allow(30)
         reset_with(apsta=1)
         assert transitions(dut.model) == BOTH_STEPS
-        dut.guest.write(knob(dut), "10000")
+        dut.guest.write(tolerance_file(dut), "10000")
         reset_with(apsta=0)
         reset_with(apsta=1)
-        assert dut.guest.read(knob(dut)) == "10000"
+        assert dut.guest.read(tolerance_file(dut)) == "10000"
         assert transitions(dut.model) == FIRST_STEP
 
 

@@ -10,7 +10,8 @@ from lab.machine import MIB
 from lab.model import Namespace, io
 
 FOLDER = "/tmp/mounted"
-TALLY = "/tmp/tally"
+#: The writer appends a byte to this file for each step that it has made durable.
+PROGRESS = "/tmp/progress"
 SCRIPT = ("python3", "-IS", "/opt/lab/durable.py")
 MAKE = {
     "ext4": ("mkfs.ext4", "-qF", "-b", PAGE, "-E", "nodiscard,lazy_itable_init=0"),
@@ -24,12 +25,12 @@ def cut(dut, kind, seed):
     guest, model = dut.guest, dut.model
     guest.run("mount", "-t", kind, dut.disk.path, FOLDER)
     model.inject(io().surprise_remove().after(random.Random(seed).randrange(40, 300)))
-    guest.write(TALLY, "")
-    writer = guest.start(*SCRIPT, "write", FOLDER, seed, TALLY)
+    guest.write(PROGRESS, "")
+    writer = guest.start(*SCRIPT, "write", FOLDER, seed, PROGRESS)
     dut.wait_until(lambda: model.state().removed, "the power cut")
     lost = model.cut_power(seed)
     # Count before any I/O has failed: on its way down, XFS can return 0 from a folder's fsync.
-    steps = len(guest.read(TALLY))
+    steps = len(guest.read(PROGRESS))
 
     # As when the drive is pulled: its I/O fails, and nothing in memory can reach it later.
     guest.expect_log(ANY_WARNING)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""I/O priority in the drive, counted in commands served, and the hints that go with it."""
+"""I/O priorities, judged by the order in which the drive serves commands, and access hints."""
 
 from collections import Counter
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Resets that bring other queues than before, with requests waiting on the old ones."""
+"""Resets that change the set of queues, with requests waiting on the old ones."""
 
 import pytest
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A scan cuts a disk off only on good evidence, and finishes by itself what it had to leave."""
+"""A scan removes a disk only if its namespace is gone or changed, and retries what has failed."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ from lab.model.spec import (
     ZONED,
 )
 
-#: No notice tells of a change to namespaces.
+#: A controller that sends no Namespace Attribute Changed notices.
 SILENT = {"oaes": 0}
 RECENT = {"version": (2, 0), "cap": Cap(css=COMMAND_SETS), "identify": SILENT}
 NAMESPACE, LIST, DESCRIPTORS, SET_NAMESPACE, INDEPENDENT = 0, 2, 3, 5, 8

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""hwmon follows what each bring-up finds."""
+"""The hwmon device follows the temperature sensors that the driver finds after each reset."""
 
 from pathlib import PurePosixPath
 

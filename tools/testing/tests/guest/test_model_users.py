@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Whoever may open a node can harm neither the kernel nor other users.
+"""An unprivileged user's passthrough commands can harm neither the kernel nor other users.
 
 The drive has no SGLs and there is no IOMMU, so only the driver keeps it within a buffer.
 """
@@ -31,7 +31,7 @@ each_way = pytest.mark.parametrize(
 )
 
 
-def call(request, opcode, size, offset=0, **fields):
+def command(request, opcode, size, offset=0, **fields):
     """Return an ordinary user's command with a buffer of a size."""
     node = "ctrl" if request == Request.URING_ADMIN else "ng"
     iovecs = [(ARENA + offset, size)] if size else []
@@ -40,7 +40,7 @@ def call(request, opcode, size, offset=0, **fields):
 
 
 def read(request, size=PAGE, **fields):
-    return call(request, Io.READ, size, **{"cdw10": QUIET_LBA, "cdw12": 7, **fields})
+    return command(request, Io.READ, size, **{"cdw10": QUIET_LBA, "cdw12": 7, **fields})
 
 
 def start(dut, *steps):
@@ -53,15 +53,16 @@ def run(dut, *steps):
     return outcomes
 
 
-def values(dut, calls):
-    return [outcome.value for outcome in run(dut, *map(Step, calls))]
+def values(dut, commands):
+    return [outcome.value for outcome in run(dut, *map(Step, commands))]
 
 
 def format_to(dut, lbaf):
     dut.guest.run("nvme", "format", dut.node, "--namespace-id=1", f"--lbaf={lbaf}", "--force")
 
 
-def misfits():
+def short_buffers():
+    """Yield commands whose buffers do not fit the transfers that they describe."""
     for request in (Request.IO_CMD, Request.IO64_CMD_VEC, Request.URING_IO, Request.URING_IO_VEC):
         for opcode, fields, length in (
             (Io.READ, {"cdw12": 31}, 4 * PAGE),
@@ -72,18 +73,18 @@ def misfits():
             (Io.RESERVATION_RELEASE, {}, 8),
             (Io.RESERVATION_REPORT, {"cdw10": 2047}, 2 * PAGE),
         ):
-            yield from (call(request, opcode, size, **fields) for size in (0, length - 4))
-        yield call(request, Io.RESERVATION_REPORT, PAGE, cdw10=2**32 - 1)
+            yield from (command(request, opcode, size, **fields) for size in (0, length - 4))
+        yield command(request, Io.RESERVATION_REPORT, PAGE, cdw10=2**32 - 1)
     yield read(Request.URING_IO, BLOCK, fixed=0)
     yield read(Request.SUBMIT_IO, 0)
     for request in (Request.ADMIN_CMD, Request.URING_ADMIN):
         for size, offset in ((0, 0), (BLOCK, 0), (PAGE - 4, 4), (3 * PAGE, 4)):
-            yield call(request, Admin.IDENTIFY, size, offset, cdw10=1, nsid=0)
+            yield command(request, Admin.IDENTIFY, size, offset, cdw10=1, nsid=0)
 
 
 def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
     dut = plug(identify=RESERVATIONS)
-    calls = [it._replace(privileged=root) for it in misfits() for root in (False, True)]
+    commands = [it._replace(privileged=root) for it in short_buffers() for root in (False, True)]
     for opcode, fields in (
         (Admin.GET_LOG_PAGE, {"cdw10": 2047 << 16 | 2}),
         (Admin.GET_LOG_PAGE, {"cdw10": 2, "cdw11": 1}),
@@ -91,10 +92,10 @@ def test_a_buffer_that_does_not_fit_its_command_never_reaches_the_drive(plug):
         (Admin.SECURITY_RECEIVE, {"cdw11": 2 * PAGE}),
         (Admin.NAMESPACE_ATTACHMENT, {}),
     ):
-        calls += [call(Request.ADMIN_CMD, opcode, BLOCK, privileged=True, **fields)]
+        commands += [command(Request.ADMIN_CMD, opcode, BLOCK, privileged=True, **fields)]
     with dut.loaded(), dut.model.record() as record:
-        found = values(dut, calls)
-    assert [it for it, value in zip(calls, found, strict=True) if value != -EINVAL] == []
+        found = values(dut, commands)
+    assert [it for it, value in zip(commands, found, strict=True) if value != -EINVAL] == []
     assert record.of("command") == []
 
 
@@ -112,7 +113,7 @@ def test_only_root_may_send_a_command_of_unknown_length(plug):
     """The drive says that this opcode is harmless, but not how much data it has."""
     dut = plug(call_opcodes=(0x41, 0x42))
     with dut.loaded():
-        assert values(dut, [call(Request.IO_CMD, 0x42, PAGE)]) == [-EACCES]
+        assert values(dut, [command(Request.IO_CMD, 0x42, PAGE)]) == [-EACCES]
 
 
 @each_way
@@ -120,7 +121,7 @@ def test_a_short_timeout_ends_the_wait_and_nothing_else(plug, request_):
     dut, data = plug(), os.urandom(PAGE)
     with dut.loaded() as record:
         dut.model.inject(io(Io.WRITE).hold())
-        write = call(request_, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=1000)
+        write = command(request_, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=1000)
         (outcome,) = start(dut, Step(write, write_data=data))()
         assert outcome.value == -EINTR
         # The caller has overwritten its buffer and is gone.
@@ -136,11 +137,11 @@ def test_only_root_can_give_the_drive_more_time_than_the_driver_does(plug):
     dut.guest.expect_log("aborting")
     with dut.loaded():
         dut.model.inject(io(Io.READ, lba=QUIET_LBA).hold(2))
-        patient = read(Request.IO_CMD, timeout_ms=HOUR_MS)
+        long_read = read(Request.IO_CMD, timeout_ms=HOUR_MS)
         dut.set_timeout(500)
-        of_root = start(dut, Step(patient._replace(privileged=True)))
+        of_root = start(dut, Step(long_read._replace(privileged=True)))
         dut.wait_for_held()
-        assert start(dut, Step(patient))()[0].value == ABORTED
+        assert start(dut, Step(long_read))()[0].value == ABORTED
         dut.model.release()
         assert of_root()[0].value == 0
 
@@ -186,7 +187,7 @@ def test_a_long_timeout_holds_up_no_shutdown(plug):
         read(Request.IO64_CMD),
         # A copy of a buffer is written back when the command has ended.
         read(Request.IO64_CMD, offset=1),
-        call(Request.ADMIN_CMD, Admin.IDENTIFY, PAGE, 1, cdw10=1, nsid=0),
+        command(Request.ADMIN_CMD, Admin.IDENTIFY, PAGE, 1, cdw10=1, nsid=0),
         read(Request.URING_IO),
     ],
     ids=["pinned", "copied", "admin", "io_uring"],
@@ -244,7 +245,7 @@ def test_a_list_that_the_drive_can_still_reach_holds_no_pointer_of_the_kernel(pl
 
 def test_a_command_that_its_caller_has_left_before_it_had_a_tag_is_never_sent(plug):
     dut = plug()
-    write = call(Request.IO64_CMD, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=500)
+    write = command(Request.IO64_CMD, Io.WRITE, PAGE, cdw10=QUIET_LBA, cdw12=7, timeout_ms=500)
     with dut.loaded() as record:
         dut.model.inject(admin(Admin.FORMAT).hold())
         formatter = dut.guest.start("nvme", "format", dut.node, "--namespace-id=1", "--force")

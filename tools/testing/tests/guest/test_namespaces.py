@@ -100,7 +100,7 @@ def test_partitions_are_found_at_load(guest, label, nsid):
     assert guest.read_image(9 * MIB, len(data), "plain", nsid) == data
 
 
-@pytest.mark.rnvme_only("C has other words, and takes some of these for usable")
+@pytest.mark.rnvme_only("C logs other messages, and uses some of these formats")
 def test_an_unsupported_format_gets_no_io_and_one_line(boot):
     guest = boot(Machine([Controller(namespaces=[Namespace(1), *ODD])]))
     guest.expect_log("unsupported format")

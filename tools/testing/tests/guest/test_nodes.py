@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What nodes are called, what they say of themselves, and how long they last."""
+"""The names, sysfs attributes and lifetimes of device nodes."""
 
 from contextlib import contextmanager
 
@@ -67,7 +67,7 @@ def test_names_follow_the_nsids_and_are_there_when_modprobe_returns(guest):
         driver.unload()
 
 
-@pytest.mark.rnvme_only("C does not say")
+@pytest.mark.rnvme_only("C has no unusable_reason")
 def test_a_disk_of_size_0_says_why_for_as_long_as_it_is_so(guest):
     with Driver(guest).loaded() as driver:
         disk = driver.disk(nsid=UNUSABLE)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The buffers that real tools bring pass the driver's check of their lengths."""
+"""The driver's check of buffer lengths accepts the commands of nvme-cli and smartctl."""
 
 from lab.drivers import under_both
 from lab.machine import MIB, PLACEMENT, Controller, Machine, Namespace

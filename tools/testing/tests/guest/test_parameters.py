@@ -29,27 +29,11 @@ BAD = [
     ("sgl_threshold", -1),
 ]
 TEXTS = (
-    *(
-        "0",
-        "1",
-        "2",
-        "-1",
-        "+2",
-        "010",
-        "0x2",
-        "255",
-        "256",
-        "4095",
-        "4096",
-        "Y",
-        "n",
-        "on",
-        "",
-        "x",
-    ),
+    *("0", "1", "2", "-1", "+2", "010", "0x2", "255", "256", "4095", "4096"),
+    *("Y", "n", "on", "", "x"),
     *map(str, (2**31 - 1, 2**31, -(2**31), 2**32 - 1, 2**32, 2**64 - 1, 2**64)),
 )
-#: Only rnvme takes numbers beyond a byte, hexadecimal counts of queues and mistaken quirks.
+#: For these, only rnvme accepts numbers beyond a byte, hexadecimal counts or misspelt quirks.
 WIDER = {"max_retries", "shutdown_timeout", "poll_queues", "write_queues", "quirks"}
 
 
@@ -92,7 +76,7 @@ def test_a_bad_value_fails_the_load(guest, name, value):
     result = guest.run("modprobe", driver.name, f"{name}={value}", check=False)
     assert "Invalid argument" in result.stderr
     assert not guest.glob(f"/sys/module/{driver.name}") + guest.glob("/dev/nvme*")
-    # The C driver's other half stays behind.
+    # nvme_core stays loaded when nvme fails to load.
     guest.run("modprobe", "--remove", "nvme_core")
 
 
@@ -106,7 +90,7 @@ def test_a_bad_value_written_later_changes_nothing(guest):
             assert guest.read(path) == before
 
 
-@pytest.mark.rnvme_only("it takes both drivers")
+@pytest.mark.rnvme_only("it needs both drivers")
 def test_every_value_that_c_takes_is_taken_and_reads_the_same(guest):
     def outcomes(module):
         file = guest.run("modinfo", "--filename", module).stdout.strip()

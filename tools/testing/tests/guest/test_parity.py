@@ -10,7 +10,7 @@ from parity.differences import DIFFERENCES
 from parity.observe import observe, prepare
 
 
-def check(boot, witnesses, *, act, **parameters):
+def check(boot, must_observe, *, act, **parameters):
     guest = boot(drives.MACHINE, seconds=900)
     guest.expect_log(*drives.WARNINGS)
     driver = Driver(guest)
@@ -30,12 +30,12 @@ def check(boot, witnesses, *, act, **parameters):
         )
 
     # Two runs that saw nothing would agree too.
-    assert {name: ours.get(name) for name in witnesses} == witnesses
+    assert {name: ours.get(name) for name in must_observe} == must_observe
     assert not [name for name in ours if name.endswith(f" {drives.FORGED}")]
 
 
 def test_parity(boot):
-    witnesses = {
+    must_observe = {
         "link /dev/disk/by-label/label": "../../nvme0n1p1",
         "link /dev/disk/by-path/pci-0000:01:00.0-nvme-7": "../../nvme0n7",
         "link /dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_twin_1": "2 claims",
@@ -44,16 +44,16 @@ def test_parity(boot):
         "failure read": "ENODATA",
         "alarm": "1",
     }
-    check(boot, witnesses, act=True)
+    check(boot, must_observe, act=True)
 
 
 def test_parity_with_identifiers(boot):
     """Both drivers distrust QEMU's identifiers unless they are told otherwise."""
     by_id = "link /dev/disk/by-id/nvme-"
-    witnesses = {
+    must_observe = {
         f"{by_id}uuid.11111111-2222-4333-8444-555555555555": "../../nvme0n1",
         f"{by_id}eui.0102030405060708090a0b0c0d0e0f10": "../../nvme0n2",
         f"{by_id}eui.000000000a0b0c0d": "../../nvme0n7",
         "node /dev/nvme2n4": None,
     }
-    check(boot, witnesses, act=False, quirks="1b36:0010:^bogus_nid")
+    check(boot, must_observe, act=False, quirks="1b36:0010:^bogus_nid")

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Every ioctl and io_uring command, with good input and bad. C passes the parts without a mark.
+"""Every ioctl and io_uring command, with good and bad input. C passes the parts not in MARKS.
 
-Besides its row's expectations, each call must leave memory outside its buffer
+Besides its row's expectations, each command must leave memory outside its buffer
 alone, and a Write must reach the drive if, and only if, it succeeds.
 """
 
@@ -94,22 +94,24 @@ NAMESPACE_NODES = ("disk", "partition", "ng")
 NODES = ("ctrl", *NAMESPACE_NODES)
 
 
-def call(request, node, **fields):
+def command_for(request, node, **fields):
     ring = BIG_RING if request in URING else None
     return Command(request, node, **{"iovecs": ONE_PAGE, "ring": ring, **fields})
 
 
 def admin(request, command=IDENTIFY, node="ctrl", **fields):
-    return call(request, node, **{**command, **fields})
+    return command_for(request, node, **{**command, **fields})
 
 
 def io(request, opcode=READ, node="ng", size=PAGE, **fields):
     command = {"nsid": NSID, "cdw10": FIRST_LBA, "cdw12": size // BLOCK - 1}
-    return call(request, node, opcode=opcode, **{**command, "iovecs": [(ARENA, size)], **fields})
+    return command_for(
+        request, node, opcode=opcode, **{**command, "iovecs": [(ARENA, size)], **fields}
+    )
 
 
 def either(request, **fields):
-    """Return a command that fills a page."""
+    """Return an Identify or a Read, as suits the request. Both fill a page."""
     return admin(request, **fields) if request in ADMIN else io(request, **fields)
 
 
@@ -118,6 +120,8 @@ def scattered(count, size, offset=0):
 
 
 class Row(NamedTuple):
+    """A step, and the return value, result dword and data that it must give."""
+
     step: Step
     value: object
     result: object
@@ -125,33 +129,35 @@ class Row(NamedTuple):
     data_offset: int
 
 
-def row(call, value, result=ANY, data=None, data_offset=0, **circumstances):
+def row(command, value, result=ANY, data=None, data_offset=0, **circumstances):
     """By default a Read must bring the drive's contents, and Identify the serial number."""
     if data is None:
         data = b""
-        if value == 0 and call.request not in ADMIN and call.opcode == READ:
-            data = CONTENTS[: (call.cdw12 + 1) * BLOCK]
-        elif value == 0 and call.request in ADMIN and (call.opcode, call.cdw10) == (0x06, 1):
+        if value == 0 and command.request not in ADMIN and command.opcode == READ:
+            data = CONTENTS[: (command.cdw12 + 1) * BLOCK]
+        elif (
+            value == 0 and command.request in ADMIN and (command.opcode, command.cdw10) == (0x06, 1)
+        ):
             data = IDENTITY
-    if result is ANY and call.ring is None and isinstance(value, int) and value < 0:
+    if result is ANY and command.ring is None and isinstance(value, int) and value < 0:
         result = None
-    return Row(Step(call, **circumstances), value, result, data, data_offset)
+    return Row(Step(command, **circumstances), value, result, data, data_offset)
 
 
 # The table.
 
 
 def requests_and_nodes():
-    yield row(call(Request.ID, "ctrl"), -ENOTTY)
+    yield row(command_for(Request.ID, "ctrl"), -ENOTTY)
     for node in NAMESPACE_NODES:
-        yield row(call(Request.ID, node), NSID)
-        yield from (row(call(r, node), -ENOTTY) for r in CONTROLS)
+        yield row(command_for(Request.ID, node), NSID)
+        yield from (row(command_for(r, node), -ENOTTY) for r in CONTROLS)
         # A partition does not move the LBA.
         yield from (row(io(r, op, node), 0) for r in IO_IOCTLS for op in (READ, WRITE))
     for node in NODES:
         yield from (row(admin(r, node=node), 0) for r in ADMIN_IOCTLS)
         for unknown in (0x4E3F, 0xC0504E4A, Request.ADMIN_CMD + (1 << 16), Request.URING_IO):
-            yield row(call(unknown, node, ring=None), -ENOTTY)
+            yield row(command_for(unknown, node, ring=None), -ENOTTY)
     yield from (row(io(r, node="ctrl"), -ENOTTY) for r in IO if r != Request.IO_CMD)
     yield row(io(Request.IO_CMD, node="ctrl"), -EINVAL)
     yield row(io(Request.IO_CMD, node="empty"), -ENOTTY)
@@ -166,9 +172,9 @@ def requests_and_nodes():
     for flags in (0, SQE128, CQE32):
         yield from (row(either(r, ring=flags), -EOPNOTSUPP) for r in URING)
 
-    yield row(call(Request.SUBSYS_RESET, "ctrl"), -ENOTTY)
-    yield row(call(Request.RESCAN, "ctrl"), 0)
-    yield row(call(Request.RESET, "ctrl"), 0)
+    yield row(command_for(Request.SUBSYS_RESET, "ctrl"), -ENOTTY)
+    yield row(command_for(Request.RESCAN, "ctrl"), 0)
+    yield row(command_for(Request.RESET, "ctrl"), 0)
     yield from (row(either(r), 0) for r in (*ADMIN, *IO))
 
 
@@ -301,8 +307,8 @@ def lengths():
 
 def permissions():
     for request in CONTROLS:
-        yield row(call(request, "ctrl", **NOBODY), -EACCES)
-    yield row(call(Request.ID, "partition", **READER), NSID)
+        yield row(command_for(request, "ctrl", **NOBODY), -EACCES)
+    yield row(command_for(Request.ID, "partition", **READER), NSID)
     for request in ADMIN:
         for node in ("ctrl",) if request in URING else NODES:
             yield row(admin(request, node=node, **READER), 0)
@@ -346,9 +352,9 @@ def permissions():
     yield row(io(Request.IO_CMD, WRITE, "lone", nsid=LONE_NSID, **READER), -EACCES)
 
 
-def callers_of_32_bits():
+def compat_32_bit():
     for node in NAMESPACE_NODES:
-        yield row(call(Request.ID, node, compat=True), NSID)
+        yield row(command_for(Request.ID, node, compat=True), NSID)
         for request in IO if node == "ng" else IO_IOCTLS:
             iovecs = scattered(4, KIB) if request in VECTORED else ONE_PAGE
             for opcode in (READ, WRITE):
@@ -363,8 +369,8 @@ def callers_of_32_bits():
         # A 32-bit kernel would not see the upper half of a pointer.
         yield row(either(request, address=1 << 32 | ARENA, compat=True), 0)
         yield row(either(request, address=1 << 32 | ARENA), -EFAULT)
-    yield row(call(Request.RESCAN, "ctrl", compat=True), 0)
-    yield row(call(Request.RESET, "ctrl", compat=True, **NOBODY), -EACCES)
+    yield row(command_for(Request.RESCAN, "ctrl", compat=True), 0)
+    yield row(command_for(Request.RESET, "ctrl", compat=True, **NOBODY), -EACCES)
 
 
 def the_packed_layout():
@@ -380,7 +386,9 @@ def effects():
     """SUBMIT_IO takes its length from the block size that the driver believes in."""
     block = io(Request.SUBMIT_IO, node="lone-ng", cdw12=0)
     for request, lbaf, size in ((Request.ADMIN_CMD, 4, PAGE), (Request.ADMIN64_CMD, 0, BLOCK)):
-        yield row(call(request, "lone-ng", opcode=0x80, nsid=LONE_NSID, cdw10=lbaf, iovecs=[]), 0)
+        yield row(
+            command_for(request, "lone-ng", opcode=0x80, nsid=LONE_NSID, cdw10=lbaf, iovecs=[]), 0
+        )
         yield row(block, 0, data=bytes(size).ljust(PAGE, POISON))
 
 
@@ -418,16 +426,16 @@ def removal():
     yield from stalled(Request.URING_IO, ANY, "unbind")
     # The descriptors stay dead when the device comes back.
     for before in ("", "bind"):
-        yield row(call(Request.ID, "ng"), NSID, before=before)
+        yield row(command_for(Request.ID, "ng"), NSID, before=before)
         for node in NAMESPACE_NODES:
-            yield row(call(Request.ID, node), NSID)
+            yield row(command_for(Request.ID, node), NSID)
             yield from (row(either(r, node=node), -ENODEV) for r in (*ADMIN_IOCTLS, *IO_IOCTLS))
         yield from (row(either(r), -ENODEV) for r in (*ADMIN, *IO_SQES))
         yield row(io(Request.URING_IO, ring=POLLED, fixed=0), -ENODEV)
         yield row(io(Request.IO_CMD, node="ctrl"), -ENOTTY)
-        yield row(call(Request.RESET, "ctrl"), -EBUSY)
-        yield row(call(Request.SUBSYS_RESET, "ctrl"), -ENOTTY)
-        yield row(call(Request.RESCAN, "ctrl"), 0)
+        yield row(command_for(Request.RESET, "ctrl"), -EBUSY)
+        yield row(command_for(Request.SUBSYS_RESET, "ctrl"), -ENOTTY)
+        yield row(command_for(Request.RESCAN, "ctrl"), 0)
 
 
 NSID_MISMATCH = r"nsid \(\d+\) in cmd does not match nsid \(\d+\) of namespace"
@@ -440,7 +448,7 @@ TABLE = {
     bad_input: [NSID_MISMATCH],
     lengths: [],
     permissions: ["NVME_IOCTL_IO_CMD", NSID_MISMATCH],
-    callers_of_32_bits: [],
+    compat_32_bit: [],
     the_packed_layout: [],
     effects: [],
     timeouts: ["timeout", "Abort status"],
@@ -475,11 +483,13 @@ def nodes_of(driver):
     }
 
 
-def is_write(call):
-    return call.request not in ADMIN and call.opcode == WRITE and call.node in NAMESPACE_NODES
+def is_write(command):
+    return (
+        command.request not in ADMIN and command.opcode == WRITE and command.node in NAMESPACE_NODES
+    )
 
 
-def aimed(step, number):
+def with_own_blocks(step, number):
     """Give a Write data and blocks of its own."""
     if not is_write(step.command):
         return step
@@ -488,7 +498,7 @@ def aimed(step, number):
     return step._replace(command=step.command._replace(cdw10=lba), write_data=data)
 
 
-def faults(guest, expected, step, outcome):
+def mismatches(guest, expected, step, outcome):
     if (outcome.value, outcome.result) != (expected.value, expected.result):
         yield f"gave {outcome.value, outcome.result}, not {expected.value, expected.result}"
     if not outcome.data[expected.data_offset :].startswith(expected.data):
@@ -503,10 +513,10 @@ def faults(guest, expected, step, outcome):
             yield "left the wrong data on the drive"
 
 
-def describe(call):
-    name = next((r.name for r in Request if r == call.request), hex(call.request))
-    fields = {k: v for k, v in call._asdict().items() if v != Command._field_defaults.get(k, v)}
-    return f"{name} on {call.node} {str(fields)[:300]}"
+def describe(command):
+    name = next((r.name for r in Request if r == command.request), hex(command.request))
+    fields = {k: v for k, v in command._asdict().items() if v != Command._field_defaults.get(k, v)}
+    return f"{name} on {command.node} {str(fields)[:300]}"
 
 
 @pytest.mark.parametrize(
@@ -520,7 +530,7 @@ def test_the_table(boot, kernel, part):
         image.write(PARTITION_TABLE.ljust(FIRST_LBA * BLOCK, b"\0") + CONTENTS)
         image.truncate(GIB)
     rows = list(part())
-    steps = [aimed(expected.step, number) for number, expected in enumerate(rows)]
+    steps = [with_own_blocks(expected.step, number) for number, expected in enumerate(rows)]
 
     driver = Driver(guest)
     passthrough.expect_resets(driver)
@@ -529,7 +539,7 @@ def test_the_table(boot, kernel, part):
     found = [
         f"{describe(expected.step.command)} {fault}"
         for expected, step, outcome in zip(rows, steps, outcomes, strict=True)
-        for fault in faults(guest, expected, step, outcome)
+        for fault in mismatches(guest, expected, step, outcome)
     ]
     if found:
         pytest.fail("\n".join([f"{len(found)} faults in {len(rows)} rows:", *found]), pytrace=False)

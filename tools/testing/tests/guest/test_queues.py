@@ -13,7 +13,8 @@ from lab.rings import CREATE_SQ, IO_COMMAND, Opcode
 CREATE_CQ = "pci_nvme_create_cq"
 CPUS = 4
 PLAIN = Machine(cpus=CPUS)
-CRAMPED = Machine(
+#: Controllers with few queues, few vectors, or extreme queue depths.
+LIMITED = Machine(
     [
         Controller("one-queue", options={"max_ioqpairs": 1}),
         Controller("three-queues", options={"max_ioqpairs": 3}),
@@ -135,9 +136,9 @@ def test_shadow_doorbells_carry_the_tail(boot):
 @pytest.mark.parametrize(
     "parameters", [{}, {"write_queues": 2, "poll_queues": 1}], ids=["default", "three-kinds"]
 )
-def test_cramped_controllers_work_and_are_laid_out_as_by_c(boot, parameters):
-    guest = boot(CRAMPED)
-    serials = [controller.serial for controller in CRAMPED.controllers]
+def test_limited_controllers_work_and_are_laid_out_as_by_c(boot, parameters):
+    guest = boot(LIMITED)
+    serials = [controller.serial for controller in LIMITED.controllers]
     with Driver(guest).loaded(**parameters) as driver:
         workloads.exercise(guest, *map(driver.disk, serials))
     ours, theirs = under_both(

@@ -14,7 +14,7 @@ from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
 PROTECTED = Namespace(2, 16 * MIB, options={"ms": 8, "pi": 1})
 MACHINE = Machine([Controller(namespaces=[Namespace(1, 16 * MIB), PROTECTED])], kernel="debug")
-#: A wait that must not end is given this long to.
+#: How long rmmod must stay blocked for the test to accept that it waits.
 SECONDS = 3
 
 
@@ -35,7 +35,7 @@ def test_a_submitter_comes_back_after_an_unbind(boot):
         passthrough.wait_for_last_close(driver)
 
 
-@pytest.mark.rnvme_only("C's operations are gone by then too")
+@pytest.mark.rnvme_only("C has the same race")
 def test_the_last_close_comes_back_after_rmmod(boot):
     guest = boot(MACHINE)
     driver = Driver(guest)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The rules of recovery: what is sent again, how often, and what a reset may change."""
+"""The rules of recovery: which commands are retried, how often, and what a reset may change."""
 
 import errno
 import time
@@ -85,8 +85,8 @@ def test_the_queues_change_across_a_reset(guest):
     harness.close()
 
 
-# In 32 bits, the second is 704 ms.
-@pytest.mark.rnvme_only("the C driver's limit is another")
+# Converted to milliseconds in 32 bits, the second value would wrap to 704.
+@pytest.mark.rnvme_only("the C driver has another limit")
 @pytest.mark.parametrize("seconds", [2**32 - 1, 2**32 // 1000 + 1])
 def test_huge_timeouts_saturate(guest, seconds):
     harness = Harness(guest, io_timeout=seconds, admin_timeout=seconds, shutdown_timeout=seconds)

@@ -19,12 +19,12 @@ IDENTITIES = {
 # QEMU's identifiers are otherwise ignored.
 QUIRKS = "1b36:0010:^bogus_nid"
 ABORT, EVENT_REQUEST_ID = 0x08, 30
-COMPLAINTS = ("namespace 1 is gone or has changed", r"nvme0n1\b", "callbacks suppressed")
+WARNINGS = ("namespace 1 is gone or has changed", r"nvme0n1\b", "callbacks suppressed")
 
 pytestmark = pytest.mark.rnvme_only("C resends before it scans")
 
 
-class Bay:
+class NamespaceHotplug:
     """Plugs namespaces into a controller and out of it."""
 
     def __init__(self, guest):
@@ -61,10 +61,10 @@ def guest(boot, kernel):
     # The next test gets an empty controller again.
     for child in guest.vm.qmp("qom-list", path="/machine/peripheral") if guest.vm.running else ():
         if child["type"] == "child<nvme-ns>":
-            Bay(guest).unplug(child["name"])
+            NamespaceHotplug(guest).unplug(child["name"])
 
 
-def deafen(driver):
+def abort_event_request(driver):
     """Abort the event request, so that no change is announced until the next reset."""
     node = f"/dev/{driver.controller().rpartition('/')[2]}"
     command = (f"--opcode={ABORT}", f"--cdw10={EVENT_REQUEST_ID << 16}")
@@ -81,37 +81,37 @@ def sizes(driver):
 
 @pytest.mark.parametrize("trigger", ["rescan_controller", "reset_controller"])
 def test_namespaces_appear_change_size_and_vanish(guest, trigger):
-    bay = Bay(guest)
+    hotplug = NamespaceHotplug(guest)
     guest.expect_log("namespace 7 is gone or has changed")
-    bay.plug("steady", 2, eui64=2)
+    hotplug.plug("steady", 2, eui64=2)
 
     def scan_finds(expected):
         assert sizes(driver) != expected
         guest.write(f"{driver.controller()}/{trigger}", "1")
         guest.vm.wait_until(lambda: sizes(driver) == expected, f"disks of {expected}")
-        deafen(driver)
+        abort_event_request(driver)
 
     def generation(nsid):
         return guest.read(f"{driver.disk(nsid=nsid).sysfs}/diskseq")
 
     with Driver(guest).loaded(quirks=QUIRKS) as driver:
-        deafen(driver)
+        abort_event_request(driver)
         steady = generation(2)
-        bay.plug("changing", 7, eui64=7)
+        hotplug.plug("changing", 7, eui64=7)
         scan_finds({2: SIZE, 7: SIZE})
         driver.wait_for_disk(nsid=7)
         first = generation(7)
 
         for size in (2 * SIZE, SIZE // 2):
-            bay.unplug("changing")
-            image = bay.plug("changing", 7, size, eui64=7)
+            hotplug.unplug("changing")
+            image = hotplug.plug("changing", 7, size, eui64=7)
             scan_finds({2: SIZE, 7: size})
             assert generation(7) == first, "the same media lost its disk"
             data = random.randbytes(4 * KIB)
             guest.write_direct(driver.disk(nsid=7).path, size - len(data), data)
             assert image.read_bytes()[-len(data) :] == data
 
-        bay.unplug("changing")
+        hotplug.unplug("changing")
         scan_finds({2: SIZE})
         assert generation(2) == steady
         workloads.exercise(guest, driver.disk(nsid=2))
@@ -133,7 +133,7 @@ def across_a_suspend(driver, swap):
 
 
 def mount_and_dirty(guest, disk):
-    # No timer may write anything back between the swap and the driver's hearing of it.
+    # No timer may write anything back between the swap and the driver's scan.
     guest.write("/proc/sys/vm/dirty_writeback_centisecs", "0")
     guest.run("mkfs.ext4", "-qF", "-E", "lazy_itable_init=0,nodiscard", disk.path)
     guest.run("mount", "--mkdir", "-o", "commit=3600", disk.path, "/tmp/mnt")
@@ -151,18 +151,18 @@ def mount_and_dirty(guest, disk):
     ],
 )
 def test_cached_writes_stay_off_other_media(guest, way, identifier):
-    bay = Bay(guest)
+    hotplug = NamespaceHotplug(guest)
     old_id, new_id = ({identifier: value} for value in IDENTITIES[identifier])
-    bay.plug(f"old-{identifier}", 1, **old_id)
-    guest.expect_log(*COMPLAINTS)
+    hotplug.plug(f"old-{identifier}", 1, **old_id)
+    guest.expect_log(*WARNINGS)
     images = []
 
     def swap():
-        bay.unplug(f"old-{identifier}")
-        images.append(bay.plug(f"new-{identifier}", 1, **new_id))
+        hotplug.unplug(f"old-{identifier}")
+        images.append(hotplug.plug(f"new-{identifier}", 1, **new_id))
 
     with Driver(guest).loaded(quirks=QUIRKS) as driver:
-        deafen(driver)
+        abort_event_request(driver)
         old = driver.disk()
         mount_and_dirty(guest, old)
         way(driver, swap)
@@ -174,11 +174,11 @@ def test_cached_writes_stay_off_other_media(guest, way, identifier):
 
 def test_waiting_writes_stay_off_other_media(guest):
     """A write that the reset cancels is sent again before any scan could run."""
-    bay = Bay(guest)
-    bay.plug("old", 1, eui64=1)
-    guest.expect_log(*COMPLAINTS)
+    hotplug = NamespaceHotplug(guest)
+    hotplug.plug("old", 1, eui64=1)
+    guest.expect_log(*WARNINGS)
     with Driver(guest).loaded(quirks=QUIRKS) as driver:
-        deafen(driver)
+        abort_event_request(driver)
         old = driver.disk()
         # blk-mq ignores the write's completion, so it is still in flight at the reset.
         for name, value in {"verbose": 0, "probability": 100, "times": 1}.items():
@@ -190,15 +190,15 @@ def test_waiting_writes_stay_off_other_media(guest):
         left = "/sys/kernel/debug/fail_io_timeout/times"
         guest.vm.wait_until(lambda: guest.read(left) == "0", "the write to be in flight")
 
-        bay.unplug("old")
-        image = bay.plug("new", 1, eui64=2)
+        hotplug.unplug("old")
+        image = hotplug.plug("new", 1, eui64=2)
         guest.write(f"{driver.controller()}/reset_controller", "1")
         assert in_flight.wait(check=False).status
         assert_blank_and_usable(guest, driver.wait_for_disk(), image)
 
 
 def replacement(driver, old):
-    """The old name stays taken while it is mounted."""
+    """Return the new disk, which has another name because the old one is still mounted."""
     guest = driver.guest
     guest.vm.wait_until(lambda: not guest.glob(old.sysfs), "the old disk to go")
     return driver.wait_for_disk()

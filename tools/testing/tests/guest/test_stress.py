@@ -19,7 +19,7 @@ def is_full(request):
 def test_disturbance(boot, is_full, name):
     disturbance = catalog.ALL[name]
     harness = Harness(boot(machines.standard("fast")))
-    # A frequent one runs twice even in short, since the first round may spoil the second.
+    # One with many rounds runs twice even without --full, since a round may break the next.
     disturbance.run(harness, disturbance.rounds if is_full else 1 + (disturbance.rounds >= 30))
     harness.close()
 

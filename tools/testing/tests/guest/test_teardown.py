@@ -15,7 +15,7 @@ BUS_MASTER = 0x4
 each_way = pytest.mark.parametrize("way", ["rmmod", "unbind"])
 
 
-def take_away(driver, way):
+def remove_driver(driver, way):
     if way == "rmmod":
         driver.unload()
     else:
@@ -36,7 +36,7 @@ def test_queues_are_deleted_before_the_shutdown(boot, way):
     with guest.vm.trace(
         "pci_nvme_del_*q", "pci_nvme_mmio_shutdown_set", "pci_nvme_mmio_read"
     ) as events:
-        take_away(driver, way)
+        remove_driver(driver, way)
     finish(driver, way)
 
     steps = [event.name.removeprefix("pci_nvme_") for event in events]
@@ -75,7 +75,7 @@ def test_the_device_is_left_as_it_was_found(boot, way):
 
     driver.load()
     assert all(state().values())
-    take_away(driver, way)
+    remove_driver(driver, way)
     assert not {name: value for name, value in state().items() if value}
     finish(driver, way)
 
@@ -98,7 +98,7 @@ def test_an_open_disk_pins_the_module_but_not_the_device(boot):
 
 @pytest.mark.parametrize("kernel", ["debug", pytest.param("dma-debug", marks=pytest.mark.full)])
 def test_nothing_leaks_and_no_sanitizer_objects(boot, kernel):
-    """This also shows the whole I/O path to the sanitizers, whose kernels are slow to boot.
+    """This also runs the whole I/O path under the sanitizers, whose kernels are slow to boot.
 
     The dma-debug kernel reports coherent memory and mappings that are left at unbind.
     """

@@ -75,7 +75,7 @@ def test_trace_cmd_shows_a_retried_read_and_an_event(guest):
     assert any(re.match(r"nvme0: qid=0, .*nvme_admin_set_features", text) for _, text in events)
 
 
-@pytest.mark.rnvme_only("it takes both drivers")
+@pytest.mark.rnvme_only("it needs both drivers")
 def test_the_events_of_both_drivers_can_be_there_at_once(guest):
     with Driver(guest, C_DRIVER).loaded():
         with Driver(guest).loaded(beside=1):

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The traffic of the stress tests, whose verdict must hold on any correct drive."""
+"""The stress tests' own traffic must pass on any correct drive, however it reorders commands."""
 
 from lab.model import Io, io
 from stress.traffic import Load, Traffic

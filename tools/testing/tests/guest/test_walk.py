@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The direct walk and the block layer's iterator give the drive the same list: the buffer's own."""
+"""Direct mapping and the block layer's DMA iterator both describe exactly the caller's pages."""
 
 import json
 
@@ -9,7 +9,7 @@ from lab import fio
 from lab.drivers import Driver
 from lab.machine import KIB, Machine
 
-pytestmark = pytest.mark.rnvme_only("C has no direct walk")
+pytestmark = pytest.mark.rnvme_only("C always uses the iterator")
 
 PAGE = 4 * KIB
 PRP, SGL, PIECE = "pci_nvme_map_prp", "pci_nvme_map_sgl", "pci_nvme_map_addr"
