@@ -29,13 +29,11 @@ def _parse() -> argparse.Namespace:
 
 
 def _run_checks(drive: Drive, disks: list[Disk], *, destroy: bool) -> Iterator[checks.Result]:
+    skip = None if destroy else f"needs {DESTROY_OPTION}"
     errors_before = admin.error_counts(drive)
     for disk in disks:
         yield from (checks.run(check, drive, disk) for check in checks.READ_ONLY)
-        for check in checks.DESTRUCTIVE:
-            yield checks.run(
-                check, drive, disk, skip=None if destroy else f"needs {DESTROY_OPTION}"
-            )
+        yield from (checks.run(check, drive, disk, skip) for check in checks.DESTRUCTIVE)
     yield checks.compare_errors(drive, errors_before)
 
 

@@ -70,9 +70,9 @@ def _read_layouts(_: Drive, disk: Disk) -> None:
         expected = disk.read(offset, _region_size(disk))
         for length in _boundary_lengths(disk):
             for page_offset in (0, 4, 512, _PAGE - 4):
-                _compare(
-                    disk.read(offset, length, page_offset=page_offset), expected[:length], offset
-                )
+                found = disk.read(offset, length, page_offset=page_offset)
+                _compare(found, expected[:length], offset)
+        # Read into scattered buffers of one block each.
         length = min(200 * disk.block_size, len(expected))
         _compare(disk.read(offset, length, segment=disk.block_size), expected[:length], offset)
 
@@ -83,7 +83,7 @@ def _all_queues(_: Drive, disk: Disk) -> None:
 
     def reader(cpu: int) -> None:
         os.sched_setaffinity(0, {cpu})
-        # Four readers of 300 blocks make a queue of the default depth, 1024, wrap around.
+        # Each CPU has four readers, so a queue of the default depth, 1024, wraps around.
         for _ in range(300):
             offset = random.randrange(0, len(expected), block)
             _compare(disk.read(offset, block), expected[offset : offset + block], offset)

@@ -88,6 +88,7 @@ def fake_timeout(harness: Harness) -> None:
         dropping_completions(harness, 1),
         harness.expect_message(_RESETTING),
     ):
+        # The background I/O supplies the request. Leaving this block waits for the message.
         pass
 
 

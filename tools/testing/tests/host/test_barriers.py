@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The barriers of the I/O path, which x86 needs few of and no emulator misses, on arm64."""
+"""The I/O path has its memory barriers, as the disassembly of the arm64 module shows.
+
+No guest test can check this: x86 needs few barriers, and a missing one has no effect in QEMU.
+"""
 
 import re
 import subprocess
@@ -18,13 +21,13 @@ SUBMITTERS = tuple(
 REAPERS = ("complete::reap", "::callback::<true>", "Operations>::poll")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
-# Anything that leaves the entry alone, without a barrier.
+# Matches instructions that are not barriers and do not load from the completion queue entry.
 ELSEWHERE = r"(?:(?!dmb|ld.*\[(?P=entry)\b).*\n)*?"
 
 
 @pytest.fixture(scope="module")
 def functions(tmp_path_factory):
-    """Each function's instructions, one to a line."""
+    """Return the instructions of each function, one on each line, by the function's name."""
     path = tmp_path_factory.mktemp("arm64") / "rnvme.ko"
     path.write_bytes(module.snapshot(kernel.ensure("arm64")))
     options = ("--disassemble", "--demangle", "--no-show-raw-insn", "--no-leading-addr")
@@ -34,11 +37,12 @@ def functions(tmp_path_factory):
 
 
 def check(functions, endings, pattern):
+    """Assert that the one function whose name has each ending contains the pattern."""
     for ending in endings:
         (code,) = (text for name, text in functions.items() if name.endswith(ending))
         match = re.search(pattern, code, re.MULTILINE)
         assert match, f"{ending} lacks the sequence"
-        # So that the pattern cannot be content with some other barrier nearby.
+        # Without any one of its barriers the match must fail, or it could rest on an unrelated one.
         for barrier in re.finditer(r"dmb .*\n", match[0]):
             start, end = (match.start() + offset for offset in barrier.span())
             assert not re.search(pattern, code[:start] + code[end:], re.MULTILINE), barrier[0]
