@@ -84,6 +84,7 @@ class Namespace:
 class PowerState:
     """A power state descriptor."""
 
+    centiwatts: int = 500
     operational: bool = True
     entry_us: int = 0
     exit_us: int = 0

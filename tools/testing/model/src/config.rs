@@ -105,6 +105,7 @@ impl Cap {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PowerState {
+    pub centiwatts: u16,
     pub operational: bool,
     pub entry_us: u32,
     pub exit_us: u32,

@@ -24,9 +24,6 @@ const ALLOCATED_LIST: u8 = 0x10;
 const ALLOCATED_NAMESPACE: u8 = 0x11;
 const CONTROLLER_LIST: u8 = 0x13;
 
-/// The maximum power of every power state.
-const CENTIWATTS: u64 = 500;
-
 /// Builds Identify Controller from the defaults and a test's overrides.
 pub fn controller(drive: &DriveConfig) -> Result<Page, String> {
     let mut id = Page::default();
@@ -76,7 +73,7 @@ pub fn controller(drive: &DriveConfig) -> Result<Page, String> {
         .step_by(32)
         .zip(&drive.power_states)
     {
-        id.put(offset, 2, CENTIWATTS);
+        id.put(offset, 2, state.centiwatts.into());
         id.put(offset + 3, 1, u64::from(!state.operational) << 1);
         id.put(offset + 4, 4, state.entry_us.into());
         id.put(offset + 8, 4, state.exit_us.into());
