@@ -2,24 +2,28 @@
 
 //! NVM Express over PCI, in safe Rust.
 //!
-//! - [`pci`] binds to drives and passes on what the bus asks for.
-//! - [`controller`] is a drive's life cycle. Open files keep it alive after the drive is gone.
-//! - [`hardware`] owns what is tied to the device: registers, interrupts and [`queue`] pairs.
-//! - [`io`] turns requests into commands and completions into results.
-//! - [`admin`] sends the driver's own commands, and [`namespace`] is what a disk stands for.
-//! - [`passthrough`] serves ioctls and io_uring, and [`subsystem`] settles names and identifiers.
-//! - [`diagnostics`] and [`faults`] are for finding out what is wrong, and for making it so.
+//! This file is the module and its PCI driver. `Documentation/architecture.rst` explains how the
+//! driver works, and gives the lock order.
 //!
-//! # Lock order
+//! # Layers
 //!
-//! 1. The device lock, which the bus holds around each call into [`pci`].
-//! 2. `Controller::unfinished`, then `Controller::disks`, held throughout a scan or a Format, which
-//!    takes its tag afterwards. Or else `Controller::devices`. Reset and timeouts take none of them.
-//! 3. `Controller::tolerance` or `Hardware::host_memory`, held around an admin command. A bring-up
-//!    takes each before it enables, so whoever has seen `Live` under one cannot disturb it.
-//! 4. The registry of subsystems, or `Hardware::engine`, whose holder waits only with a deadline.
-//! 5. A queue's submit lock, then its reap lock.
-//! 6. The controller's spinlocks, none of which nests in another.
+//! Each layer imports only from those that are listed below it, and a test holds it to that.
+//!
+//! - [`devices`]: a controller's node in `/dev`, and its files in sysfs, hwmon and debugfs.
+//! - [`controller`]: the life cycle, with probe, reset, timeouts, suspend and removal.
+//! - [`scan`]: a controller's disks, and the scans that keep them up to date.
+//! - [`shared`]: the device classes and workqueues of the whole driver.
+//! - [`namespace`]: a namespace as open files see it.
+//! - [`passthrough`]: commands from user space.
+//! - [`hardware`]: registers, interrupts, and the creation and deletion of queues.
+//! - [`features`]: APST, Keep Alive, Opal and other features that need only admin commands.
+//! - [`admin`]: the driver's own synchronous commands.
+//! - [`io`]: the I/O path, from a request to a command and from a completion to its end.
+//! - [`queue`]: submission and completion queues.
+//! - [`format`](mod@format): a namespace's format, as plain data.
+//! - [`common`]: the names, settings and state of a controller.
+//! - [`subsystem`]: NVM subsystems, and the identities of their namespaces.
+//! - [`base`]: module parameters and small helpers.
 
 #![forbid(unsafe_code)]
 #![deny(
@@ -31,35 +35,68 @@
 )]
 
 mod admin;
+mod base;
+mod common;
 mod controller;
-mod diagnostics;
-#[cfg_attr(not(CONFIG_FAULT_INJECTION_DEBUG_FS), path = "no_faults.rs")]
-mod faults;
+mod devices;
+mod features;
+mod format;
 mod hardware;
 mod io;
-mod log;
 mod namespace;
-mod params;
 mod passthrough;
-mod pci;
 mod queue;
-mod quirks;
+mod scan;
 mod shared;
 mod subsystem;
 
+use base::{
+    params,
+    quirks, //
+};
+use controller::{
+    pause,
+    suspend,
+    BoundController,
+    Controller, //
+};
+use devices::{
+    ControllerDevices,
+    ControllerNode, //
+};
 use kernel::{
+    dma::DmaMask,
     pci::{
+        self,
         Class,
         ClassMask,
         DeviceId,
+        IdTable,
         Vendor, //
     },
     prelude::*,
+    sync::Arc,
     ModuleMetadata, //
 };
-use kernel_ext::pci::Registration;
+use kernel_ext::pci::{
+    Binding,
+    Channel,
+    DmaLimits,
+    Driver,
+    Recovery,
+    Registration,
+    Sleep, //
+};
 #[cfg(MODULE)]
 use kernel_ext::stand_in;
+use nvme_proto::{
+    lifecycle::Cause,
+    quirks::Quirks, //
+};
+use shared::{
+    NodeClass,
+    Shared, //
+};
 
 module! {
     type: Rnvme,
@@ -68,12 +105,12 @@ module! {
     license: "GPL v2",
 }
 
-// The table takes the module's name from the file that it is in.
+// The table's symbol is named after the Rust module that it is in, so it has to be in this file.
 kernel::pci_device_table!(
     PCI_TABLE,
     (),
     [
-        // These report another class.
+        // These controllers do not report the NVMe class code.
         (DeviceId::from_id(Vendor::APPLE, 0x2001), ()),
         (DeviceId::from_id(Vendor::APPLE, 0x2003), ()),
         (DeviceId::from_id(Vendor::APPLE, 0x2005), ()),
@@ -85,29 +122,142 @@ kernel::pci_device_table!(
 );
 
 struct Rnvme {
-    /// `None` if it is the stand-in for `nvme` that registers the driver.
-    _driver: Option<Pin<KBox<Registration<pci::Drive>>>>,
+    /// `None` with `as_nvme`, where the stand-in module for `nvme` registers the driver instead.
+    _driver: Option<Pin<KBox<Registration<NvmePci>>>>,
 }
 
 impl kernel::Module for Rnvme {
     fn init(module: &'static ThisModule) -> Result<Self> {
         #[cfg(MODULE)]
         if params::AS_NVME.get() {
-            stand_in::offer::<pci::Drive>();
+            stand_in::offer::<NvmePci>();
             return Ok(Self { _driver: None });
         }
-        let driver = Registration::new(Self::NAME, module, shared::Shared::new()?);
+        let driver = Registration::new(Self::NAME, module, DriverData::new()?);
         Ok(Self {
             _driver: Some(KBox::pin_init(driver, GFP_KERNEL)?),
         })
     }
 }
 
+/// What exists for as long as the PCI driver is registered.
+struct DriverData {
+    /// This is dropped first, because `shared` holds the right to the class's name.
+    controller_class: NodeClass<ControllerNode>,
+    shared: Arc<Shared>,
+}
+
+impl DriverData {
+    fn new() -> Result<Self> {
+        let shared = Shared::new()?;
+        Ok(Self {
+            controller_class: NodeClass::new(shared.controller_class())?,
+            shared,
+        })
+    }
+}
+
+/// The driver's data for one bound PCI function.
+struct NvmePci {
+    bound: BoundController,
+    _devices: ControllerDevices,
+}
+
+impl NvmePci {
+    fn controller(&self) -> &Arc<Controller> {
+        &self.bound.controller
+    }
+}
+
+impl Driver for NvmePci {
+    type Shared = DriverData;
+
+    const ID_TABLE: IdTable<()> = &PCI_TABLE;
+
+    const ALLOWS_VIRTUAL_FUNCTIONS: bool = true;
+
+    fn needs_override() -> bool {
+        params::BESIDE.get()
+    }
+
+    fn dma_limits(function: &pci::Device) -> DmaLimits {
+        let has_48_bits = quirks::of(function).contains(Quirks::DMA_ADDRESS_BITS_48);
+        DmaLimits {
+            mask: if has_48_bits {
+                DmaMask::new::<48>()
+            } else {
+                DmaMask::new::<64>()
+            },
+            // A bounce buffer must keep the offset within the page, on which PRPs rely.
+            min_align_mask: nvme_proto::PAGE_SIZE - 1,
+        }
+    }
+
+    fn probe(data: &DriverData, binding: Arc<Binding>) -> Result<Self> {
+        let controller = Controller::new(&data.shared, &binding)?;
+        // The devices come first, because the disks are their children.
+        let devices = ControllerDevices::new(&data.controller_class, &controller)?;
+        Ok(Self {
+            bound: BoundController::probe(&controller, binding)?,
+            _devices: devices,
+        })
+    }
+
+    fn unbind(&self) {
+        self.bound.remove();
+    }
+
+    fn shutdown(&self) {
+        pause::for_power_off(self.controller());
+    }
+
+    fn suspend(&self, sleep: Sleep) {
+        suspend::suspend(self.controller(), sleep);
+    }
+
+    fn resume(&self, sleep: Sleep) {
+        suspend::resume(self.controller(), sleep);
+    }
+
+    fn reset_prepare(&self) {
+        pause::for_pci_reset(self.controller());
+    }
+
+    fn reset_done(&self) {
+        pause::resume(self.controller(), Cause::PciReset);
+        self.controller().wait_for_reset();
+    }
+
+    fn error_detected(&self, channel: Channel) -> Recovery {
+        match channel {
+            Channel::Normal => Recovery::Continue,
+            Channel::Frozen if pause::for_pci_error(self.controller()) => Recovery::Reset,
+            Channel::Frozen | Channel::Failed => {
+                self.controller().mark_dead();
+                Recovery::Disconnect
+            }
+        }
+    }
+
+    fn slot_reset(&self) {
+        // The controller may still be live, if it was another function that asked for the reset.
+        pause::for_pci_error(self.controller());
+        if let Some(hardware) = self.controller().hardware.get() {
+            hardware.binding.restore_state();
+        }
+    }
+
+    fn error_resume(&self) {
+        pause::resume(self.controller(), Cause::PciError);
+        self.controller().wait_for_reset();
+    }
+}
+
 #[cfg(MODULE)]
-impl stand_in::Driver for pci::Drive {
+impl stand_in::Driver for NvmePci {
     const NAME: &'static CStr = c"nvme";
 
-    fn shared() -> Result<Self::Shared> {
-        shared::Shared::new()
+    fn shared() -> Result<DriverData> {
+        DriverData::new()
     }
 }

@@ -1,23 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What all controllers share: names, numbers and workqueues.
+//! What all controllers share: device classes, instance numbers and workqueues.
 
-mod claim;
+mod names;
 
 use crate::{
-    log::Shown,
+    base::{
+        params,
+        AsDisplay, //
+    },
     namespace::Namespace,
-    params,
-    passthrough::ControllerNode,
     subsystem::Registry, //
 };
-use claim::Claim;
 use kernel::{
     prelude::*,
     sync::Arc, //
 };
 use kernel_ext::{
-    chrdev::Region,
+    chrdev::{
+        File,
+        Region, //
+    },
     class::{
         Class,
         Registration, //
@@ -26,43 +29,21 @@ use kernel_ext::{
         Id,
         Ida, //
     },
-    workqueue::ReclaimQueue,
+    workqueue::ReclaimQueue, //
+};
+use names::{
+    Names,
+    NamesGuard, //
 };
 
-/// The names under which the devices appear.
-struct Names {
-    controller: Class,
-    subsystem: Class,
-    generic: Class,
-    first_instance: u32,
-}
-
-const TRANSPORT: Option<&CStr> = Some(c"NVME_TRTYPE=pcie");
-
-/// The names that tools look for, and that nvme-core would otherwise own.
-static USUAL: Names = Names {
-    controller: Class::new(c"nvme", TRANSPORT),
-    subsystem: Class::new(c"nvme-subsystem", None),
-    generic: Class::new(c"nvme-generic", None),
-    first_instance: 0,
-};
-
-/// Disks are still called `nvme*`, for udev's sake, with numbers that nvme-core will not reach.
-static BESIDE: Names = Names {
-    controller: Class::new(c"rnvme", TRANSPORT),
-    subsystem: Class::new(c"rnvme-subsystem", None),
-    generic: Class::new(c"rnvme-generic", None),
-    first_instance: 1000,
-};
-
-/// A class whose devices have nodes in `/dev`.
+/// A device class, and the major number for the nodes that its devices have in `/dev`.
 pub(crate) struct NodeClass<T> {
     pub(crate) class: Arc<Registration>,
     pub(crate) region: Arc<Region<T>>,
 }
 
-impl<T: kernel_ext::chrdev::File> NodeClass<T> {
-    fn new(class: &'static Class) -> Result<Self> {
+impl<T: File> NodeClass<T> {
+    pub(crate) fn new(class: &'static Class) -> Result<Self> {
         Ok(Self {
             class: Registration::new(class)?,
             region: Region::new(class.name())?,
@@ -72,52 +53,53 @@ impl<T: kernel_ext::chrdev::File> NodeClass<T> {
 
 #[pin_data]
 pub(crate) struct Shared {
-    pub(crate) controllers: NodeClass<ControllerNode>,
-    pub(crate) generics: NodeClass<Namespace>,
+    names: &'static Names,
+    /// The class of the nodes `/dev/ngCnH`.
+    pub(crate) generic_class: NodeClass<Namespace>,
     pub(crate) generic_minors: Arc<Ida>,
     #[pin]
     pub(crate) subsystems: Registry,
+    /// Allocates the instance numbers of controllers.
     instances: Arc<Ida>,
-    first_instance: u32,
-    // Apart, because a scan can wait for I/O that only a reset will finish.
-    pub(crate) resets: ReclaimQueue,
-    pub(crate) scans: ReclaimQueue,
-    // And a scan waits for these.
-    pub(crate) newcomers: ReclaimQueue,
-    /// Last, so that it outlasts the classes.
-    _claim: Claim,
+    // There are three workqueues because each must be able to run while the next one waits for it.
+    // A scan waits for disks to be added, and that may wait for I/O which only a reset can finish.
+    pub(crate) reset_queue: ReclaimQueue,
+    pub(crate) add_disk_queue: ReclaimQueue,
+    /// This also runs the work for asynchronous events.
+    pub(crate) scan_queue: ReclaimQueue,
+    /// This comes last, so that it is dropped after the classes.
+    _names_guard: NamesGuard,
 }
 
 impl Shared {
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let names = if params::BESIDE.get() {
-            &BESIDE
-        } else {
-            &USUAL
-        };
-        let claim = Claim::new(params::BESIDE.get())?;
-        params::quirks().problems(|problem| pr_warn!("quirks: {}\n", Shown(problem)));
+        let is_beside = params::BESIDE.get();
+        let (names, guard) = (Names::get(is_beside), NamesGuard::new(is_beside)?);
+        params::quirks().problems(|problem| pr_warn!("quirks: {}\n", AsDisplay(problem)));
 
         let init = try_pin_init!(Self {
-            controllers: NodeClass::new(&names.controller)?,
-            generics: NodeClass::new(&names.generic)?,
+            names,
+            generic_class: NodeClass::new(&names.generic)?,
             generic_minors: Ida::new()?,
             subsystems <- Registry::new(Registration::new(&names.subsystem)?),
             instances: Ida::new()?,
-            first_instance: names.first_instance,
-            resets: ReclaimQueue::new(c"rnvme-reset")?,
-            scans: ReclaimQueue::new(c"rnvme-scan")?,
-            newcomers: ReclaimQueue::new(c"rnvme-add")?,
-            _claim: claim,
+            reset_queue: ReclaimQueue::new(c"rnvme-reset")?,
+            add_disk_queue: ReclaimQueue::new(c"rnvme-add")?,
+            scan_queue: ReclaimQueue::new(c"rnvme-scan")?,
+            _names_guard: guard,
         });
         Arc::pin_init(init, GFP_KERNEL)
     }
 
-    /// Returns the lowest free C for an `nvmeC`.
+    /// Returns the class of the controllers. The caller must unregister it before `self` is
+    /// dropped.
+    pub(crate) fn controller_class(&self) -> &'static Class {
+        &self.names.controller
+    }
+
+    /// Allocates the lowest free instance number for a controller.
     pub(crate) fn new_instance(&self) -> Result<Arc<Id>> {
-        Ok(Arc::new(
-            Id::new(&self.instances, self.first_instance)?,
-            GFP_KERNEL,
-        )?)
+        let id = Id::new(&self.instances, self.names.first_instance)?;
+        Ok(Arc::new(id, GFP_KERNEL)?)
     }
 }

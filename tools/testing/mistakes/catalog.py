@@ -18,27 +18,27 @@ _DRIVER, _EXT, _PROTO = "drivers/block/rnvme", "rust/kernel_ext", "rust/nvme_pro
 
 ALL = {
     "swapped_doorbell": Mistake(
-        f"{_DRIVER}/queue.rs",
+        f"{_DRIVER}/queue/memory.rs",
         "|pair| pair.completion",
         "|pair| pair.submission",
         "test_model_bringup.py::test_doorbell_stride",
     ),
     "stale_phase": Mistake(
-        f"{_DRIVER}/queue.rs",
+        f"{_DRIVER}/queue/memory.rs",
         "word.set(0)",
         "word.set(word.get())",
         "test_model_bringup.py::test_each_reset_asks_again_and_may_get_another_number_of_queues",
     ),
     "doorbell_after_delete": Mistake(
         f"{_DRIVER}/hardware/disable.rs",
-        "self.io_tag_set().inspect(|io| mute(io));",
-        "",
+        "hardware.tag_sets.io() {\n        disable_doorbells(set);",
+        "hardware.tag_sets.io() {\n        let _ = set;",
         "test_model_bringup.py::test_a_late_interrupt_rings_no_doorbell_of_a_deleted_queue",
     ),
     "no_shutdown": Mistake(
-        f"{_DRIVER}/controller/remove.rs",
-        "Stop::SHUTDOWN",
-        "Stop::RESET",
+        f"{_DRIVER}/controller/bound.rs",
+        "StopMode::Shutdown",
+        "StopMode::Reset",
         "test_model_bringup.py::test_a_slow_shutdown_is_awaited_after_the_queues_are_deleted",
     ),
     "crto_ignored": Mistake(
@@ -66,7 +66,7 @@ ALL = {
         "test_model_data.py::test_flush_and_fua_are_sent_only_to_a_cache",
     ),
     "no_flush": Mistake(
-        f"{_DRIVER}/namespace/shape.rs",
+        f"{_DRIVER}/format/limits.rs",
         "write_cache: limits.write_cache,",
         "write_cache: false,",
         "test_model_power_cuts.py::test_what_was_fsynced_survives",
@@ -103,26 +103,26 @@ ALL = {
     ),
     "abort_on_queue_0": Mistake(
         f"{_DRIVER}/controller/timeout.rs",
-        "hardware.abort(sq, id, limit)",
-        "hardware.abort(sq & 0, id, limit)",
+        "submit_abort(sq, id, limit)",
+        "submit_abort(sq & 0, id, limit)",
         "test_model_completions.py::test_an_abort_that_works_spares_the_reset",
     ),
     "no_poll_on_timeout": Mistake(
         f"{_DRIVER}/controller/timeout.rs",
-        "let found = io::reap(hw);",
-        "let found = queue == 0 && io::reap(hw);",
+        "= io::process_cq(hw);",
+        "= queue == 0 && io::process_cq(hw);",
         "test_model_completions.py::test_a_lost_interrupt_costs_a_timeout_and_nothing_else",
     ),
     "other_media_kept": Mistake(
-        f"{_DRIVER}/controller/verify.rs",
-        "            namespace.retire_and_report();\n",
+        f"{_DRIVER}/scan/verify.rs",
+        "namespace.io.mark_stale_and_warn();",
         "",
         "test_rescan.py::test_waiting_writes_stay_off_other_media",
     ),
-    "call_keeps_its_class": Mistake(
+    "vendor_keeps_priority": Mistake(
         f"{_DRIVER}/io/priority.rs",
-        "_ if is_call => Class::Low,",
-        "_ if is_call => Class::Medium,",
+        "_ if is_vendor_specific => Class::Low,",
+        "_ if is_vendor_specific => Class::Medium,",
         "test_model_priorities.py::test_a_vendor_command_is_low_whoever_sends_it",
     ),
     "guard_unchecked": Mistake(
@@ -138,7 +138,7 @@ ALL = {
         "test_zones.py::test_each_action_moves_a_zone_as_the_drive_sees_it",
     ),
     "one_stream": Mistake(
-        f"{_DRIVER}/namespace/streams.rs",
+        f"{_DRIVER}/format/streams.rs",
         ".get(usize::from(index))",
         ".get(usize::from(index & 0))",
         "test_streams.py::test_each_stream_fills_its_own_reclaim_unit",

@@ -1,145 +1,150 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Asynchronous events.
+//! What the queues report to their controller: timeouts and asynchronous events.
 
 use super::{
-    Controller,
-    EVENT_WORK, //
+    timeout,
+    Controller, //
 };
 use crate::{
-    admin::answer,
-    log::Shown, //
+    admin::split_status,
+    base::AsDisplay,
+    io::{
+        Nvme,
+        QueueEvents, //
+    }, //
 };
 use kernel::{
     prelude::*,
     sync::Arc,
-    workqueue::WorkItem, //
+    workqueue::{
+        impl_has_work,
+        new_work,
+        Work,
+        WorkItem, //
+    }, //
 };
-use kernel_ext::class;
+use kernel_ext::{
+    block::mq::{
+        HwQueue,
+        Id, //
+    },
+    class,
+    workqueue, //
+};
 use nvme_proto::{
-    command::{
-        Command,
-        Log, //
-    },
-    event::{
-        self,
-        Event, //
-    },
+    command::Log,
+    event::Event,
+    firmware,
     lifecycle::{
         self,
-        Cause,
-        State, //
+        Cause, //
     },
-    status::Status,
+    status::Status, //
 };
 
-/// Where the one event request is. The admin queue has a slot and an id for no more.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum EventRequest {
-    Unsent,
-    /// The controller has it, or has refused it.
-    Open,
-    /// The event work has yet to take the answer.
-    Answered(Event),
+#[pin_data]
+pub(super) struct EventHandler {
+    controller: Arc<Controller>,
+    /// Handles an asynchronous event, which may take admin commands.
+    #[pin]
+    work: Work<Self>,
 }
 
-impl EventRequest {
-    /// Changes to `to` if it is `from`, and returns whether it was.
-    fn advance(&mut self, from: Self, to: Self) -> bool {
-        let applies = *self == from;
-        if applies {
-            *self = to;
-        }
-        applies
-    }
-
-    fn take_answer(&mut self) -> Option<Event> {
-        let Self::Answered(event) = *self else {
-            return None;
-        };
-        *self = Self::Unsent;
-        Some(event)
-    }
+impl_has_work! {
+    impl HasWork<Self> for EventHandler { self.work }
 }
 
-impl Controller {
-    /// Takes in the completion of the event request. It runs in an interrupt handler.
-    pub(crate) fn event_arrived(self: &Arc<Self>, status: Status, result: u32) {
-        // After a failure the request still counts as open, so that no other is sent.
-        let Some(answered) = Event::from_completion(status, result).map(EventRequest::Answered)
-        else {
-            return;
-        };
-        if self.event.lock().advance(EventRequest::Open, answered) {
-            self.shared.scans.enqueue::<_, EVENT_WORK>(self.clone());
-        }
-    }
-
-    /// Takes note that a disabled controller has no event request.
-    pub(super) fn forget_event_request(&self) {
-        self.event
-            .lock()
-            .advance(EventRequest::Open, EventRequest::Unsent);
-    }
-
-    /// Sends the event request, unless it is open or its answer is waiting.
-    pub(super) fn await_event(&self) {
-        let wants_events = |facts: super::Facts| Command::enable_notices(&facts.info).is_some();
-        let Some(hardware) = self
-            .hardware()
-            .filter(|_| self.facts().is_some_and(wants_events))
-        else {
-            return;
-        };
-        // Under the queue's lock, so it cannot count as open on a queue that is stopped.
-        hardware.with_admin_sq(|sq| {
-            if self
-                .event
-                .lock()
-                .advance(EventRequest::Unsent, EventRequest::Open)
-            {
-                sq.push(&Command::event_request(), event::REQUEST_ID);
-                sq.commit();
-            }
+impl EventHandler {
+    pub(super) fn new(controller: &Arc<Controller>) -> Result<Arc<Self>> {
+        let init = pin_init!(Self {
+            controller: controller.clone(),
+            work <- new_work!("EventHandler::work"),
         });
+        Arc::pin_init(init, GFP_KERNEL)
     }
 
-    fn handle(self: &Arc<Self>, event: Event) -> Result {
-        // The controller sends no more notices of a kind until its log has been read.
+    pub(super) fn flush_work(&self) {
+        workqueue::flush(&self.work);
+    }
+
+    fn handle(&self, event: Event) -> Result {
+        let (controller, core) = (&self.controller, &self.controller.core);
         match event {
             Event::Rescan => {
-                let cleared = answer(self.admin()?.log(Log::ChangedNamespaces)).map(drop);
-                self.request_scan();
-                cleared?
+                // The controller masks this kind of event until its log page has been read.
+                let mut sender = controller.admin.for_driver()?;
+                let result = split_status(sender.get_log(Log::ChangedNamespaces));
+                controller.scanner.request_scan();
+                _ = result?;
             }
-            Event::FirmwareActivation => self.follow_activation()?,
+            Event::FirmwareActivation => self.handle_firmware_activation()?,
             Event::Report(variable) => {
-                class::announce_change(self.device(), fmt!("{}", Shown(variable)))?
+                class::announce_change(core.device(), fmt!("{}", AsDisplay(variable)))?
             }
-            Event::Reset => _ = self.start_reset(lifecycle::Event::Reset, Cause::InternalError),
-            Event::UnknownNotice(result) if self.may_log() => {
-                dev_warn!(self.device(), "unknown notice {:#010x}\n", result);
+            Event::Reset => {
+                _ = controller.start_reset(lifecycle::Event::Reset, Cause::InternalError)
+            }
+            Event::UnknownNotice(result) if core.may_log() => {
+                dev_warn!(core.device(), "unknown notice {:#010x}\n", result);
             }
             _ => {}
         }
         Ok(())
     }
+
+    /// Has the reset work wait for new firmware to start, and then reads its revision.
+    fn handle_firmware_activation(&self) -> Result {
+        let (controller, core) = (&self.controller, &self.controller.core);
+        // In either case of an early return, the next bring-up reads the revision.
+        if !controller.apply(lifecycle::Event::Activate) {
+            return Ok(());
+        }
+        controller.wait_for_reset();
+        if !core.is_live() {
+            return Ok(());
+        }
+        // Reading the log page also unmasks this kind of event.
+        let mut sender = controller.admin.for_driver()?;
+        match firmware::running_revision(sender.get_log(Log::FirmwareSlots)?) {
+            Some(revision) => core.subsystem()?.set_firmware(revision),
+            None => dev_info!(core.device(), "the new firmware starts at the next reset\n"),
+        }
+        Ok(())
+    }
 }
 
-impl WorkItem<EVENT_WORK> for Controller {
+impl QueueEvents for EventHandler {
+    fn timeout(&self, hw: &HwQueue<Nvme>, id: Id) {
+        timeout::handle(&self.controller, hw, id);
+    }
+
+    fn async_event(self: Arc<Self>, status: Status, result: u32) {
+        let Some(event) = Event::from_completion(status, result) else {
+            return;
+        };
+        if self.controller.aer.complete(event) {
+            self.controller.shared.scan_queue.enqueue(self.clone());
+        }
+    }
+}
+
+impl WorkItem for EventHandler {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let Some(event) = this.event.lock().take_answer() else {
+        let (controller, core) = (&this.controller, &this.controller.core);
+        let Some(event) = controller.aer.take_event() else {
             return;
         };
         match this.handle(event) {
-            // A bring-up starts afresh.
+            // After `ECANCELED`, the next bring-up reads everything again.
             Ok(()) | Err(ECANCELED) => {}
-            Err(error) => dev_warn!(this.device(), "cannot handle an event: {:?}\n", error),
+            Err(error) => dev_warn!(core.device(), "cannot handle an event: {:?}\n", error),
         }
-        if this.state() == State::Live {
-            this.await_event();
+        // If the controller is not live, its next bring-up submits the request.
+        if let (true, Some(hardware)) = (core.is_live(), controller.hardware.get()) {
+            controller.aer.submit(core, &hardware);
         }
     }
 }

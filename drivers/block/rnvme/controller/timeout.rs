@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands that do not complete in time.
+//! Handling a command that has not completed in time.
+//!
+//! The handler first polls the queue, in case an interrupt was lost. If the command is still in
+//! flight, `nvme_proto` chooses between waiting, an Abort, a reset and giving up on the controller.
 
 use super::Controller;
 use crate::{
+    base::AsDisplay,
+    common::ControllerCore,
     io::{
         self,
         Escalation,
-        Nvme, //
-    },
-    log::Shown, //
+        Nvme,
+        Pdu, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -28,77 +33,84 @@ use nvme_proto::{
     timeout::{
         Overdue,
         Step, //
-    },
+    }, //
 };
 
-impl Controller {
-    /// Takes the next step against command `id` of `hw`.
-    pub(crate) fn handle_timeout(self: &Arc<Self>, hw: &HwQueue<Nvme>, id: Id) {
-        let Some(hardware) = self.hardware() else {
-            return;
-        };
-        let (dev, queue) = (self.device(), hw.data().id);
-        // On some platforms it takes a read to find out that the link is down.
-        let health = hardware.health();
-        let link = hardware.link();
+/// Takes the next step for command `id` of `hw`. Its timer starts again if it is still in flight.
+pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Id) {
+    let Some(hardware) = controller.hardware.get() else {
+        return;
+    };
+    let (core, queue) = (&controller.core, hw.data().id);
+    // The registers are read first, since some platforms notice a link that is down only on a read.
+    let health = hardware.health();
+    let link = hardware.link();
 
-        let found = io::reap(hw);
-        let expire = |pdu: &mut io::Pdu| {
-            pdu.attempt.expiries = pdu.attempt.expiries.saturating_add(1);
-            *pdu
-        };
-        let Some(pdu) = hw.reap().and_then(|mut reaper| reaper.peek(id).map(expire)) else {
-            if found {
-                self.remember(Mishap::LostInterrupt(queue));
-                if self.may_log() {
-                    dev_warn!(
-                        dev,
-                        "lost an interrupt on queue {}: completion polled\n",
-                        queue
-                    );
-                }
-            }
-            return;
-        };
-        let overdue = Overdue {
-            queue,
-            id: id.0,
-            opcode: pdu.command.opcode(),
-            aborted: pdu.attempt.escalation != Escalation::None,
-            health,
-        };
+    let has_found_entries = io::process_cq(hw);
+    let count_expiry =
+        |pdu: &mut Pdu| pdu.attempt.expiries = pdu.attempt.expiries.saturating_add(1);
+    let Some(pdu) = update_pdu(hw, id, count_expiry) else {
+        if has_found_entries {
+            report_lost_interrupt(core, queue);
+        }
+        return;
+    };
+    let command = Overdue {
+        queue,
+        id: id.0,
+        opcode: pdu.command.opcode(),
+        aborted: pdu.attempt.escalation != Escalation::None,
+        health,
+    };
+    let escalate = |to| update_pdu(hw, id, |pdu| pdu.attempt.escalation = to);
 
-        let mark = |escalation| {
-            if let Some(pdu) = hw.reap().as_mut().and_then(|reaper| reaper.peek(id)) {
-                pdu.attempt.escalation = escalation;
+    match command.escalate(core.state(), link) {
+        Step::Wait => {}
+        Step::Abort => {
+            let limit = core
+                .identity()
+                .map_or(1, |identity| identity.info.abort_limit);
+            let Some(sq) = hw.with_sq(|sqs| sqs.for_class(pdu.attempt.class).id()) else {
+                return;
+            };
+            if hardware.tag_sets.submit_abort(sq, id, limit).is_err() {
+                // The next expiry tries again. The Aborts in flight will complete or time out.
+                return;
             }
-        };
-
-        match overdue.escalate(self.state(), link) {
-            Step::Wait => {}
-            Step::Abort => {
-                let limit = self.facts().map_or(1, |facts| facts.info.abort_limit);
-                let sq = hw.with_sq(|sq| sq.ring(pdu.attempt.class).id());
-                if sq.is_none_or(|sq| hardware.abort(sq, id, limit).is_err()) {
-                    // The aborts that are in the way will complete, or time out themselves.
-                    return;
-                }
-                mark(Escalation::Aborted);
-                self.remember(Mishap::Aborted(overdue));
-                if self.may_log() {
-                    dev_warn!(dev, "{}\n", Shown(Mishap::Aborted(overdue)));
-                }
-            }
-            Step::Reset => {
-                mark(Escalation::Stopped);
-                _ = self.start_reset(Event::Reset, Cause::Timeout(overdue));
-            }
-            Step::GiveUp => {
-                mark(Escalation::Stopped);
-                self.remember(Mishap::GaveUp(overdue));
-                dev_err!(dev, "{}\n", Shown(Mishap::GaveUp(overdue)));
-                self.lose();
+            escalate(Escalation::Aborted);
+            core.history.record_error(Mishap::Aborted(command));
+            if core.may_log() {
+                dev_warn!(core.device(), "{}\n", AsDisplay(Mishap::Aborted(command)));
             }
         }
+        Step::Reset => {
+            escalate(Escalation::ControllerStopped);
+            controller.start_reset(Event::Reset, Cause::Timeout(command));
+        }
+        Step::GiveUp => {
+            escalate(Escalation::ControllerStopped);
+            core.history.record_error(Mishap::GaveUp(command));
+            dev_err!(core.device(), "{}\n", AsDisplay(Mishap::GaveUp(command)));
+            controller.mark_dead();
+        }
+    }
+}
+
+/// Changes the PDU of command `id` and returns a copy, or returns `None` if it is not in flight.
+fn update_pdu(hw: &HwQueue<Nvme>, id: Id, change: impl FnOnce(&mut Pdu)) -> Option<Pdu> {
+    let mut cq = hw.reap()?;
+    let pdu = cq.peek(id)?;
+    change(pdu);
+    Some(*pdu)
+}
+
+fn report_lost_interrupt(core: &ControllerCore, queue: u16) {
+    core.history.record_error(Mishap::LostInterrupt(queue));
+    if core.may_log() {
+        dev_warn!(
+            core.device(),
+            "lost an interrupt on queue {}: completion polled\n",
+            queue
+        );
     }
 }

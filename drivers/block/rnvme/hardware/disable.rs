@@ -1,20 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From a controller in any state to one that cannot touch memory and has no commands.
+//! Taking a controller from any state to one in which it has no commands and cannot access memory.
 
 use super::{
-    Engine,
+    state::HwState,
     Hardware, //
 };
 use crate::{
-    controller::Controller,
+    base::params,
     io::{
         self,
-        Nvme,
-        Pdu, //
+        Nvme, //
     },
-    params,
-    queue::Sq, //
+    queue::SqSet, //
 };
 use kernel::prelude::*;
 use kernel_ext::{
@@ -23,138 +21,137 @@ use kernel_ext::{
 };
 use nvme_proto::command::Command;
 
-/// How much is asked of a controller that still answers.
+/// What [`disable`] asks of a controller that is still ready.
 #[derive(Clone, Copy)]
-pub(crate) struct Stop {
-    deletes_queues: bool,
-    shuts_down: bool,
+pub(crate) enum StopMode {
+    /// Delete the I/O queues and clear CC.EN. The controller is going to be enabled again.
+    Reset,
+    /// Only clear CC.EN, because admin commands would not complete.
+    ForcedReset,
+    /// Delete the I/O queues and shut down. The controller may lose power afterwards.
+    Shutdown,
+    /// Only shut down, because admin commands would not complete. The cache may yet be written
+    /// back.
+    ForcedShutdown,
 }
 
-impl Stop {
-    /// For a controller that will be enabled again.
-    pub(crate) const RESET: Self = Self {
-        deletes_queues: true,
-        shuts_down: false,
-    };
-    /// The same, when admin commands are of no use.
-    pub(crate) const ABRUPT: Self = Self {
-        deletes_queues: false,
-        shuts_down: false,
-    };
-    /// For a controller that may lose power.
-    pub(crate) const SHUTDOWN: Self = Self {
-        deletes_queues: true,
-        shuts_down: true,
-    };
-    /// The same, when admin commands are of no use. Its cache may yet reach the media.
-    pub(crate) const LAST_RESORT: Self = Self {
-        deletes_queues: false,
-        shuts_down: true,
-    };
-}
+/// Disables the controller and cancels its commands. The disks are left frozen and quiesced.
+///
+/// Timeout handlers call this, so it never waits for a request without a deadline.
+pub(crate) fn disable(hardware: &Hardware, mode: StopMode) {
+    let tag_sets = &hardware.tag_sets;
+    let mut state = hardware.state.lock();
+    if let Some(set) = tag_sets.io() {
+        set.start_freeze();
+        set.quiesce();
+    }
+    if !core::mem::take(&mut state.is_enabled) {
+        return;
+    }
+    // A controller that is ready although CC.EN was cleared has ignored a reset. It gets no
+    // command.
+    if state.cc.is_enabled() && hardware.is_ready() {
+        stop_controller(hardware, &state, mode);
+    }
+    state.created_pairs = 0;
+    state.free_interrupts();
 
-/// Keeps scans, interrupts and pollers from the doorbells of queues that are about to go. What a
-/// controller makes of the doorbell of a queue that it does not have is undefined.
-fn mute(set: &TagSet<Nvme>) {
-    for hw in set.hw_queues() {
-        hw.with_sq(Sq::mute);
-        if let Some(mut cq) = hw.reap() {
-            cq.mute();
+    // This clears bus mastering. Whatever the controller did above, its buffers are now safe to
+    // free.
+    let dma_off = hardware.binding.disable();
+    for hw in tag_sets.iter().flat_map(|set| set.hw_queues()) {
+        if let (Some(memory), Ok(pair)) = (io::cancel_all(hw, &dma_off), state.pair(hw.data().id)) {
+            pair.memory = Some(memory);
         }
+    }
+    drop(dma_off);
+    state.shadow_doorbells = None;
+    if let Some(set) = tag_sets.io() {
+        set.wait_completed();
     }
 }
 
-impl Hardware {
-    /// Disables the controller and cancels its commands. The disks are left frozen and quiesced.
-    ///
-    /// Timeout handlers call this, so it waits for no request without a deadline.
-    pub(crate) fn disable(&self, controller: &Controller, how: Stop) {
-        let mut engine = self.engine.lock();
-        if let Some(io) = self.io_tag_set() {
-            io.start_freeze();
-            io.quiesce();
-        }
-        if !core::mem::take(&mut engine.enabled) {
-            return;
-        }
-        // One that is ready without our doing has not heeded a reset, and is told nothing more.
-        if engine.config.is_enabled() && self.answers() {
-            self.wind_down(controller, &engine, how);
-        }
-        engine.created = 0;
-        engine.free_interrupts();
-
-        // Whatever the controller did or did not do above, this makes cancelling safe.
-        let off = self.binding.disable();
-        for hw in self.tag_sets().flat_map(|set| set.hw_queues()) {
-            if let (Some(rings), Ok(pair)) = (io::cancel(hw, &off), engine.pair(hw.data().id)) {
-                pair.rings = Some(rings);
-            }
-        }
-        drop(off);
-        engine.shadows = None;
-        self.io_tag_set().inspect(|io| io.wait_completed());
+fn stop_controller(hardware: &Hardware, state: &HwState, mode: StopMode) {
+    let (core, registers) = (&hardware.core, hardware.registers());
+    // The pin stays asserted until an entry is acknowledged, which takes a doorbell that works.
+    if state.uses_intx() {
+        let _ = registers.mask_intx(true);
     }
-
-    fn wind_down(&self, controller: &Controller, engine: &Engine, how: Stop) {
-        let dev = controller.device();
-        // It would stay asserted for an entry that a muted queue cannot give back.
-        if engine.uses_pin() {
-            let _ = self.registers().mask_pin(true);
-        }
-        if how.deletes_queues {
-            let deadline = Deadline::after(controller.admin_timeout());
-            if let Err(error) = self.delete_io_queues(engine, deadline) {
-                dev_warn!(dev, "cannot delete the I/O queues: {:?}\n", error);
-            }
-        }
-
-        self.tag_sets().for_each(|set| mute(set));
-
-        if how.shuts_down {
-            let least = params::SHUTDOWN_TIMEOUT.get();
-            let timeout = match controller.facts() {
-                Some(facts) => facts.info.shutdown_timeout_ms(least),
-                None => least.saturating_mul(1000),
-            };
-            if let Err(error) = self.registers().shut_down(engine.config, timeout) {
-                dev_warn!(dev, "the shutdown did not finish: {:?}\n", error);
-            }
-        } else {
-            // If this fails, the next bring-up tries harder.
-            let _ = self.registers().disable(engine.config, controller.quirks());
+    if matches!(mode, StopMode::Reset | StopMode::Shutdown) {
+        if let Err(error) = delete_io_queues(hardware, state) {
+            dev_warn!(core.device(), "cannot delete the I/O queues: {:?}\n", error);
         }
     }
 
-    /// A completion queue can go only after its submission queues, and serves them until then.
-    fn delete_io_queues(&self, engine: &Engine, deadline: Deadline) -> Result {
-        let count = engine.created;
-        self.delete_queues(engine.numbering.sqs(count), Command::delete_sq, deadline)?;
-        self.io_tag_set().inspect(|io| mute(io));
-        self.delete_queues(1..=count, Command::delete_cq, deadline)
+    for set in hardware.tag_sets.iter() {
+        disable_doorbells(set);
     }
 
-    /// Sends `delete` for each of `ids`, as many at a time as there are free tags.
-    fn delete_queues(
-        &self,
-        ids: impl Iterator<Item = u16>,
-        delete: fn(u16) -> Command,
-        deadline: Deadline,
-    ) -> Result {
-        let admin = self.admin_hw_queue()?;
-        let submit = |&id: &u16| {
-            let pdu = Pdu::new(delete(id));
-            self.admin.submit(pdu, &self.deletions, u32::MAX).is_ok()
+    if matches!(mode, StopMode::Shutdown | StopMode::ForcedShutdown) {
+        let min_seconds = params::SHUTDOWN_TIMEOUT.get();
+        let timeout = match core.identity() {
+            Some(identity) => identity.info.shutdown_timeout_ms(min_seconds),
+            None => min_seconds.saturating_mul(1000),
         };
-        let mut ids = ids.peekable();
-        deadline.poll(|| {
-            if !self.answers() {
-                return Some(Err(ENODEV));
-            }
-            while ids.next_if(submit).is_some() {}
-            // A lost interrupt may be why the controller is being stopped.
-            io::reap(&admin);
-            (ids.peek().is_none() && self.deletions.get() == 0).then_some(Ok(()))
-        })?
+        if let Err(error) = registers.shut_down(state.cc, timeout) {
+            dev_warn!(core.device(), "the shutdown did not finish: {:?}\n", error);
+        }
+    } else {
+        // If this fails, the next bring-up resets the PCI function.
+        let _ = registers.disable(state.cc, core.quirks());
     }
+}
+
+/// Keeps submitters, interrupts and pollers from ringing the doorbells of queues that are going
+/// away.
+///
+/// Writing the doorbell of a queue that does not exist has undefined results.
+fn disable_doorbells(set: &TagSet<Nvme>) {
+    for hw in set.hw_queues() {
+        hw.with_sq(SqSet::disable_doorbells);
+        if let Some(mut cq) = hw.reap() {
+            cq.disable_doorbell();
+        }
+    }
+}
+
+fn delete_io_queues(hardware: &Hardware, state: &HwState) -> Result {
+    let (count, deadline) = (
+        state.created_pairs,
+        Deadline::after(hardware.core.admin_timeout()),
+    );
+    delete_queues(
+        hardware,
+        state.numbering.sqs(count).map(Command::delete_sq),
+        deadline,
+    )?;
+    // Only now, since deleting a submission queue posts a completion for each of its commands.
+    if let Some(set) = hardware.tag_sets.io() {
+        disable_doorbells(set);
+    }
+    delete_queues(hardware, (1..=count).map(Command::delete_cq), deadline)
+}
+
+/// Sends `commands`, as many at a time as there are free tags, and waits for them.
+fn delete_queues(
+    hardware: &Hardware,
+    commands: impl Iterator<Item = Command>,
+    deadline: Deadline,
+) -> Result {
+    let tag_sets = &hardware.tag_sets;
+    let admin = tag_sets.admin_hw_queue()?;
+    let mut commands = commands.peekable();
+    deadline.poll(|| {
+        if !hardware.is_ready() {
+            return Some(Err(ENODEV));
+        }
+        while commands
+            .next_if(|&command| tag_sets.submit_deletion(command).is_ok())
+            .is_some()
+        {}
+        // Lost interrupts may be the reason why the controller is being stopped.
+        io::process_cq(&admin);
+        let is_done = commands.peek().is_none() && !tag_sets.has_deletions_in_flight();
+        is_done.then_some(Ok(()))
+    })?
 }

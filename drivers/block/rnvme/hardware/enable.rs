@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From a controller in any state to one with a working admin queue.
+//! Taking a controller from any state to one with a working admin queue.
 
 use super::{
-    irq_types,
-    refuse,
-    Engine,
+    state::{
+        irq_types,
+        HwState, //
+    },
     Hardware, //
 };
 use crate::{
-    controller::Controller,
-    params,
+    base::params,
     queue::{
-        Addresses,
-        Layout,
-        Rings,
-        Site, //
-    },
+        QueueAddresses,
+        QueueIds,
+        QueueLayout,
+        QueueMemory, //
+    }, //
 };
 use kernel::prelude::*;
 use kernel_ext::pci::Vectors;
@@ -26,113 +26,115 @@ use nvme_proto::{
         Cap,
         Cc,
         Version, //
-    },
+    }, //
 };
 
-const SILENT: &str = "its registers read all ones";
+const NO_RESPONSE: &str = "its registers read all ones";
 
-/// Names the cause of an `error` from waiting for the controller, which is `late` or silent.
-fn explain(controller: &Controller, error: Error, late: &str) -> Error {
-    refuse(controller, if error == ETIMEDOUT { late } else { SILENT })
+/// Enables the controller. After a failure, the caller has to disable it.
+pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
+    let (core, binding, registers) = (&hardware.core, &hardware.binding, hardware.registers());
+    hardware.lock_hmb().mark_disabled();
+    let mut state = hardware.state.lock();
+    // Anyone who changes the state after this check goes on to disable, and so waits for the lock.
+    if !core.state().may_enable() {
+        return Err(ECANCELED);
+    }
+    binding.enable()?;
+    state.is_enabled = true;
+
+    let csts = registers
+        .status()
+        .ok_or_else(|| hardware.unusable(NO_RESPONSE))?;
+    let cap = registers.capabilities();
+    let mut cc = Cc::new(cap).map_err(|reason| hardware.unusable(reason))?;
+    if params::sqs_per_cq(core.quirks()) == Fan::Ranked {
+        cc = cc.weighted(cap);
+    }
+    let doorbells = hardware.doorbells(cap)?;
+    if csts.subsystem_was_reset(cap) {
+        registers.clear_subsystem_reset()?;
+    }
+
+    // Until it has been reset, the controller may act on addresses from firmware or from commands
+    // that were cancelled. So bus mastering is turned on only afterwards.
+    state.cc = state.cc.disabled();
+    reset_controller(hardware, &mut state)
+        .map_err(|error| wait_failed(hardware, error, "it cannot be stopped"))?;
+    binding.allow_dma();
+    state.vectors = Some(Vectors::single(binding, irq_types(core.quirks()))?);
+
+    // The memory stays in the state until the queue runs, so that an early return cannot free it
+    // while the controller has its address.
+    let memory = match &mut state.pair(0)?.memory {
+        Some(memory) => memory,
+        none => none.insert(QueueMemory::new(
+            binding,
+            binding.node(),
+            QueueLayout::ADMIN,
+        )?),
+    };
+    let QueueAddresses {
+        sqs: [(_, sq), ..],
+        cq,
+    } = memory.addresses();
+    registers.set_admin_queue(sq, cq)?;
+    state.cc = cc.enabled();
+    let cap = registers
+        .enable(cc)
+        .map_err(|error| wait_failed(hardware, error, "it did not become ready in time"))?;
+
+    let hw = hardware.tag_sets.admin_hw_queue()?;
+    let memory = state.pair(0)?.memory.take().ok_or(EINVAL)?;
+    let (sqs, cq) = memory.start(binding, QueueIds::ADMIN, doorbells, None);
+    hw.install(sqs, cq).map_err(|_| EBUSY)?;
+    state.request_irq(hw, 0)?;
+    if state.uses_intx() {
+        registers.mask_intx(false)?;
+    }
+    Ok((cap, registers.version()))
 }
 
-impl Hardware {
-    /// Enables the controller. After a failure it has to be disabled again.
-    pub(crate) fn enable(&self, controller: &Controller) -> Result<(Cap, Version)> {
-        self.host_memory().forget_loan();
-        let mut engine = self.engine.lock();
-        // Whoever ends that state takes the lock afterwards, and undoes what follows.
-        if !controller.state().may_enable() {
-            return Err(ECANCELED);
-        }
-        self.binding.enable()?;
-        engine.enabled = true;
+/// Logs why a wait for CSTS.RDY has failed with `error`, and returns the error for the caller.
+fn wait_failed(hardware: &Hardware, error: Error, on_timeout: &str) -> Error {
+    hardware.unusable(if error == ETIMEDOUT {
+        on_timeout
+    } else {
+        NO_RESPONSE
+    })
+}
 
-        let registers = self.registers();
-        let status = registers
-            .status()
-            .ok_or_else(|| refuse(controller, SILENT))?;
-        let cap = registers.capabilities();
-        let config = Cc::new(cap).map_err(|reason| refuse(controller, reason))?;
-        let config = match params::fan(controller.quirks()) {
-            Fan::Single => config,
-            Fan::Ranked => config.weighted(cap),
-        };
-        let doorbells = self.doorbells(controller, cap)?;
-        if status.subsystem_was_reset(cap) {
-            registers.clear_subsystem_reset()?;
-        }
-
-        // Until it has been reset, it may still act on addresses from firmware or from before.
-        engine.config = engine.config.disabled();
-        self.reset_controller(controller, &mut engine)
-            .map_err(|error| explain(controller, error, "it cannot be stopped"))?;
-        self.binding.allow_dma();
-        engine.vectors = Some(Vectors::single(
-            &self.binding,
-            irq_types(controller.quirks()),
-        )?);
-
-        // The rings stay in the engine until they run, so a failure cannot free them too early.
-        let rings = match &mut engine.pair(0)?.rings {
-            Some(rings) => rings,
-            none => none.insert(Rings::new(
-                &self.binding,
-                self.binding.node(),
-                Layout::ADMIN,
-            )?),
-        };
-        let Addresses {
-            commands: [(_, commands), ..],
-            completions,
-        } = rings.addresses();
-        registers.set_admin_queue((commands, completions))?;
-        engine.config = config.enabled();
-        let cap = registers
-            .enable(config)
-            .map_err(|error| explain(controller, error, "it did not become ready in time"))?;
-
-        let hw = self.admin_hw_queue()?;
-        let rings = engine.pair(0)?.rings.take().ok_or(EINVAL)?;
-        let (sq, cq) = rings.start(&self.binding, Site::ADMIN, doorbells, None);
-        hw.install(sq, cq).map_err(|_| EBUSY)?;
-        engine.request_irq(hw, 0)?;
-        if engine.uses_pin() {
-            registers.mask_pin(false)?;
-        }
-        Ok((cap, registers.version()))
+/// Clears CC.EN and waits for the controller to stop, with stronger measures if it does not.
+fn reset_controller(hardware: &Hardware, state: &mut HwState) -> Result {
+    let (dev, cc) = (hardware.core.device(), state.cc);
+    let disable = || hardware.registers().disable(cc, hardware.core.quirks());
+    let Err(error) = disable() else {
+        return Ok(());
+    };
+    dev_warn!(dev, "no answer to a reset: resetting the function\n");
+    // This is read first, because a function reset may clear the register that it depends on.
+    let was_enabled_by_others = was_enabled_by_others(hardware, state)?;
+    let result = match hardware.binding.reset_function() {
+        Ok(()) => disable(),
+        Err(_) => Err(error),
+    };
+    // Some controllers cannot finish a reset without DMA. That is never allowed to one that has had
+    // this driver's commands, whose buffers were freed when they were cancelled. The commands of
+    // firmware or of another kernel are a risk too, which is why this is the last resort.
+    if result != Err(ETIMEDOUT) || !was_enabled_by_others {
+        return result;
     }
+    dev_warn!(dev, "no answer to a reset: allowing DMA\n");
+    hardware.binding.allow_dma();
+    disable()
+}
 
-    fn reset_controller(&self, controller: &Controller, engine: &mut Engine) -> Result {
-        let (dev, config) = (controller.device(), engine.config);
-        let disable = || self.registers().disable(config, controller.quirks());
-        let Err(error) = disable() else {
-            return Ok(());
-        };
-        dev_warn!(dev, "no answer to a reset: resetting the function\n");
-        // A function reset may clear the register that tells.
-        let is_inherited = self.is_inherited(engine)?;
-        let result = match self.binding.reset_function() {
-            Ok(()) => disable(),
-            Err(_) => Err(error),
-        };
-        // With commands of ours, it could write to buffers that were given back when those were
-        // cancelled. What others have left it with is a risk too, which is why this comes last.
-        if result != Err(ETIMEDOUT) || !is_inherited {
-            return result;
-        }
-        dev_warn!(dev, "no answer to a reset: allowing DMA\n");
-        self.binding.allow_dma();
-        disable()
-    }
-
-    /// Tells whether firmware or another kernel was the last to enable the controller.
-    fn is_inherited(&self, engine: &mut Engine) -> Result<bool> {
-        let Some(rings) = &mut engine.pair(0)?.rings else {
-            return Ok(true);
-        };
-        let [(_, ours), ..] = rings.addresses().commands;
-        // A controller that is half way through a reset may have cleared the register.
-        Ok(![ours, 0, u64::MAX].contains(&self.registers().admin_queue()))
-    }
+/// Returns whether firmware or another kernel was the last to enable the controller.
+fn was_enabled_by_others(hardware: &Hardware, state: &mut HwState) -> Result<bool> {
+    let Some(memory) = &mut state.pair(0)?.memory else {
+        return Ok(true);
+    };
+    let [(_, ours), ..] = memory.addresses().sqs;
+    // Half way through a reset, the register may read as zero or as all ones, which proves nothing.
+    Ok(![ours, 0, u64::MAX].contains(&hardware.registers().admin_sq_address()))
 }

@@ -1,37 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Creating the I/O queues.
+//! Creating the I/O queues during a bring-up.
+//!
+//! The number of queues is limited in turn by the module parameters, by what the controller grants,
+//! by the doorbells that fit in the BAR, by the interrupt vectors, and by the Create commands that
+//! succeed. If the last of those falls short, all queues are deleted and the vectors are spread
+//! again.
 
 use super::{
-    irq_types,
-    max_io_queues,
+    state::irq_types,
     Hardware, //
 };
 use crate::{
     admin::{
-        answer,
-        Admin, //
+        split_status,
+        CommandSender, //
     },
-    controller::{
-        Controller,
-        Facts, //
+    base::{
+        params,
+        AsDisplay, //
     },
+    common::ControllerIdentity,
     io::{
-        ByClass,
+        ByPriority,
         Nvme,
         QueueInfo,
-        Sender,
-        Unsorted, //
+        SingleSq,
+        SubmitOps, //
     },
-    log::Shown,
-    params,
     queue::{
-        Addresses,
-        Layout,
-        Rings,
-        Shadows,
-        Site, //
-    },
+        QueueAddresses,
+        QueueIds,
+        QueueLayout,
+        QueueMemory,
+        ShadowDoorbells, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -39,14 +42,14 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
+        self,
         CpuMap,
         HwQueueRef,
-        QueueCounts,
         TagSet,
         TagSetConfig, //
     },
     numa::Node,
-    pci::Vectors,
+    pci::Vectors, //
 };
 use nvme_proto::{
     command::Command,
@@ -72,364 +75,375 @@ use nvme_proto::{
         Cap,
         Cmb, //
     },
-    ring::Depth,
+    ring::Depth, //
 };
 
-/// The I/O queues that a bring-up has set running.
+/// The I/O queues that a bring-up has started.
 pub(crate) struct IoQueues {
     pub(crate) count: u16,
     pub(crate) depth: Depth,
-    /// The map that the disks have to move to, if it is not the one they have.
+    /// The map of CPUs to queues, if it differs from the one that blk-mq has.
     pub(crate) changed_map: Option<CpuMap>,
-    demand: Demand,
+    wanted: Demand,
 }
 
-/// One bring-up's work on the I/O queues. It holds the engine's lock only between commands.
+impl IoQueues {
+    /// Records that blk-mq has the map for these queues, so that a reset can fall back on them.
+    pub(crate) fn commit(&self, hardware: &Hardware) {
+        hardware.state.lock().wanted_queues = Some(self.wanted);
+    }
+}
+
+/// Creates as many I/O queues as the parameters ask for and the controller and the host allow.
+///
+/// Getting none is not an error, because a faulty drive can get new firmware through the admin
+/// queue. With `low_memory`, this ignores changes to the parameters and asks for the queues from
+/// before the reset, whose memory is still allocated.
+pub(crate) fn create_io_queues(
+    hardware: &Hardware,
+    cap: Cap,
+    identity: &ControllerIdentity,
+    low_memory: bool,
+) -> Result<Option<IoQueues>> {
+    let info = &identity.info;
+    if info.controller_type == ControllerType::Admin {
+        return Ok(None);
+    }
+    let Some(depth) = choose_depth(hardware, cap, info.quirks)? else {
+        return Ok(None);
+    };
+
+    let state = hardware.lock_enabled()?;
+    let cmb = match identity.cmb {
+        Some(cmb) if params::USE_CMB_SQES.get() && hardware.registers().enable_cmb(cap, cmb) => {
+            Some(cmb)
+        }
+        _ => None,
+    };
+    let wanted = match state.wanted_queues {
+        Some(before) if low_memory => before,
+        _ => params::wanted_queues(info.quirks),
+    };
+    drop(state);
+
+    let mut builder = Builder {
+        hardware,
+        sender: CommandSender::reserved(hardware.tag_sets.admin_handle()),
+        info,
+        wanted,
+        sqs_per_cq: params::sqs_per_cq(info.quirks),
+        doorbells: hardware.doorbells(cap)?,
+        depth,
+        cmb,
+    };
+    let queues = builder.build()?;
+    if queues.is_none() {
+        dev_warn!(
+            hardware.core.device(),
+            "no I/O queues: the controller refused them\n"
+        );
+    }
+    Ok(queues)
+}
+
+/// Returns the depth of the I/O queues, or `None` if the controller supports no usable depth.
+fn choose_depth(hardware: &Hardware, cap: Cap, quirks: Quirks) -> Result<Option<Depth>> {
+    let dev = hardware.core.device();
+    let Some(set) = hardware.tag_sets.io() else {
+        return match cap.io_queue_depth(params::IO_QUEUE_DEPTH.get(), quirks) {
+            Ok(depth) => Ok(Some(depth)),
+            Err(reason) => {
+                dev_warn!(dev, "no I/O queues: {}\n", AsDisplay(reason));
+                Ok(None)
+            }
+        };
+    };
+    // A tag set cannot change its depth. A ring has one slot more than there are tags.
+    let slots = set.tags().saturating_add(1);
+    match cap.io_queue_depth(slots, quirks) {
+        Ok(depth) if depth.slots() == slots as usize => Ok(Some(depth)),
+        _ => {
+            dev_err!(dev, "the I/O queues have become shorter\n");
+            Err(ENODEV)
+        }
+    }
+}
+
+/// One bring-up's work on the I/O queues. It locks the hardware's state only between commands.
 struct Builder<'a> {
     hardware: &'a Hardware,
-    controller: &'a Arc<Controller>,
-    admin: &'a Admin<'a>,
+    sender: CommandSender<'a>,
     info: &'a ControllerInfo,
-    demand: Demand,
-    fan: Fan,
+    wanted: Demand,
+    sqs_per_cq: Fan,
     doorbells: Doorbells,
     depth: Depth,
-    /// The controller's memory, if submission queues are to go there.
+    /// The Controller Memory Buffer, if submission queues are to go there.
     cmb: Option<Cmb>,
-}
-
-impl Hardware {
-    /// Creates as many I/O queues as can be had.
-    ///
-    /// Getting none is no error: the admin queue is how a sick drive gets new firmware. If memory
-    /// `is_short`, the numbers from before count instead of the parameters, since those queues have
-    /// their memory already.
-    pub(crate) fn create_io_queues(
-        &self,
-        controller: &Arc<Controller>,
-        admin: &Admin<'_>,
-        cap: Cap,
-        facts: &Facts,
-        is_short: bool,
-    ) -> Result<Option<IoQueues>> {
-        let info = &facts.info;
-        if info.controller_type == ControllerType::Admin {
-            return Ok(None);
-        }
-        let dev = controller.device();
-        // A tag set keeps its depth.
-        let fixed = self.io_tag_set().map(|set| set.tags().saturating_add(1));
-        let wanted = fixed.unwrap_or(params::IO_QUEUE_DEPTH.get());
-        let depth = match cap.io_queue_depth(wanted, info.quirks) {
-            Ok(depth) if fixed.is_none_or(|slots| slots as usize == depth.slots()) => depth,
-            Err(reason) if fixed.is_none() => {
-                dev_warn!(dev, "no I/O queues: {}\n", Shown(reason));
-                return Ok(None);
-            }
-            _ => {
-                dev_err!(dev, "the I/O queues have become shorter\n");
-                return Err(ENODEV);
-            }
-        };
-        let cmb = self.running_engine().map(|_engine| {
-            let open = |&cmb: &Cmb| self.registers().open_memory_buffer(cap, cmb);
-            facts
-                .memory_buffer
-                .filter(|cmb| params::USE_CMB_SQES.get() && open(cmb))
-        })?;
-        let before = self.running_engine()?.demand.filter(|_| is_short);
-        let mut builder = Builder {
-            hardware: self,
-            controller,
-            admin,
-            info,
-            demand: before.unwrap_or(Demand {
-                cpus: params::queue_cpus(),
-                write_queues: params::WRITE_QUEUES.get(),
-                poll_queues: params::POLL_QUEUES.get(),
-                quirks: info.quirks,
-            }),
-            fan: params::fan(info.quirks),
-            doorbells: self.doorbells(controller, cap)?,
-            depth,
-            cmb,
-        };
-        let queues = builder.build()?;
-        if queues.is_none() {
-            dev_warn!(dev, "no I/O queues: the controller refused them\n");
-        }
-        Ok(queues)
-    }
-
-    /// Takes note that blk-mq has the map for `queues`.
-    pub(crate) fn keep_demand(&self, queues: &IoQueues) {
-        self.engine.lock().demand = Some(queues.demand);
-    }
 }
 
 impl Builder<'_> {
     fn build(&mut self) -> Result<Option<IoQueues>> {
-        let asked = self.demand.queues();
-        let Ok(result) = answer(self.admin.run(self.fan.request(asked)))? else {
+        let requested = self.wanted.queues();
+        let Ok(granted) = split_status(self.sender.run(self.sqs_per_cq.request(requested)))? else {
             return Ok(None);
         };
-        let with_doorbells = self.doorbells.max_io_queues();
-        let room = |fan: Fan| {
-            fan.granted(asked, result)
-                .min(fan.completion_queues(with_doorbells))
+        let sqs_with_doorbells = self.doorbells.max_io_queues();
+        let max_pairs = |sqs_per_cq: Fan| {
+            sqs_per_cq
+                .granted(requested, granted)
+                .min(sqs_per_cq.completion_queues(sqs_with_doorbells))
         };
-        if self.fan == Fan::Ranked {
-            self.set_weights()?;
-            if let Some(queues) = self.build_within(room(Fan::Ranked))? {
+        if self.sqs_per_cq == Fan::Ranked {
+            self.set_arbitration()?;
+            if let Some(queues) = self.build_at_most(max_pairs(Fan::Ranked))? {
                 return Ok(Some(queues));
             }
             dev_warn!(
-                self.controller.device(),
+                self.hardware.core.device(),
                 "no priorities: too few submission queues\n"
             );
-            self.fan = Fan::Single;
+            self.sqs_per_cq = Fan::Single;
         }
-        self.build_within(room(Fan::Single))
+        self.build_at_most(max_pairs(Fan::Single))
     }
 
-    fn set_weights(&self) -> Result {
+    fn set_arbitration(&self) -> Result {
         let command = Command::set_arbitration(self.info, params::weights());
-        if let Err(status) = answer(self.admin.run(command))? {
+        if let Err(status) = split_status(self.sender.run(command))? {
             dev_warn!(
-                self.controller.device(),
+                self.hardware.core.device(),
                 "cannot set the weights: {}\n",
-                Shown(status)
+                AsDisplay(status)
             );
         }
         Ok(())
     }
 
-    fn build_within(&self, mut available: u16) -> Result<Option<IoQueues>> {
-        // Each round has fewer queues than the one before.
-        while let Some(budget) = self.demand.fit(available) {
-            let (plan, map) = self.spread_vectors(&budget)?;
-            available = self.create_all(&plan, &map)?;
-            if available == plan.queues() {
-                self.offer_shadows(self.fan.submission_queues(available))?;
-                return self.start_all(&plan, map).map(Some);
+    fn build_at_most(&self, mut max_pairs: u16) -> Result<Option<IoQueues>> {
+        // This ends, because each round has fewer pairs than the one before.
+        while let Some(available) = self.wanted.fit(max_pairs) {
+            let (counts, map) = self.allocate_vectors(&available)?;
+            max_pairs = self.create_pairs(&counts, &map)?;
+            if max_pairs == counts.queues() {
+                self.enable_shadow_doorbells(self.sqs_per_cq.submission_queues(max_pairs))?;
+                return self.start_pairs(&counts, map).map(Some);
             }
-            self.delete_all(self.numbering(&plan), available)?;
+            self.delete_pairs(self.numbering(&counts), max_pairs)?;
         }
         Ok(None)
     }
 
-    /// Trades the vectors in for a set that is spread over the CPUs.
-    fn spread_vectors(&self, budget: &Budget) -> Result<(Plan, CpuMap)> {
-        let mut engine = self.hardware.running_engine()?;
-        engine.free_interrupts();
-        let default_set = |vectors| Sets::split(vectors, self.demand.write_queues).default;
+    /// Replaces the interrupt vectors with ones that are spread over the CPUs.
+    ///
+    /// Returns the numbers of queues that those vectors can serve, and the map of CPUs to them.
+    fn allocate_vectors(&self, available: &Budget) -> Result<(Plan, CpuMap)> {
+        let mut state = self.hardware.lock_enabled()?;
+        state.free_interrupts();
+        let default_set_size = |vectors| Sets::split(vectors, self.wanted.write_queues).default;
         let vectors = Vectors::spread(
             &self.hardware.binding,
             irq_types(self.info.quirks),
-            budget.max_vectors(),
-            default_set,
+            available.max_vectors(),
+            default_set_size,
         )?;
-        engine.vectors = Some(vectors.clone());
-        engine.request_irq(self.hardware.admin_hw_queue()?, 0)?;
+        state.vectors = Some(vectors.clone());
+        state.request_irq(self.hardware.tag_sets.admin_hw_queue()?, 0)?;
 
-        let plan = budget.plan(vectors.count());
-        let counts = QueueCounts {
-            default: plan.default,
-            read: plan.read,
-            poll: plan.poll,
+        let counts = available.plan(vectors.count());
+        let mq_counts = mq::QueueCounts {
+            default: counts.default,
+            read: counts.read,
+            poll: counts.poll,
         };
-        let map = CpuMap::new(counts, (!plan.shares_admin_vector).then_some(&*vectors));
-        // Under the lock, so that a disable really frees them.
+        let map = CpuMap::new(
+            mq_counts,
+            (!counts.shares_admin_vector).then_some(&*vectors),
+        );
+        // This reference goes before the lock does, so that `disable` drops the last one.
         drop(vectors);
-        Ok((plan, map?))
+        Ok((counts, map?))
     }
 
-    fn numbering(&self, plan: &Plan) -> Numbering {
+    fn numbering(&self, counts: &Plan) -> Numbering {
         Numbering {
-            fan: self.fan,
-            pairs: plan.queues(),
+            fan: self.sqs_per_cq,
+            pairs: counts.queues(),
         }
     }
 
-    fn site(&self, plan: &Plan, id: u16) -> Site {
-        Site {
-            id,
-            numbering: self.numbering(plan),
-            vector: plan.vector(id),
+    fn ids(&self, counts: &Plan, id: u16) -> QueueIds {
+        QueueIds {
+            cq: id,
+            numbering: self.numbering(counts),
+            vector: counts.vector(id),
         }
     }
 
-    /// Returns the node of the CPUs that submit to queue `id`.
+    /// Returns the NUMA node of the CPUs that submit to pair `id`.
     fn node(&self, map: &CpuMap, id: u16) -> Node {
         map.node(hw_index(id))
             .unwrap_or(self.hardware.binding.node())
     }
 
-    /// Creates the queues of `plan` until one cannot be had, and returns how many there are.
-    fn create_all(&self, plan: &Plan, map: &CpuMap) -> Result<u16> {
-        self.hardware.running_engine()?.numbering = self.numbering(plan);
+    /// Creates queue pairs until one cannot be created, and returns how many there are.
+    fn create_pairs(&self, counts: &Plan, map: &CpuMap) -> Result<u16> {
+        self.hardware.lock_enabled()?.numbering = self.numbering(counts);
         let mut created = 0;
-        for id in 1..=plan.queues() {
-            let addresses = match self.rings(id, self.node(map, id)) {
+        for id in 1..=counts.queues() {
+            let addresses = match self.allocate_pair(id, self.node(map, id)) {
                 Err(ENOMEM) if created != 0 => break,
                 result => result?,
             };
-            if !self.create(self.site(plan, id), addresses)? {
+            if !self.create_pair(self.ids(counts, id), addresses)? {
                 break;
             }
             created = id;
-            self.hardware.running_engine()?.created = created;
+            self.hardware.lock_enabled()?.created_pairs = created;
         }
         Ok(created)
     }
 
-    /// Returns the addresses of the rings for queue `id`, which are allocated on first use.
-    fn rings(&self, id: u16, node: Node) -> Result<Addresses> {
-        let mut engine = self.hardware.running_engine()?;
-        let layout = Layout::io(id, self.depth, self.fan, self.info.quirks, self.cmb);
-        let rings = &mut engine.pair(id)?.rings;
-        Ok(match rings {
-            Some(rings) if rings.layout() == layout => rings,
-            _ => rings.insert(Rings::new(&self.hardware.binding, node, layout)?),
-        }
-        .addresses())
+    /// Allocates the memory of pair `id`, unless it has suitable memory, and returns the addresses.
+    fn allocate_pair(&self, id: u16, node: Node) -> Result<QueueAddresses> {
+        let mut state = self.hardware.lock_enabled()?;
+        let layout = QueueLayout::io(id, self.depth, self.sqs_per_cq, self.info.quirks, self.cmb);
+        let memory = match &mut state.pair(id)?.memory {
+            Some(memory) if memory.layout() == layout => memory,
+            other => other.insert(QueueMemory::new(&self.hardware.binding, node, layout)?),
+        };
+        Ok(memory.addresses())
     }
 
-    /// Creates a queue pair, and returns whether the controller agreed to all of it.
-    fn create(&self, site: Site, addresses: Addresses) -> Result<bool> {
-        let run = |command| answer(self.admin.run(command)).map(|answer| answer.is_ok());
-        let Site {
-            id,
-            numbering,
-            vector,
-        } = site;
-        if !run(Command::create_cq(
-            id,
+    /// Creates all queues of a pair, or else none of them, and returns whether it did.
+    fn create_pair(&self, ids: QueueIds, addresses: QueueAddresses) -> Result<bool> {
+        let succeeds =
+            |command| -> Result<bool> { Ok(split_status(self.sender.run(command))?.is_ok()) };
+        if !succeeds(Command::create_cq(
+            ids.cq,
             self.depth,
-            addresses.completions,
-            vector,
+            addresses.cq,
+            ids.vector,
         ))? {
             return Ok(false);
         }
         let quirks = self.info.quirks;
-        let names_class =
-            params::fan(quirks) == Fan::Ranked || quirks.contains(Quirks::MEDIUM_PRIO_SQ);
-        let classes = self.fan.classes();
-        for (class, address) in addresses.commands.into_iter().take(classes.len()) {
-            let sq = numbering.sq(id, class);
-            if !run(Command::create_sq(
-                sq,
-                id,
-                self.depth,
-                address,
-                names_class.then_some(class),
+        // The Queue Priority field is ignored unless CC selects weighted round robin, or by a
+        // quirk.
+        let sets_priority =
+            params::sqs_per_cq(quirks) == Fan::Ranked || quirks.contains(Quirks::MEDIUM_PRIO_SQ);
+        let classes = self.sqs_per_cq.classes();
+        for (class, address) in addresses.sqs.into_iter().take(classes.len()) {
+            let (id, priority) = (
+                ids.numbering.sq(ids.cq, class),
+                sets_priority.then_some(class),
+            );
+            if !succeeds(Command::create_sq(
+                id, ids.cq, self.depth, address, priority,
             ))? {
-                for &earlier in classes.iter().take_while(|&&it| it != class) {
-                    run(Command::delete_sq(numbering.sq(id, earlier)))?;
+                for &created in classes.iter().take_while(|&&other| other != class) {
+                    succeeds(Command::delete_sq(ids.numbering.sq(ids.cq, created)))?;
                 }
-                return run(Command::delete_cq(id)).map(|_| false);
+                succeeds(Command::delete_cq(ids.cq))?;
+                return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn delete_all(&self, numbering: Numbering, count: u16) -> Result {
-        let run = |command| self.admin.run(command).map(drop);
-        numbering
-            .sqs(count)
-            .map(Command::delete_sq)
-            .try_for_each(run)?;
-        (1..=count).map(Command::delete_cq).try_for_each(run)?;
-        self.hardware.running_engine()?.created = 0;
+    fn delete_pairs(&self, numbering: Numbering, count: u16) -> Result {
+        for id in numbering.sqs(count) {
+            self.sender.run(Command::delete_sq(id))?;
+        }
+        for id in 1..=count {
+            self.sender.run(Command::delete_cq(id))?;
+        }
+        self.hardware.lock_enabled()?.created_pairs = 0;
         Ok(())
     }
 
-    /// Sets up shadow doorbells if it can. The queues work without them too.
-    fn offer_shadows(&self, queues: u16) -> Result {
-        let dwords = self.doorbells.shadow_dwords(queues);
-        let make = || Shadows::new(&self.hardware.binding, dwords).ok();
-        let Some(shadows) = self.info.has_shadow_doorbells.then(make).flatten() else {
+    /// Sets up shadow doorbells for `sqs` submission queues, if possible. Queues work without them.
+    fn enable_shadow_doorbells(&self, sqs: u16) -> Result {
+        if !self.info.has_shadow_doorbells {
+            return Ok(());
+        }
+        let dwords = self.doorbells.shadow_dwords(sqs);
+        let Ok(shadows) = ShadowDoorbells::new(&self.hardware.binding, dwords) else {
             return Ok(());
         };
         let command = shadows.config_command();
-        self.hardware.running_engine()?.shadows = Some(shadows);
-        if answer(self.admin.run(command))?.is_err() {
-            self.hardware.running_engine()?.shadows = None;
+        // They are stored first, so that they stay allocated if the command does not complete.
+        self.hardware.lock_enabled()?.shadow_doorbells = Some(shadows);
+        if split_status(self.sender.run(command))?.is_err() {
+            self.hardware.lock_enabled()?.shadow_doorbells = None;
         }
         Ok(())
     }
 
-    /// Hands the queues, which the controller has created, to blk-mq.
-    fn start_all(&self, plan: &Plan, map: CpuMap) -> Result<IoQueues> {
-        let Hardware { binding, io, .. } = self.hardware;
-        let mut engine = self.hardware.running_engine()?;
-        if io.as_ref().is_none() {
-            io.populate(self.tag_set(map.try_clone()?)?);
+    /// Hands the pairs that the controller has created to their hardware queues in blk-mq.
+    fn start_pairs(&self, counts: &Plan, map: CpuMap) -> Result<IoQueues> {
+        let Hardware {
+            core,
+            binding,
+            tag_sets,
+            ..
+        } = self.hardware;
+        let mut state = self.hardware.lock_enabled()?;
+        if tag_sets.io().is_none() {
+            tag_sets.set_io(self.new_tag_set(map.try_clone()?)?);
         }
-        let set = io.as_ref().ok_or(EINVAL)?;
+        let set = tag_sets.io().ok_or(EINVAL)?;
 
-        for id in 1..=plan.queues() {
+        for id in 1..=counts.queues() {
             if set.hw_queue(hw_index(id)).is_none() {
-                set.add_hw_queue(
-                    hw_index(id),
-                    self.node(&map, id),
-                    QueueInfo::new(id, self.controller),
-                )?;
+                let data = QueueInfo::new(id, core, &tag_sets.events);
+                set.add_hw_queue(hw_index(id), self.node(&map, id), data)?;
             }
             let hw = HwQueueRef::new(set, hw_index(id)).ok_or(EINVAL)?;
-            let rings = engine.pair(id)?.rings.take().ok_or(EINVAL)?;
-            let (sq, cq) = rings.start(
-                binding,
-                self.site(plan, id),
-                self.doorbells,
-                engine.shadows.as_ref(),
-            );
-            hw.install(sq, cq).map_err(|_| EBUSY)?;
-            if let Some(vector) = plan.vector(id) {
-                engine.request_irq(hw, vector)?;
+            let memory = state.pair(id)?.memory.take().ok_or(EINVAL)?;
+            let shadows = state.shadow_doorbells.as_ref();
+            let (sqs, cq) = memory.start(binding, self.ids(counts, id), self.doorbells, shadows);
+            hw.install(sqs, cq).map_err(|_| EBUSY)?;
+            if let Some(vector) = counts.vector(id) {
+                state.request_irq(hw, vector)?;
             }
         }
 
-        let Plan {
-            default,
-            read,
-            poll,
-            ..
-        } = plan;
         dev_info!(
-            self.controller.device(),
+            core.device(),
             "{}/{}/{} default/read/poll queues\n",
-            default,
-            read,
-            poll
+            counts.default,
+            counts.read,
+            counts.poll
         );
         Ok(IoQueues {
-            count: plan.queues(),
+            count: counts.queues(),
             depth: self.depth,
-            demand: self.demand,
+            wanted: self.wanted,
             changed_map: (!set.has_map(&map)).then_some(map),
         })
     }
 
-    fn tag_set(&self, map: CpuMap) -> Result<Arc<TagSet<Nvme>>> {
+    fn new_tag_set(&self, map: CpuMap) -> Result<Arc<TagSet<Nvme>>> {
         let limits = QueueLimits::admin(Some(self.info), &self.hardware.host_limits());
         let config = TagSetConfig {
             tags: self.depth.capacity(),
             reserved_tags: self.info.quirks.reserved_tags(),
             counts_generations: !self.info.quirks.contains(Quirks::SKIP_CID_GEN),
-            max_hw_queues: max_io_queues(),
-            timeout: self.controller.io_timeout(),
+            max_hw_queues: params::max_io_queues(),
+            timeout: self.hardware.core.io_timeout(),
+            // The largest request must be able to get its PRP lists even if no memory is free.
             reserved_lists: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
         };
-        let binding = &self.hardware.binding;
-        match params::fan(self.info.quirks) {
-            Fan::Single => TagSet::new::<Sender<Unsorted>>(binding.clone(), config, map),
-            Fan::Ranked => TagSet::new::<Sender<ByClass>>(binding.clone(), config, map),
+        let binding = self.hardware.binding.clone();
+        match params::sqs_per_cq(self.info.quirks) {
+            Fan::Single => TagSet::new::<SubmitOps<SingleSq>>(binding, config, map),
+            Fan::Ranked => TagSet::new::<SubmitOps<ByPriority>>(binding, config, map),
         }
     }
 }
 
-/// Returns blk-mq's number for I/O queue `id`.
+/// Returns the index of the hardware queue for I/O queue pair `id`.
 fn hw_index(id: u16) -> u32 {
     id.saturating_sub(1).into()
 }

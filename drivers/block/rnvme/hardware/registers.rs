@@ -30,8 +30,8 @@ use nvme_proto::{
     },
 };
 
-/// How long some drives must not be asked for their status after a reset.
-const SETTLING_TIME: Msecs = 2300;
+/// How long to wait after a reset before reading CSTS, with the quirk `delay_before_chk_rdy`.
+const DELAY_BEFORE_CHK_RDY_MS: Msecs = 2300;
 
 #[derive(Clone, Copy)]
 pub(super) struct Registers<'a>(&'a Binding);
@@ -41,7 +41,7 @@ impl<'a> Registers<'a> {
         Self(binding)
     }
 
-    /// A register beyond a BAR that is too small reads like one of a device that is gone.
+    /// A register beyond the end of the BAR reads as all ones, like one of a device that is gone.
     fn read(self, offset: usize) -> u32 {
         self.0.bar().try_read32(offset).unwrap_or(u32::MAX)
     }
@@ -59,7 +59,7 @@ impl<'a> Registers<'a> {
         Version::from_raw(self.read(regs::VS))
     }
 
-    /// Returns `None` if the device does not answer.
+    /// Returns CSTS, or `None` if it reads as all ones because the device is gone.
     pub(super) fn status(self) -> Option<Csts> {
         Csts::from_raw(self.read(regs::CSTS))
     }
@@ -68,6 +68,7 @@ impl<'a> Registers<'a> {
         Doorbells::new(cap, self.0.bar().size())
     }
 
+    /// Clears CSTS.NSSRO, which says that an NVM Subsystem Reset has occurred.
     pub(super) fn clear_subsystem_reset(self) -> Result {
         self.write(regs::CSTS, Csts::CLEAR_NSSRO)
     }
@@ -79,7 +80,9 @@ impl<'a> Registers<'a> {
         Ok(())
     }
 
-    pub(super) fn memory_buffer(self, cap: Cap) -> Result<Option<Cmb>> {
+    /// Returns the Controller Memory Buffer, if there is one. Since NVMe 1.4, the registers that
+    /// describe it read as zero until the host has set CMBMSC.CRE.
+    pub(super) fn find_cmb(self, cap: Cap) -> Result<Option<Cmb>> {
         if cap.has_cmbmsc() {
             self.write(regs::CMBMSC_LOW, regs::CMBMSC_REVEAL)?;
         }
@@ -90,8 +93,8 @@ impl<'a> Registers<'a> {
         }))
     }
 
-    /// Lets commands refer to the memory buffer, and returns whether they can.
-    pub(super) fn open_memory_buffer(self, cap: Cap, cmb: Cmb) -> bool {
+    /// Lets commands refer to the Controller Memory Buffer, and returns whether they can.
+    pub(super) fn enable_cmb(self, cap: Cap, cmb: Cmb) -> bool {
         let (Some((bar, _)), Some(start)) = (self.0.memory_bar(cmb.bar()), cmb.start_for_queues())
         else {
             return false;
@@ -101,22 +104,23 @@ impl<'a> Registers<'a> {
             self.write(regs::CMBMSC_HIGH, (address >> 32) as u32)?;
             self.write(regs::CMBMSC_LOW, address as u32 | regs::CMBMSC_ENABLE)
         };
-        // Before revision 1.4 it is always open, at its place on the bus.
+        // Before NVMe 1.4 the buffer is always enabled, at its bus address. Bit 0 of CMBSTS says
+        // that the controller has rejected the address.
         !cap.has_cmbmsc() || (enable().is_ok() && self.read(regs::CMBSTS) & 1 == 0)
     }
 
-    /// Keeps the controller from asserting its pin, or lets it again.
-    pub(super) fn mask_pin(self, masked: bool) -> Result {
+    /// Masks or unmasks the pin-based interrupt.
+    pub(super) fn mask_intx(self, masked: bool) -> Result {
         self.write(if masked { regs::INTMS } else { regs::INTMC }, 1)
     }
 
     /// Returns the address of the admin submission queue that the controller was last given.
-    pub(super) fn admin_queue(self) -> u64 {
+    pub(super) fn admin_sq_address(self) -> u64 {
         let low = self.read(regs::ASQ_LOW);
         u64::from(low) | (u64::from(self.read(regs::ASQ_HIGH)) << 32)
     }
 
-    pub(super) fn set_admin_queue(self, (sq, cq): (u64, u64)) -> Result {
+    pub(super) fn set_admin_queue(self, sq: u64, cq: u64) -> Result {
         self.write(regs::AQA, Aqa::DEFAULT.raw())?;
         self.write(regs::ASQ_LOW, sq as u32)?;
         self.write(regs::ASQ_HIGH, (sq >> 32) as u32)?;
@@ -124,10 +128,11 @@ impl<'a> Registers<'a> {
         self.write(regs::ACQ_HIGH, (cq >> 32) as u32)
     }
 
-    fn configure(self, config: Cc) -> Result {
-        self.write(regs::CC, config.raw())
+    fn write_cc(self, cc: Cc) -> Result {
+        self.write(regs::CC, cc.raw())
     }
 
+    /// Polls CSTS until it `is_done`.
     fn wait(self, timeout: Msecs, is_done: fn(Csts) -> bool) -> Result {
         Deadline::after(timeout).poll(|| match self.status() {
             None => Some(Err(ENODEV)),
@@ -135,31 +140,31 @@ impl<'a> Registers<'a> {
         })?
     }
 
-    /// Resets the controller, which makes it forget its queues and their commands.
-    pub(super) fn disable(self, config: Cc, quirks: Quirks) -> Result {
+    /// Clears CC.EN, which deletes all queues and their commands, and waits for CSTS.RDY to clear.
+    pub(super) fn disable(self, cc: Cc, quirks: Quirks) -> Result {
         let timeout = self.capabilities().ready_timeout_ms(None);
-        self.configure(config.disabled())?;
+        self.write_cc(cc.disabled())?;
         if quirks.contains(Quirks::DELAY_BEFORE_CHK_RDY) {
-            time::sleep(SETTLING_TIME);
+            time::sleep(DELAY_BEFORE_CHK_RDY_MS);
         }
         self.wait(timeout, |status| !status.is_ready())
     }
 
-    /// Starts the controller, and returns its capabilities under `config`.
-    pub(super) fn enable(self, config: Cc) -> Result<Cap> {
-        self.configure(config.disabled())?;
+    /// Sets CC.EN and waits for CSTS.RDY. Returns CAP, which may depend on the other fields of CC.
+    pub(super) fn enable(self, cc: Cc) -> Result<Cap> {
+        self.write_cc(cc.disabled())?;
         let cap = self.capabilities();
         let crto = cap
             .has_crto()
             .then(|| Crto::from_raw(self.read(regs::CRTO)));
-        self.configure(config.enabled())?;
+        self.write_cc(cc.enabled())?;
         self.wait(cap.ready_timeout_ms(crto), Csts::is_ready)?;
         Ok(cap)
     }
 
-    /// Has the controller make everything durable, so that power may go.
-    pub(super) fn shut_down(self, config: Cc, timeout: Msecs) -> Result {
-        self.configure(config.shutting_down())?;
+    /// Requests a normal shutdown, after which power may be removed, and waits for it.
+    pub(super) fn shut_down(self, cc: Cc, timeout: Msecs) -> Result {
+        self.write_cc(cc.shutting_down())?;
         self.wait(timeout, Csts::is_shut_down)
     }
 }

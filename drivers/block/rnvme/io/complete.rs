@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From a completion to the end of a request.
+//! Processing completion queues, and ending or retrying the requests.
 
-use super::{report, trace, zone, Nvme};
+use super::{
+    hw_queue::Nvme,
+    report,
+    trace,
+    zone, //
+};
 use crate::{
-    params,
-    queue::Rings, //
+    base::params,
+    queue::QueueMemory, //
 };
 use kernel::{
     interrupt::LocalInterruptDisabled,
@@ -23,9 +28,9 @@ use kernel_ext::{
             Miss,
             Op,
             Reaper, //
-        },
+        }, //
     },
-    pci::DmaOff,
+    pci::DmaOff, //
 };
 use nvme_proto::{
     completion::Outcome,
@@ -35,51 +40,58 @@ use nvme_proto::{
         Disposition,
         ErrorKind,
         Status, //
-    },
+    }, //
 };
 
 /// Ends the requests that have completed on `hw`, and returns whether there were any.
-pub(crate) fn reap(hw: &HwQueue<Nvme>) -> bool {
+pub(crate) fn process_cq(hw: &HwQueue<Nvme>) -> bool {
     Batch::with(|batch| {
         hw.reap()
-            .is_some_and(|cq| drain_and_commit(hw, cq, Some(batch)))
+            .is_some_and(|cq| process_and_commit(hw, cq, Some(batch)))
     })
 }
 
-/// As [`reap`], where interrupts are off already.
+/// As [`process_cq`], for a caller that has interrupts disabled already.
 #[inline(always)]
-pub(super) fn reap_with(hw: &HwQueue<Nvme>, context: &LocalInterruptDisabled) -> bool {
+pub(super) fn process_cq_in_irq(hw: &HwQueue<Nvme>, context: &LocalInterruptDisabled) -> bool {
     Batch::with(|batch| match hw.reap_with(context) {
-        Some(cq) => drain_and_commit(hw, cq, Some(batch)),
+        Some(cq) => process_and_commit(hw, cq, Some(batch)),
         None => false,
     })
 }
 
+/// As [`process_cq`], for a caller that has locked the completion queue.
 #[inline(always)]
-pub(super) fn drain_and_commit(
+pub(super) fn process_and_commit(
     hw: &HwQueue<Nvme>,
     mut cq: Reaper<'_, Nvme, impl Backend>,
     batch: Option<&Batch>,
 ) -> bool {
-    drain(hw, &mut cq, batch);
+    process_entries(hw, &mut cq, batch);
     cq.commit()
 }
 
 #[inline(always)]
-fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme, impl Backend>, batch: Option<&Batch>) {
-    // A controller that overruns its queue must not keep this CPU for good.
+fn process_entries(
+    hw: &HwQueue<Nvme>,
+    cq: &mut Reaper<'_, Nvme, impl Backend>,
+    batch: Option<&Batch>,
+) {
+    // A faulty controller that keeps posting entries must not hold this CPU for good.
     let mut budget = cq.capacity();
     while let Some((outcome, result)) = cq.pop() {
         match cq.take(Id(outcome.id())) {
             Ok(mut done) => {
                 let pdu = done.pdu_mut();
                 (pdu.status, pdu.result) = (outcome.status(), result);
+                // This returns `None` if the CPU that submitted the request is going to end it.
                 if let Some(done) = done.steer() {
-                    finish(done, batch);
+                    end_request(done, batch);
                 }
             }
+            // The block layer's `fail_io_timeout` has dropped the completion.
             Err(Miss::Injected) => {}
-            Err(Miss::Unknown) => without_request(hw, outcome, result),
+            Err(Miss::Unknown) => handle_entry_without_request(hw, outcome, result),
         }
         budget = budget.wrapping_sub(1);
         if budget == 0 {
@@ -88,66 +100,70 @@ fn drain(hw: &HwQueue<Nvme>, cq: &mut Reaper<'_, Nvme, impl Backend>, batch: Opt
     }
 }
 
+/// Handles the Asynchronous Event Request, which has no tag, and invalid Command Identifiers.
 #[cold]
-fn without_request(hw: &HwQueue<Nvme>, outcome: Outcome, result: u64) {
-    let (queue, controller, id) = (hw.data().id, &hw.data().controller, outcome.id());
-    if queue == 0 && id == event::REQUEST_ID {
+fn handle_entry_without_request(hw: &HwQueue<Nvme>, outcome: Outcome, result: u64) {
+    let (queue, id) = (hw.data(), outcome.id());
+    if queue.id == 0 && id == event::REQUEST_ID {
         if outcome.status().is_success() {
-            nvme_trace::event(controller.instance(), result as u32);
+            nvme_trace::event(queue.core.instance(), result as u32);
         }
-        controller.event_arrived(outcome.status(), result as u32);
-    } else if controller.may_log() {
+        queue
+            .events
+            .clone()
+            .async_event(outcome.status(), result as u32);
+    } else if queue.core.may_log() {
         dev_warn!(
-            controller.device(),
+            queue.core.device(),
             "invalid id {} completed on queue {}\n",
             id,
-            queue
+            queue.id
         );
     }
 }
 
-/// Stops `hw`, ends or requeues all of its requests, and returns its memory.
-pub(crate) fn cancel(hw: &HwQueue<Nvme>, off: &DmaOff<'_>) -> Option<Rings> {
-    // What did complete keeps its result. A disabled controller gets no doorbell.
-    drain(hw, &mut hw.reap()?, None);
-    // However many calls hang, they must not use up the retries of I/O that did nothing wrong.
-    let counts = !hw.data().controller.is_resetting_for_a_call();
-    let halves = hw.stop(off, |mut done| {
+/// Stops `hw`, ends or requeues all of its requests, and returns the memory of its queue pair.
+///
+/// Returns `None` if it was stopped already.
+pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<QueueMemory> {
+    // Commands that did complete keep their results. The controller is disabled, so it gets no
+    // doorbell write for them.
+    process_entries(hw, &mut hw.reap()?, None);
+    // A user's vendor-specific commands may time out again and again. The resets that follow must
+    // not use up the retries of other I/O.
+    let uses_retry = !hw.data().core.lifecycle.is_resetting_for_vendor_command();
+    let queues = hw.stop(dma_off, |mut done| {
         done.pdu_mut().status = Status::HOST_ABORTED;
         trace::completion(&done);
         if done.is_passthrough() {
-            report::passthrough(&done);
+            report::failed_passthrough(&done);
             done.end(block::Status::IoError);
         } else {
-            recover(done, counts);
+            retry_or_fail(done, uses_retry);
         }
     })?;
-    Some(Rings::recycle(halves))
+    Some(QueueMemory::from_stopped(queues))
 }
 
-/// Ends a request according to the status in its PDU, or has it sent again.
+/// Ends a request according to the status in its PDU, or requeues it.
 #[inline(always)]
-pub(super) fn finish(done: Done<'_, Nvme>, batch: Option<&Batch>) {
-    if done.pdu().attempt.watch.lets_pass(done.pdu().status) {
+pub(super) fn end_request(done: Done<'_, Nvme>, batch: Option<&Batch>) {
+    if done.pdu().attempt.check.allows_fast_path(done.pdu().status) {
         trace::completion(&done);
         done.end_in(batch);
     } else {
-        examine(done);
+        end_request_slow(done);
     }
 }
 
+/// Handles errors, fault injection and the result of a Zone Append.
 #[cold]
-fn examine(mut done: Done<'_, Nvme>) {
+fn end_request_slow(mut done: Done<'_, Nvme>) {
     let (queue, command) = (done.hw_queue().data(), done.pdu().command);
-    let diagnostics = done
-        .disk()
-        .map_or(&queue.controller.diagnostics, |it| &it.diagnostics);
-    let status = diagnostics
-        .faults
-        .inject(command.opcode())
-        .unwrap_or(done.pdu().status);
+    let injected = report::diagnostics(&done).faults.inject(command.opcode());
+    let status = injected.unwrap_or(done.pdu().status);
     if !status.is_success() {
-        queue.controller.remember(Mishap::Failed {
+        queue.core.history.record_error(Mishap::Failed {
             queue: queue.id,
             opcode: command.opcode(),
             nsid: command.nsid(),
@@ -157,46 +173,42 @@ fn examine(mut done: Done<'_, Nvme>) {
     done.pdu_mut().status = status;
     trace::completion(&done);
 
-    match (done.op(), status.is_success()) {
-        (Op::Passthrough, false) => {
-            report::passthrough(&done);
-            // Whoever sent it reads the status for themselves.
+    match done.op() {
+        Op::Passthrough if !status.is_success() => {
+            report::failed_passthrough(&done);
+            // The command was delivered, and its sender reads the NVMe status from the PDU.
             done.end(block::Status::Ok);
         }
-        (_, false) => recover(done, true),
-        (Op::Zone(block::zone::Op::Append), true) if zone::note_append(&mut done).is_err() => {
-            done.end(block::Status::IoError);
-        }
-        (_, true) => done.end(block::Status::Ok),
+        _ if !status.is_success() => retry_or_fail(done, true),
+        Op::Zone(block::zone::Op::Append) => match zone::set_append_sector(&mut done) {
+            Ok(()) => done.end(block::Status::Ok),
+            Err(_) => done.end(block::Status::IoError),
+        },
+        _ => done.end(block::Status::Ok),
     }
 }
 
-/// Returns how often a request has been sent again.
-pub(super) fn retries(done: &Done<'_, Nvme>) -> u8 {
-    if done.was_requeued() {
-        done.pdu().retries
-    } else {
-        0
-    }
-}
-
-/// Ends a failed request of the block layer, or has it sent again. That uses a retry if it `counts`.
-fn recover(mut done: Done<'_, Nvme>, counts: bool) {
-    let (status, retries) = (done.pdu().status, retries(&done));
-    let delays = done.hw_queue().data().controller.retry_delays();
-    let (used, most) = if counts {
+/// Requeues a failed block request if its status allows that, and otherwise ends it with an error.
+///
+/// Unless `uses_retry` is set, the attempt does not count against `max_retries`.
+fn retry_or_fail(mut done: Done<'_, Nvme>, uses_retry: bool) {
+    let (status, retries) = (done.pdu().status, report::retries(&done));
+    let delays = done.hw_queue().data().core.retry_delays();
+    let (used, allowed) = if uses_retry {
         (retries, params::max_retries())
     } else {
         (0, 1)
     };
-    match status.disposition(&delays, used, most, done.may_retry()) {
+    match status.disposition(&delays, used, allowed, done.may_retry()) {
         Disposition::Retry { delay_ms } => {
-            done.disk().inspect(|namespace| namespace.retries.count());
-            done.pdu_mut().retries = retries.saturating_add(counts.into());
+            if let Some(namespace) = done.disk() {
+                namespace.retries.increment();
+            }
+            done.pdu_mut().retries = retries.saturating_add(uses_retry.into());
             done.requeue(delay_ms);
         }
         Disposition::Complete => {
-            report::request(&done);
+            report::failed_request(&done);
             done.end(status.error().map_or(block::Status::Ok, block_status));
         }
     }

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From mapped segments to the pointers of a command.
+//! Setting the data and metadata pointers of a command from a request's DMA segments.
+//!
+//! `kernel_ext` maps the segments and allocates descriptor memory, and `nvme_proto` builds PRP
+//! lists and SGLs. Neither knows the other's types, so the adapters at the end join them.
 
 use super::{
-    Nvme,
-    Pdu, //
+    hw_queue::Nvme,
+    pdu::Pdu, //
 };
-use crate::params::SGL_THRESHOLD;
+use crate::base::params::SGL_THRESHOLD;
 use kernel_ext::{
     block::{
         mq::{
@@ -16,9 +19,9 @@ use kernel_ext::{
             Request,
             Scatter, //
         },
-        Status,
+        Status, //
     },
-    dma,
+    dma, //
 };
 use nvme_proto::data::{
     prp,
@@ -40,19 +43,25 @@ const _: () = {
     assert!(ListSize::Page.bytes() == mq::ListSize::Large.bytes());
 };
 
-/// Points a request's command at its buffer, through PRPs or an SGL.
+/// Sets the data pointer of a request's command, to PRPs or to an SGL.
 #[derive(Clone, Copy)]
-pub(super) struct Pointer {
+pub(super) struct SetDataPointer {
+    /// Whether the controller supports SGLs on this queue.
     pub(super) has_sgls: bool,
+    /// Whether to use an SGL, if they are supported, even where PRPs would do.
     pub(super) wants_sgl: bool,
 }
 
-impl Describe<Pdu> for Pointer {
+impl Describe<Pdu> for SetDataPointer {
     #[inline(always)]
     fn one(self, pdu: &mut Pdu, segment: dma::Segment) -> bool {
-        // The threshold has no say about a single segment.
-        let data = SglPolicy::new(self.has_sgls, 0).single(convert(segment), self.wants_sgl);
-        data.map(|data| pdu.command.set_data(data)).is_some()
+        // `sgl_threshold` does not apply to a single segment.
+        let policy = SglPolicy::new(self.has_sgls, 0);
+        let Some(pointer) = policy.single(to_proto(segment), self.wants_sgl) else {
+            return false;
+        };
+        pdu.command.set_data(pointer);
+        true
     }
 
     #[inline(always)]
@@ -63,50 +72,51 @@ impl Describe<Pdu> for Pointer {
         segments: impl mq::Segments,
         lists: Lists<'_>,
     ) -> Result<(), Status> {
+        // PRPs cannot describe segments that meet anywhere but at a page boundary.
         let has_gap = scatter.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
         let policy = SglPolicy::new(self.has_sgls, SGL_THRESHOLD.get());
-        let (segments, mut pool) = (Converted(segments), Pool(lists));
-        let point = |data| pdu.command.set_data(data);
+        let (segments, mut pool) = (SegmentsAdapter(segments), PoolAdapter(lists));
+        let set_data = |pointer| pdu.command.set_data(pointer);
         if policy.wants_sgl(scatter.bytes, scatter.segments, has_gap || self.wants_sgl) {
-            sgl::describe(scatter.bytes, scatter.segments, segments, &mut pool).map(point)
+            sgl::describe(scatter.bytes, scatter.segments, segments, &mut pool).map(set_data)
         } else {
-            prp::describe(scatter.bytes, segments, &mut pool).map(point)
+            prp::describe(scatter.bytes, segments, &mut pool).map(set_data)
         }
-        .map_err(status_of)
+        .map_err(block_status)
     }
 }
 
-/// Points a request's command at its metadata, which must have `least` bytes.
+/// Maps a request's metadata, which must have at least `min_bytes`, and sets the metadata pointer.
 ///
-/// If the controller is to check the length, or there are several segments, the data must have an
-/// SGL.
+/// With `wants_sgl`, or if there are several segments, the metadata get an SGL, whose length the
+/// controller checks. The command's data must then have an SGL too.
 pub(super) fn map_metadata(
     request: &mut Request<'_, Nvme>,
-    least: u32,
-    wants_length: bool,
+    min_bytes: u32,
+    wants_sgl: bool,
 ) -> Result<(), Status> {
     request.map_metadata(|pdu, mapped, lists| {
-        let mut room = [Segment { address: 0, len: 0 }; mq::MAX_METADATA_SEGMENTS];
-        let mut missing = least;
-        for (to, &from) in room.iter_mut().zip(mapped) {
-            *to = convert(from);
-            missing = missing.saturating_sub(from.len);
+        let mut buffer = [Segment { address: 0, len: 0 }; mq::MAX_METADATA_SEGMENTS];
+        let mut missing_bytes = min_bytes;
+        for (to, &from) in buffer.iter_mut().zip(mapped) {
+            *to = to_proto(from);
+            missing_bytes = missing_bytes.saturating_sub(from.len);
         }
-        let segments = room
-            .get(..mapped.len())
-            .filter(|_| missing == 0)
-            .ok_or(Status::Invalid)?;
-        let pointer = MetadataPointer::describe(segments, wants_length, &mut Pool(lists))
-            .map_err(status_of)?;
-        pdu.command
-            .set_metadata(pointer)
-            .then_some(())
-            .ok_or(Status::IoError)
+        if missing_bytes != 0 {
+            return Err(Status::Invalid);
+        }
+        let segments = buffer.get(..mapped.len()).ok_or(Status::Invalid)?;
+        let pointer = MetadataPointer::describe(segments, wants_sgl, &mut PoolAdapter(lists))
+            .map_err(block_status)?;
+        if !pdu.command.set_metadata(pointer) {
+            return Err(Status::IoError);
+        }
+        Ok(())
     })
 }
 
 #[inline(always)]
-fn status_of(error: DescribeError) -> Status {
+fn block_status(error: DescribeError) -> Status {
     match error {
         DescribeError::NoMemory => Status::Resource,
         _ => Status::IoError,
@@ -114,48 +124,47 @@ fn status_of(error: DescribeError) -> Status {
 }
 
 #[inline(always)]
-fn convert(dma::Segment { address, len }: dma::Segment) -> Segment {
+fn to_proto(dma::Segment { address, len }: dma::Segment) -> Segment {
     Segment { address, len }
 }
 
-/// Segments in the protocol's terms.
-struct Converted<I>(I);
+struct SegmentsAdapter<I>(I);
 
-impl<I: mq::Segments> Iterator for Converted<I> {
+impl<I: mq::Segments> Iterator for SegmentsAdapter<I> {
     type Item = Segment;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Segment> {
-        self.0.next().map(convert)
+        self.0.next().map(to_proto)
     }
 }
 
-impl<I: mq::Segments> Segments for Converted<I> {
+impl<I: mq::Segments> Segments for SegmentsAdapter<I> {
     #[inline(always)]
     fn next_of_len(&mut self, len: u32) -> Option<u64> {
         self.0.next_of_len(len)
     }
 }
 
-struct Pool<'rq>(Lists<'rq>);
+struct PoolAdapter<'rq>(Lists<'rq>);
 
-impl<'rq> ListPool for Pool<'rq> {
-    type List = Block<'rq>;
+impl<'rq> ListPool for PoolAdapter<'rq> {
+    type List = ListAdapter<'rq>;
 
     #[inline(always)]
-    fn alloc(&mut self, size: ListSize) -> Option<Block<'rq>> {
-        // A small list gets more room than it needs, as drives fetch 512 bytes at a time.
+    fn alloc(&mut self, size: ListSize) -> Option<ListAdapter<'rq>> {
+        // A small list gets more room than it needs, because some drives fetch 512 bytes at a time.
         match size {
             ListSize::Small => self.0.alloc(mq::ListSize::Small),
             ListSize::Page => self.0.alloc(mq::ListSize::Large),
         }
-        .map(Block)
+        .map(ListAdapter)
     }
 }
 
-struct Block<'rq>(mq::List<'rq>);
+struct ListAdapter<'rq>(mq::List<'rq>);
 
-impl List for Block<'_> {
+impl List for ListAdapter<'_> {
     #[inline(always)]
     fn address(&self) -> u64 {
         self.0.address()

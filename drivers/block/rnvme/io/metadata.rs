@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The metadata of blocks, and the protection information in it.
+//! The metadata of block requests, and the protection information in them.
 
 use super::{
     data,
-    Nvme, //
+    hw_queue::Nvme, //
 };
-use crate::namespace::IoFormat;
+use crate::format::IoFormat;
 use kernel_ext::block::{
     mq::Request,
     Status, //
 };
 use nvme_proto::protection::Checks;
 
-/// For a command that has no buffer for its protection information.
+/// Has the controller generate protection information on writes and strip it on reads (PRACT).
 pub(super) const BY_CONTROLLER: Checks = Checks {
     by_controller: true,
     guard: false,
@@ -21,25 +21,36 @@ pub(super) const BY_CONTROLLER: Checks = Checks {
     application_tag: None,
 };
 
-/// Completes the command of a transfer whose data has been mapped, if `format` has metadata.
-pub(super) fn add(request: &mut Request<'_, Nvme>, format: IoFormat) -> Result<(), Status> {
+/// Adds the metadata pointer and the protection fields to a read or a write, if `format` has any.
+///
+/// The request's data must have been mapped.
+pub(super) fn add_to_command(
+    request: &mut Request<'_, Nvme>,
+    format: IoFormat,
+) -> Result<(), Status> {
     let bytes = format.metadata_bytes;
-    let checks = match format.protection {
-        _ if bytes == 0 => return Ok(()),
-        _ if request.has_metadata() => {
-            let blocks = format.block_size.blocks(request.extent().bytes);
-            data::map_metadata(request, blocks.saturating_mul(bytes.into()), false)?;
-            let checks = request.checks();
-            Checks {
-                by_controller: false,
-                guard: checks.guard,
-                reference_tag: checks.reference_tag,
-                application_tag: checks.application_tag,
-            }
+    if bytes == 0 {
+        return Ok(());
+    }
+    let checks = if request.has_metadata() {
+        let blocks = format.block_size.blocks(request.extent().bytes);
+        data::map_metadata(request, blocks.saturating_mul(bytes.into()), false)?;
+        let checks = request.checks();
+        Checks {
+            by_controller: false,
+            guard: checks.guard,
+            reference_tag: checks.reference_tag,
+            application_tag: checks.application_tag,
         }
-        Some(protection) if protection.guard.tuple_bytes() == bytes => BY_CONTROLLER,
-        // The controller would take the metadata from address zero.
-        _ => return Err(Status::NotSupported),
+    } else if format
+        .protection
+        .is_some_and(|protection| protection.guard.tuple_bytes() == bytes)
+    {
+        // The metadata are protection information alone, so no buffer is needed.
+        BY_CONTROLLER
+    } else {
+        // With no buffer, the controller would transfer the metadata to or from address zero.
+        return Err(Status::NotSupported);
     };
     if let Some(protection) = format.protection {
         request.pdu_mut().command.protect(protection, checks);

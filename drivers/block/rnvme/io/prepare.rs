@@ -1,21 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From a request to a command.
+//! Building the command for a request, and mapping its buffers.
+//!
+//! The fast path, which is inlined into the blk-mq callbacks, serves reads and writes of a
+//! namespace that has no metadata, write streams or injected faults. All else is out of line.
 
 use super::{
     data::{
         self,
-        Pointer, //
+        SetDataPointer, //
     },
-    metadata, zone, Attempt, Nvme, Source, Watch,
+    hw_queue::Nvme,
+    metadata,
+    namespace::IoNamespace,
+    pdu::{
+        Attempt,
+        CompletionCheck,
+        Source, //
+    },
+    zone, //
 };
 use crate::{
-    namespace::{
+    base::params,
+    format::{
         IoFormat,
-        Namespace,
-        Summary, //
-    },
-    params,
+        PackedFormat, //
+    }, //
 };
 use kernel_ext::block::{
     mq::{
@@ -24,7 +34,7 @@ use kernel_ext::block::{
         Op,
         Request, //
     },
-    Status,
+    Status, //
 };
 use nvme_proto::{
     block::{
@@ -42,54 +52,55 @@ use nvme_proto::{
         prp,
         Segment, //
     },
-    lifecycle::State,
     passthrough::Length,
-    status,
+    status, //
 };
 
-/// Maps `request` and leaves its command in the PDU.
+/// Maps the buffers of `request`, and leaves its command in the PDU.
 #[inline(always)]
 pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     request.pdu_mut().attempt = Attempt::default();
-    let plain = |it: &Namespace| Some((it.nsid(), it.summary().plain_format()?));
+    let fast_path = |ns: &IoNamespace| Some((ns.nsid(), ns.packed_format().fast_path_format()?));
     if let Some(op) = request.transfer() {
-        if let Some((nsid, format)) = request.disk().and_then(plain) {
-            return transfer(request, op, nsid, format, false);
+        if let Some((nsid, format)) = request.disk().and_then(fast_path) {
+            return prepare_rw(request, op, nsid, format, false);
         }
     }
-    other(request)
+    prepare_other(request)
 }
 
+/// Converts sectors and bytes to logical blocks.
 #[inline(always)]
-fn blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
+fn to_blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
     Extent::new(size.lba(extent.sector), size.blocks(extent.bytes)).ok_or(Status::Invalid)
 }
 
 #[inline(always)]
-fn transfer(
+fn prepare_rw(
     request: &mut Request<'_, Nvme>,
     op: Op,
     nsid: Nsid,
     format: IoFormat,
     wants_sgl: bool,
 ) -> Result<(), Status> {
-    let extent = blocks(request.extent(), format.block_size)?;
+    let extent = to_blocks(request.extent(), format.block_size)?;
     request.pdu_mut().command = match op {
         Op::Write => Command::write(nsid, extent),
         _ => Command::read(nsid, extent),
     };
-    request.map(Pointer {
+    request.map(SetDataPointer {
         has_sgls: format.has_sgls,
         wants_sgl,
     })?;
     if request.has_hints() {
-        return add_hints(request);
+        return apply_flags(request);
     }
     Ok(())
 }
 
+/// Applies the request flags that few reads and writes have, such as FUA and read-ahead.
 #[inline(always)]
-fn add_hints(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+fn apply_flags(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     if request.breaks_atomic_limits() {
         return Err(Status::Invalid);
     }
@@ -109,39 +120,40 @@ fn add_hints(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 }
 
 #[inline(never)]
-fn other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+fn prepare_other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     if request.is_passthrough() {
-        passthrough(request)
+        prepare_passthrough(request)
     } else {
-        block_request(request)
+        prepare_block_request(request)
     }
 }
 
-/// Prepares any request of the block layer, whatever its namespace has.
+/// Prepares any request but a passthrough, for any namespace.
 #[inline(never)]
-fn block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+fn prepare_block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let namespace = request.disk().ok_or(Status::IoError)?;
-    let (nsid, summary) = (namespace.nsid(), namespace.summary());
-    let format = summary.format().ok_or(Status::IoError)?;
+    let (nsid, packed) = (namespace.nsid(), namespace.packed_format());
+    let format = packed.format().ok_or(Status::IoError)?;
     let (op, size) = (request.op(), format.block_size);
-    request.pdu_mut().attempt.watch = Watch::when(summary.injects_faults());
+    request.pdu_mut().attempt.check = CompletionCheck::always_if(packed.injects_faults());
     request.pdu_mut().command = match op {
-        Op::Read | Op::Write => return rich_transfer(request, op, nsid, format),
-        Op::Zone(what) => match zone::action(what) {
+        Op::Read | Op::Write => return prepare_rw_slow(request, op, nsid, format),
+        Op::Zone(zone_op) => match zone::send_action(zone_op) {
             Some(action) => Command::manage_zone(nsid, size.lba(request.extent().sector), action),
             None => {
-                request.pdu_mut().attempt.watch = Watch::On;
-                return rich_transfer(request, op, nsid, format);
+                // The completion of a Zone Append says where the data were written.
+                request.pdu_mut().attempt.check = CompletionCheck::Always;
+                return prepare_rw_slow(request, op, nsid, format);
             }
         },
         Op::Flush => Command::flush(nsid),
-        Op::Discard => discard(request, nsid, size)?,
-        Op::WriteZeroes if format.zeroes_by_discard => discard(request, nsid, size)?,
+        Op::Discard => discard_command(request, nsid, size)?,
+        Op::WriteZeroes if format.zeroes_by_discard => discard_command(request, nsid, size)?,
         Op::WriteZeroes => {
             let deallocate = format.deallocates_to_zeroes && !request.keeps_allocation();
             let mut command =
-                Command::write_zeroes(nsid, blocks(request.extent(), size)?, deallocate);
-            // Otherwise the reference tags would be zero too, and fail the next read.
+                Command::write_zeroes(nsid, to_blocks(request.extent(), size)?, deallocate);
+            // Otherwise the reference tags would be zero too, and the next read would fail.
             if let Some(protection) = format.protection {
                 command.protect(protection, metadata::BY_CONTROLLER);
             }
@@ -152,98 +164,97 @@ fn block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     Ok(())
 }
 
-/// As [`transfer`], with appends, metadata and write streams.
-fn rich_transfer(
+/// As [`prepare_rw`], and also handles Zone Append, metadata and write streams.
+fn prepare_rw_slow(
     request: &mut Request<'_, Nvme>,
     op: Op,
     nsid: Nsid,
     format: IoFormat,
 ) -> Result<(), Status> {
-    let placement = match request.disk().filter(|_| op == Op::Write) {
-        Some(namespace) => namespace.streams.placement(request.write_stream())?,
-        None => None,
+    let placement_id = match request.disk() {
+        Some(ns) if op == Op::Write => ns.streams.placement_id(request.write_stream())?,
+        _ => None,
     };
-    let direction = if op == Op::Read { Op::Read } else { Op::Write };
-    transfer(
-        request,
-        direction,
-        nsid,
-        format,
-        request.has_scattered_metadata(),
-    )?;
-    if op != direction {
+    let is_append = !matches!(op, Op::Read | Op::Write);
+    let direction = if is_append { Op::Write } else { op };
+    // Metadata in several segments need an SGL, and a command cannot mix that with PRPs.
+    let wants_sgl = request.has_scattered_metadata();
+    prepare_rw(request, direction, nsid, format, wants_sgl)?;
+    if is_append {
         request.pdu_mut().command.make_append();
     }
-    if let Some(id) = placement {
+    if let Some(id) = placement_id {
         request.pdu_mut().command.place(id);
     }
-    metadata::add(request, format)
+    metadata::add_to_command(request, format)
 }
 
+/// Maps the buffers of a passthrough request, whose command is in the PDU already.
 #[inline(always)]
-fn passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+fn prepare_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let (pdu, bytes) = (request.pdu(), request.extent().bytes);
-    let format = request.disk().and_then(|it| it.summary().plain_format());
-    match format {
+    match request
+        .disk()
+        .and_then(|ns| ns.packed_format().fast_path_format())
+    {
+        // A Read or a Write whose buffer has exactly the length of its blocks needs no other check.
         Some(format)
             if Length::of_plain_transfer(&pdu.command, format.block_size) == Some(bytes.into()) =>
         {
-            // An SGL has a length, which lets the controller catch a Format by another host.
-            request.map(Pointer {
+            // If another host has formatted the namespace with larger blocks, the length in an SGL
+            // makes the controller fail the command. With PRPs it would overrun the buffer.
+            request.map(SetDataPointer {
                 has_sgls: format.has_sgls,
                 wants_sgl: true,
             })
         }
-        _ => any_passthrough(request),
+        _ => prepare_passthrough_slow(request),
     }
 }
 
 #[inline(never)]
-fn any_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
-    let (from_user, controller) = (
+fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+    let (from_user, core) = (
         request.pdu().is_from_user(),
-        &request.hw_queue().data().controller,
+        &request.hw_queue().data().core,
     );
-    let is_open = !from_user || !controller.user_commands.is_closed();
-    let (is_welcome, summary) = match request.disk().map(Namespace::summary) {
-        Some(summary) => (!summary.is_retired(), summary),
-        // A bring-up must have the controller to itself.
-        None => (
-            !from_user || controller.state() == State::Live,
-            Summary::NO_DISK,
-        ),
+    let (packed, is_unavailable) = match request.disk().map(IoNamespace::packed_format) {
+        Some(packed) => (packed, packed.is_stale()),
+        // A bring-up must have the admin queue to itself.
+        None => (PackedFormat::ADMIN, from_user && !core.is_live()),
     };
-    if !is_open || !is_welcome {
+    if is_unavailable || (from_user && core.is_unbinding()) {
         request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
         return Err(Status::IoError);
     }
-    let least_metadata = check_blocks(request)?;
-    // Without data it may carry addresses of its own, as the commands that create queues do.
+    let min_metadata_bytes = recheck_lengths(request)?;
+    // A command with no buffer keeps its data pointer. That is how queues are created.
     if request.extent().bytes != 0 {
-        // An SGL has a length, which lets the controller catch a vendor's buffer that is too short.
-        request.map(Pointer {
-            has_sgls: summary.has_sgls(),
+        // The driver cannot know how much a vendor-specific command transfers. The length in an SGL
+        // lets the controller notice a buffer that is too short.
+        request.map(SetDataPointer {
+            has_sgls: packed.has_sgls(),
             wants_sgl: from_user,
         })?;
     }
-    request.pdu_mut().attempt.watch = Watch::when(summary.injects_faults());
+    request.pdu_mut().attempt.check = CompletionCheck::always_if(packed.injects_faults());
     if request.has_metadata() {
-        data::map_metadata(request, least_metadata, summary.has_metadata_sgls())?;
+        data::map_metadata(request, min_metadata_bytes, packed.has_metadata_sgls())?;
     }
     Ok(())
 }
 
-/// Refuses a passthrough command whose buffers do not fit its blocks, and returns how much metadata
-/// they have.
+/// Checks a user's buffers against the current format. Returns how much metadata the command needs.
 ///
-/// A Format can have come between sizing the buffers and getting the request, but not after.
-fn check_blocks(request: &Request<'_, Nvme>) -> Result<u32, Status> {
+/// They were checked when they were pinned, but a Format may have run between then and the
+/// allocation of the request. None can run now, because it would have to freeze the queue.
+fn recheck_lengths(request: &Request<'_, Nvme>) -> Result<u32, Status> {
     if request.pdu().source != Source::UserWithBlocks {
         return Ok(0);
     }
     let length = request
         .disk()
-        .map(|it| it.length_of(&request.pdu().command));
+        .map(|ns| ns.length_of(&request.pdu().command));
     let Some(Length::Blocks { data, metadata }) = length else {
         return Err(Status::Invalid);
     };
@@ -253,7 +264,10 @@ fn check_blocks(request: &Request<'_, Nvme>) -> Result<u32, Status> {
     Ok(metadata)
 }
 
-fn discard(
+/// Returns a Dataset Management command that deallocates the request's ranges.
+///
+/// The ranges go in a page from the descriptor pool, which is coherent and so needs no mapping.
+fn discard_command(
     request: &mut Request<'_, Nvme>,
     nsid: Nsid,
     size: BlockSize,
@@ -262,7 +276,7 @@ fn discard(
     const { assert!(BYTES == size_of::<[DsmRange; DsmRange::MAX]>()) };
 
     let (extents, mut lists) = request.extents();
-    // Some drives read the whole page, whatever the command says.
+    // Some drives read the whole page, whatever number of ranges the command has.
     let mut list = lists
         .alloc_zeroed(ListSize::Large)
         .ok_or(Status::Resource)?;
@@ -271,7 +285,9 @@ fn discard(
         let range = DsmRange::new(size.lba(extent.sector), size.blocks(extent.bytes));
         let range: [u64; 2] = zerocopy::transmute!(range);
         for word in range {
-            list.put(words, word).then_some(()).ok_or(Status::Invalid)?;
+            if !list.put(words, word) {
+                return Err(Status::Invalid);
+            }
             words = words.saturating_add(1);
         }
     }
@@ -279,8 +295,6 @@ fn discard(
         address: list.address(),
         len: BYTES as u32,
     };
-    let (command, data) = Command::deallocate(nsid, words / 2)
-        .zip(prp::single(page))
-        .ok_or(Status::Invalid)?;
-    Ok(command.with_data(data))
+    let command = Command::deallocate(nsid, words / 2).ok_or(Status::Invalid)?;
+    Ok(command.with_data(prp::single(page).ok_or(Status::Invalid)?))
 }

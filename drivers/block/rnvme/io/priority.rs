@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sorting requests into submission queues by their priority.
+//! Choosing among the submission queues of a queue pair.
 
-use super::{
-    submit::Sorter,
-    Nvme, //
-};
+use super::hw_queue::Nvme;
 use crate::queue::{
-    Ring,
-    Sq, //
+    Sq,
+    SqSet, //
 };
 use kernel_ext::block::mq::{
     Priority,
@@ -19,26 +16,53 @@ use nvme_proto::{
     priority::Class, //
 };
 
-/// Each class goes to its own queue, if the pair has got one.
-pub(crate) struct ByClass;
+/// A way to choose the submission queue for each request.
+///
+/// It is a type parameter of the blk-mq callbacks, so a tag set without priorities pays nothing.
+pub(crate) trait SqSelector: 'static {
+    /// Returns the class of the queue that `request` goes to.
+    fn select(request: &mut Request<'_, Nvme>) -> Class;
 
-impl Sorter for ByClass {
+    /// Rings the doorbell of every queue that `select` can choose.
+    fn commit(sqs: &mut SqSet);
+}
+
+/// Sends every request to the same queue.
+pub(crate) struct SingleSq;
+
+impl SqSelector for SingleSq {
+    #[inline(always)]
+    fn select(_request: &mut Request<'_, Nvme>) -> Class {
+        Class::Medium
+    }
+
+    #[inline(always)]
+    fn commit(sqs: &mut SqSet) {
+        sqs.for_class(Class::Medium).commit();
+    }
+}
+
+/// Sends each request to the queue for its I/O priority class, if the pair has such a queue.
+pub(crate) struct ByPriority;
+
+impl SqSelector for ByPriority {
     #[inline]
-    fn sort(request: &mut Request<'_, Nvme>) -> Class {
-        // A call into the drive may take any time.
-        let is_call = opcode::io::is_vendor_specific(request.pdu().command.opcode());
+    fn select(request: &mut Request<'_, Nvme>) -> Class {
+        // A vendor-specific command may run for any length of time, and must not delay other I/O.
+        let is_vendor_specific = opcode::io::is_vendor_specific(request.pdu().command.opcode());
         let class = match request.priority() {
-            _ if is_call => Class::Low,
+            _ if is_vendor_specific => Class::Low,
             Priority::RealTime => Class::High,
             Priority::BestEffort => Class::Medium,
             Priority::Idle => Class::Low,
         };
+        // An Abort has to name the submission queue.
         request.pdu_mut().attempt.class = class;
         class
     }
 
     #[inline]
-    fn commit(sq: &mut Sq) {
-        sq.rings().for_each(Ring::commit);
+    fn commit(sqs: &mut SqSet) {
+        sqs.iter_mut().for_each(Sq::commit);
     }
 }

@@ -1,32 +1,62 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Counting and logging commands that have failed.
+//! Counting and logging the commands that have failed.
 
-use super::Nvme;
-use crate::log::Shown;
+use super::hw_queue::Nvme;
+use crate::base::{
+    diagnostics::Diagnostics,
+    AsDisplay, //
+};
 use kernel::prelude::*;
-use kernel_ext::block::mq::Owned;
+use kernel_ext::{
+    block::mq::{
+        Done,
+        Owned, //
+    },
+    log, //
+};
 use nvme_proto::{
     failure::{
         FailedIo,
         FailedPassthrough, //
     },
-    passthrough::Queue,
+    passthrough::Queue, //
 };
 
-/// Tools match on the lines, so they are as the C driver of this kernel would print them.
+/// Whether messages name the opcode and the status. Tools match on these messages, so they follow
+/// the setting of this kernel's C driver, if it has one.
 const VERBOSE: bool = cfg!(CONFIG_NVME_VERBOSE_ERRORS) || !cfg!(CONFIG_NVME_CORE);
 
-/// Reports a request of the block layer.
-pub(super) fn request(request: &Owned<Nvme>) {
-    let Some(namespace) = request.disk().filter(|_| !request.is_quiet()) else {
+/// Returns the diagnostics of the request's namespace, or of its controller if it has none.
+pub(super) fn diagnostics(request: &Owned<Nvme>) -> &Diagnostics {
+    match request.disk() {
+        Some(namespace) => &namespace.diagnostics,
+        None => &request.hw_queue().data().core.diagnostics,
+    }
+}
+
+/// Returns how often a request has been retried.
+pub(super) fn retries(done: &Done<'_, Nvme>) -> u8 {
+    if done.was_requeued() {
+        done.pdu().retries
+    } else {
+        0
+    }
+}
+
+/// Counts and logs a failed block request, unless its submitter has asked for quiet.
+pub(super) fn failed_request(request: &Owned<Nvme>) {
+    let Some(namespace) = request.disk() else {
         return;
     };
-    namespace.diagnostics.errors.count();
-    if let Some(format) = namespace
-        .format()
-        .filter(|_| namespace.controller().may_log())
-    {
+    if request.is_quiet() {
+        return;
+    }
+    namespace.diagnostics.errors.increment();
+    let Some(format) = namespace.format() else {
+        return;
+    };
+    if namespace.core.may_log() {
         let (pdu, extent) = (request.pdu(), request.extent());
         let failure = FailedIo {
             opcode: pdu.command.opcode(),
@@ -35,26 +65,23 @@ pub(super) fn request(request: &Owned<Nvme>) {
             status: pdu.status,
             verbose: VERBOSE,
         };
-        kernel_ext::log::error(fmt!("{}: {}\n", namespace, Shown(failure)));
+        log::error(fmt!("{}: {}\n", namespace, AsDisplay(failure)));
     }
 }
 
-/// Reports a passthrough command, if root has asked for that.
-pub(super) fn passthrough(request: &Owned<Nvme>) {
-    let controller = &request.hw_queue().data().controller;
-    let diagnostics = request
-        .disk()
-        .map_or(&controller.diagnostics, |disk| &disk.diagnostics);
+/// Counts and logs a failed passthrough command, if root has turned that on.
+pub(super) fn failed_passthrough(request: &Owned<Nvme>) {
+    let (core, diagnostics) = (&request.hw_queue().data().core, diagnostics(request));
     if !diagnostics.logs_passthrough() {
         return;
     }
-    diagnostics.errors.count();
-    if !controller.may_log() {
+    diagnostics.errors.increment();
+    if !core.may_log() {
         return;
     }
     let pdu = request.pdu();
     let failure = |queue| {
-        Shown(FailedPassthrough {
+        AsDisplay(FailedPassthrough {
             queue,
             opcode: pdu.command.opcode(),
             dwords: pdu.command.dwords(),
@@ -63,11 +90,7 @@ pub(super) fn passthrough(request: &Owned<Nvme>) {
         })
     };
     match request.disk() {
-        Some(namespace) => kernel_ext::log::error(fmt!("{}: {}\n", namespace, failure(Queue::Io))),
-        None => kernel_ext::log::error(fmt!(
-            "nvme{}: {}\n",
-            controller.instance(),
-            failure(Queue::Admin)
-        )),
+        Some(namespace) => log::error(fmt!("{}: {}\n", namespace, failure(Queue::Io))),
+        None => log::error(fmt!("nvme{}: {}\n", core.instance(), failure(Queue::Admin))),
     }
 }

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! From blk-mq to a submission queue.
+//! The blk-mq callbacks that submit requests.
 
 use super::{
+    hw_queue::Nvme,
     prepare::prepare,
-    trace,
-    Nvme, //
+    priority::SqSelector,
+    trace, //
 };
-use crate::queue::Sq;
 use core::marker::PhantomData;
 use kernel_ext::block::{
     mq::{
@@ -17,41 +17,15 @@ use kernel_ext::block::{
         Submit,
         Submitter, //
     },
-    Status,
+    Status, //
 };
-use nvme_proto::{
-    priority::Class,
-    status, //
-};
+use nvme_proto::status;
 
-/// A way to spread requests over the submission queues of a pair.
-pub(crate) trait Sorter: 'static {
-    /// Picks the class of `request`.
-    fn sort(request: &mut Request<'_, Nvme>) -> Class;
+/// Submits each request to the submission queue that `S` selects.
+pub(crate) struct SubmitOps<S>(PhantomData<S>);
 
-    /// Tells the controller of all that has been pushed.
-    fn commit(sq: &mut Sq);
-}
-
-/// Everything goes to one queue.
-pub(crate) struct Unsorted;
-
-impl Sorter for Unsorted {
-    #[inline(always)]
-    fn sort(_request: &mut Request<'_, Nvme>) -> Class {
-        Class::Medium
-    }
-
-    #[inline(always)]
-    fn commit(sq: &mut Sq) {
-        sq.ring(Class::Medium).commit();
-    }
-}
-
-/// Sends requests as `S` sorts them.
-pub(crate) struct Sender<S>(PhantomData<S>);
-
-impl<S: Sorter> Submit<Nvme> for Sender<S> {
+impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
+    /// Returning the request hands it back to blk-mq, which offers it again later.
     #[inline(always)]
     fn queue_rq<'r>(
         hw: &Dispatch<'r, Nvme>,
@@ -60,60 +34,67 @@ impl<S: Sorter> Submit<Nvme> for Sender<S> {
     ) -> Result<(), Request<'r, Nvme>> {
         match prepare(&mut request) {
             Ok(()) => match hw.lock() {
-                Some(mut sq) => {
-                    start::<S>(&mut sq, request);
+                Some(mut sqs) => {
+                    start_request::<S>(&mut sqs, request);
                     if last {
-                        S::commit(&mut sq);
+                        S::commit(&mut sqs);
                     }
                 }
-                None => return refuse(request),
+                None => return handle_stopped_queue(request),
             },
             Err(Status::Resource) => return Err(request),
             Err(status) => {
                 request.fail(status);
-                // blk-mq takes this request for sent, and with it those before.
+                // blk-mq sees success here, so it will not call `commit_rqs` for earlier requests.
                 Self::commit_rqs(hw);
             }
         }
         Ok(())
     }
 
+    /// Submits requests up to the first that cannot be prepared. The rest go to `queue_rq`.
     #[inline(always)]
     fn queue_rqs<'r>(hw: &Dispatch<'r, Nvme>, run: &mut Run<'r, Nvme>) {
-        let ready = run.count_while(|request| prepare(request).is_ok());
-        if let Some(mut sq) = hw.lock() {
-            for _ in 0..ready {
+        let prepared = run.count_while(|request| prepare(request).is_ok());
+        if let Some(mut sqs) = hw.lock() {
+            for _ in 0..prepared {
                 let Some(request) = run.pop() else { break };
-                start::<S>(&mut sq, request);
+                start_request::<S>(&mut sqs, request);
             }
-            S::commit(&mut sq);
+            S::commit(&mut sqs);
         }
     }
 
     #[inline]
     fn commit_rqs(hw: &Dispatch<'_, Nvme>) {
-        if let Some(mut sq) = hw.lock() {
-            S::commit(&mut sq);
+        if let Some(mut sqs) = hw.lock() {
+            S::commit(&mut sqs);
         }
     }
 }
 
+/// Marks `request` as in flight, and copies its command to a submission queue.
 #[inline(always)]
-fn start<'r, S: Sorter>(sq: &mut Submitter<'_, 'r, Nvme>, mut request: Request<'r, Nvme>) {
-    let class = S::sort(&mut request);
-    sq.start(request, |sq, id, request| {
+fn start_request<'r, S: SqSelector>(
+    sqs: &mut Submitter<'_, 'r, Nvme>,
+    mut request: Request<'r, Nvme>,
+) {
+    let class = S::select(&mut request);
+    sqs.start(request, |sqs, id, request| {
         trace::submission(request, id);
-        sq.ring(class).push(&request.pdu().command, id.0);
+        sqs.for_class(class).push(&request.pdu().command, id.0);
     });
 }
 
-/// Fails a request that found its queue stopped, or hands it back if the queue is to get a turn.
+/// Fails a request that has found its hardware queue stopped, or defers it during a remap.
 ///
-/// Disks are quiesced while a queue may come back, so this one will not. The admin queue never is:
-/// a command that waited through a reset would reach a controller that it was not meant for.
+/// Disks are quiesced for as long as the controller may come back, so a block request fails here
+/// only if it will not. The admin queue is never quiesced, because a command that waited through a
+/// reset could do harm: an Abort or a Delete would hit a command or queue that it was not meant
+/// for.
 #[cold]
-fn refuse(mut request: Request<'_, Nvme>) -> Result<(), Request<'_, Nvme>> {
-    if request.hw_queue().data().hold() {
+fn handle_stopped_queue(mut request: Request<'_, Nvme>) -> Result<(), Request<'_, Nvme>> {
+    if request.hw_queue().data().defer_request() {
         return Err(request);
     }
     request.pdu_mut().status = status::Status::HOST_PATH_ERROR;

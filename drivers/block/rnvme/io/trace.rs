@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the tracepoints are told about a request.
+//! The tracepoints of the I/O path. Their arguments are computed only while they are enabled.
 
 use super::{
-    complete::retries,
-    Nvme, //
+    hw_queue::Nvme,
+    namespace::IoNamespace,
+    report, //
 };
-use crate::namespace::Namespace;
 use kernel_ext::block::mq::{
     Done,
     Id,
@@ -22,8 +22,8 @@ use nvme_trace::{
 fn origin(request: &Owned<Nvme>, id: Id) -> Origin {
     let queue = request.hw_queue().data();
     Origin {
-        controller: queue.controller.instance(),
-        disk: request.disk().map_or(0, Namespace::number),
+        controller: queue.core.instance(),
+        disk: request.disk().map_or(0, IoNamespace::instance),
         queue: queue.id,
         id: id.0,
     }
@@ -43,7 +43,7 @@ pub(super) fn completion(done: &Done<'_, Nvme>) {
     nvme_trace::completion(|| Completion {
         origin: origin(done, done.id().unwrap_or(Id(u16::MAX))),
         result: done.pdu().result,
-        retries: retries(done),
+        retries: report::retries(done),
         is_cancelled: done.pdu().status == Status::HOST_ABORTED,
         is_from_user: done.is_passthrough() && done.pdu().is_from_user(),
         status: done.pdu().status.raw(),

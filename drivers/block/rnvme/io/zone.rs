@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Requests about zones.
+//! The requests that only zoned namespaces get.
 
-use super::Nvme;
-use crate::namespace::Namespace;
+use super::{
+    hw_queue::Nvme,
+    namespace::IoNamespace, //
+};
 use kernel::prelude::*;
 use kernel_ext::block::{
     mq::Done,
@@ -11,8 +13,8 @@ use kernel_ext::block::{
 };
 use nvme_proto::zone::Action;
 
-/// Returns what a request asks for, or `None` if it is an append.
-pub(super) fn action(op: Op) -> Option<Action> {
+/// Returns the Zone Send Action for `op`, or `None` for an append, which is a command of its own.
+pub(super) fn send_action(op: Op) -> Option<Action> {
     Some(match op {
         Op::Append => return None,
         Op::Open => Action::Open,
@@ -23,18 +25,18 @@ pub(super) fn action(op: Op) -> Option<Action> {
     })
 }
 
-/// Passes on where an append has put its data. That fails if the controller names another zone.
-pub(super) fn note_append(done: &mut Done<'_, Nvme>) -> Result {
-    let (format, lba) = (done.disk().and_then(Namespace::format), done.pdu().result);
-    let sector = format.and_then(|format| format.block_size.sector(lba));
-    done.set_appended(sector.ok_or(EIO)?).inspect_err(|_| {
-        let controller = &done.hw_queue().data().controller;
-        if controller.may_log() {
-            dev_err!(
-                controller.device(),
-                "an append claims block {}, outside its zone\n",
-                lba
-            );
-        }
-    })
+/// Tells the block layer where a Zone Append has written. Fails if that is outside the zone.
+pub(super) fn set_append_sector(done: &mut Done<'_, Nvme>) -> Result {
+    let lba = done.pdu().result;
+    let format = done.disk().and_then(IoNamespace::format).ok_or(EIO)?;
+    let result = done.set_appended(format.block_size.sector(lba).ok_or(EIO)?);
+    let core = &done.hw_queue().data().core;
+    if result.is_err() && core.may_log() {
+        dev_err!(
+            core.device(),
+            "an append claims block {}, outside its zone\n",
+            lba
+        );
+    }
+    result
 }

@@ -1,14 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Persistent reservations. Linux and NVMe number their kinds alike.
+//! Persistent reservations. Linux and NVMe number the reservation types alike.
 
 use super::Namespace;
 use crate::{
     admin::{
-        Admin,
-        AdminError, //
+        CommandError,
+        CommandSender, //
     },
-    io::Nvme,
+    io::{
+        IoNamespace,
+        Nvme, //
+    }, //
 };
 use kernel::prelude::*;
 use kernel_ext::block::{
@@ -19,24 +22,26 @@ use kernel_ext::block::{
         Held,
         Registered,
         Reservations, //
+    }, //
+};
+use nvme_proto::{
+    reservation as proto, //
+    reservation::{
+        Form,
+        Refusal,
+        Report, //
     },
 };
-use nvme_proto::reservation::{
-    self as proto,
-    Form,
-    Refusal,
-    Report, //
-};
 
-/// The registrants that the first report has room for: a page of them.
-const USUAL_REGISTRANTS: u16 = 63;
+/// The first Reservation Report has room for this many registrants, which fill a page.
+const INITIAL_REGISTRANTS: u16 = 63;
 
-impl From<AdminError> for Failure {
-    fn from(error: AdminError) -> Self {
+impl From<CommandError> for Failure {
+    fn from(error: CommandError) -> Self {
         match error {
-            AdminError::Failed(ECANCELED) => Self::Path,
-            AdminError::Failed(error) => error.into(),
-            AdminError::Refused(status) => match Refusal::of(status) {
+            CommandError::Errno(ECANCELED) => Self::Path,
+            CommandError::Errno(error) => error.into(),
+            CommandError::Status(status) => match Refusal::of(status) {
                 Refusal::Conflict => Self::Conflict,
                 Refusal::Invalid => EINVAL.into(),
                 Refusal::Path => Self::Path,
@@ -46,46 +51,45 @@ impl From<AdminError> for Failure {
     }
 }
 
-impl Namespace {
-    /// Calls `read` with a report on the first `wanted` registrants, or on all if there are fewer.
-    fn with_report<R>(
-        &self,
-        queue: &RequestQueue<Nvme>,
-        wanted: u16,
-        read: impl FnOnce(Report<'_>) -> R,
-    ) -> Result<R, Failure> {
-        let (mut sender, mut form) = (Admin::new(queue), Form::Extended);
-        let mut room = wanted.min(USUAL_REGISTRANTS);
-        // Each round changes the form, which happens once, or has room for more than the last.
-        loop {
-            let bytes = form.bytes(room);
-            if bytes > self.max_transfer() {
-                return Err(E2BIG.into());
-            }
-            let report = match sender.read(form.request(self.nsid, bytes), bytes) {
-                Err(AdminError::Refused(status))
-                    if form == Form::Extended && Refusal::of(status) == Refusal::WrongForm =>
-                {
-                    form = Form::Short;
-                    continue;
-                }
-                result => Report {
-                    data: result?,
-                    form,
-                },
-            };
-            let needed = wanted.min(report.total());
-            if needed <= room {
-                return Ok(read(report));
-            }
-            room = needed.max(room.saturating_mul(2));
+/// Calls `read` with a report on the first `wanted` registrants, or on all if there are fewer.
+fn with_report<R>(
+    namespace: &IoNamespace,
+    queue: &RequestQueue<Nvme>,
+    wanted: u16,
+    read: impl FnOnce(Report<'_>) -> R,
+) -> Result<R, Failure> {
+    // The data structure must match the size of the Host Identifier, which only the drive knows.
+    let (mut sender, mut form) = (CommandSender::new(queue), Form::Extended);
+    let mut capacity = wanted.min(INITIAL_REGISTRANTS);
+    // This ends: each round either changes the structure, which happens once, or has more capacity.
+    loop {
+        let bytes = form.bytes(capacity);
+        if bytes > namespace.max_transfer() {
+            return Err(E2BIG.into());
         }
+        let report = match sender.read(form.request(namespace.nsid(), bytes), bytes) {
+            Err(CommandError::Status(status))
+                if form == Form::Extended && Refusal::of(status) == Refusal::WrongForm =>
+            {
+                form = Form::Short;
+                continue;
+            }
+            result => Report {
+                data: result?,
+                form,
+            },
+        };
+        let needed = wanted.min(report.total());
+        if needed <= capacity {
+            return Ok(read(report));
+        }
+        capacity = needed.max(capacity.saturating_mul(2));
     }
 }
 
 impl Reservations for Namespace {
     fn change(&self, queue: &RequestQueue<Nvme>, change: Change) -> Result<(), Failure> {
-        let nsid = self.nsid;
+        let nsid = self.io.nsid();
         let change = match change {
             Change::Register {
                 old,
@@ -106,7 +110,7 @@ impl Reservations for Namespace {
             } => proto::Change::preempt(nsid, key, victim, kind, aborts),
             Change::Clear { key } => proto::Change::clear(nsid, key),
         };
-        Admin::new(queue).write(change.command, change.data())?;
+        CommandSender::new(queue).write(change.command, change.data())?;
         Ok(())
     }
 
@@ -115,7 +119,8 @@ impl Reservations for Namespace {
         queue: &RequestQueue<Nvme>,
         keys: &mut [u64],
     ) -> Result<Registered, Failure> {
-        self.with_report(queue, keys.len().try_into().unwrap_or(u16::MAX), |report| {
+        let wanted = keys.len().try_into().unwrap_or(u16::MAX);
+        with_report(&self.io, queue, wanted, |report| {
             for (key, registrant) in keys.iter_mut().zip(report.registrants()) {
                 *key = registrant.key;
             }
@@ -127,13 +132,13 @@ impl Reservations for Namespace {
     }
 
     fn read_reservation(&self, queue: &RequestQueue<Nvme>) -> Result<Held, Failure> {
-        self.with_report(queue, u16::MAX, |report| Held {
-            generation: report.generation(),
-            key: report
-                .registrants()
-                .find(|it| it.is_holder)
-                .map_or(0, |it| it.key),
-            kind: report.kind(),
+        with_report(&self.io, queue, u16::MAX, |report| {
+            let holder = report.registrants().find(|registrant| registrant.is_holder);
+            Held {
+                generation: report.generation(),
+                key: holder.map_or(0, |holder| holder.key),
+                kind: report.kind(),
+            }
         })
     }
 }

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The files that a namespace adds to its disk's directory.
+//! The attributes that a namespace adds to its disk's directory in sysfs.
 
 use super::Namespace;
-use crate::log::Shown;
+use crate::base::{
+    diagnostics,
+    AsDisplay, //
+};
 use kernel::prelude::*;
 use kernel_ext::sysfs::{
     Attribute,
@@ -25,54 +28,46 @@ pub(crate) static ATTRIBUTES: &[Group<Namespace>] = &[
 ];
 
 static FILES: &[File] = &[
-    File::read_only(c"nsid", |this, out| out.show(this.nsid.get())),
-    File::read_only(c"csi", |this, out| out.show(this.ids().csi)),
+    File::read_only(c"nsid", |this, out| out.show(this.io.nsid().get())),
+    File::read_only(c"csi", |this, out| out.show(this.io.ids().csi)),
     File::read_only(c"wwid", |this, out| {
-        out.show(Shown(
-            this.ids()
-                .wwid(&this.controller.subsystem()?.identity, this.nsid),
-        ))
+        let subsystem = &this.io.core.subsystem()?.identity;
+        out.show(AsDisplay(this.io.ids().wwid(subsystem, this.io.nsid())))
     }),
     File::read_only(c"uuid", |this, out| {
-        identifier(out, this.ids().uuid_attribute())
+        show_id(out, this.io.ids().uuid_attribute())
     })
-    .only_if(|this| this.ids().uuid_attribute().is_some()),
+    .only_if(|this| this.io.ids().uuid_attribute().is_some()),
     File::read_only(c"nguid", |this, out| {
-        identifier(out, this.ids().nguid_attribute())
+        show_id(out, this.io.ids().nguid_attribute())
     })
-    .only_if(|this| this.ids().nguid_attribute().is_some()),
+    .only_if(|this| this.io.ids().nguid_attribute().is_some()),
     File::read_only(c"eui", |this, out| {
-        identifier(out, this.ids().eui_attribute())
+        show_id(out, this.io.ids().eui_attribute())
     })
-    .only_if(|this| this.ids().eui_attribute().is_some()),
+    .only_if(|this| this.io.ids().eui_attribute().is_some()),
     File::read_only(c"metadata_bytes", |this, out| {
-        out.show(this.layout().metadata_bytes)
+        out.show(this.io.layout().metadata_bytes)
     }),
-    File::read_only(c"nuse", |this, out| out.show(this.blocks_in_use()?)),
-    File::read_only(c"unusable_reason", |this, out| match this.shape().format {
-        Ok(_) => out.show("none"),
-        Err(reason) => out.show(Shown(reason)),
+    File::read_only(c"nuse", |this, out| out.show(this.nuse()?)),
+    File::read_only(c"unusable_reason", |this, out| {
+        match this.io.config().format {
+            Ok(_) => out.show("none"),
+            Err(reason) => out.show(AsDisplay(reason)),
+        }
     }),
-    File::read_write(
-        c"passthru_err_log_enabled",
-        |this, out| this.diagnostics.show_logging(out),
-        |this, input| this.diagnostics.set_logging(input),
-    ),
+    diagnostics::passthrough_log_attribute(),
 ];
 
 static COUNTERS: &[File] = &[
-    File::read_write(
-        c"command_error_count",
-        |this, out| this.diagnostics.errors.show(out),
-        |this, input| this.diagnostics.errors.set(input),
-    ),
+    diagnostics::error_count_attribute(),
     File::read_write(
         c"command_retries_count",
-        |this, out| this.retries.show(out),
-        |this, input| this.retries.set(input),
+        |this, out| this.io.retries.show(out),
+        |this, input| this.io.retries.store(input),
     ),
 ];
 
-fn identifier(out: &mut Output<'_>, id: Option<impl core::fmt::Display>) -> Result {
-    out.show(Shown(id.ok_or(ENODATA)?))
+fn show_id(out: &mut Output<'_>, id: Option<impl core::fmt::Display>) -> Result {
+    out.show(AsDisplay(id.ok_or(ENODATA)?))
 }

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reports on the zones of a namespace.
+//! Reporting the zones of a namespace to the block layer.
 
-use super::Namespace;
 use crate::{
     admin::{
-        Admin,
-        AdminError, //
+        CommandError,
+        CommandSender, //
     },
-    io::Nvme,
-    params,
+    base::params,
+    io::{
+        IoNamespace,
+        Nvme, //
+    }, //
 };
 use kernel::{
     prelude::*,
@@ -22,9 +24,9 @@ use kernel_ext::{
             Condition,
             Report,
             Zone, //
-        },
+        }, //
     },
-    time,
+    time, //
 };
 use nvme_proto::{
     block::BlockSize,
@@ -33,75 +35,78 @@ use nvme_proto::{
     zone::{
         self,
         State, //
-    },
+    }, //
 };
 
-/// The most that the kernel allocates in one piece without strain. It holds 511 zones.
-const REPORT_BYTES: usize = 32 << 10;
+/// The size of the largest report, for 511 zones. Larger contiguous allocations fail too easily.
+const MAX_REPORT_BYTES: usize = 32 << 10;
 
-/// A drive can ask for hours, and a removal would wait for that.
-const LONGEST_DELAY: Msecs = 2000;
+/// The limit on the Command Retry Delay. A drive can ask for hours, and a removal would have to
+/// wait.
+const MAX_RETRY_DELAY: Msecs = 2000;
 
-impl Namespace {
-    /// Adds the zones that `report` wants.
-    pub(crate) fn report_zones(
-        &self,
-        queue: &RequestQueue<Nvme>,
-        report: &mut Report<'_>,
-    ) -> Result {
-        let size = self.format().ok_or(ENODEV)?.block_size;
-        let (most, zone_blocks) = (
-            self.max_transfer().min(REPORT_BYTES),
-            size.lba(report.zone_sectors()),
-        );
-        let (mut sender, mut retries) = (Admin::new(queue), 0..params::max_retries());
-        while let Some((sector, count)) = report.wanted() {
-            let (lba, bytes) = (size.lba(sector), zone::report_bytes(count, most));
-            let data = match sender.read(Command::report_zones(self.nsid, lba, bytes), bytes) {
-                // A failure can cost the disk its size, so it is retried as I/O is.
-                Err(error) if retries.next().is_some() && self.wait_to_retry(error) => continue,
-                Err(AdminError::Failed(ECANCELED)) => return Err(EIO),
-                result => result?,
-            };
-            let mut zones = zone::parse_report(data, lba, zone_blocks).peekable();
-            zones.peek().ok_or_else(|| self.refuse_report(lba))?;
-            for zone in zones {
-                let zone = zone.and_then(|zone| convert(zone, size));
-                report.push(zone.ok_or_else(|| self.refuse_report(lba))?)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns whether another attempt is worth making, and not before the drive wants one.
-    fn wait_to_retry(&self, error: AdminError) -> bool {
-        let AdminError::Refused(status) = error else {
-            return matches!(error, AdminError::Failed(ECANCELED));
+/// Adds the zones that `report` wants, with as many Zone Management Receive commands as that takes.
+pub(super) fn report(
+    namespace: &IoNamespace,
+    queue: &RequestQueue<Nvme>,
+    report: &mut Report<'_>,
+) -> Result {
+    let size = namespace.format().ok_or(ENODEV)?.block_size;
+    let max_bytes = namespace.max_transfer().min(MAX_REPORT_BYTES);
+    let zone_blocks = size.lba(report.zone_sectors());
+    let (mut sender, mut retries) = (CommandSender::new(queue), 0..params::max_retries());
+    while let Some((sector, count)) = report.wanted() {
+        let (lba, bytes) = (size.lba(sector), zone::report_bytes(count, max_bytes));
+        let data = match sender.read(Command::report_zones(namespace.nsid(), lba, bytes), bytes) {
+            // The block layer sets the capacity to zero if a report fails, so this retries as I/O
+            // does.
+            Err(error) if retries.next().is_some() && wait_to_retry(namespace, error) => continue,
+            Err(CommandError::Errno(ECANCELED)) => return Err(EIO),
+            result => result?,
         };
-        match status.disposition(&self.controller.retry_delays(), 0, 1, true) {
-            Disposition::Retry { delay_ms } => {
-                time::sleep(delay_ms.min(LONGEST_DELAY));
-                true
+        let mut zones = zone::parse_report(data, lba, zone_blocks).peekable();
+        if zones.peek().is_none() {
+            return Err(invalid_report(namespace, lba));
+        }
+        for zone in zones {
+            match zone.and_then(|zone| to_block_zone(zone, size)) {
+                Some(zone) => report.push(zone)?,
+                None => return Err(invalid_report(namespace, lba)),
             }
-            Disposition::Complete => false,
         }
     }
+    Ok(())
+}
 
-    fn refuse_report(&self, lba: u64) -> Error {
-        if self.controller.may_log() {
-            let dev = self.controller.device();
-            dev_err!(
-                dev,
-                "namespace {}: invalid report of the zones from block {}\n",
-                self.nsid.get(),
-                lba
-            );
+/// Returns whether a command may be retried after `error`, and sleeps for the drive's delay if so.
+fn wait_to_retry(namespace: &IoNamespace, error: CommandError) -> bool {
+    let status = match error {
+        CommandError::Status(status) => status,
+        CommandError::Errno(errno) => return errno == ECANCELED,
+    };
+    // The caller counts the retries, so this asks only whether the status allows a first one.
+    match status.disposition(&namespace.core.retry_delays(), 0, 1, true) {
+        Disposition::Retry { delay_ms } => {
+            time::sleep(delay_ms.min(MAX_RETRY_DELAY));
+            true
         }
-        EIO
+        Disposition::Complete => false,
     }
 }
 
-fn convert(zone: zone::Zone, size: BlockSize) -> Option<Zone> {
+fn invalid_report(namespace: &IoNamespace, lba: u64) -> Error {
+    if namespace.core.may_log() {
+        dev_err!(
+            namespace.core.device(),
+            "namespace {}: invalid report of the zones from block {}\n",
+            namespace.nsid().get(),
+            lba
+        );
+    }
+    EIO
+}
+
+fn to_block_zone(zone: zone::Zone, size: BlockSize) -> Option<Zone> {
     Some(Zone {
         condition: match zone.state {
             State::Empty => Condition::Empty,

@@ -1,28 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The ioctls.
+//! The passthrough ioctls. Each returns the NVMe status of its command.
 
 use super::{
-    buffer,
-    fit,
-    metadata,
-    status_of,
+    buffers,
+    target::Target,
     uapi,
-    Target, //
+    Passthrough, //
 };
-use crate::{
-    controller::Controller,
-    io::Nvme,
-    namespace::Namespace, //
+use crate::io::{
+    user_status,
+    IoNamespace,
+    Nvme, //
 };
 use kernel::{
     prelude::*,
-    sync::Arc,
     time::Msecs,
     uaccess::{
         UserPtr,
         UserSlice, //
-    },
+    }, //
 };
 use kernel_ext::{
     block::mq::{
@@ -34,147 +31,142 @@ use kernel_ext::{
     user::{
         self,
         Ioctl, //
-    },
+    }, //
 };
 use nvme_proto::{
     command::Command,
     passthrough::UserIo, //
 };
 
-pub(super) fn on_controller(controller: &Arc<Controller>, call: Ioctl) -> Result<u32> {
-    let privileged = || user::is_admin().then_some(()).ok_or(EACCES);
-    match call.number {
-        uapi::IO => {
-            let namespace = controller.only_namespace()?;
-            let queue = namespace.handle().ok_or(ENXIO)?;
-            Target::io(&namespace, queue, call.access).pass(call.arg, Form::Narrow)
-        }
-        uapi::RESET => privileged().and_then(|()| controller.reset()).map(|()| 0),
-        uapi::SUBSYSTEM_RESET => privileged()
-            .and_then(|()| controller.reset_subsystem())
-            .map(|()| 0),
-        uapi::RESCAN => privileged().map(|()| controller.request_scan()).map(|()| 0),
-        _ => on_any_node(controller, call),
-    }
-}
-
-pub(super) fn on_namespace(
-    namespace: &Namespace,
+/// Serves an ioctl on a namespace's block device or generic device.
+pub(crate) fn on_namespace(
+    passthrough: &Passthrough,
+    namespace: &IoNamespace,
     queue: &Handle<Nvme>,
-    call: Ioctl,
+    ioctl: Ioctl,
 ) -> Result<u32> {
-    let target = Target::io(namespace, queue, call.access);
-    match call.number {
+    let target = Target::io(passthrough, namespace, queue, ioctl.access);
+    match ioctl.number {
         uapi::ID => Ok(namespace.nsid().get()),
-        uapi::IO => target.pass(call.arg, Form::Narrow),
-        uapi::IO64 => target.pass(call.arg, Form::Wide),
-        uapi::IO64_VEC => target.pass(call.arg, Form::Vectored),
-        uapi::SUBMIT_IO => target.submit_io(namespace, call.arg),
+        uapi::IO => passthru_cmd(&target, ioctl.arg, Variant::Result32),
+        uapi::IO64 => passthru_cmd(&target, ioctl.arg, Variant::Result64),
+        uapi::IO64_VEC => passthru_cmd(&target, ioctl.arg, Variant::Vectored),
+        uapi::SUBMIT_IO => submit_io(&target, namespace, ioctl.arg),
         #[cfg(CONFIG_COMPAT_FOR_U64_ALIGNMENT)]
-        uapi::SUBMIT_IO_PACKED => target.submit_io(namespace, call.arg),
-        _ if opal::is_ioctl(call) => namespace.controller().opal_ioctl(call),
-        _ => on_any_node(namespace.controller(), call),
+        uapi::SUBMIT_IO_PACKED => submit_io(&target, namespace, ioctl.arg),
+        _ if opal::is_ioctl(ioctl) => passthrough.commands.opal.ioctl(ioctl),
+        _ => admin_command(passthrough, ioctl),
     }
 }
 
-fn on_any_node(controller: &Arc<Controller>, call: Ioctl) -> Result<u32> {
-    let form = match call.number {
-        uapi::ADMIN => Form::Narrow,
-        uapi::ADMIN64 => Form::Wide,
+/// Serves the ioctls that send an admin command, which every node has. Others give `ENOTTY`.
+pub(crate) fn admin_command(passthrough: &Passthrough, ioctl: Ioctl) -> Result<u32> {
+    let variant = match ioctl.number {
+        uapi::ADMIN => Variant::Result32,
+        uapi::ADMIN64 => Variant::Result64,
         _ => return Err(ENOTTY),
     };
-    Target::admin(controller, call.access)?.pass(call.arg, form)
+    passthru_cmd(
+        &Target::admin(passthrough, ioctl.access)?,
+        ioctl.arg,
+        variant,
+    )
 }
 
-/// The variants of a passthrough ioctl.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
-    /// With a result of 32 bits.
-    Narrow,
-    /// With a result of 64 bits.
-    Wide,
-    /// The same, and with `iovec`s for a buffer.
+enum Variant {
+    /// The argument is a `struct nvme_passthru_cmd`.
+    Result32,
+    /// It is a `struct nvme_passthru_cmd64`.
+    Result64,
+    /// It is a `struct nvme_passthru_cmd64` whose buffer is an array of `iovec`s.
     Vectored,
 }
 
-/// Reads the first `len` bytes of a `T`, which has `N`. The rest is zero.
-fn read<T: FromBytes, const N: usize>(from: UserPtr, len: usize) -> Result<T> {
+fn passthru_cmd(target: &Target<'_>, arg: UserPtr, variant: Variant) -> Result<u32> {
+    const SIZE32: usize = size_of::<uapi::nvme_uring_cmd>();
+    const SIZE64: usize = uapi::RESULT64 + size_of::<u64>();
+
+    // The result field is read too, so that a truncated structure fails before the command is sent.
+    let size = if variant == Variant::Result32 {
+        SIZE32
+    } else {
+        SIZE64
+    };
+    let fields = copy_from_user::<_, SIZE64>(arg, size)?;
+    let (status, result) = send(
+        target,
+        target.command(&fields)?,
+        buffers::data(fields.addr, fields.data_len, variant == Variant::Vectored),
+        buffers::metadata(fields.metadata, fields.metadata_len),
+        fields.timeout_ms,
+    )?;
+    if variant == Variant::Result32 {
+        copy_to_user(arg, uapi::RESULT32, &(result as u32).to_ne_bytes())?;
+    } else {
+        copy_to_user(arg, uapi::RESULT64, &result.to_ne_bytes())?;
+    }
+    Ok(status.into())
+}
+
+/// Serves `NVME_IOCTL_SUBMIT_IO`, whose buffer lengths follow from the number of blocks.
+fn submit_io(target: &Target<'_>, namespace: &IoNamespace, arg: UserPtr) -> Result<u32> {
+    const SIZE: usize = size_of::<uapi::nvme_user_io>();
+
+    let fields: uapi::nvme_user_io = copy_from_user::<_, SIZE>(arg, uapi::USER_IO_FIELDS)?;
+    let io = UserIo {
+        opcode: fields.opcode,
+        flags: fields.flags,
+        control: fields.control,
+        nblocks: fields.nblocks,
+        metadata: user::address(fields.metadata),
+        slba: fields.slba,
+        dsmgmt: fields.dsmgmt,
+        reftag: fields.reftag,
+        apptag: fields.apptag,
+        appmask: fields.appmask,
+    };
+    let transfer = io
+        .transfer(namespace.nsid(), namespace.layout())
+        .map_err(|_| EINVAL)?;
+    let data = buffers::data(fields.addr, transfer.data_len, false);
+    let metadata = buffers::metadata(io.metadata, transfer.metadata_len);
+    let (status, _) = send(target, transfer.command, data, metadata, 0)?;
+    Ok(status.into())
+}
+
+/// Sends `command`, and returns its status and its result.
+fn send(
+    target: &Target<'_>,
+    command: Command,
+    data: Option<UserBuffer>,
+    metadata: Option<UserMetadata>,
+    timeout: Msecs,
+) -> Result<(u16, u64)> {
+    let length = target.length_of(&command);
+    let effects = target.authorize(&command, length)?;
+    // In an ioctl, unlike in io_uring, a null pointer means that there is no buffer.
+    let data = data.filter(|buffer| buffer.address != 0);
+    let memory = target
+        .queue
+        .pin(buffers::check(&command, length, data, metadata)?)?;
+    let request = target.request(command, length, timeout);
+    let ended = target.run(request, effects, &memory, timeout)?;
+    Ok((user_status(&ended)?, ended.pdu.result))
+}
+
+/// Copies `len` bytes into a zeroed buffer of `N` bytes, and returns the `T` at its start.
+fn copy_from_user<T: FromBytes, const N: usize>(from: UserPtr, len: usize) -> Result<T> {
     let mut bytes = [0; N];
     UserSlice::new(from, len)
         .reader()
         .read_slice(bytes.get_mut(..len).ok_or(EINVAL)?)?;
-    T::read_from_prefix(&bytes)
-        .map(|(value, _)| value)
-        .map_err(|_| EINVAL)
+    let (value, _) = T::read_from_prefix(&bytes).map_err(|_| EINVAL)?;
+    Ok(value)
 }
 
-fn write(to: UserPtr, offset: usize, bytes: &[u8]) -> Result {
+fn copy_to_user(to: UserPtr, offset: usize, bytes: &[u8]) -> Result {
     UserSlice::new(to.wrapping_byte_add(offset), bytes.len())
         .writer()
         .write_slice(bytes)
-}
-
-impl Target<'_> {
-    fn pass(&self, arg: UserPtr, form: Form) -> Result<u32> {
-        const NARROW: usize = size_of::<uapi::nvme_uring_cmd>();
-        const WIDE: usize = uapi::RESULT64 + size_of::<u64>();
-
-        // Reading all of it fails a structure that ends too early before its command is sent.
-        let fields = read::<_, WIDE>(arg, if form == Form::Narrow { NARROW } else { WIDE })?;
-        let command = self.command(&fields)?;
-        let (status, result) = self.send(
-            command,
-            buffer(fields.addr, fields.data_len, form == Form::Vectored),
-            metadata(fields.metadata, fields.metadata_len),
-            fields.timeout_ms,
-        )?;
-        match form {
-            Form::Narrow => write(arg, uapi::RESULT32, &(result as u32).to_ne_bytes())?,
-            Form::Wide | Form::Vectored => write(arg, uapi::RESULT64, &result.to_ne_bytes())?,
-        }
-        Ok(status.into())
-    }
-
-    fn submit_io(&self, namespace: &Namespace, arg: UserPtr) -> Result<u32> {
-        const SIZE: usize = size_of::<uapi::nvme_user_io>();
-
-        let fields: uapi::nvme_user_io = read::<_, SIZE>(arg, uapi::USER_IO_FIELDS)?;
-        let io = UserIo {
-            opcode: fields.opcode,
-            flags: fields.flags,
-            control: fields.control,
-            nblocks: fields.nblocks,
-            metadata: user::address(fields.metadata),
-            slba: fields.slba,
-            dsmgmt: fields.dsmgmt,
-            reftag: fields.reftag,
-            apptag: fields.apptag,
-            appmask: fields.appmask,
-        };
-        let transfer = io
-            .transfer(namespace.nsid(), namespace.layout())
-            .map_err(|_| EINVAL)?;
-        let buffer = buffer(fields.addr, transfer.data_len, false);
-        let metadata = metadata(io.metadata, transfer.metadata_len);
-        self.send(transfer.command, buffer, metadata, 0)
-            .map(|(status, _)| status.into())
-    }
-
-    /// Sends `command`, and returns its status and its result.
-    fn send(
-        &self,
-        command: Command,
-        buffer: Option<UserBuffer>,
-        metadata: Option<UserMetadata>,
-        timeout: Msecs,
-    ) -> Result<(u16, u64)> {
-        let length = self.length_of(&command);
-        let effects = self.authorize(&command, length)?;
-        // To an ioctl, a null pointer means that there is no buffer.
-        let buffer = buffer.filter(|it| it.address != 0);
-        let memory = self.queue.pin(fit(&command, length, buffer, metadata)?)?;
-        let request = self.request(command, length, timeout);
-        let ended = self.run(request, effects, &memory, timeout)?;
-        Ok((status_of(&ended)?, ended.pdu.result))
-    }
 }

@@ -1,80 +1,120 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Commands that come through io_uring.
+//! Passthrough commands that come through io_uring.
 
 use super::{
-    buffer,
-    fit,
-    metadata,
+    buffers,
+    target::Target,
     uapi,
-    Target, //
+    Passthrough, //
 };
-use crate::io::Nvme;
+use crate::io::{
+    IoNamespace,
+    Nvme, //
+};
 use core::num::NonZeroU32;
 use kernel::prelude::*;
-use kernel_ext::block::mq::UringCmd;
+use kernel_ext::{
+    block::mq::{
+        Handle,
+        UringCmd, //
+    },
+    user::Access, //
+};
 use nvme_proto::passthrough::Length;
 
-impl Target<'_> {
-    #[inline(always)]
-    pub(super) fn submit_uring(&self, uring: &mut UringCmd<'_>, is_vectored: bool) -> Result {
-        if !is_vectored && self.submit_plain_transfer(uring)? {
-            return Ok(());
-        }
-        self.submit_any(uring, is_vectored)
+/// Serves a command on a controller's node.
+pub(crate) fn admin_command(
+    passthrough: &Passthrough,
+    uring: &mut UringCmd<'_>,
+    access: Access,
+) -> Result {
+    let is_vectored = match uring.op()? {
+        uapi::URING_ADMIN => false,
+        uapi::URING_ADMIN_VEC => true,
+        _ => return Err(ENOTTY),
+    };
+    submit_slow(&Target::admin(passthrough, access)?, uring, is_vectored)
+}
+
+/// Serves a command on a namespace's generic node.
+#[inline(always)]
+pub(crate) fn io_command(
+    passthrough: &Passthrough,
+    namespace: &IoNamespace,
+    queue: &Handle<Nvme>,
+    uring: &mut UringCmd<'_>,
+    access: Access,
+) -> Result {
+    let is_vectored = match uring.op()? {
+        uapi::URING_IO => false,
+        uapi::URING_IO_VEC => true,
+        _ => return Err(ENOTTY),
+    };
+    let target = Target::io(passthrough, namespace, queue, access);
+    if !is_vectored && try_submit_fast(&target, namespace, uring)? {
+        return Ok(());
+    }
+    submit_slow(&target, uring, is_vectored)
+}
+
+/// Submits the command if it can take the fast path, and returns whether it did.
+///
+/// That path is for a Read or a Write with a registered buffer of exactly the right length, with no
+/// metadata, no timeout and no effects.
+#[inline(always)]
+fn try_submit_fast(
+    target: &Target<'_>,
+    namespace: &IoNamespace,
+    uring: &mut UringCmd<'_>,
+) -> Result<bool> {
+    let fields: uapi::nvme_uring_cmd = uring.payload()?;
+    let command = target.command(&fields)?;
+    let data = u64::from(fields.data_len);
+    let is_simple = fields.metadata_len == 0
+        && fields.timeout_ms == 0
+        && namespace.fast_path_length(&command) == Some(data);
+    let (true, Some(len)) = (is_simple, NonZeroU32::new(fields.data_len)) else {
+        return Ok(false);
+    };
+    let length = Length::Blocks { data, metadata: 0 };
+    if !target.authorize(&command, length)?.is_plain() {
+        return Ok(false);
+    }
+    let pdu = target.request(command, length, 0).pdu;
+    target
+        .queue
+        .submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))
+}
+
+/// Submits any command.
+///
+/// User space can change the ring's entry at any time. So this makes its own copy of the entry, and
+/// relies on no check that the fast path has made of an earlier copy.
+#[inline(never)]
+fn submit_slow(target: &Target<'_>, uring: &mut UringCmd<'_>, is_vectored: bool) -> Result {
+    let fields: uapi::nvme_uring_cmd = uring.payload()?;
+    let command = target.command(&fields)?;
+    let length = target.length_of(&command);
+    let effects = target.authorize(&command, length)?;
+    let buffers = buffers::check(
+        &command,
+        length,
+        buffers::data(fields.addr, fields.data_len, is_vectored),
+        buffers::metadata(fields.metadata, fields.metadata_len),
+    )?;
+    let timeout = fields.timeout_ms;
+    let request = target.request(command, length, timeout);
+    if effects.is_plain() && !target.is_short_timeout(timeout) {
+        return target.queue.submit_uring(uring, request, buffers);
     }
 
-    /// Submits the command if it is a Read or a Write of exactly a registered buffer, with nothing
-    /// else to it, and returns whether it was.
-    #[inline(always)]
-    fn submit_plain_transfer(&self, uring: &mut UringCmd<'_>) -> Result<bool> {
-        let fields: uapi::nvme_uring_cmd = uring.payload()?;
-        let command = self.command(&fields)?;
-        let data = u64::from(fields.data_len);
-        let format = self.namespace.and_then(|it| it.summary().plain_format());
-        let is_plain = fields.metadata_len == 0
-            && fields.timeout_ms == 0
-            && format.and_then(|it| Length::of_plain_transfer(&command, it.block_size))
-                == Some(data);
-        let Some(len) = NonZeroU32::new(fields.data_len).filter(|_| is_plain) else {
-            return Ok(false);
-        };
-        let length = Length::Blocks { data, metadata: 0 };
-        let effects = self.authorize(&command, length)?;
-        if !effects.is_plain() {
-            return Ok(false);
-        }
-        let pdu = self.request(command, length, 0).pdu;
-        self.queue
-            .submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))
+    // A task has to wait for this command. `EAGAIN` makes io_uring call again from a worker.
+    if !uring.may_block() {
+        return Err(EAGAIN);
     }
-
-    /// It takes a copy of its own, and so relies on no check that was made of an earlier one.
-    #[inline(never)]
-    fn submit_any(&self, uring: &mut UringCmd<'_>, is_vectored: bool) -> Result {
-        let fields: uapi::nvme_uring_cmd = uring.payload()?;
-        let command = self.command(&fields)?;
-        let length = self.length_of(&command);
-        let effects = self.authorize(&command, length)?;
-        let buffers = fit(
-            &command,
-            length,
-            buffer(fields.addr, fields.data_len, is_vectored),
-            metadata(fields.metadata, fields.metadata_len),
-        )?;
-        let timeout = fields.timeout_ms;
-        let request = self.request(command, length, timeout);
-        if effects.is_plain() && !self.is_impatient(timeout) {
-            return self.queue.submit_uring(uring, request, buffers);
-        }
-
-        // Someone has to wait for the command, which only one of the ring's workers can.
-        if !uring.may_block() {
-            return Err(EAGAIN);
-        }
-        let memory = self.queue.pin_uring(uring, buffers)?;
-        let ended = self.run(request, effects, &memory, timeout)?;
-        drop(memory);
-        uring.complete::<Nvme>(&ended)
-    }
+    let memory = target.queue.pin_uring(uring, buffers)?;
+    let ended = target.run(request, effects, &memory, timeout)?;
+    drop(memory);
+    uring.complete::<Nvme>(&ended)
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Telling the controller how far a ring has moved.
+//! Doorbells, which tell the controller a submission queue's tail or a completion queue's head.
 
 use kernel::{
     prelude::*,
@@ -9,108 +9,112 @@ use kernel::{
             self,
             dma_mb, //
         },
-        Arc,
-    },
+        Arc, //
+    }, //
 };
 use kernel_ext::{
     dma::Array,
     pci::{
         Binding,
         Register, //
-    },
+    }, //
 };
 use nvme_proto::{
     command::Command,
     doorbell, //
 };
 
-/// Doorbells in host memory, with which an emulated controller saves most register writes.
-pub(crate) struct Shadows {
+/// The two buffers of the Doorbell Buffer Config command.
+///
+/// An emulated controller reads its doorbells from them, which saves most register writes.
+pub(crate) struct ShadowDoorbells {
     values: Array<u32, 1>,
-    /// The controller asks here for a register write once a doorbell passes a value.
-    events: Array<u32, 1>,
+    /// The controller stores here the value past which it wants the register written too.
+    event_indices: Array<u32, 1>,
 }
 
-impl Shadows {
+impl ShadowDoorbells {
     pub(crate) fn new(binding: &Arc<Binding>, dwords: usize) -> Result<Arc<Self>> {
         let shadows = Self {
             values: Array::new(binding, binding.node(), dwords)?,
-            events: Array::new(binding, binding.node(), dwords)?,
+            event_indices: Array::new(binding, binding.node(), dwords)?,
         };
         Ok(Arc::new(shadows, GFP_KERNEL)?)
     }
 
     pub(crate) fn config_command(&self) -> Command {
-        Command::doorbell_buffer_config(self.values.address(), self.events.address())
+        Command::doorbell_buffer_config(self.values.address(), self.event_indices.address())
     }
 
-    /// Moves a shadow from `old` to `new`, and returns whether the register must follow.
+    /// Moves a shadow doorbell from `old` to `new`, and returns whether to write the register too.
     #[inline]
     fn update(&self, index: usize, old: u16, new: u16) -> bool {
-        let (Some([value]), Some([event])) = (
+        let (Some([value]), Some([event_index])) = (
             self.values.entries().get(index),
-            self.events.entries().get(index),
+            self.event_indices.entries().get(index),
         ) else {
             return true;
         };
-        // The controller may act on the shadow at once, so the entries have to be there first.
+        // The controller may act on the new value at once, so the queue entries must be visible.
         dma_mb(barrier::Write);
         value.set(u32::from(new).to_le());
-        // It writes the event index and then reads the shadow, so one side sees the other.
+        // The controller writes the event index and then reads the value. With a full barrier on
+        // both sides, at least one of the two sees what the other has written.
         dma_mb(barrier::Full);
-        doorbell::need_event(u32::from_le(event.get()) as u16, new, old)
+        doorbell::need_event(u32::from_le(event_index.get()) as u16, new, old)
     }
 }
 
 pub(super) struct Doorbell {
+    /// The value that was last written.
     value: u16,
-    route: Route,
+    target: Target,
 }
 
-/// Where a doorbell's value goes.
+/// Where a doorbell's value is written.
 #[repr(u8)]
-enum Route {
+enum Target {
     Register(Register),
-    Shadow(Register, Arc<Shadows>, usize),
-    /// The shadows are kept, as they must not be freed under the queue's lock.
-    Nowhere {
-        _shadows: Option<Arc<Shadows>>,
+    /// To this index of the shadow doorbells, and to the register if the controller asks for it.
+    Shadow(Register, Arc<ShadowDoorbells>, usize),
+    /// Nowhere. The reference is kept because DMA memory must not be freed under a spinlock.
+    Disabled {
+        _shadows: Option<Arc<ShadowDoorbells>>,
     },
 }
 
 impl Doorbell {
-    /// One that leads nowhere.
-    pub(super) const IDLE: Self = Self {
+    pub(super) const DISABLED: Self = Self {
         value: 0,
-        route: Route::Nowhere { _shadows: None },
+        target: Target::Disabled { _shadows: None },
     };
 
     pub(super) fn new(
         binding: &Arc<Binding>,
-        place: doorbell::Doorbell,
-        shadows: Option<&Arc<Shadows>>,
+        location: doorbell::Doorbell,
+        shadows: Option<&Arc<ShadowDoorbells>>,
     ) -> Self {
-        let route = match (Register::new(binding, place.offset()), shadows) {
-            (Some(register), None) => Route::Register(register),
+        let target = match (Register::new(binding, location.offset()), shadows) {
+            (Some(register), None) => Target::Register(register),
             (Some(register), Some(shadows)) => {
-                Route::Shadow(register, shadows.clone(), place.shadow_index())
+                Target::Shadow(register, shadows.clone(), location.shadow_index())
             }
-            // `Doorbells` keeps every place within the BAR.
-            (None, _) => Route::Nowhere { _shadows: None },
+            // This does not happen: `Doorbells` gives out only locations within the BAR.
+            (None, _) => Target::Disabled { _shadows: None },
         };
-        Self { value: 0, route }
+        Self { value: 0, target }
     }
 
-    /// Tells the controller of `value`, and returns whether that is news.
+    /// Tells the controller of `value` unless it is unchanged, and returns whether it has changed.
     #[inline(always)]
     pub(super) fn ring(&mut self, value: u16) -> bool {
         let old = core::mem::replace(&mut self.value, value);
         if old == value {
             return false;
         }
-        match &self.route {
-            Route::Register(register) => register.write(value.into()),
-            Route::Shadow(register, shadows, index) if shadows.update(*index, old, value) => {
+        match &self.target {
+            Target::Register(register) => register.write(value.into()),
+            Target::Shadow(register, shadows, index) if shadows.update(*index, old, value) => {
                 register.write(value.into());
             }
             _ => {}
@@ -118,12 +122,12 @@ impl Doorbell {
         true
     }
 
-    pub(super) fn mute(&mut self) {
-        let _shadows = match &self.route {
-            Route::Register(_) => None,
-            Route::Shadow(_, shadows, _) => Some(shadows.clone()),
-            Route::Nowhere { .. } => return,
+    pub(super) fn disable(&mut self) {
+        let _shadows = match &self.target {
+            Target::Register(_) => None,
+            Target::Shadow(_, shadows, _) => Some(shadows.clone()),
+            Target::Disabled { .. } => return,
         };
-        self.route = Route::Nowhere { _shadows };
+        self.target = Target::Disabled { _shadows };
     }
 }

@@ -14,11 +14,11 @@ from lab import kernel, module
 pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
 
 SUBMITTERS = tuple(
-    f"{sorter}>>>::{callback}"
-    for sorter in ("Unsorted", "ByClass")
+    f"{selector}>>>::{callback}"
+    for selector in ("SingleSq", "ByPriority")
     for callback in ("queue_rq", "queue_rqs")
 )
-REAPERS = ("complete::reap", "::callback::<true>", "Operations>::poll")
+COMPLETERS = ("complete::process_cq", "::callback::<true>", "Operations>::poll")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
 # Matches instructions that are not barriers and do not load from the completion queue entry.
@@ -54,13 +54,13 @@ def test_an_entry_is_read_after_its_phase_and_a_barrier(functions):
         rf"{word}{ELSEWHERE}and (?P<bit>w\d+), (?P=word), #0x10000\n{ELSEWHERE}cmp (?P=bit),.*\n"
     )
     rest = rf"{ELSEWHERE}ld\w+ .*\[(?P=entry)\b"
-    check(functions, REAPERS, rf"{phase}{ARITHMETIC}b\.\w+ .*\n{ELSEWHERE}dmb oshld\n{rest}")
+    check(functions, COMPLETERS, rf"{phase}{ARITHMETIC}b\.\w+ .*\n{ELSEWHERE}dmb oshld\n{rest}")
 
 
 def test_a_doorbell_is_written_after_a_barrier(functions):
-    check(functions, SUBMITTERS + REAPERS, rf"^dmb oshst\n{ARITHMETIC}str w\d+, \[x\d+\]\n")
+    check(functions, SUBMITTERS + COMPLETERS, rf"^dmb oshst\n{ARITHMETIC}str w\d+, \[x\d+\]\n")
 
 
 def test_a_shadow_is_written_between_barriers_before_its_event_is_read(functions):
     steps = ("dmb oshst", "str w.*", "dmb osh", "ldr w.*")
-    check(functions, SUBMITTERS + REAPERS, "^" + f"\n{ARITHMETIC}".join(steps))
+    check(functions, SUBMITTERS + COMPLETERS, "^" + f"\n{ARITHMETIC}".join(steps))

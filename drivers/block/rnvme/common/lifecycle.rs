@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A controller's state, and the lock under which it changes.
+//!
+//! [`State::after`] defines the transitions. Some states need a work item to run, but those belong
+//! to higher layers, so the caller passes a function that queues them. It is called under the lock.
+//! Unbinding relies on that: once it has applied [`Event::Remove`] and flushed the work items,
+//! nobody can queue them again.
+
+use crate::base::diagnostics::Counter;
+use kernel::{
+    new_condvar,
+    new_spinlock,
+    prelude::*,
+    sync::{
+        CondVar,
+        SpinLock, //
+    }, //
+};
+use nvme_proto::lifecycle::{
+    Cause,
+    Event,
+    State, //
+};
+
+/// What the scan work has to do as soon as the controller is live.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ScanTasks {
+    /// Scan all namespaces, because a bring-up, the drive or a user has asked for that.
+    pub(crate) scan: bool,
+    /// Retry what the last scan could not finish.
+    pub(crate) retry: bool,
+    /// Update the sysfs and hwmon files whose presence depends on the controller's Identify data.
+    pub(crate) update_files: bool,
+}
+
+impl ScanTasks {
+    pub(crate) const SCAN: Self = Self {
+        scan: true,
+        retry: false,
+        update_files: false,
+    };
+    pub(crate) const RETRY: Self = Self {
+        scan: false,
+        retry: true,
+        update_files: false,
+    };
+
+    fn add(&mut self, other: Self) {
+        self.scan |= other.scan;
+        self.retry |= other.retry;
+        self.update_files |= other.update_files;
+    }
+}
+
+struct Inner {
+    state: State,
+    /// The cause of the most recent reset.
+    last_reset: Option<Cause>,
+    /// Whether a PCI callback is in [`Lifecycle::apply_when_settled`]. The device lock admits one.
+    pci_core_waits: bool,
+    scan_tasks: ScanTasks,
+}
+
+#[pin_data]
+pub(crate) struct Lifecycle {
+    #[pin]
+    inner: SpinLock<Inner>,
+    /// Signalled at each change of state.
+    #[pin]
+    changed: CondVar,
+    pub(crate) resets: Counter,
+}
+
+impl Lifecycle {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            inner <- new_spinlock!(Inner {
+                state: State::New,
+                last_reset: None,
+                pci_core_waits: false,
+                scan_tasks: ScanTasks::default(),
+            }),
+            changed <- new_condvar!(),
+            resets: Counter::new(),
+        })
+    }
+
+    pub(super) fn state(&self) -> State {
+        self.inner.lock().state
+    }
+
+    pub(crate) fn last_reset(&self) -> Option<Cause> {
+        self.inner.lock().last_reset
+    }
+
+    /// Returns whether an unbind, a suspend or a function reset is waiting for a bring-up to end.
+    pub(crate) fn pci_core_waits(&self) -> bool {
+        self.inner.lock().pci_core_waits
+    }
+
+    /// Returns whether a reset is under way because a vendor-specific I/O command has timed out.
+    pub(crate) fn is_resetting_for_vendor_command(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.state == State::Resetting
+            && matches!(inner.last_reset, Some(Cause::Timeout(command)) if command.is_vendor_call())
+    }
+
+    /// Applies `event` and returns the previous state, or `None` if the state does not allow it.
+    fn transition(
+        &self,
+        inner: &mut Inner,
+        event: Event,
+        queue_work: impl FnOnce(State),
+    ) -> Option<State> {
+        let (old, new) = (inner.state, inner.state.after(event)?);
+        inner.state = new;
+        if new == State::Live {
+            // A firmware activation leaves the media as they were, but the new firmware may report
+            // other identifiers. A scan would take that for new namespaces and replace the disks.
+            inner.scan_tasks.scan |= old != State::Activating;
+            inner.scan_tasks.update_files = true;
+        }
+        queue_work(new);
+        self.changed.notify_all();
+        Some(old)
+    }
+
+    /// Applies `event`, and returns whether the state allowed it. `queue_work` gets the new state.
+    pub(crate) fn apply(&self, event: Event, queue_work: impl FnOnce(State)) -> bool {
+        self.transition(&mut self.inner.lock(), event, queue_work)
+            .is_some()
+    }
+
+    /// Waits until no bring-up or firmware activation is under way, and then applies `event`.
+    ///
+    /// Returns the previous state, or `None` if that did not allow the event.
+    pub(crate) fn apply_when_settled(
+        &self,
+        event: Event,
+        queue_work: impl FnOnce(State),
+    ) -> Option<State> {
+        let mut inner = self.inner.lock();
+        inner.pci_core_waits = true;
+        while !inner.state.is_settled() {
+            self.changed.wait(&mut inner);
+        }
+        inner.pci_core_waits = false;
+        self.transition(&mut inner, event, queue_work)
+    }
+
+    /// As [`Self::apply`], for an event that starts a reset.
+    pub(crate) fn apply_reset(
+        &self,
+        event: Event,
+        cause: Cause,
+        queue_work: impl FnOnce(State),
+    ) -> bool {
+        let mut inner = self.inner.lock();
+        // A user who asks for one reset after another must not keep the PCI core waiting for good.
+        if inner.pci_core_waits && cause == Cause::Requested {
+            return false;
+        }
+        if self.transition(&mut inner, event, queue_work).is_none() {
+            return false;
+        }
+        inner.last_reset = Some(cause);
+        self.resets.increment();
+        true
+    }
+
+    /// Adds to the tasks of the scan work, and calls `queue_scan` if the controller is live.
+    ///
+    /// Otherwise the work is queued when the controller next becomes live.
+    pub(crate) fn add_scan_tasks(&self, tasks: ScanTasks, queue_scan: impl FnOnce()) {
+        let mut inner = self.inner.lock();
+        inner.scan_tasks.add(tasks);
+        if inner.state == State::Live {
+            queue_scan();
+        }
+    }
+
+    /// Hands the scan work its tasks, if the controller is live.
+    pub(crate) fn take_scan_tasks(&self) -> Option<ScanTasks> {
+        let mut inner = self.inner.lock();
+        (inner.state == State::Live).then(|| core::mem::take(&mut inner.scan_tasks))
+    }
+
+    /// Puts back the scans that a change of state has interrupted.
+    ///
+    /// Becoming live again queues the work and asks for the files to be updated.
+    pub(crate) fn put_back_scan_tasks(&self, tasks: ScanTasks) {
+        self.inner.lock().scan_tasks.add(ScanTasks {
+            update_files: false,
+            ..tasks
+        });
+    }
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The optional features of a controller that need only admin commands.
+//!
+//! A reset clears them, so each bring-up sets them again.
+
+mod apst;
+mod host;
+mod keep_alive;
+mod opal;
+
+pub(crate) use apst::Apst;
+pub(crate) use host::set_host_features;
+pub(crate) use keep_alive::KeepAlive;
+pub(crate) use opal::SedOpal;

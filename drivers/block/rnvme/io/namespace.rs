@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The part of a namespace that requests see. It is the `queuedata` of the disk's queue.
+
+use crate::{
+    base::diagnostics::{
+        Counter,
+        Diagnostics, //
+    },
+    common::ControllerCore,
+    format::{
+        IoFormat,
+        NsConfig,
+        PackedFormat,
+        WriteStreams, //
+    },
+    subsystem::NsHead, //
+};
+use kernel::{
+    fmt,
+    new_spinlock,
+    prelude::*,
+    sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
+        Arc,
+        SpinLock, //
+    }, //
+};
+use nvme_proto::{
+    block::Nsid,
+    command::Command,
+    identify::{
+        Layout,
+        NamespaceIds, //
+    },
+    passthrough::Length, //
+};
+
+/// A namespace's identity and current format. It is displayed as the name of the disk.
+///
+/// That name stays allocated until the last file is closed, as a mounted file system uses it too.
+#[pin_data]
+pub(crate) struct IoNamespace {
+    /// A copy of the NSID in `head`, which saves the fast path a load.
+    nsid: Nsid,
+    /// A [`PackedFormat`], derived from `config`. It is written under the lock of `config`.
+    packed: Atomic<u32>,
+    pub(crate) core: Arc<ControllerCore>,
+    head: Arc<NsHead>,
+    #[pin]
+    config: SpinLock<NsConfig>,
+    pub(crate) streams: WriteStreams,
+    pub(crate) diagnostics: Diagnostics,
+    /// Counts the commands that have been retried.
+    pub(crate) retries: Counter,
+}
+
+impl IoNamespace {
+    pub(crate) fn new<'a>(
+        core: &'a Arc<ControllerCore>,
+        head: Arc<NsHead>,
+        config: &'a NsConfig,
+        streams: WriteStreams,
+        diagnostics: Diagnostics,
+    ) -> impl PinInit<Self> + 'a {
+        let packed =
+            PackedFormat::new(config, diagnostics.faults.is_enabled(), core.is_unbinding());
+        pin_init!(Self {
+            nsid: head.identity.nsid,
+            packed: Atomic::new(packed.0),
+            core: core.clone(),
+            head,
+            config <- new_spinlock!(*config),
+            streams,
+            diagnostics,
+            retries: Counter::new(),
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn nsid(&self) -> Nsid {
+        self.nsid
+    }
+
+    /// Returns the instance number, which is the H in `nvmeCnH`.
+    pub(crate) fn instance(&self) -> u32 {
+        self.head.instance.get()
+    }
+
+    /// Returns the command set and the identifiers, without any that are not to be trusted.
+    #[inline]
+    pub(crate) fn ids(&self) -> &NamespaceIds {
+        &self.head.identity.ids
+    }
+
+    pub(crate) fn config(&self) -> NsConfig {
+        *self.config.lock()
+    }
+
+    /// Changes the format. The disk must be frozen. A stale namespace stays stale.
+    pub(crate) fn set_config(&self, config: &NsConfig) {
+        *self.config.lock() = *config;
+        self.repack();
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        self.config.lock().layout
+    }
+
+    /// Returns how much a passthrough I/O command transfers with the current format.
+    pub(crate) fn length_of(&self, command: &Command) -> Length {
+        Length::of_io(command, self.ids().csi, self.layout())
+    }
+
+    /// Returns how many bytes one command can transfer.
+    pub(crate) fn max_transfer(&self) -> usize {
+        (self.config.lock().disk.limits.max_hw_sectors as usize).saturating_mul(512)
+    }
+
+    #[inline(always)]
+    pub(crate) fn packed_format(&self) -> PackedFormat {
+        PackedFormat(self.packed.load(Relaxed))
+    }
+
+    /// Returns the format, or `None` if it is unsupported or the namespace is stale.
+    pub(crate) fn format(&self) -> Option<IoFormat> {
+        self.packed_format().format()
+    }
+
+    /// Returns how much `command` transfers if it is a Read or a Write that may take the fast path.
+    ///
+    /// Unlike [`Self::length_of`], this takes no lock.
+    #[inline(always)]
+    pub(crate) fn fast_path_length(&self, command: &Command) -> Option<u64> {
+        let format = self.packed_format().fast_path_format()?;
+        Length::of_plain_transfer(command, format.block_size)
+    }
+
+    /// Computes the packed format again, after one of its inputs has changed.
+    pub(crate) fn repack(&self) {
+        let config = self.config.lock();
+        if !self.is_stale() {
+            let injects_faults = self.diagnostics.faults.is_enabled();
+            let packed = PackedFormat::new(&config, injects_faults, self.core.is_unbinding());
+            self.packed.store(packed.0, Relaxed);
+        }
+    }
+
+    /// Returns whether the NSID has come to mean other media, or none.
+    ///
+    /// All I/O to a stale namespace fails, and the next scan deletes its disk.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.packed_format().is_stale()
+    }
+
+    /// Makes the namespace [stale](Self::is_stale) for good.
+    pub(crate) fn mark_stale(&self) {
+        // The lock keeps a concurrent `repack` from overwriting the mark.
+        let config = self.config.lock();
+        self.packed.store(PackedFormat::STALE.0, Relaxed);
+        drop(config);
+    }
+
+    /// As [`Self::mark_stale`], with a warning unless the namespace is stale already.
+    pub(crate) fn mark_stale_and_warn(&self) {
+        if !self.is_stale() {
+            self.mark_stale();
+            dev_warn!(
+                self.core.device(),
+                "namespace {} is gone or has changed\n",
+                self.nsid.get()
+            );
+        }
+    }
+}
+
+impl fmt::Display for IoNamespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "nvme{}n{}", self.core.instance(), self.instance())
+    }
+}

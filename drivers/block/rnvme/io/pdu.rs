@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The data that the driver keeps with each request, which blk-mq calls the PDU.
+
+use kernel::prelude::*;
+use kernel_ext::block::mq::Ended;
+use nvme_proto::{
+    command::Command,
+    priority::Class,
+    status::Status, //
+};
+
+/// The driver's part of a request. blk-mq reuses it without clearing it.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct Pdu {
+    pub(crate) command: Command,
+    /// The first two dwords of the completion queue entry.
+    pub(crate) result: u64,
+    pub(crate) attempt: Attempt,
+    pub(crate) status: Status,
+    /// How often the command has been retried. It is valid only in a request that was requeued.
+    pub(crate) retries: u8,
+    /// It is valid only in a passthrough request.
+    pub(crate) source: Source,
+}
+
+impl Pdu {
+    pub(crate) fn new(command: Command) -> Self {
+        Self {
+            command,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn is_from_user(&self) -> bool {
+        self.source != Source::Driver
+    }
+}
+
+/// Who has made a passthrough request.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Source {
+    #[default]
+    Driver,
+    User,
+    /// A user, and the lengths of the buffers were computed from the namespace's block size.
+    UserWithBlocks,
+}
+
+/// The fields that are reset each time that a request is submitted. One store clears them all.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(4))]
+pub(crate) struct Attempt {
+    pub(super) check: CompletionCheck,
+    /// The priority class of the submission queue that the command is in.
+    pub(crate) class: Class,
+    pub(crate) escalation: Escalation,
+    /// How often the request's timer has expired.
+    pub(crate) expiries: u8,
+}
+
+/// Whether a request takes the slow path at completion even if it has succeeded.
+///
+/// The discriminant is the only status that may take the fast path: 0 (success), or -1, which no
+/// status equals. One comparison thus tests both the status and this flag.
+#[derive(Clone, Copy, Default)]
+#[repr(i8)]
+pub(super) enum CompletionCheck {
+    #[default]
+    OnError = 0,
+    Always = -1,
+}
+
+impl CompletionCheck {
+    pub(super) fn always_if(condition: bool) -> Self {
+        if condition {
+            Self::Always
+        } else {
+            Self::OnError
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn allows_fast_path(self, status: Status) -> bool {
+        status.raw() == self as u16
+    }
+}
+
+/// What the timeout handler has done about a command.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Escalation {
+    #[default]
+    None,
+    /// It has sent an Abort command.
+    Aborted,
+    /// It has started a reset, or has marked the controller dead.
+    ControllerStopped,
+}
+
+/// Returns the NVMe status that user space gets for a passthrough command, or else the error.
+#[inline]
+pub(crate) fn user_status(ended: &Ended<Pdu>) -> Result<u16> {
+    match (ended.pdu.status, ended.result) {
+        // A command that has caused a reset always gives `EINTR`, even if the controller completes
+        // it after all while its queue is being deleted.
+        _ if ended.pdu.attempt.escalation == Escalation::ControllerStopped => Err(EINTR),
+        (Status::HOST_ABORTED, Err(_)) => Err(EINTR),
+        (Status::SUCCESS, Err(error)) => Err(error),
+        (status, _) => Ok(status.raw()),
+    }
+}

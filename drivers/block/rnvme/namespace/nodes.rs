@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The file operations of a namespace's two device nodes.
+
+use super::{
+    zones,
+    Namespace, //
+};
+use crate::{
+    io::{
+        IoNamespace,
+        Nvme, //
+    },
+    passthrough::{
+        ioctl,
+        uring, //
+    }, //
+};
+use kernel::prelude::*;
+use kernel_ext::{
+    block::{
+        mq::{
+            Handle,
+            RequestQueue,
+            UringCmd, //
+        },
+        reservation,
+        zone,
+        DiskOperations, //
+    },
+    chrdev::File,
+    user::{
+        Access,
+        Ioctl, //
+    }, //
+};
+
+/// The generic node `/dev/ngCnH`, which works whatever the namespace's format is.
+impl File for Namespace {
+    type Driver = Nvme;
+
+    const CAN_POLL: bool = true;
+
+    fn open(&self) -> Result {
+        Ok(())
+    }
+
+    fn ioctl(&self, ioctl: Ioctl) -> Result<u32> {
+        let queue = self.handle().ok_or(ENODEV)?;
+        ioctl::on_namespace(&self.passthrough, &self.io, queue, ioctl)
+    }
+
+    #[inline(always)]
+    fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result {
+        let queue = self.handle().ok_or(ENODEV)?;
+        uring::io_command(&self.passthrough, &self.io, queue, command, access)
+    }
+
+    #[inline]
+    fn queue(&self) -> Option<&RequestQueue<Nvme>> {
+        self.handle().map(|handle| &**handle)
+    }
+}
+
+/// The block device `/dev/nvmeCnH` and its partitions.
+impl DiskOperations for Namespace {
+    type Driver = Nvme;
+
+    const GEOMETRY: (u8, u8) = (64, 32);
+    const RESERVATIONS: Option<reservation::Table<Self>> = Some(reservation::Table::NEW);
+
+    fn queue_data(&self) -> &IoNamespace {
+        &self.io
+    }
+
+    fn ioctl(&self, queue: &Handle<Nvme>, ioctl: Ioctl) -> Result<u32> {
+        ioctl::on_namespace(&self.passthrough, &self.io, queue, ioctl)
+    }
+
+    fn eui(&self) -> Option<&[u8]> {
+        self.io.ids().unique_id()
+    }
+
+    fn report_zones(&self, queue: &RequestQueue<Nvme>, report: &mut zone::Report<'_>) -> Result {
+        zones::report(&self.io, queue, report)
+    }
+}

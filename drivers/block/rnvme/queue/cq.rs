@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Completion queues.
+
+use super::doorbell::Doorbell;
+use kernel::sync::barrier::{
+    self,
+    dma_mb, //
+};
+use kernel_ext::dma::Array;
+use nvme_proto::{
+    completion::Outcome,
+    ring::{
+        Depth,
+        Head, //
+    }, //
+};
+
+/// A completion queue.
+pub(crate) struct Cq {
+    entries: Array<u32, 4>,
+    head: Head,
+    depth: Depth,
+    vector: Option<u16>,
+    doorbell: Doorbell,
+}
+
+impl Cq {
+    /// Returns an empty queue. `entries` must be all zero.
+    pub(super) fn new(
+        entries: Array<u32, 4>,
+        depth: Depth,
+        vector: Option<u16>,
+        doorbell: Doorbell,
+    ) -> Self {
+        Self {
+            entries,
+            head: Head::new(depth),
+            depth,
+            vector,
+            doorbell,
+        }
+    }
+
+    pub(super) fn into_entries(self) -> Array<u32, 4> {
+        self.entries
+    }
+
+    /// Returns the interrupt vector, or `None` for a polled queue.
+    pub(crate) fn vector(&self) -> Option<u16> {
+        self.vector
+    }
+
+    pub(crate) fn head(&self) -> &Head {
+        &self.head
+    }
+
+    /// Returns whether [`Self::pop`] would return an entry.
+    pub(crate) fn has_new_entry(&self) -> bool {
+        let entry = self.entries.entries().get(usize::from(self.head.slot()));
+        entry.is_some_and(|[.., outcome]| self.head.is_new(Outcome::from_le(outcome.get())))
+    }
+
+    /// Returns how many entries the controller can post before it needs a [`Self::commit`].
+    #[inline(always)]
+    pub(crate) fn capacity(&self) -> u32 {
+        self.depth.capacity()
+    }
+
+    /// Takes the next entry. Returns its last dword, and the result from its first two.
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<(Outcome, u64)> {
+        let [low, high, _, outcome] = self.entries.entries().get(usize::from(self.head.slot()))?;
+        let outcome = Outcome::from_le(outcome.get());
+        if !self.head.is_new(outcome) {
+            return None;
+        }
+        // The rest of the entry, and the command's data, are valid only once the phase tag is new.
+        dma_mb(barrier::Read);
+        self.head.advance();
+        let [low, high] = [low, high].map(|word| u64::from(u32::from_le(word.get())));
+        Some((outcome, (high << 32) | low))
+    }
+
+    /// Rings the doorbell if entries have been popped since the last time, and returns whether so.
+    #[inline(always)]
+    pub(crate) fn commit(&mut self) -> bool {
+        self.doorbell.ring(self.head.slot())
+    }
+
+    /// Writes no doorbell from now on. Entries can still be popped.
+    pub(crate) fn disable_doorbell(&mut self) {
+        self.doorbell.disable();
+    }
+}

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Allocating the rings of a queue pair, and reusing them after a reset.
+
+use super::{
+    cq::Cq,
+    doorbell::{
+        Doorbell,
+        ShadowDoorbells, //
+    },
+    layout::{
+        QueueIds,
+        QueueLayout, //
+    },
+    sq::{
+        Sq,
+        SqSet, //
+    }, //
+};
+use kernel::{
+    prelude::*,
+    sync::Arc, //
+};
+use kernel_ext::{
+    dma::Array,
+    numa::Node,
+    pci::Binding, //
+};
+use nvme_proto::{
+    doorbell::Doorbells,
+    priority::{
+        Class,
+        Fan, //
+    }, //
+};
+
+/// The DMA addresses of a queue pair's rings.
+#[derive(Clone, Copy)]
+pub(crate) struct QueueAddresses {
+    /// In the order of [`Class::ALL`]. A class without a queue of its own has the first address.
+    pub(crate) sqs: [(Class, u64); 3],
+    pub(crate) cq: u64,
+}
+
+/// The memory of a queue pair that is not running. It is kept, so that a reset need not allocate.
+pub(crate) struct QueueMemory {
+    sqs: SqSet,
+    cq_entries: Array<u32, 4>,
+}
+
+impl QueueMemory {
+    pub(crate) fn new(binding: &Arc<Binding>, node: Node, layout: QueueLayout) -> Result<Self> {
+        let in_host_memory =
+            || -> Result<_> { Ok(Sq::new(Array::new(binding, node, layout.sq_len())?, layout)) };
+        // This fails if the BAR is shorter than the controller thinks, as behind some bridges.
+        let in_cmb = layout
+            .in_cmb
+            .and_then(|(bar, offset)| Array::in_bar(binding, bar, offset, layout.sq_len()).ok());
+        let medium = match in_cmb {
+            Some(entries) => Sq::new(entries, layout),
+            None => in_host_memory()?,
+        };
+        let high_and_low = match layout.sqs_per_cq {
+            Fan::Single => None,
+            Fan::Ranked => Some(KBox::new(
+                [in_host_memory()?, in_host_memory()?],
+                GFP_KERNEL,
+            )?),
+        };
+        Ok(Self {
+            sqs: SqSet::new(medium, high_and_low, layout),
+            cq_entries: Array::new(binding, node, layout.depth.slots())?,
+        })
+    }
+
+    /// Takes back the memory of a queue pair that has been stopped.
+    pub(crate) fn from_stopped((mut sqs, cq): (SqSet, Cq)) -> Self {
+        let cq_entries = cq.into_entries();
+        // An old phase tag would otherwise look like a new completion.
+        for word in cq_entries.entries().iter().flatten() {
+            word.set(0);
+        }
+        sqs.iter_mut().for_each(Sq::detach);
+        Self { sqs, cq_entries }
+    }
+
+    pub(crate) fn layout(&self) -> QueueLayout {
+        self.sqs.layout()
+    }
+
+    pub(crate) fn addresses(&mut self) -> QueueAddresses {
+        QueueAddresses {
+            sqs: Class::ALL.map(|class| (class, self.sqs.for_class(class).address())),
+            cq: self.cq_entries.address(),
+        }
+    }
+
+    /// Turns the memory into running queues. The controller must just have created them.
+    pub(crate) fn start(
+        mut self,
+        binding: &Arc<Binding>,
+        ids: QueueIds,
+        doorbells: Doorbells,
+        shadows: Option<&Arc<ShadowDoorbells>>,
+    ) -> (SqSet, Cq) {
+        let QueueLayout {
+            depth, sqs_per_cq, ..
+        } = self.layout();
+        let doorbell = |location| match location {
+            Some(location) => Doorbell::new(binding, location, shadows),
+            // This does not happen: no queue is created whose doorbells lie beyond the BAR.
+            None => Doorbell::DISABLED,
+        };
+        for &class in sqs_per_cq.classes() {
+            let id = ids.numbering.sq(ids.cq, class);
+            let doorbell = doorbell(doorbells.pair(id).map(|pair| pair.submission));
+            self.sqs.for_class(class).attach(id, depth, doorbell);
+        }
+        let doorbell = doorbell(doorbells.pair(ids.cq).map(|pair| pair.completion));
+        (
+            self.sqs,
+            Cq::new(self.cq_entries, depth, ids.vector, doorbell),
+        )
+    }
+}

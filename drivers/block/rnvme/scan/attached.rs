@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The namespaces of a controller that have a disk, or are about to get one.
+//!
+//! A scan may hold the lock of the disks while it waits for I/O that only a reset can finish. So a
+//! reset finds the namespaces here instead, under a spinlock.
+
+use crate::{
+    common::ControllerCore,
+    format::{
+        NsConfig,
+        WriteStreams, //
+    },
+    io::Nvme,
+    namespace::Namespace,
+    passthrough::Passthrough,
+    shared::Shared, //
+};
+use kernel::{
+    new_spinlock,
+    prelude::*,
+    rbtree::{
+        RBTree,
+        RBTreeNodeReservation, //
+    },
+    sync::{
+        Arc,
+        SpinLock, //
+    },
+    time::Msecs, //
+};
+use kernel_ext::block::mq::Handle;
+use nvme_proto::{
+    block::Nsid,
+    identify::{
+        ControllerInfo,
+        NamespaceInfo, //
+    },
+    identity::Claim,
+    quirks::Quirks, //
+};
+
+/// Returns the first entry of `tree` whose NSID is above `last`, or with `None` the very first.
+pub(super) fn first_after<V>(tree: &RBTree<Nsid, V>, last: Option<Nsid>) -> Option<(Nsid, &V)> {
+    let from = Nsid::new(last.map_or(0, Nsid::get).checked_add(1)?)?;
+    let nsid = *tree.cursor_lower_bound(&from)?.current().0;
+    Some((nsid, tree.get(&nsid)?))
+}
+
+#[pin_data]
+pub(crate) struct AttachedNamespaces {
+    core: Arc<ControllerCore>,
+    pub(super) shared: Arc<Shared>,
+    #[pin]
+    tree: SpinLock<RBTree<Nsid, Arc<Namespace>>>,
+}
+
+impl AttachedNamespaces {
+    pub(super) fn new(core: &Arc<ControllerCore>, shared: &Arc<Shared>) -> Result<Arc<Self>> {
+        let init = pin_init!(Self {
+            core: core.clone(),
+            shared: shared.clone(),
+            tree <- new_spinlock!(RBTree::new()),
+        });
+        Arc::pin_init(init, GFP_KERNEL)
+    }
+
+    /// Creates the namespace that the controller has reported as `found`, and gives it its name.
+    ///
+    /// Returns `None` if it conflicts with another namespace, and so is to get no disk.
+    pub(super) fn attach(
+        self: &Arc<Self>,
+        passthrough: &Passthrough,
+        info: &ControllerInfo,
+        nsid: Nsid,
+        found: &NamespaceInfo,
+        config: &NsConfig,
+        streams: WriteStreams,
+    ) -> Result<Option<Attachment>> {
+        let (core, subsystems) = (&self.core, &self.shared.subsystems);
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+
+        let ids = found.ids.trusted(core.quirks());
+        let mut identity = Claim {
+            nsid,
+            ids,
+            shared: found.attributes.shared,
+        };
+        let head = subsystems.add_namespace(
+            core.subsystem()?,
+            core.device(),
+            core.instance(),
+            info,
+            &mut identity,
+        );
+        if identity.ids != ids {
+            // They were another drive's too, so none of this drive's identifiers can be trusted.
+            core.add_quirks(Quirks::BOGUS_NID);
+        }
+        let Some(head) = head? else {
+            return Ok(None);
+        };
+
+        match Namespace::new(passthrough, head, info, config, streams) {
+            Ok(namespace) => {
+                self.tree
+                    .lock()
+                    .insert(node.into_node(nsid, namespace.clone()));
+                Ok(Some(Attachment {
+                    namespace,
+                    set: self.clone(),
+                }))
+            }
+            Err(error) => {
+                subsystems.remove_namespace(core.instance(), nsid);
+                Err(error)
+            }
+        }
+    }
+
+    /// Returns the namespaces in the order of their NSIDs. No lock is held between two of them.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Arc<Namespace>> + '_ {
+        let mut last = None;
+        core::iter::from_fn(move || {
+            let tree = self.tree.lock();
+            let (nsid, namespace) = first_after(&tree, last)?;
+            last = Some(nsid);
+            Some(namespace.clone())
+        })
+    }
+
+    /// Returns the first namespace that `predicate` accepts. It is called under the spinlock.
+    pub(super) fn find(&self, predicate: impl Fn(&Namespace) -> bool) -> Option<Arc<Namespace>> {
+        self.tree
+            .lock()
+            .values()
+            .find(|namespace| predicate(namespace))
+            .cloned()
+    }
+
+    /// Changes the I/O timeout of the controller and of all its disks.
+    pub(crate) fn set_io_timeout(&self, timeout: Msecs) {
+        // The lock makes concurrent writers, and a disk being added, all end up with the last
+        // value.
+        let tree = self.tree.lock();
+        self.core.set_io_timeout(timeout);
+        for queue in tree.values().filter_map(|namespace| namespace.handle()) {
+            queue.set_timeout(timeout);
+        }
+    }
+
+    /// Applies any change of the I/O timeout that a new disk has missed since it was `initial`.
+    pub(super) fn sync_io_timeout(&self, queue: &Handle<Nvme>, initial: Msecs) {
+        let _tree = self.tree.lock();
+        // Otherwise the queue is left alone, because a udev rule may have set its own timeout.
+        if self.core.io_timeout() != initial {
+            queue.set_timeout(self.core.io_timeout());
+        }
+    }
+}
+
+/// Keeps a namespace among the [`AttachedNamespaces`], and in the registry of subsystems.
+pub(super) struct Attachment {
+    pub(super) namespace: Arc<Namespace>,
+    pub(super) set: Arc<AttachedNamespaces>,
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        let (set, nsid) = (&self.set, self.namespace.io.nsid());
+        set.tree.lock().remove(&nsid);
+        set.shared
+            .subsystems
+            .remove_namespace(set.core.instance(), nsid);
+    }
+}
