@@ -89,14 +89,14 @@ impl BlockSize {
 
 /// A range of logical blocks that one Read, Write or Write Zeroes command can address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Extent {
+pub struct LbaRange {
     /// Starting LBA (SLBA).
     pub(crate) slba: u64,
     /// Number of Logical Blocks (NLB), 0's based.
     pub(crate) nlb: u16,
 }
 
-impl Extent {
+impl LbaRange {
     /// The largest number of blocks that the 16-bit NLB field can express.
     pub const MAX_BLOCKS: u32 = 1 << 16;
 

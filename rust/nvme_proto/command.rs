@@ -15,11 +15,11 @@ pub mod opcode;
 
 pub use admin::HostBehavior;
 pub use io::{
+    AccessHint,
     DsmRange,
-    Hints,
-    Usage, //
+    RwOptions, //
 };
-pub use log::Log;
+pub use log::LogPage;
 
 use zerocopy_derive::{
     FromBytes,
@@ -163,7 +163,7 @@ impl Command {
 
     /// Returns the command-specific dwords 10 to 15.
     #[inline]
-    pub fn dwords(&self) -> [u32; 6] {
+    pub fn cdw10_to_15(&self) -> [u32; 6] {
         let halves = |word| (u64::from_le(word) as u32, (u64::from_le(word) >> 32) as u32);
         let [.., a, b, c] = self.0;
         let (a, b, c) = (halves(a), halves(b), halves(c));

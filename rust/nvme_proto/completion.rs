@@ -13,10 +13,10 @@ use crate::status::Status;
 /// A "Common Completion Queue Entry" as it is laid out in memory. Every field is little endian.
 ///
 /// The controller may be writing an entry while the host reads it, so never copy a whole entry.
-/// Read dword 3 first and pass it to [`Head::is_new`]. If the entry is new, issue a DMA read
+/// Read dword 3 first and pass it to [`CqHead::is_new`]. If the entry is new, issue a DMA read
 /// barrier and then read the other fields.
 ///
-/// [`Head::is_new`]: crate::ring::Head::is_new
+/// [`CqHead::is_new`]: crate::ring::CqHead::is_new
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C, align(8))]
 pub struct Completion {
@@ -26,17 +26,17 @@ pub struct Completion {
     pub sq_head: u16,
     /// The submission queue that the command came from (SQID).
     pub sq_id: u16,
-    /// Dword 3, which [`Outcome::from_le`] decodes.
-    pub outcome: u32,
+    /// Dword 3, which [`CompletionDw3::from_le`] decodes.
+    pub dw3: u32,
 }
 
 const _: () = assert!(size_of::<Completion>() == 16);
 
 /// Dword 3 of a [`Completion`], which holds the command identifier, the phase tag and the status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Outcome(u32);
+pub struct CompletionDw3(u32);
 
-impl Outcome {
+impl CompletionDw3 {
     /// The mask of the Phase Tag (P).
     pub(crate) const PHASE: u32 = 1 << 16;
 

@@ -87,18 +87,18 @@ impl MetadataPointer {
     ///
     /// It uses an SGL if there are several segments or if `wants_length` is set. A plain address
     /// carries no length, so only an SGL lets the controller check the size of the buffer.
-    pub fn describe(
+    pub fn build(
         segments: &[Segment],
         wants_length: bool,
         pool: &mut impl ListPool,
-    ) -> Result<Self, DescribeError> {
+    ) -> Result<Self, BuildError> {
         if !segments.iter().all(|segment| segment.is_dword_aligned()) {
-            return Err(DescribeError::Misaligned);
+            return Err(BuildError::Misaligned);
         }
         let (address, is_sgl) = match segments {
-            [] => return Err(DescribeError::Short),
+            [] => return Err(BuildError::TooShort),
             [only] if !wants_length => (only.address, false),
-            _ => (sgl::describe_metadata(segments, pool)?, true),
+            _ => (sgl::build_metadata(segments, pool)?, true),
         };
         Ok(Self { address, is_sgl })
     }
@@ -165,27 +165,27 @@ pub trait ListPool {
 
 /// Converts `word` to little endian and stores it in `slot`.
 #[inline]
-fn put(list: &mut impl List, slot: usize, word: u64) -> Result<(), DescribeError> {
+fn put(list: &mut impl List, slot: usize, word: u64) -> Result<(), BuildError> {
     if list.put(slot, word.to_le()) {
         Ok(())
     } else {
-        Err(DescribeError::ListFull)
+        Err(BuildError::ListFull)
     }
 }
 
 /// Takes the first segment of a buffer, and checks that it is not empty and is dword aligned.
 #[inline]
-fn first_segment(segments: &mut impl Iterator<Item = Segment>) -> Result<Segment, DescribeError> {
+fn first_segment(segments: &mut impl Iterator<Item = Segment>) -> Result<Segment, BuildError> {
     match segments.next() {
-        None | Some(Segment { len: 0, .. }) => Err(DescribeError::Short),
-        Some(first) if !first.is_dword_aligned() => Err(DescribeError::Misaligned),
+        None | Some(Segment { len: 0, .. }) => Err(BuildError::TooShort),
+        Some(first) if !first.is_dword_aligned() => Err(BuildError::Misaligned),
         Some(first) => Ok(first),
     }
 }
 
 /// Why a data or metadata pointer could not be built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DescribeError {
+pub enum BuildError {
     /// A list could not be allocated. This is the only error after which a retry can succeed.
     NoMemory,
     /// The buffer has a gap inside a page, which PRPs cannot express.
@@ -193,9 +193,9 @@ pub enum DescribeError {
     /// An address that the controller would be given is not a multiple of four.
     Misaligned,
     /// The segments add up to less than the length of the transfer, or the first one is empty.
-    Short,
+    TooShort,
     /// The segments add up to more than the length of the transfer.
-    Long,
+    TooLong,
     /// There are more segments than the list has room for.
     ListFull,
 }

@@ -2,9 +2,9 @@
 
 //! Asynchronous events.
 //!
-//! After each start of the controller, send [`Command::enable_notices`] and then
-//! [`Command::event_request`]. The controller completes that request only when it has an [`Event`]
-//! to report.
+//! After each start of the controller, send [`Command::set_async_event_config`] and then
+//! [`Command::async_event_request`]. The controller completes that request only when it has an
+//! [`AsyncEvent`] to report.
 
 use core::fmt;
 
@@ -34,7 +34,7 @@ impl Command {
     /// Returns `None` if `controller` supports none of the notices. The C driver sends no
     /// Asynchronous Event Request in that case either. The command disables the events for SMART
     /// critical warnings, which user space can enable if it wants them.
-    pub fn enable_notices(controller: &ControllerInfo) -> Option<Self> {
+    pub fn set_async_event_config(controller: &ControllerInfo) -> Option<Self> {
         let notices = controller.optional_events & NOTICES;
         if notices == 0 {
             return None;
@@ -43,7 +43,7 @@ impl Command {
     }
 
     /// Makes an Asynchronous Event Request, to be sent with [`REQUEST_ID`]. It never times out.
-    pub const fn event_request() -> Self {
+    pub const fn async_event_request() -> Self {
         Self::from_dwords(opcode::ASYNC_EVENT_REQUEST, 0, [0; 2], [0; 6])
     }
 }
@@ -52,7 +52,7 @@ impl Command {
 ///
 /// Send the next Asynchronous Event Request after every event except [`Self::Reset`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub enum AsyncEvent {
     /// Namespaces have changed. Read the Changed Namespace List first, which lets the controller
     /// report the next change, and then scan.
     Rescan,
@@ -69,7 +69,7 @@ pub enum Event {
     Ignore,
 }
 
-impl Event {
+impl AsyncEvent {
     /// Decodes the completion of an Asynchronous Event Request, whose dword 0 is `result`.
     ///
     /// Returns `None` if the request failed. Do not send another in that case, because it would

@@ -12,7 +12,7 @@ use crate::{
         admin,
         io, //
     },
-    passthrough::Queue,
+    passthrough::QueueType,
     status::Status, //
 };
 
@@ -33,7 +33,7 @@ pub struct FailedIo {
 
 impl fmt::Display for FailedIo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_opcode(f, Queue::Io, self.opcode, self.verbose)?;
+        write_opcode(f, QueueType::Io, self.opcode, self.verbose)?;
         write!(f, " @ LBA {}, {} blocks, ", self.lba, self.blocks)?;
         write_status(f, self.status, self.verbose)
     }
@@ -43,11 +43,11 @@ impl fmt::Display for FailedIo {
 #[derive(Clone, Copy, Debug)]
 pub struct FailedPassthrough {
     /// The type of queue that the command was sent to.
-    pub queue: Queue,
+    pub queue: QueueType,
     /// The opcode of the command.
     pub opcode: u8,
     /// Dwords 10 to 15 of the command.
-    pub dwords: [u32; 6],
+    pub cdw10_to_15: [u32; 6],
     /// The status of the completion.
     pub status: Status,
     /// Whether to name the opcode and the status, as `CONFIG_NVME_VERBOSE_ERRORS` does.
@@ -59,7 +59,7 @@ impl fmt::Display for FailedPassthrough {
         write_opcode(f, self.queue, self.opcode, self.verbose)?;
         f.write_str(", ")?;
         write_status(f, self.status, self.verbose)?;
-        let [cdw10, rest @ ..] = &self.dwords;
+        let [cdw10, rest @ ..] = &self.cdw10_to_15;
         write!(f, "cdw10={cdw10:#x}")?;
         for (n, dword) in (11..16).zip(rest) {
             write!(f, " cdw{n}={dword:#x}")?;
@@ -70,15 +70,15 @@ impl fmt::Display for FailedPassthrough {
 
 fn write_opcode(
     f: &mut fmt::Formatter<'_>,
-    queue: Queue,
+    queue: QueueType,
     opcode: u8,
     verbose: bool,
 ) -> fmt::Result {
     let name = match (queue, verbose) {
-        (Queue::Admin, true) => admin::verbose_name(opcode),
-        (Queue::Admin, false) => "Admin Cmd",
-        (Queue::Io, true) => io::verbose_name(opcode),
-        (Queue::Io, false) => "I/O Cmd",
+        (QueueType::Admin, true) => admin::verbose_name(opcode),
+        (QueueType::Admin, false) => "Admin Cmd",
+        (QueueType::Io, true) => io::verbose_name(opcode),
+        (QueueType::Io, false) => "I/O Cmd",
     };
     write!(f, "{name}({opcode:#x})")
 }

@@ -7,18 +7,18 @@ use core::fmt;
 use crate::{
     command::opcode,
     status::Status,
-    timeout::Overdue, //
+    timeout::TimedOutCommand, //
 };
 
 /// A ring buffer that keeps the last `N` items that were pushed.
 #[derive(Clone, Copy, Debug)]
-pub struct Recent<T, const N: usize> {
+pub struct RingBuffer<T, const N: usize> {
     slots: [Option<T>; N],
     /// The slot that the next item overwrites, which holds the oldest item once the buffer is full.
     oldest: usize,
 }
 
-impl<T: Copy, const N: usize> Default for Recent<T, N> {
+impl<T: Copy, const N: usize> Default for RingBuffer<T, N> {
     fn default() -> Self {
         Self {
             slots: [None; N],
@@ -27,7 +27,7 @@ impl<T: Copy, const N: usize> Default for Recent<T, N> {
     }
 }
 
-impl<T: Copy, const N: usize> Recent<T, N> {
+impl<T: Copy, const N: usize> RingBuffer<T, N> {
     /// Adds `item`, and drops the oldest item if the buffer is full.
     pub fn push(&mut self, item: T) {
         if let Some(slot) = self.slots.get_mut(self.oldest) {
@@ -45,7 +45,7 @@ impl<T: Copy, const N: usize> Recent<T, N> {
 
 /// An error or a timeout of one command. It displays as a line for the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
+pub enum ErrorRecord {
     /// The controller completed the command with an error status.
     Failed {
         /// The command's queue. The admin queue is number 0.
@@ -60,12 +60,12 @@ pub enum Mishap {
     /// The command timed out on this queue, but polling then found its completion.
     LostInterrupt(u16),
     /// The command timed out, and an Abort has been sent for it.
-    Aborted(Overdue),
+    Aborted(TimedOutCommand),
     /// The command timed out, and the controller has been marked dead as a result.
-    GaveUp(Overdue),
+    MarkedDead(TimedOutCommand),
 }
 
-impl fmt::Display for Mishap {
+impl fmt::Display for ErrorRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Failed {
@@ -82,7 +82,7 @@ impl fmt::Display for Mishap {
             }
             Self::LostInterrupt(queue) => write!(f, "lost an interrupt on queue {queue}"),
             Self::Aborted(command) => write!(f, "aborting: {command}"),
-            Self::GaveUp(command) => write!(f, "giving up the controller: {command}"),
+            Self::MarkedDead(command) => write!(f, "giving up the controller: {command}"),
         }
     }
 }

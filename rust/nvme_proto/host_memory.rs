@@ -25,22 +25,22 @@ use crate::{
 pub const PAGES_PER_MIB: u32 = (1 << 20) / PAGE_SIZE;
 
 /// The largest number of chunks that the driver allocates for one buffer.
-pub const MAX_PIECES: u16 = 1024;
+pub const MAX_CHUNKS: u16 = 1024;
 
 /// The size and layout of the buffer that a controller asks for in Identify Controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Needs {
+pub struct HmbRequirements {
     /// Host Memory Buffer Minimum Size (HMMIN), raised to at least 1.
-    pub least: u32,
+    pub min_pages: u32,
     /// Host Memory Buffer Preferred Size (HMPRE), raised to at least the minimum.
     preferred_pages: u32,
     /// Host Memory Buffer Minimum Descriptor Entry Size (HMMINDS), raised to at least 1.
     min_chunk_pages: u32,
-    /// Host Memory Maximum Descriptors Entries (HMMAXD), from 1 to [`MAX_PIECES`].
+    /// Host Memory Maximum Descriptors Entries (HMMAXD), from 1 to [`MAX_CHUNKS`].
     max_chunks: u16,
 }
 
-impl Needs {
+impl HmbRequirements {
     /// Parses Identify Controller. Returns `None` if the controller wants no buffer.
     pub(crate) fn parse(data: &Data) -> Option<Self> {
         let hmpre = le32::<272>(data);
@@ -49,19 +49,19 @@ impl Needs {
         }
         let min_pages = le32::<276>(data).max(1);
         Some(Self {
-            least: min_pages,
+            min_pages,
             preferred_pages: hmpre.max(min_pages),
             min_chunk_pages: le32::<332>(data).max(1),
             max_chunks: match le16::<336>(data) {
-                0 => MAX_PIECES,
-                hmmaxd => hmmaxd.min(MAX_PIECES),
+                0 => MAX_CHUNKS,
+                hmmaxd => hmmaxd.min(MAX_CHUNKS),
             },
         })
     }
 
-    /// Returns the smallest `limit` with which [`Self::gather`] can succeed.
-    pub fn least_limit(&self) -> u32 {
-        self.least.max(self.min_chunk_pages)
+    /// Returns the smallest `limit` with which [`Self::allocate_chunks`] can succeed.
+    pub fn min_limit(&self) -> u32 {
+        self.min_pages.max(self.min_chunk_pages)
     }
 
     /// Allocates the preferred size, but at most `limit` pages, in as few chunks as possible.
@@ -69,10 +69,14 @@ impl Needs {
     /// `allocate` tries to allocate one chunk of the given size, and returns whether it succeeded.
     /// The result is the total number of pages. It is `None` if that is below the controller's
     /// minimum, and the caller must then free the chunks.
-    pub fn gather(&self, limit: u32, mut allocate: impl FnMut(u32) -> bool) -> Option<u32> {
+    pub fn allocate_chunks(
+        &self,
+        limit: u32,
+        mut allocate: impl FnMut(u32) -> bool,
+    ) -> Option<u32> {
         let goal = self.preferred_pages.min(limit);
         let (mut total, mut chunks_left, mut chunk) = (0u32, self.max_chunks, goal);
-        while goal >= self.least && chunks_left != 0 && chunk >= self.min_chunk_pages {
+        while goal >= self.min_pages && chunks_left != 0 && chunk >= self.min_chunk_pages {
             if allocate(chunk) {
                 total = total.saturating_add(chunk);
                 chunks_left = chunks_left.saturating_sub(1);
@@ -89,7 +93,7 @@ impl Needs {
                 chunk = below.map_or(0, |order| 1u32.wrapping_shl(order));
             }
         }
-        (total >= self.least).then_some(total)
+        (total >= self.min_pages).then_some(total)
     }
 }
 
@@ -100,36 +104,36 @@ pub fn descriptor(address: u64, pages: u32) -> [u64; 2] {
 
 /// The parameters with which a Host Memory Buffer is enabled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Offer {
+pub struct HmbConfig {
     /// The total size of the chunks (HSIZE).
     pub pages: u32,
     /// The DMA address of the list of their [`descriptor`]s.
-    pub list: u64,
+    pub descriptor_list: u64,
     /// The number of descriptors in that list (HMDLEC).
-    pub pieces: u32,
+    pub chunks: u32,
     /// Memory Return (MR): the controller had this buffer before, and its contents are unchanged.
-    pub is_returned: bool,
+    pub memory_return: bool,
 }
 
 impl Command {
     /// Makes the Set Features command that enables the buffer. It must not be enabled already.
-    pub fn lend_host_memory(config: Offer) -> Self {
+    pub fn enable_hmb(config: HmbConfig) -> Self {
         const ENABLE: u32 = 1;
 
         let dwords = [
             feature::HOST_MEMORY_BUFFER.into(),
-            ENABLE | (u32::from(config.is_returned) << 1),
+            ENABLE | (u32::from(config.memory_return) << 1),
             config.pages,
-            config.list as u32,
-            (config.list >> 32) as u32,
-            config.pieces,
+            config.descriptor_list as u32,
+            (config.descriptor_list >> 32) as u32,
+            config.chunks,
         ];
         Self::from_dwords(opcode::SET_FEATURES, 0, [0; 2], dwords)
     }
 
     /// Makes the Set Features command that disables the buffer. Once that has succeeded, the
     /// controller no longer accesses the memory.
-    pub fn recall_host_memory() -> Self {
+    pub fn disable_hmb() -> Self {
         Self::set_feature(feature::HOST_MEMORY_BUFFER, 0)
     }
 }

@@ -6,42 +6,42 @@
 //! for the next command. No value in the data is trusted. The parsers give fields by their byte
 //! offsets, and the documentation of each result names the specification's field.
 
+mod block_format;
 mod controller;
 pub(crate) mod field;
-mod format;
 mod ids;
-mod layout;
+mod lba_format;
 mod list;
 mod namespace;
 mod text;
 mod zoned;
 
+pub use block_format::{
+    BlockFormat,
+    NvmNamespace,
+    Unsupported, //
+};
 pub use controller::{
     ControllerInfo,
     ControllerType,
     NvmLimits, //
 };
-pub use format::{
-    Format,
-    NvmNamespace,
-    Unsupported, //
-};
 pub use ids::{
-    Descriptors,
+    IdDescriptors,
     NamespaceIds, //
 };
-pub use layout::Layout;
+pub use lba_format::LbaFormat;
 pub use list::ActiveList;
 pub use namespace::{
-    Attributes,
+    ExtraIdentifyData,
+    NamespaceAttributes,
     NamespaceInfo,
-    Supplements,
     Unavailable, //
 };
-pub use text::Text;
+pub use text::AsciiString;
 pub use zoned::{
     ZonedController,
-    Zones, //
+    ZonedNamespace, //
 };
 
 pub(crate) use controller::NQN_SIZE;
@@ -68,7 +68,7 @@ pub enum Identify {
         /// The page starts with the first NSID above this one.
         after: Option<Nsid>,
     },
-    /// The Namespace Identification Descriptor list, for [`Descriptors::parse`].
+    /// The Namespace Identification Descriptor list, for [`IdDescriptors::parse`].
     Descriptors(Nsid),
     /// The I/O Command Set specific Identify Namespace of the NVM Command Set, for
     /// [`NvmNamespace::parse`].
@@ -79,10 +79,10 @@ pub enum Identify {
     /// Do not request it again after it has failed, because a drive records each failure in its
     /// Error Information log.
     NvmController,
-    /// I/O Command Set Independent Identify Namespace, for [`Attributes::parse`].
+    /// I/O Command Set Independent Identify Namespace, for [`NamespaceAttributes::parse`].
     IndependentNamespace(Nsid),
     /// The I/O Command Set specific Identify Namespace of the Zoned Namespace Command Set, for
-    /// [`Zones::parse`].
+    /// [`ZonedNamespace::parse`].
     ZonedNamespace(Nsid),
     /// The I/O Command Set specific Identify Controller of the Zoned Namespace Command Set, for
     /// [`ZonedController::parse`].

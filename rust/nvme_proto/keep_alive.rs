@@ -19,9 +19,9 @@ const GRANULARITY_MS: u32 = 100;
 
 /// The Keep Alive Timeout (KATO) of a running timer, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Timeout(NonZeroU32);
+pub struct KeepAliveTimeout(NonZeroU32);
 
-impl Timeout {
+impl KeepAliveTimeout {
     /// Decodes dword 0 of the completion of [`Command::get_keep_alive_timer`].
     ///
     /// Returns `None` if the timer is off.
@@ -42,7 +42,7 @@ impl Timeout {
 }
 
 impl Command {
-    /// Makes the Get Features command for the [`Timeout`].
+    /// Makes the Get Features command for the [`KeepAliveTimeout`].
     pub fn get_keep_alive_timer() -> Self {
         Self::get_feature(feature::KEEP_ALIVE_TIMER, 0)
     }

@@ -23,6 +23,7 @@
     clippy::unwrap_used
 )]
 
+pub mod arbitration;
 pub mod block;
 pub mod command;
 pub mod completion;
@@ -30,27 +31,26 @@ pub mod data;
 pub mod doorbell;
 pub mod event;
 pub mod failure;
+pub mod fdp;
 pub mod firmware;
-pub mod health;
 pub mod history;
 pub mod host_memory;
 pub mod identify;
-pub mod identity;
 pub mod keep_alive;
 pub mod lifecycle;
 pub mod limits;
 pub mod passthrough;
-pub mod placement;
-pub mod plan;
 pub mod power;
-pub mod priority;
 pub mod protection;
+pub mod queue_count;
 pub mod quirks;
 pub mod regs;
 pub mod reservation;
 pub mod ring;
 pub mod scan;
 pub mod status;
+pub mod subsystem;
+pub mod temperature;
 pub mod timeout;
 pub mod zone;
 

@@ -7,7 +7,7 @@
 
 use core::fmt;
 
-use crate::timeout::Overdue;
+use crate::timeout::TimedOutCommand;
 
 /// The state of a controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,11 +56,11 @@ pub enum Event {
     /// [is settled](State::is_settled).
     Pause,
     /// PCI error recovery has cut the device off. The caller cannot wait for a bring-up to end.
-    Seize,
+    ErrorDetected,
     /// The suspend, the PCI reset or the error recovery is over.
     Resume,
     /// The device is gone, or cannot be recovered.
-    Lose,
+    MarkDead,
     /// The driver is being unbound, and has waited until the state [is settled](State::is_settled).
     Remove,
 }
@@ -79,12 +79,12 @@ impl State {
             (Connecting | Remapping, Event::Fail) => Dead,
             (Live, Event::Reset) | (Paused, Event::Resume) | (Activating, Event::Fail) => Resetting,
             (Live | Paused, Event::Pause) => Paused,
-            (Live | Paused | Activating | Resetting | Connecting, Event::Seize) => Paused,
+            (Live | Paused | Activating | Resetting | Connecting, Event::ErrorDetected) => Paused,
             // Remapping waits for I/O to drain, and I/O cannot drain while the controller is
             // paused. Pausing here would deadlock.
-            (Remapping, Event::Seize) => Dead,
-            (Dead | Deleting, Event::Lose) => return None,
-            (_, Event::Lose) => Dead,
+            (Remapping, Event::ErrorDetected) => Dead,
+            (Dead | Deleting, Event::MarkDead) => return None,
+            (_, Event::MarkDead) => Dead,
             (Live | Paused | Dead, Event::Remove) => Deleting,
             _ => return None,
         })
@@ -137,7 +137,7 @@ impl State {
 
 /// Why a controller is reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum ResetCause {
     /// A user asked for it.
     Requested,
     /// A command from user space was blocking the unbinding of the driver.
@@ -153,10 +153,10 @@ pub enum Cause {
     /// A firmware activation took longer than its timeout.
     Activation,
     /// A command timed out.
-    Timeout(Overdue),
+    Timeout(TimedOutCommand),
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for ResetCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Requested => f.write_str("requested"),

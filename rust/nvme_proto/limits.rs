@@ -7,15 +7,15 @@
 //! overflow a field of a command, it is reduced to one that works.
 
 use crate::{
-    block::Extent,
+    block::LbaRange,
     command::DsmRange,
     data::{
         sgl,
         MAX_TRANSFER, //
     },
     identify::{
+        BlockFormat,
         ControllerInfo,
-        Format,
         NamespaceInfo,
         Unsupported, //
     },
@@ -47,7 +47,7 @@ pub struct HostLimits {
 impl HostLimits {
     /// Returns the metadata of `format`. Protection information that this host does not use is left
     /// out, so that it is treated as opaque metadata.
-    pub fn metadata(&self, format: &Format) -> Option<Metadata> {
+    pub fn metadata(&self, format: &BlockFormat) -> Option<Metadata> {
         let mut metadata = format.metadata?;
         if metadata.protection_is_last && !self.has_protection_offsets {
             metadata.protection = None;
@@ -182,13 +182,13 @@ impl QueueLimits {
     /// Returns the limits of a namespace's disk, or the reason why this host cannot do block I/O on
     /// it.
     ///
-    /// Every Read, Write and Write Zeroes within these limits fits in one [`Extent`].
+    /// Every Read, Write and Write Zeroes within these limits fits in one [`LbaRange`].
     pub fn namespace(
         controller: &ControllerInfo,
         namespace: &NamespaceInfo,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
-        const { assert!(MAX_TRANSFER >> SECTOR_SHIFT <= Extent::MAX_BLOCKS) };
+        const { assert!(MAX_TRANSFER >> SECTOR_SHIFT <= LbaRange::MAX_BLOCKS) };
 
         let format = namespace.format?;
         let block = format.block_size.bytes();
@@ -215,7 +215,7 @@ impl QueueLimits {
         Ok(limits)
     }
 
-    fn set_geometry(&mut self, format: &Format) {
+    fn set_geometry(&mut self, format: &BlockFormat) {
         let io_sizes = format.io_sizes;
         let block = format.block_size.bytes();
 
@@ -236,7 +236,7 @@ impl QueueLimits {
         }
     }
 
-    fn set_zones(&mut self, format: &Format, host: &HostLimits) -> Result<(), Unsupported> {
+    fn set_zones(&mut self, format: &BlockFormat, host: &HostLimits) -> Result<(), Unsupported> {
         let Some(zones) = format.zones else {
             return Ok(());
         };
@@ -267,20 +267,24 @@ impl QueueLimits {
         Ok(())
     }
 
-    fn set_integrity(&mut self, format: &Format, host: &HostLimits) -> Result<(), Unsupported> {
+    fn set_integrity(
+        &mut self,
+        format: &BlockFormat,
+        host: &HostLimits,
+    ) -> Result<(), Unsupported> {
         let Some(metadata) = host.metadata(format) else {
             return Ok(());
         };
         // The block layer needs metadata in a separate buffer, and stores its size in one byte.
         if host.has_metadata && !metadata.is_extended && metadata.bytes <= u8::MAX.into() {
             self.integrity = Some(metadata);
-        } else if !metadata.is_optional() {
+        } else if !metadata.is_only_protection() {
             return Err(Unsupported::Metadata(metadata.bytes));
         }
         Ok(())
     }
 
-    fn set_atomic_writes(&mut self, format: &Format) {
+    fn set_atomic_writes(&mut self, format: &BlockFormat) {
         let io_sizes = format.io_sizes;
         let block = format.block_size.bytes();
         let Some(boundary) = io_sizes.atomic_boundary.checked_mul(block) else {
@@ -300,7 +304,7 @@ impl QueueLimits {
         self.atomic_write_hw_boundary = boundary;
     }
 
-    fn set_discard(&mut self, controller: &ControllerInfo, format: &Format) {
+    fn set_discard(&mut self, controller: &ControllerInfo, format: &BlockFormat) {
         let block = format.block_size;
         let nvm = controller.nvm;
 
@@ -324,7 +328,7 @@ impl QueueLimits {
             .unwrap_or(block.bytes());
     }
 
-    fn set_write_zeroes(&mut self, controller: &ControllerInfo, format: &Format) {
+    fn set_write_zeroes(&mut self, controller: &ControllerInfo, format: &BlockFormat) {
         let sectors = if controller.quirks.contains(Quirks::DISABLE_WRITE_ZEROES) {
             0
         } else if let Some(wzsl) = controller.nvm.max_write_zeroes_sectors {
@@ -339,7 +343,7 @@ impl QueueLimits {
         if controller.zeroes_by_deallocating() {
             self.max_write_zeroes_sectors = self.max_hw_discard_sectors;
         } else if sectors >= block {
-            self.max_write_zeroes_sectors = sectors.min(Extent::MAX_BLOCKS.saturating_mul(block));
+            self.max_write_zeroes_sectors = sectors.min(LbaRange::MAX_BLOCKS.saturating_mul(block));
         }
         if format.deallocates_to_zeroes {
             self.max_hw_wzeroes_unmap_sectors = self.max_write_zeroes_sectors;

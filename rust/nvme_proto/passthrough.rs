@@ -15,14 +15,14 @@ pub use effects::{
     Effects,
     EffectsLog, //
 };
-pub use length::Length;
+pub use length::DataLength;
 pub use permission::{
     Access,
     Permission, //
 };
 pub use submit_io::{
-    Transfer,
-    UserIo, //
+    UserIo,
+    UserTransfer, //
 };
 
 use crate::{
@@ -37,7 +37,7 @@ impl Command {
     /// Returns whether this admin command is a Format NVM that affects namespace `nsid`.
     /// `formats_all` is the controller's
     /// [`formats_all`](crate::identify::ControllerInfo::formats_all).
-    pub fn formats(&self, nsid: Nsid, formats_all: bool) -> bool {
+    pub fn formats_namespace(&self, nsid: Nsid, formats_all: bool) -> bool {
         let is_named = [nsid.get(), u32::MAX].contains(&self.nsid());
         self.opcode() == admin::FORMAT_NVM && (is_named || formats_all)
     }
@@ -45,7 +45,7 @@ impl Command {
 
 /// The type of queue that a command is sent to, which decides what its opcode means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
+pub enum QueueType {
     /// The admin queue.
     Admin,
     /// An I/O queue.
@@ -55,7 +55,7 @@ pub enum Queue {
 /// Why a passthrough request is malformed. Each case is `EINVAL`, and is checked before the
 /// [`Permission`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Invalid {
+pub enum InvalidCommand {
     /// The `flags` field is not zero. No flags are defined.
     Flags,
     /// The NSID of an I/O command is not that of the device node's namespace.
@@ -83,7 +83,7 @@ pub struct UserCommand {
     /// Dword 3.
     pub cdw3: u32,
     /// Dwords 10 to 15.
-    pub dwords: [u32; 6],
+    pub cdw10_to_15: [u32; 6],
 }
 
 impl UserCommand {
@@ -92,19 +92,19 @@ impl UserCommand {
     /// For an I/O command, `namespace` is the device node's NSID. For an admin command it is
     /// `None`, because an admin command may have any NSID.
     #[inline]
-    pub fn command(&self, namespace: Option<Nsid>) -> Result<Command, Invalid> {
+    pub fn command(&self, namespace: Option<Nsid>) -> Result<Command, InvalidCommand> {
         if self.flags != 0 {
-            return Err(Invalid::Flags);
+            return Err(InvalidCommand::Flags);
         }
         if namespace.is_some_and(|nsid| nsid.get() != self.nsid) {
-            return Err(Invalid::Namespace);
+            return Err(InvalidCommand::Namespace);
         }
         let cdw2_3 = [self.cdw2, self.cdw3];
         Ok(Command::from_dwords(
             self.opcode,
             self.nsid,
             cdw2_3,
-            self.dwords,
+            self.cdw10_to_15,
         ))
     }
 }

@@ -128,36 +128,36 @@ impl ControllerInfo {
 
 /// One tier of APST: after `idle_ms`, enter the deepest state whose latency is within the limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tier {
+pub struct ApstTier {
     /// How long the controller has to be idle. Zero disables the tier.
     pub idle_ms: u64,
     /// The limit on the sum of a state's entry and exit latencies.
-    pub round_trip_us: u64,
+    pub total_latency_us: u64,
 }
 
-impl Tier {
+impl ApstTier {
     /// Returns whether the tier is enabled and allows a state with this total latency.
-    fn allows(self, round_trip_us: u64) -> bool {
-        self.idle_ms != 0 && round_trip_us <= self.round_trip_us
+    fn allows(self, total_latency_us: u64) -> bool {
+        self.idle_ms != 0 && total_latency_us <= self.total_latency_us
     }
 }
 
 /// The host's settings for APST, which trade latency for power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Policy {
+pub struct ApstPolicy {
     /// The limit on a state's exit latency. Zero disables APST.
-    pub exit_us: u64,
+    pub max_exit_latency_us: u64,
     /// The first tier. If either of its fields is zero, no tiers are used. Every non-operational
     /// state is then entered after an idle time of 50 times its total latency.
-    pub primary: Tier,
+    pub primary: ApstTier,
     /// The second tier, for a deeper state whose latency is too high for the first.
-    pub secondary: Tier,
+    pub secondary: ApstTier,
 }
 
 /// Chooses the idle time for each power state. It must be given the deepest state first, so that
 /// each tier goes to the deepest state that it allows.
 struct TierSelector {
-    policy: Policy,
+    policy: ApstPolicy,
     /// Whether the primary tier can still be given to a state.
     primary_is_free: bool,
     /// Whether the secondary tier can still be given to a state.
@@ -167,15 +167,15 @@ struct TierSelector {
 impl TierSelector {
     /// Returns the idle time after which to enter a state with `latency`, or `None` to skip it.
     fn idle_ms(&mut self, latency: Latency) -> Option<u64> {
-        let Policy {
-            exit_us,
+        let ApstPolicy {
+            max_exit_latency_us,
             primary,
             secondary,
         } = self.policy;
         let total_us = u64::from(latency.entry_us).saturating_add(latency.exit_us.into());
-        if u64::from(latency.exit_us) > exit_us {
+        if u64::from(latency.exit_us) > max_exit_latency_us {
             None
-        } else if primary.idle_ms == 0 || primary.round_trip_us == 0 {
+        } else if primary.idle_ms == 0 || primary.total_latency_us == 0 {
             // Multiply by 50 and convert to milliseconds. The division is done in 32 bits, because
             // 32-bit kernels have no 64-bit division. A value that saturates would exceed the
             // 24-bit ITPT field anyway.
@@ -198,14 +198,14 @@ impl TierSelector {
 /// to enter next and the idle time before that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, IntoBytes, Immutable)]
 #[repr(transparent)]
-pub struct Transitions([u64; MAX_STATES]);
+pub struct ApstTable([u64; MAX_STATES]);
 
-impl Transitions {
+impl ApstTable {
     /// Returns the Set Features command for APST, and the table that is its data.
-    pub fn new(controller: &ControllerInfo, policy: Policy) -> (Command, Self) {
+    pub fn new(controller: &ControllerInfo, policy: ApstPolicy) -> (Command, Self) {
         const MAX_IDLE_MS: u64 = (1 << 24) - 1;
 
-        let is_enabled = policy.exit_us != 0;
+        let is_enabled = policy.max_exit_latency_us != 0;
         let command = Command::set_feature(feature::AUTONOMOUS_POWER_STATES, is_enabled.into());
         let mut table = Self::default();
         if !is_enabled {

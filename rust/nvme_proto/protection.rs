@@ -12,14 +12,14 @@ use crate::{
 
 /// The size of the guard (the checksum), which decides the layout of the protection information.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Guard {
+pub enum GuardType {
     /// A 16-bit guard, which is the CRC of T10 DIF, with a 32-bit reference tag.
     Crc16,
     /// A 64-bit guard with a 48-bit reference tag.
     Crc64,
 }
 
-impl Guard {
+impl GuardType {
     /// Returns the size of one block's protection information, which the block layer calls a tuple.
     pub fn tuple_bytes(self) -> u8 {
         match self {
@@ -40,7 +40,7 @@ impl Guard {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Protection {
     /// The layout of the protection information.
-    pub guard: Guard,
+    pub guard: GuardType,
     /// Whether the reference tag is checked against the block address, as in Types 1 and 2.
     pub has_reference_tag: bool,
 }
@@ -80,7 +80,7 @@ impl Metadata {
         bytes: u16,
         is_extended: bool,
         dps: u8,
-        guard: Option<Guard>,
+        guard: Option<GuardType>,
     ) -> Option<Self> {
         if bytes == 0 {
             return None;
@@ -114,7 +114,7 @@ impl Metadata {
 
     /// Returns whether the metadata is nothing but protection information. The controller can then
     /// insert and strip all of it, so that I/O needs no metadata buffer.
-    pub fn is_optional(self) -> bool {
+    pub fn is_only_protection(self) -> bool {
         self.protection
             .is_some_and(|protection| self.bytes == protection.guard.tuple_bytes().into())
     }
@@ -123,10 +123,10 @@ impl Metadata {
 /// The Protection Information field (PRINFO) of a command: what the controller generates and
 /// checks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Checks {
+pub struct PrInfo {
     /// Protection Information Action (PRACT): the controller inserts the protection information on
     /// a write and strips it on a read.
-    pub by_controller: bool,
+    pub pract: bool,
     /// Check the guard.
     pub guard: bool,
     /// Check the reference tag.
@@ -137,15 +137,14 @@ pub struct Checks {
 
 impl Command {
     /// Sets PRINFO and the expected tags in a Read, Write, Write Zeroes or Zone Append command.
-    pub fn protect(&mut self, protection: Protection, prinfo: Checks) {
-        let [lba_low, lba_high, ..] = self.dwords();
-        let has_reference =
-            protection.has_reference_tag && (prinfo.by_controller || prinfo.reference_tag);
+    pub fn set_prinfo(&mut self, protection: Protection, prinfo: PrInfo) {
+        let [lba_low, lba_high, ..] = self.cdw10_to_15();
+        let has_reference = protection.has_reference_tag && (prinfo.pract || prinfo.reference_tag);
         // The host does not know where a Zone Append will land, so its reference tags count from
         // the start of the zone. PIREMAP makes the controller adjust them.
         let remaps = has_reference && self.opcode() == opcode::ZONE_APPEND;
 
-        let cdw12 = (u32::from(prinfo.by_controller) << 29)
+        let cdw12 = (u32::from(prinfo.pract) << 29)
             | (u32::from(prinfo.guard) << 28)
             | (u32::from(prinfo.application_tag.is_some()) << 27)
             | (u32::from(prinfo.reference_tag && protection.has_reference_tag) << 26)
@@ -154,7 +153,7 @@ impl Command {
         // The initial reference tag is the starting LBA. Its bits above 32 go in dword 3.
         if has_reference {
             self.add_to_dword::<14>(lba_low);
-            if protection.guard == Guard::Crc64 {
+            if protection.guard == GuardType::Crc64 {
                 self.add_to_dword::<3>(lba_high & 0xffff);
             }
         }

@@ -10,7 +10,7 @@ mod table;
 
 pub use parameter::{
     Parameter,
-    Problem, //
+    ParseError, //
 };
 
 use core::{
@@ -21,7 +21,7 @@ use core::{
 
 use crate::{
     identify::ControllerInfo,
-    ring::Depth, //
+    ring::QueueDepth, //
 };
 use table::IdentifyString;
 
@@ -30,7 +30,7 @@ pub type PciId = (u16, u16);
 
 /// A DMI field with which the system firmware identifies the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dmi {
+pub enum DmiField {
     /// `DMI_SYS_VENDOR`.
     SystemVendor,
     /// `DMI_PRODUCT_NAME`.
@@ -42,9 +42,9 @@ pub enum Dmi {
 }
 
 /// What the system firmware reports about the machine that a drive is in.
-pub trait Machine {
+pub trait Platform {
     /// Returns whether `field` is exactly `text`.
-    fn has(&self, field: Dmi, text: &CStr) -> bool;
+    fn dmi_matches(&self, field: DmiField, text: &CStr) -> bool;
 
     /// Returns whether ACPI asks for the drive to be put in D3 during suspend.
     fn wants_power_down(&self) -> bool;
@@ -126,7 +126,7 @@ impl Quirks {
     pub(crate) const NO_QUEUE_SIZE: Self = Self(1 << 31);
 
     /// Returns the quirks of a drive with PCI ID `id` in this machine.
-    pub fn of_device(id: PciId, platform: &impl Machine) -> Self {
+    pub fn of_device(id: PciId, platform: &impl Platform) -> Self {
         let mut quirks = Self::default();
         for (quirk, drives) in table::BY_PCI_ID {
             if drives.contains(&id) {
@@ -136,8 +136,10 @@ impl Quirks {
         for entry in table::BY_DMI {
             let (field, names) = entry.machines;
             if (entry.drives.is_empty() || entry.drives.contains(&id))
-                && entry.vendor.is_none_or(|(f, name)| platform.has(f, name))
-                && names.iter().any(|name| platform.has(field, name))
+                && entry
+                    .vendor
+                    .is_none_or(|(f, name)| platform.dmi_matches(f, name))
+                && names.iter().any(|name| platform.dmi_matches(field, name))
             {
                 quirks = quirks | entry.quirks;
             }
@@ -172,7 +174,7 @@ impl Quirks {
     /// uses the same command identifiers.
     pub const fn reserved_tags(self) -> u32 {
         if self.contains(Self::SHARED_TAGS) {
-            Depth::ADMIN.slots() as u32
+            QueueDepth::ADMIN.slots() as u32
         } else {
             0
         }

@@ -21,7 +21,7 @@ use crate::{
     bit,
     command::Command,
     completion::Completion,
-    ring::Depth,
+    ring::QueueDepth,
     PAGE_SHIFT, //
 };
 
@@ -59,10 +59,10 @@ pub const CMBSZ: usize = 0x3c;
 pub const CMBMSC_LOW: usize = 0x50;
 /// Capabilities Registers Enabled (CRE) in [`CMBMSC_LOW`]. It makes [`CMBLOC`] and [`CMBSZ`]
 /// readable, and does not enable the buffer.
-pub const CMBMSC_REVEAL: u32 = 1;
+pub const CMBMSC_CRE: u32 = 1;
 /// CRE and Controller Memory Space Enable (CMSE). OR them into the low half of the buffer's
 /// address, so that commands can refer to the buffer at that address.
-pub const CMBMSC_ENABLE: u32 = CMBMSC_REVEAL | (1 << 1);
+pub const CMBMSC_ENABLE: u32 = CMBMSC_CRE | (1 << 1);
 /// Controller Memory Buffer Memory Space Control, high half. Write it first, because writing the
 /// low half enables the address.
 pub const CMBMSC_HIGH: usize = 0x54;
@@ -146,7 +146,7 @@ impl Cc {
 
     /// Returns the configuration with weighted round robin, if the controller supports that.
     #[must_use]
-    pub fn weighted(self, cap: Cap) -> Self {
+    pub fn with_weighted_round_robin(self, cap: Cap) -> Self {
         if cap.has_weighted_round_robin() {
             Self(self.0 | Self::AMS_WEIGHTED)
         } else {
@@ -236,9 +236,10 @@ impl Csts {
 pub struct Aqa(u32);
 
 impl Aqa {
-    /// The value that gives both admin queues [`Depth::ADMIN`] slots. ASQS and ACQS are 0's based.
+    /// The value that gives both admin queues [`QueueDepth::ADMIN`] slots. ASQS and ACQS are 0's
+    /// based.
     pub const DEFAULT: Self = {
-        let size = Depth::ADMIN.last() as u32;
+        let size = QueueDepth::ADMIN.last() as u32;
         Self((size << 16) | size)
     };
 

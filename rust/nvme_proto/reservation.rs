@@ -27,14 +27,14 @@ const IGNORE_KEY: u32 = 1 << 3;
 ///
 /// An `rtype` argument is a Reservation Type (RTYPE), from 1 to 6.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Change {
+pub struct ReservationCommand {
     /// The command, without its data pointer.
     pub command: Command,
     /// The current key (CRKEY) and the new or preempted key, both little endian.
     keys: [u64; 2],
 }
 
-impl Change {
+impl ReservationCommand {
     fn new(opcode: u8, nsid: Nsid, cdw10: u32, ignores_key: bool, keys: [u64; 2]) -> Self {
         let cdw10 = if ignores_key {
             cdw10 | IGNORE_KEY
@@ -119,14 +119,14 @@ impl Change {
 /// The two layouts of the Reservation Status data structure. A controller returns only the one that
 /// matches the size of its host identifiers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum ReportFormat {
     /// The layout for 64-bit host identifiers.
     Short,
     /// The Extended Data Structure (EDS), for 128-bit host identifiers.
     Extended,
 }
 
-impl Form {
+impl ReportFormat {
     /// Returns the size of the header, which is also that of each registrant's entry.
     fn entry_bytes(self) -> usize {
         match self {
@@ -143,7 +143,7 @@ impl Form {
     }
 
     /// Makes the Reservation Report command that reads `bytes` of a [`Report`].
-    pub fn request(self, nsid: Nsid, bytes: usize) -> Command {
+    pub fn report_command(self, nsid: Nsid, bytes: usize) -> Command {
         let dwords = [Command::numd(bytes), (self == Self::Extended).into(), 0, 0];
         Command::new(opcode::RESERVATION_REPORT, nsid.get(), dwords)
     }
@@ -155,7 +155,7 @@ pub struct Report<'a> {
     /// The data that the controller returned.
     pub data: &'a [u8],
     /// The layout that was requested.
-    pub form: Form,
+    pub format: ReportFormat,
 }
 
 /// A host that has registered.
@@ -174,26 +174,26 @@ impl<'a> Report<'a> {
     }
 
     /// Returns the Reservation Type (RTYPE), or zero if there is no reservation.
-    pub fn kind(self) -> u8 {
+    pub fn reservation_type(self) -> u8 {
         byte::<4>(self.data)
     }
 
     /// Returns the number of registrants, including any that the data was too short for.
-    pub fn total(self) -> u16 {
+    pub fn registrant_count(self) -> u16 {
         le16::<5>(self.data)
     }
 
     /// Returns the registrants whose entries are complete in the data.
     pub fn registrants(self) -> impl Iterator<Item = Registrant> + 'a {
-        (0..self.total()).map_while(move |index| {
-            let entry = self.data.get(self.form.bytes(index)..)?;
-            if entry.len() < self.form.entry_bytes() {
+        (0..self.registrant_count()).map_while(move |index| {
+            let entry = self.data.get(self.format.bytes(index)..)?;
+            if entry.len() < self.format.entry_bytes() {
                 return None;
             }
             Some(Registrant {
-                key: match self.form {
-                    Form::Short => le64::<16>(entry),
-                    Form::Extended => le64::<8>(entry),
+                key: match self.format {
+                    ReportFormat::Short => le64::<16>(entry),
+                    ReportFormat::Extended => le64::<8>(entry),
                 },
                 is_holder: bit(byte::<2>(entry), 0),
             })
@@ -203,20 +203,20 @@ impl<'a> Report<'a> {
 
 /// Why a reservation command failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum ReservationError {
     /// Another host has the reservation, or the key is wrong.
     Conflict,
     /// The controller does not support reservations, or rejects a field of the command.
     Invalid,
-    /// A report was requested in the wrong [`Form`] (Host Identifier Inconsistent Format).
-    WrongForm,
+    /// A report was requested in the wrong [`ReportFormat`] (Host Identifier Inconsistent Format).
+    WrongFormat,
     /// A Path Related Status: the command did not reach the namespace.
     Path,
     /// Any other error.
     Other,
 }
 
-impl Refusal {
+impl ReservationError {
     /// Classifies a status other than success.
     pub fn of(status: Status) -> Self {
         match status.code() {
@@ -224,7 +224,7 @@ impl Refusal {
             // Invalid Command Opcode, Invalid Field in Command, Invalid Namespace or Format, and
             // Conflicting Attributes.
             0x001 | 0x002 | 0x00b | 0x180 => Self::Invalid,
-            0x018 => Self::WrongForm,
+            0x018 => Self::WrongFormat,
             0x300..=0x3ff => Self::Path,
             _ => Self::Other,
         }

@@ -5,23 +5,23 @@
 //! Each queue is a ring of slots. Its depth need not be a power of two, so an index wraps by
 //! comparison and not by masking.
 
-use crate::completion::Outcome;
+use crate::completion::CompletionDw3;
 
 /// The number of tags of the admin queue. One more command identifier is kept for the Asynchronous
 /// Event Request.
-pub const ADMIN_TAGS: u32 = Depth::ADMIN.capacity() - 1;
+pub const ADMIN_TAGS: u32 = QueueDepth::ADMIN.capacity() - 1;
 
 /// How many of the admin tags are reserved for the driver's own commands.
 pub const RESERVED_ADMIN_TAGS: u32 = 12;
 
 /// The number of slots in a queue, from 2 to 65536.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Depth {
+pub struct QueueDepth {
     /// The index of the last slot.
     last: u16,
 }
 
-impl Depth {
+impl QueueDepth {
     /// The depth of the admin submission queue and of the admin completion queue.
     pub const ADMIN: Self = Self { last: 31 };
 
@@ -60,16 +60,16 @@ impl Depth {
 /// The tail of a submission queue, where the next command is written.
 ///
 /// The head is not tracked. The queue cannot overflow, because the caller keeps at most
-/// [`Depth::capacity`] commands in flight.
+/// [`QueueDepth::capacity`] commands in flight.
 #[derive(Clone, Debug)]
-pub struct Tail {
+pub struct SqTail {
     slot: u16,
-    depth: Depth,
+    depth: QueueDepth,
 }
 
-impl Tail {
+impl SqTail {
     /// Returns the tail of a queue that has just been created.
-    pub const fn new(depth: Depth) -> Self {
+    pub const fn new(depth: QueueDepth) -> Self {
         Self { slot: 0, depth }
     }
 
@@ -88,20 +88,20 @@ impl Tail {
 
 /// The head of a completion queue, where the next entry appears, and the phase tag it will have.
 #[derive(Clone, Debug)]
-pub struct Head {
+pub struct CqHead {
     slot: u16,
-    depth: Depth,
+    depth: QueueDepth,
     /// The phase tag of new entries, in its position in dword 3.
     phase: u32,
 }
 
-impl Head {
+impl CqHead {
     /// Returns the head of a queue that has just been zeroed and created.
-    pub const fn new(depth: Depth) -> Self {
+    pub const fn new(depth: QueueDepth) -> Self {
         Self {
             slot: 0,
             depth,
-            phase: Outcome::PHASE,
+            phase: CompletionDw3::PHASE,
         }
     }
 
@@ -119,15 +119,15 @@ impl Head {
     /// Returns whether the entry at [`Self::slot`] is new, given its dword 3. An entry from the
     /// previous pass through the queue has the opposite phase tag.
     #[inline]
-    pub fn is_new(&self, outcome: Outcome) -> bool {
-        outcome.phase() == self.phase
+    pub fn is_new(&self, dw3: CompletionDw3) -> bool {
+        dw3.phase() == self.phase
     }
 
     /// Moves past an entry that has been consumed, and inverts the phase tag when the head wraps.
     #[inline]
     pub fn advance(&mut self) {
         self.slot = self.depth.after(self.slot).unwrap_or_else(|| {
-            self.phase ^= Outcome::PHASE;
+            self.phase ^= CompletionDw3::PHASE;
             0
         });
     }

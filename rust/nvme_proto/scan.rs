@@ -16,7 +16,7 @@ const FIRST_POLL_MS: u32 = 1000;
 
 /// Which namespaces a scan looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum ScanScope {
     /// All namespaces of the controller.
     All,
     /// Only the namespaces that were not ready in the last scan.
@@ -25,11 +25,11 @@ pub enum Scope {
 
 /// What a scan could not finish.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
+pub struct ScanResult {
     /// Whether a step failed in a way that a retry may fix.
     pub has_failed: bool,
     /// Whether a namespace was not ready. A drive need not send an event when it becomes ready.
-    pub is_waiting: bool,
+    pub has_unready_namespace: bool,
 }
 
 /// The state of the exponential backoff since a scan was last requested.
@@ -44,17 +44,17 @@ pub struct Backoff {
 impl Backoff {
     /// Returns the scope of the next scan and the delay before it in milliseconds, or `None` if no
     /// further scan is needed.
-    pub fn next(&mut self, outcome: Outcome) -> Option<(Scope, u32)> {
-        if outcome.has_failed && self.retries < MAX_RETRIES {
+    pub fn next(&mut self, result: ScanResult) -> Option<(ScanScope, u32)> {
+        if result.has_failed && self.retries < MAX_RETRIES {
             let delay_ms = FIRST_RETRY_MS.wrapping_shl(self.retries);
             self.retries = self.retries.saturating_add(1);
-            Some((Scope::All, delay_ms))
-        } else if outcome.is_waiting {
+            Some((ScanScope::All, delay_ms))
+        } else if result.has_unready_namespace {
             self.poll_ms = self
                 .poll_ms
                 .saturating_mul(2)
                 .clamp(FIRST_POLL_MS, MAX_POLL_MS);
-            Some((Scope::NotReady, self.poll_ms))
+            Some((ScanScope::NotReady, self.poll_ms))
         } else {
             None
         }

@@ -22,7 +22,7 @@ const ENTRY_SIZE: usize = 64;
 
 /// A Zone Send Action (ZSA).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum ZoneAction {
     /// Close the zone, which releases its open resource.
     Close,
     /// Make the zone full.
@@ -46,15 +46,15 @@ impl Command {
     }
 
     /// Makes the Zone Management Send command that applies `action` to the zone at `slba`.
-    pub fn manage_zone(nsid: Nsid, slba: u64, action: Action) -> Self {
+    pub fn manage_zone(nsid: Nsid, slba: u64, action: ZoneAction) -> Self {
         const SELECT_ALL: u32 = 1 << 8;
 
         let cdw13 = match action {
-            Action::Close => 0x1,
-            Action::Finish => 0x2,
-            Action::Open => 0x3,
-            Action::Reset => 0x4,
-            Action::ResetAll => 0x4 | SELECT_ALL,
+            ZoneAction::Close => 0x1,
+            ZoneAction::Finish => 0x2,
+            ZoneAction::Open => 0x3,
+            ZoneAction::Reset => 0x4,
+            ZoneAction::ResetAll => 0x4 | SELECT_ALL,
         };
         let dwords = [slba as u32, (slba >> 32) as u32, 0, cdw13];
         Self::new(opcode::ZONE_MANAGEMENT_SEND, nsid.get(), dwords)
@@ -82,12 +82,12 @@ pub fn report_bytes(zones: u32, max_bytes: usize) -> usize {
 
 /// A Zone State (ZS).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum ZoneState {
     /// Nothing has been written to the zone.
     Empty,
     /// A write has opened the zone.
     ImplicitlyOpen,
-    /// [`Action::Open`] has opened the zone.
+    /// [`ZoneAction::Open`] has opened the zone.
     ExplicitlyOpen,
     /// The zone is active, but not open.
     Closed,
@@ -103,7 +103,7 @@ pub enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Zone {
     /// Zone State (ZS).
-    pub state: State,
+    pub state: ZoneState,
     /// Zone Capacity (ZCAP): how many blocks can be written. It is at most the zone size.
     pub capacity: u64,
     /// The offset of the write pointer from the start of the zone. It is the zone size in the
@@ -117,18 +117,18 @@ impl Zone {
         const SEQUENTIAL_WRITE_REQUIRED: u8 = 0x2;
 
         let state = match byte::<1>(descriptor) >> 4 {
-            0x1 => State::Empty,
-            0x2 => State::ImplicitlyOpen,
-            0x3 => State::ExplicitlyOpen,
-            0x4 => State::Closed,
-            0xd => State::ReadOnly,
-            0xe => State::Full,
-            0xf => State::Offline,
+            0x1 => ZoneState::Empty,
+            0x2 => ZoneState::ImplicitlyOpen,
+            0x3 => ZoneState::ExplicitlyOpen,
+            0x4 => ZoneState::Closed,
+            0xd => ZoneState::ReadOnly,
+            0xe => ZoneState::Full,
+            0xf => ZoneState::Offline,
             _ => return None,
         };
         let capacity = le64::<8>(descriptor);
         let written = match state {
-            State::Full | State::ReadOnly | State::Offline => size,
+            ZoneState::Full | ZoneState::ReadOnly | ZoneState::Offline => size,
             _ => le64::<24>(descriptor).checked_sub(start)?,
         };
         let zone_type = byte::<0>(descriptor) & 0xf;

@@ -8,7 +8,7 @@
 #![cfg_attr(not(CONFIG_TRACEPOINTS), allow(dead_code, unused_variables))]
 
 /// The controller, disk, queue and identifier of a traced command.
-pub struct Origin {
+pub struct CommandSource {
     /// The controller's instance number: the C in `nvmeC`.
     pub controller: u32,
     /// The disk's number, which is the H in `nvmeCnH`, or zero if the command is not for a disk.
@@ -22,7 +22,7 @@ pub struct Origin {
 /// The fields of the `nvme_setup_cmd` event.
 pub struct Submission {
     /// Which command this is.
-    pub origin: Origin,
+    pub source: CommandSource,
     /// Whether the command has a metadata buffer.
     pub has_metadata: bool,
     /// The 64 bytes of the submission queue entry.
@@ -32,7 +32,7 @@ pub struct Submission {
 /// The fields of the `nvme_complete_rq` event.
 pub struct Completion {
     /// Which command this is.
-    pub origin: Origin,
+    pub source: CommandSource,
     /// Dwords 0 and 1 of the completion queue entry.
     pub result: u64,
     /// How many times the command has been retried.
@@ -88,16 +88,16 @@ macro_rules! is_enabled {
 
 /// Emits `nvme_setup_cmd` for a command that is being submitted.
 #[inline(always)]
-pub fn submission(fields: impl FnOnce() -> Submission) {
+pub fn setup_cmd(fields: impl FnOnce() -> Submission) {
     #[cfg(CONFIG_TRACEPOINTS)]
     if is_enabled!(c::__tracepoint_nvme_setup_cmd) {
         let event = fields();
-        let Origin {
+        let CommandSource {
             controller,
             disk,
             queue,
             id,
-        } = event.origin;
+        } = event.source;
         // SAFETY: The pointer comes from a reference to 64 bytes with 8-byte alignment, which is
         // the layout of `struct nvme_common_command`. The tracepoint only reads them, and only
         // during the call.
@@ -116,16 +116,16 @@ pub fn submission(fields: impl FnOnce() -> Submission) {
 
 /// Emits `nvme_complete_rq` for a command that has completed.
 #[inline(always)]
-pub fn completion(fields: impl FnOnce() -> Completion) {
+pub fn complete_rq(fields: impl FnOnce() -> Completion) {
     #[cfg(CONFIG_TRACEPOINTS)]
     if is_enabled!(c::__tracepoint_nvme_complete_rq) {
         let event = fields();
-        let Origin {
+        let CommandSource {
             controller,
             disk,
             queue,
             id,
-        } = event.origin;
+        } = event.source;
         // The bits are those of the C driver's `NVME_REQ_CANCELLED` and `NVME_REQ_USERCMD`.
         let flags = u8::from(event.is_cancelled) | (u8::from(event.is_from_user) << 1);
         // SAFETY: `events.c` defines the function with this signature, and every argument is an
@@ -148,7 +148,7 @@ pub fn completion(fields: impl FnOnce() -> Completion) {
 /// Emits `nvme_async_event`. `result` is dword 0 of the completion of an Asynchronous Event
 /// Request, and `controller` is the instance number.
 #[inline(always)]
-pub fn event(controller: u32, result: u32) {
+pub fn async_event(controller: u32, result: u32) {
     #[cfg(CONFIG_TRACEPOINTS)]
     if is_enabled!(c::__tracepoint_nvme_async_event) {
         // SAFETY: `events.c` defines the function with this signature, and both arguments are

@@ -68,8 +68,8 @@ use kernel_ext::{
 };
 use nvme_proto::{
     lifecycle::{
-        Cause,
         Event,
+        ResetCause,
         State, //
     },
     power::PowerState, //
@@ -158,7 +158,7 @@ impl Controller {
     }
 
     /// Applies an `event` that queues the reset work, and returns whether the state allowed it.
-    fn start_reset(self: &Arc<Self>, event: Event, cause: Cause) -> bool {
+    fn start_reset(self: &Arc<Self>, event: Event, cause: ResetCause) -> bool {
         if !self
             .core
             .lifecycle
@@ -169,7 +169,10 @@ impl Controller {
         self.core.history.record_reset(cause);
         let dev = self.core.device();
         match cause {
-            Cause::Timeout(_) | Cause::PciError | Cause::InternalError | Cause::Activation => {
+            ResetCause::Timeout(_)
+            | ResetCause::PciError
+            | ResetCause::InternalError
+            | ResetCause::Activation => {
                 dev_warn!(dev, "reset: {}\n", AsDisplay(cause))
             }
             _ => dev_info!(dev, "reset: {}\n", AsDisplay(cause)),
@@ -183,7 +186,7 @@ impl Controller {
 
     /// Resets a live controller for a user, and waits for the result.
     pub(crate) fn reset(self: &Arc<Self>) -> Result {
-        if !self.start_reset(Event::Reset, Cause::Requested) {
+        if !self.start_reset(Event::Reset, ResetCause::Requested) {
             return Err(EBUSY);
         }
         self.wait_for_reset();
@@ -217,7 +220,7 @@ impl Controller {
 
     /// Gives up on the controller. Its I/O fails from now on.
     pub(crate) fn mark_dead(self: &Arc<Self>) {
-        self.apply(Event::Lose);
+        self.apply(Event::MarkDead);
         if let Some(hardware) = self.hardware.get() {
             self.stop(&hardware, StopMode::ForcedShutdown);
         }

@@ -59,8 +59,8 @@ use nvme_proto::{
         Csts, //
     },
     timeout::{
-        Health,
-        Link, //
+        ControllerHealth,
+        LinkState, //
     }, //
 };
 use registers::Registers;
@@ -174,9 +174,9 @@ impl Hardware {
     }
 
     /// Reads what the registers say about the controller's condition.
-    pub(crate) fn health(&self) -> Health {
+    pub(crate) fn health(&self) -> ControllerHealth {
         let registers = self.registers();
-        Health::new(registers.status(), registers.capabilities())
+        ControllerHealth::new(registers.status(), registers.capabilities())
     }
 
     /// Returns whether the controller is ready, and so can be expected to complete a command.
@@ -193,13 +193,13 @@ impl Hardware {
         self.registers().status().is_some_and(Csts::is_paused)
     }
 
-    pub(crate) fn link(&self) -> Link {
+    pub(crate) fn link(&self) -> LinkState {
         if self.binding.is_disconnected() {
-            Link::Gone
+            LinkState::Disconnected
         } else if self.binding.is_offline() {
-            Link::Recovering
+            LinkState::Recovering
         } else {
-            Link::Up
+            LinkState::Up
         }
     }
 

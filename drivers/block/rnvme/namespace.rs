@@ -46,10 +46,10 @@ use kernel_ext::{
     time::Deadline, //
 };
 use nvme_proto::identify::{
+    AsciiString,
     ControllerInfo,
     Identify,
     NamespaceInfo,
-    Text,
     Unsupported, //
 };
 
@@ -70,7 +70,7 @@ pub(crate) struct Namespace {
     /// The disk's request queue, once the disk has been added.
     handle: SetOnce<Handle<Nvme>>,
     /// The serial number of the drive that the namespace was found on.
-    serial: Text<20>,
+    serial: AsciiString<20>,
     /// The Namespace Utilization in blocks, and when that value expires.
     #[pin]
     nuse: SpinLock<Option<(u64, Deadline)>>,
@@ -135,14 +135,17 @@ impl Namespace {
 
     /// Returns whether `found`, on the drive that `info` describes, has this namespace's identity.
     pub(crate) fn is_same_media(&self, info: &ControllerInfo, found: &NamespaceInfo) -> bool {
-        self.is_on_drive(info) && found.had_ids(self.io.ids(), self.io.core.quirks())
+        self.is_on_drive(info) && found.matches_ids(self.io.ids(), self.io.core.quirks())
     }
 
     /// Returns whether requests that were made for the current format are also right for `found`.
     pub(crate) fn is_same_format(&self, found: &NamespaceInfo) -> bool {
-        let takes_block_io = matches!(found.format, Ok(_) | Err(Unsupported::ZonesRefused(_)));
+        let takes_block_io = matches!(
+            found.format,
+            Ok(_) | Err(Unsupported::ZonedIdentifyFailed(_))
+        );
         // The block size matters even without block I/O, since passthrough buffers are sized by it.
-        found.layout == self.io.layout() && (self.io.format().is_none() || takes_block_io)
+        found.lba_format == self.io.layout() && (self.io.format().is_none() || takes_block_io)
     }
 }
 

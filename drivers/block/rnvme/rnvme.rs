@@ -90,7 +90,7 @@ use kernel_ext::pci::{
 #[cfg(MODULE)]
 use kernel_ext::stand_in;
 use nvme_proto::{
-    lifecycle::Cause,
+    lifecycle::ResetCause,
     quirks::Quirks, //
 };
 use shared::{
@@ -224,7 +224,7 @@ impl Driver for NvmePci {
     }
 
     fn reset_done(&self) {
-        pause::resume(self.controller(), Cause::PciReset);
+        pause::resume(self.controller(), ResetCause::PciReset);
         self.controller().wait_for_reset();
     }
 
@@ -248,7 +248,7 @@ impl Driver for NvmePci {
     }
 
     fn error_resume(&self) {
-        pause::resume(self.controller(), Cause::PciError);
+        pause::resume(self.controller(), ResetCause::PciError);
         self.controller().wait_for_reset();
     }
 }

@@ -61,8 +61,8 @@ use nvme_proto::{
     passthrough::Effects,
     scan::{
         Backoff,
-        Outcome,
-        Scope, //
+        ScanResult,
+        ScanScope, //
     }, //
 };
 use pass::ScanPass;
@@ -82,7 +82,7 @@ pub(crate) trait OptionalFiles: Send {
 /// What the last scan could not finish.
 struct RetryState {
     /// The scan that the retry timer is set for, if it is set.
-    scope: Option<Scope>,
+    scope: Option<ScanScope>,
     /// The namespaces that were not ready.
     not_ready: RBTree<Nsid, ()>,
     backoff: Backoff,
@@ -216,7 +216,7 @@ impl Scanner {
         let mut retry = self.retry.lock();
         let scope = if tasks.scan {
             retry.backoff = Backoff::default();
-            Scope::All
+            ScanScope::All
         } else if let (true, Some(scope)) = (tasks.retry, retry.scope) {
             scope
         } else {
@@ -230,10 +230,10 @@ impl Scanner {
                 true
             }
         };
-        let is_waiting = !retry.not_ready.is_empty();
-        let next = retry.backoff.next(Outcome {
+        let has_unready_namespace = !retry.not_ready.is_empty();
+        let next = retry.backoff.next(ScanResult {
             has_failed,
-            is_waiting,
+            has_unready_namespace,
         });
         retry.scope = next.map(|(scope, _)| scope);
         if let Some((_, delay)) = next {
@@ -242,7 +242,7 @@ impl Scanner {
     }
 
     /// Runs one scan, and returns whether something has failed that a retry may get to work.
-    fn scan(self: &Arc<Self>, scope: Scope, not_ready: &mut RBTree<Nsid, ()>) -> Result<bool> {
+    fn scan(self: &Arc<Self>, scope: ScanScope, not_ready: &mut RBTree<Nsid, ()>) -> Result<bool> {
         let mut disks = self.disks.lock();
         disks.remove_stale();
         if !self.core.is_live() {

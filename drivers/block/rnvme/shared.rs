@@ -75,7 +75,7 @@ impl Shared {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let is_beside = params::BESIDE.get();
         let (names, guard) = (Names::get(is_beside), NamesGuard::new(is_beside)?);
-        params::quirks().problems(|problem| pr_warn!("quirks: {}\n", AsDisplay(problem)));
+        params::quirks().for_each_error(|problem| pr_warn!("quirks: {}\n", AsDisplay(problem)));
 
         let init = try_pin_init!(Self {
             names,

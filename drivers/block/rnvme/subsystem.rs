@@ -23,8 +23,8 @@ use kernel_ext::{
     }, //
 };
 use nvme_proto::{
-    identify::Text,
-    identity, //
+    identify::AsciiString,
+    subsystem, //
 };
 
 pub(crate) use registry::{
@@ -37,10 +37,10 @@ pub(crate) use registry::{
 pub(crate) struct Subsystem {
     /// The S in `nvme-subsysS`, which is the instance number of its first controller.
     instance: Arc<Id>,
-    pub(crate) identity: identity::Subsystem,
+    pub(crate) identity: subsystem::SubsystemInfo,
     /// The revision of the running firmware.
     #[pin]
-    firmware: SpinLock<Text<8>>,
+    firmware: SpinLock<AsciiString<8>>,
     /// Tools read this and udev rules set it. It has no effect, since there is no multipath.
     #[pin]
     io_policy: SpinLock<&'static str>,
@@ -51,8 +51,8 @@ pub(crate) struct Subsystem {
 impl Subsystem {
     fn new(
         instance: &Arc<Id>,
-        identity: identity::Subsystem,
-        firmware: Text<8>,
+        identity: subsystem::SubsystemInfo,
+        firmware: AsciiString<8>,
     ) -> Result<Arc<Self>> {
         let init = try_pin_init!(Self {
             instance: instance.clone(),
@@ -64,11 +64,11 @@ impl Subsystem {
         Arc::pin_init(init, GFP_KERNEL)
     }
 
-    pub(crate) fn firmware(&self) -> Text<8> {
+    pub(crate) fn firmware(&self) -> AsciiString<8> {
         *self.firmware.lock()
     }
 
-    pub(crate) fn set_firmware(&self, firmware: Text<8>) {
+    pub(crate) fn set_firmware(&self, firmware: AsciiString<8>) {
         *self.firmware.lock() = firmware;
     }
 }

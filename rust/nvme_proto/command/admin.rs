@@ -14,13 +14,13 @@ use super::{
     Command, //
 };
 use crate::{
+    arbitration::SqPriority,
     data::DataPointer,
     identify::{
         ControllerInfo,
         Identify, //
     },
-    priority::Class,
-    ring::Depth, //
+    ring::QueueDepth, //
 };
 
 /// Physically Contiguous (PC), in dword 11 of both Create commands.
@@ -50,7 +50,7 @@ impl Command {
     /// page-aligned `address`.
     ///
     /// A queue with no `vector` raises no interrupts and has to be polled.
-    pub fn create_cq(id: u16, depth: Depth, address: u64, vector: Option<u16>) -> Self {
+    pub fn create_cq(id: u16, depth: QueueDepth, address: u64, vector: Option<u16>) -> Self {
         let cdw11 = match vector {
             Some(vector) => dword(CONTIGUOUS | INTERRUPTS, vector),
             None => dword(CONTIGUOUS, 0),
@@ -66,16 +66,16 @@ impl Command {
     pub fn create_sq(
         id: u16,
         cq: u16,
-        depth: Depth,
+        depth: QueueDepth,
         address: u64,
-        priority: Option<Class>,
+        priority: Option<SqPriority>,
     ) -> Self {
-        let flags = CONTIGUOUS | (priority.map_or(0, Class::qprio) << 1);
+        let flags = CONTIGUOUS | (priority.map_or(0, SqPriority::qprio) << 1);
         Self::create(opcode::CREATE_SQ, id, depth, address, dword(flags, cq))
     }
 
     /// Makes either Create command. The two differ only in opcode and dword 11.
-    fn create(opcode: u8, id: u16, depth: Depth, address: u64, cdw11: u32) -> Self {
+    fn create(opcode: u8, id: u16, depth: QueueDepth, address: u64, cdw11: u32) -> Self {
         // QSIZE is 0's based.
         Self::new(opcode, 0, [dword(id, depth.last()), cdw11, 0, 0])
             .with_data(DataPointer::prp(address, 0))

@@ -13,55 +13,55 @@ use super::{
     Command, //
 };
 use crate::block::{
-    Extent,
+    LbaRange,
     Nsid, //
 };
 
 /// The optional fields in dwords 12 and 13 of a Read or Write command.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Hints {
+pub struct RwOptions {
     /// Force Unit Access (FUA): complete only once the data is on non-volatile media.
     pub fua: bool,
     /// Limited Retry (LR): give up early rather than try every means of recovery.
     pub limited_retry: bool,
     /// How the host expects to access the data.
-    pub usage: Usage,
+    pub access: AccessHint,
 }
 
 /// A value for the Dataset Management field in dword 13 of a Read or Write command.
 ///
 /// Bits 3:0 are the Access Frequency and bits 5:4 are the Access Latency.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Usage {
+pub enum AccessHint {
     /// No information is given.
     #[default]
     Unknown = 0x00,
     /// The read is speculative, as in read-ahead.
     Prefetch = 0x07,
     /// The data is read and written frequently, and needs the lowest possible latency.
-    Hot = 0x35,
+    FrequentLowLatency = 0x35,
     /// The data is accessed with typical frequency, and needs the lowest possible latency.
-    Urgent = 0x31,
+    LowLatency = 0x31,
 }
 
 impl Command {
     /// Makes a Read command.
     #[inline]
-    pub const fn read(nsid: Nsid, range: Extent) -> Self {
+    pub const fn read(nsid: Nsid, range: LbaRange) -> Self {
         Self::on_range(opcode::READ, nsid, range, 0)
     }
 
     /// Makes a Write command.
     #[inline]
-    pub const fn write(nsid: Nsid, range: Extent) -> Self {
+    pub const fn write(nsid: Nsid, range: LbaRange) -> Self {
         Self::on_range(opcode::WRITE, nsid, range, 0)
     }
 
     /// Sets the optional fields of a Read or Write command.
     #[inline]
-    pub const fn add_hints(&mut self, options: Hints) {
+    pub const fn add_rw_options(&mut self, options: RwOptions) {
         let cdw12 = ((options.limited_retry as u64) << 31) | ((options.fua as u64) << 30);
-        let cdw13 = options.usage as u64;
+        let cdw13 = options.access as u64;
         self.0[6] |= ((cdw13 << 32) | cdw12).to_le();
     }
 
@@ -74,9 +74,9 @@ impl Command {
     /// Makes a Write Zeroes command.
     ///
     /// `deallocate` (DEAC) lets the drive free the blocks. Set it only if
-    /// [`Format::deallocates_to_zeroes`](crate::identify::Format::deallocates_to_zeroes).
+    /// [deallocated blocks read as zeroes](crate::identify::BlockFormat::deallocates_to_zeroes).
     #[inline]
-    pub const fn write_zeroes(nsid: Nsid, range: Extent, deallocate: bool) -> Self {
+    pub const fn write_zeroes(nsid: Nsid, range: LbaRange, deallocate: bool) -> Self {
         let control = (deallocate as u32) << 25;
         Self::on_range(opcode::WRITE_ZEROES, nsid, range, control)
     }
@@ -97,8 +97,8 @@ impl Command {
     /// Makes a command that addresses a range of blocks. `control` holds the upper half of dword
     /// 12, already shifted into place.
     #[inline]
-    const fn on_range(opcode: u8, nsid: Nsid, range: Extent, control: u32) -> Self {
-        let Extent { slba, nlb } = range;
+    const fn on_range(opcode: u8, nsid: Nsid, range: LbaRange, control: u32) -> Self {
+        let LbaRange { slba, nlb } = range;
         let cdw12 = control | nlb as u32;
         let dwords = [slba as u32, (slba >> 32) as u32, cdw12, 0];
         Self::new(opcode, nsid.get(), dwords)

@@ -7,17 +7,17 @@ use super::{
     Command, //
 };
 use crate::{
+    fdp,
     firmware,
-    health::Health,
     passthrough::EffectsLog,
-    placement, //
+    temperature::SmartLog, //
 };
 
 /// A log page that the driver reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Log {
-    /// SMART / Health Information of the whole controller, for [`Health::parse`].
-    Health,
+pub enum LogPage {
+    /// SMART / Health Information of the whole controller, for [`SmartLog::parse`].
+    Smart,
     /// Firmware Slot Information, for [`firmware::running_revision`].
     FirmwareSlots,
     /// Changed Namespace List. User space may have read and so cleared it, so its contents cannot
@@ -29,8 +29,8 @@ pub enum Log {
         /// The command set whose I/O commands it describes. Zero is the NVM Command Set.
         csi: u8,
     },
-    /// One descriptor of the FDP Configurations log, for a [`placement::Search`].
-    PlacementConfiguration {
+    /// One descriptor of the FDP Configurations log, for a [`fdp::ConfigSearch`].
+    FdpConfiguration {
         /// The Endurance Group Identifier.
         group: u16,
         /// The byte offset of the descriptor in the log page.
@@ -38,15 +38,15 @@ pub enum Log {
     },
 }
 
-impl Log {
+impl LogPage {
     /// Returns the number of bytes that are read, which is at most [`PAGE_SIZE`](crate::PAGE_SIZE).
     pub const fn bytes(self) -> usize {
         match self {
-            Self::Health => Health::SIZE,
+            Self::Smart => SmartLog::SIZE,
             Self::FirmwareSlots => firmware::SLOTS_SIZE,
             Self::ChangedNamespaces => 4096,
             Self::Effects { .. } => EffectsLog::SIZE,
-            Self::PlacementConfiguration { .. } => placement::CONFIGURATION_SIZE,
+            Self::FdpConfiguration { .. } => fdp::CONFIGURATION_SIZE,
         }
     }
 }
@@ -55,18 +55,18 @@ impl Command {
     /// Makes the Get Log Page command that reads `log`.
     ///
     /// Retain Asynchronous Event is clear, so the read also acknowledges the log's pending events.
-    pub fn get_log(log: Log) -> Self {
+    pub fn get_log(log: LogPage) -> Self {
         const ALL_NAMESPACES: u32 = u32::MAX;
 
         let (lid, nsid, csi) = match log {
-            Log::Health => (0x02, ALL_NAMESPACES, 0),
-            Log::FirmwareSlots => (0x03, ALL_NAMESPACES, 0),
-            Log::ChangedNamespaces => (0x04, ALL_NAMESPACES, 0),
-            Log::Effects { csi } => (0x05, 0, csi),
-            Log::PlacementConfiguration { .. } => (0x20, 0, 0),
+            LogPage::Smart => (0x02, ALL_NAMESPACES, 0),
+            LogPage::FirmwareSlots => (0x03, ALL_NAMESPACES, 0),
+            LogPage::ChangedNamespaces => (0x04, ALL_NAMESPACES, 0),
+            LogPage::Effects { csi } => (0x05, 0, csi),
+            LogPage::FdpConfiguration { .. } => (0x20, 0, 0),
         };
         let (lsi, offset) = match log {
-            Log::PlacementConfiguration { group, offset } => (u32::from(group), offset),
+            LogPage::FdpConfiguration { group, offset } => (u32::from(group), offset),
             _ => (0, 0),
         };
         let cdw10 = (Self::numd(log.bytes()) << 16) | lid;

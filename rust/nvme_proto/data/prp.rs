@@ -9,8 +9,8 @@
 use super::{
     first_segment,
     put,
+    BuildError,
     DataPointer,
-    DescribeError,
     List,
     ListPool,
     ListSize,
@@ -28,7 +28,7 @@ const PAGE: u64 = 1 << PAGE_SHIFT;
 /// The last slot of a full-page list. It points at the next list if more entries follow.
 const LINK: usize = ListSize::Page.slots() - 1;
 
-/// The largest number of lists that [`describe`] allocates for up to [`MAX_TRANSFER`] bytes.
+/// The largest number of lists that [`build`] allocates for up to [`MAX_TRANSFER`] bytes.
 ///
 /// If there are several, each is a [`ListSize::Page`].
 pub const MAX_LISTS: usize = lists_for(MAX_TRANSFER >> SECTOR_SHIFT);
@@ -83,11 +83,11 @@ pub fn single(segment: Segment) -> Option<DataPointer> {
 ///
 /// Consecutive segments must either be contiguous, or end and start on page boundaries.
 #[inline]
-pub fn describe(
+pub fn build(
     total_len: u32,
     mut segments: impl Segments,
     pool: &mut impl ListPool,
-) -> Result<DataPointer, DescribeError> {
+) -> Result<DataPointer, BuildError> {
     let first = first_segment(&mut segments)?;
     let entries = further_entries(first.address, total_len);
 
@@ -105,7 +105,7 @@ pub fn describe(
     }
 
     let Some(list) = pool.alloc(ListSize::for_slots(entries)) else {
-        return Err(DescribeError::NoMemory);
+        return Err(BuildError::NoMemory);
     };
     let data = DataPointer::prp(first.address, list.address());
     let mut chain = ListChain::new(list, entries);
@@ -134,13 +134,13 @@ fn put_whole_pages(
     list: &mut impl List,
     mut slot: usize,
     segments: &mut impl Segments,
-) -> Result<usize, DescribeError> {
+) -> Result<usize, BuildError> {
     while let Some(page) = segments.next_of_len(PAGE as u32) {
         if page_offset(page) != 0 {
-            return Err(DescribeError::Gap);
+            return Err(BuildError::Gap);
         }
         // The list has room for the whole transfer, so a full list means too many segments.
-        put(list, slot, page).map_err(|_| DescribeError::Long)?;
+        put(list, slot, page).map_err(|_| BuildError::TooLong)?;
         slot = slot.wrapping_add(1);
     }
     Ok(slot)
@@ -163,8 +163,8 @@ impl PageWalk {
     fn start(
         total_len: u32,
         first: Segment,
-        on_page: impl FnMut(u64) -> Result<(), DescribeError>,
-    ) -> Result<Self, DescribeError> {
+        on_page: impl FnMut(u64) -> Result<(), BuildError>,
+    ) -> Result<Self, BuildError> {
         let mut this = Self {
             left: total_len,
             end: 0,
@@ -179,14 +179,14 @@ impl PageWalk {
     fn add(
         &mut self,
         segment: Segment,
-        on_page: impl FnMut(u64) -> Result<(), DescribeError>,
-    ) -> Result<(), DescribeError> {
+        on_page: impl FnMut(u64) -> Result<(), BuildError>,
+    ) -> Result<(), BuildError> {
         let at = if page_offset(self.end | segment.address) == 0 {
             0
         } else if segment.address == self.end {
             to_next_page(self.end)
         } else {
-            return Err(DescribeError::Gap);
+            return Err(BuildError::Gap);
         };
         self.visit_pages(segment, at, on_page)
     }
@@ -197,9 +197,9 @@ impl PageWalk {
         &mut self,
         Segment { address, len }: Segment,
         mut at: u64,
-        mut on_page: impl FnMut(u64) -> Result<(), DescribeError>,
-    ) -> Result<(), DescribeError> {
-        self.left = self.left.checked_sub(len).ok_or(DescribeError::Long)?;
+        mut on_page: impl FnMut(u64) -> Result<(), BuildError>,
+    ) -> Result<(), BuildError> {
+        self.left = self.left.checked_sub(len).ok_or(BuildError::TooLong)?;
         // A segment never wraps around the address space, so neither addition overflows.
         while at < len.into() {
             on_page(address.wrapping_add(at))?;
@@ -213,16 +213,16 @@ impl PageWalk {
     /// Accounts for the whole pages that [`put_whole_pages`] has written. They fit in one list, so
     /// their length does not overflow.
     #[inline(always)]
-    fn add_pages(&mut self, pages: usize) -> Result<(), DescribeError> {
+    fn add_pages(&mut self, pages: usize) -> Result<(), BuildError> {
         let len = (pages as u32) << PAGE_SHIFT;
-        self.left = self.left.checked_sub(len).ok_or(DescribeError::Long)?;
+        self.left = self.left.checked_sub(len).ok_or(BuildError::TooLong)?;
         Ok(())
     }
 
     /// Returns `data` if the segments have covered the whole transfer.
     #[inline]
-    fn finish(self, data: DataPointer) -> Result<DataPointer, DescribeError> {
-        (self.left == 0).then_some(data).ok_or(DescribeError::Short)
+    fn finish(self, data: DataPointer) -> Result<DataPointer, BuildError> {
+        (self.left == 0).then_some(data).ok_or(BuildError::TooShort)
     }
 }
 
@@ -254,11 +254,11 @@ impl<L: List> ListChain<L> {
 
     /// Appends the entry for `page`, and first links a new list if the current one is full.
     #[inline(always)]
-    fn push(&mut self, pool: &mut impl ListPool<List = L>, page: u64) -> Result<(), DescribeError> {
+    fn push(&mut self, pool: &mut impl ListPool<List = L>, page: u64) -> Result<(), BuildError> {
         // The controller reads the last slot as a link unless it holds the transfer's last entry.
         if self.slot == LINK && !self.is_last() {
             let Some(list) = pool.alloc(ListSize::Page) else {
-                return Err(DescribeError::NoMemory);
+                return Err(BuildError::NoMemory);
             };
             put(&mut self.list, LINK, list.address())?;
             *self = Self::new(list, self.entries.saturating_sub(LINK));

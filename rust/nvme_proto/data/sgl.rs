@@ -9,8 +9,8 @@
 use super::{
     first_segment,
     put,
+    BuildError,
     DataPointer,
-    DescribeError,
     List,
     ListPool,
     ListSize,
@@ -52,26 +52,26 @@ pub fn single(segment: Segment) -> Option<DataPointer> {
 /// Contiguous segments are merged into one descriptor. `max_segments` is an upper bound on the
 /// number of descriptors after merging, and decides the size of the list.
 #[inline]
-pub fn describe(
+pub fn build(
     total_len: u32,
     max_segments: u16,
     mut segments: impl Iterator<Item = Segment>,
     pool: &mut impl ListPool,
-) -> Result<DataPointer, DescribeError> {
+) -> Result<DataPointer, BuildError> {
     // `run` is the merged segment whose descriptor has not been written yet.
     let mut run = first_segment(&mut segments)?;
-    let mut left = total_len.checked_sub(run.len).ok_or(DescribeError::Long)?;
+    let mut left = total_len.checked_sub(run.len).ok_or(BuildError::TooLong)?;
     let mut descriptors = None;
 
     for next in segments {
-        left = left.checked_sub(next.len).ok_or(DescribeError::Long)?;
+        left = left.checked_sub(next.len).ok_or(BuildError::TooLong)?;
         if run.address.checked_add(run.len.into()) == Some(next.address) {
             // Both are part of `total_len`, so the sum fits.
             run.len = run.len.saturating_add(next.len);
             continue;
         }
         if !next.is_dword_aligned() {
-            return Err(DescribeError::Misaligned);
+            return Err(BuildError::Misaligned);
         }
         match &mut descriptors {
             Some(descriptors) => descriptors,
@@ -82,7 +82,7 @@ pub fn describe(
     }
 
     if left != 0 {
-        return Err(DescribeError::Short);
+        return Err(BuildError::TooShort);
     }
     Ok(DataPointer::sgl(match descriptors {
         Some(descriptors) => descriptors.finish(run)?,
@@ -94,14 +94,14 @@ pub fn describe(
 ///
 /// MPTR can point at only one descriptor. For one segment that is a Data Block descriptor. For
 /// several it is a Last Segment descriptor, and their Data Block descriptors follow it in the list.
-pub(super) fn describe_metadata(
+pub(super) fn build_metadata(
     segments: &[Segment],
     pool: &mut impl ListPool,
-) -> Result<u64, DescribeError> {
+) -> Result<u64, BuildError> {
     const DESCRIPTOR: u64 = size_of::<[u64; SLOTS]>() as u64;
 
     if segments.len() > MAX_METADATA_SEGMENTS.into() {
-        return Err(DescribeError::ListFull);
+        return Err(BuildError::ListFull);
     }
     let mut descriptors = DescriptorList::new(pool, MAX_METADATA_SEGMENTS)?;
     let address = descriptors.list.address();
@@ -109,7 +109,9 @@ pub(super) fn describe_metadata(
         let bytes = DESCRIPTOR.saturating_mul(segments.len() as u64);
         descriptors.add([address.saturating_add(DESCRIPTOR), LAST_SEGMENT | bytes])?;
     }
-    segments.iter().try_for_each(|&it| descriptors.push(it))?;
+    segments
+        .iter()
+        .try_for_each(|&segment| descriptors.push(segment))?;
     Ok(address)
 }
 
@@ -122,21 +124,21 @@ struct DescriptorList<L> {
 
 impl<L: List> DescriptorList<L> {
     #[inline]
-    fn new(pool: &mut impl ListPool<List = L>, max_segments: u16) -> Result<Self, DescribeError> {
+    fn new(pool: &mut impl ListPool<List = L>, max_segments: u16) -> Result<Self, BuildError> {
         let size = ListSize::for_slots(usize::from(max_segments).saturating_mul(SLOTS));
-        let list = pool.alloc(size).ok_or(DescribeError::NoMemory)?;
+        let list = pool.alloc(size).ok_or(BuildError::NoMemory)?;
         Ok(Self { list, len: 0 })
     }
 
     /// Appends a Data Block descriptor for `segment`.
     #[inline]
-    fn push(&mut self, segment: Segment) -> Result<(), DescribeError> {
+    fn push(&mut self, segment: Segment) -> Result<(), BuildError> {
         self.add(data_block(segment))
     }
 
     /// Appends a descriptor of any type.
     #[inline]
-    fn add(&mut self, [address, length]: [u64; SLOTS]) -> Result<(), DescribeError> {
+    fn add(&mut self, [address, length]: [u64; SLOTS]) -> Result<(), BuildError> {
         let slot = usize::from(self.len).saturating_mul(SLOTS);
         put(&mut self.list, slot.saturating_add(1), length)?;
         put(&mut self.list, slot, address)?;
@@ -146,7 +148,7 @@ impl<L: List> DescriptorList<L> {
 
     /// Appends the `last` segment, and returns the Last Segment descriptor that points at the list.
     #[inline]
-    fn finish(mut self, last: Segment) -> Result<[u64; SLOTS], DescribeError> {
+    fn finish(mut self, last: Segment) -> Result<[u64; SLOTS], BuildError> {
         self.push(last)?;
         let bytes = u64::from(self.len).saturating_mul(size_of::<[u64; SLOTS]>() as u64);
         Ok([self.list.address(), LAST_SEGMENT | bytes])

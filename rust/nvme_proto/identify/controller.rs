@@ -15,14 +15,13 @@ use super::{
         le32,
         zeros_based, //
     },
+    AsciiString,
     Data,
-    Identify,
-    Text, //
+    Identify, //
 };
 use crate::{
     bit,
     block::Nsid,
-    health::Kelvin,
     host_memory,
     power::PowerStates,
     quirks::Quirks,
@@ -31,6 +30,7 @@ use crate::{
         Version, //
     },
     status::RetryDelays,
+    temperature::Kelvin,
     PAGE_SIZE,
     SECTOR_SHIFT, //
 };
@@ -68,18 +68,18 @@ pub struct ControllerInfo {
     /// Controller ID (CNTLID), unique within the NVM subsystem.
     pub controller_id: u16,
     /// Serial Number (SN).
-    pub serial: Text<20>,
+    pub serial: AsciiString<20>,
     /// Model Number (MN).
-    pub model: Text<40>,
+    pub model: AsciiString<40>,
     /// Firmware Revision (FR).
-    pub firmware: Text<8>,
+    pub firmware: AsciiString<8>,
     /// The revision from the VS register. The VER field is not used, because old controllers do not
     /// have it.
     pub version: Version,
     /// Controller Type (CNTRLTYPE).
     pub controller_type: ControllerType,
     /// Whether the NVM subsystem may contain more than one controller (CMIC).
-    pub may_have_peers: bool,
+    pub is_multi_controller: bool,
     /// Whether Doorbell Buffer Config is supported (OACS).
     pub has_shadow_doorbells: bool,
     /// Whether the Timestamp feature is supported (ONCS).
@@ -91,7 +91,7 @@ pub struct ControllerInfo {
     /// Whether Security Send and Security Receive are supported (OACS).
     pub has_security: bool,
     /// Whether Flexible Data Placement is supported (CTRATT).
-    pub has_placement: bool,
+    pub has_fdp: bool,
     /// Whether Format NVM always applies to all namespaces, whichever NSID it has (FNA).
     pub formats_all: bool,
     /// Whether extended LBA formats are supported (CTRATT.ELBAS). If so, [`Identify::NvmNamespace`]
@@ -103,7 +103,7 @@ pub struct ControllerInfo {
     pub abort_limit: u32,
     /// The delays that a completion can request before a retry (CRDT1 to CRDT3).
     pub retry_delays: RetryDelays,
-    /// Whether [`Log::Effects`](crate::command::Log::Effects) is supported (LPA).
+    /// Whether [`LogPage::Effects`](crate::command::LogPage::Effects) is supported (LPA).
     pub has_effects_log: bool,
     /// Critical Composite Temperature Threshold (CCTEMP).
     pub critical_temperature: Kelvin,
@@ -115,7 +115,7 @@ pub struct ControllerInfo {
     /// The Power State Descriptors.
     pub power: PowerStates,
     /// The Host Memory Buffer that the controller asks for, if any.
-    pub host_memory: Option<host_memory::Needs>,
+    pub host_memory: Option<host_memory::HmbRequirements>,
 
     /// Recommended Arbitration Burst (RAB), as a base-2 logarithm.
     pub(crate) arbitration_burst: u8,
@@ -136,7 +136,7 @@ pub struct ControllerInfo {
     /// Warning Composite Temperature Threshold (WCTEMP).
     pub(crate) warning_temperature: Kelvin,
     /// NVM Subsystem NVMe Qualified Name (SUBNQN).
-    pub(crate) nqn: Text<NQN_SIZE>,
+    pub(crate) nqn: AsciiString<NQN_SIZE>,
     /// The CAP register.
     pub(super) cap: Cap,
     /// Whether CNTRLTYPE is other than zero.
@@ -164,10 +164,10 @@ impl ControllerInfo {
         let mut info = Self {
             vendor_id: le16::<0>(data),
             subsystem_vendor_id: le16::<2>(data),
-            serial: Text(field::<_, 4>(data)),
-            model: Text(field::<_, 24>(data)),
-            firmware: Text(field::<_, 64>(data)),
-            may_have_peers: bit(cmic, 1),
+            serial: AsciiString(field::<_, 4>(data)),
+            model: AsciiString(field::<_, 24>(data)),
+            firmware: AsciiString(field::<_, 64>(data)),
+            is_multi_controller: bit(cmic, 1),
             max_transfer_sectors: size_limit(byte::<77>(data)),
             controller_id: le16::<78>(data),
             shutdown_us: le32::<88>(data),
@@ -189,7 +189,7 @@ impl ControllerInfo {
             has_sgls,
             has_metadata_sgls: has_sgls && bit(sgls, 19),
             has_security: bit(oacs, 0),
-            has_placement: bit(ctratt, 19),
+            has_fdp: bit(ctratt, 19),
             formats_all: bit(byte::<524>(data), 0),
             has_keep_alive: le16::<320>(data) != 0,
             arbitration_burst: byte::<72>(data),
@@ -198,13 +198,13 @@ impl ControllerInfo {
             optional_events: le32::<92>(data),
             warning_temperature: Kelvin(le16::<266>(data)),
             critical_temperature: Kelvin(le16::<268>(data)),
-            nqn: Text(field::<_, 768>(data)),
+            nqn: AsciiString(field::<_, 768>(data)),
             reports_type: cntrltype != 0,
             discovery_type: byte::<1806>(data),
             nvm: NvmLimits::default(),
             activation_time: le16::<270>(data),
             power: PowerStates::parse(data),
-            host_memory: host_memory::Needs::parse(data),
+            host_memory: host_memory::HmbRequirements::parse(data),
             quirks,
             version,
             cap,

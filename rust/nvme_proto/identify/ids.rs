@@ -83,13 +83,13 @@ impl NamespaceIds {
 
 /// The contents of a "Namespace Identification Descriptor" list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Descriptors {
+pub struct IdDescriptors {
     pub(super) ids: NamespaceIds,
     /// Whether the list had a Command Set Identifier descriptor.
     pub(super) has_csi: bool,
 }
 
-impl Descriptors {
+impl IdDescriptors {
     /// Parses the data of [`Identify::Descriptors`](super::Identify::Descriptors).
     ///
     /// Descriptors of unknown types are skipped. Parsing stops at a descriptor that is empty, runs

@@ -12,16 +12,16 @@ use super::{
         CSI_NVM,
         CSI_ZONED, //
     },
-    layout::GuardTypes,
+    lba_format::GuardTypes,
+    BlockFormat,
     ControllerInfo,
     Data,
-    Descriptors,
-    Format,
-    Layout,
+    IdDescriptors,
+    LbaFormat,
     NamespaceIds,
     NvmNamespace,
     Unsupported,
-    Zones, //
+    ZonedNamespace, //
 };
 use crate::{
     bit,
@@ -31,7 +31,7 @@ use crate::{
 
 /// The properties that a namespace has whatever its command set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attributes {
+pub struct NamespaceAttributes {
     /// Whether the namespace is write protected (NSATTR).
     pub read_only: bool,
     /// Whether the namespace may be attached to several controllers (NMIC).
@@ -46,7 +46,7 @@ pub struct Attributes {
     pub ready: bool,
 }
 
-impl Attributes {
+impl NamespaceAttributes {
     /// Parses the data of [`Identify::IndependentNamespace`].
     ///
     /// [`Identify::IndependentNamespace`]: super::Identify::IndependentNamespace
@@ -78,22 +78,22 @@ impl Attributes {
 
 /// The data structures that add to Identify Namespace. Each is `None` if it was not read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Supplements {
+pub struct ExtraIdentifyData {
     /// The Namespace Identification Descriptor list. If the controller supports it and the command
     /// fails, skip the namespace for this scan, or its identifiers would seem to have changed.
-    pub descriptors: Option<Descriptors>,
+    pub descriptors: Option<IdDescriptors>,
     /// The I/O Command Set Independent Identify Namespace. A failure to read it can be ignored.
-    pub attributes: Option<Attributes>,
+    pub attributes: Option<NamespaceAttributes>,
     /// The NVM Command Set's specific Identify Namespace. A failure to read it can be ignored,
     /// unless the controller [has extended formats](ControllerInfo::has_extended_formats).
     pub nvm: Option<NvmNamespace>,
     /// The zoned Identify Namespace. Read it only if [`Self::is_zoned`].
-    pub zones: Option<Zones>,
+    pub zones: Option<ZonedNamespace>,
     /// The status with which reading `zones` failed, if it did.
-    pub zones_refusal: Option<Status>,
+    pub zones_error: Option<Status>,
 }
 
-impl Supplements {
+impl ExtraIdentifyData {
     /// Returns whether the descriptors give the Zoned Namespace Command Set.
     pub fn is_zoned(&self) -> bool {
         self.descriptors
@@ -119,7 +119,7 @@ impl Supplements {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unavailable {
     /// The NSID is inactive (NCAP is zero). Remove its disk, if it has one.
-    Absent,
+    Inactive,
     /// The namespace is not ready yet. Leave its disk as it is, and identify it again later.
     NotReady,
 }
@@ -130,11 +130,11 @@ pub struct NamespaceInfo {
     /// The unique identifiers and the command set.
     pub ids: NamespaceIds,
     /// The attributes that do not depend on the command set.
-    pub attributes: Attributes,
+    pub attributes: NamespaceAttributes,
     /// The format for block I/O, or the reason why block I/O is not possible.
-    pub format: Result<Format, Unsupported>,
+    pub format: Result<BlockFormat, Unsupported>,
     /// The current LBA format, which passthrough needs even if block I/O is not possible.
-    pub layout: Layout,
+    pub lba_format: LbaFormat,
     /// The identifiers that another scan may see instead of `ids`, depending on whether it can
     /// read the independent data structure. See [`Self::parse`].
     alternate_ids: NamespaceIds,
@@ -142,7 +142,7 @@ pub struct NamespaceInfo {
 
 impl NamespaceInfo {
     /// Returns whether Identify Namespace shows that the NSID is inactive (NCAP is zero).
-    pub fn is_absent(data: &Data) -> bool {
+    pub fn is_inactive(data: &Data) -> bool {
         le64::<8>(data) == 0
     }
 
@@ -154,31 +154,31 @@ impl NamespaceInfo {
     }
 
     /// Returns whether this is the namespace that had `ids` earlier, on a controller with `quirks`.
-    pub fn had_ids(&self, ids: &NamespaceIds, quirks: Quirks) -> bool {
+    pub fn matches_ids(&self, ids: &NamespaceIds, quirks: Quirks) -> bool {
         let matches = |now: NamespaceIds| now.trusted(quirks).is_same_as(&ids.trusted(quirks));
         matches(self.ids) || matches(self.alternate_ids)
     }
 
     /// Parses the data of [`Identify::Namespace`](super::Identify::Namespace). Pass zeroes as
-    /// `data` for a namespace that [lacks blocks](Supplements::lacks_blocks).
+    /// `data` for a namespace that [lacks blocks](ExtraIdentifyData::lacks_blocks).
     ///
     /// As in the C driver, the EUI64 and NGUID in `data` are used only if the independent data
     /// structure was not read. Using them anyway could change the disk's persistent name. The
     /// command for that structure can fail in one scan and succeed in the next, so
-    /// [`Self::had_ids`] accepts the identifiers of either case.
+    /// [`Self::matches_ids`] accepts the identifiers of either case.
     pub fn parse(
         data: &Data,
         controller: &ControllerInfo,
-        extra: &Supplements,
+        extra: &ExtraIdentifyData,
     ) -> Result<Self, Unavailable> {
         let mut attributes = extra
             .attributes
-            .unwrap_or_else(|| Attributes::from_namespace(data));
+            .unwrap_or_else(|| NamespaceAttributes::from_namespace(data));
         if !attributes.ready {
             return Err(Unavailable::NotReady);
         }
-        if Self::is_absent(data) && !extra.lacks_blocks() {
-            return Err(Unavailable::Absent);
+        if Self::is_inactive(data) && !extra.lacks_blocks() {
+            return Err(Unavailable::Inactive);
         }
 
         let descriptors = extra.descriptors;
@@ -190,24 +190,24 @@ impl NamespaceInfo {
             Some(nvm) if controller.has_extended_formats => nvm.guard_types,
             _ => GuardTypes::default(),
         };
-        let parse_format = || Format::parse(data, controller.version, extra.nvm, guard_types);
+        let parse_format = || BlockFormat::parse(data, controller.version, extra.nvm, guard_types);
         let format = match (ids.csi, extra.zones) {
             _ if lacks_csi => Err(Unsupported::UnknownCommandSet),
             (CSI_NVM, _) => parse_format(),
-            (CSI_ZONED, None) => match extra.zones_refusal {
-                Some(status) => Err(Unsupported::ZonesRefused(status)),
+            (CSI_ZONED, None) => match extra.zones_error {
+                Some(status) => Err(Unsupported::ZonedIdentifyFailed(status)),
                 None => Err(Unsupported::Zoned),
             },
-            (CSI_ZONED, zones @ Some(Zones { can_append, .. })) => {
+            (CSI_ZONED, zones @ Some(ZonedNamespace { can_append, .. })) => {
                 attributes.read_only |= !can_append;
-                parse_format().map(|format| Format { zones, ..format })
+                parse_format().map(|format| BlockFormat { zones, ..format })
             }
             (csi, _) => Err(Unsupported::CommandSet(csi)),
         };
 
-        let layout = match ids.csi {
-            CSI_NVM | CSI_ZONED if !lacks_csi => Layout::parse(data, guard_types),
-            _ => Layout::default(),
+        let lba_format = match ids.csi {
+            CSI_NVM | CSI_ZONED if !lacks_csi => LbaFormat::parse(data, guard_types),
+            _ => LbaFormat::default(),
         };
 
         let filled_in = ids.fill_in(data, controller.version);
@@ -220,7 +220,7 @@ impl NamespaceInfo {
         Ok(Self {
             ids,
             alternate_ids,
-            layout,
+            lba_format,
             attributes,
             format,
         })

@@ -12,9 +12,9 @@ use core::fmt::{
 /// It displays without the trailing padding and with unprintable bytes escaped, so it is safe to
 /// log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Text<const N: usize>(pub(crate) [u8; N]);
+pub struct AsciiString<const N: usize>(pub(crate) [u8; N]);
 
-impl<const N: usize> Text<N> {
+impl<const N: usize> AsciiString<N> {
     /// Returns the bytes as the controller gave them, padding included.
     pub fn padded(&self) -> &[u8; N] {
         &self.0
@@ -62,7 +62,7 @@ impl<const N: usize> Text<N> {
     }
 }
 
-impl<const N: usize> fmt::Display for Text<N> {
+impl<const N: usize> fmt::Display for AsciiString<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Escaped(self.trimmed()).fmt(f)
     }

@@ -5,6 +5,7 @@
 use core::num::NonZeroU32;
 
 use super::{
+    block_format::format_index,
     controller::size_limit,
     field::{
         byte,
@@ -12,7 +13,6 @@ use super::{
         le16,
         le32, //
     },
-    format::format_index,
     Data,
     Unsupported, //
 };
@@ -21,7 +21,7 @@ use crate::{
     command::opcode,
     passthrough::{
         EffectsLog,
-        Queue, //
+        QueueType, //
     },
 };
 
@@ -46,7 +46,7 @@ impl ZonedController {
 
 /// The zone geometry and zone limits of a namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Zones {
+pub struct ZonedNamespace {
     /// The size of a zone in blocks (ZSZE).
     blocks: u64,
     /// Zone Operation Characteristics (ZOC). Each bit lets the controller change zones by itself.
@@ -61,14 +61,16 @@ pub struct Zones {
     pub(super) can_append: bool,
 }
 
-impl Zones {
+impl ZonedNamespace {
     /// Parses the data of [`Identify::ZonedNamespace`](super::Identify::ZonedNamespace). `base` is
     /// the same namespace's Identify Namespace, which selects the LBA format.
     pub fn parse(data: &Data, base: &Data, controller: &ZonedController) -> Self {
         // Each LBA Format Extension starts with its Zone Size (ZSZE).
         let extensions = field::<[[u64; 2]; 64], 2816>(data);
         let current = extensions.get(usize::from(format_index(base)));
-        let append = controller.effects.get(Queue::Io, opcode::io::ZONE_APPEND);
+        let append = controller
+            .effects
+            .get(QueueType::Io, opcode::io::ZONE_APPEND);
         // MAR and MOR are 0's based, and all ones means "no limit". Adding one wraps that to zero.
         let (mar, mor) = (le32::<4>(data), le32::<8>(data));
         Self {

@@ -2,7 +2,7 @@
 
 //! The "Commands Supported and Effects" log.
 
-use super::Queue;
+use super::QueueType;
 use crate::command::opcode::{
     admin,
     io, //
@@ -36,8 +36,8 @@ impl EffectsLog {
     /// The size of the log page in bytes.
     pub const SIZE: usize = 4096;
 
-    /// Parses [`Log::Effects`](crate::command::Log::Effects), and adds the effects that standard
-    /// commands have on every drive.
+    /// Parses [`LogPage::Effects`](crate::command::LogPage::Effects), and adds the effects that
+    /// standard commands have on every drive.
     ///
     /// Pass `None` if the controller does not support the log or fails to return it.
     pub fn new(page: Option<&[u8; Self::SIZE]>) -> Self {
@@ -62,10 +62,10 @@ impl EffectsLog {
     ///
     /// For an I/O command, this must be the log of its namespace's command set.
     #[inline]
-    pub fn get(&self, queue: Queue, opcode: u8) -> Effects {
+    pub fn get(&self, queue: QueueType, opcode: u8) -> Effects {
         let table = match queue {
-            Queue::Admin => &self.admin,
-            Queue::Io => &self.io,
+            QueueType::Admin => &self.admin,
+            QueueType::Io => &self.io,
         };
         table.get(usize::from(opcode)).copied().unwrap_or_default()
     }
@@ -152,7 +152,7 @@ impl Effects {
     /// Returns whether the command needs no freeze and no rescan, and leaves the controller's
     /// capabilities alone.
     #[inline]
-    pub fn is_plain(self) -> bool {
+    pub fn needs_no_action(self) -> bool {
         self.0 & (Self::FREEZE | Self::RESCAN | Self::CHANGES_CONTROLLER) == 0
     }
 

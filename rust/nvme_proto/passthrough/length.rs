@@ -20,14 +20,14 @@ use crate::{
     },
     identify::{
         self,
-        Layout, //
+        LbaFormat, //
     },
     zone,
 };
 
 /// The length of the data that a command transfers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Length {
+pub enum DataLength {
     /// The command is vendor specific, or its length depends on something that the host does not
     /// know.
     Unknown,
@@ -47,21 +47,21 @@ pub enum Length {
 }
 
 /// Returns the length of `count` entries of `size` bytes, where the count is 0's based.
-fn entries(count: u32, size: u64) -> Length {
-    Length::Bytes(u64::from(count).saturating_add(1).saturating_mul(size))
+fn entries(count: u32, size: u64) -> DataLength {
+    DataLength::Bytes(u64::from(count).saturating_add(1).saturating_mul(size))
 }
 
 /// Returns the length of a 0's based number of dwords.
-fn dwords(count: u32) -> Length {
+fn dwords(count: u32) -> DataLength {
     entries(count, 4)
 }
 
-impl Length {
+impl DataLength {
     /// Returns the length for an admin command.
     pub fn of_admin(command: &Command) -> Self {
-        const PAGE: Length = Length::Bytes(4096);
+        const PAGE: DataLength = DataLength::Bytes(4096);
 
-        let [cdw10, cdw11, cdw12, ..] = command.dwords();
+        let [cdw10, cdw11, cdw12, ..] = command.cdw10_to_15();
         match command.opcode() {
             admin::IDENTIFY => Self::Structure(identify::DATA_SIZE as u32),
             admin::GET_LOG_PAGE => dwords((cdw11 << 16) | (cdw10 >> 16)),
@@ -88,7 +88,7 @@ impl Length {
         const PREDICTABLE_LATENCY_CONFIG: u8 = 0x13;
         const HOST_IDENTIFIER: u8 = 0x81;
 
-        let [cdw10, cdw11, ..] = command.dwords();
+        let [cdw10, cdw11, ..] = command.cdw10_to_15();
         Self::Bytes(match cdw10 as u8 {
             LBA_RANGE_TYPE => 4096,
             feature::HOST_MEMORY_BUFFER if !command.sends_data() => 4096,
@@ -103,8 +103,8 @@ impl Length {
 
     /// Returns the length for an I/O command on a namespace with Command Set Identifier `csi` and
     /// the given LBA format.
-    pub fn of_io(command: &Command, csi: u8, format: Layout) -> Self {
-        let [cdw10, cdw11, cdw12, cdw13, ..] = command.dwords();
+    pub fn of_io(command: &Command, csi: u8, format: LbaFormat) -> Self {
+        let [cdw10, cdw11, cdw12, cdw13, ..] = command.cdw10_to_15();
         let is_zoned = csi == zone::CSI;
         if csi != 0 && !is_zoned {
             return Self::Unknown;
@@ -135,11 +135,11 @@ impl Length {
     }
 
     /// Returns the length for a command that transfers the number of blocks in its NLB field.
-    fn of_blocks(command: &Command, format: Layout) -> Self {
+    fn of_blocks(command: &Command, format: LbaFormat) -> Self {
         let Some(size) = BlockSize::from_shift(format.block_shift) else {
             return Self::Unknown;
         };
-        let [_, _, cdw12, ..] = command.dwords();
+        let [_, _, cdw12, ..] = command.cdw10_to_15();
         let blocks = (cdw12 & 0xffff).saturating_add(1);
         // With PRACT the controller inserts and strips protection information itself. If that is
         // all of the metadata, no metadata is transferred. This does not apply to Compare.
@@ -164,8 +164,8 @@ impl Length {
     ///
     /// This is the fast path of [`Self::of_io`], for a namespace without metadata.
     #[inline(always)]
-    pub fn of_plain_transfer(command: &Command, size: BlockSize) -> Option<u64> {
-        let [_, _, cdw12, ..] = command.dwords();
+    pub fn of_read_write(command: &Command, size: BlockSize) -> Option<u64> {
+        let [_, _, cdw12, ..] = command.cdw10_to_15();
         let blocks = u64::from(cdw12 as u16).wrapping_add(1);
         matches!(command.opcode(), io::READ | io::WRITE)
             .then(|| blocks.wrapping_shl(size.shift().into()))

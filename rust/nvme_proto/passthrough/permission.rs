@@ -3,9 +3,9 @@
 //! The privilege that a passthrough command needs.
 
 use super::{
+    DataLength,
     Effects,
-    Length,
-    Queue, //
+    QueueType, //
 };
 use crate::command::{
     feature,
@@ -20,7 +20,7 @@ const FIRST_PRIVILEGED_OPCODE: u8 = 0x7f;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
     /// The type of queue that the command is for.
-    pub queue: Queue,
+    pub queue: QueueType,
     /// Whether the device node is a partition. A passthrough command can reach beyond its bounds.
     pub through_partition: bool,
     /// Whether the device node is open for writing.
@@ -41,13 +41,13 @@ pub enum Permission {
 impl Access {
     /// Decides who may send `command`, which has `effects` and transfers `length`.
     #[inline]
-    pub fn permission(self, command: &Command, effects: Effects, length: Length) -> Permission {
+    pub fn permission(self, command: &Command, effects: Effects, length: DataLength) -> Permission {
         match self.queue {
-            Queue::Admin => admin_permission(command),
+            QueueType::Admin => admin_permission(command),
             // Without a known length, nothing keeps the controller within the buffer.
-            Queue::Io if matches!(length, Length::Unknown) => Permission::NeedsAdmin,
-            Queue::Io if self.allows_io(command, effects) => Permission::Allowed,
-            Queue::Io => Permission::NeedsAdmin,
+            QueueType::Io if matches!(length, DataLength::Unknown) => Permission::NeedsAdmin,
+            QueueType::Io if self.allows_io(command, effects) => Permission::Allowed,
+            QueueType::Io => Permission::NeedsAdmin,
         }
     }
 
@@ -64,7 +64,7 @@ impl Access {
 
 fn admin_permission(command: &Command) -> Permission {
     // The low byte of dword 10 is CNS for Identify, and FID for Set Features.
-    let [cdw10, ..] = command.dwords();
+    let [cdw10, ..] = command.cdw10_to_15();
     match (command.opcode(), cdw10 as u8) {
         // Anyone may read the Identify Namespace and Identify Controller data structures, because
         // they are needed to build an I/O command.

@@ -3,8 +3,8 @@
 //! `NVME_IOCTL_SUBMIT_IO`, for which the driver derives the buffer lengths from the block count.
 
 use super::{
-    Invalid,
-    Length, //
+    DataLength,
+    InvalidCommand, //
 };
 use crate::{
     bit,
@@ -13,7 +13,7 @@ use crate::{
         opcode::io as opcode,
         Command, //
     },
-    identify::Layout, //
+    identify::LbaFormat, //
 };
 
 /// The fields of `struct nvme_user_io`, without the address of the data.
@@ -43,7 +43,7 @@ pub struct UserIo {
 
 /// The command for a [`UserIo`], and the lengths of its buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Transfer {
+pub struct UserTransfer {
     /// The command.
     pub command: Command,
     /// The bytes in the data buffer, including any metadata that is interleaved with the data.
@@ -54,12 +54,12 @@ pub struct Transfer {
 
 impl UserIo {
     /// Validates the fields, and makes the command for namespace `nsid` with the given LBA format.
-    pub fn transfer(&self, nsid: Nsid, format: Layout) -> Result<Transfer, Invalid> {
+    pub fn transfer(&self, nsid: Nsid, format: LbaFormat) -> Result<UserTransfer, InvalidCommand> {
         if self.flags != 0 {
-            return Err(Invalid::Flags);
+            return Err(InvalidCommand::Flags);
         }
         if !matches!(self.opcode, opcode::READ | opcode::WRITE | opcode::COMPARE) {
-            return Err(Invalid::Opcode);
+            return Err(InvalidCommand::Opcode);
         }
 
         let dwords = [
@@ -71,8 +71,8 @@ impl UserIo {
             (u32::from(self.appmask) << 16) | u32::from(self.apptag),
         ];
         let command = Command::from_dwords(self.opcode, nsid.get(), [0; 2], dwords);
-        let Length::Blocks { data, metadata } = Length::of_io(&command, 0, format) else {
-            return Err(Invalid::Length);
+        let DataLength::Blocks { data, metadata } = DataLength::of_io(&command, 0, format) else {
+            return Err(InvalidCommand::Length);
         };
         // An unneeded metadata pointer is ignored, as in the C driver. It is an error only if PRACT
         // (bit 13 of `control`) is set and leaves no metadata to transfer.
@@ -83,11 +83,11 @@ impl UserIo {
             _ => self.metadata != 0 && self.metadata & 3 == 0,
         };
         if !is_valid {
-            return Err(Invalid::Metadata);
+            return Err(InvalidCommand::Metadata);
         }
-        Ok(Transfer {
+        Ok(UserTransfer {
             command,
-            data_len: data.try_into().map_err(|_| Invalid::Length)?,
+            data_len: data.try_into().map_err(|_| InvalidCommand::Length)?,
             metadata_len: metadata,
         })
     }

@@ -16,7 +16,7 @@ use crate::identify::Escaped;
 /// The text of the parameter: entries of the form `VID:DID:name,^name`, joined by `-`.
 ///
 /// The IDs are hexadecimal. A name sets a quirk, and `^` before a name clears it. The parts that
-/// [`Self::problems`] reports are skipped, and the others still apply.
+/// [`Self::for_each_error`] reports are skipped, and the others still apply.
 #[derive(Clone, Copy, Debug)]
 pub struct Parameter<'a>(pub &'a [u8]);
 
@@ -40,7 +40,7 @@ impl<'a> Parameter<'a> {
     }
 
     /// Calls `report` for each malformed entry and each unknown name, from left to right.
-    pub fn problems(self, mut report: impl FnMut(Problem<'a>)) {
+    pub fn for_each_error(self, mut report: impl FnMut(ParseError<'a>)) {
         for entry in self.entries() {
             match entry {
                 Ok(entry) => entry
@@ -52,21 +52,21 @@ impl<'a> Parameter<'a> {
         }
     }
 
-    fn entries(self) -> impl Iterator<Item = Result<Entry<'a>, Problem<'a>>> {
-        items(self.0, b'-').map(|text| Entry::parse(text).ok_or(Problem::Malformed(text)))
+    fn entries(self) -> impl Iterator<Item = Result<Entry<'a>, ParseError<'a>>> {
+        items(self.0, b'-').map(|text| Entry::parse(text).ok_or(ParseError::Malformed(text)))
     }
 }
 
 /// A part of a [`Parameter`] that cannot be parsed. It displays as a line that is safe to log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Problem<'a> {
+pub enum ParseError<'a> {
     /// This entry does not start with two IDs.
     Malformed(&'a [u8]),
     /// No quirk has this name.
     Unknown(&'a [u8]),
 }
 
-impl fmt::Display for Problem<'_> {
+impl fmt::Display for ParseError<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Malformed(text) => write!(f, "\"{}\" is not VID:DID:names", Escaped(text)),
@@ -96,7 +96,7 @@ impl<'a> Entry<'a> {
         Some(Self { id, names })
     }
 
-    fn changes(&self) -> impl Iterator<Item = Result<Change, Problem<'a>>> {
+    fn changes(&self) -> impl Iterator<Item = Result<Change, ParseError<'a>>> {
         items(self.names, b',').map(|item| match item {
             [b'^', name @ ..] => quirk(name).map(Change::Clear),
             name => quirk(name).map(Change::Set),
@@ -105,13 +105,13 @@ impl<'a> Entry<'a> {
 }
 
 /// Looks up a quirk by its name.
-fn quirk(name: &[u8]) -> Result<Quirks, Problem<'_>> {
+fn quirk(name: &[u8]) -> Result<Quirks, ParseError<'_>> {
     match Quirks::NAMED
         .iter()
         .find(|(_, known)| known.as_bytes() == name)
     {
         Some(&(quirk, _)) => Ok(quirk),
-        None => Err(Problem::Unknown(name)),
+        None => Err(ParseError::Unknown(name)),
     }
 }
 

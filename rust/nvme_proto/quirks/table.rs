@@ -8,7 +8,7 @@
 use core::ffi::CStr;
 
 use super::{
-    Dmi,
+    DmiField,
     PciId,
     Quirks, //
 };
@@ -176,9 +176,9 @@ pub(super) struct DmiQuirk {
     /// The affected drives. An empty list matches every drive.
     pub(super) drives: &'static [PciId],
     /// The DMI field and value that name the machine's vendor, if the vendor has to match.
-    pub(super) vendor: Option<(Dmi, &'static CStr)>,
+    pub(super) vendor: Option<(DmiField, &'static CStr)>,
     /// The DMI field that names the machine, and the values that match.
-    pub(super) machines: (Dmi, &'static [&'static CStr]),
+    pub(super) machines: (DmiField, &'static [&'static CStr]),
 }
 
 pub(super) const BY_DMI: &[DmiQuirk] = &[
@@ -186,22 +186,22 @@ pub(super) const BY_DMI: &[DmiQuirk] = &[
     DmiQuirk {
         quirks: Quirks::NO_DEEPEST_PS,
         drives: &[(0x144d, 0xa802)],
-        vendor: Some((Dmi::SystemVendor, c"Dell Inc.")),
-        machines: (Dmi::ProductName, &[c"XPS 15 9550", c"Precision 5510"]),
+        vendor: Some((DmiField::SystemVendor, c"Dell Inc.")),
+        machines: (DmiField::ProductName, &[c"XPS 15 9550", c"Precision 5510"]),
     },
     // Samsung 960 EVO.
     DmiQuirk {
         quirks: Quirks::NO_APST,
         drives: &[(0x144d, 0xa804)],
-        vendor: Some((Dmi::BoardVendor, c"ASUSTeK COMPUTER INC.")),
-        machines: (Dmi::BoardName, &[c"PRIME B350M-A", c"PRIME Z370-A"]),
+        vendor: Some((DmiField::BoardVendor, c"ASUSTeK COMPUTER INC.")),
+        machines: (DmiField::BoardName, &[c"PRIME B350M-A", c"PRIME Z370-A"]),
     },
     // Lenovo N60z.
     DmiQuirk {
         quirks: Quirks::NO_APST,
         drives: &[],
         vendor: None,
-        machines: (Dmi::BoardName, &[c"LXKT-ZXEG-N6"]),
+        machines: (DmiField::BoardName, &[c"LXKT-ZXEG-N6"]),
     },
     // Samsung's and Toshiba's drives in the Lenovo C640.
     DmiQuirk {
@@ -212,8 +212,8 @@ pub(super) const BY_DMI: &[DmiQuirk] = &[
             (0x144d, 0xa809),
             (0x1e0f, 0x0001),
         ],
-        vendor: Some((Dmi::BoardVendor, c"LENOVO")),
-        machines: (Dmi::BoardName, &[c"LNVNB161216"]),
+        vendor: Some((DmiField::BoardVendor, c"LENOVO")),
+        machines: (DmiField::BoardName, &[c"LNVNB161216"]),
     },
     // Kingston A2000 and NV1 in TUXEDO laptops.
     DmiQuirk {
@@ -221,7 +221,7 @@ pub(super) const BY_DMI: &[DmiQuirk] = &[
         drives: &[(0x2646, 0x2263), (0x2646, 0x500f)],
         vendor: None,
         machines: (
-            Dmi::BoardName,
+            DmiField::BoardName,
             &[
                 c"NS5X_NS7XAU",
                 c"NS5x_7xAU",
@@ -236,7 +236,7 @@ pub(super) const BY_DMI: &[DmiQuirk] = &[
         drives: &[(0x144d, 0xa80d)],
         vendor: None,
         machines: (
-            Dmi::BoardName,
+            DmiField::BoardName,
             &[
                 c"DN50Z-140HC-YD",
                 c"GMxPXxx",

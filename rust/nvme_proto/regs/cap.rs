@@ -7,7 +7,7 @@ use core::fmt;
 use crate::{
     bit,
     quirks::Quirks,
-    ring::Depth,
+    ring::QueueDepth,
     PAGE_SHIFT, //
 };
 
@@ -25,7 +25,7 @@ impl Cap {
     ///
     /// That is `wanted`, raised if necessary to leave room for one command, and limited by Maximum
     /// Queue Entries Supported (MQES). It fails if that limit leaves no room for a command.
-    pub fn io_queue_depth(self, wanted: u32, quirks: Quirks) -> Result<Depth, CapError> {
+    pub fn io_queue_depth(self, wanted: u32, quirks: Quirks) -> Result<QueueDepth, CapError> {
         let mqes = self.0 as u16;
         let max = if quirks.contains(Quirks::QDEPTH_ONE) {
             2
@@ -40,7 +40,7 @@ impl Cap {
         if max < min {
             return Err(CapError::QueueSize);
         }
-        Depth::new(wanted.max(min).min(max)).ok_or(CapError::QueueSize)
+        QueueDepth::new(wanted.max(min).min(max)).ok_or(CapError::QueueSize)
     }
 
     /// Returns whether submission queues can have priorities (AMS).

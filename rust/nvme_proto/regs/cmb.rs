@@ -36,7 +36,7 @@ impl Cmb {
 
     /// Returns the offset of the buffer in its BAR (OFST), or `None` if the driver cannot place
     /// submission queues in it.
-    pub fn start_for_queues(self) -> Option<u64> {
+    pub fn sq_area_offset(self) -> Option<u64> {
         // The C driver uses only buffers whose size is a multiple of this. Drives with other sizes
         // are therefore untested under Linux.
         const SIZE_MULTIPLE: u64 = 2 << 20;
@@ -51,7 +51,7 @@ impl Cmb {
     /// Returns the offset in the BAR for I/O submission queue `id`, or `None` if it does not fit.
     ///
     /// The queues are laid out in order from queue 1, and each starts on a page boundary.
-    pub fn place(self, id: u16, queue_bytes: usize) -> Option<u64> {
+    pub fn sq_offset(self, id: u16, queue_bytes: usize) -> Option<u64> {
         let stride = u32::try_from(queue_bytes)
             .ok()?
             .checked_next_multiple_of(PAGE_SIZE)?;
@@ -59,6 +59,6 @@ impl Cmb {
         if offset.checked_add(stride.into())? > self.bytes(self.size)? {
             return None;
         }
-        self.start_for_queues()?.checked_add(offset)
+        self.sq_area_offset()?.checked_add(offset)
     }
 }

@@ -23,28 +23,28 @@ use libfuzzer_sys::{
 };
 use nvme_proto::{
     block::Nsid,
-    completion::Outcome,
+    completion::CompletionDw3,
     doorbell::Doorbells,
-    event::Event,
+    event::AsyncEvent,
+    fdp::{
+        self,
+        ConfigSearch,
+        SearchStep, //
+    },
     firmware,
-    health::Health,
-    host_memory::MAX_PIECES,
+    host_memory::MAX_CHUNKS,
     identify::*,
-    identity::Subsystem,
     limits::*,
     passthrough::EffectsLog,
-    placement::{
-        self,
-        Found,
-        Search, //
-    },
     power::*,
     quirks::*,
     regs::*,
     reservation::{
-        Form,
-        Report, //
+        Report,
+        ReportFormat, //
     },
+    subsystem::SubsystemInfo,
+    temperature::SmartLog,
     zone,
 };
 
@@ -90,19 +90,19 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     reports(other, parameter);
 
     let has = |bit: u8| supplied & (1 << bit) != 0;
-    let extra = Supplements {
-        descriptors: has(0).then(|| Descriptors::parse(other)),
-        attributes: has(1).then(|| Attributes::parse(more)),
+    let extra = ExtraIdentifyData {
+        descriptors: has(0).then(|| IdDescriptors::parse(other)),
+        attributes: has(1).then(|| NamespaceAttributes::parse(more)),
         nvm: has(2).then(|| NvmNamespace::parse(more)),
         zones: has(3).then(|| {
             let zoned = ZonedController::parse(other, EffectsLog::new(Some(other)));
-            Zones::parse(more, namespace, &zoned)
+            ZonedNamespace::parse(more, namespace, &zoned)
         }),
-        zones_refusal: has(4).then(|| Outcome::from_le(parameter).status()),
+        zones_error: has(4).then(|| CompletionDw3::from_le(parameter).status()),
     };
     if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &extra) {
-        assert!(namespace.had_ids(&namespace.ids, quirks));
-        let subsystem = Subsystem::new(&controller, quirks);
+        assert!(namespace.matches_ids(&namespace.ids, quirks));
+        let subsystem = SubsystemInfo::new(&controller, quirks);
         assert!(!subsystem.nqn().is_empty());
         assert_printable(namespace.ids.wwid(&subsystem, Nsid::new(1).unwrap()));
         match QueueLimits::namespace(&controller, &namespace, &host) {
@@ -139,7 +139,7 @@ fn quirks(input: &mut Unstructured<'_>) -> Result<Quirks> {
         .fold(Quirks::default(), |all, (_, quirk)| all | quirk);
     let len = usize::from(input.arbitrary::<u8>()? % 64).min(input.len());
     let parameter = Parameter(input.bytes(len)?);
-    parameter.problems(assert_printable);
+    parameter.for_each_error(assert_printable);
     Ok(parameter.apply(quirks, (1, 2)))
 }
 
@@ -169,51 +169,51 @@ fn registers(cap: Cap, quirks: Quirks, input: &mut Unstructured<'_>) -> Result<(
     assert!(cap.ready_timeout_ms(Some(Crto::from_raw(first))) >= 1000);
 
     let (location, size) = (first, second);
-    let place = |id| Cmb { location, size }.place(id, 65536);
-    if let Some(later) = place(2) {
-        assert_eq!(place(1), Some(later - 65536));
+    let sq_offset = |id| Cmb { location, size }.sq_offset(id, 65536);
+    if let Some(later) = sq_offset(2) {
+        assert_eq!(sq_offset(1), Some(later - 65536));
     }
 
-    let status = Outcome::from_le(first).status();
+    let status = CompletionDw3::from_le(first).status();
     assert_printable(status);
-    if let Some(Event::Report(uevent)) = Event::from_completion(status, second) {
+    if let Some(AsyncEvent::Report(uevent)) = AsyncEvent::from_completion(status, second) {
         assert_printable(uevent);
     }
     Ok(())
 }
 
 fn power(controller: &ControllerInfo, parameter: u32) {
-    let tier = |idle_ms, round_trip_us| Tier {
+    let tier = |idle_ms, total_latency_us| ApstTier {
         idle_ms,
-        round_trip_us,
+        total_latency_us,
     };
-    let policy = Policy {
-        exit_us: parameter.into(),
+    let policy = ApstPolicy {
+        max_exit_latency_us: parameter.into(),
         primary: tier((parameter & 1).into(), 15_000),
         secondary: tier(u64::MAX, 100_000),
     };
-    let (_, table) = Transitions::new(controller, policy);
-    assert!(parameter != 0 || table == Transitions::default());
+    let (_, table) = ApstTable::new(controller, policy);
+    assert!(parameter != 0 || table == ApstTable::default());
 }
 
 fn host_memory(controller: &ControllerInfo, limit: u32) {
     let Some(requirements) = controller.host_memory else {
         return;
     };
-    let (mut pieces, mut total) = (0, 0);
-    let got = requirements.gather(limit, |pages| {
+    let (mut chunks, mut total) = (0, 0);
+    let got = requirements.allocate_chunks(limit, |pages| {
         let fits = pages <= 1024;
-        pieces += u16::from(fits);
+        chunks += u16::from(fits);
         total += if fits { pages } else { 0 };
         fits
     });
-    assert!(pieces <= MAX_PIECES && total <= limit);
-    assert_eq!(got, (total >= requirements.least).then_some(total));
+    assert!(chunks <= MAX_CHUNKS && total <= limit);
+    assert_eq!(got, (total >= requirements.min_pages).then_some(total));
 }
 
 fn logs(page: &Data) {
     std::hint::black_box(EffectsLog::new(Some(page)));
-    std::hint::black_box(Health::parse(page.first_chunk().unwrap()));
+    std::hint::black_box(SmartLog::parse(page.first_chunk().unwrap()));
     if let Some(revision) = firmware::running_revision(&page[..512]) {
         assert_printable(revision);
     }
@@ -226,17 +226,17 @@ fn reports(page: &Data, parameter: u32) {
     for zone in zone::parse_report(data, size << 48, size).flatten() {
         assert!(zone.capacity <= size && zone.written <= size);
     }
-    for form in [Form::Short, Form::Extended] {
-        let report = Report { data, form };
-        assert!(report.registrants().count() <= report.total().into());
+    for format in [ReportFormat::Short, ReportFormat::Extended] {
+        let report = Report { data, format };
+        assert!(report.registrants().count() <= report.registrant_count().into());
     }
-    assert!(placement::ids(data).count() <= 255);
-    let next = |search: &Search| match search.step(data) {
-        Found::Next(next) => Some(next),
+    assert!(fdp::placement_ids(data).count() <= 255);
+    let next = |search: &ConfigSearch| match search.step(data) {
+        SearchStep::Next(next) => Some(next),
         _ => None,
     };
     assert!(
-        std::iter::successors(Search::new(1, parameter), next)
+        std::iter::successors(ConfigSearch::new(1, parameter), next)
             .take(257)
             .count()
             <= 256

@@ -121,8 +121,8 @@ ALL = {
     ),
     "vendor_keeps_priority": Mistake(
         f"{_DRIVER}/io/priority.rs",
-        "_ if is_vendor_specific => Class::Low,",
-        "_ if is_vendor_specific => Class::Medium,",
+        "_ if is_vendor_specific => SqPriority::Low,",
+        "_ if is_vendor_specific => SqPriority::Medium,",
         "test_model_priorities.py::test_a_vendor_command_is_low_whoever_sends_it",
     ),
     "guard_unchecked": Mistake(
@@ -133,8 +133,8 @@ ALL = {
     ),
     "close_finishes": Mistake(
         f"{_DRIVER}/io/zone.rs",
-        "Op::Close => Action::Close,",
-        "Op::Close => Action::Finish,",
+        "Op::Close => ZoneAction::Close,",
+        "Op::Close => ZoneAction::Finish,",
         "test_zones.py::test_each_action_moves_a_zone_as_the_drive_sees_it",
     ),
     "one_stream": Mistake(
@@ -168,7 +168,7 @@ ALL = {
         "test_commands.py::test_the_last_blocks_are_where_they_belong",
     ),
     "one_based_grant": Mistake(
-        f"{_PROTO}/priority.rs",
+        f"{_PROTO}/arbitration.rs",
         "|n| n.saturating_add(1)",
         "|n| n",
         "test_model_bringup.py::test_fewer_queues_than_were_asked_for",

@@ -13,7 +13,7 @@ use super::{
 use crate::common::ControllerIdentity;
 use kernel::prelude::*;
 use nvme_proto::{
-    command::Log,
+    command::LogPage,
     identify::{
         ControllerInfo,
         Identify,
@@ -102,7 +102,7 @@ pub(crate) fn read_effects(admin: &AdminQueue, info: &ControllerInfo) -> Result<
 }
 
 fn read_effects_log(sender: &mut CommandSender<'_>, csi: u8) -> Result<EffectsLog, CommandError> {
-    let page = sender.get_log(Log::Effects { csi })?;
+    let page = sender.get_log(LogPage::Effects { csi })?;
     Ok(EffectsLog::new(page.first_chunk()))
 }
 

@@ -16,15 +16,15 @@ use nvme_proto::{
     block::Nsid,
     identify::{
         self,
-        Attributes,
         ControllerInfo,
-        Descriptors,
+        ExtraIdentifyData,
+        IdDescriptors,
         Identify,
+        NamespaceAttributes,
         NamespaceInfo,
         NvmNamespace,
-        Supplements,
         Unavailable,
-        Zones, //
+        ZonedNamespace, //
     },
     status::Status, //
 };
@@ -77,7 +77,7 @@ impl Query<'_> {
         let what = Identify::Descriptors(self.nsid);
         match self
             .sender
-            .identify_if_supported(self.info, what, Descriptors::parse)
+            .identify_if_supported(self.info, what, IdDescriptors::parse)
         {
             Err(CommandError::Status(status)) if !status.is_transient() => {
                 self.explain_missing_descriptors(status)
@@ -91,7 +91,7 @@ impl Query<'_> {
         &mut self,
         status: Status,
     ) -> Result<NamespaceStatus, CommandError> {
-        if NamespaceInfo::is_absent(self.sender.identify(Identify::Namespace(self.nsid))?) {
+        if NamespaceInfo::is_inactive(self.sender.identify(Identify::Namespace(self.nsid))?) {
             return Ok(NamespaceStatus::Inactive);
         }
         if self.admin.core.may_log() {
@@ -106,17 +106,18 @@ impl Query<'_> {
 
     fn read_structures(
         &mut self,
-        descriptors: Option<Descriptors>,
+        descriptors: Option<IdDescriptors>,
     ) -> Result<NamespaceStatus, CommandError> {
-        let mut extra = Supplements {
+        let mut extra = ExtraIdentifyData {
             descriptors,
-            ..Supplements::default()
+            ..ExtraIdentifyData::default()
         };
         if extra.wants_attributes(self.info) {
             let data = self
                 .sender
                 .identify(Identify::IndependentNamespace(self.nsid));
-            extra.attributes = optional(data, Status::means_not_ready)?.map(Attributes::parse);
+            extra.attributes =
+                optional(data, Status::means_not_ready)?.map(NamespaceAttributes::parse);
         }
         if extra.attributes.is_some_and(|attributes| !attributes.ready) {
             return Ok(NamespaceStatus::NotReady);
@@ -133,12 +134,12 @@ impl Query<'_> {
             // This is the only other source of the attributes, if the controller has it at all.
             optional(base_sender.identify(what), Status::is_transient)?.unwrap_or(&NO_DATA)
         };
-        if !extra.lacks_blocks() && !NamespaceInfo::is_absent(base) {
+        if !extra.lacks_blocks() && !NamespaceInfo::is_inactive(base) {
             self.read_command_set_structures(base, &mut extra)?;
         }
         Ok(match NamespaceInfo::parse(base, self.info, &extra) {
             Ok(namespace) => NamespaceStatus::Active(namespace),
-            Err(Unavailable::Absent) => NamespaceStatus::Inactive,
+            Err(Unavailable::Inactive) => NamespaceStatus::Inactive,
             Err(Unavailable::NotReady) => NamespaceStatus::NotReady,
         })
     }
@@ -147,7 +148,7 @@ impl Query<'_> {
     fn read_command_set_structures(
         &mut self,
         base: &identify::Data,
-        extra: &mut Supplements,
+        extra: &mut ExtraIdentifyData,
     ) -> Result<(), CommandError> {
         let (info, what) = (self.info, Identify::NvmNamespace(self.nsid));
         let nvm = self
@@ -162,7 +163,7 @@ impl Query<'_> {
             match self.read_zones(base) {
                 Ok(zones) => extra.zones = Some(zones),
                 Err(CommandError::Status(status)) if !status.means_not_ready() => {
-                    extra.zones_refusal = Some(status);
+                    extra.zones_error = Some(status);
                 }
                 Err(error) => return Err(error),
             }
@@ -170,10 +171,10 @@ impl Query<'_> {
         Ok(())
     }
 
-    fn read_zones(&mut self, base: &identify::Data) -> Result<Zones, CommandError> {
+    fn read_zones(&mut self, base: &identify::Data) -> Result<ZonedNamespace, CommandError> {
         let controller = identify_zoned_controller(self.admin)?;
         let data = self.sender.identify(Identify::ZonedNamespace(self.nsid))?;
-        Ok(Zones::parse(data, base, controller))
+        Ok(ZonedNamespace::parse(data, base, controller))
     }
 }
 

@@ -23,7 +23,7 @@ use kernel_ext::{
 use nvme_proto::{
     command::{
         Command,
-        Log, //
+        LogPage, //
     },
     identify::{
         self,
@@ -137,7 +137,7 @@ impl<'a> CommandSender<'a> {
         execute(self.queue, self.tag, command, Buffer::Out(&data))
     }
 
-    pub(crate) fn get_log(&mut self, log: Log) -> Result<&[u8], CommandError> {
+    pub(crate) fn get_log(&mut self, log: LogPage) -> Result<&[u8], CommandError> {
         self.read(Command::get_log(log), log.bytes())
     }
 

@@ -9,15 +9,15 @@ use kernel_ext::{
     module_params, //
 };
 use nvme_proto::{
-    plan::Demand,
+    arbitration::{
+        ArbitrationWeights,
+        SqsPerCq, //
+    },
     power::{
-        Policy,
-        Tier, //
+        ApstPolicy,
+        ApstTier, //
     },
-    priority::{
-        Fan,
-        Weights, //
-    },
+    queue_count::WantedQueues,
     quirks::{
         Parameter,
         Quirks, //
@@ -102,8 +102,8 @@ pub(crate) fn admin_timeout() -> Msecs {
 }
 
 /// Returns the I/O queues that the parameters ask for, for a controller with `quirks`.
-pub(crate) fn wanted_queues(quirks: Quirks) -> Demand {
-    Demand {
+pub(crate) fn wanted_queues(quirks: Quirks) -> WantedQueues {
+    WantedQueues {
         cpus: match MAX_QUEUES.get() {
             0 => cpu::num_possible(),
             limit => limit.min(cpu::num_possible()),
@@ -125,33 +125,33 @@ pub(crate) fn max_retries() -> u8 {
 }
 
 /// Returns how many submission queues each completion queue should have, given `quirks`.
-pub(crate) fn sqs_per_cq(quirks: Quirks) -> Fan {
+pub(crate) fn sqs_per_cq(quirks: Quirks) -> SqsPerCq {
     if PRIORITIES.get() && !quirks.contains(Quirks::SHARED_TAGS) {
-        Fan::Ranked
+        SqsPerCq::OnePerPriority
     } else {
-        Fan::Single
+        SqsPerCq::One
     }
 }
 
-pub(crate) fn weights() -> Weights {
-    Weights {
+pub(crate) fn weights() -> ArbitrationWeights {
+    ArbitrationWeights {
         high: HIGH_WEIGHT.get(),
         medium: MEDIUM_WEIGHT.get(),
         low: LOW_WEIGHT.get(),
     }
 }
 
-/// Returns the APST settings, for a drive that may take `exit_us` microseconds to wake.
-pub(crate) fn apst_policy(exit_us: u64) -> Policy {
-    Policy {
-        exit_us,
-        primary: Tier {
+/// Returns the APST settings, for a drive that may take `max_exit_latency_us` microseconds to wake.
+pub(crate) fn apst_policy(max_exit_latency_us: u64) -> ApstPolicy {
+    ApstPolicy {
+        max_exit_latency_us,
+        primary: ApstTier {
             idle_ms: APST_PRIMARY_TIMEOUT_MS.get(),
-            round_trip_us: APST_PRIMARY_LATENCY_TOL_US.get(),
+            total_latency_us: APST_PRIMARY_LATENCY_TOL_US.get(),
         },
-        secondary: Tier {
+        secondary: ApstTier {
             idle_ms: APST_SECONDARY_TIMEOUT_MS.get(),
-            round_trip_us: APST_SECONDARY_LATENCY_TOL_US.get(),
+            total_latency_us: APST_SECONDARY_LATENCY_TOL_US.get(),
         },
     }
 }

@@ -11,21 +11,21 @@ use kernel::{
 };
 use kernel_ext::firmware;
 use nvme_proto::quirks::{
-    Dmi,
-    Machine,
+    DmiField,
+    Platform,
     Quirks, //
 };
 
 /// Answers the quirk table's questions about the platform that a device is in, from DMI and ACPI.
 struct FirmwareTables<'a>(&'a device::Device);
 
-impl Machine for FirmwareTables<'_> {
-    fn has(&self, field: Dmi, text: &CStr) -> bool {
+impl Platform for FirmwareTables<'_> {
+    fn dmi_matches(&self, field: DmiField, text: &CStr) -> bool {
         let field = match field {
-            Dmi::SystemVendor => firmware::Dmi::SYS_VENDOR,
-            Dmi::ProductName => firmware::Dmi::PRODUCT_NAME,
-            Dmi::BoardVendor => firmware::Dmi::BOARD_VENDOR,
-            Dmi::BoardName => firmware::Dmi::BOARD_NAME,
+            DmiField::SystemVendor => firmware::Dmi::SYS_VENDOR,
+            DmiField::ProductName => firmware::Dmi::PRODUCT_NAME,
+            DmiField::BoardVendor => firmware::Dmi::BOARD_VENDOR,
+            DmiField::BoardName => firmware::Dmi::BOARD_NAME,
         };
         field.is(text)
     }

@@ -13,17 +13,17 @@ use kernel::{
 use kernel_ext::time;
 use nvme_proto::{
     history::{
-        Mishap,
-        Recent, //
+        ErrorRecord,
+        RingBuffer, //
     },
-    lifecycle::Cause, //
+    lifecycle::ResetCause, //
 };
 
 /// Each entry starts with its time, in milliseconds since boot.
 #[derive(Default)]
 struct Entries {
-    resets: Recent<(u64, Cause), 8>,
-    errors: Recent<(u64, Mishap), 16>,
+    resets: RingBuffer<(u64, ResetCause), 8>,
+    errors: RingBuffer<(u64, ErrorRecord), 16>,
 }
 
 #[pin_data]
@@ -38,11 +38,11 @@ impl RecentEvents {
     }
 
     /// Records an error. An interrupt handler may call this.
-    pub(crate) fn record_error(&self, error: Mishap) {
+    pub(crate) fn record_error(&self, error: ErrorRecord) {
         self.entries.lock().errors.push((time::uptime_ms(), error));
     }
 
-    pub(crate) fn record_reset(&self, cause: Cause) {
+    pub(crate) fn record_reset(&self, cause: ResetCause) {
         self.entries.lock().resets.push((time::uptime_ms(), cause));
     }
 

@@ -5,7 +5,7 @@
 use nvme_proto::{
     identify::ControllerInfo,
     regs::Cmb,
-    ring::Depth, //
+    ring::QueueDepth, //
 };
 
 /// A controller's Identify data and capabilities, and the I/O queues that it has granted.
@@ -17,7 +17,7 @@ pub(crate) struct ControllerIdentity {
     /// Whether it supports NVM Subsystem Reset (CAP.NSSRS).
     pub(crate) has_subsystem_reset: bool,
     /// The number of I/O queues and their depth, if there are any.
-    pub(crate) io_queues: Option<(u16, Depth)>,
+    pub(crate) io_queues: Option<(u16, QueueDepth)>,
     /// The Controller Memory Buffer, if there is one.
     pub(crate) cmb: Option<Cmb>,
 }

@@ -18,8 +18,8 @@ use kernel::{
     }, //
 };
 use nvme_proto::lifecycle::{
-    Cause,
     Event,
+    ResetCause,
     State, //
 };
 
@@ -56,7 +56,7 @@ impl ScanTasks {
 struct Inner {
     state: State,
     /// The cause of the most recent reset.
-    last_reset: Option<Cause>,
+    last_reset: Option<ResetCause>,
     /// Whether a PCI callback is in [`Lifecycle::apply_when_settled`]. The device lock admits one.
     pci_core_waits: bool,
     scan_tasks: ScanTasks,
@@ -90,7 +90,7 @@ impl Lifecycle {
         self.inner.lock().state
     }
 
-    pub(crate) fn last_reset(&self) -> Option<Cause> {
+    pub(crate) fn last_reset(&self) -> Option<ResetCause> {
         self.inner.lock().last_reset
     }
 
@@ -103,7 +103,7 @@ impl Lifecycle {
     pub(crate) fn is_resetting_for_vendor_command(&self) -> bool {
         let inner = self.inner.lock();
         inner.state == State::Resetting
-            && matches!(inner.last_reset, Some(Cause::Timeout(command)) if command.is_vendor_call())
+            && matches!(inner.last_reset, Some(ResetCause::Timeout(command)) if command.is_vendor_io())
     }
 
     /// Applies `event` and returns the previous state, or `None` if the state does not allow it.
@@ -153,12 +153,12 @@ impl Lifecycle {
     pub(crate) fn apply_reset(
         &self,
         event: Event,
-        cause: Cause,
+        cause: ResetCause,
         queue_work: impl FnOnce(State),
     ) -> bool {
         let mut inner = self.inner.lock();
         // A user who asks for one reset after another must not keep the PCI core waiting for good.
-        if inner.pci_core_waits && cause == Cause::Requested {
+        if inner.pci_core_waits && cause == ResetCause::Requested {
             return false;
         }
         if self.transition(&mut inner, event, queue_work).is_none() {

@@ -18,7 +18,7 @@ use nvme_proto::{
     command::Command,
     event::{
         self,
-        Event, //
+        AsyncEvent, //
     }, //
 };
 
@@ -28,7 +28,7 @@ enum Progress {
     /// The controller has the command. A command that has failed stays here, so no other is sent.
     Submitted,
     /// The event work has yet to take this event.
-    Completed(Event),
+    Completed(AsyncEvent),
 }
 
 #[pin_data]
@@ -56,25 +56,25 @@ impl AsyncEventRequest {
     pub(super) fn submit(&self, core: &ControllerCore, hardware: &Hardware) {
         let has_events = core
             .identity()
-            .is_some_and(|identity| Command::enable_notices(&identity.info).is_some());
+            .is_some_and(|identity| Command::set_async_event_config(&identity.info).is_some());
         if !has_events {
             return;
         }
         // The progress changes under the queue's lock, so that it cannot do so for a stopped queue.
         hardware.tag_sets.with_admin_sq(|sq| {
             if self.advance(Progress::Idle, Progress::Submitted) {
-                sq.push(&Command::event_request(), event::REQUEST_ID);
+                sq.push(&Command::async_event_request(), event::REQUEST_ID);
                 sq.commit();
             }
         });
     }
 
     /// Stores `event`, and returns whether the command had been submitted.
-    pub(super) fn complete(&self, event: Event) -> bool {
+    pub(super) fn complete(&self, event: AsyncEvent) -> bool {
         self.advance(Progress::Submitted, Progress::Completed(event))
     }
 
-    pub(super) fn take_event(&self) -> Option<Event> {
+    pub(super) fn take_event(&self) -> Option<AsyncEvent> {
         let mut progress = self.progress.lock();
         let Progress::Completed(event) = *progress else {
             return None;

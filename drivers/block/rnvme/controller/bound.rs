@@ -20,8 +20,8 @@ use kernel_ext::{
     pci::Binding, //
 };
 use nvme_proto::lifecycle::{
-    Cause,
     Event,
+    ResetCause,
     State, //
 };
 
@@ -104,7 +104,7 @@ impl BoundController {
         }
         while !hardware.tag_sets.wait_for_user_commands() {
             // This is refused during a firmware activation, after which the loop tries again.
-            controller.start_reset(Event::Reset, Cause::Unbind);
+            controller.start_reset(Event::Reset, ResetCause::Unbind);
             if !matches!(core.state(), State::Activating | State::Resetting) {
                 break;
             }

@@ -33,12 +33,12 @@ use kernel_ext::{
     workqueue, //
 };
 use nvme_proto::{
-    command::Log,
-    event::Event,
+    command::LogPage,
+    event::AsyncEvent,
     firmware,
     lifecycle::{
         self,
-        Cause, //
+        ResetCause, //
     },
     status::Status, //
 };
@@ -68,24 +68,24 @@ impl EventHandler {
         workqueue::flush(&self.work);
     }
 
-    fn handle(&self, event: Event) -> Result {
+    fn handle(&self, event: AsyncEvent) -> Result {
         let (controller, core) = (&self.controller, &self.controller.core);
         match event {
-            Event::Rescan => {
+            AsyncEvent::Rescan => {
                 // The controller masks this kind of event until its log page has been read.
                 let mut sender = controller.admin.for_driver()?;
-                let result = split_status(sender.get_log(Log::ChangedNamespaces));
+                let result = split_status(sender.get_log(LogPage::ChangedNamespaces));
                 controller.scanner.request_scan();
                 _ = result?;
             }
-            Event::FirmwareActivation => self.handle_firmware_activation()?,
-            Event::Report(variable) => {
+            AsyncEvent::FirmwareActivation => self.handle_firmware_activation()?,
+            AsyncEvent::Report(variable) => {
                 class::announce_change(core.device(), fmt!("{}", AsDisplay(variable)))?
             }
-            Event::Reset => {
-                _ = controller.start_reset(lifecycle::Event::Reset, Cause::InternalError)
+            AsyncEvent::Reset => {
+                _ = controller.start_reset(lifecycle::Event::Reset, ResetCause::InternalError)
             }
-            Event::UnknownNotice(result) if core.may_log() => {
+            AsyncEvent::UnknownNotice(result) if core.may_log() => {
                 dev_warn!(core.device(), "unknown notice {:#010x}\n", result);
             }
             _ => {}
@@ -106,7 +106,7 @@ impl EventHandler {
         }
         // Reading the log page also unmasks this kind of event.
         let mut sender = controller.admin.for_driver()?;
-        match firmware::running_revision(sender.get_log(Log::FirmwareSlots)?) {
+        match firmware::running_revision(sender.get_log(LogPage::FirmwareSlots)?) {
             Some(revision) => core.subsystem()?.set_firmware(revision),
             None => dev_info!(core.device(), "the new firmware starts at the next reset\n"),
         }
@@ -120,7 +120,7 @@ impl QueueEvents for EventHandler {
     }
 
     fn async_event(self: Arc<Self>, status: Status, result: u32) {
-        let Some(event) = Event::from_completion(status, result) else {
+        let Some(event) = AsyncEvent::from_completion(status, result) else {
             return;
         };
         if self.controller.aer.complete(event) {

@@ -13,11 +13,11 @@ use crate::hardware::{
 use kernel::sync::Arc;
 use nvme_proto::{
     lifecycle::{
-        Cause,
         Event,
+        ResetCause,
         State, //
     },
-    timeout::Link, //
+    timeout::LinkState, //
 };
 
 /// Enters the state `Paused`, and returns the hardware if the controller has to be stopped.
@@ -52,7 +52,7 @@ pub(crate) fn for_pci_reset(controller: &Arc<Controller>) {
 
 /// Disables the controller at once after an error on the bus. Returns whether it can be resumed.
 pub(crate) fn for_pci_error(controller: &Arc<Controller>) -> bool {
-    controller.apply(Event::Seize);
+    controller.apply(Event::ErrorDetected);
     if let Some(hardware) = controller.hardware.get() {
         controller.stop(&hardware, StopMode::ForcedReset);
     }
@@ -61,12 +61,12 @@ pub(crate) fn for_pci_error(controller: &Arc<Controller>) -> bool {
 }
 
 /// Queues the bring-up of a paused controller.
-pub(crate) fn resume(controller: &Arc<Controller>, cause: Cause) {
+pub(crate) fn resume(controller: &Arc<Controller>, cause: ResetCause) {
     // A bring-up during PCI error recovery could deadlock: its timeouts wait for the recovery,
     // which waits for the device lock, whose holder may wait for the bring-up. The recovery ends by
     // calling this function again.
     let link = controller.hardware.get().map(|hardware| hardware.link());
-    if link != Some(Link::Recovering) {
+    if link != Some(LinkState::Recovering) {
         controller.start_reset(Event::Resume, cause);
     }
 }

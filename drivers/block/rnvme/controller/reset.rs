@@ -21,8 +21,8 @@ use kernel_ext::{
     time::Deadline, //
 };
 use nvme_proto::lifecycle::{
-    Cause,
     Event,
+    ResetCause,
     State, //
 };
 
@@ -39,15 +39,15 @@ impl WorkItem for Controller {
         } else if wait_for_activation(&this, &hardware).is_ok() {
             this.apply(Event::Ready);
         } else {
-            this.start_reset(Event::Fail, Cause::Activation);
+            this.start_reset(Event::Fail, ResetCause::Activation);
         }
     }
 }
 
 fn reset(controller: &Arc<Controller>, hardware: &Hardware) {
     let mode = match controller.core.lifecycle.last_reset() {
-        Some(Cause::Timeout(command)) if !command.admin_queue_works() => StopMode::ForcedReset,
-        Some(Cause::Requested) => {
+        Some(ResetCause::Timeout(command)) if !command.admin_queue_works() => StopMode::ForcedReset,
+        Some(ResetCause::Requested) => {
             hardware.tag_sets.drain(GRACE_PERIOD);
             StopMode::Reset
         }

@@ -21,8 +21,8 @@ use kernel_ext::{
 use nvme_proto::{
     command::Command,
     lifecycle::{
-        Cause,
-        Event, //
+        Event,
+        ResetCause, //
     },
     power::PowerState, //
 };
@@ -49,12 +49,12 @@ pub(crate) fn resume(controller: &Arc<Controller>, sleep: Sleep) {
         hardware.lock_hmb().invalidate_contents();
     }
     let Some(saved) = controller.saved_power_state.lock().take() else {
-        return pause::resume(controller, Cause::Resume);
+        return pause::resume(controller, ResetCause::Resume);
     };
     // A controller that has stayed enabled needs no scan, because it reports any change itself.
     if memalloc::without_io(|| leave_low_power(controller, &hardware, saved)).is_err() {
         controller.opal.unlock_at_next_bring_up();
-        controller.start_reset(Event::Reset, Cause::Resume);
+        controller.start_reset(Event::Reset, ResetCause::Resume);
     }
 }
 

@@ -25,14 +25,14 @@ use kernel_ext::block::mq::{
     Id, //
 };
 use nvme_proto::{
-    history::Mishap,
+    history::ErrorRecord,
     lifecycle::{
-        Cause,
-        Event, //
+        Event,
+        ResetCause, //
     },
     timeout::{
-        Overdue,
-        Step, //
+        TimedOutCommand,
+        TimeoutAction, //
     }, //
 };
 
@@ -55,7 +55,7 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Id) {
         }
         return;
     };
-    let command = Overdue {
+    let command = TimedOutCommand {
         queue,
         id: id.0,
         opcode: pdu.command.opcode(),
@@ -65,8 +65,8 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Id) {
     let escalate = |to| update_pdu(hw, id, |pdu| pdu.attempt.escalation = to);
 
     match command.escalate(core.state(), link) {
-        Step::Wait => {}
-        Step::Abort => {
+        TimeoutAction::Wait => {}
+        TimeoutAction::Abort => {
             let limit = core
                 .identity()
                 .map_or(1, |identity| identity.info.abort_limit);
@@ -78,19 +78,27 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Id) {
                 return;
             }
             escalate(Escalation::Aborted);
-            core.history.record_error(Mishap::Aborted(command));
+            core.history.record_error(ErrorRecord::Aborted(command));
             if core.may_log() {
-                dev_warn!(core.device(), "{}\n", AsDisplay(Mishap::Aborted(command)));
+                dev_warn!(
+                    core.device(),
+                    "{}\n",
+                    AsDisplay(ErrorRecord::Aborted(command))
+                );
             }
         }
-        Step::Reset => {
+        TimeoutAction::Reset => {
             escalate(Escalation::ControllerStopped);
-            controller.start_reset(Event::Reset, Cause::Timeout(command));
+            controller.start_reset(Event::Reset, ResetCause::Timeout(command));
         }
-        Step::GiveUp => {
+        TimeoutAction::MarkDead => {
             escalate(Escalation::ControllerStopped);
-            core.history.record_error(Mishap::GaveUp(command));
-            dev_err!(core.device(), "{}\n", AsDisplay(Mishap::GaveUp(command)));
+            core.history.record_error(ErrorRecord::MarkedDead(command));
+            dev_err!(
+                core.device(),
+                "{}\n",
+                AsDisplay(ErrorRecord::MarkedDead(command))
+            );
             controller.mark_dead();
         }
     }
@@ -105,7 +113,7 @@ fn update_pdu(hw: &HwQueue<Nvme>, id: Id, change: impl FnOnce(&mut Pdu)) -> Opti
 }
 
 fn report_lost_interrupt(core: &ControllerCore, queue: u16) {
-    core.history.record_error(Mishap::LostInterrupt(queue));
+    core.history.record_error(ErrorRecord::LostInterrupt(queue));
     if core.may_log() {
         dev_warn!(
             core.device(),

@@ -19,17 +19,17 @@ use nvme_proto::{
     command::{
         opcode,
         Command,
-        Log, //
-    },
-    health::{
-        Attribute,
-        Channel,
-        Health,
-        Kelvin,
-        Threshold, //
+        LogPage, //
     },
     identify::ControllerInfo,
-    lifecycle::Cause, //
+    lifecycle::ResetCause,
+    temperature::{
+        Attribute,
+        Channel,
+        Kelvin,
+        SmartLog,
+        Threshold, //
+    }, //
 };
 
 /// The files that a sensor can have.
@@ -59,7 +59,7 @@ impl Hwmon {
             return Ok(());
         }
         let log = read_smart_log(admin.for_driver()?);
-        if let (Err(ECANCELED), Some(Cause::Timeout(command))) =
+        if let (Err(ECANCELED), Some(ResetCause::Timeout(command))) =
             (log, admin.core.lifecycle.last_reset())
         {
             self.log_times_out =
@@ -89,7 +89,7 @@ struct Sensors {
     admin: Arc<AdminQueue>,
     info: ControllerInfo,
     /// The SMART log at registration. It shows which sensors exist, and its values are not used.
-    first_log: Health,
+    first_log: SmartLog,
 }
 
 impl Sensors {
@@ -152,9 +152,9 @@ impl hwmon::Sensors for Sensors {
     }
 }
 
-fn read_smart_log(mut sender: CommandSender<'_>) -> Result<Health> {
-    let page = sender.get_log(Log::Health)?;
-    Ok(Health::parse(page.first_chunk().ok_or(EINVAL)?))
+fn read_smart_log(mut sender: CommandSender<'_>) -> Result<SmartLog> {
+    let page = sender.get_log(LogPage::Smart)?;
+    Ok(SmartLog::parse(page.first_chunk().ok_or(EINVAL)?))
 }
 
 fn channel(sensor: u8) -> Result<Channel> {

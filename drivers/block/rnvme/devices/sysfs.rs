@@ -25,7 +25,7 @@ use kernel_ext::{
     time::effective_timeout, //
 };
 use nvme_proto::{
-    keep_alive::Timeout,
+    keep_alive::KeepAliveTimeout,
     regs::Cmb, //
 };
 
@@ -72,7 +72,11 @@ static FILES: &[File] = &[
         out.show(this.core.numa_node.as_raw())
     }),
     File::read_only(c"kato", |this, out| {
-        out.show(this.keep_alive.timeout().map_or(0, Timeout::seconds))
+        out.show(
+            this.keep_alive
+                .timeout()
+                .map_or(0, KeepAliveTimeout::seconds),
+        )
     }),
     File::read_only(c"quirks", |this, out| {
         out.show(AsDisplay(this.core.quirks()))

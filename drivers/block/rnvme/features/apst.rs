@@ -25,7 +25,7 @@ use kernel::{
 use kernel_ext::memalloc;
 use nvme_proto::{
     identify::ControllerInfo,
-    power::Transitions, //
+    power::ApstTable, //
 };
 
 struct ApstState {
@@ -94,7 +94,7 @@ impl Apst {
         } else {
             0
         };
-        let (command, table) = Transitions::new(info, params::apst_policy(tolerance_us));
+        let (command, table) = ApstTable::new(info, params::apst_policy(tolerance_us));
         let result = self.admin.for_driver()?.write(command, table.as_bytes());
         if let Err(status) = split_status(result)? {
             dev_warn!(

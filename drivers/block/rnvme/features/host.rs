@@ -41,7 +41,7 @@ pub(crate) fn set_host_features(admin: &AdminQueue, info: &ControllerInfo) -> Re
         let result = sender.write(Command::set_host_behavior(), behavior.as_bytes());
         check("the host's behaviour", result)?;
     }
-    if let Some(command) = Command::enable_notices(info) {
+    if let Some(command) = Command::set_async_event_config(info) {
         check("which events are sent", sender.run(command))?;
     }
     Ok(())

@@ -26,7 +26,7 @@ use kernel::{
 use nvme_proto::{
     command::Command,
     identify::ControllerInfo,
-    keep_alive::Timeout, //
+    keep_alive::KeepAliveTimeout, //
 };
 
 #[pin_data]
@@ -34,7 +34,7 @@ pub(crate) struct KeepAlive {
     admin: Arc<AdminQueue>,
     /// The drive's Keep Alive Timeout, if its timer could not be turned off.
     #[pin]
-    timeout: SpinLock<Option<Timeout>>,
+    timeout: SpinLock<Option<KeepAliveTimeout>>,
     /// Sends the Keep Alive commands.
     #[pin]
     timer: Timer<Self>,
@@ -74,10 +74,10 @@ impl KeepAlive {
     }
 
     /// Returns the timeout if the drive's timer is still running afterwards.
-    fn try_to_turn_off(&self) -> Result<Option<Timeout>> {
+    fn try_to_turn_off(&self) -> Result<Option<KeepAliveTimeout>> {
         let sender = self.admin.for_driver()?;
         let result = split_status(sender.run(Command::get_keep_alive_timer()))?;
-        let Some(timeout) = result.ok().and_then(Timeout::from_result) else {
+        let Some(timeout) = result.ok().and_then(KeepAliveTimeout::from_result) else {
             return Ok(None);
         };
         Ok(
@@ -89,7 +89,7 @@ impl KeepAlive {
     }
 
     /// Returns the drive's Keep Alive Timeout, if its timer is running.
-    pub(crate) fn timeout(&self) -> Option<Timeout> {
+    pub(crate) fn timeout(&self) -> Option<KeepAliveTimeout> {
         *self.timeout.lock()
     }
 

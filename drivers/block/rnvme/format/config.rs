@@ -12,7 +12,7 @@ use nvme_proto::{
     block::BlockSize,
     identify::{
         ControllerInfo,
-        Layout,
+        LbaFormat,
         NamespaceInfo,
         Unsupported, //
     },
@@ -43,7 +43,7 @@ pub(crate) struct IoFormat {
 pub(crate) struct NsConfig {
     pub(crate) disk: DiskConfig,
     /// The sizes of blocks and metadata. Passthrough needs them even if the format is unsupported.
-    pub(crate) layout: Layout,
+    pub(crate) layout: LbaFormat,
     pub(super) has_sgls: bool,
     pub(super) has_metadata_sgls: bool,
     /// If the format is unsupported, the disk has a size of zero and serves only passthrough.
@@ -72,7 +72,7 @@ impl NsConfig {
                 sectors,
                 read_only: namespace.attributes.read_only,
             },
-            layout: namespace.layout,
+            layout: namespace.lba_format,
             has_sgls: controller.has_sgls,
             has_metadata_sgls: controller.has_metadata_sgls,
             format: supported.map(|(_, format)| IoFormat {

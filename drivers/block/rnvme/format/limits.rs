@@ -14,7 +14,7 @@ use nvme_proto::{
         ZoneLimits, //
     },
     protection::{
-        Guard,
+        GuardType,
         Metadata, //
     }, //
 };
@@ -60,8 +60,8 @@ fn integrity_profile(metadata: Metadata) -> Integrity {
     Integrity {
         bytes: metadata.bytes as u8,
         checksum: protection.map(|protection| match protection.guard {
-            Guard::Crc16 => Checksum::Crc16,
-            Guard::Crc64 => Checksum::Crc64,
+            GuardType::Crc16 => Checksum::Crc16,
+            GuardType::Crc64 => Checksum::Crc64,
         }),
         offset: metadata.protection_offset() as u8,
         tag_bytes: protection.map_or(0, |protection| protection.tag_bytes()),

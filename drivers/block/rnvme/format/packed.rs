@@ -13,7 +13,7 @@ use super::config::{
 use nvme_proto::{
     block::BlockSize,
     protection::{
-        Guard,
+        GuardType,
         Protection, //
     }, //
 };
@@ -64,8 +64,8 @@ impl PackedFormat {
                 | flag(has_streams || format.metadata_bytes != 0, Self::SLOW_PATH)
                 | flag(format.deallocates_to_zeroes, Self::DEALLOCATES_TO_ZEROES)
                 | flag(format.zeroes_by_discard, Self::ZEROES_BY_DISCARD)
-                | flag(guard == Some(Guard::Crc16), Self::CRC16)
-                | flag(guard == Some(Guard::Crc64), Self::CRC64)
+                | flag(guard == Some(GuardType::Crc16), Self::CRC16)
+                | flag(guard == Some(GuardType::Crc64), Self::CRC64)
                 | flag(has_reference_tag, Self::REFERENCE_TAG)
                 | (u32::from(format.metadata_bytes) << Self::METADATA_BYTES_SHIFT),
         )
@@ -100,9 +100,9 @@ impl PackedFormat {
             metadata_bytes: (self.0 >> Self::METADATA_BYTES_SHIFT) as u8,
             protection: self.has(Self::CRC16 | Self::CRC64).then_some(Protection {
                 guard: if self.has(Self::CRC64) {
-                    Guard::Crc64
+                    GuardType::Crc64
                 } else {
-                    Guard::Crc16
+                    GuardType::Crc16
                 },
                 has_reference_tag: self.has(Self::REFERENCE_TAG),
             }),

@@ -21,7 +21,7 @@ use crate::{
 use kernel::prelude::*;
 use kernel_ext::pci::Vectors;
 use nvme_proto::{
-    priority::Fan,
+    arbitration::SqsPerCq,
     regs::{
         Cap,
         Cc,
@@ -48,8 +48,8 @@ pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
         .ok_or_else(|| hardware.unusable(NO_RESPONSE))?;
     let cap = registers.capabilities();
     let mut cc = Cc::new(cap).map_err(|reason| hardware.unusable(reason))?;
-    if params::sqs_per_cq(core.quirks()) == Fan::Ranked {
-        cc = cc.weighted(cap);
+    if params::sqs_per_cq(core.quirks()) == SqsPerCq::OnePerPriority {
+        cc = cc.with_weighted_round_robin(cap);
     }
     let doorbells = hardware.doorbells(cap)?;
     if csts.subsystem_was_reset(cap) {

@@ -32,8 +32,8 @@ use nvme_proto::{
     command::Command,
     host_memory::{
         self,
-        Needs,
-        Offer,
+        HmbConfig,
+        HmbRequirements,
         PAGES_PER_MIB, //
     },
     PAGE_SIZE, //
@@ -46,15 +46,15 @@ struct Buffer {
     /// The total size of the chunks.
     pages: u32,
     /// What the controller asked for when this was allocated.
-    requirements: Needs,
+    requirements: HmbRequirements,
     /// Whether the contents are as the controller left them, so that it may use them again.
     is_intact: bool,
 }
 
 impl Buffer {
-    fn new(binding: &Arc<Binding>, requirements: Needs, max_pages: u32) -> Result<Self> {
-        let mut chunks = KVec::with_capacity(host_memory::MAX_PIECES.into(), GFP_KERNEL)?;
-        let pages = requirements.gather(max_pages, |pages| {
+    fn new(binding: &Arc<Binding>, requirements: HmbRequirements, max_pages: u32) -> Result<Self> {
+        let mut chunks = KVec::with_capacity(host_memory::MAX_CHUNKS.into(), GFP_KERNEL)?;
+        let pages = requirements.allocate_chunks(max_pages, |pages| {
             Loan::new(binding, pages.saturating_mul(PAGE_SIZE))
                 .is_ok_and(|chunk| chunks.push_within_capacity(chunk).is_ok())
         });
@@ -68,20 +68,24 @@ impl Buffer {
     }
 
     /// Allocates a buffer within `max_host_mem_size_mb`, or logs why that is not possible.
-    fn allocate(dev: &Device, binding: &Arc<Binding>, requirements: Needs) -> Option<Self> {
+    fn allocate(
+        dev: &Device,
+        binding: &Arc<Binding>,
+        requirements: HmbRequirements,
+    ) -> Option<Self> {
         let max_mib = params::MAX_HOST_MEM_SIZE_MB.get();
         let max_pages = max_mib.saturating_mul(PAGES_PER_MIB);
-        if requirements.least_limit() > max_pages {
+        if requirements.min_limit() > max_pages {
             dev_warn!(
                 dev,
                 "no host memory buffer: it needs {} MiB, and max_host_mem_size_mb is {}\n",
-                requirements.least_limit().div_ceil(PAGES_PER_MIB),
+                requirements.min_limit().div_ceil(PAGES_PER_MIB),
                 max_mib
             );
             return None;
         }
         let Ok(buffer) = Self::new(binding, requirements, max_pages) else {
-            let mib = requirements.least.div_ceil(PAGES_PER_MIB);
+            let mib = requirements.min_pages.div_ceil(PAGES_PER_MIB);
             dev_warn!(dev, "no host memory buffer: {} MiB cannot be had\n", mib);
             return None;
         };
@@ -103,11 +107,11 @@ impl Buffer {
             address.set(first);
             size.set(second);
         }
-        Command::lend_host_memory(Offer {
+        Command::enable_hmb(HmbConfig {
             pages: self.pages,
-            list: self.descriptors.address(),
-            pieces: self.chunks.len() as u32,
-            is_returned: self.is_intact,
+            descriptor_list: self.descriptors.address(),
+            chunks: self.chunks.len() as u32,
+            memory_return: self.is_intact,
         })
     }
 }
@@ -163,7 +167,7 @@ impl<'a> HmbGuard<'a> {
     /// Gives the controller a buffer, if it has `requirements` for one.
     ///
     /// A controller works without a buffer, so this fails only if the command does not complete.
-    pub(crate) fn enable(&mut self, requirements: Option<Needs>) -> Result {
+    pub(crate) fn enable(&mut self, requirements: Option<HmbRequirements>) -> Result {
         let (hmb, dev) = (&mut *self.hmb, self.core.device());
         if hmb.is_enabled {
             return Ok(());
@@ -197,7 +201,7 @@ impl<'a> HmbGuard<'a> {
     /// Takes the buffer back from the controller, and keeps it for the next [`Self::enable`].
     pub(crate) fn disable(&mut self) -> Result {
         if self.hmb.is_enabled {
-            self.sender.run(Command::recall_host_memory())?;
+            self.sender.run(Command::disable_hmb())?;
             self.mark_disabled();
         }
         Ok(())

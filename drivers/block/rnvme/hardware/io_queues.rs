@@ -52,6 +52,10 @@ use kernel_ext::{
     pci::Vectors, //
 };
 use nvme_proto::{
+    arbitration::{
+        SqNumbering,
+        SqsPerCq, //
+    },
     command::Command,
     data::prp,
     doorbell::Doorbells,
@@ -60,31 +64,27 @@ use nvme_proto::{
         ControllerType, //
     },
     limits::QueueLimits,
-    plan::{
-        Budget,
-        Demand,
-        Plan,
-        Sets, //
-    },
-    priority::{
-        Fan,
-        Numbering, //
+    queue_count::{
+        AvailableQueues,
+        IoQueueLayout,
+        IrqSets,
+        WantedQueues, //
     },
     quirks::Quirks,
     regs::{
         Cap,
         Cmb, //
     },
-    ring::Depth, //
+    ring::QueueDepth, //
 };
 
 /// The I/O queues that a bring-up has started.
 pub(crate) struct IoQueues {
     pub(crate) count: u16,
-    pub(crate) depth: Depth,
+    pub(crate) depth: QueueDepth,
     /// The map of CPUs to queues, if it differs from the one that blk-mq has.
     pub(crate) changed_map: Option<CpuMap>,
-    wanted: Demand,
+    wanted: WantedQueues,
 }
 
 impl IoQueues {
@@ -147,7 +147,7 @@ pub(crate) fn create_io_queues(
 }
 
 /// Returns the depth of the I/O queues, or `None` if the controller supports no usable depth.
-fn choose_depth(hardware: &Hardware, cap: Cap, quirks: Quirks) -> Result<Option<Depth>> {
+fn choose_depth(hardware: &Hardware, cap: Cap, quirks: Quirks) -> Result<Option<QueueDepth>> {
     let dev = hardware.core.device();
     let Some(set) = hardware.tag_sets.io() else {
         return match cap.io_queue_depth(params::IO_QUEUE_DEPTH.get(), quirks) {
@@ -174,10 +174,10 @@ struct Builder<'a> {
     hardware: &'a Hardware,
     sender: CommandSender<'a>,
     info: &'a ControllerInfo,
-    wanted: Demand,
-    sqs_per_cq: Fan,
+    wanted: WantedQueues,
+    sqs_per_cq: SqsPerCq,
     doorbells: Doorbells,
-    depth: Depth,
+    depth: QueueDepth,
     /// The Controller Memory Buffer, if submission queues are to go there.
     cmb: Option<Cmb>,
 }
@@ -185,27 +185,31 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn build(&mut self) -> Result<Option<IoQueues>> {
         let requested = self.wanted.queues();
-        let Ok(granted) = split_status(self.sender.run(self.sqs_per_cq.request(requested)))? else {
+        let Ok(granted) = split_status(
+            self.sender
+                .run(self.sqs_per_cq.set_number_of_queues(requested)),
+        )?
+        else {
             return Ok(None);
         };
         let sqs_with_doorbells = self.doorbells.max_io_queues();
-        let max_pairs = |sqs_per_cq: Fan| {
+        let max_pairs = |sqs_per_cq: SqsPerCq| {
             sqs_per_cq
                 .granted(requested, granted)
                 .min(sqs_per_cq.completion_queues(sqs_with_doorbells))
         };
-        if self.sqs_per_cq == Fan::Ranked {
+        if self.sqs_per_cq == SqsPerCq::OnePerPriority {
             self.set_arbitration()?;
-            if let Some(queues) = self.build_at_most(max_pairs(Fan::Ranked))? {
+            if let Some(queues) = self.build_at_most(max_pairs(SqsPerCq::OnePerPriority))? {
                 return Ok(Some(queues));
             }
             dev_warn!(
                 self.hardware.core.device(),
                 "no priorities: too few submission queues\n"
             );
-            self.sqs_per_cq = Fan::Single;
+            self.sqs_per_cq = SqsPerCq::One;
         }
-        self.build_at_most(max_pairs(Fan::Single))
+        self.build_at_most(max_pairs(SqsPerCq::One))
     }
 
     fn set_arbitration(&self) -> Result {
@@ -222,7 +226,7 @@ impl Builder<'_> {
 
     fn build_at_most(&self, mut max_pairs: u16) -> Result<Option<IoQueues>> {
         // This ends, because each round has fewer pairs than the one before.
-        while let Some(available) = self.wanted.fit(max_pairs) {
+        while let Some(available) = self.wanted.limit_to(max_pairs) {
             let (counts, map) = self.allocate_vectors(&available)?;
             max_pairs = self.create_pairs(&counts, &map)?;
             if max_pairs == counts.queues() {
@@ -237,10 +241,10 @@ impl Builder<'_> {
     /// Replaces the interrupt vectors with ones that are spread over the CPUs.
     ///
     /// Returns the numbers of queues that those vectors can serve, and the map of CPUs to them.
-    fn allocate_vectors(&self, available: &Budget) -> Result<(Plan, CpuMap)> {
+    fn allocate_vectors(&self, available: &AvailableQueues) -> Result<(IoQueueLayout, CpuMap)> {
         let mut state = self.hardware.lock_enabled()?;
         state.free_interrupts();
-        let default_set_size = |vectors| Sets::split(vectors, self.wanted.write_queues).default;
+        let default_set_size = |vectors| IrqSets::split(vectors, self.wanted.write_queues).default;
         let vectors = Vectors::spread(
             &self.hardware.binding,
             irq_types(self.info.quirks),
@@ -250,7 +254,7 @@ impl Builder<'_> {
         state.vectors = Some(vectors.clone());
         state.request_irq(self.hardware.tag_sets.admin_hw_queue()?, 0)?;
 
-        let counts = available.plan(vectors.count());
+        let counts = available.with_vectors(vectors.count());
         let mq_counts = mq::QueueCounts {
             default: counts.default,
             read: counts.read,
@@ -265,14 +269,14 @@ impl Builder<'_> {
         Ok((counts, map?))
     }
 
-    fn numbering(&self, counts: &Plan) -> Numbering {
-        Numbering {
-            fan: self.sqs_per_cq,
-            pairs: counts.queues(),
+    fn numbering(&self, counts: &IoQueueLayout) -> SqNumbering {
+        SqNumbering {
+            sqs_per_cq: self.sqs_per_cq,
+            cq_count: counts.queues(),
         }
     }
 
-    fn ids(&self, counts: &Plan, id: u16) -> QueueIds {
+    fn ids(&self, counts: &IoQueueLayout, id: u16) -> QueueIds {
         QueueIds {
             cq: id,
             numbering: self.numbering(counts),
@@ -287,7 +291,7 @@ impl Builder<'_> {
     }
 
     /// Creates queue pairs until one cannot be created, and returns how many there are.
-    fn create_pairs(&self, counts: &Plan, map: &CpuMap) -> Result<u16> {
+    fn create_pairs(&self, counts: &IoQueueLayout, map: &CpuMap) -> Result<u16> {
         self.hardware.lock_enabled()?.numbering = self.numbering(counts);
         let mut created = 0;
         for id in 1..=counts.queues() {
@@ -330,9 +334,9 @@ impl Builder<'_> {
         let quirks = self.info.quirks;
         // The Queue Priority field is ignored unless CC selects weighted round robin, or by a
         // quirk.
-        let sets_priority =
-            params::sqs_per_cq(quirks) == Fan::Ranked || quirks.contains(Quirks::MEDIUM_PRIO_SQ);
-        let classes = self.sqs_per_cq.classes();
+        let sets_priority = params::sqs_per_cq(quirks) == SqsPerCq::OnePerPriority
+            || quirks.contains(Quirks::MEDIUM_PRIO_SQ);
+        let classes = self.sqs_per_cq.priorities();
         for (class, address) in addresses.sqs.into_iter().take(classes.len()) {
             let (id, priority) = (
                 ids.numbering.sq(ids.cq, class),
@@ -351,7 +355,7 @@ impl Builder<'_> {
         Ok(true)
     }
 
-    fn delete_pairs(&self, numbering: Numbering, count: u16) -> Result {
+    fn delete_pairs(&self, numbering: SqNumbering, count: u16) -> Result {
         for id in numbering.sqs(count) {
             self.sender.run(Command::delete_sq(id))?;
         }
@@ -381,7 +385,7 @@ impl Builder<'_> {
     }
 
     /// Hands the pairs that the controller has created to their hardware queues in blk-mq.
-    fn start_pairs(&self, counts: &Plan, map: CpuMap) -> Result<IoQueues> {
+    fn start_pairs(&self, counts: &IoQueueLayout, map: CpuMap) -> Result<IoQueues> {
         let Hardware {
             core,
             binding,
@@ -437,8 +441,8 @@ impl Builder<'_> {
         };
         let binding = self.hardware.binding.clone();
         match params::sqs_per_cq(self.info.quirks) {
-            Fan::Single => TagSet::new::<SubmitOps<SingleSq>>(binding, config, map),
-            Fan::Ranked => TagSet::new::<SubmitOps<ByPriority>>(binding, config, map),
+            SqsPerCq::One => TagSet::new::<SubmitOps<SingleSq>>(binding, config, map),
+            SqsPerCq::OnePerPriority => TagSet::new::<SubmitOps<ByPriority>>(binding, config, map),
         }
     }
 }

@@ -84,7 +84,7 @@ impl<'a> Registers<'a> {
     /// describe it read as zero until the host has set CMBMSC.CRE.
     pub(super) fn find_cmb(self, cap: Cap) -> Result<Option<Cmb>> {
         if cap.has_cmbmsc() {
-            self.write(regs::CMBMSC_LOW, regs::CMBMSC_REVEAL)?;
+            self.write(regs::CMBMSC_LOW, regs::CMBMSC_CRE)?;
         }
         let size = self.read(regs::CMBSZ);
         Ok((size != 0).then(|| Cmb {
@@ -95,7 +95,7 @@ impl<'a> Registers<'a> {
 
     /// Lets commands refer to the Controller Memory Buffer, and returns whether they can.
     pub(super) fn enable_cmb(self, cap: Cap, cmb: Cmb) -> bool {
-        let (Some((bar, _)), Some(start)) = (self.0.memory_bar(cmb.bar()), cmb.start_for_queues())
+        let (Some((bar, _)), Some(start)) = (self.0.memory_bar(cmb.bar()), cmb.sq_area_offset())
         else {
             return false;
         };

@@ -27,8 +27,8 @@ use kernel_ext::{
     }, //
 };
 use nvme_proto::{
-    plan::Demand,
-    priority::Numbering,
+    arbitration::SqNumbering,
+    queue_count::WantedQueues,
     quirks::Quirks,
     regs::Cc, //
 };
@@ -49,9 +49,9 @@ pub(super) struct HwState {
     /// How many I/O queue pairs the controller has created.
     pub(super) created_pairs: u16,
     /// The identifiers of their submission queues.
-    pub(super) numbering: Numbering,
+    pub(super) numbering: SqNumbering,
     /// What the module parameters asked for when blk-mq last took a map of CPUs to queues.
-    pub(super) wanted_queues: Option<Demand>,
+    pub(super) wanted_queues: Option<WantedQueues>,
     /// Indexed by queue identifier, with an entry for every pair that there can be.
     pairs: KVec<QueuePair>,
     pub(super) vectors: Option<Arc<Vectors>>,
@@ -70,7 +70,7 @@ impl HwState {
             is_enabled: false,
             cc: Cc::default(),
             created_pairs: 0,
-            numbering: Numbering::default(),
+            numbering: SqNumbering::default(),
             wanted_queues: None,
             pairs,
             vectors: None,

@@ -42,13 +42,13 @@ use kernel_ext::{
     time::Deadline, //
 };
 use nvme_proto::{
+    arbitration::SqPriority,
     command::Command,
     identify::ControllerInfo,
     limits::{
         HostLimits,
         QueueLimits, //
     },
-    priority::Class,
     quirks::Quirks,
     ring::{
         ADMIN_TAGS,
@@ -138,7 +138,7 @@ impl TagSets {
     /// Calls `f` with the admin submission queue, under its lock, unless the queue is stopped.
     pub(crate) fn with_admin_sq(&self, f: impl FnOnce(&mut Sq)) {
         if let Some(hw) = self.admin().hw_queue(0) {
-            hw.with_sq(|sqs| f(sqs.for_class(Class::Medium)));
+            hw.with_sq(|sqs| f(sqs.for_class(SqPriority::Medium)));
         }
     }
 

@@ -33,9 +33,9 @@ use kernel_ext::{
     pci::DmaOff, //
 };
 use nvme_proto::{
-    completion::Outcome,
+    completion::CompletionDw3,
     event,
-    history::Mishap,
+    history::ErrorRecord,
     status::{
         Disposition,
         ErrorKind,
@@ -79,11 +79,11 @@ fn process_entries(
 ) {
     // A faulty controller that keeps posting entries must not hold this CPU for good.
     let mut budget = cq.capacity();
-    while let Some((outcome, result)) = cq.pop() {
-        match cq.take(Id(outcome.id())) {
+    while let Some((dw3, result)) = cq.pop() {
+        match cq.take(Id(dw3.id())) {
             Ok(mut done) => {
                 let pdu = done.pdu_mut();
-                (pdu.status, pdu.result) = (outcome.status(), result);
+                (pdu.status, pdu.result) = (dw3.status(), result);
                 // This returns `None` if the CPU that submitted the request is going to end it.
                 if let Some(done) = done.steer() {
                     end_request(done, batch);
@@ -91,7 +91,7 @@ fn process_entries(
             }
             // The block layer's `fail_io_timeout` has dropped the completion.
             Err(Miss::Injected) => {}
-            Err(Miss::Unknown) => handle_entry_without_request(hw, outcome, result),
+            Err(Miss::Unknown) => handle_entry_without_request(hw, dw3, result),
         }
         budget = budget.wrapping_sub(1);
         if budget == 0 {
@@ -102,16 +102,16 @@ fn process_entries(
 
 /// Handles the Asynchronous Event Request, which has no tag, and invalid Command Identifiers.
 #[cold]
-fn handle_entry_without_request(hw: &HwQueue<Nvme>, outcome: Outcome, result: u64) {
-    let (queue, id) = (hw.data(), outcome.id());
+fn handle_entry_without_request(hw: &HwQueue<Nvme>, dw3: CompletionDw3, result: u64) {
+    let (queue, id) = (hw.data(), dw3.id());
     if queue.id == 0 && id == event::REQUEST_ID {
-        if outcome.status().is_success() {
-            nvme_trace::event(queue.core.instance(), result as u32);
+        if dw3.status().is_success() {
+            nvme_trace::async_event(queue.core.instance(), result as u32);
         }
         queue
             .events
             .clone()
-            .async_event(outcome.status(), result as u32);
+            .async_event(dw3.status(), result as u32);
     } else if queue.core.may_log() {
         dev_warn!(
             queue.core.device(),
@@ -163,7 +163,7 @@ fn end_request_slow(mut done: Done<'_, Nvme>) {
     let injected = report::diagnostics(&done).faults.inject(command.opcode());
     let status = injected.unwrap_or(done.pdu().status);
     if !status.is_success() {
-        queue.core.history.record_error(Mishap::Failed {
+        queue.core.history.record_error(ErrorRecord::Failed {
             queue: queue.id,
             opcode: command.opcode(),
             nsid: command.nsid(),

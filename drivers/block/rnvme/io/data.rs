@@ -26,7 +26,7 @@ use kernel_ext::{
 use nvme_proto::data::{
     prp,
     sgl,
-    DescribeError,
+    BuildError,
     List,
     ListPool,
     ListSize,
@@ -78,9 +78,9 @@ impl Describe<Pdu> for SetDataPointer {
         let (segments, mut pool) = (SegmentsAdapter(segments), PoolAdapter(lists));
         let set_data = |pointer| pdu.command.set_data(pointer);
         if policy.wants_sgl(scatter.bytes, scatter.segments, has_gap || self.wants_sgl) {
-            sgl::describe(scatter.bytes, scatter.segments, segments, &mut pool).map(set_data)
+            sgl::build(scatter.bytes, scatter.segments, segments, &mut pool).map(set_data)
         } else {
-            prp::describe(scatter.bytes, segments, &mut pool).map(set_data)
+            prp::build(scatter.bytes, segments, &mut pool).map(set_data)
         }
         .map_err(block_status)
     }
@@ -106,7 +106,7 @@ pub(super) fn map_metadata(
             return Err(Status::Invalid);
         }
         let segments = buffer.get(..mapped.len()).ok_or(Status::Invalid)?;
-        let pointer = MetadataPointer::describe(segments, wants_sgl, &mut PoolAdapter(lists))
+        let pointer = MetadataPointer::build(segments, wants_sgl, &mut PoolAdapter(lists))
             .map_err(block_status)?;
         if !pdu.command.set_metadata(pointer) {
             return Err(Status::IoError);
@@ -116,9 +116,9 @@ pub(super) fn map_metadata(
 }
 
 #[inline(always)]
-fn block_status(error: DescribeError) -> Status {
+fn block_status(error: BuildError) -> Status {
     match error {
-        DescribeError::NoMemory => Status::Resource,
+        BuildError::NoMemory => Status::Resource,
         _ => Status::IoError,
     }
 }

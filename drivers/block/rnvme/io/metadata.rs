@@ -11,11 +11,11 @@ use kernel_ext::block::{
     mq::Request,
     Status, //
 };
-use nvme_proto::protection::Checks;
+use nvme_proto::protection::PrInfo;
 
 /// Has the controller generate protection information on writes and strip it on reads (PRACT).
-pub(super) const BY_CONTROLLER: Checks = Checks {
-    by_controller: true,
+pub(super) const BY_CONTROLLER: PrInfo = PrInfo {
+    pract: true,
     guard: false,
     reference_tag: false,
     application_tag: None,
@@ -36,8 +36,8 @@ pub(super) fn add_to_command(
         let blocks = format.block_size.blocks(request.extent().bytes);
         data::map_metadata(request, blocks.saturating_mul(bytes.into()), false)?;
         let checks = request.checks();
-        Checks {
-            by_controller: false,
+        PrInfo {
+            pract: false,
             guard: checks.guard,
             reference_tag: checks.reference_tag,
             application_tag: checks.application_tag,
@@ -53,7 +53,7 @@ pub(super) fn add_to_command(
         return Err(Status::NotSupported);
     };
     if let Some(protection) = format.protection {
-        request.pdu_mut().command.protect(protection, checks);
+        request.pdu_mut().command.set_prinfo(protection, checks);
     }
     Ok(())
 }

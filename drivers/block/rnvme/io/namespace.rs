@@ -33,10 +33,10 @@ use nvme_proto::{
     block::Nsid,
     command::Command,
     identify::{
-        Layout,
+        LbaFormat,
         NamespaceIds, //
     },
-    passthrough::Length, //
+    passthrough::DataLength, //
 };
 
 /// A namespace's identity and current format. It is displayed as the name of the disk.
@@ -106,13 +106,13 @@ impl IoNamespace {
         self.repack();
     }
 
-    pub(crate) fn layout(&self) -> Layout {
+    pub(crate) fn layout(&self) -> LbaFormat {
         self.config.lock().layout
     }
 
     /// Returns how much a passthrough I/O command transfers with the current format.
-    pub(crate) fn length_of(&self, command: &Command) -> Length {
-        Length::of_io(command, self.ids().csi, self.layout())
+    pub(crate) fn length_of(&self, command: &Command) -> DataLength {
+        DataLength::of_io(command, self.ids().csi, self.layout())
     }
 
     /// Returns how many bytes one command can transfer.
@@ -136,7 +136,7 @@ impl IoNamespace {
     #[inline(always)]
     pub(crate) fn fast_path_length(&self, command: &Command) -> Option<u64> {
         let format = self.packed_format().fast_path_format()?;
-        Length::of_plain_transfer(command, format.block_size)
+        DataLength::of_read_write(command, format.block_size)
     }
 
     /// Computes the packed format again, after one of its inputs has changed.

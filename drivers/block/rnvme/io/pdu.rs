@@ -5,8 +5,8 @@
 use kernel::prelude::*;
 use kernel_ext::block::mq::Ended;
 use nvme_proto::{
+    arbitration::SqPriority,
     command::Command,
-    priority::Class,
     status::Status, //
 };
 
@@ -54,7 +54,7 @@ pub(crate) enum Source {
 pub(crate) struct Attempt {
     pub(super) check: CompletionCheck,
     /// The priority class of the submission queue that the command is in.
-    pub(crate) class: Class,
+    pub(crate) class: SqPriority,
     pub(crate) escalation: Escalation,
     /// How often the request's timer has expired.
     pub(crate) expiries: u8,

@@ -39,20 +39,20 @@ use kernel_ext::block::{
 use nvme_proto::{
     block::{
         BlockSize,
-        Extent,
+        LbaRange,
         Nsid, //
     },
     command::{
+        AccessHint,
         Command,
         DsmRange,
-        Hints,
-        Usage, //
+        RwOptions, //
     },
     data::{
         prp,
         Segment, //
     },
-    passthrough::Length,
+    passthrough::DataLength,
     status, //
 };
 
@@ -71,8 +71,8 @@ pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 
 /// Converts sectors and bytes to logical blocks.
 #[inline(always)]
-fn to_blocks(extent: mq::Extent, size: BlockSize) -> Result<Extent, Status> {
-    Extent::new(size.lba(extent.sector), size.blocks(extent.bytes)).ok_or(Status::Invalid)
+fn to_blocks(extent: mq::Extent, size: BlockSize) -> Result<LbaRange, Status> {
+    LbaRange::new(size.lba(extent.sector), size.blocks(extent.bytes)).ok_or(Status::Invalid)
 }
 
 #[inline(always)]
@@ -104,18 +104,18 @@ fn apply_flags(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     if request.breaks_atomic_limits() {
         return Err(Status::Invalid);
     }
-    let usage = match params::PRIORITIES.get() {
-        _ if request.is_read_ahead() => Usage::Prefetch,
-        true if request.is_swap() => Usage::Urgent,
-        true if request.is_file_system_metadata() => Usage::Hot,
-        _ => Usage::Unknown,
+    let access = match params::PRIORITIES.get() {
+        _ if request.is_read_ahead() => AccessHint::Prefetch,
+        true if request.is_swap() => AccessHint::LowLatency,
+        true if request.is_file_system_metadata() => AccessHint::FrequentLowLatency,
+        _ => AccessHint::Unknown,
     };
-    let hints = Hints {
+    let options = RwOptions {
         fua: request.is_fua(),
         limited_retry: request.device_fails_fast() || request.is_read_ahead(),
-        usage,
+        access,
     };
-    request.pdu_mut().command.add_hints(hints);
+    request.pdu_mut().command.add_rw_options(options);
     Ok(())
 }
 
@@ -155,7 +155,7 @@ fn prepare_block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> 
                 Command::write_zeroes(nsid, to_blocks(request.extent(), size)?, deallocate);
             // Otherwise the reference tags would be zero too, and the next read would fail.
             if let Some(protection) = format.protection {
-                command.protect(protection, metadata::BY_CONTROLLER);
+                command.set_prinfo(protection, metadata::BY_CONTROLLER);
             }
             command
         }
@@ -184,7 +184,7 @@ fn prepare_rw_slow(
         request.pdu_mut().command.make_append();
     }
     if let Some(id) = placement_id {
-        request.pdu_mut().command.place(id);
+        request.pdu_mut().command.set_placement_id(id);
     }
     metadata::add_to_command(request, format)
 }
@@ -199,7 +199,7 @@ fn prepare_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     {
         // A Read or a Write whose buffer has exactly the length of its blocks needs no other check.
         Some(format)
-            if Length::of_plain_transfer(&pdu.command, format.block_size) == Some(bytes.into()) =>
+            if DataLength::of_read_write(&pdu.command, format.block_size) == Some(bytes.into()) =>
         {
             // If another host has formatted the namespace with larger blocks, the length in an SGL
             // makes the controller fail the command. With PRPs it would overrun the buffer.
@@ -255,7 +255,7 @@ fn recheck_lengths(request: &Request<'_, Nvme>) -> Result<u32, Status> {
     let length = request
         .disk()
         .map(|ns| ns.length_of(&request.pdu().command));
-    let Some(Length::Blocks { data, metadata }) = length else {
+    let Some(DataLength::Blocks { data, metadata }) = length else {
         return Err(Status::Invalid);
     };
     if data != request.extent().bytes.into() || (metadata != 0 && !request.has_metadata()) {

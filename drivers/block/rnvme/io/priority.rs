@@ -12,8 +12,8 @@ use kernel_ext::block::mq::{
     Request, //
 };
 use nvme_proto::{
-    command::opcode,
-    priority::Class, //
+    arbitration::SqPriority,
+    command::opcode, //
 };
 
 /// A way to choose the submission queue for each request.
@@ -21,7 +21,7 @@ use nvme_proto::{
 /// It is a type parameter of the blk-mq callbacks, so a tag set without priorities pays nothing.
 pub(crate) trait SqSelector: 'static {
     /// Returns the class of the queue that `request` goes to.
-    fn select(request: &mut Request<'_, Nvme>) -> Class;
+    fn select(request: &mut Request<'_, Nvme>) -> SqPriority;
 
     /// Rings the doorbell of every queue that `select` can choose.
     fn commit(sqs: &mut SqSet);
@@ -32,13 +32,13 @@ pub(crate) struct SingleSq;
 
 impl SqSelector for SingleSq {
     #[inline(always)]
-    fn select(_request: &mut Request<'_, Nvme>) -> Class {
-        Class::Medium
+    fn select(_request: &mut Request<'_, Nvme>) -> SqPriority {
+        SqPriority::Medium
     }
 
     #[inline(always)]
     fn commit(sqs: &mut SqSet) {
-        sqs.for_class(Class::Medium).commit();
+        sqs.for_class(SqPriority::Medium).commit();
     }
 }
 
@@ -47,14 +47,14 @@ pub(crate) struct ByPriority;
 
 impl SqSelector for ByPriority {
     #[inline]
-    fn select(request: &mut Request<'_, Nvme>) -> Class {
+    fn select(request: &mut Request<'_, Nvme>) -> SqPriority {
         // A vendor-specific command may run for any length of time, and must not delay other I/O.
         let is_vendor_specific = opcode::io::is_vendor_specific(request.pdu().command.opcode());
         let class = match request.priority() {
-            _ if is_vendor_specific => Class::Low,
-            Priority::RealTime => Class::High,
-            Priority::BestEffort => Class::Medium,
-            Priority::Idle => Class::Low,
+            _ if is_vendor_specific => SqPriority::Low,
+            Priority::RealTime => SqPriority::High,
+            Priority::BestEffort => SqPriority::Medium,
+            Priority::Idle => SqPriority::Low,
         };
         // An Abort has to name the submission queue.
         request.pdu_mut().attempt.class = class;

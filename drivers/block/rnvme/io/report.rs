@@ -20,7 +20,7 @@ use nvme_proto::{
         FailedIo,
         FailedPassthrough, //
     },
-    passthrough::Queue, //
+    passthrough::QueueType, //
 };
 
 /// Whether messages name the opcode and the status. Tools match on these messages, so they follow
@@ -84,13 +84,17 @@ pub(super) fn failed_passthrough(request: &Owned<Nvme>) {
         AsDisplay(FailedPassthrough {
             queue,
             opcode: pdu.command.opcode(),
-            dwords: pdu.command.dwords(),
+            cdw10_to_15: pdu.command.cdw10_to_15(),
             status: pdu.status,
             verbose: VERBOSE,
         })
     };
     match request.disk() {
-        Some(namespace) => log::error(fmt!("{}: {}\n", namespace, failure(Queue::Io))),
-        None => log::error(fmt!("nvme{}: {}\n", core.instance(), failure(Queue::Admin))),
+        Some(namespace) => log::error(fmt!("{}: {}\n", namespace, failure(QueueType::Io))),
+        None => log::error(fmt!(
+            "nvme{}: {}\n",
+            core.instance(),
+            failure(QueueType::Admin)
+        )),
     }
 }

@@ -14,14 +14,14 @@ use kernel_ext::block::mq::{
 };
 use nvme_proto::status::Status;
 use nvme_trace::{
+    CommandSource,
     Completion,
-    Origin,
     Submission, //
 };
 
-fn origin(request: &Owned<Nvme>, id: Id) -> Origin {
+fn source(request: &Owned<Nvme>, id: Id) -> CommandSource {
     let queue = request.hw_queue().data();
-    Origin {
+    CommandSource {
         controller: queue.core.instance(),
         disk: request.disk().map_or(0, IoNamespace::instance),
         queue: queue.id,
@@ -31,8 +31,8 @@ fn origin(request: &Owned<Nvme>, id: Id) -> Origin {
 
 #[inline(always)]
 pub(super) fn submission(request: &Owned<Nvme>, id: Id) {
-    nvme_trace::submission(|| Submission {
-        origin: origin(request, id),
+    nvme_trace::setup_cmd(|| Submission {
+        source: source(request, id),
         has_metadata: request.has_metadata(),
         words: zerocopy::transmute!(request.pdu().command),
     });
@@ -40,8 +40,8 @@ pub(super) fn submission(request: &Owned<Nvme>, id: Id) {
 
 #[inline(always)]
 pub(super) fn completion(done: &Done<'_, Nvme>) {
-    nvme_trace::completion(|| Completion {
-        origin: origin(done, done.id().unwrap_or(Id(u16::MAX))),
+    nvme_trace::complete_rq(|| Completion {
+        source: source(done, done.id().unwrap_or(Id(u16::MAX))),
         result: done.pdu().result,
         retries: report::retries(done),
         is_cancelled: done.pdu().status == Status::HOST_ABORTED,

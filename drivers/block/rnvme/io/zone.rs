@@ -11,17 +11,17 @@ use kernel_ext::block::{
     mq::Done,
     zone::Op, //
 };
-use nvme_proto::zone::Action;
+use nvme_proto::zone::ZoneAction;
 
 /// Returns the Zone Send Action for `op`, or `None` for an append, which is a command of its own.
-pub(super) fn send_action(op: Op) -> Option<Action> {
+pub(super) fn send_action(op: Op) -> Option<ZoneAction> {
     Some(match op {
         Op::Append => return None,
-        Op::Open => Action::Open,
-        Op::Close => Action::Close,
-        Op::Finish => Action::Finish,
-        Op::Reset => Action::Reset,
-        Op::ResetAll => Action::ResetAll,
+        Op::Open => ZoneAction::Open,
+        Op::Close => ZoneAction::Close,
+        Op::Finish => ZoneAction::Finish,
+        Op::Reset => ZoneAction::Reset,
+        Op::ResetAll => ZoneAction::ResetAll,
     })
 }
 

@@ -26,12 +26,12 @@ use kernel_ext::block::mq::{
 use nvme_proto::{
     block::Nsid,
     command::Command,
-    limits::QueueLimits,
-    placement::{
+    fdp::{
         self,
-        Found,
-        Search, //
-    }, //
+        ConfigSearch,
+        SearchStep, //
+    },
+    limits::QueueLimits, //
 };
 
 /// Returns the write streams of a namespace in `endurance_group` that has no disk yet.
@@ -68,12 +68,12 @@ pub(crate) fn read_write_streams(
 /// Returns the size of a reclaim unit, if FDP is enabled in a form that write streams can express.
 fn read_reclaim_unit_size(admin: &AdminQueue, group: u16) -> Result<Option<u32>, CommandError> {
     let mut sender = admin.for_driver()?;
-    let mut next = Search::new(group, sender.run(Command::get_placement(group))?);
+    let mut next = ConfigSearch::new(group, sender.run(Command::get_fdp(group))?);
     while let Some(search) = next.take() {
         match search.step(sender.get_log(search.log())?) {
-            Found::Next(search) => next = Some(search),
-            Found::UnitSize(bytes) => return Ok(Some(bytes)),
-            Found::Unusable => {}
+            SearchStep::Next(search) => next = Some(search),
+            SearchStep::ReclaimUnitSize(bytes) => return Ok(Some(bytes)),
+            SearchStep::Unusable => {}
         }
     }
     Ok(None)
@@ -87,9 +87,9 @@ fn read_placement_ids(
 ) -> Result<KVec<u16>, CommandError> {
     let queue = Queue::new(tag_set, &block_limits(limits))?;
     let mut sender = CommandSender::new(queue.handle());
-    let bytes = placement::list_bytes((limits.max_hw_sectors as usize).saturating_mul(512));
+    let bytes = fdp::ruh_status_bytes((limits.max_hw_sectors as usize).saturating_mul(512));
     let mut ids = KVec::new();
-    for id in placement::ids(sender.read(Command::list_placements(nsid, bytes), bytes)?) {
+    for id in fdp::placement_ids(sender.read(Command::get_ruh_status(nsid, bytes), bytes)?) {
         ids.push(id, GFP_KERNEL).map_err(Error::from)?;
     }
     Ok(ids)

@@ -25,12 +25,12 @@ use kernel_ext::block::{
     }, //
 };
 use nvme_proto::{
-    reservation as proto, //
+    reservation as proto,
     reservation::{
-        Form,
-        Refusal,
-        Report, //
-    },
+        Report,
+        ReportFormat,
+        ReservationError, //
+    }, //
 };
 
 /// The first Reservation Report has room for this many registrants, which fill a page.
@@ -41,11 +41,11 @@ impl From<CommandError> for Failure {
         match error {
             CommandError::Errno(ECANCELED) => Self::Path,
             CommandError::Errno(error) => error.into(),
-            CommandError::Status(status) => match Refusal::of(status) {
-                Refusal::Conflict => Self::Conflict,
-                Refusal::Invalid => EINVAL.into(),
-                Refusal::Path => Self::Path,
-                Refusal::WrongForm | Refusal::Other => Self::Device,
+            CommandError::Status(status) => match ReservationError::of(status) {
+                ReservationError::Conflict => Self::Conflict,
+                ReservationError::Invalid => EINVAL.into(),
+                ReservationError::Path => Self::Path,
+                ReservationError::WrongFormat | ReservationError::Other => Self::Device,
             },
         }
     }
@@ -59,27 +59,28 @@ fn with_report<R>(
     read: impl FnOnce(Report<'_>) -> R,
 ) -> Result<R, Failure> {
     // The data structure must match the size of the Host Identifier, which only the drive knows.
-    let (mut sender, mut form) = (CommandSender::new(queue), Form::Extended);
+    let (mut sender, mut format) = (CommandSender::new(queue), ReportFormat::Extended);
     let mut capacity = wanted.min(INITIAL_REGISTRANTS);
     // This ends: each round either changes the structure, which happens once, or has more capacity.
     loop {
-        let bytes = form.bytes(capacity);
+        let bytes = format.bytes(capacity);
         if bytes > namespace.max_transfer() {
             return Err(E2BIG.into());
         }
-        let report = match sender.read(form.request(namespace.nsid(), bytes), bytes) {
+        let report = match sender.read(format.report_command(namespace.nsid(), bytes), bytes) {
             Err(CommandError::Status(status))
-                if form == Form::Extended && Refusal::of(status) == Refusal::WrongForm =>
+                if format == ReportFormat::Extended
+                    && ReservationError::of(status) == ReservationError::WrongFormat =>
             {
-                form = Form::Short;
+                format = ReportFormat::Short;
                 continue;
             }
             result => Report {
                 data: result?,
-                form,
+                format,
             },
         };
-        let needed = wanted.min(report.total());
+        let needed = wanted.min(report.registrant_count());
         if needed <= capacity {
             return Ok(read(report));
         }
@@ -95,20 +96,20 @@ impl Reservations for Namespace {
                 old,
                 new,
                 ignores_key,
-            } => proto::Change::register(nsid, old, new, ignores_key),
+            } => proto::ReservationCommand::register(nsid, old, new, ignores_key),
             Change::Reserve {
                 key,
                 kind,
                 ignores_key,
-            } => proto::Change::acquire(nsid, key, kind, ignores_key),
-            Change::Release { key, kind } => proto::Change::release(nsid, key, kind),
+            } => proto::ReservationCommand::acquire(nsid, key, kind, ignores_key),
+            Change::Release { key, kind } => proto::ReservationCommand::release(nsid, key, kind),
             Change::Preempt {
                 key,
                 victim,
                 kind,
                 aborts,
-            } => proto::Change::preempt(nsid, key, victim, kind, aborts),
-            Change::Clear { key } => proto::Change::clear(nsid, key),
+            } => proto::ReservationCommand::preempt(nsid, key, victim, kind, aborts),
+            Change::Clear { key } => proto::ReservationCommand::clear(nsid, key),
         };
         CommandSender::new(queue).write(change.command, change.data())?;
         Ok(())
@@ -126,7 +127,7 @@ impl Reservations for Namespace {
             }
             Registered {
                 generation: report.generation(),
-                total: report.total().into(),
+                total: report.registrant_count().into(),
             }
         })
     }
@@ -137,7 +138,7 @@ impl Reservations for Namespace {
             Held {
                 generation: report.generation(),
                 key: holder.map_or(0, |holder| holder.key),
-                kind: report.kind(),
+                kind: report.reservation_type(),
             }
         })
     }

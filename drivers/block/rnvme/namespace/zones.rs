@@ -34,7 +34,7 @@ use nvme_proto::{
     status::Disposition,
     zone::{
         self,
-        State, //
+        ZoneState, //
     }, //
 };
 
@@ -109,13 +109,13 @@ fn invalid_report(namespace: &IoNamespace, lba: u64) -> Error {
 fn to_block_zone(zone: zone::Zone, size: BlockSize) -> Option<Zone> {
     Some(Zone {
         condition: match zone.state {
-            State::Empty => Condition::Empty,
-            State::ImplicitlyOpen => Condition::ImplicitlyOpen,
-            State::ExplicitlyOpen => Condition::ExplicitlyOpen,
-            State::Closed => Condition::Closed,
-            State::ReadOnly => Condition::ReadOnly,
-            State::Full => Condition::Full,
-            State::Offline => Condition::Offline,
+            ZoneState::Empty => Condition::Empty,
+            ZoneState::ImplicitlyOpen => Condition::ImplicitlyOpen,
+            ZoneState::ExplicitlyOpen => Condition::ExplicitlyOpen,
+            ZoneState::Closed => Condition::Closed,
+            ZoneState::ReadOnly => Condition::ReadOnly,
+            ZoneState::Full => Condition::Full,
+            ZoneState::Offline => Condition::Offline,
         },
         capacity: size.sector(zone.capacity)?,
         written: size.sector(zone.written)?,

@@ -14,7 +14,7 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
-    passthrough::Length, //
+    passthrough::DataLength, //
 };
 
 /// Returns the data buffer, unless its length is zero. If it `is_vectored`, `len` counts `iovec`s.
@@ -41,7 +41,7 @@ pub(super) fn metadata(address: u64, len: u32) -> Option<UserMetadata> {
 /// checked when they are pinned, since that of a vectored buffer is not known before.
 pub(super) fn check(
     command: &Command,
-    length: Length,
+    length: DataLength,
     data: Option<UserBuffer>,
     metadata: Option<UserMetadata>,
 ) -> Result<UserBuffers> {
@@ -51,12 +51,12 @@ pub(super) fn check(
         None => Err(EINVAL),
     };
     let data = match length {
-        Length::Unknown => data,
-        Length::Bytes(0) => None,
-        Length::Bytes(bytes) => require(first(bytes)?)?,
-        Length::Structure(bytes) => require(Transfer::Exactly(bytes))?,
-        Length::Ranges(bytes) => require(Transfer::First(bytes))?,
-        Length::Blocks {
+        DataLength::Unknown => data,
+        DataLength::Bytes(0) => None,
+        DataLength::Bytes(bytes) => require(first(bytes)?)?,
+        DataLength::Structure(bytes) => require(Transfer::Exactly(bytes))?,
+        DataLength::Ranges(bytes) => require(Transfer::First(bytes))?,
+        DataLength::Blocks {
             data: data_bytes,
             metadata: metadata_bytes,
         } => {
@@ -71,6 +71,6 @@ pub(super) fn check(
         data,
         metadata,
         // Some drives read a whole page of ranges, whatever their number is.
-        must_bounce: matches!(length, Length::Ranges(_)),
+        must_bounce: matches!(length, DataLength::Ranges(_)),
     })
 }

@@ -35,7 +35,7 @@ pub(super) fn run(
     effects: Effects,
     execute: Execute<'_>,
 ) -> Result<Ended<Pdu>> {
-    if effects.is_plain() {
+    if effects.needs_no_action() {
         return execute();
     }
     handler.clone().run_with_effects(command, effects, execute)

@@ -32,13 +32,13 @@ use kernel_ext::{
 };
 use nvme_proto::{
     command::Command,
-    passthrough as proto, //
+    passthrough as proto,
     passthrough::{
+        DataLength,
         Effects,
-        Length,
         Permission,
-        Queue, //
-    },
+        QueueType, //
+    }, //
 };
 
 /// The queue that a command is for, and what the caller's open file allows.
@@ -84,7 +84,7 @@ impl<'a> Target<'a> {
             nsid: fields.nsid,
             cdw2: fields.cdw2,
             cdw3: fields.cdw3,
-            dwords: [
+            cdw10_to_15: [
                 fields.cdw10,
                 fields.cdw11,
                 fields.cdw12,
@@ -99,20 +99,20 @@ impl<'a> Target<'a> {
     }
 
     /// Returns how much `command` transfers.
-    pub(super) fn length_of(&self, command: &Command) -> Length {
+    pub(super) fn length_of(&self, command: &Command) -> DataLength {
         let Some(namespace) = self.namespace else {
-            return Length::of_admin(command);
+            return DataLength::of_admin(command);
         };
         match namespace.fast_path_length(command) {
-            Some(data) => Length::Blocks { data, metadata: 0 },
+            Some(data) => DataLength::Blocks { data, metadata: 0 },
             None => namespace.length_of(command),
         }
     }
 
     /// Checks that the caller may send `command`, and returns its effects.
     #[inline(always)]
-    pub(super) fn authorize(&self, command: &Command, length: Length) -> Result<Effects> {
-        let queue = self.namespace.map_or(Queue::Admin, |_| Queue::Io);
+    pub(super) fn authorize(&self, command: &Command, length: DataLength) -> Result<Effects> {
+        let queue = self.namespace.map_or(QueueType::Admin, |_| QueueType::Io);
         let csi = self.namespace.map_or(0, |namespace| namespace.ids().csi);
         let log = self.passthrough.core.effects(csi);
         let effects = log
@@ -120,7 +120,7 @@ impl<'a> Target<'a> {
             .unwrap_or_default();
         let access = proto::Access {
             queue,
-            through_partition: self.access.is_partition && queue == Queue::Io,
+            through_partition: self.access.is_partition && queue == QueueType::Io,
             open_for_write: self.access.can_write,
         };
         match access.permission(command, effects, length) {
@@ -143,12 +143,12 @@ impl<'a> Target<'a> {
     pub(super) fn request(
         &self,
         command: Command,
-        length: Length,
+        length: DataLength,
         timeout: Msecs,
     ) -> UserCommand<Pdu> {
         let is_extended = timeout != 0 && timeout > self.queue.timeout() && user::is_admin();
         let source = match length {
-            Length::Blocks { .. } => Source::UserWithBlocks,
+            DataLength::Blocks { .. } => Source::UserWithBlocks,
             _ => Source::User,
         };
         UserCommand {

@@ -21,7 +21,7 @@ use kernel_ext::{
     },
     user::Access, //
 };
-use nvme_proto::passthrough::Length;
+use nvme_proto::passthrough::DataLength;
 
 /// Serves a command on a controller's node.
 pub(crate) fn admin_command(
@@ -77,8 +77,8 @@ fn try_submit_fast(
     let (true, Some(len)) = (is_simple, NonZeroU32::new(fields.data_len)) else {
         return Ok(false);
     };
-    let length = Length::Blocks { data, metadata: 0 };
-    if !target.authorize(&command, length)?.is_plain() {
+    let length = DataLength::Blocks { data, metadata: 0 };
+    if !target.authorize(&command, length)?.needs_no_action() {
         return Ok(false);
     }
     let pdu = target.request(command, length, 0).pdu;
@@ -105,7 +105,7 @@ fn submit_slow(target: &Target<'_>, uring: &mut UringCmd<'_>, is_vectored: bool)
     )?;
     let timeout = fields.timeout_ms;
     let request = target.request(command, length, timeout);
-    if effects.is_plain() && !target.is_short_timeout(timeout) {
+    if effects.needs_no_action() && !target.is_short_timeout(timeout) {
         return target.queue.submit_uring(uring, request, buffers);
     }
 

@@ -9,18 +9,18 @@ use kernel::sync::barrier::{
 };
 use kernel_ext::dma::Array;
 use nvme_proto::{
-    completion::Outcome,
+    completion::CompletionDw3,
     ring::{
-        Depth,
-        Head, //
+        CqHead,
+        QueueDepth, //
     }, //
 };
 
 /// A completion queue.
 pub(crate) struct Cq {
     entries: Array<u32, 4>,
-    head: Head,
-    depth: Depth,
+    head: CqHead,
+    depth: QueueDepth,
     vector: Option<u16>,
     doorbell: Doorbell,
 }
@@ -29,13 +29,13 @@ impl Cq {
     /// Returns an empty queue. `entries` must be all zero.
     pub(super) fn new(
         entries: Array<u32, 4>,
-        depth: Depth,
+        depth: QueueDepth,
         vector: Option<u16>,
         doorbell: Doorbell,
     ) -> Self {
         Self {
             entries,
-            head: Head::new(depth),
+            head: CqHead::new(depth),
             depth,
             vector,
             doorbell,
@@ -51,14 +51,14 @@ impl Cq {
         self.vector
     }
 
-    pub(crate) fn head(&self) -> &Head {
+    pub(crate) fn head(&self) -> &CqHead {
         &self.head
     }
 
     /// Returns whether [`Self::pop`] would return an entry.
     pub(crate) fn has_new_entry(&self) -> bool {
         let entry = self.entries.entries().get(usize::from(self.head.slot()));
-        entry.is_some_and(|[.., outcome]| self.head.is_new(Outcome::from_le(outcome.get())))
+        entry.is_some_and(|[.., dw3]| self.head.is_new(CompletionDw3::from_le(dw3.get())))
     }
 
     /// Returns how many entries the controller can post before it needs a [`Self::commit`].
@@ -69,17 +69,17 @@ impl Cq {
 
     /// Takes the next entry. Returns its last dword, and the result from its first two.
     #[inline(always)]
-    pub(crate) fn pop(&mut self) -> Option<(Outcome, u64)> {
-        let [low, high, _, outcome] = self.entries.entries().get(usize::from(self.head.slot()))?;
-        let outcome = Outcome::from_le(outcome.get());
-        if !self.head.is_new(outcome) {
+    pub(crate) fn pop(&mut self) -> Option<(CompletionDw3, u64)> {
+        let [low, high, _, dw3] = self.entries.entries().get(usize::from(self.head.slot()))?;
+        let dw3 = CompletionDw3::from_le(dw3.get());
+        if !self.head.is_new(dw3) {
             return None;
         }
         // The rest of the entry, and the command's data, are valid only once the phase tag is new.
         dma_mb(barrier::Read);
         self.head.advance();
         let [low, high] = [low, high].map(|word| u64::from(u32::from_le(word.get())));
-        Some((outcome, (high << 32) | low))
+        Some((dw3, (high << 32) | low))
     }
 
     /// Rings the doorbell if entries have been popped since the last time, and returns whether so.

@@ -27,18 +27,19 @@ use kernel_ext::{
     pci::Binding, //
 };
 use nvme_proto::{
-    doorbell::Doorbells,
-    priority::{
-        Class,
-        Fan, //
-    }, //
+    arbitration::{
+        SqPriority,
+        SqsPerCq, //
+    },
+    doorbell::Doorbells, //
 };
 
 /// The DMA addresses of a queue pair's rings.
 #[derive(Clone, Copy)]
 pub(crate) struct QueueAddresses {
-    /// In the order of [`Class::ALL`]. A class without a queue of its own has the first address.
-    pub(crate) sqs: [(Class, u64); 3],
+    /// In the order of [`SqPriority::ALL`]. A class without a queue of its own has the first
+    /// address.
+    pub(crate) sqs: [(SqPriority, u64); 3],
     pub(crate) cq: u64,
 }
 
@@ -61,8 +62,8 @@ impl QueueMemory {
             None => in_host_memory()?,
         };
         let high_and_low = match layout.sqs_per_cq {
-            Fan::Single => None,
-            Fan::Ranked => Some(KBox::new(
+            SqsPerCq::One => None,
+            SqsPerCq::OnePerPriority => Some(KBox::new(
                 [in_host_memory()?, in_host_memory()?],
                 GFP_KERNEL,
             )?),
@@ -90,7 +91,7 @@ impl QueueMemory {
 
     pub(crate) fn addresses(&mut self) -> QueueAddresses {
         QueueAddresses {
-            sqs: Class::ALL.map(|class| (class, self.sqs.for_class(class).address())),
+            sqs: SqPriority::ALL.map(|class| (class, self.sqs.for_class(class).address())),
             cq: self.cq_entries.address(),
         }
     }
@@ -111,7 +112,7 @@ impl QueueMemory {
             // This does not happen: no queue is created whose doorbells lie beyond the BAR.
             None => Doorbell::DISABLED,
         };
-        for &class in sqs_per_cq.classes() {
+        for &class in sqs_per_cq.priorities() {
             let id = ids.numbering.sq(ids.cq, class);
             let doorbell = doorbell(doorbells.pair(id).map(|pair| pair.submission));
             self.sqs.for_class(class).attach(id, depth, doorbell);

@@ -9,11 +9,11 @@ use super::{
 use kernel::prelude::*;
 use kernel_ext::dma::Array;
 use nvme_proto::{
+    arbitration::SqPriority,
     command::Command,
-    priority::Class,
     ring::{
-        Depth,
-        Tail, //
+        QueueDepth,
+        SqTail, //
     }, //
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Sq {
     /// See [`QueueLayout::stride`].
     stride: u8,
     id: u16,
-    tail: Tail,
+    tail: SqTail,
     doorbell: Doorbell,
 }
 
@@ -34,15 +34,15 @@ impl Sq {
             entries,
             stride: layout.stride,
             id: 0,
-            tail: Tail::new(layout.depth),
+            tail: SqTail::new(layout.depth),
             doorbell: Doorbell::DISABLED,
         }
     }
 
     /// Makes this the empty queue that the controller has just created as `id`.
-    pub(super) fn attach(&mut self, id: u16, depth: Depth, doorbell: Doorbell) {
+    pub(super) fn attach(&mut self, id: u16, depth: QueueDepth, doorbell: Doorbell) {
         self.id = id;
-        self.tail = Tail::new(depth);
+        self.tail = SqTail::new(depth);
         self.doorbell = doorbell;
     }
 
@@ -118,16 +118,16 @@ impl SqSet {
     }
 
     /// Returns the priority classes that have a queue of their own.
-    pub(crate) fn classes(&self) -> &'static [Class] {
-        self.layout.sqs_per_cq.classes()
+    pub(crate) fn classes(&self) -> &'static [SqPriority] {
+        self.layout.sqs_per_cq.priorities()
     }
 
     /// Returns the queue that takes the commands of `class`.
     #[inline(always)]
-    pub(crate) fn for_class(&mut self, class: Class) -> &mut Sq {
+    pub(crate) fn for_class(&mut self, class: SqPriority) -> &mut Sq {
         match (class, self.high_and_low.as_deref_mut()) {
-            (Class::High, Some([high, _])) => high,
-            (Class::Low, Some([_, low])) => low,
+            (SqPriority::High, Some([high, _])) => high,
+            (SqPriority::Low, Some([_, low])) => low,
             _ => &mut self.medium,
         }
     }

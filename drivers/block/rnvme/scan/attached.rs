@@ -36,8 +36,8 @@ use nvme_proto::{
         ControllerInfo,
         NamespaceInfo, //
     },
-    identity::Claim,
-    quirks::Quirks, //
+    quirks::Quirks,
+    subsystem::NamespaceIdentity, //
 };
 
 /// Returns the first entry of `tree` whose NSID is above `last`, or with `None` the very first.
@@ -81,7 +81,7 @@ impl AttachedNamespaces {
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
 
         let ids = found.ids.trusted(core.quirks());
-        let mut identity = Claim {
+        let mut identity = NamespaceIdentity {
             nsid,
             ids,
             shared: found.attributes.shared,

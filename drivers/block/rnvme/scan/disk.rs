@@ -129,7 +129,7 @@ impl Disk {
             return Comparison::OtherMedia;
         }
         match found.format {
-            Err(Unsupported::ZonesRefused(status))
+            Err(Unsupported::ZonedIdentifyFailed(status))
                 if old.io.format().is_some() && old.is_same_format(found) =>
             {
                 Comparison::Unknown(status)

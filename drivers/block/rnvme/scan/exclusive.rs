@@ -53,7 +53,7 @@ pub(super) fn run(
         .is_some_and(|identity| identity.info.formats_all);
     let set_may_be_formatted = |value| {
         for namespace in disks.namespaces() {
-            if command.formats(namespace.io.nsid(), formats_all) {
+            if command.formats_namespace(namespace.io.nsid(), formats_all) {
                 namespace.may_be_formatted.store(value, Relaxed);
             }
         }

@@ -45,7 +45,7 @@ use nvme_proto::{
         Unsupported, //
     },
     limits::QueueLimits,
-    scan::Scope,
+    scan::ScanScope,
     status::Status, //
 };
 
@@ -89,10 +89,10 @@ impl<'a> ScanPass<'a> {
     }
 
     /// Visits the namespaces in `scope`, and returns whether the scan is worth retrying.
-    pub(super) fn run(mut self, scope: Scope) -> Result<bool> {
+    pub(super) fn run(mut self, scope: ScanScope) -> Result<bool> {
         let result = match scope {
-            Scope::All => self.visit_all(),
-            Scope::NotReady => self.visit_not_ready(),
+            ScanScope::All => self.visit_all(),
+            ScanScope::NotReady => self.visit_not_ready(),
         };
         let is_incomplete = self.disks.finish_adding();
         result?;
@@ -151,7 +151,7 @@ impl<'a> ScanPass<'a> {
 
         match admin::identify_namespace(self.passthrough.admin(), self.info, nsid)? {
             NamespaceStatus::Active(found) => {
-                if let Err(Unsupported::ZonesRefused(status)) = found.format {
+                if let Err(Unsupported::ZonedIdentifyFailed(status)) = found.format {
                     self.has_failed |= status.is_transient();
                 }
                 match self.update_or_add_disk(nsid, &found) {
@@ -202,7 +202,7 @@ impl<'a> ScanPass<'a> {
         warn_if_unsupported(self.core, nsid, config);
         let tag_set = self.hardware.tag_sets.io().ok_or(ENODEV)?.clone();
         let streams = match QueueLimits::passthrough(self.info, &self.hardware.host_limits()) {
-            Ok(limits) if self.info.has_placement => {
+            Ok(limits) if self.info.has_fdp => {
                 let (admin, group) = (self.passthrough.admin(), found.attributes.endurance_group);
                 namespace::read_write_streams(admin, &tag_set, &limits, nsid, group)?
             }

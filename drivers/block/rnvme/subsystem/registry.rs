@@ -25,12 +25,12 @@ use kernel_ext::{
 use nvme_proto::{
     block::Nsid,
     identify::ControllerInfo,
-    identity::{
+    quirks::Quirks,
+    subsystem::{
         self,
-        Claim,
-        Duplicates, //
-    },
-    quirks::Quirks, //
+        DuplicateAction,
+        NamespaceIdentity, //
+    }, //
 };
 
 /// The identity of a namespace, which is the same through every controller that it is attached to.
@@ -38,7 +38,7 @@ pub(crate) struct NsHead {
     /// The H in `nvmeCnH`.
     pub(crate) instance: Id,
     /// The NSID and the identifiers, without any that are not to be trusted.
-    pub(crate) identity: Claim,
+    pub(crate) identity: NamespaceIdentity,
 }
 
 /// One subsystem in the registry. Controllers are known here by their instance numbers.
@@ -54,7 +54,7 @@ struct Entry {
 impl Entry {
     fn add_controller(&mut self, dev: &Device, instance: u32, info: &ControllerInfo) -> Result {
         let cntlids = self.controllers.values().flatten().copied();
-        if let Err(reason) = identity::Subsystem::admit(info, cntlids) {
+        if let Err(reason) = subsystem::SubsystemInfo::check_join(info, cntlids) {
             dev_err!(dev, "cannot join its subsystem: {}\n", AsDisplay(reason));
             return Err(EINVAL);
         }
@@ -112,7 +112,7 @@ impl Registry {
         info: &ControllerInfo,
         quirks: Quirks,
     ) -> Result<Arc<Subsystem>> {
-        let identity = identity::Subsystem::new(info, quirks);
+        let identity = subsystem::SubsystemInfo::new(info, quirks);
         if identity.lacks_nqn {
             dev_warn!(
                 dev,
@@ -166,7 +166,7 @@ impl Registry {
         dev: &Device,
         instance: u32,
         info: &ControllerInfo,
-        identity: &mut Claim,
+        identity: &mut NamespaceIdentity,
     ) -> Result<Option<Arc<NsHead>>> {
         let (key, nsid) = (subsystem.instance.get(), identity.nsid.get());
         let mut entries = self.entries.lock();
@@ -175,9 +175,9 @@ impl Registry {
             .iter()
             .filter(|&(&other, _)| other != key)
             .flat_map(|(_, entry)| entry.heads.values().map(|head| head.identity.ids));
-        match identity.against_others(&subsystem.identity, ids_elsewhere) {
-            Duplicates::Keep => {}
-            Duplicates::Clear => {
+        match identity.check_other_subsystems(&subsystem.identity, ids_elsewhere) {
+            DuplicateAction::KeepIds => {}
+            DuplicateAction::ClearIds => {
                 dev_warn!(
                     dev,
                     "namespace {} has another drive's identifiers: dropping them\n",
@@ -185,7 +185,7 @@ impl Registry {
                 );
                 identity.ids = identity.ids.cleared();
             }
-            Duplicates::Ignore => {
+            DuplicateAction::IgnoreNamespace => {
                 dev_err!(
                     dev,
                     "ignoring namespace {}: it has another drive's identifiers\n",
@@ -197,7 +197,7 @@ impl Registry {
 
         let heads = &mut entries.get_mut(&key).ok_or(ENODEV)?.heads;
         let siblings = heads.values().map(|head| (head.identity, head));
-        let head = match identity.among_siblings(info, siblings) {
+        let head = match identity.find_in_subsystem(info, siblings) {
             Ok(Some(head)) => {
                 dev_warn!(
                     dev,

@@ -14,7 +14,7 @@ use crate::{
     drive::Drive, //
 };
 
-fn needs([hmpre, hmmin, hmminds]: [u32; 3], hmmaxd: u16) -> Option<Needs> {
+fn requirements([hmpre, hmmin, hmminds]: [u32; 3], hmmaxd: u16) -> Option<HmbRequirements> {
     let drive = Drive::qemu().with_controller(&[
         (272, &hmpre.to_le_bytes()),
         (276, &hmmin.to_le_bytes()),
@@ -26,43 +26,56 @@ fn needs([hmpre, hmmin, hmminds]: [u32; 3], hmmaxd: u16) -> Option<Needs> {
 
 /// Returns the chunk sizes from an allocator that fails above `largest` pages, or `None` if they
 /// add up to less than the controller's minimum.
-fn pieces(needs: Needs, limit: u32, largest: u32) -> Option<Vec<u32>> {
-    let mut pieces = Vec::new();
-    let total = needs.gather(limit, |pages| {
+fn chunks(requirements: HmbRequirements, limit: u32, largest: u32) -> Option<Vec<u32>> {
+    let mut chunks = Vec::new();
+    let total = requirements.allocate_chunks(limit, |pages| {
         let fits = pages <= largest;
         if fits {
-            pieces.push(pages);
+            chunks.push(pages);
         }
         fits
     })?;
-    assert_eq!(total, pieces.iter().sum());
-    Some(pieces)
+    assert_eq!(total, chunks.iter().sum());
+    Some(chunks)
 }
 
 #[test]
 fn hmb_chunks_are_as_large_as_the_allocator_allows() {
-    let gather = |sizes, most, limit, largest| pieces(needs(sizes, most).unwrap(), limit, largest);
-    assert_eq!(needs([0, 8, 0], 0), None);
-    assert_eq!(gather([100, 0, 0], 0, 999, 999), Some(vec![100]));
-    assert_eq!(gather([100, 0, 0], 0, 40, 999), Some(vec![40]));
-    assert_eq!(gather([100, 0, 0], 0, 999, 63), Some(vec![32, 32, 32, 4]));
-    assert_eq!(gather([100, 0, 8], 0, 999, 63), Some(vec![32, 32, 32, 8]));
-    assert_eq!(gather([100, 0, 8], 0, 100, 63), Some(vec![32, 32, 32]));
-    assert_eq!(gather([100, 64, 0], 2, 999, 63), Some(vec![32, 32]));
-    assert_eq!(gather([100, 65, 0], 2, 999, 63), None);
-    assert_eq!(gather([100, 41, 0], 0, 40, 999), None);
-    assert_eq!(gather([100, 0, 0], 0, 0, 999), None);
-    assert_eq!(gather([100, 0, 0], 0, 999, 0), None);
+    let allocate_chunks =
+        |sizes, most, limit, largest| chunks(requirements(sizes, most).unwrap(), limit, largest);
+    assert_eq!(requirements([0, 8, 0], 0), None);
+    assert_eq!(allocate_chunks([100, 0, 0], 0, 999, 999), Some(vec![100]));
+    assert_eq!(allocate_chunks([100, 0, 0], 0, 40, 999), Some(vec![40]));
+    assert_eq!(
+        allocate_chunks([100, 0, 0], 0, 999, 63),
+        Some(vec![32, 32, 32, 4])
+    );
+    assert_eq!(
+        allocate_chunks([100, 0, 8], 0, 999, 63),
+        Some(vec![32, 32, 32, 8])
+    );
+    assert_eq!(
+        allocate_chunks([100, 0, 8], 0, 100, 63),
+        Some(vec![32, 32, 32])
+    );
+    assert_eq!(
+        allocate_chunks([100, 64, 0], 2, 999, 63),
+        Some(vec![32, 32])
+    );
+    assert_eq!(allocate_chunks([100, 65, 0], 2, 999, 63), None);
+    assert_eq!(allocate_chunks([100, 41, 0], 0, 40, 999), None);
+    assert_eq!(allocate_chunks([100, 0, 0], 0, 0, 999), None);
+    assert_eq!(allocate_chunks([100, 0, 0], 0, 999, 0), None);
 }
 
 #[test]
 fn host_memory_commands() {
-    let offer = |is_returned| {
-        Command::lend_host_memory(Offer {
+    let enable = |memory_return| {
+        Command::enable_hmb(HmbConfig {
             pages: 77,
-            list: 0x12_3456_7000,
-            pieces: 3,
-            is_returned,
+            descriptor_list: 0x12_3456_7000,
+            chunks: 3,
+            memory_return,
         })
     };
     let dwords = |flags| {
@@ -76,9 +89,9 @@ fn host_memory_commands() {
             (15, 3),
         ]
     };
-    check(offer(false), &dwords(1));
-    check(offer(true), &dwords(3));
-    check(Command::recall_host_memory(), &[(0, 9), (10, 0x0d)]);
+    check(enable(false), &dwords(1));
+    check(enable(true), &dwords(3));
+    check(Command::disable_hmb(), &[(0, 9), (10, 0x0d)]);
 }
 
 #[test]
@@ -89,9 +102,9 @@ fn queues_take_whole_pages_of_the_cmb() {
         size: 0x2000 | flags,
     };
     assert_eq!(cmb(0x201).bar(), 2);
-    let places = [0, 1, 2, 32, 33].map(|id| cmb(0x201).place(id, 0xffc0));
+    let offsets = [0, 1, 2, 32, 33].map(|id| cmb(0x201).sq_offset(id, 0xffc0));
     assert_eq!(
-        places,
+        offsets,
         [
             None,
             Some(0x10_0000),
@@ -101,12 +114,20 @@ fn queues_take_whole_pages_of_the_cmb() {
         ]
     );
     assert_eq!(
-        cmb(0x21e).place(1, 64),
+        cmb(0x21e).sq_offset(1, 64),
         None,
         "the buffer supports everything but submission queues"
     );
-    assert_eq!(cmb(0x701).place(1, 64), None, "the size unit is reserved");
-    assert_eq!(cmb(0x101).place(1, 64), None, "the buffer has only 128 KiB");
+    assert_eq!(
+        cmb(0x701).sq_offset(1, 64),
+        None,
+        "the size unit is reserved"
+    );
+    assert_eq!(
+        cmb(0x101).sq_offset(1, 64),
+        None,
+        "the buffer has only 128 KiB"
+    );
 }
 
 proptest! {
@@ -119,11 +140,11 @@ proptest! {
         limit in prop_oneof![0..5000u32, Just(u32::MAX)],
         largest in 0..2000u32,
     ) {
-        if let Some(pieces) = pieces(needs(sizes, most).unwrap(), limit, largest) {
-            let most = if most == 0 { MAX_PIECES } else { most };
-            prop_assert!((1..=most.into()).contains(&pieces.len()));
-            prop_assert!(pieces.iter().all(|&pages| pages >= sizes[2].max(1)));
-            prop_assert!((sizes[1]..=limit).contains(&pieces.iter().sum()));
+        if let Some(chunks) = chunks(requirements(sizes, most).unwrap(), limit, largest) {
+            let most = if most == 0 { MAX_CHUNKS } else { most };
+            prop_assert!((1..=most.into()).contains(&chunks.len()));
+            prop_assert!(chunks.iter().all(|&pages| pages >= sizes[2].max(1)));
+            prop_assert!((sizes[1]..=limit).contains(&chunks.iter().sum()));
         }
     }
 }

@@ -3,12 +3,12 @@
 //! Checks each command against the dwords that the specification gives for it.
 
 use nvme_proto::{
+    arbitration::SqPriority,
     block::*,
     command::*,
     data::*,
     identify::Identify,
-    priority::Class,
-    ring::Depth, //
+    ring::QueueDepth, //
 };
 use zerocopy::IntoBytes;
 
@@ -34,17 +34,23 @@ pub(crate) fn nsid() -> Nsid {
 
 #[test]
 fn reads_and_writes() {
-    let extent = Extent::new(0x11_2233_4455, 8).unwrap();
-    for (fua, limited_retry, usage, cdw12, cdw13) in [
-        (false, false, Usage::Unknown, 0x0000_0007, 0),
-        (true, false, Usage::Hot, 0x4000_0007, 0x35),
-        (false, true, Usage::Urgent, 0x8000_0007, 0x31),
-        (false, false, Usage::Prefetch, 0x0000_0007, 7),
+    let range = LbaRange::new(0x11_2233_4455, 8).unwrap();
+    for (fua, limited_retry, access, cdw12, cdw13) in [
+        (false, false, AccessHint::Unknown, 0x0000_0007, 0),
+        (
+            true,
+            false,
+            AccessHint::FrequentLowLatency,
+            0x4000_0007,
+            0x35,
+        ),
+        (false, true, AccessHint::LowLatency, 0x8000_0007, 0x31),
+        (false, false, AccessHint::Prefetch, 0x0000_0007, 7),
     ] {
-        let hints = Hints {
+        let options = RwOptions {
             fua,
             limited_retry,
-            usage,
+            access,
         };
         let dwords = |op| {
             [
@@ -56,12 +62,9 @@ fn reads_and_writes() {
                 (13, cdw13),
             ]
         };
-        let (read, write) = (
-            Command::read(nsid(), extent),
-            Command::write(nsid(), extent),
-        );
+        let (read, write) = (Command::read(nsid(), range), Command::write(nsid(), range));
         for (mut command, opcode) in [(read, 0x02), (write, 0x01)] {
-            command.add_hints(hints);
+            command.add_rw_options(options);
             check(command, &dwords(opcode));
         }
     }
@@ -71,9 +74,9 @@ fn reads_and_writes() {
 fn commands_without_a_transfer() {
     check(Command::flush(nsid()), &[(1, 7)]);
 
-    let extent = Extent::new(5, 65536).unwrap();
+    let range = LbaRange::new(5, 65536).unwrap();
     for (deallocate, cdw12) in [(false, 0xffff), (true, 0x0200_ffff)] {
-        let command = Command::write_zeroes(nsid(), extent, deallocate);
+        let command = Command::write_zeroes(nsid(), range, deallocate);
         check(command, &[(0, 0x08), (1, 7), (10, 5), (12, cdw12)]);
     }
 
@@ -87,7 +90,7 @@ fn commands_without_a_transfer() {
 
 #[test]
 fn values_that_do_not_fit_are_refused() {
-    assert_eq!([0, 65537].map(|blocks| Extent::new(0, blocks)), [None; 2]);
+    assert_eq!([0, 65537].map(|blocks| LbaRange::new(0, blocks)), [None; 2]);
     assert_eq!(
         [0, 257].map(|ranges| Command::deallocate(nsid(), ranges)),
         [None; 2]
@@ -161,21 +164,21 @@ fn identify() {
 
 #[test]
 fn queue_management() {
-    let (depth, ring) = (Depth::new(1024).unwrap(), 0x2_0000_3000);
+    let (depth, ring) = (QueueDepth::new(1024).unwrap(), 0x2_0000_3000);
     let create = |op, cdw11| [(0, op), (6, 0x3000), (7, 2), (10, 0x03ff_0004), (11, cdw11)];
     check(
         Command::create_cq(4, depth, ring, Some(9)),
         &create(0x05, 0x9_0003),
     );
     check(Command::create_cq(4, depth, ring, None), &create(0x05, 0x1));
-    for (class, cdw11) in [
+    for (priority, cdw11) in [
         (None, 0x2_0001),
-        (Some(Class::High), 0x2_0003),
-        (Some(Class::Medium), 0x2_0005),
-        (Some(Class::Low), 0x2_0007),
+        (Some(SqPriority::High), 0x2_0003),
+        (Some(SqPriority::Medium), 0x2_0005),
+        (Some(SqPriority::Low), 0x2_0007),
     ] {
         check(
-            Command::create_sq(4, 2, depth, ring, class),
+            Command::create_sq(4, 2, depth, ring, priority),
             &create(0x01, cdw11),
         );
     }

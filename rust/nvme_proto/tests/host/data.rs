@@ -3,7 +3,7 @@
 //! Checks that a controller which follows the PRPs or the SGL finds exactly the original buffer.
 
 use nvme_proto::data::{
-    DescribeError::*,
+    BuildError::*,
     *, //
 };
 use proptest::{
@@ -16,7 +16,7 @@ use crate::prp_sgl_reader::{
     Memory, //
 };
 
-type BuildResult = Result<DataPointer, DescribeError>;
+type BuildResult = Result<DataPointer, BuildError>;
 
 fn seg(address: u64, len: u32) -> Segment {
     Segment { address, len }
@@ -59,7 +59,7 @@ fn by_prp_with_len(claimed: u32, left: &[Segment], memory: &mut Memory) -> Build
         limit: memory.limit,
         ..Memory::default()
     };
-    let slow = prp::describe(
+    let slow = prp::build(
         claimed,
         SliceSegments {
             left,
@@ -67,7 +67,7 @@ fn by_prp_with_len(claimed: u32, left: &[Segment], memory: &mut Memory) -> Build
         },
         &mut other,
     );
-    let fast = prp::describe(
+    let fast = prp::build(
         claimed,
         SliceSegments {
             left,
@@ -86,16 +86,13 @@ fn by_prp(buffer: &[Segment], memory: &mut Memory) -> BuildResult {
 
 fn by_sgl(buffer: &[Segment], memory: &mut Memory) -> BuildResult {
     let hint = merged(buffer).len() as u16;
-    sgl::describe(total(buffer), hint, buffer.iter().copied(), memory)
+    sgl::build(total(buffer), hint, buffer.iter().copied(), memory)
 }
 
 /// Builds a pointer for `buffer`, reads it back, and returns the sizes of the lists that it needed.
-fn round_trip(
-    describe: fn(&[Segment], &mut Memory) -> BuildResult,
-    buffer: &[Segment],
-) -> Vec<usize> {
+fn round_trip(build: fn(&[Segment], &mut Memory) -> BuildResult, buffer: &[Segment]) -> Vec<usize> {
     let mut memory = Memory::default();
-    let pointer = describe(buffer, &mut memory).unwrap();
+    let pointer = build(buffer, &mut memory).unwrap();
     assert_eq!(memory.read(pointer, total(buffer)), merged(buffer));
     memory.sizes()
 }
@@ -181,9 +178,9 @@ proptest! {
     fn a_wrong_total_is_refused(buffer in gapless(), error in -9000..9000i32) {
         let claimed = total(&buffer).saturating_add_signed(error);
         prop_assume!(claimed != total(&buffer));
-        let expected = Err(if error > 0 { Short } else { Long });
+        let expected = Err(if error > 0 { TooShort } else { TooLong });
         prop_assert_eq!(by_prp_with_len(claimed, &buffer, &mut Memory::default()), expected);
-        prop_assert_eq!(sgl::describe(claimed, 16, buffer.iter().copied(), &mut Memory::default()), expected);
+        prop_assert_eq!(sgl::build(claimed, 16, buffer.iter().copied(), &mut Memory::default()), expected);
     }
 
     #[test]
@@ -245,7 +242,7 @@ fn an_sgl_stays_within_its_list() {
     assert_eq!(round_trip(by_sgl, &pages(256)), [4096]);
     assert_eq!(by_sgl(&pages(257), &mut Memory::default()), Err(ListFull));
 
-    let understated = sgl::describe(17 * 4096, 16, pages(17).into_iter(), &mut Memory::default());
+    let understated = sgl::build(17 * 4096, 16, pages(17).into_iter(), &mut Memory::default());
     assert_eq!(understated, Err(ListFull));
 }
 
@@ -258,10 +255,10 @@ fn a_buffer_may_end_at_the_top_of_the_address_space() {
 
 #[test]
 fn an_empty_or_misaligned_segment_is_refused() {
-    for describe in [by_prp, by_sgl] {
-        let error = |buffer: &[Segment]| describe(buffer, &mut Memory::default()).err();
-        assert_eq!(error(&[]), Some(Short));
-        assert_eq!(error(&[seg(0x1000, 0), seg(0x5000, 512)]), Some(Short));
+    for build in [by_prp, by_sgl] {
+        let error = |buffer: &[Segment]| build(buffer, &mut Memory::default()).err();
+        assert_eq!(error(&[]), Some(TooShort));
+        assert_eq!(error(&[seg(0x1000, 0), seg(0x5000, 512)]), Some(TooShort));
         assert_eq!(error(&[seg(0x1002, 512)]), Some(Misaligned));
     }
     let buffer = [seg(0x1000, 512), seg(0x5001, 512)];

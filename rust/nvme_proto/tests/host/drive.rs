@@ -40,7 +40,7 @@ pub(crate) struct Drive {
     pub(crate) cap_high: u32,
     /// The VS register.
     pub(crate) version: u32,
-    pub(crate) extra: Supplements,
+    pub(crate) extra: ExtraIdentifyData,
     quirks: Quirks,
     controller: Data,
     nvm_controller: Data,
@@ -52,7 +52,7 @@ impl Drive {
         Self {
             cap_high: 0x0040_1820,
             version: 0x0001_0400,
-            extra: Supplements::default(),
+            extra: ExtraIdentifyData::default(),
             quirks: Quirks::default(),
             controller: data(&[
                 (0, &[0x36, 0x1b, 0xf4, 0x1a]),
@@ -93,11 +93,11 @@ impl Drive {
         )
             .prop_map(
                 |([controller, other, mut namespace], cap_high, version, repair)| {
-                    let mut extra = Supplements {
-                        descriptors: Some(Descriptors::parse(&other)),
-                        attributes: Some(Attributes::parse(&other)),
+                    let mut extra = ExtraIdentifyData {
+                        descriptors: Some(IdDescriptors::parse(&other)),
+                        attributes: Some(NamespaceAttributes::parse(&other)),
                         nvm: Some(NvmNamespace::parse(&other)),
-                        ..Supplements::default()
+                        ..ExtraIdentifyData::default()
                     };
                     if let Some(lbads) = repair {
                         let fields = [(5, &[0, 0, 0, 1][..]), (26, &[0]), (128, &[0, 0, lbads])];

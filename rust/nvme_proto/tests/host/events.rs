@@ -13,20 +13,20 @@ use crate::{
     drive::Drive, //
 };
 
-fn event(result: u32) -> Event {
-    Event::from_completion(Status::SUCCESS, result).unwrap()
+fn event(result: u32) -> AsyncEvent {
+    AsyncEvent::from_completion(Status::SUCCESS, result).unwrap()
 }
 
 #[test]
 fn commands() {
     check(
-        Command::event_request().with_id(nvme_proto::event::REQUEST_ID),
+        Command::async_event_request().with_id(nvme_proto::event::REQUEST_ID),
         &[(0, 0x001e_000c)],
     );
 
     let enable = |oaes: u32| {
         let drive = Drive::qemu().with_controller(&[(92, &oaes.to_le_bytes())]);
-        Command::enable_notices(&drive.controller())
+        Command::set_async_event_config(&drive.controller())
     };
     check(
         enable(!0).unwrap(),
@@ -39,17 +39,17 @@ fn commands() {
 #[test]
 fn events_for_the_driver() {
     for (result, expected) in [
-        (0x04_0002, Event::Rescan),
-        (0x03_0102, Event::FirmwareActivation),
-        (0x01_0300, Event::Reset),
-        (0x0c_0302, Event::UnknownNotice(0x0c_0302)),
-        (0x00_0003, Event::Ignore),
-        (0x00_0000, Event::Ignore),
+        (0x04_0002, AsyncEvent::Rescan),
+        (0x03_0102, AsyncEvent::FirmwareActivation),
+        (0x01_0300, AsyncEvent::Reset),
+        (0x0c_0302, AsyncEvent::UnknownNotice(0x0c_0302)),
+        (0x00_0003, AsyncEvent::Ignore),
+        (0x00_0000, AsyncEvent::Ignore),
     ] {
         assert_eq!(event(result), expected);
     }
     assert_eq!(
-        Event::from_completion(Status::from_raw(0x105), 0x04_0002),
+        AsyncEvent::from_completion(Status::from_raw(0x105), 0x04_0002),
         None
     );
 }
@@ -63,7 +63,7 @@ fn events_for_user_space() {
         (0x0000_0006, "NVME_AEN=0x000006"),
         (0xffff_ffff, "NVME_AEN=0xffffffff"),
     ] {
-        let Event::Report(uevent) = event(result) else {
+        let AsyncEvent::Report(uevent) = event(result) else {
             panic!("{result:#x} is not reported");
         };
         assert_eq!(uevent.to_string(), variable);

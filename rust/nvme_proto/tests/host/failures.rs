@@ -4,7 +4,7 @@
 
 use nvme_proto::{
     failure::*,
-    passthrough::Queue,
+    passthrough::QueueType,
     status::Status, //
 };
 
@@ -50,7 +50,7 @@ fn block_requests() {
 
 #[test]
 fn passthrough_commands() {
-    use Queue::*;
+    use QueueType::*;
 
     let end =
         "(sct 0x2 / sc 0x86) DNR cdw10=0x1 cdw11=0x0 cdw12=0xc cdw13=0xd cdw14=0xe cdw15=0xff";
@@ -65,7 +65,7 @@ fn passthrough_commands() {
         let failure = FailedPassthrough {
             queue,
             opcode,
-            dwords,
+            cdw10_to_15: dwords,
             status,
             verbose,
         };

@@ -13,9 +13,9 @@ proptest! {
 
     #[test]
     fn the_newest_are_kept_with_the_oldest_first(items in prop::collection::vec(any::<u32>(), 0..20)) {
-        let mut recent = Recent::<u32, 5>::default();
-        items.iter().for_each(|&item| recent.push(item));
-        prop_assert_eq!(Vec::from_iter(recent.iter()), &items[items.len().saturating_sub(5)..]);
+        let mut buffer = RingBuffer::<u32, 5>::default();
+        items.iter().for_each(|&item| buffer.push(item));
+        prop_assert_eq!(Vec::from_iter(buffer.iter()), &items[items.len().saturating_sub(5)..]);
     }
 }
 
@@ -23,7 +23,7 @@ proptest! {
 fn a_failure_names_its_opcode_by_its_queue() {
     let line = |queue| {
         let status = Status::from_raw(0x281).with_do_not_retry();
-        Mishap::Failed {
+        ErrorRecord::Failed {
             queue,
             opcode: 2,
             nsid: 1,

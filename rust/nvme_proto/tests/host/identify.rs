@@ -37,10 +37,10 @@ fn walk(mut page: impl FnMut(u32) -> Vec<u32>) -> (Vec<u32>, usize) {
 }
 
 /// Encodes and parses a descriptor list from `(NIDT, NID)` pairs.
-fn descriptors(list: &[(u8, &[u8])]) -> Option<Descriptors> {
+fn descriptors(list: &[(u8, &[u8])]) -> Option<IdDescriptors> {
     let encode = |&(kind, id): &(u8, &[u8])| [&[kind, id.len() as u8, 0, 0], id].concat();
     let bytes: Vec<_> = list.iter().flat_map(encode).take(4096).collect();
-    Some(Descriptors::parse(&data(&[(0, &bytes)])))
+    Some(IdDescriptors::parse(&data(&[(0, &bytes)])))
 }
 
 fn with_descriptors(mut drive: Drive, list: &[(u8, &[u8])]) -> NamespaceInfo {
@@ -97,7 +97,7 @@ fn controller_fields() {
         (info.controller_type, info.abort_limit),
         (ControllerType::Io, 4)
     );
-    assert!(info.has_sgls && info.has_shadow_doorbells && !info.may_have_peers);
+    assert!(info.has_sgls && info.has_shadow_doorbells && !info.is_multi_controller);
 
     let info = Drive::qemu()
         .with_controller(&[
@@ -116,7 +116,7 @@ fn controller_fields() {
         (info.controller_type, info.abort_limit),
         (ControllerType::Admin, 256)
     );
-    assert!(!info.has_sgls && !info.has_shadow_doorbells && info.may_have_peers);
+    assert!(!info.has_sgls && !info.has_shadow_doorbells && info.is_multi_controller);
     assert!(!info.supports(Identify::NvmController));
 }
 
@@ -253,23 +253,23 @@ fn attributes() {
     );
 
     let independent = data(&[(0, &[0x10]), (8, &[1]), (14, &[1])]);
-    drive.extra.attributes = Some(Attributes::parse(&independent));
+    drive.extra.attributes = Some(NamespaceAttributes::parse(&independent));
     assert_eq!(flags(&drive), Ok((false, true, true)));
 
-    drive.extra.attributes = Some(Attributes::parse(&data(&[])));
+    drive.extra.attributes = Some(NamespaceAttributes::parse(&data(&[])));
     assert_eq!(flags(&drive), Err(Unavailable::NotReady));
     // NCAP is looked at only once the namespace is ready.
     let mut drive = drive.with_namespace(&[(8, &[0; 8])]);
     assert_eq!(flags(&drive), Err(Unavailable::NotReady));
-    drive.extra.attributes = Some(Attributes::parse(&independent));
-    assert_eq!(flags(&drive), Err(Unavailable::Absent));
+    drive.extra.attributes = Some(NamespaceAttributes::parse(&independent));
+    assert_eq!(flags(&drive), Err(Unavailable::Inactive));
 }
 
 #[test]
 fn only_ncap_tells_whether_a_namespace_is_inactive() {
-    assert!(NamespaceInfo::is_absent(&data(&[])));
+    assert!(NamespaceInfo::is_inactive(&data(&[])));
     for offset in 0..4096 {
-        let absent = NamespaceInfo::is_absent(&data(&[(offset, &[1])]));
+        let absent = NamespaceInfo::is_inactive(&data(&[(offset, &[1])]));
         assert_eq!(absent, !(8..16).contains(&offset), "byte {offset}");
     }
 }

@@ -4,7 +4,7 @@
 
 use nvme_proto::{
     command::Command,
-    keep_alive::Timeout, //
+    keep_alive::KeepAliveTimeout, //
 };
 use proptest::prelude::*;
 
@@ -20,12 +20,12 @@ fn kas_reports_whether_there_is_a_timer() {
 
 #[test]
 fn the_commands_leave_the_save_bit_clear() {
-    let parts = |command: Command| (command.opcode(), command.dwords());
+    let parts = |command: Command| (command.opcode(), command.cdw10_to_15());
     let feature = [0x0f, 0, 0, 0, 0, 0];
     assert_eq!(parts(Command::get_keep_alive_timer()), (0x0a, feature));
     assert_eq!(parts(Command::stop_keep_alive_timer()), (0x09, feature));
     assert_eq!(parts(Command::keep_alive()), (0x18, [0; 6]));
-    assert_eq!(Timeout::from_result(0), None);
+    assert_eq!(KeepAliveTimeout::from_result(0), None);
 }
 
 proptest! {
@@ -33,7 +33,7 @@ proptest! {
 
     #[test]
     fn the_interval_is_at_most_half_the_timeout_and_at_least_50_ms(ms in prop_oneof![1..300u32, 1u32..]) {
-        let timeout = Timeout::from_result(ms).unwrap();
+        let timeout = KeepAliveTimeout::from_result(ms).unwrap();
         prop_assert!((50..=ms.max(100) / 2).contains(&timeout.period_ms()));
         let shown = 1000 * u64::from(timeout.seconds());
         prop_assert!((shown - 999..=shown).contains(&u64::from(ms)));

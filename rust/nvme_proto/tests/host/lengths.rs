@@ -6,11 +6,11 @@ use nvme_proto::{
     block::BlockSize,
     command::Command,
     identify::{
-        Layout,
+        LbaFormat,
         NvmNamespace, //
     },
     passthrough::{
-        Length::{
+        DataLength::{
             self,
             *, //
         },
@@ -36,17 +36,17 @@ const ZONED: u8 = 2;
 fn command(opcode: u8, [cdw10, cdw11, cdw12, cdw13]: [u32; 4]) -> Command {
     let user = UserCommand {
         opcode,
-        dwords: [cdw10, cdw11, cdw12, cdw13, 0, 0],
+        cdw10_to_15: [cdw10, cdw11, cdw12, cdw13, 0, 0],
         ..Default::default()
     };
     user.command(None).unwrap()
 }
 
-fn layout(drive: &Drive) -> Layout {
-    drive.namespace().unwrap().layout
+fn lba_format(drive: &Drive) -> LbaFormat {
+    drive.namespace().unwrap().lba_format
 }
 
-fn blocks(data: u64, metadata: u32) -> Length {
+fn blocks(data: u64, metadata: u32) -> DataLength {
     Blocks { data, metadata }
 }
 
@@ -72,14 +72,14 @@ fn admin_commands() {
         (0x09, [0x0c0, 0, 0, 0], Unknown),
         (0xc2, [1, 1, 1, 1], Unknown),
     ] {
-        let found = Length::of_admin(&command(opcode, dwords));
+        let found = DataLength::of_admin(&command(opcode, dwords));
         assert_eq!(found, expected, "{opcode:#x} {dwords:x?}");
     }
 }
 
 #[test]
 fn io_commands() {
-    let layout = layout(&formatted(12, 0, false));
+    let lba_format = lba_format(&formatted(12, 0, false));
     for (csi, opcode, dwords, expected) in [
         (0, 0x00, [1, 1, 1, 1], Bytes(0)),
         (0, 0x0c, [1, 1, 1, 1], Bytes(0)),
@@ -104,7 +104,7 @@ fn io_commands() {
         (0, 0x42, [0; 4], Unknown),
         (0, 0x80, [0; 4], Unknown),
     ] {
-        let found = Length::of_io(&command(opcode, dwords), csi, layout);
+        let found = DataLength::of_io(&command(opcode, dwords), csi, lba_format);
         assert_eq!(found, expected, "{opcode:#x} {dwords:x?}");
     }
 }
@@ -122,8 +122,12 @@ fn pract_omits_metadata_only_if_it_is_all_protection_information() {
         (formatted(9, 8, true), 1, blocks(1040, 0)),
         (storage_tag, 2, Unknown),
     ] {
-        let found = Length::of_io(&command(opcode, [0, 0, PRACT | 1, 0]), 0, layout(&drive));
-        assert_eq!(found, expected, "{:?}", layout(&drive));
+        let found = DataLength::of_io(
+            &command(opcode, [0, 0, PRACT | 1, 0]),
+            0,
+            lba_format(&drive),
+        );
+        assert_eq!(found, expected, "{:?}", lba_format(&drive));
     }
 }
 
@@ -133,8 +137,8 @@ proptest! {
     #[test]
     fn the_fast_path_gives_the_same_length(shift in 9..=16u8, opcode in 0..8u8, dwords: [u32; 4]) {
         let (command, size) = (command(opcode, dwords), BlockSize::from_shift(shift).unwrap());
-        let slow_path = Length::of_io(&command, 0, layout(&formatted(shift, 0, false)));
-        match Length::of_plain_transfer(&command, size) {
+        let slow_path = DataLength::of_io(&command, 0, lba_format(&formatted(shift, 0, false)));
+        match DataLength::of_read_write(&command, size) {
             Some(bytes) => prop_assert_eq!(slow_path, blocks(bytes, 0)),
             None => prop_assert!(opcode != 1 && opcode != 2),
         }

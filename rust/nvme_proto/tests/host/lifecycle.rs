@@ -25,7 +25,7 @@ use model::{
     Transition, //
 };
 use nvme_proto::lifecycle::{
-    Cause,
+    ResetCause,
     State::{
         self,
         *, //
@@ -177,10 +177,10 @@ fn state_names_and_reset_causes() {
     let names = "new connecting connecting live resetting resetting resetting dead deleting";
     assert_eq!(STATES.map(State::name).join(" "), names);
     for (cause, text) in [
-        (Cause::Requested, "requested"),
-        (Cause::Resume, "resume"),
-        (Cause::PciReset, "PCI reset"),
-        (Cause::PciError, "PCI error"),
+        (ResetCause::Requested, "requested"),
+        (ResetCause::Resume, "resume"),
+        (ResetCause::PciReset, "PCI reset"),
+        (ResetCause::PciError, "PCI error"),
     ] {
         assert_eq!(cause.to_string(), text);
     }

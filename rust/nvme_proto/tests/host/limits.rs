@@ -222,7 +222,10 @@ fn the_write_cache_needs_both_controller_and_namespace() {
     );
 
     let mut drive = Drive::qemu();
-    drive.extra.attributes = Some(Attributes::parse(&data(&[(0, &[0x30]), (14, &[1])])));
+    drive.extra.attributes = Some(NamespaceAttributes::parse(&data(&[
+        (0, &[0x30]),
+        (14, &[1]),
+    ])));
     let limits = drive.limits();
     assert!(!limits.write_cache && limits.rotational);
 }

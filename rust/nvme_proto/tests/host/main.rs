@@ -5,33 +5,33 @@
 //! The tests spell out offsets and bit positions instead of taking them from the crate, so that a
 //! wrong constant in the crate makes a test fail.
 
+mod arbitration;
 mod buffers;
 mod commands;
 mod data;
 mod drive;
 mod events;
 mod failures;
-mod health;
+mod fdp;
 mod history;
 mod identify;
-mod identity;
 mod keep_alive;
 mod lengths;
 mod lifecycle;
 mod limits;
 mod passthrough;
-mod placement;
-mod plan;
 mod power;
-mod priority;
 mod protection;
 mod prp_sgl_reader;
+mod queue_count;
 mod quirks;
 mod regs;
 mod reservations;
 mod rings;
 mod scan;
 mod status;
+mod subsystem;
+mod temperature;
 mod timeout;
 mod zones;
 

@@ -26,8 +26,8 @@ fn nsid() -> Nsid {
 }
 
 /// Returns the effects of `opcode` if the log has `entry` for it and nothing else.
-fn effects(queue: Queue, opcode: u8, entry: u32) -> Effects {
-    let offset = usize::from(opcode) * 4 + if queue == Queue::Io { 1024 } else { 0 };
+fn effects(queue: QueueType, opcode: u8, entry: u32) -> Effects {
+    let offset = usize::from(opcode) * 4 + if queue == QueueType::Io { 1024 } else { 0 };
     EffectsLog::new(Some(&data(&[(offset, &entry.to_le_bytes())]))).get(queue, opcode)
 }
 
@@ -35,7 +35,7 @@ fn command(opcode: u8, cdw10: u32) -> Command {
     let dwords = [cdw10, 0, 0, 0, 0, 0];
     UserCommand {
         opcode,
-        dwords,
+        cdw10_to_15: dwords,
         ..Default::default()
     }
     .command(None)
@@ -59,7 +59,7 @@ fn lengths(
     nblocks: u16,
     control: u16,
     metadata: u64,
-) -> Result<(u32, u32), Invalid> {
+) -> Result<(u32, u32), InvalidCommand> {
     let io = UserIo {
         opcode: 2,
         nblocks,
@@ -67,7 +67,7 @@ fn lengths(
         metadata,
         ..Default::default()
     };
-    let transfer = io.transfer(nsid(), drive.namespace().unwrap().layout)?;
+    let transfer = io.transfer(nsid(), drive.namespace().unwrap().lba_format)?;
     Ok((transfer.data_len, transfer.metadata_len))
 }
 
@@ -80,23 +80,26 @@ fn user_commands() {
         nsid: 7,
         cdw2: 2,
         cdw3: 3,
-        dwords,
+        cdw10_to_15: dwords,
     };
     let command = user.command(Some(nsid())).unwrap();
     let mut expected = vec![(0, 0xc1), (1, 7), (2, 2), (3, 3)];
     expected.extend(dwords.map(|n| (n as usize, n)));
     check(command, &expected);
-    assert_eq!((command.dwords(), command.sends_data()), (dwords, true));
+    assert_eq!(
+        (command.cdw10_to_15(), command.sends_data()),
+        (dwords, true)
+    );
 
     assert_eq!(user.command(None), Ok(command));
-    assert_eq!(user.command(Nsid::new(8)), Err(Invalid::Namespace));
+    assert_eq!(user.command(Nsid::new(8)), Err(InvalidCommand::Namespace));
     assert_eq!(
         UserCommand {
             flags: 0x40,
             ..user
         }
         .command(None),
-        Err(Invalid::Flags)
+        Err(InvalidCommand::Flags)
     );
 }
 
@@ -114,9 +117,9 @@ fn submit_io_command() {
         apptag: 0xaaaa,
         appmask: 0xbbbb,
     };
-    let layout = Drive::qemu().namespace().unwrap().layout;
+    let lba_format = Drive::qemu().namespace().unwrap().lba_format;
     check(
-        io.transfer(nsid(), layout).unwrap().command,
+        io.transfer(nsid(), lba_format).unwrap().command,
         &[
             (0, 5),
             (1, 7),
@@ -129,17 +132,17 @@ fn submit_io_command() {
         ],
     );
     assert_eq!(
-        UserIo { flags: 1, ..io }.transfer(nsid(), layout),
-        Err(Invalid::Flags)
+        UserIo { flags: 1, ..io }.transfer(nsid(), lba_format),
+        Err(InvalidCommand::Flags)
     );
     let accepted =
-        (0..=255).filter(|&opcode| UserIo { opcode, ..io }.transfer(nsid(), layout).is_ok());
+        (0..=255).filter(|&opcode| UserIo { opcode, ..io }.transfer(nsid(), lba_format).is_ok());
     assert_eq!(Vec::from_iter(accepted), [1, 2, 5]);
 }
 
 #[test]
 fn submit_io_lengths() {
-    let bad = Err(Invalid::Metadata);
+    let bad = Err(InvalidCommand::Metadata);
     for (ms, extended, control, metadata, expected) in [
         (0, false, 0, 1, Ok((1024, 0))),
         (0, false, PRACT, 4, bad),
@@ -160,10 +163,10 @@ fn submit_io_lengths() {
 
     let large = formatted(16, 0, false);
     assert_eq!(lengths(&large, 0xfffe, 0, 0), Ok((0xffff_0000, 0)));
-    assert_eq!(lengths(&large, 0xffff, 0, 0), Err(Invalid::Length));
+    assert_eq!(lengths(&large, 0xffff, 0, 0), Err(InvalidCommand::Length));
     assert_eq!(
         lengths(&formatted(200, 0, false), 0, 0, 0),
-        Err(Invalid::Length)
+        Err(InvalidCommand::Length)
     );
 }
 
@@ -198,7 +201,10 @@ fn lba_format_and_nuse_of_an_unsupported_namespace() {
         Err(Unsupported::Metadata(64))
     );
     assert_eq!(
-        (found.layout.block_shift, found.layout.metadata_bytes),
+        (
+            found.lba_format.block_shift,
+            found.lba_format.metadata_bytes
+        ),
         (12, 64)
     );
 
@@ -212,10 +218,16 @@ fn lba_format_and_nuse_of_an_unsupported_namespace() {
 #[test]
 fn log_commands() {
     for (log, bytes, nsid, cdw10, cdw14) in [
-        (Log::Health, 512, !0, 0x007f_0002, 0),
-        (Log::FirmwareSlots, 512, !0, 0x007f_0003, 0),
-        (Log::ChangedNamespaces, 4096, !0, 0x03ff_0004, 0),
-        (Log::Effects { csi: 2 }, 4096, 0, 0x03ff_0005, 0x0200_0000),
+        (LogPage::Smart, 512, !0, 0x007f_0002, 0),
+        (LogPage::FirmwareSlots, 512, !0, 0x007f_0003, 0),
+        (LogPage::ChangedNamespaces, 4096, !0, 0x03ff_0004, 0),
+        (
+            LogPage::Effects { csi: 2 },
+            4096,
+            0,
+            0x03ff_0005,
+            0x0200_0000,
+        ),
     ] {
         assert_eq!(log.bytes(), bytes);
         check(
@@ -231,7 +243,7 @@ fn log_commands() {
 
 #[test]
 fn freezes_and_rescans() {
-    use Queue::*;
+    use QueueType::*;
 
     let actions = |e: Effects| (e.needs_freeze(), e.needs_rescan(), e.changes_controller());
     for (queue, opcode, entry, expected) in [
@@ -277,14 +289,17 @@ fn what_a_format_applies_to() {
             .with_controller(&[(524, &[fna])])
             .controller()
             .formats_all;
-        assert_eq!(user.command(None).unwrap().formats(nsid(), all), expected);
+        assert_eq!(
+            user.command(None).unwrap().formats_namespace(nsid(), all),
+            expected
+        );
     }
 }
 
 #[test]
 fn admin_permissions() {
     for opcode in 0..=255 {
-        let effects = effects(Queue::Admin, opcode, 1);
+        let effects = effects(QueueType::Admin, opcode, 1);
         for (low, flag) in (0..=255).flat_map(|low| [(low, false), (low, true)]) {
             let expected = match (opcode, low) {
                 (6, 0 | 1 | 5 | 6 | 8) => Permission::Allowed,
@@ -292,7 +307,7 @@ fn admin_permissions() {
                 _ => Permission::NeedsAdmin,
             };
             let access = Access {
-                queue: Queue::Admin,
+                queue: QueueType::Admin,
                 through_partition: flag,
                 open_for_write: flag,
             };
@@ -300,7 +315,7 @@ fn admin_permissions() {
                 access.permission(
                     &command(opcode, 0x8000_0100 | low),
                     effects,
-                    Length::Unknown
+                    DataLength::Unknown
                 ),
                 expected
             );
@@ -333,16 +348,16 @@ fn io_permissions() {
             (true, true, false),
         ] {
             let access = Access {
-                queue: Queue::Io,
+                queue: QueueType::Io,
                 through_partition,
                 open_for_write,
             };
-            let (command, effects) = (command(opcode, 0), effects(Queue::Io, opcode, entry));
+            let (command, effects) = (command(opcode, 0), effects(QueueType::Io, opcode, entry));
             assert_eq!(
-                access.permission(&command, effects, Length::Unknown),
+                access.permission(&command, effects, DataLength::Unknown),
                 Permission::NeedsAdmin
             );
-            let found = access.permission(&command, effects, Length::Bytes(0));
+            let found = access.permission(&command, effects, DataLength::Bytes(0));
             let expected = if is_allowed {
                 Permission::Allowed
             } else {
@@ -359,11 +374,11 @@ proptest! {
     #[test]
     fn no_log_freezes_io_or_lets_a_reader_write(page in random_page()) {
         let log = EffectsLog::new(Some(&page));
-        prop_assert!((0..=255).all(|opcode| !log.get(Queue::Io, opcode).needs_freeze()));
+        prop_assert!((0..=255).all(|opcode| !log.get(QueueType::Io, opcode).needs_freeze()));
 
-        let reader = Access { queue: Queue::Io, through_partition: false, open_for_write: false };
+        let reader = Access { queue: QueueType::Io, through_partition: false, open_for_write: false };
         for opcode in [0x01, 0x04, 0x08, 0x09] {
-            let found = reader.permission(&command(opcode, 0), log.get(Queue::Io, opcode), Length::Bytes(0));
+            let found = reader.permission(&command(opcode, 0), log.get(QueueType::Io, opcode), DataLength::Bytes(0));
             prop_assert_eq!(found, Permission::NeedsAdmin);
         }
     }

@@ -15,15 +15,15 @@ use crate::{
     drive::Drive, //
 };
 
-const DEFAULT: Policy = Policy {
-    exit_us: 100_000,
-    primary: Tier {
+const DEFAULT: ApstPolicy = ApstPolicy {
+    max_exit_latency_us: 100_000,
+    primary: ApstTier {
         idle_ms: 100,
-        round_trip_us: 15_000,
+        total_latency_us: 15_000,
     },
-    secondary: Tier {
+    secondary: ApstTier {
         idle_ms: 2000,
-        round_trip_us: 100_000,
+        total_latency_us: 100_000,
     },
 };
 
@@ -40,8 +40,8 @@ fn drive(idle_states: &[(u32, u32)]) -> Drive {
 }
 
 /// Returns ITPS and ITPT for each of the 32 states.
-fn entries(drive: &Drive, policy: Policy) -> Vec<(u64, u64)> {
-    let (_, table) = Transitions::new(&drive.controller(), policy);
+fn entries(drive: &Drive, policy: ApstPolicy) -> Vec<(u64, u64)> {
+    let (_, table) = ApstTable::new(&drive.controller(), policy);
     let words = table.as_bytes().chunks(8);
     let words = words.map(|bytes| u64::from_le_bytes(bytes.try_into().unwrap()));
     words.map(|word| ((word & 0xff) / 8, word >> 8)).collect()
@@ -58,8 +58,8 @@ fn two_tiers_lead_to_the_deepest_states_that_fit() {
 #[test]
 fn the_latency_limit_and_the_quirk_exclude_states() {
     let first_only = [(3, 100), (3, 100), (3, 100), (0, 0), (0, 0)];
-    let tight = Policy {
-        exit_us: 44_999,
+    let tight = ApstPolicy {
+        max_exit_latency_us: 44_999,
         ..DEFAULT
     };
     assert_eq!(entries(&drive(&LAPTOP), tight)[..5], first_only);
@@ -70,7 +70,7 @@ fn the_latency_limit_and_the_quirk_exclude_states() {
 #[test]
 fn without_tiers_the_idle_time_is_fifty_times_the_latency() {
     let mut policy = DEFAULT;
-    (policy.exit_us, policy.primary.idle_ms) = (u64::MAX, 0);
+    (policy.max_exit_latency_us, policy.primary.idle_ms) = (u64::MAX, 0);
     let states = [(1, 0), (2000, 8000), (u32::MAX, u32::MAX)];
     let steps = [(2, 1), (2, 1), (3, 500), (4, 0xff_ffff), (0, 0)];
     assert_eq!(entries(&drive(&states), policy)[..5], steps);
@@ -80,12 +80,12 @@ fn without_tiers_the_idle_time_is_fifty_times_the_latency() {
 fn a_latency_limit_of_zero_disables_apst() {
     let (drive, off) = (
         drive(&[(0, 0)]),
-        Policy {
-            exit_us: 0,
+        ApstPolicy {
+            max_exit_latency_us: 0,
             ..DEFAULT
         },
     );
-    let command = |policy| Transitions::new(&drive.controller(), policy).0;
+    let command = |policy| ApstTable::new(&drive.controller(), policy).0;
     check(command(DEFAULT), &[(0, 0x09), (10, 0x0c), (11, 1)]);
     check(command(off), &[(0, 0x09), (10, 0x0c)]);
     assert_eq!(entries(&drive, off), [(0, 0); 32]);
@@ -131,7 +131,7 @@ proptest! {
         exit_us in 0..70_000u64,
         idle_ms in 0..2u64,
     ) {
-        let mut policy = Policy { exit_us, ..DEFAULT };
+        let mut policy = ApstPolicy { max_exit_latency_us: exit_us, ..DEFAULT };
         policy.primary.idle_ms = idle_ms;
         for (from, (to, _)) in entries(&drive(&states), policy).into_iter().enumerate() {
             if to != 0 {

@@ -3,7 +3,7 @@
 //! Tests of metadata and protection information.
 
 use nvme_proto::{
-    block::Extent,
+    block::LbaRange,
     command::Command,
     data::*,
     identify::*,
@@ -31,7 +31,7 @@ const CRC64: u16 = 2 << 7;
 
 /// An integrity profile: the metadata size and, with protection, the guard type, the offset of the
 /// protection information and the tag size.
-type Profile = Option<(u16, Option<(Guard, u16, u8)>)>;
+type Profile = Option<(u16, Option<(GuardType, u16, u8)>)>;
 
 fn profile(
     host: &HostLimits,
@@ -44,11 +44,11 @@ fn profile(
         .with_controller(&[(97, &[0x80])])
         .with_namespace(&[(26, &[flbas]), (29, &[dps]), (128, &ms.to_le_bytes())]);
     drive.extra.nvm = Some(NvmNamespace::parse(&data(&[(12, &elbaf.to_le_bytes())])));
-    Ok(drive.limits_on(host)?.integrity.map(|it| {
-        let protection = it
+    Ok(drive.limits_on(host)?.integrity.map(|metadata| {
+        let protection = metadata
             .protection
-            .map(|pi| (pi.guard, it.protection_offset(), pi.tag_bytes()));
-        (it.bytes, protection)
+            .map(|pi| (pi.guard, metadata.protection_offset(), pi.tag_bytes()));
+        (metadata.bytes, protection)
     }))
 }
 
@@ -56,10 +56,13 @@ fn profile(
 fn separate_metadata_gets_a_profile() {
     let found = |ms, dps, elbaf| profile(&HOST, ms, 0, dps, elbaf).unwrap().unwrap();
     assert_eq!(found(8, 0, 0), (8, None));
-    assert_eq!(found(8, 1, 0), (8, Some((Guard::Crc16, 0, 2))));
-    assert_eq!(found(64, 2, 0), (64, Some((Guard::Crc16, 56, 2))));
-    assert_eq!(found(64, FIRST | 3, 0), (64, Some((Guard::Crc16, 0, 6))));
-    assert_eq!(found(64, 3, CRC64), (64, Some((Guard::Crc64, 48, 8))));
+    assert_eq!(found(8, 1, 0), (8, Some((GuardType::Crc16, 0, 2))));
+    assert_eq!(found(64, 2, 0), (64, Some((GuardType::Crc16, 56, 2))));
+    assert_eq!(
+        found(64, FIRST | 3, 0),
+        (64, Some((GuardType::Crc16, 0, 6)))
+    );
+    assert_eq!(found(64, 3, CRC64), (64, Some((GuardType::Crc64, 48, 8))));
     assert_eq!(found(8, 1, CRC64), (8, None), "the guard does not fit");
     assert_eq!(found(16, 1, CRC64 | 16), (16, None), "it has a storage tag");
     assert_eq!(found(8, 4, 0), (8, None), "the type is reserved");
@@ -98,57 +101,63 @@ fn without_a_profile_metadata_must_be_only_protection_information() {
 
 #[test]
 fn prinfo_and_tags() {
-    let extent = Extent::new(0x7_1234_5566_7788, 1).unwrap();
-    let all = Checks {
-        by_controller: false,
+    let range = LbaRange::new(0x7_1234_5566_7788, 1).unwrap();
+    let all = PrInfo {
+        pract: false,
         guard: true,
         reference_tag: true,
         application_tag: Some(0xabcd),
     };
-    let made = Checks {
-        by_controller: true,
-        ..Checks::default()
+    let generated = PrInfo {
+        pract: true,
+        ..PrInfo::default()
     };
-    let [write, mut append] = [Command::write(nsid(), extent); 2];
+    let [write, mut append] = [Command::write(nsid(), range); 2];
     append.make_append();
-    for (mut command, guard, has_reference_tag, checks, [cdw3, cdw12, cdw14, cdw15]) in [
+    for (mut command, guard, has_reference_tag, prinfo, [cdw3, cdw12, cdw14, cdw15]) in [
         (
             write,
-            Guard::Crc16,
+            GuardType::Crc16,
             true,
             all,
             [0, 0x1c00_0000, 0x5566_7788, 0xffff_abcd],
         ),
         (
             write,
-            Guard::Crc64,
+            GuardType::Crc64,
             true,
-            made,
+            generated,
             [0x1234, 0x2000_0000, 0x5566_7788, 0],
         ),
         (
             write,
-            Guard::Crc64,
+            GuardType::Crc64,
             false,
             all,
             [0, 0x1800_0000, 0, 0xffff_abcd],
         ),
-        (write, Guard::Crc16, true, Checks::default(), [0; 4]),
+        (write, GuardType::Crc16, true, PrInfo::default(), [0; 4]),
         (
             append,
-            Guard::Crc16,
+            GuardType::Crc16,
             true,
-            made,
+            generated,
             [0, 0x2200_0000, 0x5566_7788, 0],
         ),
-        (append, Guard::Crc16, false, made, [0, 0x2000_0000, 0, 0]),
+        (
+            append,
+            GuardType::Crc16,
+            false,
+            generated,
+            [0, 0x2000_0000, 0, 0],
+        ),
     ] {
-        command.protect(
+        command.set_prinfo(
             Protection {
                 guard,
                 has_reference_tag,
             },
-            checks,
+            prinfo,
         );
         let fixed = [
             (0, command.opcode().into()),
@@ -170,7 +179,7 @@ fn an_sgl_for_metadata_needs_one_for_data() {
         len: 8,
     };
     let pointer =
-        |wants_length| MetadataPointer::describe(&[segment], wants_length, &mut Memory::default());
+        |wants_length| MetadataPointer::build(&[segment], wants_length, &mut Memory::default());
     let mut command = Command::default().with_data(prp::single(segment).unwrap());
     assert!(!command.set_metadata(pointer(true).unwrap()));
     assert!(command.set_metadata(pointer(false).unwrap()));
@@ -187,8 +196,8 @@ proptest! {
     ) {
         let segments = Vec::from_iter(pieces.iter().map(|&(at, len)| Segment { address: at * 4, len }));
         let mut memory = Memory::default();
-        match MetadataPointer::describe(&segments, wants_length, &mut memory) {
-            Err(error) => prop_assert_eq!((error, segments.len()), (DescribeError::ListFull, 16)),
+        match MetadataPointer::build(&segments, wants_length, &mut memory) {
+            Err(error) => prop_assert_eq!((error, segments.len()), (BuildError::ListFull, 16)),
             Ok(pointer) => {
                 let mut command = Command::default().with_data(sgl::single(segments[0]).unwrap());
                 prop_assert!(command.set_metadata(pointer));

@@ -14,12 +14,12 @@ use crate::drive::Drive;
 
 #[derive(Default)]
 struct Board {
-    strings: &'static [(Dmi, &'static CStr)],
+    strings: &'static [(DmiField, &'static CStr)],
     wants_power_down: bool,
 }
 
-impl Machine for Board {
-    fn has(&self, field: Dmi, text: &CStr) -> bool {
+impl Platform for Board {
+    fn dmi_matches(&self, field: DmiField, text: &CStr) -> bool {
         self.strings.contains(&(field, text))
     }
 
@@ -42,7 +42,7 @@ fn qemu_with(parameter: &str) -> String {
 
 fn problems(parameter: &[u8]) -> Vec<String> {
     let mut found = Vec::new();
-    Parameter(parameter).problems(|problem| found.push(problem.to_string()));
+    Parameter(parameter).for_each_error(|problem| found.push(problem.to_string()));
     found
 }
 
@@ -61,9 +61,9 @@ fn by_pci_id() {
 
 #[test]
 fn by_machine() {
-    const DELL: (Dmi, &CStr) = (Dmi::SystemVendor, c"Dell Inc.");
-    const XPS: (Dmi, &CStr) = (Dmi::ProductName, c"XPS 15 9550");
-    const TUXEDO: (Dmi, &CStr) = (Dmi::BoardName, c"PH4PG31");
+    const DELL: (DmiField, &CStr) = (DmiField::SystemVendor, c"Dell Inc.");
+    const XPS: (DmiField, &CStr) = (DmiField::ProductName, c"XPS 15 9550");
+    const TUXEDO: (DmiField, &CStr) = (DmiField::BoardName, c"PH4PG31");
 
     for (id, strings, wants_power_down, names) in [
         (
@@ -77,7 +77,7 @@ fn by_machine() {
         ((1, 2), &[DELL, XPS], false, "none"),
         (
             (1, 2),
-            &[(Dmi::BoardName, c"LXKT-ZXEG-N6")],
+            &[(DmiField::BoardName, c"LXKT-ZXEG-N6")],
             false,
             "no_apst",
         ),

@@ -5,7 +5,7 @@
 use nvme_proto::{
     doorbell::Doorbells,
     regs::*,
-    ring::Depth, //
+    ring::QueueDepth, //
 };
 use proptest::prelude::*;
 
@@ -63,7 +63,7 @@ fn queue_depth() {
     let depth = |mqes, wanted| {
         Cap::from_halves(mqes, 0)
             .io_queue_depth(wanted, Default::default())
-            .map(Depth::slots)
+            .map(QueueDepth::slots)
     };
     assert_eq!(depth(2047, 1024), Ok(1024));
     assert_eq!(depth(1, 1024), Ok(2));

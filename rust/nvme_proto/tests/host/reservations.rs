@@ -22,36 +22,56 @@ use crate::{
 #[test]
 fn changes() {
     let nsid = nsid();
-    for (change, opcode, cdw10, keys) in [
+    for (command, opcode, cdw10, keys) in [
         (
-            Change::register(nsid, 0, 5, false),
+            ReservationCommand::register(nsid, 0, 5, false),
             0x0d,
             0xc000_0000,
             &[0u64, 5][..],
         ),
         (
-            Change::register(nsid, 5, 0, false),
+            ReservationCommand::register(nsid, 5, 0, false),
             0x0d,
             0xc000_0001,
             &[5, 0],
         ),
         (
-            Change::register(nsid, 5, 6, true),
+            ReservationCommand::register(nsid, 5, 6, true),
             0x0d,
             0xc000_000a,
             &[5, 6],
         ),
-        (Change::acquire(nsid, 5, 3, false), 0x11, 0x300, &[5, 0]),
-        (Change::acquire(nsid, 5, 3, true), 0x11, 0x308, &[5, 0]),
-        (Change::preempt(nsid, 5, 6, 2, false), 0x11, 0x201, &[5, 6]),
-        (Change::preempt(nsid, 5, 6, 2, true), 0x11, 0x202, &[5, 6]),
-        (Change::release(nsid, 5, 1), 0x15, 0x100, &[5]),
-        (Change::clear(nsid, 5), 0x15, 0x1, &[5]),
-        (Change::clear(nsid, 0), 0x15, 0x9, &[0]),
+        (
+            ReservationCommand::acquire(nsid, 5, 3, false),
+            0x11,
+            0x300,
+            &[5, 0],
+        ),
+        (
+            ReservationCommand::acquire(nsid, 5, 3, true),
+            0x11,
+            0x308,
+            &[5, 0],
+        ),
+        (
+            ReservationCommand::preempt(nsid, 5, 6, 2, false),
+            0x11,
+            0x201,
+            &[5, 6],
+        ),
+        (
+            ReservationCommand::preempt(nsid, 5, 6, 2, true),
+            0x11,
+            0x202,
+            &[5, 6],
+        ),
+        (ReservationCommand::release(nsid, 5, 1), 0x15, 0x100, &[5]),
+        (ReservationCommand::clear(nsid, 5), 0x15, 0x1, &[5]),
+        (ReservationCommand::clear(nsid, 0), 0x15, 0x9, &[0]),
     ] {
-        check(change.command, &[(0, opcode), (1, 7), (10, cdw10)]);
+        check(command.command, &[(0, opcode), (1, 7), (10, cdw10)]);
         assert_eq!(
-            change.data(),
+            command.data(),
             Vec::from_iter(keys.iter().flat_map(|key| key.to_le_bytes()))
         );
     }
@@ -59,11 +79,14 @@ fn changes() {
 
 #[test]
 fn reports_in_both_formats() {
-    for (form, unit, key_at, eds) in [(Form::Short, 24, 16, 0), (Form::Extended, 64, 8, 1)] {
-        let bytes = form.bytes(2);
+    for (format, unit, key_at, eds) in [
+        (ReportFormat::Short, 24, 16, 0),
+        (ReportFormat::Extended, 64, 8, 1),
+    ] {
+        let bytes = format.bytes(2);
         assert_eq!(bytes, 3 * unit);
         let dwords = [(0, 0x0e), (1, 7), (10, bytes as u32 / 4 - 1), (11, eds)];
-        check(form.request(nsid(), bytes), &dwords);
+        check(format.report_command(nsid(), bytes), &dwords);
 
         let page = data(&[
             (0, &[9, 0, 0, 0, 4, 3]),
@@ -73,23 +96,30 @@ fn reports_in_both_formats() {
         ]);
         let report = Report {
             data: &page[..bytes],
-            form,
+            format,
         };
         assert_eq!(
-            (report.generation(), report.kind(), report.total()),
+            (
+                report.generation(),
+                report.reservation_type(),
+                report.registrant_count()
+            ),
             (9, 4, 3)
         );
-        let found = report.registrants().map(|it| (it.key, it.is_holder));
+        let found = report
+            .registrants()
+            .map(|entry| (entry.key, entry.is_holder));
         assert_eq!(Vec::from_iter(found), [(0xaa, false), (0xbb, true)]);
     }
 }
 
 #[test]
 fn statuses_map_to_reservation_errors() {
-    use Refusal::*;
+    use ReservationError::*;
 
-    let found = [0x4083, 0x001, 0x018, 0x302, 0x006].map(|raw| Refusal::of(Status::from_raw(raw)));
-    assert_eq!(found, [Conflict, Invalid, WrongForm, Path, Other]);
+    let found =
+        [0x4083, 0x001, 0x018, 0x302, 0x006].map(|raw| ReservationError::of(Status::from_raw(raw)));
+    assert_eq!(found, [Conflict, Invalid, WrongFormat, Path, Other]);
 }
 
 proptest! {
@@ -97,10 +127,10 @@ proptest! {
 
     #[test]
     fn a_report_has_the_registrants_that_fit(page in random_page(), len in 0..=4096usize) {
-        for (form, unit) in [(Form::Short, 24), (Form::Extended, 64)] {
-            let report = Report { data: &page[..len], form };
+        for (format, unit) in [(ReportFormat::Short, 24), (ReportFormat::Extended, 64)] {
+            let report = Report { data: &page[..len], format };
             let room = (len / unit).saturating_sub(1);
-            prop_assert_eq!(report.registrants().count(), room.min(report.total().into()));
+            prop_assert_eq!(report.registrants().count(), room.min(report.registrant_count().into()));
         }
     }
 }

@@ -15,8 +15,8 @@ use zerocopy::FromBytes;
 
 /// Sends bursts of commands through a queue pair to a controller that completes them at once.
 fn exchange(slots: usize, bursts: &[usize]) {
-    let depth = Depth::new(slots as u32).unwrap();
-    let (mut tail, mut head) = (Tail::new(depth), Head::new(depth));
+    let depth = QueueDepth::new(slots as u32).unwrap();
+    let (mut tail, mut head) = (SqTail::new(depth), CqHead::new(depth));
     let mut ring = vec![0u32; slots];
     let (mut sent, mut seen) = (0, 0);
 
@@ -29,12 +29,12 @@ fn exchange(slots: usize, bursts: &[usize]) {
             sent += 1;
         }
         loop {
-            let outcome = Outcome::from_le(ring[usize::from(head.slot())]);
-            assert_eq!(head.is_new(outcome), seen < sent);
+            let dw3 = CompletionDw3::from_le(ring[usize::from(head.slot())]);
+            assert_eq!(head.is_new(dw3), seen < sent);
             if seen == sent {
                 break;
             }
-            assert_eq!(outcome.id(), seen as u16);
+            assert_eq!(dw3.id(), seen as u16);
             head.advance();
             seen += 1;
         }
@@ -65,8 +65,8 @@ proptest! {
 fn the_deepest_rings_wrap() {
     exchange(65535, &[65535; 3]);
     exchange(65536, &[65535; 3]);
-    assert_eq!([0, 1, 65537, 65538].map(Depth::new), [None; 4]);
-    assert_eq!((Depth::ADMIN.slots(), ADMIN_TAGS), (32, 30));
+    assert_eq!([0, 1, 65537, 65538].map(QueueDepth::new), [None; 4]);
+    assert_eq!((QueueDepth::ADMIN.slots(), ADMIN_TAGS), (32, 30));
 }
 
 #[test]
@@ -76,6 +76,6 @@ fn completion_layout() {
     assert_eq!(u64::from_le(entry.result), 0x2_0000_0001);
     assert_eq!([entry.sq_head, entry.sq_id].map(u16::from_le), [3, 4]);
 
-    let outcome = Outcome::from_le(entry.outcome);
-    assert_eq!((outcome.id(), outcome.status().raw()), (0x1234, 0x4002));
+    let dw3 = CompletionDw3::from_le(entry.dw3);
+    assert_eq!((dw3.id(), dw3.status().raw()), (0x1234, 0x4002));
 }

@@ -18,7 +18,7 @@ use crate::drive::{
     Drive, //
 };
 
-fn serial(text: &[u8], before: usize, padding: u8) -> Text<20> {
+fn serial(text: &[u8], before: usize, padding: u8) -> AsciiString<20> {
     let mut field = [padding; 20];
     field[before..][..text.len()].copy_from_slice(text);
     let drive = Drive::qemu().with_controller(&[(4, &field)]);
@@ -37,7 +37,7 @@ fn ids([eui64, nguid, uuid]: [u8; 3]) -> NamespaceIds {
 
 fn of_command_set(csi: u8) -> Drive {
     let mut drive = Drive::qemu();
-    drive.extra.descriptors = Some(Descriptors::parse(&data(&[(0, &[4, 1, 0, 0, csi])])));
+    drive.extra.descriptors = Some(IdDescriptors::parse(&data(&[(0, &[4, 1, 0, 0, csi])])));
     drive
 }
 
@@ -47,18 +47,18 @@ fn only_a_namespace_with_blocks_needs_a_capacity() {
         let drive = of_command_set(csi).with_namespace(&[(0, &[0; 4096])]);
         drive.namespace().map(|found| found.format)
     };
-    assert_eq!(format(0), Err(Unavailable::Absent));
+    assert_eq!(format(0), Err(Unavailable::Inactive));
     assert_eq!(format(1), Ok(Err(Unsupported::CommandSet(1))));
-    assert_eq!(format(2), Err(Unavailable::Absent));
+    assert_eq!(format(2), Err(Unavailable::Inactive));
 }
 
 #[test]
 fn a_failed_zoned_identify_keeps_the_lba_format() {
     let (mut drive, status) = (of_command_set(2), Status::from_raw(0x4002));
-    drive.extra.zones_refusal = Some(status);
+    drive.extra.zones_error = Some(status);
     let found = drive.namespace().unwrap();
-    assert_eq!(found.format, Err(Unsupported::ZonesRefused(status)));
-    assert_eq!(found.layout.block_shift, 9);
+    assert_eq!(found.format, Err(Unsupported::ZonedIdentifyFailed(status)));
+    assert_eq!(found.lba_format.block_shift, 9);
 }
 
 #[test]
@@ -66,10 +66,12 @@ fn a_failed_independent_identify_changes_no_identity() {
     let found = |version, eui64: u8, is_answered: bool| {
         let mut drive = Drive::qemu().with_namespace(&[(120, &[eui64])]);
         drive.version = version;
-        drive.extra.attributes = is_answered.then(|| Attributes::parse(&data(&[(14, &[1])])));
+        drive.extra.attributes =
+            is_answered.then(|| NamespaceAttributes::parse(&data(&[(14, &[1])])));
         drive.namespace().unwrap()
     };
-    let is_same = |old: NamespaceInfo, new: NamespaceInfo| new.had_ids(&old.ids, Quirks::default());
+    let is_same =
+        |old: NamespaceInfo, new: NamespaceInfo| new.matches_ids(&old.ids, Quirks::default());
     let (old, recent) = (0x1_0400, 0x2_0000);
     assert!(is_same(found(recent, 1, true), found(recent, 1, false)));
     assert!(is_same(found(recent, 1, false), found(recent, 1, true)));
@@ -123,19 +125,19 @@ proptest! {
 
     #[test]
     fn failures_are_retried_a_few_times_and_waiting_never_ends(
-        outcomes in vec(any::<(bool, bool)>(), 0..100),
+        results in vec(any::<(bool, bool)>(), 0..100),
     ) {
         let (mut backoff, mut retries) = (Backoff::default(), 0);
-        for (has_failed, is_waiting) in outcomes {
-            match backoff.next(Outcome { has_failed, is_waiting }) {
-                Some((Scope::All, ms)) => {
+        for (has_failed, has_unready_namespace) in results {
+            match backoff.next(ScanResult { has_failed, has_unready_namespace }) {
+                Some((ScanScope::All, ms)) => {
                     prop_assert!(has_failed);
                     prop_assert_eq!(Some(&ms), [4000, 8000, 16_000, 32_000].get(retries));
                     retries += 1;
                 }
                 next => {
                     prop_assert!(!has_failed || retries == 4);
-                    prop_assert_eq!(next.is_some(), is_waiting);
+                    prop_assert_eq!(next.is_some(), has_unready_namespace);
                     prop_assert!(next.is_none_or(|(_, ms)| (1000..=16_000).contains(&ms)));
                 }
             }

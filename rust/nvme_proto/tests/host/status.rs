@@ -10,7 +10,7 @@ use nvme_proto::status::{
 
 #[test]
 fn every_status_has_its_error() {
-    let classes = [
+    let priorities = [
         (NoSpace, &[0x81][..]),
         (Target, &[0x21, 0x80, 0x82]),
         (NotSupported, &[0x01, 0x02, 0x0b, 0x180]),
@@ -23,7 +23,7 @@ fn every_status_has_its_error() {
     ];
     for raw in 0..0x8000 {
         let code = raw % 0x800;
-        let class = classes.iter().find(|(_, codes)| codes.contains(&code));
+        let class = priorities.iter().find(|(_, codes)| codes.contains(&code));
         let expected = (code != 0).then_some(class.map_or(Io, |(kind, _)| *kind));
         assert_eq!(Status::from_raw(raw).error(), expected, "{raw:#x}");
     }

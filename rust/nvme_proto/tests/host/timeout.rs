@@ -4,7 +4,7 @@
 
 use nvme_proto::{
     lifecycle::{
-        Cause,
+        ResetCause,
         State::*, //
     },
     regs::{
@@ -12,26 +12,26 @@ use nvme_proto::{
         Csts, //
     },
     timeout::{
-        Health::*,
-        Step::*,
+        ControllerHealth::*,
+        TimeoutAction::*,
         *, //
     },
 };
 
-const READ: Overdue = Overdue {
+const READ: TimedOutCommand = TimedOutCommand {
     queue: 3,
     id: 0x102a,
     opcode: 2,
     aborted: false,
-    health: Fine,
+    health: Healthy,
 };
 
-fn every_command() -> impl Iterator<Item = Overdue> {
-    [Fine, Fatal, SubsystemReset, Silent]
+fn every_command() -> impl Iterator<Item = TimedOutCommand> {
+    [Healthy, Fatal, SubsystemReset, Unresponsive]
         .into_iter()
         .flat_map(|health| [0, 3].map(|queue| (health, queue)))
         .flat_map(|(health, queue)| {
-            [false, true].map(|aborted| Overdue {
+            [false, true].map(|aborted| TimedOutCommand {
                 queue,
                 aborted,
                 health,
@@ -44,18 +44,22 @@ fn every_command() -> impl Iterator<Item = Overdue> {
 fn escalation() {
     for command in every_command() {
         let first = if command == READ { Abort } else { Reset };
-        let in_bring_up = if command.queue == 0 { GiveUp } else { Wait };
+        let in_bring_up = if command.queue == 0 { MarkDead } else { Wait };
         for (state, steps) in [
-            (New, [GiveUp, Wait, GiveUp]),
-            (Connecting, [in_bring_up, Wait, GiveUp]),
-            (Remapping, [GiveUp, Wait, GiveUp]),
-            (Live, [first, Wait, GiveUp]),
-            (Resetting, [Wait, Wait, GiveUp]),
-            (Paused, [Wait, Wait, GiveUp]),
-            (Dead, [GiveUp; 3]),
-            (Deleting, [GiveUp; 3]),
+            (New, [MarkDead, Wait, MarkDead]),
+            (Connecting, [in_bring_up, Wait, MarkDead]),
+            (Remapping, [MarkDead, Wait, MarkDead]),
+            (Live, [first, Wait, MarkDead]),
+            (Resetting, [Wait, Wait, MarkDead]),
+            (Paused, [Wait, Wait, MarkDead]),
+            (Dead, [MarkDead; 3]),
+            (Deleting, [MarkDead; 3]),
         ] {
-            let links = [Link::Up, Link::Recovering, Link::Gone];
+            let links = [
+                LinkState::Up,
+                LinkState::Recovering,
+                LinkState::Disconnected,
+            ];
             let found = links.map(|link| command.escalate(state, link));
             assert_eq!(found, steps, "{state:?} {command:?}");
         }
@@ -65,7 +69,7 @@ fn escalation() {
 #[test]
 fn only_an_io_timeout_on_a_healthy_drive_leaves_the_admin_queue_trusted() {
     for command in every_command() {
-        let expected = (command.queue, command.health) == (3, Fine);
+        let expected = (command.queue, command.health) == (3, Healthy);
         assert_eq!(command.admin_queue_works(), expected, "{command:?}");
     }
 }
@@ -74,14 +78,14 @@ fn only_an_io_timeout_on_a_healthy_drive_leaves_the_admin_queue_trusted() {
 fn health() {
     const NSSRS: u32 = 1 << 4;
     for (csts, cap_high, expected) in [
-        (0x01, NSSRS, Fine),
+        (0x01, NSSRS, Healthy),
         (0x03, NSSRS, Fatal),
         (0x13, NSSRS, Fatal),
         (0x11, NSSRS, SubsystemReset),
-        (0x11, 0, Fine),
-        (u32::MAX, NSSRS, Silent),
+        (0x11, 0, Healthy),
+        (u32::MAX, NSSRS, Unresponsive),
     ] {
-        let found = Health::new(Csts::from_raw(csts), Cap::from_halves(0, cap_high));
+        let found = ControllerHealth::new(Csts::from_raw(csts), Cap::from_halves(0, cap_high));
         assert_eq!(found, expected, "{csts:#x}");
     }
 }
@@ -89,17 +93,17 @@ fn health() {
 #[test]
 fn log_text() {
     for (health, suffix) in [
-        (Fine, ""),
+        (Healthy, ""),
         (Fatal, ", fatal controller status"),
         (SubsystemReset, ", subsystem was reset"),
-        (Silent, ", registers read all ones"),
+        (Unresponsive, ", registers read all ones"),
     ] {
         assert_eq!(
-            Cause::Timeout(Overdue { health, ..READ }).to_string(),
+            ResetCause::Timeout(TimedOutCommand { health, ..READ }).to_string(),
             format!("timeout of Read (opcode 0x2, id 0x102a) on queue 3{suffix}")
         );
     }
-    let identify = Overdue {
+    let identify = TimedOutCommand {
         queue: 0,
         opcode: 6,
         ..READ
@@ -112,22 +116,22 @@ fn log_text() {
 
 #[test]
 fn vendor_io_needs_a_vendor_opcode_an_io_queue_and_a_healthy_controller() {
-    let vendor_io = Overdue {
+    let vendor_io = TimedOutCommand {
         opcode: 0x99,
         ..READ
     };
-    assert!(vendor_io.is_vendor_call());
+    assert!(vendor_io.is_vendor_io());
     for other in [
         READ,
-        Overdue {
+        TimedOutCommand {
             queue: 0,
             ..vendor_io
         },
-        Overdue {
+        TimedOutCommand {
             health: Fatal,
             ..vendor_io
         },
     ] {
-        assert!(!other.is_vendor_call(), "{other}");
+        assert!(!other.is_vendor_io(), "{other}");
     }
 }

@@ -3,7 +3,7 @@
 //! Tests of zoned namespaces: their limits, commands and reports.
 
 use nvme_proto::{
-    block::Extent,
+    block::LbaRange,
     command::Command,
     identify::*,
     limits::*,
@@ -31,8 +31,8 @@ fn zoned(fields: &[(usize, &[u8])], zasl: u8, can_append: bool) -> Drive {
     let controller = ZonedController::parse(&data(&[(0, &[zasl])]), effects);
     let namespace = data(&[&[(4, &[0xff; 8][..]), (2816, &[0, 0x20])], fields].concat());
     let mut drive = Drive::qemu();
-    drive.extra.descriptors = Some(Descriptors::parse(&data(&[(0, &[4, 1, 0, 0, 2])])));
-    drive.extra.zones = Some(Zones::parse(&namespace, &data(&[]), &controller));
+    drive.extra.descriptors = Some(IdDescriptors::parse(&data(&[(0, &[4, 1, 0, 0, 2])])));
+    drive.extra.zones = Some(ZonedNamespace::parse(&namespace, &data(&[]), &controller));
     drive
 }
 
@@ -119,7 +119,7 @@ fn commands() {
             (13, cdw13),
         ]
     };
-    let mut append = Command::write(nsid(), Extent::new(LBA, 8).unwrap());
+    let mut append = Command::write(nsid(), LbaRange::new(LBA, 8).unwrap());
     append.make_append();
     check(append, &at(0x7d, 7, 0));
     check(
@@ -127,11 +127,11 @@ fn commands() {
         &at(0x7a, 31, 0x1_0000),
     );
     for (action, cdw13) in [
-        (Action::Close, 1),
-        (Action::Finish, 2),
-        (Action::Open, 3),
-        (Action::Reset, 4),
-        (Action::ResetAll, 0x104),
+        (ZoneAction::Close, 1),
+        (ZoneAction::Finish, 2),
+        (ZoneAction::Open, 3),
+        (ZoneAction::Reset, 4),
+        (ZoneAction::ResetAll, 0x104),
     ] {
         check(
             Command::manage_zone(nsid(), LBA, action),
@@ -166,11 +166,11 @@ fn an_invalid_zone_descriptor_is_refused() {
     let parse = |at, byte| {
         let report = data(&[&sound[..], &[(at, &[byte])]].concat());
         let zones = parse_report(&report, 100, 100)
-            .map(|zone| zone.map(|it| (it.state, it.capacity, it.written)));
+            .map(|parsed| parsed.map(|zone| (zone.state, zone.capacity, zone.written)));
         Vec::from_iter(zones)
     };
-    assert_eq!(parse(0, 1), [Some((State::Closed, 80, 30))]);
-    assert_eq!(parse(65, 0xe0), [Some((State::Full, 80, 100))]);
+    assert_eq!(parse(0, 1), [Some((ZoneState::Closed, 80, 30))]);
+    assert_eq!(parse(65, 0xe0), [Some((ZoneState::Full, 80, 100))]);
     assert_eq!(parse(0, 0), []);
     for (at, byte) in [(64, 1), (65, 0x50), (72, 101), (80, 0), (88, 99), (88, 201)] {
         assert_eq!(parse(at, byte), [None], "byte {at}");

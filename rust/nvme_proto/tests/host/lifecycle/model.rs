@@ -11,10 +11,10 @@ use nvme_proto::{
         State, //
     },
     timeout::{
-        Health,
-        Link,
-        Overdue,
-        Step, //
+        ControllerHealth,
+        LinkState,
+        TimedOutCommand,
+        TimeoutAction, //
     },
 };
 
@@ -258,9 +258,9 @@ impl Model {
     fn timeouts(self, transitions: &mut Vec<(Transition, Self)>) {
         let env = self.env;
         let link = match (env.gone, env.recovering) {
-            (true, _) => Link::Gone,
-            (_, true) => Link::Recovering,
-            _ => Link::Up,
+            (true, _) => LinkState::Disconnected,
+            (_, true) => LinkState::Recovering,
+            _ => LinkState::Up,
         };
         for (task, queue, in_flight) in [
             (ADMIN_TIMEOUT, 0, env.commands.contains(&Command::InFlight)),
@@ -271,17 +271,17 @@ impl Model {
             }
             // An Abort has no effect in the model except on the next timeout, so try both cases.
             for aborted in [false, true] {
-                let command = Overdue {
+                let command = TimedOutCommand {
                     queue,
                     id: 0,
                     opcode: 0,
                     aborted,
-                    health: Health::Fine,
+                    health: ControllerHealth::Healthy,
                 };
                 let model = match command.escalate(self.state, link) {
-                    Step::Wait | Step::Abort => continue,
-                    Step::Reset => self.starting(task, Routine::TimeoutReset),
-                    Step::GiveUp => self.starting(task, Routine::MarkDead),
+                    TimeoutAction::Wait | TimeoutAction::Abort => continue,
+                    TimeoutAction::Reset => self.starting(task, Routine::TimeoutReset),
+                    TimeoutAction::MarkDead => self.starting(task, Routine::MarkDead),
                 };
                 transitions.push((Transition::Certain("timeout"), model));
             }

@@ -93,7 +93,7 @@ pub(super) enum Routine {
 }
 
 const STOP: &[Op] = &[Disable, ReleaseIfFinal];
-const MARK_DEAD: &[Op] = &[Apply(Event::Lose), Disable, ReleaseIfFinal];
+const MARK_DEAD: &[Op] = &[Apply(Event::MarkDead), Disable, ReleaseIfFinal];
 const BRING_UP: &[Op] = &[Lock, Enable, Send, Await];
 /// Reattaches the existing disks after a reset. Unless the queues need remapping, I/O restarts
 /// while the namespaces are still being verified.
@@ -127,12 +127,12 @@ impl Routine {
             Self::Wake => &[&[Resume]],
             Self::FunctionReset => &[&[Pause(2)], STOP, &[Resume, WaitReset]],
             Self::ErrorDetected => &[
-                &[Apply(Event::Seize)],
+                &[Apply(Event::ErrorDetected)],
                 STOP,
                 &[WaitReset, SkipIfPaused(3)],
                 MARK_DEAD,
             ],
-            Self::SlotReset => &[&[Apply(Event::Seize)], STOP, &[WaitReset]],
+            Self::SlotReset => &[&[Apply(Event::ErrorDetected)], STOP, &[WaitReset]],
             Self::ErrorResume => &[&[Resume, WaitReset]],
             Self::MarkDead => &[MARK_DEAD],
             Self::ResetWork => &[

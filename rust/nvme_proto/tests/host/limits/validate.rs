@@ -28,7 +28,9 @@ pub(crate) fn assert_valid(limits: &QueueLimits, controller: &ControllerInfo, ho
 
     assert!((1..=15).contains(&limits.max_integrity_segments));
     if let Some(metadata) = limits.integrity {
-        let tuple = metadata.protection.map_or(0, |it| it.guard.tuple_bytes());
+        let tuple = metadata
+            .protection
+            .map_or(0, |protection| protection.guard.tuple_bytes());
         assert!(host.has_metadata && !metadata.is_extended && (1..=255).contains(&metadata.bytes));
         assert!(metadata.protection_offset() + u16::from(tuple) <= metadata.bytes);
     }

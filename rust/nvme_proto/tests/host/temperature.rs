@@ -4,7 +4,7 @@
 
 use nvme_proto::{
     command::Command,
-    health::*, //
+    temperature::*, //
 };
 use proptest::prelude::*;
 
@@ -20,8 +20,8 @@ fn channel(index: usize) -> Channel {
     Channel::new(index).unwrap()
 }
 
-fn health(fields: &[(usize, &[u8])]) -> Health {
-    Health::parse(data(fields).first_chunk().unwrap())
+fn health(fields: &[(usize, &[u8])]) -> SmartLog {
+    SmartLog::parse(data(fields).first_chunk().unwrap())
 }
 
 #[test]

@@ -5,8 +5,8 @@
 use nvme_proto::{
     block::Nsid,
     identify::*,
-    identity::*,
-    quirks::Quirks, //
+    quirks::Quirks,
+    subsystem::*, //
 };
 use proptest::prelude::*;
 
@@ -22,8 +22,8 @@ fn controller(fields: &[(usize, &[u8])]) -> ControllerInfo {
     Drive::qemu().with_controller(fields).controller()
 }
 
-fn subsystem(fields: &[(usize, &[u8])]) -> Subsystem {
-    Subsystem::new(&controller(fields), Quirks::default())
+fn subsystem(fields: &[(usize, &[u8])]) -> SubsystemInfo {
+    SubsystemInfo::new(&controller(fields), Quirks::default())
 }
 
 /// Makes identifiers whose bytes count up from the given values. Zero omits an identifier.
@@ -39,12 +39,12 @@ fn ids(uuid: u8, nguid: u8, eui64: u8) -> NamespaceIds {
     }
 }
 
-fn claim(nsid: u32, ids: NamespaceIds, shared: bool) -> Claim {
+fn identity(nsid: u32, ids: NamespaceIds, shared: bool) -> NamespaceIdentity {
     let nsid = Nsid::new(nsid).unwrap();
-    Claim { nsid, ids, shared }
+    NamespaceIdentity { nsid, ids, shared }
 }
 
-fn wwid(ids: NamespaceIds, subsystem: &Subsystem) -> String {
+fn wwid(ids: NamespaceIds, subsystem: &SubsystemInfo) -> String {
     ids.wwid(subsystem, Nsid::new(0x1a).unwrap()).to_string()
 }
 
@@ -60,14 +60,14 @@ fn subsystem_names() {
         assert_eq!((found.nqn(), found.lacks_nqn), (nqn, lacks_nqn));
     }
 
-    let ignored = Subsystem::new(&controller(&[(768, b"nqn.x")]), Quirks::IGNORE_DEV_SUBNQN);
+    let ignored = SubsystemInfo::new(&controller(&[(768, b"nqn.x")]), Quirks::IGNORE_DEV_SUBNQN);
     assert_eq!((ignored.nqn(), ignored.lacks_nqn), (GENERATED_NQN, false));
     assert_eq!(subsystem(&[(8, &[0])]).nqn(), &GENERATED_NQN[..39]);
 
     for (version, lacks_nqn) in [(0x1_0200, false), (0x1_0201, true)] {
         let mut drive = Drive::qemu();
         drive.version = version;
-        let found = Subsystem::new(&drive.controller(), Quirks::default());
+        let found = SubsystemInfo::new(&drive.controller(), Quirks::default());
         assert_eq!(found.lacks_nqn, lacks_nqn);
     }
 }
@@ -111,14 +111,14 @@ fn joining_a_subsystem() {
     assert_eq!(discovery.type_name(), "discovery");
 
     let (lone, peer) = (controller(&[]), controller(&[(76, &[2, 0, 5])]));
-    assert_eq!(Subsystem::admit(&lone, []), Ok(()));
+    assert_eq!(SubsystemInfo::check_join(&lone, []), Ok(()));
     assert_eq!(
-        Subsystem::admit(&lone, [1]),
+        SubsystemInfo::check_join(&lone, [1]),
         Err(JoinError::SingleController)
     );
-    assert_eq!(Subsystem::admit(&peer, [0, 1]), Ok(()));
+    assert_eq!(SubsystemInfo::check_join(&peer, [0, 1]), Ok(()));
     assert_eq!(
-        Subsystem::admit(&peer, [0, 5]),
+        SubsystemInfo::check_join(&peer, [0, 5]),
         Err(JoinError::DuplicateId(5))
     );
 }
@@ -170,25 +170,25 @@ fn identifier_attributes() {
 fn eui64_of_identify_namespace_is_unused_with_the_independent_structure() {
     let mut drive = Drive::qemu().with_namespace(&[(120, &[7; 8])]);
     assert_eq!(drive.namespace().unwrap().ids.eui64, [7; 8]);
-    drive.extra.attributes = Some(Attributes::parse(&data(&[(14, &[1])])));
+    drive.extra.attributes = Some(NamespaceAttributes::parse(&data(&[(14, &[1])])));
     assert_eq!(drive.namespace().unwrap().ids.eui64, [0; 8]);
 }
 
 #[test]
 fn duplicates_in_other_subsystems() {
-    use Duplicates::*;
+    use DuplicateAction::*;
 
     let others = [ids(0, 0, 0), ids(1, 2, 3)];
     for (ids, shared, cmic, expected) in [
-        (ids(0, 0, 0), true, 2, Keep),
-        (ids(2, 1, 4), true, 2, Keep),
-        (ids(1, 9, 9), false, 2, Clear),
-        (ids(9, 2, 9), true, 0, Clear),
-        (ids(9, 9, 3), true, 2, Ignore),
+        (ids(0, 0, 0), true, 2, KeepIds),
+        (ids(2, 1, 4), true, 2, KeepIds),
+        (ids(1, 9, 9), false, 2, ClearIds),
+        (ids(9, 2, 9), true, 0, ClearIds),
+        (ids(9, 9, 3), true, 2, IgnoreNamespace),
     ] {
         let subsystem = subsystem(&[(76, &[cmic])]);
         assert_eq!(
-            claim(1, ids, shared).against_others(&subsystem, others),
+            identity(1, ids, shared).check_other_subsystems(&subsystem, others),
             expected
         );
     }
@@ -196,23 +196,23 @@ fn duplicates_in_other_subsystems() {
 
 #[test]
 fn duplicates_in_one_subsystem() {
-    use Conflict::*;
+    use IdConflict::*;
 
     let (none, a, b) = (ids(0, 0, 0), ids(1, 0, 0), ids(2, 0, 0));
     let siblings = [
-        (claim(1, a, true), "shared"),
-        (claim(2, none, false), "private"),
+        (identity(1, a, true), "shared"),
+        (identity(2, none, false), "private"),
     ];
     for (new, expected) in [
-        (claim(3, none, false), Ok(None)),
-        (claim(3, a, true), Err(IdsTaken)),
-        (claim(1, a, true), Ok(Some("shared"))),
-        (claim(1, b, true), Err(IdsDiffer)),
-        (claim(1, a, false), Err(NotShared)),
-        (claim(2, b, false), Ok(None)),
+        (identity(3, none, false), Ok(None)),
+        (identity(3, a, true), Err(IdsTaken)),
+        (identity(1, a, true), Ok(Some("shared"))),
+        (identity(1, b, true), Err(IdsDiffer)),
+        (identity(1, a, false), Err(NotShared)),
+        (identity(2, b, false), Ok(None)),
     ] {
         assert_eq!(
-            new.among_siblings(&controller(&[(256, &[0])]), siblings),
+            new.find_in_subsystem(&controller(&[(256, &[0])]), siblings),
             expected
         );
     }
@@ -220,7 +220,7 @@ fn duplicates_in_one_subsystem() {
     for field in [(256, &[8][..]), (76, &[8]), (96, &[4])] {
         let controller = controller(&[(256, &[0]), field]);
         assert_eq!(
-            claim(2, b, false).among_siblings(&controller, siblings),
+            identity(2, b, false).find_in_subsystem(&controller, siblings),
             Err(NotShared)
         );
     }
@@ -231,7 +231,7 @@ proptest! {
 
     #[test]
     fn any_drive_has_usable_names(drive in Drive::arbitrary()) {
-        let subsystem = Subsystem::new(&drive.controller(), Quirks::default());
+        let subsystem = SubsystemInfo::new(&drive.controller(), Quirks::default());
         prop_assert!((1..223).contains(&subsystem.nqn().len()));
         prop_assert!(!subsystem.nqn().contains(&0));
 

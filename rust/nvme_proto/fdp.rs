@@ -12,7 +12,7 @@ use crate::{
         feature,
         opcode::io as opcode,
         Command,
-        Log, //
+        LogPage, //
     },
     identify::field::{
         le16,
@@ -34,14 +34,14 @@ pub(crate) const CONFIGURATION_SIZE: usize = 64;
 
 impl Command {
     /// Makes the Get Features command that reports whether FDP is enabled in an endurance group.
-    /// [`Search::new`] decodes the result.
-    pub fn get_placement(endurance_group: u16) -> Self {
+    /// [`ConfigSearch::new`] decodes the result.
+    pub fn get_fdp(endurance_group: u16) -> Self {
         Self::get_feature(feature::FLEXIBLE_DATA_PLACEMENT, endurance_group.into())
     }
 
     /// Makes the I/O Management Receive command that reads `bytes` of Reclaim Unit Handle Status,
-    /// for [`ids`].
-    pub fn list_placements(nsid: Nsid, bytes: usize) -> Self {
+    /// for [`placement_ids`].
+    pub fn get_ruh_status(nsid: Nsid, bytes: usize) -> Self {
         const HANDLE_STATUS: u32 = 0x1;
 
         let dwords = [HANDLE_STATUS, Self::numd(bytes), 0, 0];
@@ -49,7 +49,7 @@ impl Command {
     }
 
     /// Adds Placement Identifier `id` to a Write command, in the Directive Specific field.
-    pub fn place(&mut self, id: u16) {
+    pub fn set_placement_id(&mut self, id: u16) {
         /// The Directive Type (DTYPE) for data placement.
         const DIRECTIVE: u32 = 0x2 << 20;
 
@@ -62,7 +62,7 @@ impl Command {
 ///
 /// The log's descriptors differ in size, so they are read one at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Search {
+pub struct ConfigSearch {
     /// The Endurance Group Identifier.
     group: u16,
     /// The byte offset in the log of the next descriptor to read.
@@ -71,21 +71,21 @@ pub struct Search {
     to_skip: u8,
 }
 
-/// The result of one step of a [`Search`].
+/// The result of one step of a [`ConfigSearch`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Found {
+pub enum SearchStep {
     /// The search continues with the next descriptor.
-    Next(Search),
+    Next(ConfigSearch),
     /// The active configuration has this Reclaim Unit Nominal Size (RUNS) in bytes, saturated to 32
     /// bits.
-    UnitSize(u32),
+    ReclaimUnitSize(u32),
     /// The log is malformed, or the configuration has several reclaim groups, which write streams
     /// cannot express.
     Unusable,
 }
 
-impl Search {
-    /// Starts a search from dword 0 of the completion of [`Command::get_placement`]. Returns `None`
+impl ConfigSearch {
+    /// Starts a search from dword 0 of the completion of [`Command::get_fdp`]. Returns `None`
     /// if FDP is disabled.
     pub fn new(endurance_group: u16, result: u32) -> Option<Self> {
         const LOG_HEADER: u32 = 16;
@@ -103,21 +103,21 @@ impl Search {
     }
 
     /// Returns the part of the log to read next.
-    pub fn log(self) -> Log {
-        Log::PlacementConfiguration {
+    pub fn log(self) -> LogPage {
+        LogPage::FdpConfiguration {
             group: self.group,
             offset: self.offset,
         }
     }
 
     /// Parses the descriptor that was read for [`Self::log`]. A search takes at most 256 steps.
-    pub fn step(self, entry: &[u8]) -> Found {
+    pub fn step(self, entry: &[u8]) -> SearchStep {
         let size = le16::<0>(entry);
         if usize::from(size) < CONFIGURATION_SIZE || size % 4 != 0 {
-            return Found::Unusable;
+            return SearchStep::Unusable;
         }
         if let Some(to_skip) = self.to_skip.checked_sub(1) {
-            return Found::Next(Self {
+            return SearchStep::Next(Self {
                 offset: self.offset.saturating_add(size.into()),
                 to_skip,
                 ..self
@@ -126,19 +126,19 @@ impl Search {
         let reclaim_groups = le32::<4>(entry);
         let unit_size = le64::<16>(entry);
         if reclaim_groups > 1 || unit_size == 0 {
-            return Found::Unusable;
+            return SearchStep::Unusable;
         }
-        Found::UnitSize(unit_size.try_into().unwrap_or(u32::MAX))
+        SearchStep::ReclaimUnitSize(unit_size.try_into().unwrap_or(u32::MAX))
     }
 }
 
 /// Returns how many bytes of Reclaim Unit Handle Status to read, given the largest transfer.
-pub fn list_bytes(max_bytes: usize) -> usize {
+pub fn ruh_status_bytes(max_bytes: usize) -> usize {
     max_bytes.min(STATUS_HEADER + MAX_IDS * STATUS_DESCRIPTOR)
 }
 
-/// Returns the Placement Identifiers in the data of [`Command::list_placements`].
-pub fn ids(list: &[u8]) -> impl Iterator<Item = u16> + '_ {
+/// Returns the Placement Identifiers in the data of [`Command::get_ruh_status`].
+pub fn placement_ids(list: &[u8]) -> impl Iterator<Item = u16> + '_ {
     let count = usize::from(le16::<14>(list)).min(MAX_IDS);
     let mut descriptors =
         crate::records::<STATUS_DESCRIPTOR>(list.get(STATUS_HEADER..).unwrap_or_default());

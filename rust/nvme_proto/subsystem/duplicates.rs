@@ -5,8 +5,8 @@
 use core::fmt;
 
 use super::{
-    names::reported,
-    Subsystem, //
+    attributes::reported,
+    SubsystemInfo, //
 };
 use crate::{
     block::Nsid,
@@ -18,9 +18,10 @@ use crate::{
 
 /// The NSID and the identifiers that a namespace reports.
 ///
-/// Check a new namespace with [`Self::against_others`] and then with [`Self::among_siblings`].
+/// Check a new namespace with [`Self::check_other_subsystems`] and then with
+/// [`Self::find_in_subsystem`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Claim {
+pub struct NamespaceIdentity {
     /// The NSID on the controller that reports the namespace.
     pub nsid: Nsid,
     /// The identifiers, after [`NamespaceIds::cleared`] if the controller's are bogus.
@@ -29,20 +30,20 @@ pub struct Claim {
     pub shared: bool,
 }
 
-impl Claim {
+impl NamespaceIdentity {
     /// Checks this namespace of `subsystem` against `others`, which are the identifiers of the
     /// namespaces in all other subsystems.
-    pub fn against_others(
+    pub fn check_other_subsystems(
         &self,
-        subsystem: &Subsystem,
+        subsystem: &SubsystemInfo,
         others: impl IntoIterator<Item = NamespaceIds>,
-    ) -> Duplicates {
+    ) -> DuplicateAction {
         if !others.into_iter().any(|ids| overlap(&self.ids, &ids)) {
-            Duplicates::Keep
-        } else if self.shared && subsystem.may_have_several_controllers {
-            Duplicates::Ignore
+            DuplicateAction::KeepIds
+        } else if self.shared && subsystem.is_multi_controller {
+            DuplicateAction::IgnoreNamespace
         } else {
-            Duplicates::Clear
+            DuplicateAction::ClearIds
         }
     }
 
@@ -51,12 +52,12 @@ impl Claim {
     /// Each sibling comes with a value of the caller's choice. If a sibling is the same namespace
     /// seen through another controller, the result is its value, and both disks get the same
     /// number. The result is `Ok(None)` if the namespace is new to the subsystem.
-    pub fn among_siblings<T>(
+    pub fn find_in_subsystem<T>(
         &self,
         controller: &ControllerInfo,
         siblings: impl IntoIterator<Item = (Self, T)>,
-    ) -> Result<Option<T>, Conflict> {
-        let mut outcome = Ok(None);
+    ) -> Result<Option<T>, IdConflict> {
+        let mut result = Ok(None);
         for (sibling, value) in siblings {
             // Without unique NSIDs, each controller may number its private namespaces as it likes,
             // so an equal NSID means nothing.
@@ -64,15 +65,15 @@ impl Claim {
             if sibling.nsid == self.nsid && nsid_is_unique {
                 return match (self.shared && sibling.shared, self.ids == sibling.ids) {
                     (true, true) => Ok(Some(value)),
-                    (true, false) => Err(Conflict::IdsDiffer),
-                    (false, _) => Err(Conflict::NotShared),
+                    (true, false) => Err(IdConflict::IdsDiffer),
+                    (false, _) => Err(IdConflict::NotShared),
                 };
             }
             if overlap(&self.ids, &sibling.ids) {
-                outcome = Err(Conflict::IdsTaken);
+                result = Err(IdConflict::IdsTaken);
             }
         }
-        outcome
+        result
     }
 }
 
@@ -85,21 +86,21 @@ fn overlap(a: &NamespaceIds, b: &NamespaceIds) -> bool {
 
 /// What to do with a namespace after comparing its identifiers with those in other subsystems.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duplicates {
+pub enum DuplicateAction {
     /// The identifiers are unique. Use them.
-    Keep,
+    KeepIds,
     /// The identifiers are duplicates. Continue with [`NamespaceIds::cleared`], and give the
     /// controller [`Quirks::BOGUS_NID`](crate::quirks::Quirks::BOGUS_NID) so that later scans do
     /// the same.
-    Clear,
+    ClearIds,
     /// The identifiers are duplicates, and this could be a second path to the same namespace. Do
     /// not create a disk for it.
-    Ignore,
+    IgnoreNamespace,
 }
 
 /// Why a namespace conflicts with another one in its subsystem, and so gets no disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Conflict {
+pub enum IdConflict {
     /// A namespace with a different NSID, or an unrelated private one, has one of its identifiers.
     IdsTaken,
     /// Another controller has the same NSID, and one of the two reports the namespace as private.
@@ -108,7 +109,7 @@ pub enum Conflict {
     IdsDiffer,
 }
 
-impl fmt::Display for Conflict {
+impl fmt::Display for IdConflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::IdsTaken => "another namespace of the subsystem has the same identifiers",

@@ -17,7 +17,7 @@ use crate::{
 
 /// The priority class of a submission queue. Urgent is left out, because it can starve the others.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Class {
+pub enum SqPriority {
     /// For ordinary I/O.
     #[default]
     Medium,
@@ -27,7 +27,7 @@ pub enum Class {
     Low,
 }
 
-impl Class {
+impl SqPriority {
     /// All priorities, in the order in which their queues are numbered.
     pub const ALL: [Self; 3] = [Self::Medium, Self::High, Self::Low];
 
@@ -52,32 +52,32 @@ impl Class {
 
 /// How many submission queues each completion queue has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Fan {
+pub enum SqsPerCq {
     /// One submission queue, with the same identifier as the completion queue.
     #[default]
-    Single,
-    /// One submission queue for each [`Class`].
-    Ranked,
+    One,
+    /// One submission queue for each [`SqPriority`].
+    OnePerPriority,
 }
 
-impl Fan {
+impl SqsPerCq {
     /// Returns the priorities that have a submission queue.
-    pub fn classes(self) -> &'static [Class] {
+    pub fn priorities(self) -> &'static [SqPriority] {
         match self {
-            Self::Single => &[Class::Medium],
-            Self::Ranked => &Class::ALL,
+            Self::One => &[SqPriority::Medium],
+            Self::OnePerPriority => &SqPriority::ALL,
         }
     }
 
     /// Returns how many submission queues `completion_queues` need, saturating at 65535.
     pub fn submission_queues(self, completion_queues: u16) -> u16 {
-        completion_queues.saturating_mul(self.classes().len() as u16)
+        completion_queues.saturating_mul(self.priorities().len() as u16)
     }
 
     /// Returns how many completion queues can get a full set out of `submission_queues`.
     pub fn completion_queues(self, submission_queues: u16) -> u16 {
         submission_queues
-            .checked_div(self.classes().len() as u16)
+            .checked_div(self.priorities().len() as u16)
             .unwrap_or(0)
     }
 
@@ -85,7 +85,7 @@ impl Fan {
     /// and their submission queues.
     ///
     /// Send it after every reset, before the first I/O queue is created.
-    pub fn request(self, count: NonZeroU16) -> Command {
+    pub fn set_number_of_queues(self, count: NonZeroU16) -> Command {
         // NSQR and NCQR are 0's based.
         let [nsqr, ncqr] = [self.submission_queues(count.get()), count.get()]
             .map(|queues| u32::from(queues.saturating_sub(1)));
@@ -93,7 +93,7 @@ impl Fan {
     }
 
     /// Returns how many completion queues may be created. `result` is dword 0 of the completion of
-    /// [`Self::request`], and `asked` is the count that was requested.
+    /// [`Self::set_number_of_queues`], and `asked` is the count that was requested.
     ///
     /// A controller may grant more than was requested, and may grant different numbers of
     /// submission and completion queues.
@@ -109,33 +109,33 @@ impl Fan {
 /// With N completion queues, the medium-priority submission queues are 1 to N, the high-priority
 /// ones N + 1 to 2N, and the low-priority ones 2N + 1 to 3N.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Numbering {
+pub struct SqNumbering {
     /// How many submission queues each completion queue has.
-    pub fan: Fan,
+    pub sqs_per_cq: SqsPerCq,
     /// The number of I/O completion queues.
-    pub pairs: u16,
+    pub cq_count: u16,
 }
 
-impl Numbering {
+impl SqNumbering {
     /// Returns the identifier of the submission queue with `priority` for completion queue `cq`.
-    pub fn sq(self, cq: u16, priority: Class) -> u16 {
-        let group = match self.fan {
-            Fan::Single => 0,
-            Fan::Ranked => priority as u16,
+    pub fn sq(self, cq: u16, priority: SqPriority) -> u16 {
+        let group = match self.sqs_per_cq {
+            SqsPerCq::One => 0,
+            SqsPerCq::OnePerPriority => priority as u16,
         };
-        self.pairs.saturating_mul(group).saturating_add(cq)
+        self.cq_count.saturating_mul(group).saturating_add(cq)
     }
 
     /// Returns the identifiers of all submission queues of the first `count` completion queues.
     pub fn sqs(self, count: u16) -> impl Iterator<Item = u16> {
         let of_priority = move |&priority| (1..=count).map(move |cq| self.sq(cq, priority));
-        self.fan.classes().iter().flat_map(of_priority)
+        self.sqs_per_cq.priorities().iter().flat_map(of_priority)
     }
 }
 
 /// How many commands of each priority the controller fetches in one round, from 1 to 256.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Weights {
+pub struct ArbitrationWeights {
     /// High Priority Weight (HPW).
     pub high: u32,
     /// Medium Priority Weight (MPW).
@@ -150,7 +150,7 @@ impl Command {
     ///
     /// Plain round robin ignores the weights. It still needs a limited burst, or the controller
     /// could empty one queue before it turns to the next.
-    pub fn set_arbitration(controller: &ControllerInfo, weights: Weights) -> Self {
+    pub fn set_arbitration(controller: &ControllerInfo, weights: ArbitrationWeights) -> Self {
         /// The largest limited Arbitration Burst, as a base-2 logarithm. 7 means "no limit".
         const MAX_BURST: u8 = 6;
 

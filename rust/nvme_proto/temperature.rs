@@ -104,11 +104,11 @@ impl Command {
 /// An hwmon attribute that a channel may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Attribute {
-    /// `tempN_input`, which shows [`Health::temperature`] from a newly read log.
+    /// `tempN_input`, which shows [`SmartLog::temperature`] from a newly read log.
     Input,
     /// `tempN_label`, which shows [`Channel::label`].
     Label,
-    /// `tempN_alarm`, which shows [`Health::alarm`] from a newly read log.
+    /// `tempN_alarm`, which shows [`SmartLog::alarm`] from a newly read log.
     Alarm,
     /// `tempN_crit`, which shows [`ControllerInfo::critical_temperature`].
     Critical,
@@ -118,18 +118,18 @@ pub enum Attribute {
 
 /// The temperatures in the "SMART / Health Information" log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Health {
+pub struct SmartLog {
     /// Whether some temperature is beyond a threshold (Critical Warning).
     pub alarm: bool,
     /// The temperature of each channel. It is zero for a sensor that is not implemented.
     temperatures: [Kelvin; Channel::COUNT],
 }
 
-impl Health {
+impl SmartLog {
     /// The size of the log page in bytes.
     pub const SIZE: usize = 512;
 
-    /// Parses [`Log::Health`](crate::command::Log::Health).
+    /// Parses [`LogPage::Smart`](crate::command::LogPage::Smart).
     pub fn parse(page: &[u8; Self::SIZE]) -> Self {
         let at = |offset: usize| {
             let bytes = page.get(offset..).and_then(<[u8]>::first_chunk);

@@ -5,21 +5,21 @@
 //! The names end up in `/dev/disk/by-id` and from there in `fstab`, so they match the C driver's
 //! byte for byte. No value includes the newline that sysfs adds.
 
-mod claim;
-mod names;
-mod subsystem;
+mod attributes;
+mod duplicates;
+mod info;
 
-pub use claim::{
-    Claim,
-    Conflict,
-    Duplicates, //
-};
-pub use names::{
+pub use attributes::{
     Eui,
     Uuid,
     Wwid, //
 };
-pub use subsystem::{
+pub use duplicates::{
+    DuplicateAction,
+    IdConflict,
+    NamespaceIdentity, //
+};
+pub use info::{
     JoinError,
-    Subsystem, //
+    SubsystemInfo, //
 };

@@ -2,11 +2,11 @@
 
 //! Tests of the numbers of I/O queues and their interrupt vectors.
 
-use nvme_proto::plan::*;
+use nvme_proto::queue_count::*;
 use proptest::prelude::*;
 
-fn demand([cpus, write_queues, poll_queues]: [u32; 3]) -> Demand {
-    Demand {
+fn wanted_queues([cpus, write_queues, poll_queues]: [u32; 3]) -> WantedQueues {
+    WantedQueues {
         cpus,
         write_queues,
         poll_queues,
@@ -31,10 +31,17 @@ fn counts_are_those_of_the_c_driver() {
         ([u32::MAX; 3], 65535, u32::MAX, [1, 0, 65534]),
         ([u32::MAX, 0, 0], 65535, u32::MAX, [65535, 0, 0]),
     ] {
-        let plan = demand(wanted).fit(available).unwrap().plan(vectors);
-        assert_eq!([plan.default, plan.read, plan.poll], expected, "{wanted:?}");
+        let layout = wanted_queues(wanted)
+            .limit_to(available)
+            .unwrap()
+            .with_vectors(vectors);
+        assert_eq!(
+            [layout.default, layout.read, layout.poll],
+            expected,
+            "{wanted:?}"
+        );
     }
-    assert_eq!(demand([4, 0, 0]).fit(0), None);
+    assert_eq!(wanted_queues([4, 0, 0]).limit_to(0), None);
 }
 
 proptest! {
@@ -46,25 +53,25 @@ proptest! {
         available in 1..24u16,
         offered in 1..16u32,
     ) {
-        let budget = demand(wanted).fit(available).unwrap();
-        let vectors = offered.min(budget.max_vectors());
-        let plan = budget.plan(vectors);
+        let queues = wanted_queues(wanted).limit_to(available).unwrap();
+        let vectors = offered.min(queues.max_vectors());
+        let layout = queues.with_vectors(vectors);
 
         let room = wanted.iter().sum::<u32>().min(available.into());
-        prop_assert!(plan.default >= 1 && u32::from(plan.queues()) <= room);
-        if vectors == budget.max_vectors() {
-            prop_assert_eq!(u32::from(plan.queues()), room);
+        prop_assert!(layout.default >= 1 && u32::from(layout.queues()) <= room);
+        if vectors == queues.max_vectors() {
+            prop_assert_eq!(u32::from(layout.queues()), room);
         }
 
         // The affinity sets that `calc_sets` reports must match the queue counts.
-        let sets = Sets { default: plan.default.into(), read: plan.read.into() };
-        prop_assert_eq!(Sets::split(vectors - 1, wanted[1]), sets);
+        let sets = IrqSets { default: layout.default.into(), read: layout.read.into() };
+        prop_assert_eq!(IrqSets::split(vectors - 1, wanted[1]), sets);
 
         let mut expected = match vectors {
             1 => vec![Some(0); 2],
             _ => (0..vectors as u16).map(Some).collect(),
         };
-        expected.extend(vec![None; plan.poll.into()]);
-        prop_assert_eq!(Vec::from_iter((0..=plan.queues()).map(|id| plan.vector(id))), expected);
+        expected.extend(vec![None; layout.poll.into()]);
+        prop_assert_eq!(Vec::from_iter((0..=layout.queues()).map(|id| layout.vector(id))), expected);
     }
 }

@@ -6,9 +6,9 @@ use core::fmt;
 
 use crate::{
     identify::{
+        AsciiString,
         ControllerInfo,
         ControllerType,
-        Text,
         NQN_SIZE, //
     },
     quirks::Quirks, //
@@ -23,24 +23,24 @@ const GENERATED_NQN_PREFIX: &[u8] = b"nqn.2014.08.org.nvmexpress:";
 
 /// The identity of an NVM subsystem, as its first controller reported it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Subsystem {
+pub struct SubsystemInfo {
     /// Serial Number (SN).
-    pub serial: Text<20>,
+    pub serial: AsciiString<20>,
     /// Model Number (MN).
-    pub model: Text<40>,
+    pub model: AsciiString<40>,
     /// Whether SUBNQN is missing or invalid although the controller's revision requires it. The
     /// caller logs a warning.
     pub lacks_nqn: bool,
     /// PCI Vendor ID (VID).
     pub(super) vendor_id: u16,
     /// Whether the subsystem may contain more than one controller (CMIC).
-    pub(super) may_have_several_controllers: bool,
+    pub(super) is_multi_controller: bool,
     /// The reported SUBNQN, or a generated one.
-    nqn: Text<NQN_SIZE>,
+    nqn: AsciiString<NQN_SIZE>,
     has_discovery_controller: bool,
 }
 
-impl Subsystem {
+impl SubsystemInfo {
     /// Describes the subsystem of `controller`.
     pub fn new(controller: &ControllerInfo, quirks: Quirks) -> Self {
         let is_trusted = !quirks.contains(Quirks::IGNORE_DEV_SUBNQN);
@@ -50,7 +50,7 @@ impl Subsystem {
             model: controller.model,
             lacks_nqn: is_trusted && !is_valid && controller.version.requires_nqn(),
             vendor_id: controller.vendor_id,
-            may_have_several_controllers: controller.may_have_peers,
+            is_multi_controller: controller.is_multi_controller,
             nqn: if is_trusted && is_valid {
                 controller.nqn
             } else {
@@ -82,7 +82,7 @@ impl Subsystem {
 
     /// Checks that `controller` may join a subsystem whose controllers have the CNTLIDs in
     /// `members`.
-    pub fn admit(
+    pub fn check_join(
         controller: &ControllerInfo,
         members: impl IntoIterator<Item = u16>,
     ) -> Result<(), JoinError> {
@@ -90,7 +90,7 @@ impl Subsystem {
             if id == controller.controller_id {
                 return Err(JoinError::DuplicateId(id));
             }
-            if !controller.may_have_peers {
+            if !controller.is_multi_controller {
                 return Err(JoinError::SingleController);
             }
         }
@@ -99,7 +99,7 @@ impl Subsystem {
 }
 
 /// Generates an NQN from VID and SSVID in hexadecimal, and SN and MN with their padding.
-fn generate_nqn(controller: &ControllerInfo) -> Text<NQN_SIZE> {
+fn generate_nqn(controller: &ControllerInfo) -> AsciiString<NQN_SIZE> {
     let vendors =
         (u32::from(controller.vendor_id) << 16) | u32::from(controller.subsystem_vendor_id);
     let digits = [28, 24, 20, 16, 12, 8, 4, 0].map(|shift| {
@@ -116,7 +116,7 @@ fn generate_nqn(controller: &ControllerInfo) -> Text<NQN_SIZE> {
     for (to, from) in nqn.iter_mut().zip(parts.iter().copied().flatten()) {
         *to = *from;
     }
-    Text(nqn)
+    AsciiString(nqn)
 }
 
 /// Why a controller cannot join the other controllers that report the same subsystem NQN.

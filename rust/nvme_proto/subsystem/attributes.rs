@@ -4,7 +4,7 @@
 
 use core::fmt;
 
-use super::Subsystem;
+use super::SubsystemInfo;
 use crate::{
     block::Nsid,
     identify::NamespaceIds, //
@@ -41,7 +41,7 @@ impl NamespaceIds {
     }
 
     /// Returns the `wwid` attribute, which every namespace has.
-    pub fn wwid<'a>(&'a self, subsystem: &'a Subsystem, nsid: Nsid) -> Wwid<'a> {
+    pub fn wwid<'a>(&'a self, subsystem: &'a SubsystemInfo, nsid: Nsid) -> Wwid<'a> {
         Wwid {
             ids: self,
             subsystem,
@@ -83,7 +83,7 @@ impl fmt::Display for Eui {
 #[derive(Clone, Copy, Debug)]
 pub struct Wwid<'a> {
     ids: &'a NamespaceIds,
-    subsystem: &'a Subsystem,
+    subsystem: &'a SubsystemInfo,
     nsid: Nsid,
 }
 

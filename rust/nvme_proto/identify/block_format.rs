@@ -15,9 +15,9 @@ use super::{
         le64,
         zeros_based, //
     },
-    layout::GuardTypes,
+    lba_format::GuardTypes,
     Data,
-    Zones, //
+    ZonedNamespace, //
 };
 use crate::{
     bit,
@@ -29,7 +29,7 @@ use crate::{
 
 /// The block size, capacity and I/O sizes of a namespace whose LBA format is valid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
+pub struct BlockFormat {
     /// The size of a logical block.
     pub block_size: BlockSize,
     /// The size of the namespace (NSZE) in 512-byte sectors.
@@ -39,7 +39,7 @@ pub struct Format {
     /// The metadata of each block, if there is any.
     pub metadata: Option<Metadata>,
     /// The zone geometry, if the namespace is zoned.
-    pub(crate) zones: Option<Zones>,
+    pub(crate) zones: Option<ZonedNamespace>,
     pub(crate) io_sizes: IoSizes,
 }
 
@@ -62,7 +62,7 @@ pub(crate) struct IoSizes {
     pub(crate) boundary: u32,
 }
 
-impl Format {
+impl BlockFormat {
     /// Parses Identify Namespace.
     pub(super) fn parse(
         data: &Data,
@@ -170,7 +170,7 @@ impl IoSizes {
     }
 }
 
-/// The fields that the NVM Command Set's specific Identify Namespace adds to a [`Format`].
+/// The fields that the NVM Command Set's specific Identify Namespace adds to a [`BlockFormat`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct NvmNamespace {
     /// Namespace Preferred Deallocate Granularity Large (NPDGL). It is not 0's based.
@@ -200,7 +200,7 @@ pub enum Unsupported {
     /// data was not read.
     Zoned,
     /// The namespace is zoned, and a command for its zoned Identify data failed with this status.
-    ZonesRefused(Status),
+    ZonedIdentifyFailed(Status),
     /// A zone has this many blocks, which is too many or not a power of two.
     ZoneSize(u64),
     /// The namespace has this many zones, which is too many.
@@ -227,7 +227,7 @@ impl fmt::Display for Unsupported {
         match self {
             Self::Metadata(bytes) => write!(f, "{bytes} bytes of metadata per block"),
             Self::Zoned => f.write_str("zoned namespace"),
-            Self::ZonesRefused(status) => write!(f, "zones not identified: {status}"),
+            Self::ZonedIdentifyFailed(status) => write!(f, "zones not identified: {status}"),
             Self::ZoneSize(blocks) => write!(f, "zones of {blocks} blocks"),
             Self::ZoneCount(count) => write!(f, "{count} zones"),
             Self::ZoneCharacteristics(bits) => write!(f, "zone characteristics {bits:#x}"),

@@ -3,27 +3,27 @@
 //! The current LBA format of a namespace, whether or not block I/O can use it.
 
 use super::{
+    block_format::{
+        current_lba_format,
+        format_index, //
+    },
     field::{
         byte,
         field, //
-    },
-    format::{
-        current_lba_format,
-        format_index, //
     },
     Data, //
 };
 use crate::{
     bit,
-    protection::Guard, //
+    protection::GuardType, //
 };
 
 /// The current LBA format of a namespace, as passthrough commands and sysfs need it.
 ///
-/// Unlike a [`Format`](super::Format), it is not checked for use with block I/O. The default, all
-/// zeroes, is for a namespace that has no LBA format.
+/// Unlike a [`BlockFormat`](super::BlockFormat), it is not checked for use with block I/O. The
+/// default, all zeroes, is for a namespace that has no LBA format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Layout {
+pub struct LbaFormat {
     /// LBA Data Size (LBADS): the base-2 logarithm of a block's size. It can have any value.
     pub block_shift: u8,
     /// Metadata Size (MS): the bytes of metadata for each block.
@@ -40,7 +40,7 @@ pub struct Layout {
     protection_settings: u8,
 }
 
-impl Layout {
+impl LbaFormat {
     /// Parses Identify Namespace.
     pub(super) fn parse(data: &Data, guard_types: GuardTypes) -> Self {
         let Ok([ms_low, ms_high, lbads, _]) = current_lba_format(data) else {
@@ -101,13 +101,13 @@ impl GuardTypes {
     }
 
     /// Returns the guard type of LBA format `index`, or `None` if Linux does not support it.
-    pub(super) fn of(self, index: u8) -> Option<Guard> {
+    pub(super) fn of(self, index: u8) -> Option<GuardType> {
         if bit(self.unsupported, index.into()) {
             None
         } else if bit(self.crc64, index.into()) {
-            Some(Guard::Crc64)
+            Some(GuardType::Crc64)
         } else {
-            Some(Guard::Crc16)
+            Some(GuardType::Crc16)
         }
     }
 }

@@ -2,9 +2,9 @@
 
 //! The number of default, read and poll queues, and the interrupt vector of each.
 //!
-//! The numbers are reduced in two steps. The host starts with [`Demand`]. Limiting that to what the
-//! controller grants and the BAR has doorbells for gives [`Budget`]. Limiting that to the interrupt
-//! vectors that were allocated gives the final [`Plan`].
+//! The numbers are reduced in two steps. The host starts with [`WantedQueues`]. Limiting that to
+//! what the controller grants and the BAR has doorbells for gives [`AvailableQueues`]. Limiting
+//! that to the interrupt vectors that were allocated gives the final [`IoQueueLayout`].
 
 use core::num::NonZeroU16;
 
@@ -12,7 +12,7 @@ use crate::quirks::Quirks;
 
 /// The I/O queues that the host would like to have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Demand {
+pub struct WantedQueues {
     /// The number of CPUs that should have a queue of their own. Any other CPUs share these queues.
     pub cpus: u32,
     /// The number of extra queues for writes, so that reads need not wait behind writes.
@@ -23,7 +23,7 @@ pub struct Demand {
     pub quirks: Quirks,
 }
 
-impl Demand {
+impl WantedQueues {
     /// Returns how many queues to ask the controller for.
     pub fn queues(&self) -> NonZeroU16 {
         if self.quirks.contains(Quirks::SHARED_TAGS) {
@@ -38,22 +38,22 @@ impl Demand {
 
     /// Limits the queues to `available`. Returns `None` if that is zero.
     ///
-    /// On the first attempt, `available` is the lesser of [`Fan::granted`] and the number of queues
-    /// that have doorbells.
+    /// On the first attempt, `available` is the lesser of [`SqsPerCq::granted`] and the number of
+    /// queues that have doorbells.
     ///
     /// If the controller then fails to create some of the queues, delete the others, free the
     /// vectors, and call this again with the number that it did create. The vectors' CPU affinity
     /// is fixed when they are allocated, so just dropping the missing queues would leave some CPUs
     /// without a queue whose interrupt reaches them.
     ///
-    /// [`Fan::granted`]: crate::priority::Fan::granted
-    pub fn fit(&self, available: u16) -> Option<Budget> {
+    /// [`SqsPerCq::granted`]: crate::arbitration::SqsPerCq::granted
+    pub fn limit_to(&self, available: u16) -> Option<AvailableQueues> {
         let queues = available.min(self.queues().get());
         // At least one queue must have an interrupt, for I/O that is not polled.
         let spare = queues.checked_sub(1)?;
         let poll = spare.min(self.poll_queues.try_into().unwrap_or(u16::MAX));
         let is_single = self.quirks.contains(Quirks::SINGLE_VECTOR);
-        Some(Budget {
+        Some(AvailableQueues {
             io_vectors: if is_single {
                 0
             } else {
@@ -67,7 +67,7 @@ impl Demand {
 
 /// The I/O queues that the controller can provide, before interrupt vectors are allocated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Budget {
+pub struct AvailableQueues {
     /// The number of vectors that I/O queues can use in addition to the admin queue's.
     io_vectors: u16,
     /// The number of write queues that the host wanted.
@@ -76,7 +76,7 @@ pub struct Budget {
     poll: u16,
 }
 
-impl Budget {
+impl AvailableQueues {
     /// Returns how many vectors to request, including the admin queue's. Any smaller number down to
     /// one works too.
     pub fn max_vectors(&self) -> u32 {
@@ -85,10 +85,10 @@ impl Budget {
 
     /// Returns the queues to create with the `vectors` that were allocated, including the admin
     /// queue's.
-    pub fn plan(&self, vectors: u32) -> Plan {
+    pub fn with_vectors(&self, vectors: u32) -> IoQueueLayout {
         let io_vectors = vectors.min(self.max_vectors()).saturating_sub(1);
-        let sets = Sets::split(io_vectors, self.write_queues);
-        Plan {
+        let sets = IrqSets::split(io_vectors, self.write_queues);
+        IoQueueLayout {
             // Neither set is larger than `max(io_vectors, 1)`, which fits in 16 bits.
             default: sets.default as u16,
             read: sets.read as u16,
@@ -100,14 +100,14 @@ impl Budget {
 
 /// The sizes of the two interrupt affinity sets. The kernel spreads each set over all CPUs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sets {
+pub struct IrqSets {
     /// The number of vectors for writes, and for reads too if `read` is zero. It is at least one.
     pub default: u32,
     /// The number of vectors for reads.
     pub read: u32,
 }
 
-impl Sets {
+impl IrqSets {
     /// Splits the `vectors` that remain after the admin queue's, for the `calc_sets` callback of
     /// `struct irq_affinity`.
     ///
@@ -128,7 +128,7 @@ impl Sets {
 /// The I/O queues to create. They are numbered from 1: first the default queues, then the read
 /// queues, then the poll queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Plan {
+pub struct IoQueueLayout {
     /// The number of queues for all I/O that the other two types do not take. It is at least one.
     pub default: u16,
     /// The number of queues for reads.
@@ -140,7 +140,7 @@ pub struct Plan {
     pub shares_admin_vector: bool,
 }
 
-impl Plan {
+impl IoQueueLayout {
     /// Returns the number of I/O queues, which is also the identifier of the last one.
     pub fn queues(&self) -> u16 {
         self.interrupt_queues().saturating_add(self.poll)
