@@ -2,9 +2,8 @@
 
 //! Multi-queue block devices whose requests are owned values.
 //!
-//! `kernel::block::mq` counts references to requests, and has no batching, polling, timeouts,
-//! passthrough or DMA mapping. Here a request has exactly one owner at a time, and goes through
-//! three stages:
+//! `kernel::block::mq` counts references to requests, and has no batching, timeouts, passthrough or
+//! DMA mapping. Here a request has exactly one owner at a time, and goes through three stages:
 //!
 //! 1. blk-mq gives the driver a [`Request`], tied to the [`Dispatch`] of one hardware queue.
 //! 2. [`Submitter::start`] moves it into that [`HwQueue`]'s in-flight table, under an [`Id`].

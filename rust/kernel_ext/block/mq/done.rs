@@ -66,14 +66,17 @@ impl<T: Operations> Done<'_, T> {
     ///
     /// Fails with [`EINVAL`] unless the request is a zone append and the data lies within its zone.
     pub fn set_appended(&mut self, sector: u64) -> Result {
+        if self.op() != Op::Zone(zone::Op::Append) {
+            return Err(EINVAL);
+        }
         let (raw, extent) = (self.owned.as_raw(), self.extent());
-        // SAFETY: The request keeps its queue alive. A disk's limits change only while its queue
-        // is frozen, which waits for this request.
+        // SAFETY: The request keeps its queue alive. Only disks get zone appends, and a disk's
+        // limits change only while its queue is frozen, which waits for this request.
         let zone_sectors = u64::from(unsafe { (*(*raw).q).limits.chunk_sectors });
         let zone_start = extent.sector & zone_sectors.wrapping_neg();
         let offset = sector.checked_sub(zone_start).ok_or(EINVAL)?;
         let end = offset.saturating_add((extent.bytes >> bindings::SECTOR_SHIFT).into());
-        if self.op() != Op::Zone(zone::Op::Append) || end > zone_sectors {
+        if end > zone_sectors {
             return Err(EINVAL);
         }
         // SAFETY: `self` owns the request. blk-mq reads the result of an append from this field,

@@ -90,8 +90,8 @@ impl<T: Operations> Owned<T> {
         if !self.has_flag(bindings::REQ_ATOMIC) {
             return false;
         }
-        // SAFETY: The request keeps its queue alive. A disk's limits change only while its queue is
-        // frozen, which waits for this request.
+        // SAFETY: The request keeps its queue alive. Only disks get atomic writes, and a disk's
+        // limits change only while its queue is frozen, which waits for this request.
         let (max_bytes, boundary) = unsafe {
             let queue = (*self.as_raw()).q;
             (
