@@ -48,7 +48,7 @@ pub trait File: Send + Sync + 'static {
     /// Handles an io_uring command.
     ///
     /// It must call [`RequestQueue::submit_uring`] or [`UringCmd::complete`], or return an error.
-    fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result;
+    fn uring_cmd(&self, command: &mut UringCmd<'_, Self::Driver>, access: Access) -> Result;
 
     /// Returns the queue to poll for this device's commands.
     fn queue(&self) -> Option<&RequestQueue<Self::Driver>>;

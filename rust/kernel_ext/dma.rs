@@ -14,7 +14,7 @@ pub use array::{
 };
 pub use loan::Loan;
 pub(crate) use pool::{
-    Block,
+    BlockList,
     Pool, //
 };
 

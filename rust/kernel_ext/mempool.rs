@@ -14,11 +14,12 @@ use core::{
 };
 use kernel::prelude::*;
 
-/// A pool of memory for `T`s, with one element in reserve.
+/// A pool of equally sized elements that start with a `T`, with one element in reserve.
 ///
 /// # Invariants
 ///
-/// `raw` is a pool, owned by this value, whose elements have the size and alignment of `T`.
+/// `raw` is a pool that this value owns. Its elements are aligned for `T`, and are at least as
+/// large as a `T` and as the size that was given to `new`.
 pub(crate) struct MemPool<T> {
     raw: NonNull<bindings::mempool>,
     _element: PhantomData<fn() -> T>,
@@ -30,11 +31,12 @@ unsafe impl<T> Send for MemPool<T> {}
 unsafe impl<T> Sync for MemPool<T> {}
 
 impl<T> MemPool<T> {
-    pub(crate) fn new(node: Node) -> Result<Self> {
+    /// Creates a pool on `node` whose elements have `bytes` bytes, or the size of `T` if larger.
+    pub(crate) fn new(node: Node, bytes: usize) -> Result<Self> {
+        let bytes = bytes.max(size_of::<T>());
         const { assert!(size_of::<T>() != 0 && align_of::<T>() <= align_of::<u64>()) };
         // SAFETY: The size is not zero and `node` is valid by its invariant.
-        let raw =
-            unsafe { bindings::mempool_create_kmalloc_node(1, size_of::<T>(), node.as_raw()) };
+        let raw = unsafe { bindings::mempool_create_kmalloc_node(1, bytes, node.as_raw()) };
         // INVARIANT: `kmalloc` aligns for `u64`.
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
@@ -42,7 +44,7 @@ impl<T> MemPool<T> {
         })
     }
 
-    /// Returns uninitialised memory for a `T`, without sleeping.
+    /// Allocates an uninitialised element without sleeping.
     pub(crate) fn alloc(&self) -> Option<NonNull<T>> {
         // SAFETY: By the type invariant `raw` is a live pool.
         let element = unsafe { bindings::mempool_alloc(self.raw.as_ptr(), bindings::GFP_ATOMIC) };

@@ -85,7 +85,7 @@ impl kernel::Module for RamDisk {
             counts_generations: false,
             max_hw_queues: 1,
             timeout: TIMEOUT,
-            reserved_lists: 0,
+            reserved_descriptors: 0,
         };
         let set = TagSet::new::<Self>(NoDevice, config, CpuMap::new(QueueCounts::ONE, None)?)?;
         set.add_hw_queue(0, Node::ANY, ())?;

@@ -174,6 +174,8 @@ impl Driver for NvmePci {
 
     const ID_TABLE: IdTable<()> = &PCI_TABLE;
 
+    const BAR: u8 = 0;
+
     const ALLOWS_VIRTUAL_FUNCTIONS: bool = true;
 
     fn needs_override() -> bool {
@@ -191,6 +193,10 @@ impl Driver for NvmePci {
             // A bounce buffer must keep the offset within the page, on which PRPs rely.
             min_align_mask: nvme_proto::PAGE_SIZE - 1,
         }
+    }
+
+    fn bar_is_not_memory(function: &pci::Device) {
+        dev_err!(function.as_ref(), "its first BAR is not memory\n");
     }
 
     fn probe(data: &DriverData, binding: Arc<Binding>) -> Result<Self> {

@@ -106,7 +106,7 @@ impl<T: DiskOperations> GenDisk<T> {
         let raw_data = Arc::as_ptr(&data).cast_mut().cast();
         // INVARIANT: This is borrowed from `data`, which stays shared until the disk is released.
         let queue_data = ptr::from_ref(data.queue_data()).cast_mut().cast();
-        let mut limits = config.limits.to_raw()?;
+        let mut limits = config.limits.to_raw::<T::Driver>()?;
         // SAFETY: The tag set is allocated, and is kept until the disk has been deleted or
         // abandoned.
         let raw = from_err_ptr(unsafe {
@@ -192,7 +192,7 @@ impl<T: DiskOperations> GenDisk<T> {
     /// On success this also undoes [`Self::start_freeze`], and revalidates the zones of a zoned
     /// disk.
     pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
-        config.limits.check()?;
+        config.limits.check::<T::Driver>()?;
         if !self.has_zones_of(config) {
             return Err(EINVAL);
         }

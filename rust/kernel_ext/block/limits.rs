@@ -3,11 +3,9 @@
 //! Queue limits.
 
 use super::{
-    mq::{
-        MAX_METADATA_SEGMENTS,
-        MAX_SEGMENTS, //
-    },
-    zone, Integrity,
+    mq::Operations,
+    zone,
+    Integrity, //
 };
 use crate::bindings;
 use kernel::{
@@ -32,7 +30,7 @@ pub struct Streams {
 pub struct Limits {
     /// The largest transfer. It must hold at least a page and a logical block.
     pub max_hw_sectors: u32,
-    /// The most segments in a transfer, up to [`MAX_SEGMENTS`].
+    /// The most segments in a transfer, up to the number in [`Operations::DMA`].
     pub max_segments: u16,
     /// The address bits that must be zero where two segments meet.
     pub virt_boundary_mask: u32,
@@ -68,7 +66,7 @@ pub struct Limits {
     pub fua: bool,
     /// Whether seeks are slow.
     pub rotational: bool,
-    /// The most segments in a transfer's metadata, up to [`MAX_METADATA_SEGMENTS`].
+    /// The most segments in a transfer's metadata, up to the number in [`Operations::DMA`].
     pub max_integrity_segments: u16,
     /// The integrity profile, if requests carry metadata.
     pub integrity: Option<Integrity>,
@@ -79,14 +77,18 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Refuses what mapping cannot serve, and what the block layer would refuse with a warning.
-    pub(super) fn check(&self) -> Result {
+    /// Fails if driver `T` could not map requests within these limits, or if the block layer would
+    /// refuse them with a warning.
+    pub(super) fn check<T: Operations>(&self) -> Result {
         let unit = PAGE_SIZE.max(self.logical_block_size as usize);
         let is_valid = self.max_hw_sectors as usize >= unit >> bindings::SECTOR_SHIFT
             && (self.dma_alignment as usize) < PAGE_SIZE
-            && usize::from(self.max_segments) <= MAX_SEGMENTS
-            && usize::from(self.max_integrity_segments) <= MAX_METADATA_SEGMENTS;
-        is_valid.then_some(()).ok_or(EINVAL)
+            && self.max_segments <= T::DMA.max_segments
+            && self.max_integrity_segments <= T::DMA.max_integrity_segments;
+        if !is_valid {
+            return Err(EINVAL);
+        }
+        Ok(())
     }
 
     /// Writes these limits into `raw`. The fields that users set through sysfs keep their values.
@@ -156,8 +158,8 @@ impl Limits {
         }
     }
 
-    pub(super) fn to_raw(self) -> Result<bindings::queue_limits> {
-        self.check()?;
+    pub(super) fn to_raw<T: Operations>(self) -> Result<bindings::queue_limits> {
+        self.check::<T>()?;
         let mut raw = bindings::queue_limits::default();
         self.apply(&mut raw);
         Ok(raw)

@@ -64,15 +64,13 @@ pub use hw_queue::{
     Timer, //
 };
 pub use mapping::{
+    BufferLayout,
     Describe,
-    List,
-    ListSize,
-    Lists,
-    Scatter,
-    Segments,
-    MAX_LISTS,
-    MAX_METADATA_SEGMENTS,
-    MAX_SEGMENTS, //
+    Descriptor,
+    DescriptorPool,
+    DescriptorSize,
+    DmaConfig,
+    Segments, //
 };
 pub use operations::Operations;
 pub use passthrough::{

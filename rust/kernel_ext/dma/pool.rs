@@ -32,25 +32,43 @@ use kernel::{
 struct Header {
     memory: NonNull<u8>,
     address: DmaAddress,
-    next_free: *mut Header,
+    /// The state of the block's pool.
+    pool: *const SpinLockIrq<State>,
+    /// The next block in the pool's free list, or in the [`BlockList`] that owns this one.
+    next: *mut Header,
 }
 
-/// A block from a [`Pool`].
-#[derive(Clone, Copy)]
-pub(crate) struct Block(NonNull<Header>);
+/// The blocks that one owner has allocated, from any number of pools. Dropping it leaks them.
+///
+/// # Invariants
+///
+/// The pointer is null, or starts a list of headers whose blocks this value owns.
+pub(crate) struct BlockList(*mut Header);
 
-impl Block {
-    /// Returns the block's CPU address and its DMA address.
+impl BlockList {
+    pub(crate) const EMPTY: Self = Self(ptr::null_mut());
+
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_null()
+    }
+
+    /// Returns every block to its pool.
     ///
     /// # Safety
     ///
-    /// The block must not have been freed.
-    #[inline(always)]
-    pub(crate) unsafe fn addresses(self) -> (NonNull<u8>, u64) {
-        // SAFETY: The block is allocated, so its pool and header are alive, and only its owner may
-        // write the header.
-        let header = unsafe { self.0.as_ref() };
-        (header.memory, super::widen(header.address))
+    /// Those pools must still be alive, and the memory of the blocks must not be used again.
+    #[inline(never)]
+    pub(crate) unsafe fn free_all(&mut self) {
+        while let Some(mut header) = NonNull::new(self.0) {
+            // SAFETY: By the type invariant we own the block, so nothing else accesses its header.
+            // The caller keeps its pool, and so the header, alive.
+            let (pool, link) = unsafe { (&*header.as_ref().pool, &mut header.as_mut().next) };
+            let mut state = pool.lock();
+            // INVARIANT: The block moves from this list to the free list of its own pool.
+            self.0 = core::mem::replace(link, state.first_free);
+            state.first_free = header.as_ptr();
+        }
     }
 }
 
@@ -128,7 +146,8 @@ impl Pool {
                 // SAFETY: `count` blocks make up the page, so the offset is within it.
                 memory: unsafe { memory.byte_add(offset) },
                 address: address.wrapping_add(offset as DmaAddress),
-                next_free: state.first_free,
+                pool: &*self.state,
+                next: state.first_free,
             };
             // INVARIANT: The block is new, and its page is added below.
             state.first_free = first.wrapping_add(index);
@@ -149,40 +168,34 @@ impl Pool {
     }
 
     #[inline(always)]
-    fn take_free(&self) -> Option<Block> {
+    fn take_free(&self) -> Option<NonNull<Header>> {
         let mut state = self.state.lock();
         let header = NonNull::new(state.first_free)?;
         // INVARIANT: The header leaves the free list before its block is handed out.
         // SAFETY: By the invariant of `State` the header is valid and free, and we hold the lock.
-        state.first_free = unsafe { header.as_ref() }.next_free;
-        Some(Block(header))
-    }
-
-    /// Allocates a block without sleeping, and does not clear it. Returns `None` if memory is
-    /// short.
-    #[inline]
-    pub(crate) fn alloc(&self) -> Option<Block> {
-        self.take_free().or_else(|| self.alloc_from_new_page())
+        state.first_free = unsafe { header.as_ref() }.next;
+        Some(header)
     }
 
     #[cold]
     #[inline(never)]
-    fn alloc_from_new_page(&self) -> Option<Block> {
+    fn take_from_new_page(&self) -> Option<NonNull<Header>> {
         self.grow(GFP_ATOMIC | __GFP_NOWARN).ok()?;
         self.take_free()
     }
 
-    /// # Safety
+    /// Allocates a block for `owner`, and returns its CPU address and its DMA address.
     ///
-    /// `block` must come from [`Self::alloc`] on this pool, and must not be used again.
+    /// This does not sleep, and does not clear the block. It returns `None` if memory is short.
     #[inline]
-    pub(crate) unsafe fn free(&self, block: Block) {
-        let mut state = self.state.lock();
-        // SAFETY: The caller owns the block and guarantees that it is from this pool, so its header
-        // is valid and nothing else accesses it.
-        unsafe { (*block.0.as_ptr()).next_free = state.first_free };
-        // INVARIANT: The caller has given the block up.
-        state.first_free = block.0.as_ptr();
+    pub(crate) fn alloc(&self, owner: &mut BlockList) -> Option<(NonNull<u8>, u64)> {
+        let mut raw = self.take_free().or_else(|| self.take_from_new_page())?;
+        // SAFETY: The header lives as long as the pool. It has just left the free list, so nothing
+        // else accesses it.
+        let header = unsafe { raw.as_mut() };
+        // INVARIANT: The list takes ownership of the block.
+        header.next = core::mem::replace(&mut owner.0, raw.as_ptr());
+        Some((header.memory, super::widen(header.address)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 //! A reference-counted handle to a PCI function that is bound to the driver.
 
+use super::Driver;
 use crate::{
     bindings,
     numa::Node, //
@@ -38,7 +39,7 @@ pub struct DmaLimits {
     pub min_align_mask: u32,
 }
 
-/// A bound PCI function and its first BAR.
+/// A bound PCI function, and the mapping of its [register BAR](super::Driver::BAR).
 ///
 /// Unbinding waits until this is dropped, so any holder of a reference may use the device. For the
 /// same reason, an object that user space can keep alive must not hold one.
@@ -95,17 +96,24 @@ impl Drop for UnbindWait {
 impl Binding {
     /// # Safety
     ///
-    /// The caller must be the probe callback of `dev`, before any use of the DMA API on it. The
-    /// [`UnbindWait`] must be waited for before probe fails or the remove callback returns.
-    pub(super) unsafe fn new(
+    /// The caller must be the probe callback of `dev`, and must not have used the DMA API on it
+    /// yet. It must wait for the [`UnbindWait`] before probe fails or the remove callback returns.
+    pub(super) unsafe fn new<T: Driver>(
         dev: &pci::Device<Core<'_>>,
         name: &'static CStr,
-        dma: DmaLimits,
     ) -> Result<(Arc<Self>, UnbindWait)> {
+        const {
+            assert!(
+                (T::BAR as u32) < bindings::PCI_STD_NUM_BARS,
+                "a function has only six BARs"
+            );
+        }
+        let dma = T::dma_limits(dev);
+        let raw_pci = ptr::from_ref(dev).cast_mut().cast();
         // A BAR in I/O space maps to a cookie, which `Bar` would take for an address.
-        // SAFETY: `dev` wraps a valid device, which has a first BAR.
-        if unsafe { bindings::pci_memory_bar_len(ptr::from_ref(dev).cast_mut().cast(), 0) } == 0 {
-            dev_err!(dev.as_ref(), "its first BAR is not memory\n");
+        // SAFETY: `dev` wraps a valid device, and the assertion keeps the BAR's number in range.
+        if unsafe { bindings::pci_memory_bar_len(raw_pci, T::BAR.into()) } == 0 {
+            T::bar_is_not_memory(dev);
             return Err(ENODEV);
         }
         // SAFETY: The caller is probe and has not used the DMA API yet, so no mapping or allocation
@@ -127,7 +135,7 @@ impl Binding {
         // SAFETY: The device stays bound, and so allocated, until `unbind` is dropped, because the
         // caller waits for that. The BAR is dropped first, both here and in `Self`.
         let bound: &'static pci::Device<Bound> = unsafe { &*ptr::from_ref(dev).cast() };
-        let bar = bound.iomap_region(0, name)?;
+        let bar = bound.iomap_region(T::BAR.into(), name)?;
 
         let slot = UniqueArc::new_uninit(GFP_KERNEL)?;
         // INVARIANT: The caller waits for `unbind`, and the device is not enabled yet.
@@ -185,7 +193,7 @@ impl Binding {
         (size != 0).then_some((start, size))
     }
 
-    /// Returns the first BAR.
+    /// Returns the mapping of the [register BAR](super::Driver::BAR).
     #[inline]
     pub fn bar(&self) -> &pci::Bar<'_> {
         &self.bar
@@ -288,12 +296,16 @@ impl Binding {
         unsafe { bindings::pci_restore_state(self.as_raw()) };
     }
 
-    /// Tells whether the sleep that is starting leaves the device powered, on a link that can
-    /// save power by itself.
-    pub fn can_stay_on(&self) -> bool {
-        let dev = self.as_raw();
-        // SAFETY: The device is bound, and so on its bus.
-        unsafe { bindings::pci_suspend_retains_context(dev) && bindings::pcie_aspm_enabled(dev) }
+    /// Returns whether the device keeps its state during the suspend that is starting.
+    pub fn suspend_retains_context(&self) -> bool {
+        // SAFETY: By the type invariants the device is bound, so it is still on its bus.
+        unsafe { bindings::pci_suspend_retains_context(self.as_raw()) }
+    }
+
+    /// Returns whether the device's link has Active State Power Management enabled.
+    pub fn is_aspm_enabled(&self) -> bool {
+        // SAFETY: By the type invariants the device is bound, so it is still on its bus.
+        unsafe { bindings::pcie_aspm_enabled(self.as_raw()) }
     }
 
     /// Makes the PCI core leave the device in its power state during the suspend that is starting.

@@ -68,6 +68,10 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     /// The devices that this driver binds to.
     const ID_TABLE: pci::IdTable<()>;
 
+    /// The number of the BAR that holds the device's registers, from 0 to 5. It is mapped before
+    /// [`Self::probe`] is called.
+    const BAR: u8;
+
     /// Whether root may enable a device's SR-IOV virtual functions. The driver is not involved.
     const ALLOWS_VIRTUAL_FUNCTIONS: bool;
 
@@ -76,6 +80,9 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
 
     /// Returns the DMA addressing limits of a device.
     fn dma_limits(function: &pci::Device) -> DmaLimits;
+
+    /// Logs that a device is refused, because [`Self::BAR`] is not an assigned memory BAR.
+    fn bar_is_not_memory(function: &pci::Device);
 
     /// Binds to a device. Devices are probed in parallel.
     ///
@@ -162,7 +169,10 @@ impl<T: Driver> pci::Driver for Adapter<T> {
         dev: &'bound pci::Device<Core<'_>>,
         _info: Option<&'bound ()>,
     ) -> impl PinInit<DeviceState<T>, Error> + 'bound {
-        const { assert!(size_of::<driver::Registration<Self>>() == size_of::<bindings::pci_driver>()) };
+        const {
+            let size = size_of::<driver::Registration<Self>>();
+            assert!(size == size_of::<bindings::pci_driver>());
+        }
 
         let raw: *const bindings::pci_dev = ptr::from_ref(dev).cast();
         // SAFETY: During probe, `pci_dev::driver` points to the registered `pci_driver`, whose name
@@ -182,7 +192,7 @@ impl<T: Driver> pci::Driver for Adapter<T> {
         let bound = if is_named || !T::needs_override() {
             // SAFETY: This is probe, and `T` has not been able to map anything yet. If probe fails,
             // dropping the `UnbindWait` waits for it, and otherwise `unbind` does.
-            unsafe { Binding::new(dev, name, T::dma_limits(dev)) }
+            unsafe { Binding::new::<T>(dev, name) }
         } else {
             Err(ENODEV)
         };

@@ -47,34 +47,38 @@ impl IrqTypes {
 pub struct Vectors {
     binding: Arc<Binding>,
     count: u32,
+    /// The number of vectors at the start that are not tied to CPUs.
+    pre_vectors: u32,
     is_pin: bool,
 }
 
 impl Vectors {
-    /// Allocates one vector.
+    /// Allocates one vector, which is not tied to a CPU.
     pub fn single(binding: &Arc<Binding>, types: IrqTypes) -> Result<Arc<Self>> {
-        // SAFETY: Null asks for no spreading.
-        unsafe { Self::alloc(binding, types, 1, ptr::null_mut()) }
+        // SAFETY: `alloc` accepts null, which asks for no spreading.
+        unsafe { Self::alloc(binding, types, 1, 1, ptr::null_mut()) }
     }
 
-    /// Allocates between one and `max` vectors, of which all but the first are tied to CPUs.
+    /// Allocates up to `max` vectors, and spreads all but the first `pre_vectors` over the CPUs.
     ///
-    /// Those form one or two sets, each spread over all CPUs. `first_set` is given their number
-    /// and returns how many go in the first set.
+    /// The spread vectors form one or two sets, each of which covers all CPUs. `first_set` is
+    /// called with their number, and returns how many of them go in the first set.
     pub fn spread<F: Fn(u32) -> u32>(
         binding: &Arc<Binding>,
         types: IrqTypes,
+        pre_vectors: u16,
         max: u32,
         first_set: F,
     ) -> Result<Arc<Self>> {
         /// # Safety
         ///
-        /// `sets` must be valid and not shared, with an `F` behind its private pointer.
+        /// `sets` must be valid and not shared, and its `priv_` must point to an `F`.
         unsafe extern "C" fn split<F: Fn(u32) -> u32>(
             sets: *mut bindings::irq_affinity,
             n: c_uint,
         ) {
-            // SAFETY: By the caller's promise.
+            // SAFETY: The IRQ core passes the `irq_affinity` below, which nothing else uses during
+            // the allocation, and whose `priv_` points to `first_set`.
             let (sets, first_set) = unsafe { (&mut *sets, &*(*sets).priv_.cast::<F>()) };
             // The sizes must add up to `n`, whatever the driver says.
             let first = first_set(n).max(1).min(n);
@@ -84,13 +88,13 @@ impl Vectors {
         }
 
         let mut sets = bindings::irq_affinity {
-            pre_vectors: 1,
+            pre_vectors: pre_vectors.into(),
             calc_sets: Some(split::<F>),
             priv_: ptr::from_ref(&first_set).cast_mut().cast(),
             ..Default::default()
         };
         // SAFETY: `sets` and `first_set` outlive the call, which is the only user of `split`.
-        unsafe { Self::alloc(binding, types, max, &mut sets) }
+        unsafe { Self::alloc(binding, types, pre_vectors.into(), max, &mut sets) }
     }
 
     /// # Safety
@@ -99,6 +103,7 @@ impl Vectors {
     unsafe fn alloc(
         binding: &Arc<Binding>,
         types: IrqTypes,
+        pre_vectors: u32,
         max: u32,
         sets: *mut bindings::irq_affinity,
     ) -> Result<Arc<Self>> {
@@ -108,7 +113,8 @@ impl Vectors {
             bindings::PCI_IRQ_AFFINITY
         };
         let flags = types.flags() | affinity;
-        let max = max.clamp(1, u16::MAX.into());
+        let min = pre_vectors.max(1);
+        let max = max.min(u16::MAX.into()).max(min);
         let dev = binding.as_raw();
 
         let mut has_vectors = binding.has_vectors.lock();
@@ -119,7 +125,7 @@ impl Vectors {
         to_result(unsafe { bindings::pci_enable_device_mem(dev) })?;
         // SAFETY: The device was enabled above, and has no vectors because `has_vectors` is false
         // and locked. The caller guarantees that `sets` is null or valid.
-        let count = unsafe { bindings::pci_alloc_irq_vectors_affinity(dev, 1, max, flags, sets) };
+        let count = unsafe { bindings::pci_alloc_irq_vectors_affinity(dev, min, max, flags, sets) };
         let Ok(count) = u32::try_from(count) else {
             // SAFETY: This drops the enable count that was taken above.
             unsafe { bindings::pci_disable_device(dev) };
@@ -136,6 +142,7 @@ impl Vectors {
             Self {
                 binding,
                 count,
+                pre_vectors,
                 is_pin,
             },
             GFP_KERNEL,
@@ -161,6 +168,15 @@ impl Vectors {
     pub fn settle(&self) {
         // SAFETY: The function has no preconditions. It sends every CPU an IPI and waits for them.
         unsafe { bindings::kick_all_cpus_sync() };
+    }
+
+    pub(crate) fn pre_vectors(&self) -> u32 {
+        self.pre_vectors
+    }
+
+    /// Returns the number of vectors that are spread over the CPUs.
+    pub(crate) fn spread_count(&self) -> u32 {
+        self.count.saturating_sub(self.pre_vectors)
     }
 
     pub(crate) fn binding(&self) -> &Binding {

@@ -57,8 +57,11 @@ __shim void kernel_ext_io_uring_cmd_do_in_task_lazy(struct io_uring_cmd *cmd,
 	io_uring_cmd_do_in_task_lazy(cmd, func);
 }
 
-__shim void kernel_ext_io_uring_cmd_done32(struct io_uring_cmd *cmd, s32 ret, u64 extra,
-					   unsigned int issue_flags)
+__shim void kernel_ext_io_uring_cmd_done(struct io_uring_cmd *cmd, s32 ret, u64 extra,
+					 unsigned int issue_flags, bool is_cqe32)
 {
-	io_uring_cmd_done32(cmd, ret, extra, issue_flags);
+	if (is_cqe32)
+		io_uring_cmd_done32(cmd, ret, extra, issue_flags);
+	else
+		io_uring_cmd_done(cmd, ret, issue_flags);
 }

@@ -150,9 +150,9 @@ ALL = {
         "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
     ),
     "neighbours_linked_apart": Mistake(
-        f"{_EXT}/block/mq/mapping/linked.rs",
-        "if run.is_followed_by(next)",
-        "if next.len == 0 && run.is_followed_by(next)",
+        f"{_EXT}/block/mq/mapping/iova.rs",
+        "if range.is_followed_by(next)",
+        "if next.len == 0 && range.is_followed_by(next)",
         "test_walk.py::test_an_iommu_links_merged_requests_that_meet_inside_a_page",
     ),
     "no_generations": Mistake(

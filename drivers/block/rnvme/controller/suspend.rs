@@ -16,7 +16,10 @@ use kernel::{
 };
 use kernel_ext::{
     memalloc,
-    pci::Sleep, //
+    pci::{
+        Binding,
+        Sleep, //
+    },
 };
 use nvme_proto::{
     command::Command,
@@ -29,7 +32,7 @@ use nvme_proto::{
 
 pub(crate) fn suspend(controller: &Arc<Controller>, sleep: Sleep) {
     let saved = match controller.hardware.get() {
-        Some(hardware) if sleep == Sleep::Memory && hardware.binding.can_stay_on() => {
+        Some(hardware) if sleep == Sleep::Memory && can_stay_powered(&hardware.binding) => {
             memalloc::without_io(|| enter_low_power(controller, &hardware)).ok()
         }
         _ => None,
@@ -38,6 +41,12 @@ pub(crate) fn suspend(controller: &Arc<Controller>, sleep: Sleep) {
     if saved.is_none() {
         pause::for_power_off(controller);
     }
+}
+
+/// Returns whether the drive keeps its power during this suspend, on a link that can save power by
+/// itself.
+fn can_stay_powered(binding: &Binding) -> bool {
+    binding.suspend_retains_context() && binding.is_aspm_enabled()
 }
 
 /// Undoes [`suspend`]. This does not wait for a bring-up, because I/O does.

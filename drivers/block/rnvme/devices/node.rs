@@ -81,7 +81,7 @@ impl File for ControllerNode {
         Ok(0)
     }
 
-    fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result {
+    fn uring_cmd(&self, command: &mut UringCmd<'_, Nvme>, access: Access) -> Result {
         uring::admin_command(&self.passthrough, command, access)
     }
 

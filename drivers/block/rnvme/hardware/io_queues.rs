@@ -245,9 +245,12 @@ impl Builder<'_> {
         let mut state = self.hardware.lock_enabled()?;
         state.free_interrupts();
         let default_set_size = |vectors| IrqSets::split(vectors, self.wanted.write_queues).default;
+        // The first vector is the admin queue's, which is not tied to a CPU.
+        let pre_vectors = 1;
         let vectors = Vectors::spread(
             &self.hardware.binding,
             irq_types(self.info.quirks),
+            pre_vectors,
             available.max_vectors(),
             default_set_size,
         )?;
@@ -437,7 +440,7 @@ impl Builder<'_> {
             max_hw_queues: params::max_io_queues(),
             timeout: self.hardware.core.io_timeout(),
             // The largest request must be able to get its PRP lists even if no memory is free.
-            reserved_lists: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
+            reserved_descriptors: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
         };
         let binding = self.hardware.binding.clone();
         match params::sqs_per_cq(self.info.quirks) {

@@ -95,7 +95,7 @@ impl TagSets {
             counts_generations: !core.quirks().contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: 1,
             timeout: core.admin_timeout(),
-            reserved_lists: 0,
+            reserved_descriptors: 0,
         };
         let map = CpuMap::new(QueueCounts::ONE, None)?;
         let set = TagSet::new::<SubmitOps<SingleSq>>(binding.clone(), config, map)?;

@@ -14,10 +14,12 @@ use kernel_ext::{
     block::{
         mq::{
             self,
+            BufferLayout, //
             Describe,
-            Lists,
+            DescriptorPool,
+            DescriptorSize,
+            DmaConfig,
             Request,
-            Scatter, //
         },
         Status, //
     },
@@ -36,12 +38,16 @@ use nvme_proto::data::{
     SglPolicy, //
 };
 
-const _: () = {
-    assert!(prp::MAX_LISTS <= mq::MAX_LISTS && sgl::MAX_SEGMENTS as usize <= mq::MAX_SEGMENTS);
-    assert!(sgl::MAX_METADATA_SEGMENTS as usize <= mq::MAX_METADATA_SEGMENTS);
-    assert!(ListSize::Small.bytes() <= mq::ListSize::Small.bytes());
-    assert!(ListSize::Page.bytes() == mq::ListSize::Large.bytes());
+/// The largest requests and lists that `nvme_proto` builds pointers for.
+pub(super) const DMA_CONFIG: DmaConfig = DmaConfig {
+    max_segments: sgl::MAX_SEGMENTS,
+    max_integrity_segments: sgl::MAX_METADATA_SEGMENTS,
+    // A small list gets more room than it needs, because some drives fetch 512 bytes at a time.
+    small_descriptor_bytes: 512,
+    large_descriptor_bytes: ListSize::Page.bytes(),
 };
+
+const _: () = assert!(ListSize::Small.bytes() <= DMA_CONFIG.small_descriptor_bytes);
 
 /// Sets the data pointer of a request's command, to PRPs or to an SGL.
 #[derive(Clone, Copy)]
@@ -52,9 +58,9 @@ pub(super) struct SetDataPointer {
     pub(super) wants_sgl: bool,
 }
 
-impl Describe<Pdu> for SetDataPointer {
+impl Describe<Nvme> for SetDataPointer {
     #[inline(always)]
-    fn one(self, pdu: &mut Pdu, segment: dma::Segment) -> bool {
+    fn contiguous(self, pdu: &mut Pdu, segment: dma::Segment) -> bool {
         // `sgl_threshold` does not apply to a single segment.
         let policy = SglPolicy::new(self.has_sgls, 0);
         let Some(pointer) = policy.single(to_proto(segment), self.wants_sgl) else {
@@ -65,22 +71,22 @@ impl Describe<Pdu> for SetDataPointer {
     }
 
     #[inline(always)]
-    fn many(
+    fn scattered(
         self,
         pdu: &mut Pdu,
-        scatter: Scatter,
+        layout: BufferLayout,
         segments: impl mq::Segments,
-        lists: Lists<'_>,
+        descriptors: DescriptorPool<'_, Nvme>,
     ) -> Result<(), Status> {
         // PRPs cannot describe segments that meet anywhere but at a page boundary.
-        let has_gap = scatter.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
+        let has_gap = layout.gap_mask & (nvme_proto::PAGE_SIZE - 1) as usize != 0;
         let policy = SglPolicy::new(self.has_sgls, SGL_THRESHOLD.get());
-        let (segments, mut pool) = (SegmentsAdapter(segments), PoolAdapter(lists));
+        let (segments, mut pool) = (SegmentsAdapter(segments), PoolAdapter(descriptors));
         let set_data = |pointer| pdu.command.set_data(pointer);
-        if policy.wants_sgl(scatter.bytes, scatter.segments, has_gap || self.wants_sgl) {
-            sgl::build(scatter.bytes, scatter.segments, segments, &mut pool).map(set_data)
+        if policy.wants_sgl(layout.bytes, layout.segments, has_gap || self.wants_sgl) {
+            sgl::build(layout.bytes, layout.segments, segments, &mut pool).map(set_data)
         } else {
-            prp::build(scatter.bytes, segments, &mut pool).map(set_data)
+            prp::build(layout.bytes, segments, &mut pool).map(set_data)
         }
         .map_err(block_status)
     }
@@ -95,8 +101,10 @@ pub(super) fn map_metadata(
     min_bytes: u32,
     wants_sgl: bool,
 ) -> Result<(), Status> {
-    request.map_metadata(|pdu, mapped, lists| {
-        let mut buffer = [Segment { address: 0, len: 0 }; mq::MAX_METADATA_SEGMENTS];
+    const MAX_SEGMENTS: usize = sgl::MAX_METADATA_SEGMENTS as usize;
+
+    request.map_metadata::<MAX_SEGMENTS>(|pdu, mapped, descriptors| {
+        let mut buffer = [Segment { address: 0, len: 0 }; MAX_SEGMENTS];
         let mut missing_bytes = min_bytes;
         for (to, &from) in buffer.iter_mut().zip(mapped) {
             *to = to_proto(from);
@@ -106,7 +114,7 @@ pub(super) fn map_metadata(
             return Err(Status::Invalid);
         }
         let segments = buffer.get(..mapped.len()).ok_or(Status::Invalid)?;
-        let pointer = MetadataPointer::build(segments, wants_sgl, &mut PoolAdapter(lists))
+        let pointer = MetadataPointer::build(segments, wants_sgl, &mut PoolAdapter(descriptors))
             .map_err(block_status)?;
         if !pdu.command.set_metadata(pointer) {
             return Err(Status::IoError);
@@ -146,23 +154,22 @@ impl<I: mq::Segments> Segments for SegmentsAdapter<I> {
     }
 }
 
-struct PoolAdapter<'rq>(Lists<'rq>);
+struct PoolAdapter<'rq>(DescriptorPool<'rq, Nvme>);
 
 impl<'rq> ListPool for PoolAdapter<'rq> {
     type List = ListAdapter<'rq>;
 
     #[inline(always)]
     fn alloc(&mut self, size: ListSize) -> Option<ListAdapter<'rq>> {
-        // A small list gets more room than it needs, because some drives fetch 512 bytes at a time.
         match size {
-            ListSize::Small => self.0.alloc(mq::ListSize::Small),
-            ListSize::Page => self.0.alloc(mq::ListSize::Large),
+            ListSize::Small => self.0.alloc(DescriptorSize::Small),
+            ListSize::Page => self.0.alloc(DescriptorSize::Large),
         }
         .map(ListAdapter)
     }
 }
 
-struct ListAdapter<'rq>(mq::List<'rq>);
+struct ListAdapter<'rq>(mq::Descriptor<'rq>);
 
 impl List for ListAdapter<'_> {
     #[inline(always)]

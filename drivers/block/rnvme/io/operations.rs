@@ -4,6 +4,7 @@
 
 use super::{
     complete,
+    data,
     hw_queue::{
         Nvme,
         QueueInfo, //
@@ -25,6 +26,7 @@ use kernel::{
 use kernel_ext::{
     block::mq::{
         Batch,
+        DmaConfig,
         Done,
         Ended,
         HwQueue,
@@ -42,6 +44,18 @@ impl Operations for Nvme {
     type Sq = SqSet;
     type Cq = Cq;
     type Pdu = Pdu;
+
+    /// This leaves 12 bits of the Command Identifier for the tag, which is enough for the deepest
+    /// queue that the driver creates.
+    const ID_GENERATION_BITS: u32 = 4;
+
+    const DMA: DmaConfig = data::DMA_CONFIG;
+
+    /// `struct nvme_uring_cmd` does not fit in a 64-byte entry.
+    const URING_SQE128: bool = true;
+
+    /// The extra word carries the command's result.
+    const URING_CQE32: bool = true;
 
     fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool {
         hw.try_reap()

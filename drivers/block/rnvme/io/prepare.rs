@@ -30,7 +30,7 @@ use crate::{
 use kernel_ext::block::{
     mq::{
         self,
-        ListSize,
+        DescriptorSize,
         Op,
         Request, //
     },
@@ -272,13 +272,13 @@ fn discard_command(
     nsid: Nsid,
     size: BlockSize,
 ) -> Result<Command, Status> {
-    const BYTES: usize = ListSize::Large.bytes();
+    const BYTES: usize = data::DMA_CONFIG.large_descriptor_bytes;
     const { assert!(BYTES == size_of::<[DsmRange; DsmRange::MAX]>()) };
 
-    let (extents, mut lists) = request.extents();
+    let (extents, mut descriptors) = request.extents();
     // Some drives read the whole page, whatever number of ranges the command has.
-    let mut list = lists
-        .alloc_zeroed(ListSize::Large)
+    let mut list = descriptors
+        .alloc_zeroed(DescriptorSize::Large)
         .ok_or(Status::Resource)?;
     let mut words: usize = 0;
     for extent in extents {

@@ -51,7 +51,7 @@ impl File for Namespace {
     }
 
     #[inline(always)]
-    fn uring_cmd(&self, command: &mut UringCmd<'_>, access: Access) -> Result {
+    fn uring_cmd(&self, command: &mut UringCmd<'_, Nvme>, access: Access) -> Result {
         let queue = self.handle().ok_or(ENODEV)?;
         uring::io_command(&self.passthrough, &self.io, queue, command, access)
     }

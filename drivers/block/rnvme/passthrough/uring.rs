@@ -26,7 +26,7 @@ use nvme_proto::passthrough::DataLength;
 /// Serves a command on a controller's node.
 pub(crate) fn admin_command(
     passthrough: &Passthrough,
-    uring: &mut UringCmd<'_>,
+    uring: &mut UringCmd<'_, Nvme>,
     access: Access,
 ) -> Result {
     let is_vectored = match uring.op()? {
@@ -43,7 +43,7 @@ pub(crate) fn io_command(
     passthrough: &Passthrough,
     namespace: &IoNamespace,
     queue: &Handle<Nvme>,
-    uring: &mut UringCmd<'_>,
+    uring: &mut UringCmd<'_, Nvme>,
     access: Access,
 ) -> Result {
     let is_vectored = match uring.op()? {
@@ -66,7 +66,7 @@ pub(crate) fn io_command(
 fn try_submit_fast(
     target: &Target<'_>,
     namespace: &IoNamespace,
-    uring: &mut UringCmd<'_>,
+    uring: &mut UringCmd<'_, Nvme>,
 ) -> Result<bool> {
     let fields: uapi::nvme_uring_cmd = uring.payload()?;
     let command = target.command(&fields)?;
@@ -92,7 +92,7 @@ fn try_submit_fast(
 /// User space can change the ring's entry at any time. So this makes its own copy of the entry, and
 /// relies on no check that the fast path has made of an earlier copy.
 #[inline(never)]
-fn submit_slow(target: &Target<'_>, uring: &mut UringCmd<'_>, is_vectored: bool) -> Result {
+fn submit_slow(target: &Target<'_>, uring: &mut UringCmd<'_, Nvme>, is_vectored: bool) -> Result {
     let fields: uapi::nvme_uring_cmd = uring.payload()?;
     let command = target.command(&fields)?;
     let length = target.length_of(&command);
@@ -116,5 +116,5 @@ fn submit_slow(target: &Target<'_>, uring: &mut UringCmd<'_>, is_vectored: bool)
     let memory = target.queue.pin_uring(uring, buffers)?;
     let ended = target.run(request, effects, &memory, timeout)?;
     drop(memory);
-    uring.complete::<Nvme>(&ended)
+    uring.complete(&ended)
 }

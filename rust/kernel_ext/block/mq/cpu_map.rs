@@ -75,10 +75,13 @@ pub struct CpuMap {
 impl CpuMap {
     /// Spreads the CPUs over the queues.
     ///
-    /// With `vectors`, default and read queue `n` gets the CPUs of vector `n + 1`.
+    /// With `vectors`, the default and read queues follow the affinity of the vectors: queue `n`
+    /// gets the CPUs of the `n`th vector that [`Vectors::spread`] has spread.
     pub fn new(counts: QueueCounts, vectors: Option<&Vectors>) -> Result<Self> {
         let with_interrupt = counts.with_interrupt();
-        if counts.default == 0 || vectors.is_some_and(|vectors| vectors.count() <= with_interrupt) {
+        if counts.default == 0
+            || vectors.is_some_and(|vectors| vectors.spread_count() < with_interrupt)
+        {
             return Err(EINVAL);
         }
         let mut queues = [KVec::new(), KVec::new(), KVec::new()];
@@ -92,15 +95,15 @@ impl CpuMap {
             };
             match vectors.filter(|_| queue_offset < with_interrupt) {
                 _ if nr_queues == 0 => {}
-                // SAFETY: The map has room for every CPU, and the vectors that this reads exist.
-                Some(vectors) => unsafe {
-                    let (dev, first) = (
-                        vectors.binding().raw_device(),
-                        queue_offset.saturating_add(1),
-                    );
-                    bindings::blk_mq_map_hw_queues(&mut map, dev, first);
-                },
-                // SAFETY: The map has room for every CPU, and at least one queue.
+                Some(vectors) => {
+                    let dev = vectors.binding().raw_device();
+                    let first = queue_offset.saturating_add(vectors.pre_vectors());
+                    // SAFETY: The map has an entry for every CPU. `vectors` keeps the device bound,
+                    // and has a vector for each of these queues, as checked above.
+                    unsafe { bindings::blk_mq_map_hw_queues(&mut map, dev, first) };
+                }
+                // SAFETY: The map has an entry for every CPU, and the first arm has ruled out zero
+                // queues.
                 None => unsafe { bindings::blk_mq_map_queues(&mut map) },
             }
         }

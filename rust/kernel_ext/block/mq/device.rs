@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What moves the data of a driver's requests: a device by DMA, or the CPU.
+//! The two kinds of driver: one whose device moves the data by DMA, and one that copies it.
 
 use super::{
     mapping::Mapper,
@@ -19,7 +19,7 @@ use kernel::{
     sync::Arc, //
 };
 
-/// What serves a [`TagSet`](super::TagSet): an `Arc<Binding>`, or [`NoDevice`].
+/// The device behind a [`TagSet`](super::TagSet): an `Arc<Binding>` for DMA, or [`NoDevice`].
 pub trait Device: sealed::Device {}
 
 /// The [`Device`] of a driver that copies the data itself.
@@ -28,7 +28,7 @@ pub struct NoDevice;
 impl Device for Arc<Binding> {}
 impl Device for NoDevice {}
 
-/// A driver whose requests are mapped for a PCI function.
+/// A driver whose requests are mapped for DMA by a PCI function.
 pub trait DmaOperations: Operations<Device = Arc<Binding>> {}
 
 impl<T: Operations<Device = Arc<Binding>>> DmaOperations for T {}
@@ -37,11 +37,11 @@ pub(super) mod sealed {
     use super::*;
 
     pub trait Device: Send + Sync + 'static {
-        /// What each hardware queue keeps.
+        /// The state that each hardware queue keeps for this kind of device.
         type PerQueue: Send + Sync;
 
         fn node(&self) -> Node;
-        fn per_queue(&self, node: Node, reserved_lists: usize) -> Result<Self::PerQueue>;
+        fn per_queue<T: Operations>(&self, node: Node, reserved: usize) -> Result<Self::PerQueue>;
         fn mapper(per_queue: &Self::PerQueue) -> Option<&Mapper>;
     }
 
@@ -52,8 +52,8 @@ pub(super) mod sealed {
             Binding::node(self)
         }
 
-        fn per_queue(&self, node: Node, reserved_lists: usize) -> Result<Mapper> {
-            Mapper::new(self, node, reserved_lists)
+        fn per_queue<T: Operations>(&self, node: Node, reserved: usize) -> Result<Mapper> {
+            Mapper::new::<T>(self, node, reserved)
         }
 
         #[inline(always)]
@@ -69,7 +69,7 @@ pub(super) mod sealed {
             Node::ANY
         }
 
-        fn per_queue(&self, _: Node, _: usize) -> Result {
+        fn per_queue<T: Operations>(&self, _: Node, _: usize) -> Result {
             Ok(())
         }
 
@@ -82,23 +82,26 @@ pub(super) mod sealed {
 
 impl<T: Operations<Device = NoDevice>> Owned<T> {
     fn require(&self, op: Op, bytes: usize) -> Result<(), Status> {
-        let matches = self.op() == op && self.extent().bytes as usize == bytes;
-        matches.then_some(()).ok_or(Status::Invalid)
+        if self.op() != op || self.extent().bytes as usize != bytes {
+            return Err(Status::Invalid);
+        }
+        Ok(())
     }
 
-    /// Gives a read its data, which must have the request's length.
+    /// Copies `data` into the buffer of a read. The two must have the same length.
     pub fn fill_from(&self, data: &[u8]) -> Result<(), Status> {
         self.require(Op::Read, data.len())?;
-        // SAFETY: The request is ours and a read, so its buffer is there to be written. `data` is
-        // as long, and nothing is mapped.
+        // SAFETY: `self` owns the request, which is a read, so its pages may be written. The shim
+        // reads no more than `data.len()` bytes.
         unsafe { bindings::blk_rq_copy_in(self.as_raw(), data.as_ptr().cast(), data.len()) };
         Ok(())
     }
 
-    /// Copies the data of a write to `data`, which must have the request's length.
+    /// Copies the buffer of a write into `data`. The two must have the same length.
     pub fn copy_to(&self, data: &mut [u8]) -> Result<(), Status> {
         self.require(Op::Write, data.len())?;
-        // SAFETY: The request is ours and a write, so it has a buffer. `data` is as long.
+        // SAFETY: `self` owns the request, which is a write, so it has pages to read. The shim
+        // writes no more than `data.len()` bytes.
         unsafe { bindings::blk_rq_copy_out(self.as_raw(), data.as_mut_ptr().cast(), data.len()) };
         Ok(())
     }

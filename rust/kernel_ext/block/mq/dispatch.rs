@@ -7,12 +7,14 @@
 //! queue that its tag belongs to, and only during that call.
 
 use super::{
+    mapping::Mapper,
+    request::RequestData,
     Describe,
+    DescriptorPool,
     DmaOperations,
     Extent,
     HwQueue,
     Id,
-    Lists,
     NoDevice,
     Operations,
     Owned, //
@@ -186,48 +188,54 @@ impl<T: Operations<Device = NoDevice>> Request<'_, T> {
 }
 
 impl<T: DmaOperations> Request<'_, T> {
-    /// Maps the request's buffer, and has `describer` put the segments in the device's terms.
-    ///
-    /// An earlier mapping and earlier lists must not be used afterwards. [`Status::Resource`] means
-    /// that it is worth handing the request back, to try again later.
+    /// Returns the request's own data, and the mapper of its hardware queue.
     #[inline(always)]
-    pub fn map(&mut self, describer: impl Describe<T::Pdu>) -> Result<(), Status> {
-        let raw = self.owned.as_raw();
-        // SAFETY: The request is ours throughout, and the mapper is that of its own queue.
-        unsafe {
-            let mapper = HwQueue::<T>::of((*raw).mq_hctx).mapper();
-            let data = self.owned.data_mut();
-            data.mapping.map(mapper, raw, describer, &mut data.pdu)
-        }
+    fn data_and_mapper(&mut self) -> (&mut RequestData<T>, &Mapper) {
+        // SAFETY: The request is from a `TagSet<T>`, which it keeps alive. It cannot end while the
+        // result borrows `self`.
+        let hw = unsafe { HwQueue::<T>::of((*self.owned.as_raw()).mq_hctx) };
+        (self.owned.data_mut(), hw.mapper())
     }
 
-    /// Maps the request's metadata, after its data, and has `describe` put it in the device's
-    /// terms.
+    /// Maps the request's data for DMA, and has `describer` describe it in the PDU.
+    ///
+    /// This may undo earlier mappings of the request, and free its descriptors. After
+    /// [`Status::Resource`], return the request to blk-mq so that it is retried later.
+    #[inline(always)]
+    pub fn map(&mut self, describer: impl Describe<T>) -> Result<(), Status> {
+        let raw = self.owned.as_raw();
+        let (RequestData { pdu, mapping }, mapper) = self.data_and_mapper();
+        // SAFETY: `self` owns the request, which is from a `TagSet<T>`. The mapping and the mapper
+        // are that request's.
+        unsafe { mapping.map(mapper, raw, describer, pdu) }
+    }
+
+    /// Maps the request's metadata as at most `N` segments, and has `describe` describe them in the
+    /// PDU. Call this after [`Self::map`].
     #[inline]
-    pub fn map_metadata(
+    pub fn map_metadata<const N: usize>(
         &mut self,
-        describe: impl FnOnce(&mut T::Pdu, &[Segment], Lists<'_>) -> Result<(), Status>,
+        describe: impl FnOnce(&mut T::Pdu, &[Segment], DescriptorPool<'_, T>) -> Result<(), Status>,
     ) -> Result<(), Status> {
+        const { assert!(N <= T::DMA.max_integrity_segments as usize) };
         let raw = self.owned.as_raw();
-        // SAFETY: The request is ours throughout, and the mapper is that of its own queue.
-        unsafe {
-            let mapper = HwQueue::<T>::of((*raw).mq_hctx).mapper();
-            let data = self.owned.data_mut();
-            let segments = data.mapping.map_metadata(mapper, raw)?;
-            describe(&mut data.pdu, &segments, data.mapping.lists(mapper))
-        }
+        let (RequestData { pdu, mapping }, mapper) = self.data_and_mapper();
+        let mut buffer = [Segment { address: 0, len: 0 }; N];
+        // SAFETY: `self` owns the request, and the mapping and the mapper are that request's.
+        let segments = unsafe { mapping.map_metadata(mapper, raw, &mut buffer) }?;
+        // SAFETY: The mapper is that of the request's `HwQueue<T>`.
+        describe(pdu, segments, unsafe { mapping.pool(mapper) })
     }
 
-    /// Returns the extents of a discard, and a source of lists in which to pass them on.
+    /// Returns the extents of a discard, and a pool of descriptors in which to list them.
     #[inline]
-    pub fn extents(&mut self) -> (impl Iterator<Item = Extent> + '_, Lists<'_>) {
-        // SAFETY: Both results borrow `self`, which keeps the request owned and its queue alive.
-        // The mapper is that of its own queue.
-        unsafe {
-            let extents = self.owned.extents();
-            let mapper = HwQueue::<T>::of((*self.owned.as_raw()).mq_hctx).mapper();
-            (extents, self.owned.data_mut().mapping.lists(mapper))
-        }
+    pub fn extents(&mut self) -> (impl Iterator<Item = Extent> + '_, DescriptorPool<'_, T>) {
+        // SAFETY: The iterator is returned with a borrow of `self`, so the request cannot end
+        // before it.
+        let extents = unsafe { self.owned.extents() };
+        let (data, mapper) = self.data_and_mapper();
+        // SAFETY: The mapper is that of the request's `HwQueue<T>`.
+        (extents, unsafe { data.mapping.pool(mapper) })
     }
 }
 

@@ -46,36 +46,14 @@ use kernel::{
     time::Msecs,
 };
 
-const TAG_BITS: u32 = 12;
-/// The bits of a slot that count its uses. The others are the address of a request, or zero.
-const GENERATION: usize = (1 << (u16::BITS - TAG_BITS)) - 1;
-
-/// Names one attempt at a request: its tag in the low 12 bits, and a generation above them.
+/// The command id of one attempt at a request, by which the device names it in its completion.
 ///
-/// Any number is a valid `Id`. A wrong one finds nothing.
+/// The low bits are the request's tag. The upper [`Operations::ID_GENERATION_BITS`] count the uses
+/// of that tag, so that a late or repeated completion does not match the tag's next request.
+///
+/// Any number is a valid `Id`. One that is not in flight finds no request.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Id(pub u16);
-
-impl Id {
-    /// The most tags that a queue can have.
-    pub const MAX_TAGS: u32 = 1 << TAG_BITS;
-
-    #[inline(always)]
-    fn new(tag: usize, word: usize) -> Self {
-        Self((((word & GENERATION) << TAG_BITS) | tag) as u16)
-    }
-
-    /// Returns the blk-mq tag.
-    #[inline(always)]
-    pub fn tag(self) -> u16 {
-        self.0 & ((1 << TAG_BITS) - 1)
-    }
-
-    #[inline(always)]
-    fn generation(self) -> usize {
-        usize::from(self.0) >> TAG_BITS
-    }
-}
 
 /// The reason why [`Reaper::take`] returned no request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,6 +71,13 @@ pub struct Timer {
     pub age: Msecs,
     /// The request's timeout.
     pub period: Msecs,
+}
+
+/// An occupied slot of the in-flight table, and its decoded contents.
+struct InFlight<'a> {
+    slot: &'a Atomic<usize>,
+    generation: usize,
+    request: *mut bindings::request,
 }
 
 /// One hardware queue of a [`TagSet`](super::TagSet), shared by all of the set's disks.
@@ -125,6 +110,29 @@ pub struct HwQueue<T: Operations> {
 }
 
 impl<T: Operations> HwQueue<T> {
+    /// The number of bits of an [`Id`] that hold the tag.
+    const TAG_BITS: u32 = {
+        // blk-mq aligns requests to a cache line, which this takes to have at least 32 bytes.
+        // `init_request` checks each address all the same.
+        assert!(
+            T::ID_GENERATION_BITS <= 5,
+            "a generation must fit in the low bits of a request's address"
+        );
+        u16::BITS - T::ID_GENERATION_BITS
+    };
+
+    /// The number of tags that fit in an [`Id`].
+    pub(super) const MAX_TAGS: u32 = 1 << Self::TAG_BITS;
+
+    /// The bits of a slot that hold the generation.
+    const GENERATION_MASK: usize = (1 << (u16::BITS - Self::TAG_BITS)) - 1;
+
+    /// Returns the id of `tag`, whose slot holds `word`.
+    #[inline(always)]
+    fn make_id(tag: usize, word: usize) -> Id {
+        Id((((word & Self::GENERATION_MASK) << Self::TAG_BITS) | tag) as u16)
+    }
+
     /// Creates a stopped queue, with its memory on `node`.
     pub(super) fn new(
         device: &T::Device,
@@ -139,7 +147,7 @@ impl<T: Operations> HwQueue<T> {
             data,
             sq <- new_spinlock!(None),
             cq <- new_spinlock_irq!(None),
-            per_queue: device.per_queue(node, config.reserved_lists)?,
+            per_queue: device.per_queue::<T>(node, config.reserved_descriptors)?,
         }))
     }
 
@@ -157,7 +165,7 @@ impl<T: Operations> HwQueue<T> {
 
     /// Returns whether the low bits of `request`'s address are free for a generation.
     pub(super) fn is_aligned(request: *mut bindings::request) -> bool {
-        request.addr() & GENERATION == 0
+        request.addr() & Self::GENERATION_MASK == 0
     }
 
     /// Returns the driver's data for this queue.
@@ -191,10 +199,11 @@ impl<T: Operations> HwQueue<T> {
             return;
         };
         // The slot is empty, because blk-mq gives a tag to one request at a time.
-        let generation = slot.load(Relaxed).wrapping_add(self.generation_step) & GENERATION;
+        let generation =
+            slot.load(Relaxed).wrapping_add(self.generation_step) & Self::GENERATION_MASK;
         // SAFETY: We own the request, and the caller guarantees that it is not started yet.
         unsafe { bindings::blk_mq_start_request(raw) };
-        write(Id::new(tag, generation), &request);
+        write(Self::make_id(tag, generation), &request);
         // INVARIANT: The slot takes ownership of the started request. The release store pairs with
         // the acquire load in `find`.
         slot.store(request.into_raw().expose_provenance() | generation, Release);
@@ -204,32 +213,39 @@ impl<T: Operations> HwQueue<T> {
     pub(super) fn id_of(&self, request: *mut bindings::request, tag: c_int) -> Option<Id> {
         let tag = usize::try_from(tag).ok()?;
         let word = self.slots.get(tag)?.load(Relaxed);
-        (word & !GENERATION == request.addr()).then(|| Id::new(tag, word))
+        (word & !Self::GENERATION_MASK == request.addr()).then(|| Self::make_id(tag, word))
     }
 
     /// Returns the id under which `tag` was last started.
     pub(super) fn last_id(&self, tag: c_int) -> Option<Id> {
         let tag = usize::try_from(tag).ok()?;
-        Some(Id::new(tag, self.slots.get(tag)?.load(Relaxed)))
+        Some(Self::make_id(tag, self.slots.get(tag)?.load(Relaxed)))
     }
 
     /// Returns the ids that are in flight. Any of them may complete before the caller uses it.
     pub fn in_flight(&self) -> impl Iterator<Item = Id> + '_ {
         (self.slots.iter().zip(0..usize::MAX)).filter_map(|(slot, tag)| {
             let word = slot.load(Relaxed);
-            (word & !GENERATION != 0).then(|| Id::new(tag, word))
+            (word & !Self::GENERATION_MASK != 0).then(|| Self::make_id(tag, word))
         })
     }
 
-    /// Looks up the slot and the request that `id` names. The result is valid only while the caller
-    /// holds `cq`.
+    /// Looks up the request that `id` names. The result is valid only while the caller holds `cq`.
     #[inline(always)]
-    fn find(&self, id: Id) -> Option<(&Atomic<usize>, *mut bindings::request)> {
-        let slot = self.slots.get(usize::from(id.tag()))?;
+    fn find(&self, id: Id) -> Option<InFlight<'_>> {
+        let tag = usize::from(id.0) & const { Self::MAX_TAGS as usize - 1 };
+        let generation = usize::from(id.0) >> Self::TAG_BITS;
+        let slot = self.slots.get(tag)?;
         // The XOR clears the low bits exactly if the generation matches.
-        let address = slot.load(Acquire) ^ id.generation();
-        (address & GENERATION == 0 && address != 0)
-            .then(|| (slot, core::ptr::with_exposed_provenance_mut(address)))
+        let address = slot.load(Acquire) ^ generation;
+        if address & Self::GENERATION_MASK != 0 || address == 0 {
+            return None;
+        }
+        Some(InFlight {
+            slot,
+            generation,
+            request: core::ptr::with_exposed_provenance_mut(address),
+        })
     }
 
     /// Starts a stopped queue with `sq` and `cq`. Returns them as the error if it is not stopped.
@@ -343,45 +359,41 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     /// from a completion entry.
     #[inline(always)]
     pub fn take(&mut self, id: Id) -> Result<Done<'q, T>, Miss> {
-        let (slot, raw) = self.hw.find(id).ok_or(Miss::Unknown)?;
+        let found = self.hw.find(id).ok_or(Miss::Unknown)?;
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock. The request keeps its queue alive.
-        if unsafe { bindings::blk_should_fake_timeout((*raw).q) } {
+        if unsafe { bindings::blk_should_fake_timeout((*found.request).q) } {
             return Err(Miss::Injected);
         }
-        // SAFETY: `find` returned `slot` and `raw` for `id` above, while `self` held the CQ lock.
-        Ok(unsafe { self.empty_slot(slot, raw, id) })
+        // SAFETY: `find` returned this above, while `self` held the CQ lock.
+        Ok(unsafe { self.empty_slot(found) })
     }
 
     /// Like [`Self::take`], but ignores fault injection.
     fn take_for_cancel(&mut self, id: Id) -> Option<Done<'q, T>> {
-        let (slot, raw) = self.hw.find(id)?;
-        // SAFETY: `find` returned `slot` and `raw` for `id` above, while `self` held the CQ lock.
-        Some(unsafe { self.empty_slot(slot, raw, id) })
+        let found = self.hw.find(id)?;
+        // SAFETY: `find` returned this above, while `self` held the CQ lock.
+        Some(unsafe { self.empty_slot(found) })
     }
 
-    /// Empties `slot`, and returns the request that it owned.
+    /// Empties the slot of `found`, and returns the request that it owned.
     ///
     /// # Safety
     ///
-    /// `slot` and `raw` must be what `find` returned for `id` while `self` existed.
+    /// `find` must have returned `found` for this queue while `self` existed, and the slot must not
+    /// have been emptied since.
     #[inline(always)]
-    unsafe fn empty_slot(
-        &mut self,
-        slot: &Atomic<usize>,
-        raw: *mut bindings::request,
-        id: Id,
-    ) -> Done<'q, T> {
+    unsafe fn empty_slot(&mut self, found: InFlight<'_>) -> Done<'q, T> {
         // A relaxed store is enough, because the tag cannot be reused before the request has ended.
-        slot.store(id.generation(), Relaxed);
+        found.slot.store(found.generation, Relaxed);
         // SAFETY: By the invariants of `HwQueue` the slot owned this started request. The store
         // above ended that ownership.
-        unsafe { Done::new(Owned::from_raw(raw)) }
+        unsafe { Done::new(Owned::from_raw(found.request)) }
     }
 
     /// Returns the driver's data for a request that is in flight, without taking the request.
     pub fn peek(&mut self, id: Id) -> Option<&mut T::Pdu> {
-        let (_, raw) = self.hw.find(id)?;
+        let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request. The result borrows `self` exclusively, so the CQ lock
         // stays held and nothing can take the request or its PDU meanwhile.
         Some(unsafe { &mut (*RequestData::<T>::of(raw)).pdu })
@@ -389,7 +401,7 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
 
     /// Returns whether a request that is in flight is a passthrough request.
     pub fn is_passthrough(&self, id: Id) -> Option<bool> {
-        let (_, raw) = self.hw.find(id)?;
+        let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock.
         Some(unsafe { bindings::blk_rq_is_passthrough(raw) })
@@ -397,7 +409,7 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
 
     /// Returns the timer of a request that is in flight.
     pub fn timer(&self, id: Id) -> Option<Timer> {
-        let (_, raw) = self.hw.find(id)?;
+        let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request, so it is started and has a deadline. Only we can take
         // it out while we hold the CQ lock.
         let (age, period) = unsafe { (bindings::blk_rq_timer_age(raw), (*raw).timeout) };

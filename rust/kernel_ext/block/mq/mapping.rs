@@ -1,74 +1,75 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The DMA mappings of a request, and the lists that describe them to the device.
+//! The DMA mappings of a request, and the descriptors that list them for the device.
 //!
-//! All that is needed to undo them is recorded on the host's side. Nothing is read back from memory
-//! that the device can write.
+//! A request's data is mapped in the cheapest of four ways that fits:
+//!
+//! | The buffer | The device | How it is mapped |
+//! |---|---|---|
+//! | One `bio_vec` | Any | With one `dma_map_phys` |
+//! | Several | Needs no unmapping | `direct`: one `bio_vec` at a time, and nothing is recorded |
+//! | Several | Behind an IOMMU | `iova`: as one contiguous range of DMA addresses |
+//! | Any other, or peer-to-peer memory | Any | `generic`: with the block layer's DMA iterator |
+//!
+//! The driver's [`Describe`] then turns the mapped segments into the device's own format.
+//!
+//! Everything that unmapping needs is recorded in ordinary memory. Nothing is read back from the
+//! descriptors, because the device can write to them.
 
+mod bvecs;
+mod descriptors;
 mod direct;
 mod generic;
-mod linked;
-mod lists;
-mod metadata;
-mod undo;
-mod vectors;
+mod integrity;
+mod iova;
+mod mapper;
+mod state;
 
+use super::Operations;
 use crate::{
     bindings,
     block::Status,
     dma::{
-        Pool,
+        BlockList,
         Segment, //
     },
-    mempool::MemPool,
-    numa::Node,
-    pci::Binding,
 };
-use direct::Walk;
-use kernel::{
-    prelude::*,
-    sync::Arc, //
+use bvecs::{
+    BvecIter,
+    PhysRange, //
 };
-use lists::HeldLists;
-pub use lists::{
-    List,
-    ListSize,
-    Lists,
-    MAX_LISTS, //
+pub use descriptors::{
+    Descriptor,
+    DescriptorPool,
+    DescriptorSize, //
 };
-use metadata::Stash;
-pub use metadata::MAX_METADATA_SEGMENTS;
-use undo::{
-    Overflow,
-    Record,
-    Undo, //
-};
-use vectors::{
-    Piece,
-    Vectors, //
+use direct::DirectSegments;
+pub use mapper::DmaConfig;
+pub(super) use mapper::Mapper;
+use state::{
+    DmaState,
+    DmaVec, //
 };
 
-/// The most segments that a request can have.
-pub const MAX_SEGMENTS: usize = 256;
-
-/// How a buffer lies in memory.
+/// The shape of a buffer, from which a driver chooses how to describe it.
 #[derive(Clone, Copy)]
-pub struct Scatter {
-    /// Its length.
+pub struct BufferLayout {
+    /// The length in bytes.
     pub bytes: u32,
-    /// The most segments that are left once contiguous ones are merged.
+    /// An upper bound on the number of segments, once adjacent ones have been merged.
     pub segments: u16,
-    /// The address bits that are set where it breaks off or resumes.
+    /// The address bits that may be set where one segment ends or the next one starts. If none is
+    /// below a device's page size, then the segments meet only at that device's page boundaries.
     pub gap_mask: usize,
 }
 
-impl Scatter {
+impl BufferLayout {
     /// # Safety
     ///
     /// The caller must own `request`.
     #[inline(always)]
     unsafe fn of(request: *mut bindings::request) -> Self {
-        // SAFETY: By the caller's promise.
+        // SAFETY: The caller owns the request, so it is valid and these fields do not change.
         unsafe {
             Self {
                 bytes: (*request).__data_len,
@@ -79,11 +80,12 @@ impl Scatter {
     }
 }
 
-/// The segments of a buffer, each of which is mapped when it is taken.
+/// An iterator over the segments of a buffer. It maps each segment as it returns it.
 pub trait Segments: Iterator<Item = Segment> {
-    /// Takes the next segment if it is `len` bytes long, and returns its address.
+    /// Takes the next segment if it is `len` bytes long, and returns its DMA address.
     ///
-    /// This is a short cut, which may decline at any time.
+    /// This is only a fast path. It may return `None` for any segment, which then is still there
+    /// for [`Iterator::next`].
     #[inline(always)]
     fn next_of_len(&mut self, _len: u32) -> Option<u64> {
         None
@@ -92,285 +94,299 @@ pub trait Segments: Iterator<Item = Segment> {
 
 impl Segments for core::iter::Once<Segment> {}
 
-/// Puts a mapped buffer in a device's terms, in a PDU of type `P`.
+/// Describes a mapped buffer in the device's format, and stores the result in the request's PDU.
 ///
-/// If a mapping fails the segments end early or have a hole, and the description is not used.
-pub trait Describe<P>: Copy {
-    /// Describes a buffer that is contiguous on the bus, or returns false if that takes a list.
-    fn one(self, pdu: &mut P, segment: Segment) -> bool;
+/// If mapping a segment fails, the iterator ends early or skips that segment. The implementation
+/// need not notice: [`Request::map`](super::Request::map) then fails whatever it returns.
+pub trait Describe<T: Operations>: Copy {
+    /// Describes a buffer that is a single segment. Returns false if that needs a descriptor, in
+    /// which case [`Self::scattered`] is called.
+    fn contiguous(self, pdu: &mut T::Pdu, segment: Segment) -> bool;
 
-    /// Describes any buffer.
-    fn many(
+    /// Describes any buffer, and allocates what descriptors it needs from `pool`.
+    fn scattered(
         self,
-        pdu: &mut P,
-        scatter: Scatter,
+        pdu: &mut T::Pdu,
+        layout: BufferLayout,
         segments: impl Segments,
-        lists: Lists<'_>,
+        pool: DescriptorPool<'_, T>,
     ) -> Result<(), Status>;
 }
 
-/// Describes a buffer that is contiguous on the bus.
+/// Describes a buffer that is a single segment.
 #[inline(always)]
-fn describe_whole<P>(
-    describer: impl Describe<P>,
-    pdu: &mut P,
+fn describe_segment<T: Operations>(
+    describer: impl Describe<T>,
+    pdu: &mut T::Pdu,
     segment: Segment,
-    lists: Lists<'_>,
+    pool: DescriptorPool<'_, T>,
 ) -> Result<(), Status> {
-    if describer.one(pdu, segment) {
+    if describer.contiguous(pdu, segment) {
         return Ok(());
     }
-    describe_with_list(describer, pdu, segment, lists)
+    describe_with_descriptor(describer, pdu, segment, pool)
 }
 
 #[inline(never)]
-fn describe_with_list<P>(
-    describer: impl Describe<P>,
-    pdu: &mut P,
+fn describe_with_descriptor<T: Operations>(
+    describer: impl Describe<T>,
+    pdu: &mut T::Pdu,
     segment: Segment,
-    lists: Lists<'_>,
+    pool: DescriptorPool<'_, T>,
 ) -> Result<(), Status> {
-    let scatter = Scatter {
+    let layout = BufferLayout {
         bytes: segment.len,
         segments: 1,
         gap_mask: 0,
     };
-    describer.many(pdu, scatter, core::iter::once(segment), lists)
+    describer.scattered(pdu, layout, core::iter::once(segment), pool)
 }
 
-/// What one hardware queue maps with.
+/// Maps `range` for `dev`, or returns `None` if the DMA layer cannot.
 ///
-/// # Invariants
-///
-/// - `dev` is the device of `binding`.
-/// - If `direct` is set, a mapping needs undoing only once `dma_dev_need_sync` is true.
-pub struct Mapper {
-    dev: *mut bindings::device,
-    direct: bool,
-    small: Pool,
-    large: Pool,
-    overflow: MemPool<Overflow>,
-    stashes: MemPool<Stash>,
-    binding: Arc<Binding>,
-}
-
-// SAFETY: The DMA API can be used from any thread, and the other fields are `Send`.
-unsafe impl Send for Mapper {}
-// SAFETY: As above, and the other fields are `Sync`.
-unsafe impl Sync for Mapper {}
-
-impl Mapper {
-    pub(super) fn new(binding: &Arc<Binding>, node: Node, reserved_lists: usize) -> Result<Self> {
-        let dev = binding.raw_device();
-        let pool = |size: ListSize, count| Pool::new(binding, node, size.bytes(), count);
-        // INVARIANT: This rules out a translating IOMMU, a device that is not coherent, known
-        // bouncing and DMA debugging. Only an unforeseen bounce can change the answer, and that
-        // turns `dma_dev_need_sync` true for good.
-        // SAFETY: The device is bound.
-        let direct = unsafe {
-            !bindings::dma_need_unmap(dev) && bindings::dma_max_mapping_size(dev) == usize::MAX
-        };
-        Ok(Self {
-            dev,
-            direct,
-            small: pool(ListSize::Small, reserved_lists.min(1))?,
-            large: pool(ListSize::Large, reserved_lists.min(MAX_LISTS))?,
-            overflow: MemPool::new(node)?,
-            stashes: MemPool::new(node)?,
-            binding: binding.clone(),
-        })
-    }
-
-    pub(super) fn binding(&self) -> &Binding {
-        &self.binding
-    }
-
-    /// Tells whether every mapping made so far can be left alone when its request ends.
-    #[inline(always)]
-    fn is_direct(&self) -> bool {
-        // SAFETY: The device is valid by the type invariant.
-        self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) }
-    }
-}
-
 /// # Safety
 ///
-/// `dev` must be bound, and `piece` must be ordinary memory that belongs to an owned request.
+/// `dev` must be bound. `range` must be part of a request that the caller owns, and must be host
+/// memory as opposed to peer-to-peer memory.
 #[inline(always)]
-unsafe fn map_piece(
+unsafe fn map_range(
     dev: *mut bindings::device,
-    piece: Piece,
+    range: PhysRange,
     direction: bindings::dma_data_direction,
 ) -> Option<bindings::dma_addr_t> {
-    // SAFETY: By the caller's promise.
-    unsafe {
-        let address = bindings::dma_map_phys(dev, piece.phys, piece.len as usize, direction, 0);
-        (bindings::dma_mapping_error(dev, address) == 0).then_some(address)
-    }
+    let (phys, len) = (range.phys, range.len as usize);
+    // SAFETY: The caller keeps the device bound. The range is host memory, which needs no
+    // attributes, and its request keeps it allocated.
+    let address = unsafe { bindings::dma_map_phys(dev, phys, len, direction, 0) };
+    // SAFETY: The caller keeps the device bound, and the address was just returned for it.
+    let failed = unsafe { bindings::dma_mapping_error(dev, address) } != 0;
+    (!failed).then_some(address)
 }
 
-/// What a request holds of its queue's [`Mapper`]. It is empty between I/Os.
-// In this order, one cache line tells whether it is empty.
+/// What one request has mapped and allocated. It is empty while the driver does not have the
+/// request.
+///
+/// All unsafe methods require that their arguments *match*: the caller owns `request`, `self` is
+/// the mapping of that request, and `mapper` is the mapper of its hardware queue.
+// With the fields in this order, `is_empty` reads a single cache line.
 #[repr(C)]
 pub(super) struct Mapping {
-    undo: Undo,
-    lists: HeldLists,
+    state: DmaState,
+    descriptors: BlockList,
 }
 
 impl Mapping {
-    pub(super) fn new() -> Self {
-        Self {
-            undo: Undo::EMPTY,
-            lists: HeldLists::new(),
-        }
-    }
+    pub(super) const EMPTY: Self = Self {
+        state: DmaState::EMPTY,
+        descriptors: BlockList::EMPTY,
+    };
 
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
-        self.undo.is_empty() && self.lists.is_empty()
+        self.state.is_empty() && self.descriptors.is_empty()
     }
 
+    /// Returns the allocator of this request's descriptors.
+    ///
     /// # Safety
     ///
-    /// `mapper` must be the one that this mapping is used with until it has been released.
+    /// `mapper` must be that of the request's hardware queue, which must be a `HwQueue<T>`.
     #[inline(always)]
-    pub(super) unsafe fn lists<'a>(&'a mut self, mapper: &'a Mapper) -> Lists<'a> {
-        // SAFETY: By the caller's promise.
-        unsafe { Lists::new(&mut self.lists, mapper) }
+    pub(super) unsafe fn pool<'a, T: Operations>(
+        &'a mut self,
+        mapper: &'a Mapper,
+    ) -> DescriptorPool<'a, T> {
+        // SAFETY: A `HwQueue<T>` creates its mapper for `T`. The request keeps that queue alive
+        // until it has been unmapped, which frees the descriptors.
+        unsafe { DescriptorPool::new(&mut self.descriptors, mapper) }
     }
 
+    /// Maps the request's data, and has `describer` describe it in `pdu`.
+    ///
     /// # Safety
     ///
-    /// The caller must own `request`. This must be its mapping, and `mapper` must be that of its
-    /// queue.
+    /// The arguments must match, and the request must be from a `TagSet<T>`.
     #[inline(always)]
-    pub(super) unsafe fn map<P>(
+    pub(super) unsafe fn map<T: Operations>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: impl Describe<P>,
-        pdu: &mut P,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
-        // SAFETY: Each call below needs no more than the caller promises and what has been checked
-        // before it.
-        unsafe {
-            if !bindings::blk_rq_has_data(request) {
-                return Err(Status::Invalid);
-            }
-            let (page, whole) = vectors::first(request);
-            if bindings::is_pci_p2pdma_page(page) {
-                return self.map_generic(mapper, request, describer, pdu);
-            }
-            let Some(piece @ Piece { len, .. }) = whole else {
-                return if mapper.is_direct() {
-                    self.map_direct(mapper, request, describer, pdu)
-                } else {
-                    self.map_linked(mapper, request, describer, pdu)
-                };
-            };
+        // SAFETY: The caller owns the request, so it is valid.
+        if !unsafe { bindings::blk_rq_has_data(request) } {
+            return Err(Status::Invalid);
+        }
+        // SAFETY: The caller owns the request, and it has data as checked above.
+        let (first_page, only_range) = unsafe { bvecs::first(request) };
 
-            let address = map_piece(mapper.dev, piece, bindings::rq_dma_dir(request))
-                .ok_or(Status::Resource)?;
-            if !mapper.is_direct() {
-                self.release(mapper, request);
-                self.undo.record_one(Record { address, len });
-            }
-            let address = crate::dma::widen(address);
-            describe_whole(describer, pdu, Segment { address, len }, self.lists(mapper))
+        // The block layer never mixes host and peer-to-peer memory in a request, so the first page
+        // decides for all.
+        // SAFETY: The request keeps its pages allocated.
+        if unsafe { bindings::is_pci_p2pdma_page(first_page) } {
+            // SAFETY: The caller passes matching arguments, and the request has data.
+            return unsafe { self.map_generic(mapper, request, describer, pdu) };
+        }
+
+        match only_range {
+            // SAFETY: The caller passes matching arguments, and `range` is the request's whole
+            // buffer, which is host memory as checked above.
+            Some(range) => unsafe { self.map_single(mapper, request, range, describer, pdu) },
+            // SAFETY: The caller passes matching arguments, and the request has data in host
+            // memory. The guard has checked that the mapper is direct.
+            None if mapper.is_direct() => unsafe {
+                self.map_direct(mapper, request, describer, pdu)
+            },
+            // SAFETY: The caller passes matching arguments, and the request has data in host
+            // memory.
+            None => unsafe { self.map_iova(mapper, request, describer, pdu) },
         }
     }
 
+    /// Maps a buffer that is one `bio_vec`.
+    ///
     /// # Safety
     ///
-    /// As for [`Self::map_linked`], and the mapper must be direct.
-    #[inline(never)]
-    unsafe fn map_direct<P>(
+    /// The same as for [`Self::map`]. `range` must be the request's buffer, and be host memory.
+    #[inline(always)]
+    unsafe fn map_single<T: Operations>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: impl Describe<P>,
-        pdu: &mut P,
+        range: PhysRange,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
-        let mut gave_up = false;
-        // SAFETY: Each call needs no more than the caller promises.
-        let result = unsafe {
-            let walk = Walk::new(mapper, request, &mut gave_up);
-            describer.many(pdu, Scatter::of(request), walk, self.lists(mapper))
-        };
-        // If a mapping bounced, the mapper is no longer direct, and the next attempt goes elsewhere.
-        if gave_up {
+        // SAFETY: The caller owns the request, so it is valid.
+        let direction = unsafe { bindings::rq_dma_dir(request) };
+        // SAFETY: A mapper keeps its device bound, and the caller passes host memory of a request
+        // that it owns.
+        let address = unsafe { map_range(mapper.dev, range, direction) }.ok_or(Status::Resource)?;
+        let len = range.len;
+
+        // Ask only after mapping, because this very mapping may have been the first to bounce.
+        if !mapper.is_direct() {
+            // SAFETY: The caller passes matching arguments.
+            unsafe { self.release(mapper, request) };
+            // SAFETY: The request's host memory was mapped above, in the request's direction.
+            unsafe { self.state.record_single(DmaVec { address, len }) };
+        }
+
+        let address = crate::dma::widen(address);
+        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
+        let pool = unsafe { self.pool(mapper) };
+        describe_segment(describer, pdu, Segment { address, len }, pool)
+    }
+
+    /// Maps one `bio_vec` at a time, and records nothing.
+    ///
+    /// # Safety
+    ///
+    /// The same as for [`Self::map`]. The request must have data, which must be in host memory, and
+    /// [`Mapper::is_direct`] must have returned true.
+    #[inline(never)]
+    unsafe fn map_direct<T: Operations>(
+        &mut self,
+        mapper: &Mapper,
+        request: *mut bindings::request,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
+    ) -> Result<(), Status> {
+        let mut failed = false;
+        // SAFETY: The caller owns the request throughout this call, which consumes the iterator.
+        // It guarantees that the data is in host memory, and passes the request's mapper.
+        let segments = unsafe { DirectSegments::new(mapper, request, &mut failed) };
+        // SAFETY: The caller owns the request.
+        let layout = unsafe { BufferLayout::of(request) };
+        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
+        let pool = unsafe { self.pool(mapper) };
+        let result = describer.scattered(pdu, layout, segments, pool);
+        // If a mapping has bounced, the mapper is no longer direct, so the retry takes another path.
+        if failed {
             return Err(Status::Resource);
         }
         result
     }
 
+    /// Maps the buffer as one range of IOMMU addresses, or else through [`Self::map_generic`].
+    ///
     /// # Safety
     ///
-    /// As for [`Self::map_generic`], and the data must be in ordinary memory.
+    /// The same as for [`Self::map`]. The request must have data, which must be in host memory.
     #[inline(never)]
-    unsafe fn map_linked<P>(
+    unsafe fn map_iova<T: Operations>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: impl Describe<P>,
-        pdu: &mut P,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
-        // SAFETY: By the caller's promise. The mapping is empty after the release.
-        unsafe {
-            self.release(mapper, request);
-            match linked::map(&mut self.undo, mapper, request) {
-                Some(segment) => describe_whole(describer, pdu, segment, self.lists(mapper)),
-                None => self.map_generic(mapper, request, describer, pdu),
-            }
-        }
+        // SAFETY: The caller passes matching arguments.
+        unsafe { self.release(mapper, request) };
+        // SAFETY: The caller passes matching arguments, for data in host memory. `release` has
+        // emptied the state.
+        let Some(segment) = (unsafe { iova::map(&mut self.state, mapper, request) }) else {
+            // SAFETY: The caller passes matching arguments, and the request has data.
+            return unsafe { self.map_generic(mapper, request, describer, pdu) };
+        };
+        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
+        describe_segment(describer, pdu, segment, unsafe { self.pool(mapper) })
     }
 
+    /// Maps the buffer with the block layer's DMA iterator.
+    ///
     /// # Safety
     ///
-    /// As for [`Self::map`], and the request must have data.
+    /// The same as for [`Self::map`]. The request must have data.
     #[inline(never)]
-    unsafe fn map_generic<P>(
+    unsafe fn map_generic<T: Operations>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-        describer: impl Describe<P>,
-        pdu: &mut P,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
-        // SAFETY: By the caller's promise. The mapping is empty after the release.
-        unsafe {
-            self.release(mapper, request);
-            let lists = Lists::new(&mut self.lists, mapper);
-            generic::map(&mut self.undo, mapper, request, describer, pdu, lists)
-        }
+        // SAFETY: The caller passes matching arguments.
+        unsafe { self.release(mapper, request) };
+        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`, which was created
+        // for `T` and outlives the request's descriptors.
+        let pool = unsafe { DescriptorPool::new(&mut self.descriptors, mapper) };
+        // SAFETY: The caller passes matching arguments, and the request has data. `release` has
+        // emptied the state.
+        unsafe { generic::map(&mut self.state, mapper, request, describer, pdu, pool) }
     }
 
+    /// Maps the request's metadata, and returns the part of `buffer` that holds its segments.
+    ///
     /// # Safety
     ///
-    /// As for [`Self::map`].
-    pub(super) unsafe fn map_metadata(
+    /// The arguments must match.
+    pub(super) unsafe fn map_metadata<'b>(
         &mut self,
         mapper: &Mapper,
         request: *mut bindings::request,
-    ) -> Result<metadata::Mapped, Status> {
-        // SAFETY: By the caller's promise.
-        unsafe { metadata::map(&mut self.undo, mapper, request) }
+        buffer: &'b mut [Segment],
+    ) -> Result<&'b [Segment], Status> {
+        // SAFETY: The caller passes matching arguments, so this is the request's own state.
+        unsafe { integrity::map(&mut self.state, mapper, request, buffer) }
     }
 
-    /// Undoes the mappings and frees the lists.
+    /// Unmaps everything and frees the descriptors.
     ///
     /// # Safety
     ///
-    /// The caller must own `request`. This must be its mapping, made with `mapper`.
+    /// The arguments must match.
     #[inline(always)]
     pub(super) unsafe fn release(&mut self, mapper: &Mapper, request: *mut bindings::request) {
-        // SAFETY: By the caller's promise.
-        unsafe {
-            if !self.undo.is_empty() {
-                self.undo.release(mapper, request);
-            }
-            if !self.lists.is_empty() {
-                self.lists.release(mapper);
-            }
+        if !self.state.is_empty() {
+            // SAFETY: The caller passes matching arguments, as did those that filled the state.
+            unsafe { self.state.release(mapper, request) };
+        }
+        if !self.descriptors.is_empty() {
+            // SAFETY: The descriptors are from the pools of `mapper`, which is alive. No
+            // `Descriptor` refers to them any more, because each borrows `self`.
+            unsafe { self.descriptors.free_all() };
         }
     }
 }

@@ -6,6 +6,7 @@ use super::{
     request::RequestData,
     Batch,
     Device,
+    DmaConfig,
     Done,
     Ended,
     HwQueue,
@@ -40,6 +41,21 @@ pub trait Operations: Sized + 'static {
     /// The driver's data for a request (its PDU). It is never dropped, and is not cleared when the
     /// tag is reused, so it must be `Copy`.
     type Pdu: Copy + Default + Send;
+
+    /// How many of the upper bits of an [`Id`] hold a generation. The other bits hold the tag.
+    ///
+    /// The generation is stored in the low bits of a request's address, so at most 5 are allowed.
+    const ID_GENERATION_BITS: u32 = 0;
+
+    /// The sizes for which DMA mappings are built. A driver that does DMA must set this.
+    const DMA: DmaConfig = DmaConfig::NONE;
+
+    /// Whether io_uring commands need 128-byte submission entries (`IORING_SETUP_SQE128`).
+    const URING_SQE128: bool = false;
+
+    /// Whether io_uring commands need 32-byte completion entries (`IORING_SETUP_CQE32`). Only those
+    /// carry the extra word of [`Self::uring_result`].
+    const URING_CQE32: bool = false;
 
     /// Processes the completions of a poll queue, and returns whether there were any.
     fn poll(_hw: &HwQueue<Self>, _batch: Option<&Batch>) -> bool {

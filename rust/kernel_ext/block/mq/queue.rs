@@ -69,7 +69,7 @@ pub struct Queue<T: Operations> {
 impl<T: Operations> Queue<T> {
     /// Creates a request queue on `set`.
     pub fn new(set: &Arc<TagSet<T>>, limits: &Limits) -> Result<Self> {
-        let mut limits = limits.to_raw()?;
+        let mut limits = limits.to_raw::<T>()?;
         // SAFETY: The tag set is allocated, and the `set` field keeps it until the queue has been
         // destroyed.
         let raw = from_err_ptr(unsafe {
@@ -100,7 +100,7 @@ impl<T: Operations> Queue<T> {
     ///
     /// This does not freeze the queue, because its requests may be waiting for the caller.
     pub fn set_limits(&self, limits: &Limits) -> Result {
-        limits.check()?;
+        limits.check::<T>()?;
         let queue = self.handle.as_raw();
         let mut raw = bindings::queue_limits::default();
         // SAFETY: `handle` keeps the queue allocated. `queue_limits_start_update` takes the limits

@@ -30,7 +30,7 @@ impl<T: Operations> RequestData<T> {
     pub(super) fn new() -> Self {
         Self {
             pdu: T::Pdu::default(),
-            mapping: Mapping::new(),
+            mapping: Mapping::EMPTY,
         }
     }
 

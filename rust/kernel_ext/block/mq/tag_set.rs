@@ -13,7 +13,6 @@ use super::{
     CpuMap,
     Handle,
     HwQueue,
-    Id,
     Operations,
     QueueCounts, //
     Submit,
@@ -42,11 +41,12 @@ use kernel::{
 
 /// The settings of a [`TagSet`], which are fixed for its lifetime.
 pub struct TagSetConfig {
-    /// The number of tags of each hardware queue. The largest tag must fit in an [`Id`].
+    /// The number of tags of each hardware queue. The largest tag must fit in an [`Id`](super::Id).
     pub tags: u32,
     /// How many of those are reserved for commands that ask for [`Tag::Reserved`](super::Tag).
     pub reserved_tags: u32,
-    /// Whether the generation in an [`Id`] changes with each use of a tag. If not, it stays zero.
+    /// Whether the generation in an [`Id`](super::Id) changes with each use of a tag. If not, it
+    /// stays zero.
     pub counts_generations: bool,
     /// The largest number of hardware queues that the set will ever have.
     pub max_hw_queues: u32,
@@ -54,7 +54,7 @@ pub struct TagSetConfig {
     pub timeout: Msecs,
     /// How many large descriptors each hardware queue preallocates, so that I/O makes progress when
     /// there is no free memory.
-    pub reserved_lists: usize,
+    pub reserved_descriptors: usize,
 }
 
 /// The CPU map that the driver has asked for, and what blk-mq has made of it.
@@ -109,7 +109,7 @@ impl<T: Operations> TagSet<T> {
         map: CpuMap,
     ) -> Result<Arc<Self>> {
         let nr_hw_queues = map.counts().total();
-        if config.tags > Id::MAX_TAGS
+        if config.tags > HwQueue::<T>::MAX_TAGS
             || config.reserved_tags >= config.tags
             || nr_hw_queues > config.max_hw_queues
         {
@@ -130,11 +130,17 @@ impl<T: Operations> TagSet<T> {
             timeout: timeout_jiffies(config.timeout),
             ..Default::default()
         };
+        let map_state = MapState {
+            counts: map.counts(),
+            map,
+            is_applied: false,
+            remaps: 0,
+        };
         let raw = pin_init!(RawTagSet { raw <- Opaque::zeroed() });
         let raw = Arc::pin_init(raw, GFP_KERNEL)?;
         let init = try_pin_init!(&this in Self {
             hw_queues,
-            map_state <- new_mutex!(MapState { counts: map.counts(), map, is_applied: false, remaps: 0 }),
+            map_state <- new_mutex!(map_state),
             members <- Members::new(raw.clone()),
             quiesced <- new_mutex!(false),
             config,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Passthrough requests that come from io_uring and complete there.
+//! Passthrough requests that are submitted through io_uring and complete there.
 //!
 //! C header: [`include/linux/io_uring/cmd.h`](srctree/include/linux/io_uring/cmd.h)
 
@@ -36,98 +36,131 @@ use kernel::{
     prelude::*, //
 };
 
-/// The memory of a request that needs more than a registered buffer.
-struct Held<'a> {
+/// The pinned pages and bounce buffers of a request, unless it only uses a registered buffer.
+struct PinnedMemory<'a> {
     memory: UserMemory<'a>,
     bounce: Bounce,
 }
 
-/// What is kept in a command while its request is in flight.
+/// The state of a command whose request is in flight. It is stored in `io_uring_cmd::pdu`.
 #[repr(C)]
-struct InFlight {
-    /// Null, or a `KBox<Held>` in raw form that is valid until the command is done.
-    held: *mut c_void,
+struct CommandState {
+    /// Null, or a raw `KBox<PinnedMemory>` that is valid until the command is done.
+    pinned: *mut c_void,
     /// The hardware queue to poll. It is written before the request is submitted and never after.
     poll_index: Option<u16>,
+    /// The two words for the completion entry.
     result: i32,
     extra: u64,
 }
 
-impl InFlight {
+impl CommandState {
+    /// Returns a pointer to the state of `command`.
+    ///
     /// # Safety
     ///
     /// `command` must be valid.
     #[inline(always)]
     unsafe fn of(command: *mut bindings::io_uring_cmd) -> *mut Self {
-        // The room follows two pointers and two `u32`s in a structure that is aligned for `u64`.
+        // `pdu` is aligned for `u64`: it follows two pointers and two `u32`s in a structure with
+        // that alignment.
         const { assert!(size_of::<Self>() <= bindings::URING_PDU_SIZE) };
-        // SAFETY: By the caller's promise.
+        // SAFETY: The caller passes a valid command, and the shim only computes an address in it.
         unsafe { bindings::uring_cmd_pdu(command) }.cast()
     }
 }
 
-/// A command that io_uring is issuing, on a ring with large entries in both directions.
+/// A command that io_uring is issuing to driver `T`.
 ///
 /// # Invariants
 ///
-/// Unless it is `None`, `raw` is a command that io_uring is issuing with `flags` and has not been
-/// queued. Its entry has 128 bytes.
-pub struct UringCmd<'a> {
+/// - Unless it is `None`, `raw` is a command that io_uring is issuing with `flags`, and that has
+///   not been queued. Queueing it sets `raw` to `None`.
+/// - If `T::URING_SQE128` is set, the command's submission entry has 128 bytes.
+pub struct UringCmd<'a, T> {
     raw: Option<*mut bindings::io_uring_cmd>,
     flags: c_uint,
     _call: PhantomData<*mut &'a ()>,
+    _driver: PhantomData<fn(T) -> T>,
 }
 
-impl UringCmd<'_> {
-    /// Calls `serve`, and returns what io_uring must be told. The driver cannot get that wrong.
+impl<T: Operations> UringCmd<'_, T> {
+    /// The issue flags that say that the ring has the entry sizes which the driver needs.
+    const REQUIRED_FLAGS: c_uint = {
+        let sqe = if T::URING_SQE128 {
+            bindings::URING_SQE128
+        } else {
+            0
+        };
+        let cqe = if T::URING_CQE32 {
+            bindings::URING_CQE32
+        } else {
+            0
+        };
+        sqe | cqe
+    };
+
+    /// The number of bytes that a submission entry has for the driver's own use.
+    const PAYLOAD_SIZE: usize = if T::URING_SQE128 {
+        bindings::URING_SQE128_PAYLOAD_SIZE
+    } else {
+        bindings::URING_SQE64_PAYLOAD_SIZE
+    };
+
+    /// Calls `handler`, and returns the result for the `uring_cmd` file operation.
+    ///
+    /// That is `-EIOCBQUEUED` exactly if the command has been queued, whatever `handler` returns. A
+    /// mismatch would make io_uring free a command that is in flight, or wait for ever.
     ///
     /// # Safety
     ///
-    /// io_uring must be issuing `raw` with `flags`, and be given the result.
+    /// io_uring must be issuing `raw` with `flags`, and the caller must return the result to it.
     #[inline(always)]
     pub(crate) unsafe fn issue(
         raw: *mut bindings::io_uring_cmd,
         flags: c_uint,
-        serve: impl FnOnce(&mut UringCmd<'_>) -> Result,
+        handler: impl FnOnce(&mut UringCmd<'_, T>) -> Result,
     ) -> c_int {
-        const LARGE: c_uint = bindings::URING_SQE128 | bindings::URING_CQE32;
-
-        if flags & LARGE != LARGE {
+        if flags & Self::REQUIRED_FLAGS != Self::REQUIRED_FLAGS {
             return EOPNOTSUPP.to_errno();
         }
-        // INVARIANT: By the caller's promise and the check above.
+        // INVARIANT: The caller passes a command that is being issued, and its entry size was
+        // checked above.
         let mut command = UringCmd {
             raw: Some(raw),
             flags,
             _call: PhantomData,
+            _driver: PhantomData,
         };
-        match (serve(&mut command), command.raw) {
+        match (handler(&mut command), command.raw) {
             (_, None) => EIOCBQUEUED,
-            // Only a request can put an `InFlight` there for a later poll to read.
+            // Success without queueing is an error, because io_uring might then poll the command,
+            // whose `CommandState` is not initialised.
             (Ok(()) | Err(EIOCBQUEUED), Some(_)) => EIO,
             (Err(error), Some(_)) => error,
         }
         .to_errno()
     }
 
-    /// Returns the number of the operation.
+    /// Returns the command's `cmd_op`.
     #[inline]
     pub fn op(&self) -> Result<u32> {
         let raw = self.raw.ok_or(EINVAL)?;
-        // SAFETY: The command is valid by the type invariant.
+        // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
         Ok(unsafe { bindings::uring_cmd_op(raw) })
     }
 
-    /// Returns a copy of the entry's payload, which user space can change at any time.
+    /// Returns a copy of the submission entry's payload. User space can change the original at any
+    /// time, so each word is read exactly once.
     #[inline]
     pub fn payload<P: FromBytes>(&self) -> Result<P> {
         const {
-            assert!(size_of::<P>() <= bindings::URING_PAYLOAD_SIZE && size_of::<P>() % 8 == 0);
+            assert!(size_of::<P>() <= Self::PAYLOAD_SIZE && size_of::<P>() % 8 == 0);
         }
         let raw = self.raw.ok_or(EINVAL)?;
         let mut copy = MaybeUninit::<P>::uninit();
-        // SAFETY: By the type invariant and the assertion the payload has this many bytes, and it
-        // is aligned for `u64`. All of `copy` is written, and any bytes are a valid `P`.
+        // SAFETY: By the type invariants and the assertion, the payload is at least as large as
+        // `P`, and it is aligned for `u64`. The loop writes all of `copy`, and `P` is `FromBytes`.
         unsafe {
             let from = bindings::uring_cmd_payload(raw).cast::<u64>();
             for word in 0..size_of::<P>() / 8 {
@@ -141,7 +174,8 @@ impl UringCmd<'_> {
         }
     }
 
-    /// Tells whether the call may sleep for long. If not, `EAGAIN` has a worker repeat it.
+    /// Returns whether the call may block. If not, failing with [`EAGAIN`] makes io_uring repeat it
+    /// from a worker thread.
     #[inline(always)]
     pub fn may_block(&self) -> bool {
         self.flags & bindings::URING_NONBLOCK == 0
@@ -161,7 +195,8 @@ impl UringCmd<'_> {
         (op, flags)
     }
 
-    /// Looks up the part of a registered buffer that `buffer` names, if the command uses one.
+    /// Imports the part of a registered buffer that `buffer` describes. Returns `None` if the
+    /// command does not use a registered buffer.
     ///
     /// The iterator is over `bio_vec`s, which stay valid until the command is done.
     #[inline(always)]
@@ -172,45 +207,47 @@ impl UringCmd<'_> {
         iter: &'i mut MaybeUninit<bindings::iov_iter>,
     ) -> Result<Option<&'i mut bindings::iov_iter>> {
         let (raw, flags) = (self.raw.ok_or(EINVAL)?, self.flags);
-        // SAFETY: The command is valid by the type invariant.
+        // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
         if !unsafe { bindings::uring_cmd_is_fixed(raw) } {
             return Ok(None);
         }
         let (address, len, vectored) = (buffer.address, buffer.len, buffer.is_vectored);
         let to = iter.as_mut_ptr();
-        // SAFETY: The command is being issued with `flags`, and names a registered buffer. Nothing
-        // from an earlier import is in use, since that would borrow `self`.
+        // SAFETY: io_uring is issuing the command with `flags`, and it uses a registered buffer.
+        // The result of an earlier import, which this would invalidate, cannot be in use:
+        // `pin_uring` ties it to a borrow of `self`, and a submission sets `raw` to `None`.
         to_result(unsafe {
             bindings::uring_cmd_import_fixed(raw, address, len, vectored, is_write, to, flags)
         })?;
-        // SAFETY: Importing has filled it in.
+        // SAFETY: The import succeeded, so it initialised `iter`.
         Ok(Some(unsafe { iter.assume_init_mut() }))
     }
 
-    /// Completes the command, which the driver has run by itself.
-    pub fn complete<T: Operations>(&mut self, ended: &Ended<T::Pdu>) -> Result {
+    /// Completes the command with `ended`, when the driver has run it synchronously.
+    pub fn complete(&mut self, ended: &Ended<T::Pdu>) -> Result {
         let (result, extra) = T::uring_result(ended);
-        let state = InFlight {
-            held: ptr::null_mut(),
+        let state = CommandState {
+            pinned: ptr::null_mut(),
             poll_index: None,
             result,
             extra,
         };
-        // INVARIANT: The command is queued below.
+        // INVARIANT: The command is queued below, as task work.
         let raw = self.raw.take().ok_or(EINVAL)?;
-        // SAFETY: The command is valid, and its room is ours until it is done.
-        unsafe { InFlight::of(raw).write(state) };
-        // SAFETY: The command has an `InFlight`, and nothing else is going to complete it.
-        unsafe { bindings::io_uring_cmd_do_in_task_lazy(raw, Some(finish_in_task)) };
+        // SAFETY: The command is being issued, and its `pdu` is the driver's until it is done.
+        unsafe { CommandState::of(raw).write(state) };
+        // SAFETY: The command's `CommandState` was written above. We have taken `raw`, so nothing else
+        // will complete the command.
+        unsafe { bindings::io_uring_cmd_do_in_task_lazy(raw, Some(finish_in_task::<T>)) };
         Ok(())
     }
 }
 
 impl<T: Operations> RequestQueue<T> {
-    /// As [`Self::pin`], but the data is in a registered buffer if `uring` says so.
+    /// Like [`Self::pin`], but takes the data from a registered buffer if the command uses one.
     pub fn pin_uring<'a>(
         &self,
-        uring: &'a mut UringCmd<'_>,
+        uring: &'a mut UringCmd<'_, T>,
         buffers: UserBuffers,
     ) -> Result<UserMemory<'a>> {
         let Some(data) = buffers.data else {
@@ -221,21 +258,22 @@ impl<T: Operations> RequestQueue<T> {
             Some(iter) => truncate(iter, data.transfer, self.max_transfer())?,
             None => return self.pin(buffers),
         }
-        // SAFETY: Importing has filled it in.
+        // SAFETY: `import_registered` returned `Some`, so it initialised `iter`.
         let iter = unsafe { iter.assume_init() };
-        // SAFETY: The command cannot be done while it is borrowed, and io_uring has checked that
-        // the buffer allows the direction.
+        // SAFETY: The registered buffer is valid until the command is done, which cannot happen
+        // while `uring` is borrowed for `'a`. io_uring has checked that it allows the direction.
         let pages = unsafe { Pages::registered(iter, is_write) };
         self.user_memory(buffers, Some(pages))
     }
 
-    /// A short cut to [`Self::submit_uring`], for `len` bytes of a registered buffer at `address`.
+    /// A fast path of [`Self::submit_uring`], for `len` bytes at `address` in a registered buffer.
     ///
-    /// It returns false, and submits nothing, unless the device can use those as they are.
+    /// Returns false, and submits nothing, if the command uses no registered buffer or the device
+    /// cannot use that in place.
     #[inline(always)]
     pub fn submit_registered(
         &self,
-        uring: &mut UringCmd<'_>,
+        uring: &mut UringCmd<'_, T>,
         pdu: T::Pdu,
         is_write: bool,
         (address, len): (u64, NonZeroU32),
@@ -253,41 +291,45 @@ impl<T: Operations> RequestQueue<T> {
         };
         let (op, flags) = uring.request_flags(is_write);
         let mut request = self.alloc(op, flags, pdu, 0)?;
-        // SAFETY: The request is new. The buffer is not empty, stays valid until the command is
-        // done, and io_uring has checked that it allows the direction.
+        // SAFETY: The request is new, so it has no data. The iterator is not empty, and is valid
+        // until the command is done. io_uring has checked that it allows the direction.
         if !unsafe { request.map_pages(iter) } {
             return Ok(false);
         }
         // INVARIANT: The command is queued below, and may complete at once.
         uring.raw = None;
-        // SAFETY: Both are ours to give up, and the request needs only the command's buffer.
+        // SAFETY: io_uring is issuing the command, and `issue` will report it as queued because
+        // `raw` is `None`. We own the request, whose only memory is the command's buffer.
         unsafe { Self::queue(raw, request.into_raw(), ptr::null_mut()) };
         Ok(true)
     }
 
-    /// Submits `command`, which completes `uring` with [`Operations::uring_result`].
+    /// Submits `command`. When its request ends, `uring` completes with the value of
+    /// [`Operations::uring_result`].
     ///
-    /// If the ring must not wait and no tag is free, this fails with `EAGAIN`.
+    /// Fails with [`EAGAIN`] if the call must not block and no tag is free.
     pub fn submit_uring(
         &self,
-        uring: &mut UringCmd<'_>,
+        uring: &mut UringCmd<'_, T>,
         command: UserCommand<T::Pdu>,
         buffers: UserBuffers,
     ) -> Result {
         let (op, flags) = uring.request_flags(buffers.is_write);
         let raw = uring.raw.ok_or(EINVAL)?;
-        let held = Held {
+        let pinned = PinnedMemory {
             memory: self.pin_uring(uring, buffers)?,
             bounce: Bounce::default(),
         };
-        let mut held = KBox::new(held, GFP_KERNEL_ACCOUNT)?;
-        let Held { memory, bounce } = &mut *held;
+        let mut pinned = KBox::new(pinned, GFP_KERNEL_ACCOUNT)?;
+        let PinnedMemory { memory, bounce } = &mut *pinned;
         let request = self.prepare(op, flags, command, memory, bounce)?.into_raw();
-        let held = KBox::into_raw(held).cast();
+        let pinned = KBox::into_raw(pinned).cast();
         // INVARIANT: The command is queued below, and may complete at once.
         uring.raw = None;
-        // SAFETY: All three are ours to give up, and `held` has all the memory of the request.
-        unsafe { Self::queue(raw, request, held) };
+        // SAFETY: io_uring is issuing the command, and `issue` will report it as queued because
+        // `raw` is `None`. We own the request and `pinned`, which has all the memory that the request
+        // uses.
+        unsafe { Self::queue(raw, request, pinned) };
         Ok(())
     }
 
@@ -295,20 +337,23 @@ impl<T: Operations> RequestQueue<T> {
     ///
     /// # Safety
     ///
-    /// io_uring must be issuing `command`, and be told that it is queued. `request` must be a
-    /// passthrough request of this queue that the caller gives up. Its memory must belong to the
-    /// command or to `held`, which must be as [`InFlight::held`] describes.
+    /// - io_uring must be issuing `command`, and must be told that it is queued.
+    /// - `request` must be a passthrough request of this queue, whose ownership the caller
+    ///   transfers.
+    /// - The request's memory must belong to the command or to `pinned`, which must be as
+    ///   [`CommandState::pinned`] describes.
     #[inline(always)]
     unsafe fn queue(
         command: *mut bindings::io_uring_cmd,
         request: *mut bindings::request,
-        held: *mut c_void,
+        pinned: *mut c_void,
     ) {
-        // SAFETY: The request and the command's room are ours until the request is submitted.
+        // SAFETY: The caller transfers the request and lets us use the command's `pdu`. Nothing
+        // else accesses either before the last call submits the request.
         unsafe {
             let index = (*(*request).mq_hctx).queue_num;
-            InFlight::of(command).write(InFlight {
-                held,
+            CommandState::of(command).write(CommandState {
+                pinned,
                 poll_index: u16::try_from(index)
                     .ok()
                     .filter(|_| bindings::blk_rq_is_poll(request)),
@@ -323,42 +368,41 @@ impl<T: Operations> RequestQueue<T> {
 
     /// # Safety
     ///
-    /// blk-mq must be ending a request from [`Self::submit_uring`].
+    /// blk-mq must be ending a request from [`Self::queue`].
     unsafe extern "C" fn end_callback(
         request: *mut bindings::request,
         status: bindings::blk_status_t,
         batch: *const bindings::io_comp_batch,
     ) -> cfi::rq_end_io_ret {
-        // SAFETY: The request is ours during the call, and its command waits for it. A batch that
-        // names the command's ring is being ended by a task that polls that ring. Any such task
-        // will do, since the pages are pinned.
-        unsafe {
+        let result = match status {
+            bindings::BLK_STS_OK => Ok(()),
+            // SAFETY: The function only looks the status up in a table, with a bounds check.
+            _ => to_result(unsafe { bindings::blk_status_to_errno(status) }),
+        };
+        // SAFETY: blk-mq lends us the request, which is from a `TagSet<T>`. `queue` stored the
+        // command in it, and that is not done before we complete it below.
+        let (command, state, pdu) = unsafe {
             let command = (*request).end_io_data.cast();
-            let state = InFlight::of(command);
-            let result = match status {
-                bindings::BLK_STS_OK => Ok(()),
-                _ => to_result(bindings::blk_status_to_errno(status)),
-            };
-            let pdu = (*RequestData::<T>::of(request)).pdu;
-            ((*state).result, (*state).extra) = T::uring_result(&Ended { pdu, result });
+            (
+                command,
+                CommandState::of(command),
+                (*RequestData::<T>::of(request)).pdu,
+            )
+        };
+        // SAFETY: `queue` initialised the state. A concurrent poll reads only `poll_index`.
+        unsafe { ((*state).result, (*state).extra) = T::uring_result(&Ended { pdu, result }) };
 
-            let poller = batch
-                .as_ref()
-                .map_or(ptr::null_mut(), |batch| batch.poll_ctx);
-            // The poller still holds the tags of its batch, so it must not wait for a file.
-            let may_wait = |held: &Held<'_>| held.memory.may_lock_page_cache();
-            if (*state).poll_index.is_some()
-                && poller == bindings::io_uring_cmd_ctx_handle(command)
-                && !(*state)
-                    .held
-                    .cast::<Held<'_>>()
-                    .as_ref()
-                    .is_some_and(may_wait)
-            {
-                finish(command, 0);
-            } else {
-                bindings::io_uring_cmd_do_in_task_lazy(command, Some(finish_in_task));
-            }
+        // SAFETY: The command is not done yet and has a `CommandState`. blk-mq passes null or the
+        // batch that it is ending.
+        if unsafe { can_finish_inline(command, batch) } {
+            // SAFETY: The request has ended, and this callback runs once. The current task is
+            // polling the command's ring, and so may complete it without issue flags. It need not
+            // be the submitter, because the user's pages are pinned.
+            unsafe { finish::<T>(command, 0) };
+        } else {
+            // SAFETY: The request has ended, and this callback runs once, so nothing else will
+            // complete the command.
+            unsafe { bindings::io_uring_cmd_do_in_task_lazy(command, Some(finish_in_task::<T>)) };
         }
         cfi::rq_end_io_ret::Free
     }
@@ -367,57 +411,95 @@ impl<T: Operations> RequestQueue<T> {
     ///
     /// # Safety
     ///
-    /// `command` must be valid and have been queued through a [`UringCmd`]. `batch` must be the
-    /// poller's.
+    /// `command` must be valid and must have been queued through a [`UringCmd`]. `batch` must
+    /// belong to the polling task.
     pub(crate) unsafe fn poll_uring(
         &self,
         command: *mut bindings::io_uring_cmd,
         batch: *mut bindings::io_comp_batch,
     ) -> c_int {
-        // SAFETY: By the caller's promise. The shim copes with any index and a queue that is gone.
-        unsafe {
-            (*InFlight::of(command)).poll_index.map_or(0, |index| {
-                bindings::blk_poll_hw_queue(self.as_raw(), index.into(), batch)
-            })
-        }
+        // SAFETY: The command has been queued, which initialised `poll_index` for good.
+        let Some(index) = (unsafe { (*CommandState::of(command)).poll_index }) else {
+            return 0;
+        };
+        // SAFETY: The queue is allocated, and the caller passes its own batch. The shim checks the
+        // index, and that the queue has not been destroyed.
+        unsafe { bindings::blk_poll_hw_queue(self.as_raw(), index.into(), batch) }
     }
 }
 
+/// Returns whether the current task is polling the ring of `command`, and can complete the command
+/// without task work.
+///
 /// # Safety
 ///
-/// The request of `command` must have ended, and this must be the one call for it, in a task that
-/// io_uring completes it in with `flags`.
+/// `command` must have been queued and must not be done. `batch` must be null or valid.
+#[inline(always)]
+unsafe fn can_finish_inline(
+    command: *mut bindings::io_uring_cmd,
+    batch: *const bindings::io_comp_batch,
+) -> bool {
+    // SAFETY: The command has been queued, so it has a `CommandState`. Others only read that.
+    let state = unsafe { &*CommandState::of(command) };
+    // SAFETY: The caller passes null or a valid batch.
+    let polled_ring = unsafe { batch.as_ref() }.map_or(ptr::null_mut(), |batch| batch.poll_ctx);
+    // SAFETY: The command is not done, so it is valid.
+    let ring = unsafe { bindings::io_uring_cmd_ctx_handle(command) };
+    if state.poll_index.is_none() || polled_ring != ring {
+        return false;
+    }
+    // SAFETY: `pinned` is null or valid until the command is done.
+    let pinned = unsafe { state.pinned.cast::<PinnedMemory<'_>>().as_ref() };
+    // The polling task still holds the tags of its batch, so it must not wait for a page lock,
+    // whose holder may be waiting for a tag.
+    !pinned.is_some_and(|pinned| pinned.memory.may_lock_page_cache())
+}
+
+/// Releases the memory of `command`, and posts its completion.
+///
+/// # Safety
+///
+/// The request of `command` must have ended, and this must be the only call for it. io_uring must
+/// allow the current task to complete the command with `flags`.
 #[inline]
-unsafe fn finish(command: *mut bindings::io_uring_cmd, flags: c_uint) {
-    // SAFETY: By the caller's promise.
+unsafe fn finish<T: Operations>(command: *mut bindings::io_uring_cmd, flags: c_uint) {
+    // SAFETY: The command is not done before the last call below, so it is valid.
+    let state = unsafe { CommandState::of(command) };
+    // SAFETY: Queueing the command initialised its state.
+    let pinned = unsafe { (*state).pinned };
+    if !pinned.is_null() {
+        // SAFETY: `pinned` is a raw `KBox<PinnedMemory>`. The request has ended, and this is the only call.
+        unsafe { release(pinned.cast()) };
+    }
+    // SAFETY: The state holds the result, and the caller may complete the command with `flags`.
     unsafe {
-        let state = InFlight::of(command);
-        if !(*state).held.is_null() {
-            release((*state).held.cast());
-        }
-        bindings::io_uring_cmd_done32(command, (*state).result, (*state).extra, flags);
+        let CommandState { result, extra, .. } = *state;
+        bindings::io_uring_cmd_done(command, result, extra, flags, T::URING_CQE32);
     }
 }
 
+/// Copies the bounce buffers back to the user's pages, and unpins those.
+///
 /// # Safety
 ///
-/// `held` must be a `KBox` in raw form that the caller gives up, and its request must have ended.
+/// `pinned` must be a raw `KBox`, whose ownership the caller transfers. Its request must have ended.
 #[inline(never)]
-unsafe fn release(held: *mut Held<'_>) {
-    // SAFETY: By the caller's promise.
-    let held = unsafe { KBox::from_raw(held) };
-    held.memory.copy_back(&held.bounce);
+unsafe fn release(pinned: *mut PinnedMemory<'_>) {
+    // SAFETY: The caller transfers the box, and the device no longer uses its memory.
+    let pinned = unsafe { KBox::from_raw(pinned) };
+    pinned.memory.copy_back(&pinned.bounce);
 }
 
 /// # Safety
 ///
 /// io_uring must be running the task work that `end_callback` or [`UringCmd::complete`] added.
-unsafe extern "C" fn finish_in_task(work: bindings::io_tw_req, _token: bindings::io_tw_token_t) {
-    // SAFETY: By the caller's promise.
-    unsafe {
-        finish(
-            bindings::io_uring_cmd_from_tw(work),
-            bindings::URING_IN_TASK_WORK,
-        )
-    }
+unsafe extern "C" fn finish_in_task<T: Operations>(
+    work: bindings::io_tw_req,
+    _token: bindings::io_tw_token_t,
+) {
+    // SAFETY: io_uring passes the task work of a command.
+    let command = unsafe { bindings::io_uring_cmd_from_tw(work) };
+    // SAFETY: That work is added once, when the command's result is stored and no request uses its
+    // memory. These are the flags with which task work completes a command.
+    unsafe { finish::<T>(command, bindings::URING_IN_TASK_WORK) }
 }

@@ -1,106 +1,108 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Mapping vector by vector and without records, for as long as nothing needs undoing.
+//! Mapping for a device whose mappings need no unmapping, so that nothing has to be recorded.
 
 use super::{
-    map_piece,
+    map_range,
+    BvecIter, //
     Mapper,
-    Piece,
+    PhysRange,
     Segments,
-    Vectors, //
 };
 use crate::{
     bindings,
     dma::Segment, //
 };
 
-/// The segments of a request, mapped one by one.
+/// An iterator that maps each `bio_vec` of a request as one segment.
 ///
 /// # Invariants
 ///
-/// `vectors` are in ordinary memory, and `dev` stays bound while this exists.
-pub(super) struct Walk<'a> {
+/// `bvecs` returns host memory of an owned request, whose direction is `direction`. `dev` stays
+/// bound while this value exists.
+pub(super) struct DirectSegments<'a> {
     dev: *mut bindings::device,
     direction: bindings::dma_data_direction,
-    vectors: Vectors,
-    gave_up: &'a mut bool,
+    bvecs: BvecIter,
+    failed: &'a mut bool,
 }
 
-impl<'a> Walk<'a> {
-    /// If a segment cannot be had this way, the walk sets `gave_up`, and its segments are of no
-    /// use. It never leaves anything mapped that needs undoing.
+impl<'a> DirectSegments<'a> {
+    /// Creates the iterator. If a segment cannot be mapped, or would need unmapping, the iterator
+    /// sets `failed` and the caller must discard all segments. It leaves nothing to unmap.
     ///
     /// # Safety
     ///
-    /// The caller must own `request` while the walk exists. It must have data, in ordinary memory,
-    /// and `mapper` must be that of its queue.
+    /// The caller must own `request` for as long as the result exists. The request must have data,
+    /// in host memory, and `mapper` must be that of its hardware queue.
     #[inline(always)]
     pub(super) unsafe fn new(
         mapper: &Mapper,
         request: *mut bindings::request,
-        gave_up: &'a mut bool,
+        failed: &'a mut bool,
     ) -> Self {
-        // SAFETY: By the caller's promise.
-        let (direction, vectors) =
-            unsafe { (bindings::rq_dma_dir(request), Vectors::new(request)) };
-        // INVARIANT: By the caller's promise. The request keeps its queue's mapper alive.
+        // SAFETY: The caller owns the request for as long as the iterator exists, and it has data.
+        let (direction, bvecs) = unsafe { (bindings::rq_dma_dir(request), BvecIter::new(request)) };
+        // INVARIANT: The caller guarantees host memory. The request keeps its hardware queue's
+        // mapper alive, and that keeps the device bound.
         Self {
             dev: mapper.dev,
             direction,
-            vectors,
-            gave_up,
+            bvecs,
+            failed,
         }
     }
 
     #[inline(always)]
-    fn give_up(&mut self) -> Option<Segment> {
-        *self.gave_up = true;
+    fn fail(&mut self) -> Option<Segment> {
+        *self.failed = true;
         None
     }
 
     /// # Safety
     ///
-    /// `piece` must be from `self.vectors`.
+    /// `range` must be from `self.bvecs`.
     #[inline(always)]
-    unsafe fn map(&mut self, piece: Piece) -> Option<Segment> {
-        // SAFETY: By the type invariants and the caller's promise.
-        let Some(address) = (unsafe { map_piece(self.dev, piece, self.direction) }) else {
-            return self.give_up();
+    unsafe fn map(&mut self, range: PhysRange) -> Option<Segment> {
+        // SAFETY: By the type invariants the device is bound, and what `bvecs` returns is host
+        // memory of an owned request.
+        let Some(address) = (unsafe { map_range(self.dev, range, self.direction) }) else {
+            return self.fail();
         };
-        // SAFETY: The device is valid by the type invariants.
+        // SAFETY: By the type invariants the device is bound, and so valid.
         if unsafe { bindings::dma_dev_need_sync(self.dev) } {
-            // This mapping may have bounced. Those that were given out did not.
+            // This mapping may have bounced, so undo it. The earlier ones passed this check.
             let (len, skip_copy) = (
-                piece.len as usize,
+                range.len as usize,
                 bindings::DMA_ATTR_SKIP_CPU_SYNC as usize,
             );
-            // SAFETY: It was mapped above with these values, and the device has not seen it.
+            // SAFETY: The range was mapped above with these values, and the device has not seen it.
             unsafe { bindings::dma_unmap_phys(self.dev, address, len, self.direction, skip_copy) };
-            return self.give_up();
+            return self.fail();
         }
         Some(Segment {
             address: crate::dma::widen(address),
-            len: piece.len,
+            len: range.len,
         })
     }
 }
 
-impl Iterator for Walk<'_> {
+impl Iterator for DirectSegments<'_> {
     type Item = Segment;
 
     #[inline(always)]
     fn next(&mut self) -> Option<Segment> {
-        let piece = self.vectors.next()?;
-        // SAFETY: Taken above.
-        unsafe { self.map(piece) }
+        let range = self.bvecs.next()?;
+        // SAFETY: The range was just taken from `self.bvecs`.
+        unsafe { self.map(range) }
     }
 }
 
-impl Segments for Walk<'_> {
+impl Segments for DirectSegments<'_> {
     #[inline(always)]
     fn next_of_len(&mut self, len: u32) -> Option<u64> {
-        let piece = self.vectors.next_of_len(len.try_into().ok()?)?;
-        // SAFETY: Taken above.
-        Some(unsafe { self.map(piece) }?.address)
+        let range = self.bvecs.next_of_len(len.try_into().ok()?)?;
+        // SAFETY: The range was just taken from `self.bvecs`.
+        Some(unsafe { self.map(range) }?.address)
     }
 }

@@ -10,8 +10,8 @@ use kernel_ext::block::{
 };
 
 pub fn discard<T: DmaOperations>(mut request: Request<'_, T>) {
-    let list = request.extents().1.alloc(ListSize::Small);
+    let descriptor = request.extents().1.alloc(DescriptorSize::Small);
     request.fail(Status::IoError);
     #[cfg(misuse)]
-    list.map(|mut list| list.put(0, 0));
+    descriptor.map(|mut descriptor| descriptor.put(0, 0));
 }

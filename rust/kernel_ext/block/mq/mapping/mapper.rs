@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What each hardware queue keeps in order to map its requests.
+
+use super::{
+    integrity::IntegrityRecord,
+    state::{
+        DmaVec,
+        INLINE_VECS, //
+    },
+};
+use crate::{
+    bindings,
+    block::mq::Operations,
+    dma::{
+        Pool,
+        Segment, //
+    },
+    mempool::MemPool,
+    numa::Node,
+    pci::Binding,
+};
+use kernel::{
+    page::PAGE_SIZE,
+    prelude::*,
+    sync::Arc, //
+};
+
+/// The sizes for which a driver's DMA mappings are built. See [`Operations::DMA`].
+///
+/// A driver whose values are out of range does not compile.
+#[derive(Clone, Copy)]
+pub struct DmaConfig {
+    /// The largest [`Limits::max_segments`](crate::block::Limits::max_segments) that the driver
+    /// sets.
+    pub max_segments: u16,
+    /// The largest [`Limits::max_integrity_segments`](crate::block::Limits::max_integrity_segments)
+    /// that the driver sets.
+    pub max_integrity_segments: u16,
+    /// The size of a small [`Descriptor`](super::Descriptor): a power of two from 8 bytes to a
+    /// page.
+    pub small_descriptor_bytes: usize,
+    /// The size of a large [`Descriptor`](super::Descriptor), in the same range.
+    pub large_descriptor_bytes: usize,
+}
+
+impl DmaConfig {
+    /// The configuration of a driver that does no DMA.
+    pub const NONE: Self = Self {
+        max_segments: u16::MAX,
+        max_integrity_segments: 0,
+        small_descriptor_bytes: 0,
+        large_descriptor_bytes: 0,
+    };
+
+    const fn is_descriptor_size(bytes: usize) -> bool {
+        bytes.is_power_of_two() && bytes >= size_of::<u64>() && bytes <= PAGE_SIZE
+    }
+}
+
+/// The device and the memory pools with which one hardware queue maps its requests.
+///
+/// # Invariants
+///
+/// - `dev` is the device of `binding`, and so is bound.
+/// - If `direct` is set, a mapping needs no unmapping for as long as `dma_dev_need_sync` is false.
+/// - The blocks of `small` and `large` have the sizes in `T::DMA`, for the `T` given to `new`. They
+///   are at least as large and as aligned as a `u64`.
+/// - An element of `overflow` has room for `overflow_len` values, and one of `integrity` has room
+///   for `integrity_len` segments behind the record.
+pub struct Mapper {
+    pub(super) dev: *mut bindings::device,
+    direct: bool,
+    pub(super) overflow_len: u16,
+    pub(super) integrity_len: u16,
+    pub(super) small: Pool,
+    pub(super) large: Pool,
+    /// Arrays for the mappings that do not fit in the request itself.
+    pub(super) overflow: MemPool<DmaVec>,
+    pub(super) integrity: MemPool<IntegrityRecord>,
+    binding: Arc<Binding>,
+}
+
+// SAFETY: `dev` is only passed to the DMA API, which any thread may use. The other fields are
+// `Send`.
+unsafe impl Send for Mapper {}
+// SAFETY: `dev` is only passed to the DMA API, which allows concurrent calls. The other fields are
+// `Sync`.
+unsafe impl Sync for Mapper {}
+
+impl Mapper {
+    /// Creates a mapper for driver `T`, with `reserved` large descriptors preallocated on `node`.
+    pub(in crate::block::mq) fn new<T: Operations>(
+        binding: &Arc<Binding>,
+        node: Node,
+        reserved: usize,
+    ) -> Result<Self> {
+        const {
+            assert!(
+                DmaConfig::is_descriptor_size(T::DMA.small_descriptor_bytes)
+                    && DmaConfig::is_descriptor_size(T::DMA.large_descriptor_bytes),
+                "a descriptor's size must be a power of two from 8 bytes to a page"
+            );
+        }
+        let dev = binding.raw_device();
+        // SAFETY: `binding` keeps the device bound, and both functions only read its DMA setup.
+        let direct = unsafe {
+            !bindings::dma_need_unmap(dev) && bindings::dma_max_mapping_size(dev) == usize::MAX
+        };
+        let overflow_len = T::DMA.max_segments.saturating_sub(INLINE_VECS as u16);
+        let integrity_len = T::DMA.max_integrity_segments;
+        // Neither can saturate, since the lengths have 16 bits.
+        let overflow_bytes = size_of::<DmaVec>().saturating_mul(overflow_len.into());
+        let integrity_bytes = size_of::<Segment>()
+            .saturating_mul(integrity_len.into())
+            .saturating_add(size_of::<IntegrityRecord>());
+
+        // INVARIANT:
+        // - `direct` rules out a translating IOMMU, a device that is not coherent, forced bouncing
+        //   and DMA debugging. That leaves an unexpected bounce, which makes `dma_dev_need_sync`
+        //   true for good.
+        // - The pools are created here with those sizes, and the assertion bounds the descriptors'.
+        Ok(Self {
+            dev,
+            direct,
+            overflow_len,
+            integrity_len,
+            small: Pool::new(
+                binding,
+                node,
+                T::DMA.small_descriptor_bytes,
+                reserved.min(1),
+            )?,
+            large: Pool::new(binding, node, T::DMA.large_descriptor_bytes, reserved)?,
+            overflow: MemPool::new(node, overflow_bytes)?,
+            integrity: MemPool::new(node, integrity_bytes)?,
+            binding: binding.clone(),
+        })
+    }
+
+    pub(in crate::block::mq) fn binding(&self) -> &Binding {
+        &self.binding
+    }
+
+    /// Returns whether no mapping that has been made so far needs to be unmapped.
+    #[inline(always)]
+    pub(super) fn is_direct(&self) -> bool {
+        // SAFETY: By the type invariants the device is bound, and so valid.
+        self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) }
+    }
+}
