@@ -93,11 +93,11 @@ impl<T> Drop for Region<T> {
 
 /// The major and minor number of a [`Node`] (`dev_t`).
 #[derive(Clone, Copy)]
-pub struct Number(pub(crate) bindings::dev_t);
+pub struct DeviceNumber(pub(crate) bindings::dev_t);
 
 /// Lets user space open one minor number. Files that are already open outlive it.
 pub struct Node<T> {
-    number: Number,
+    number: DeviceNumber,
     _registered: Registered<T>,
     _region: Arc<Region<T>>,
 }
@@ -111,14 +111,14 @@ impl<T: File> Node<T> {
         // SAFETY: `MKDEV` only does arithmetic, and accepts any values.
         let number = unsafe { bindings::mkdev(region.major, minor) };
         Ok(Self {
-            number: Number(number),
+            number: DeviceNumber(number),
             _registered: Registry::CharDevices.insert(number as usize, data)?,
             _region: region.clone(),
         })
     }
 
     /// Returns the device number.
-    pub fn number(&self) -> Number {
+    pub fn number(&self) -> DeviceNumber {
         self.number
     }
 }

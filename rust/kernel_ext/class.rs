@@ -10,7 +10,7 @@ pub use latency::LatencyTolerance;
 
 use crate::{
     bindings,
-    chrdev::Number,
+    chrdev::DeviceNumber,
     sysfs::{
         Attribute,
         Group,
@@ -143,7 +143,7 @@ impl<T: Send + Sync + 'static> Device<T> {
         class: &Arc<Registration>,
         parent: Option<&device::Device>,
         name: kernel::fmt::Arguments<'_>,
-        number: Option<Number>,
+        number: Option<DeviceNumber>,
         data: T,
         attributes: &'static [Group<T>],
     ) -> Result<Self> {
@@ -227,7 +227,7 @@ fn as_raw(dev: &device::Device) -> *mut bindings::device {
 }
 
 /// Sends a `change` uevent for `dev`, with one more `variable`, as in `NAME=value`.
-pub fn announce_change(dev: &device::Device, variable: kernel::fmt::Arguments<'_>) -> Result {
+pub fn send_change_uevent(dev: &device::Device, variable: kernel::fmt::Arguments<'_>) -> Result {
     let variable = CString::try_from_fmt(variable)?;
     let mut variables = [variable.as_char_ptr().cast_mut(), ptr::null_mut()];
     let action = bindings::kobject_action_KOBJ_CHANGE;
@@ -248,7 +248,7 @@ impl<T> AsRef<device::Device> for Device<T> {
 
 impl<T> Drop for Device<T> {
     fn drop(&mut self) {
-        self.withdraw_latency_tolerance();
+        self.hide_latency_tolerance();
         // SAFETY: By the type invariant we registered the device, and this is its last use.
         unsafe { bindings::device_unregister(self.raw.as_ptr()) }
     }

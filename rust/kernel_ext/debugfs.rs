@@ -147,17 +147,17 @@ impl<T: Send + Sync + 'static> Dir<T> {
     /// Adds the subdirectory `name`, with the standard fault injection files and with `files`. An
     /// entry of `files` replaces a standard file of the same name.
     #[cfg(CONFIG_FAULT_INJECTION_DEBUG_FS)]
-    pub fn add_faults(
+    pub fn add_fault_attr(
         &self,
         name: &CStr,
-        schedule: fn(&T) -> &crate::fault::Schedule,
+        attr: fn(&T) -> &crate::fault::FaultAttr,
         files: &'static [File<T>],
     ) {
         // SAFETY: The `fault_attr` is borrowed from `data`, which stays alive and shared for as
         // long as the directory exists. `dir` is an error pointer or a directory below ours.
         unsafe {
-            let schedule = schedule(&self.data).as_raw();
-            let dir = bindings::fault_create_debugfs_attr(name.as_char_ptr(), self.raw, schedule);
+            let attr = attr(&self.data).as_raw();
+            let dir = bindings::fault_create_debugfs_attr(name.as_char_ptr(), self.raw, attr);
             self.add_files(dir, files);
         }
     }

@@ -5,14 +5,14 @@
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
 
 mod array;
-mod loan;
+mod handle;
 mod pool;
 
 pub use array::{
-    Array,
+    SharedArray,
     Word, //
 };
-pub use loan::Loan;
+pub use handle::CoherentHandle;
 pub(crate) use pool::{
     BlockList,
     Pool, //

@@ -10,20 +10,20 @@ use kernel::prelude::*;
 
 /// The settings that decide when to inject a fault (`struct fault_attr`).
 ///
-/// [`Dir::add_faults`](crate::debugfs::Dir::add_faults) lets root change them.
+/// [`Dir::add_fault_attr`](crate::debugfs::Dir::add_fault_attr) lets root change them.
 ///
 /// # Invariants
 ///
 /// The pointer is to a `struct fault_attr` from `kmalloc`, which this value owns.
-pub struct Schedule(NonNull<c_void>);
+pub struct FaultAttr(NonNull<c_void>);
 
 // SAFETY: Any thread may use and free a `fault_attr`.
-unsafe impl Send for Schedule {}
+unsafe impl Send for FaultAttr {}
 // SAFETY: `should_fail` is made for concurrent callers, and the shims access the probability with
 // `READ_ONCE` and `WRITE_ONCE`.
-unsafe impl Sync for Schedule {}
+unsafe impl Sync for FaultAttr {}
 
-impl Schedule {
+impl FaultAttr {
     /// Parses `settings`, which is `interval,probability,space,times`, or empty for no faults.
     pub fn new(settings: &CStr) -> Result<Self> {
         // SAFETY: `settings` is a C string, which is only read.
@@ -49,13 +49,13 @@ impl Schedule {
     }
 
     /// Counts one operation, and returns whether it should fail.
-    pub fn is_due(&self) -> bool {
+    pub fn should_fail(&self) -> bool {
         // SAFETY: By the type invariant the pointer is to a live `fault_attr`.
         unsafe { bindings::should_fail(self.as_raw()) }
     }
 }
 
-impl Drop for Schedule {
+impl Drop for FaultAttr {
     fn drop(&mut self) {
         // SAFETY: By the type invariant we own this `kmalloc` allocation, and this is its last use.
         unsafe { bindings::kfree(self.as_raw()) }

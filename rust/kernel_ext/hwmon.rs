@@ -29,7 +29,7 @@ pub const MAX_SENSORS: usize = 16;
 
 /// An attribute of one sensor. Temperatures are in thousandths of a degree Celsius.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Item {
+pub enum TempAttribute {
     /// The temperature.
     Input,
     /// The sensor's name.
@@ -44,7 +44,7 @@ pub enum Item {
     Alarm,
 }
 
-impl Item {
+impl TempAttribute {
     const ALL: u32 = bindings::HWMON_T_INPUT
         | bindings::HWMON_T_LABEL
         | bindings::HWMON_T_MIN
@@ -55,10 +55,10 @@ impl Item {
     /// Decodes the arguments of a hwmon callback into an attribute and a sensor number.
     fn of_sensor(
         kind: cfi::hwmon_sensor_types,
-        attribute: u32,
+        raw_attribute: u32,
         sensor: c_int,
     ) -> Result<(Self, u8)> {
-        let item = match attribute {
+        let attribute = match raw_attribute {
             _ if !matches!(kind, cfi::hwmon_sensor_types::Temp) => return Err(EOPNOTSUPP),
             bindings::hwmon_temp_attributes_hwmon_temp_input => Self::Input,
             bindings::hwmon_temp_attributes_hwmon_temp_label => Self::Label,
@@ -68,7 +68,7 @@ impl Item {
             bindings::hwmon_temp_attributes_hwmon_temp_alarm => Self::Alarm,
             _ => return Err(EOPNOTSUPP),
         };
-        Ok((item, sensor.try_into()?))
+        Ok((attribute, sensor.try_into()?))
     }
 }
 
@@ -87,16 +87,16 @@ pub enum Mode {
 /// The temperature sensors of a device, numbered from 0.
 pub trait Sensors: Send + Sync + 'static {
     /// Returns the permissions of an attribute. The hwmon core asks when the device is registered.
-    fn mode(&self, sensor: u8, item: Item) -> Mode;
+    fn mode(&self, sensor: u8, attribute: TempAttribute) -> Mode;
 
-    /// Returns the text of [`Item::Label`].
+    /// Returns the text of [`TempAttribute::Label`].
     fn label(&self, sensor: u8) -> Result<&'static CStr>;
 
     /// Returns the value of any attribute other than the label.
-    fn read(&self, sensor: u8, item: Item) -> Result<i32>;
+    fn read(&self, sensor: u8, attribute: TempAttribute) -> Result<i32>;
 
     /// Sets the value of an attribute.
-    fn write(&self, sensor: u8, item: Item, value: i64) -> Result;
+    fn write(&self, sensor: u8, attribute: TempAttribute, value: i64) -> Result;
 }
 
 /// The type of `hwmon_ops::is_visible`. See [`cfi`] for why the enum's type is a parameter.
@@ -124,7 +124,7 @@ unsafe impl<T: Sync> Sync for Registration<T> {}
 impl<T: Sensors> Registration<T> {
     /// The attributes of each sensor, as a list that ends with a zero.
     const SENSORS: &'static [u32] = &{
-        let mut sensors = [Item::ALL; MAX_SENSORS + 1];
+        let mut sensors = [TempAttribute::ALL; MAX_SENSORS + 1];
         sensors[MAX_SENSORS] = 0;
         sensors
     };
@@ -203,14 +203,15 @@ impl<T: Sensors> Registration<T> {
     unsafe extern "C" fn mode_callback(
         data: *const c_void,
         kind: cfi::hwmon_sensor_types,
-        attribute: u32,
+        raw_attribute: u32,
         sensor: c_int,
     ) -> bindings::umode_t {
         // SAFETY: The hwmon core passes the pointer that `new` gave it, which is to the boxed `T`.
         let data = unsafe { &*data.cast::<T>() };
-        Item::of_sensor(kind, attribute, sensor)
-            .map_or(Mode::Absent, |(item, sensor)| data.mode(sensor, item))
-            as bindings::umode_t
+        TempAttribute::of_sensor(kind, raw_attribute, sensor)
+            .map_or(Mode::Absent, |(attribute, sensor)| {
+                data.mode(sensor, attribute)
+            }) as bindings::umode_t
     }
 
     /// # Safety
@@ -220,15 +221,15 @@ impl<T: Sensors> Registration<T> {
     unsafe extern "C" fn read_callback(
         dev: *mut bindings::device,
         kind: cfi::hwmon_sensor_types,
-        attribute: u32,
+        raw_attribute: u32,
         sensor: c_int,
         value: *mut c_long,
     ) -> c_int {
         from_result(|| {
-            let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
+            let (attribute, sensor) = TempAttribute::of_sensor(kind, raw_attribute, sensor)?;
             // SAFETY: The hwmon core passes our device, and unregistering waits for this call. It
             // also passes a `value` that is valid for writes.
-            unsafe { *value = Self::data_of(dev).read(sensor, item)? as c_long };
+            unsafe { *value = Self::data_of(dev).read(sensor, attribute)? as c_long };
             Ok(0)
         })
     }
@@ -240,12 +241,12 @@ impl<T: Sensors> Registration<T> {
     unsafe extern "C" fn label_callback(
         dev: *mut bindings::device,
         kind: cfi::hwmon_sensor_types,
-        attribute: u32,
+        raw_attribute: u32,
         sensor: c_int,
         label: *mut *const c_char,
     ) -> c_int {
         from_result(|| {
-            let (_, sensor) = Item::of_sensor(kind, attribute, sensor)?;
+            let (_, sensor) = TempAttribute::of_sensor(kind, raw_attribute, sensor)?;
             // SAFETY: The hwmon core passes our device, and unregistering waits for this call. It
             // also passes a `label` that is valid for writes, and the string is static.
             unsafe { *label = Self::data_of(dev).label(sensor)?.as_char_ptr() };
@@ -259,14 +260,14 @@ impl<T: Sensors> Registration<T> {
     unsafe extern "C" fn write_callback(
         dev: *mut bindings::device,
         kind: cfi::hwmon_sensor_types,
-        attribute: u32,
+        raw_attribute: u32,
         sensor: c_int,
         value: c_long,
     ) -> c_int {
         from_result(|| {
-            let (item, sensor) = Item::of_sensor(kind, attribute, sensor)?;
+            let (attribute, sensor) = TempAttribute::of_sensor(kind, raw_attribute, sensor)?;
             // SAFETY: The hwmon core passes our device, and unregistering waits for this call.
-            unsafe { Self::data_of(dev) }.write(sensor, item, value as i64)?;
+            unsafe { Self::data_of(dev) }.write(sensor, attribute, value as i64)?;
             Ok(0)
         })
     }

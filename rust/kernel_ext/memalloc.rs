@@ -7,7 +7,7 @@
 use crate::bindings;
 
 /// Runs `f` in a `GFP_NOIO` scope, so that none of its allocations starts or waits for I/O.
-pub fn without_io<R>(f: impl FnOnce() -> R) -> R {
+pub fn noio<R>(f: impl FnOnce() -> R) -> R {
     // SAFETY: The function only sets a flag of the current task.
     let flags = unsafe { bindings::memalloc_noio_save() };
     let result = f();

@@ -3,10 +3,10 @@
 //! The kernel module that this crate is linked into, and other modules.
 
 #[cfg(CONFIG_MODULES)]
-mod exclusion;
+mod blocker;
 
 #[cfg(CONFIG_MODULES)]
-pub use exclusion::Exclusion;
+pub use blocker::LoadBlocker;
 
 use crate::bindings;
 use kernel::prelude::*;

@@ -7,12 +7,12 @@
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
+mod charp;
 #[cfg(MODULE)]
 #[doc(hidden)]
 pub mod inherit;
-mod text;
 
-pub use text::Text;
+pub use charp::Charp;
 
 use crate::{
     bindings,
@@ -33,7 +33,7 @@ use kernel::{
 #[repr(u16)]
 pub enum Access {
     /// Only when the module, or a [stand-in](crate::stand_in) for it, is loaded.
-    Fixed = 0o444,
+    ReadOnly = 0o444,
     /// At load time, and by root through sysfs at any time.
     Writable = 0o644,
 }
@@ -97,13 +97,13 @@ const fn describe<T>(
 
 /// A boolean parameter.
 #[repr(transparent)]
-pub struct Flag(UnsafeCell<bool>);
+pub struct Bool(UnsafeCell<bool>);
 
 // SAFETY: Only `param_set_bool` writes the value, with a single store, and Rust reads it as
 // `READ_ONCE` does.
-unsafe impl Sync for Flag {}
+unsafe impl Sync for Bool {}
 
-impl Flag {
+impl Bool {
     #[doc(hidden)]
     pub const fn new(default: bool) -> Self {
         Self(UnsafeCell::new(default))
@@ -223,7 +223,7 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     }
 }
 
-/// Declares [`Int`], [`Uint`], [`Ulong`], [`Flag`] and [`Text`] parameters of `$module`.
+/// Declares [`Int`], [`Uint`], [`Ulong`], [`Bool`] and [`Charp`] parameters of `$module`.
 ///
 /// If the module is built in, it also accepts the kernel command line's settings for the modules in
 /// `inherits`. A setting under its own name overrides those.
@@ -244,15 +244,15 @@ macro_rules! module_params {
     (@type int) => { $crate::module_param::Int };
     (@type uint) => { $crate::module_param::Uint };
     (@type ulong) => { $crate::module_param::Ulong };
-    (@type bool) => { $crate::module_param::Flag };
-    (@type charp) => { $crate::module_param::Text };
+    (@type bool) => { $crate::module_param::Bool };
+    (@type charp) => { $crate::module_param::Charp };
     (@new int($default:expr)) => { $crate::module_param::Int::new($default) };
     (@new uint($default:expr, $range:expr)) => {
         $crate::module_param::Uint::new($default, || $range)
     };
     (@new ulong($default:expr)) => { $crate::module_param::Ulong::new($default) };
-    (@new bool($default:expr)) => { $crate::module_param::Flag::new($default) };
-    (@new charp()) => { $crate::module_param::Text::empty() };
+    (@new bool($default:expr)) => { $crate::module_param::Bool::new($default) };
+    (@new charp()) => { $crate::module_param::Charp::empty() };
     (@default ()) => { c"" };
     (@default ($default:expr $(, $range:expr)?)) => { ::kernel::c_str!(concat!($default)) };
     (@inherit [$($other:literal),*] $item:ident $name:literal $access:ident) => {$(

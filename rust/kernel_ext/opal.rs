@@ -20,7 +20,7 @@ use kernel::{
 
 /// The fields of a Security Send or Security Receive command that select the recipient.
 #[derive(Clone, Copy)]
-pub struct Channel {
+pub struct SecurityProtocol {
     /// The security protocol.
     pub protocol: u8,
     /// The protocol-specific field, which for TCG is the ComID.
@@ -30,10 +30,10 @@ pub struct Channel {
 /// Sends security commands to a drive. Each method returns zero, or the drive's own error code.
 pub trait Transport: Send + Sync {
     /// Sends `message` with Security Send.
-    fn send(&self, channel: Channel, message: &[u8]) -> Result<u16>;
+    fn send(&self, protocol: SecurityProtocol, message: &[u8]) -> Result<u16>;
 
     /// Fills `message` with Security Receive.
-    fn receive(&self, channel: Channel, message: &mut [u8]) -> Result<u16>;
+    fn receive(&self, protocol: SecurityProtocol, message: &mut [u8]) -> Result<u16>;
 }
 
 /// A drive that supports Opal, and the keys that have been saved for it.
@@ -111,11 +111,11 @@ impl<T: Transport> Opal<T> {
                 core::slice::from_raw_parts_mut(buffer.cast(), len),
             )
         };
-        let channel = Channel { protocol, specific };
+        let protocol = SecurityProtocol { protocol, specific };
         if sends {
-            transport.send(channel, message)
+            transport.send(protocol, message)
         } else {
-            transport.receive(channel, message)
+            transport.receive(protocol, message)
         }
         .map_or_else(Error::to_errno, c_int::from)
     }

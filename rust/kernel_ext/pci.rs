@@ -20,17 +20,17 @@ pub use binding::{
     DmaOff, //
 };
 pub use driver::{
-    Channel,
+    ChannelState,
     Driver,
-    Recovery,
+    RecoveryAction,
     Registration,
-    Sleep, //
+    SleepState, //
 };
 pub use irq::{
-    Context,
     Handler,
     Irq,
+    IrqContext,
     IrqTypes,
-    Vectors, //
+    IrqVectors, //
 };
 pub use register::Register;

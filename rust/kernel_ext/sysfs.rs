@@ -68,7 +68,7 @@ impl Input<'_> {
     }
 
     /// Parses any of the kernel's spellings of a boolean.
-    pub fn flag(self) -> Result<bool> {
+    pub fn boolean(self) -> Result<bool> {
         kernel::str::kstrtobool(self.0)
     }
 

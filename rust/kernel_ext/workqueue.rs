@@ -8,7 +8,7 @@
 
 mod delayed;
 
-pub use delayed::DelayedCall;
+pub use delayed::DelayedWork;
 
 use crate::bindings;
 use core::ptr::NonNull;

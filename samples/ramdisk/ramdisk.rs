@@ -25,7 +25,7 @@ use kernel_ext::{
             Operations,
             QueueCounts,
             Request,
-            Run,
+            RequestList,
             Submit,
             TagSet,
             TagSetConfig, //
@@ -51,7 +51,7 @@ module! {
 module_params! {
     module: "ramdisk",
     inherits: [],
-    SIZE_MB: "size_mb" = uint(64, 1..=1024), Fixed, "The size in MiB, from 1 to 1024";
+    SIZE_MB: "size_mb" = uint(64, 1..=1024), ReadOnly, "The size in MiB, from 1 to 1024";
 }
 
 const SECTOR: u32 = 512;
@@ -82,7 +82,7 @@ impl kernel::Module for RamDisk {
         let config = TagSetConfig {
             tags: 64,
             reserved_tags: 0,
-            counts_generations: false,
+            uses_generations: false,
             max_hw_queues: 1,
             timeout: TIMEOUT,
             reserved_descriptors: 0,
@@ -163,8 +163,8 @@ impl Submit<Self> for RamDisk {
         Ok(())
     }
 
-    fn queue_rqs<'r>(_hw: &Dispatch<'r, Self>, run: &mut Run<'r, Self>) {
-        while let Some(request) = run.pop() {
+    fn queue_rqs<'r>(_hw: &Dispatch<'r, Self>, list: &mut RequestList<'r, Self>) {
+        while let Some(request) = list.pop() {
             serve(request);
         }
     }

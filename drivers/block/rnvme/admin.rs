@@ -17,7 +17,7 @@ use kernel::{
         SetOnce, //
     }, //
 };
-use kernel_ext::block::mq::Handle;
+use kernel_ext::block::mq::QueueRef;
 
 pub(crate) use controller::{
     identify_controller,
@@ -41,30 +41,30 @@ pub(crate) use sender::{
 pub(crate) struct AdminQueue {
     pub(crate) core: Arc<ControllerCore>,
     /// Set during probe, when the hardware layer has created the queue.
-    handle: SetOnce<Handle<Nvme>>,
+    queue_ref: SetOnce<QueueRef<Nvme>>,
 }
 
 impl AdminQueue {
     pub(crate) fn new(core: Arc<ControllerCore>) -> Result<Arc<Self>> {
-        let handle = SetOnce::new();
-        Ok(Arc::new(Self { core, handle }, GFP_KERNEL)?)
+        let queue_ref = SetOnce::new();
+        Ok(Arc::new(Self { core, queue_ref }, GFP_KERNEL)?)
     }
 
-    pub(crate) fn handle(&self) -> Result<&Handle<Nvme>> {
-        self.handle.as_ref().ok_or(ENODEV)
+    pub(crate) fn queue_ref(&self) -> Result<&QueueRef<Nvme>> {
+        self.queue_ref.as_ref().ok_or(ENODEV)
     }
 
-    pub(crate) fn set_handle(&self, handle: Handle<Nvme>) {
-        self.handle.populate(handle);
+    pub(crate) fn set_queue_ref(&self, queue_ref: QueueRef<Nvme>) {
+        self.queue_ref.populate(queue_ref);
     }
 
     /// Returns a sender for the commands that keep the controller going. They use reserved tags.
     pub(crate) fn for_driver(&self) -> Result<CommandSender<'_>> {
-        Ok(CommandSender::reserved(self.handle()?))
+        Ok(CommandSender::reserved(self.queue_ref()?))
     }
 
     /// Returns a sender for the commands that a user can cause, such as by reading a sensor.
     pub(crate) fn for_user(&self) -> Result<CommandSender<'_>> {
-        Ok(CommandSender::new(self.handle()?))
+        Ok(CommandSender::new(self.queue_ref()?))
     }
 }

@@ -101,7 +101,7 @@ impl ControllerCore {
             subsystem: SetOnce::new(),
             effects: SetOnce::new(),
             zoned: SetOnce::new(),
-            quirks <- new_spinlock!(quirks::of(binding.function())),
+            quirks <- new_spinlock!(quirks::of(binding.pci_device())),
             forces_apst: params::FORCE_APST.get(),
             admin_timeout: Atomic::new(params::admin_timeout()),
             io_timeout: Atomic::new(params::io_timeout()),

@@ -97,9 +97,9 @@ impl SysfsDevices {
         // This comes first, because both calls below make the PM core report a tolerance.
         let initial_us = self.controller.apst.set_has_file(has_file);
         if has_file {
-            return self.device.offer_latency_tolerance(initial_us);
+            return self.device.expose_latency_tolerance(initial_us);
         }
-        self.device.withdraw_latency_tolerance();
+        self.device.hide_latency_tolerance();
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ use kernel::{
 use kernel_ext::{
     block::{
         self,
-        mq::Handle, //
+        mq::QueueRef, //
     },
     pci::Binding, //
 };
@@ -130,7 +130,7 @@ impl Hardware {
             self.hmb.lock(),
             &self.core,
             &self.binding,
-            self.tag_sets.admin_handle(),
+            self.tag_sets.admin_queue_ref(),
         )
     }
 
@@ -221,7 +221,7 @@ impl Hardware {
     }
 
     /// Lets new I/O into the disk whose queue is `queue`. That is `None` for a disk being added.
-    pub(crate) fn unfreeze_disk(&self, queue: Option<&Handle<Nvme>>) -> Result {
+    pub(crate) fn unfreeze_disk(&self, queue: Option<&QueueRef<Nvme>>) -> Result {
         let _state = self.lock_enabled()?;
         if let (Some(set), Some(queue)) = (self.tag_sets.io(), queue) {
             set.unfreeze_one(queue);

@@ -42,7 +42,7 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::{
-    block::mq::Handle,
+    block::mq::QueueRef,
     time::Deadline, //
 };
 use nvme_proto::identify::{
@@ -68,7 +68,7 @@ pub(crate) struct Namespace {
     pub(crate) io: IoNamespace,
     pub(crate) passthrough: Passthrough,
     /// The disk's request queue, once the disk has been added.
-    handle: SetOnce<Handle<Nvme>>,
+    queue_ref: SetOnce<QueueRef<Nvme>>,
     /// The serial number of the drive that the namespace was found on.
     serial: AsciiString<20>,
     /// The Namespace Utilization in blocks, and when that value expires.
@@ -92,7 +92,7 @@ impl Namespace {
         let init = pin_init!(Self {
             io <- IoNamespace::new(core, head, config, streams, diagnostics),
             passthrough: passthrough.clone(),
-            handle: SetOnce::new(),
+            queue_ref: SetOnce::new(),
             serial: info.serial,
             nuse <- new_spinlock!(None),
             is_unverified: AtomicFlag::new(false),
@@ -102,12 +102,12 @@ impl Namespace {
     }
 
     #[inline]
-    pub(crate) fn handle(&self) -> Option<&Handle<Nvme>> {
-        self.handle.as_ref()
+    pub(crate) fn queue_ref(&self) -> Option<&QueueRef<Nvme>> {
+        self.queue_ref.as_ref()
     }
 
-    pub(crate) fn set_handle(&self, handle: Handle<Nvme>) {
-        self.handle.populate(handle);
+    pub(crate) fn set_queue_ref(&self, queue_ref: QueueRef<Nvme>) {
+        self.queue_ref.populate(queue_ref);
     }
 
     /// Returns the number of blocks in use.

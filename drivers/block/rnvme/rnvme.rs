@@ -80,12 +80,12 @@ use kernel::{
 };
 use kernel_ext::pci::{
     Binding,
-    Channel,
+    ChannelState,
     DmaLimits,
     Driver,
-    Recovery,
+    RecoveryAction,
     Registration,
-    Sleep, //
+    SleepState, //
 };
 #[cfg(MODULE)]
 use kernel_ext::stand_in;
@@ -217,11 +217,11 @@ impl Driver for NvmePci {
         pause::for_power_off(self.controller());
     }
 
-    fn suspend(&self, sleep: Sleep) {
+    fn suspend(&self, sleep: SleepState) {
         suspend::suspend(self.controller(), sleep);
     }
 
-    fn resume(&self, sleep: Sleep) {
+    fn resume(&self, sleep: SleepState) {
         suspend::resume(self.controller(), sleep);
     }
 
@@ -234,13 +234,15 @@ impl Driver for NvmePci {
         self.controller().wait_for_reset();
     }
 
-    fn error_detected(&self, channel: Channel) -> Recovery {
+    fn error_detected(&self, channel: ChannelState) -> RecoveryAction {
         match channel {
-            Channel::Normal => Recovery::Continue,
-            Channel::Frozen if pause::for_pci_error(self.controller()) => Recovery::Reset,
-            Channel::Frozen | Channel::Failed => {
+            ChannelState::Normal => RecoveryAction::Continue,
+            ChannelState::Frozen if pause::for_pci_error(self.controller()) => {
+                RecoveryAction::Reset
+            }
+            ChannelState::Frozen | ChannelState::Failed => {
                 self.controller().mark_dead();
-                Recovery::Disconnect
+                RecoveryAction::Disconnect
             }
         }
     }

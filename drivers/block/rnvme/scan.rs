@@ -50,7 +50,7 @@ use kernel::{
     }, //
 };
 use kernel_ext::{
-    block::mq::Ended,
+    block::mq::PassthroughResult,
     memalloc,
     workqueue, //
 };
@@ -307,10 +307,10 @@ impl EffectsHandler for Scanner {
         command: &Command,
         effects: Effects,
         execute: Execute<'_>,
-    ) -> Result<Ended<Pdu>> {
+    ) -> Result<PassthroughResult<Pdu>> {
         let ended = if effects.needs_freeze() {
             // Memory reclaim could otherwise wait for a write to a disk that is frozen.
-            memalloc::without_io(|| {
+            memalloc::noio(|| {
                 // The command gets its tag only after this lock. Otherwise commands that wait for
                 // the lock could hold all tags, and its holder could get none.
                 let mut disks = self.disks.lock();

@@ -4,8 +4,8 @@
 
 use super::{
     mq::{
-        Handle,
         Operations,
+        QueueRef,
         RequestQueue, //
     },
     release::DiskCount,
@@ -52,7 +52,7 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
     fn queue_data(&self) -> &<Self::Driver as Operations>::Disk;
 
     /// Handles an ioctl that the block layer does not know. The disk may have been deleted.
-    fn ioctl(&self, _queue: &Handle<Self::Driver>, _call: Ioctl) -> Result<u32> {
+    fn ioctl(&self, _queue: &QueueRef<Self::Driver>, _call: Ioctl) -> Result<u32> {
         Err(ENOTTY)
     }
 
@@ -75,9 +75,9 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
 #[pin_data]
 pub(super) struct DiskData<T: DiskOperations> {
     pub(super) data: Arc<T>,
-    pub(super) handle: Handle<T::Driver>,
+    pub(super) queue_ref: QueueRef<T::Driver>,
     #[pin]
-    pub(super) zones: zone::Tables,
+    pub(super) zones: zone::ZoneTablesLock,
     /// This is dropped last, so that the module stays loaded until the other fields are gone.
     pub(super) count: DiskCount,
 }
@@ -100,10 +100,10 @@ impl<T: DiskOperations> DiskData<T> {
 /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
 pub(super) unsafe fn parts<'a, T: DiskOperations>(
     disk: *mut bindings::gendisk,
-) -> (&'a T, &'a Handle<T::Driver>) {
+) -> (&'a T, &'a QueueRef<T::Driver>) {
     // SAFETY: The caller guarantees that a `GenDisk<T>` set the disk up, and keeps it for `'a`.
     let private = unsafe { DiskData::<T>::of(disk) };
-    (&private.data, &private.handle)
+    (&private.data, &private.queue_ref)
 }
 
 /// The `block_device_operations` of `T`.
@@ -242,7 +242,7 @@ impl<T: DiskOperations> Callbacks<T> {
         unsafe {
             let private = DiskData::<T>::of(disk);
             zone::Report::serve(disk, &private.zones, sector, max_zones, args, |it| {
-                T::report_zones(&private.data, &private.handle, it)
+                T::report_zones(&private.data, &private.queue_ref, it)
             })
         }
     }

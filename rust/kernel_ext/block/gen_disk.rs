@@ -8,13 +8,13 @@ use super::{
         DiskData, //
     },
     mq::{
-        Handle,
+        QueueRef,
         TagSet, //
     },
     release::DiskCount,
     zone::{
-        Division,
-        Tables, //
+        ZoneLayout,
+        ZoneTablesLock, //
     },
     DiskOperations,
     Limits, //
@@ -65,16 +65,16 @@ pub struct DiskConfig {
 /// # Invariants
 ///
 /// - `raw` is a disk that this value added and holds a reference to.
-/// - Its queue is `handle`, which belongs to `set`. This value holds one freeze count of the queue
-///   exactly while `frozen` is set.
-/// - `division` holds the disk's current capacity and zone size, if it is zoned.
+/// - Its queue is `queue_ref`, which belongs to `set`. This value holds one freeze count of the
+///   queue exactly while `frozen` is set.
+/// - `zone_layout` holds the disk's current capacity and zone size, if it is zoned.
 /// - Its `private_data` is a raw, pinned `KBox<DiskData<T>>`, which `free_disk` drops. Its queue's
 ///   `queuedata` is borrowed from the `T` in that.
 pub struct GenDisk<T: DiskOperations> {
     raw: NonNull<bindings::gendisk>,
-    handle: Handle<T::Driver>,
+    queue_ref: QueueRef<T::Driver>,
     frozen: bool,
-    division: Option<Division>,
+    zone_layout: Option<ZoneLayout>,
     /// The limits that the driver last set. Users may have overridden some through sysfs.
     limits: Limits,
     _groups: Groups<T>,
@@ -101,7 +101,7 @@ impl<T: DiskOperations> GenDisk<T> {
         attributes: &'static [Group<T>],
     ) -> Result<Self> {
         let count = DiskCount::new()?;
-        let mut division = Division::of(config)?;
+        let mut zone_layout = ZoneLayout::of(config)?;
         let groups = Groups::new(attributes, &data)?;
         let raw_data = Arc::as_ptr(&data).cast_mut().cast();
         // INVARIANT: This is borrowed from `data`, which stays shared until the disk is released.
@@ -130,28 +130,28 @@ impl<T: DiskOperations> GenDisk<T> {
         }
 
         // SAFETY: The disk's queue was allocated above, on this set.
-        let member = unsafe { set.members().join((*disk).queue) }?;
+        let raw_queue = unsafe { set.queues().add((*disk).queue) }?;
         // SAFETY: The disk owns its queue, so deleting or abandoning the disk marks that dying and
         // drains it. `queuedata` points to the driver's `Disk`.
-        let handle = unsafe { Handle::new(member) };
-        let leave = ScopeGuard::new(|| set.members().leave(handle.member()));
+        let queue_ref = unsafe { QueueRef::new(raw_queue) };
+        let remove = ScopeGuard::new(|| set.queues().remove(queue_ref.raw_queue()));
         // Set the timeout before the uevent is sent, because udev rules may override it.
-        handle.set_timeout(timeout);
+        queue_ref.set_timeout(timeout);
 
-        let (kept_data, kept_handle) = (data.clone(), handle.clone());
+        let (kept_data, kept_queue) = (data.clone(), queue_ref.clone());
         let init = pin_init!(DiskData::<T> {
             data: kept_data,
-            handle: kept_handle,
-            zones <- Tables::new(),
+            queue_ref: kept_queue,
+            zones <- ZoneTablesLock::new(),
             count,
         });
         let private = KBox::pin_init(init, GFP_KERNEL)?;
         // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
         unsafe { (*disk).private_data = ptr::from_ref(&*private).cast_mut().cast() };
-        if let Some(division) = &mut division {
+        if let Some(zone_layout) = &mut zone_layout {
             // SAFETY: The disk has this layout, its operations and its private data, and is not
             // added yet.
-            unsafe { division.revalidate(disk, &private.zones) };
+            unsafe { zone_layout.revalidate(disk, &private.zones) };
         }
         let parent = ptr::from_ref(parent).cast_mut().cast();
         // SAFETY: The disk is fully set up, and `parent` wraps a valid device. The result keeps
@@ -159,23 +159,23 @@ impl<T: DiskOperations> GenDisk<T> {
         to_result(unsafe { bindings::device_add_disk(parent, disk, groups.as_ptr()) })?;
 
         release.dismiss();
-        leave.dismiss();
+        remove.dismiss();
         // INVARIANT: The disk was added, so its release will call `free_disk`, which drops the box.
         core::mem::forget(private);
         Ok(Self {
             raw,
-            handle,
+            queue_ref,
             limits: config.limits,
             frozen: false,
-            division,
+            zone_layout,
             _groups: groups,
             set: set.clone(),
         })
     }
 
     /// Returns the reference through which commands are sent. Its clones may outlive the disk.
-    pub fn handle(&self) -> &Handle<T::Driver> {
-        &self.handle
+    pub fn queue_ref(&self) -> &QueueRef<T::Driver> {
+        &self.queue_ref
     }
 
     /// Returns whether the zones of `config` are those that the disk has, as [`Self::update`]
@@ -183,8 +183,8 @@ impl<T: DiskOperations> GenDisk<T> {
     ///
     /// A disk cannot gain or lose zones, and their size cannot change. A disk whose zones could not
     /// be read counts as having a capacity of zero.
-    pub fn has_zones_of(&self, config: &DiskConfig) -> bool {
-        Division::of(config) == Ok(self.division)
+    pub fn has_same_zones(&self, config: &DiskConfig) -> bool {
+        ZoneLayout::of(config) == Ok(self.zone_layout)
     }
 
     /// Applies `config` with the queue frozen, and calls `while_idle` during that freeze.
@@ -193,10 +193,10 @@ impl<T: DiskOperations> GenDisk<T> {
     /// disk.
     pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
         config.limits.check::<T::Driver>()?;
-        if !self.has_zones_of(config) {
+        if !self.has_same_zones(config) {
             return Err(EINVAL);
         }
-        let (disk, queue) = (self.raw.as_ptr(), self.handle.member().as_raw());
+        let (disk, queue) = (self.raw.as_ptr(), self.queue_ref.raw_queue().as_raw());
         let mut limits = bindings::queue_limits::default();
         // SAFETY: By the type invariants the queue is live. The commit below releases the limits
         // lock that this takes.
@@ -223,10 +223,10 @@ impl<T: DiskOperations> GenDisk<T> {
         result?;
 
         self.unfreeze();
-        if let Some(division) = &mut self.division {
+        if let Some(zone_layout) = &mut self.zone_layout {
             // SAFETY: By the type invariants the disk is live, and has this layout and this private
             // data. Only this value changes it, and is borrowed exclusively.
-            unsafe { division.revalidate(disk, &DiskData::<T>::of(disk).zones) };
+            unsafe { zone_layout.revalidate(disk, &DiskData::<T>::of(disk).zones) };
         }
         Ok(())
     }
@@ -241,7 +241,9 @@ impl<T: DiskOperations> GenDisk<T> {
     pub fn start_freeze(&mut self) {
         if !core::mem::replace(&mut self.frozen, true) {
             // SAFETY: By the type invariants the disk has not been deleted, so its queue is live.
-            unsafe { bindings::blk_freeze_queue_start_non_owner(self.handle.member().as_raw()) };
+            unsafe {
+                bindings::blk_freeze_queue_start_non_owner(self.queue_ref.raw_queue().as_raw())
+            };
         }
     }
 
@@ -251,7 +253,7 @@ impl<T: DiskOperations> GenDisk<T> {
     pub fn wait_frozen(&self) {
         if self.frozen {
             // SAFETY: By the type invariants the queue is live, and we hold a freeze count.
-            unsafe { bindings::blk_mq_freeze_queue_wait(self.handle.member().as_raw()) };
+            unsafe { bindings::blk_mq_freeze_queue_wait(self.queue_ref.raw_queue().as_raw()) };
         }
     }
 
@@ -265,7 +267,9 @@ impl<T: DiskOperations> GenDisk<T> {
         if core::mem::take(&mut self.frozen) {
             // SAFETY: By the type invariants the queue is live, and we hold a freeze count because
             // the flag was set.
-            unsafe { bindings::blk_mq_unfreeze_queue_non_owner(self.handle.member().as_raw()) };
+            unsafe {
+                bindings::blk_mq_unfreeze_queue_non_owner(self.queue_ref.raw_queue().as_raw())
+            };
         }
     }
 }
@@ -275,10 +279,10 @@ impl<T: DiskOperations> Drop for GenDisk<T> {
         self.unfreeze();
         // `del_gendisk` writes back data while it holds a lock that `TagSet::remap` needs. The
         // driver unfreezes the set only after a remap, so this queue must not be left frozen.
-        self.set.members().exempt(self.handle.member());
+        self.set.queues().exempt(self.queue_ref.raw_queue());
         // SAFETY: By the type invariants we added the disk, and only this call deletes it.
         unsafe { bindings::del_gendisk(self.raw.as_ptr()) };
-        self.set.members().leave(self.handle.member());
+        self.set.queues().remove(self.queue_ref.raw_queue());
         // SAFETY: By the type invariants we still hold a reference to the disk.
         if unsafe { bindings::disk_has_other_users(self.raw.as_ptr()) } {
             DiskCount::expect_late_release();

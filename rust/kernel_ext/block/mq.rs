@@ -6,8 +6,9 @@
 //! DMA mapping. Here a request has exactly one owner at a time, and goes through three stages:
 //!
 //! 1. blk-mq gives the driver a [`Request`], tied to the [`Dispatch`] of one hardware queue.
-//! 2. [`Submitter::start`] moves it into that [`HwQueue`]'s in-flight table, under an [`Id`].
-//! 3. [`Reaper::take`] or [`HwQueue::stop`] moves it out as a [`Done`], to be ended or requeued.
+//! 2. [`SqGuard::start`] moves it into that [`HwQueue`]'s in-flight table, under a [`CommandId`].
+//! 3. [`CqGuard::take`] or [`HwQueue::stop`] moves it out as a [`CompletedRequest`], to be ended or
+//!    requeued.
 //!
 //! A driver that does no DMA uses [`NoDevice`], copies the data and calls [`Request::finish`].
 //!
@@ -16,10 +17,10 @@
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
 
+mod completed;
 mod cpu_map;
 mod device;
 mod dispatch;
-mod done;
 mod flags;
 mod hw_queue;
 mod mapping;
@@ -33,6 +34,10 @@ mod tag_set;
 mod uring;
 mod user_memory;
 
+pub use completed::{
+    Batch,
+    CompletedRequest, //
+};
 pub use cpu_map::{
     CpuMap,
     QueueCounts, //
@@ -45,22 +50,18 @@ pub use device::{
 pub use dispatch::{
     Dispatch,
     Request,
-    Run,
-    Submitter, //
-};
-pub use done::{
-    Batch,
-    Done, //
+    RequestList,
+    SqGuard, //
 };
 pub use flags::{
-    Checks,
+    IntegrityChecks,
     Priority, //
 };
 pub use hw_queue::{
+    CommandId,
+    CqGuard,
     HwQueue,
-    Id,
-    Miss,
-    Reaper,
+    TakeError,
     Timer, //
 };
 pub use mapping::{
@@ -75,21 +76,21 @@ pub use mapping::{
 pub use operations::Operations;
 pub use passthrough::{
     Buffer,
-    Ended,
-    Handle,
+    PassthroughResult,
+    QueueRef,
     RequestQueue,
-    Tag,
+    TagPool,
     UserCommand, //
 };
 pub use queue::{
-    Outstanding,
-    Queue, //
+    InFlightCount,
+    PassthroughQueue, //
 };
-pub(super) use queue_list::Member;
+pub(super) use queue_list::RawQueueRef;
 pub use request::{
     Extent,
     Op,
-    Owned, //
+    OwnedRequest, //
 };
 pub use submit::Submit;
 pub use tag_set::{
@@ -99,8 +100,8 @@ pub use tag_set::{
 };
 pub use uring::UringCmd;
 pub use user_memory::{
-    Bounce,
-    Transfer,
+    BounceBuffer,
+    TransferLength,
     UserBuffer,
     UserBuffers,
     UserMemory,

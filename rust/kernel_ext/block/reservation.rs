@@ -55,7 +55,7 @@ pub enum Change {
         /// This host's key.
         key: u64,
         /// The key of the hosts to preempt.
-        victim: u64,
+        preempt_key: u64,
         /// The type of the new reservation.
         kind: u8,
         /// Whether to abort the commands of the preempted hosts.
@@ -70,7 +70,7 @@ pub enum Change {
 
 /// The registrations of a disk.
 #[derive(Clone, Copy)]
-pub struct Registered {
+pub struct RegisteredKeys {
     /// The generation, which counts the changes to the registrations.
     pub generation: u32,
     /// The number of registered keys, including those that did not fit in the buffer.
@@ -79,7 +79,7 @@ pub struct Registered {
 
 /// The reservation of a disk.
 #[derive(Clone, Copy)]
-pub struct Held {
+pub struct HeldReservation {
     /// The generation, which counts the changes to the registrations.
     pub generation: u32,
     /// The holder's key, or zero.
@@ -144,10 +144,13 @@ pub trait Reservations: DiskOperations {
         &self,
         queue: &RequestQueue<Self::Driver>,
         keys: &mut [u64],
-    ) -> Result<Registered, Failure>;
+    ) -> Result<RegisteredKeys, Failure>;
 
     /// Returns the reservation.
-    fn read_reservation(&self, queue: &RequestQueue<Self::Driver>) -> Result<Held, Failure>;
+    fn read_reservation(
+        &self,
+        queue: &RequestQueue<Self::Driver>,
+    ) -> Result<HeldReservation, Failure>;
 }
 
 /// The table of a driver's [`Reservations`], for [`DiskOperations::RESERVATIONS`].
@@ -252,13 +255,13 @@ impl<T: Reservations> Callbacks<T> {
     unsafe extern "C" fn preempt(
         bdev: Device,
         key: u64,
-        victim: u64,
+        preempt_key: u64,
         kind: cfi::pr_type,
         aborts: bool,
     ) -> c_int {
         let change = Change::Preempt {
             key,
-            victim,
+            preempt_key,
             kind: valid_type(kind.0),
             aborts,
         };

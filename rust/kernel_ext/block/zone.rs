@@ -42,7 +42,7 @@ pub struct Limits {
 /// `ENOMEM`.
 const REVALIDATION_TIMEOUT: Msecs = 5000;
 
-/// The holder of a [`Tables`].
+/// The holder of a [`ZoneTablesLock`].
 #[derive(Clone, Copy)]
 enum Holder {
     /// This many tasks are each passing a zone to the block layer. With zero, the lock is free.
@@ -57,12 +57,12 @@ enum Holder {
 /// reports. This is no `rw_semaphore`, because the writer needs a timeout and also takes the read
 /// side, when it reports zones itself.
 #[pin_data]
-pub(super) struct Tables {
+pub(super) struct ZoneTablesLock {
     #[pin]
     state: SpinLock<Holder>,
 }
 
-impl Tables {
+impl ZoneTablesLock {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self { state <- new_spinlock!(Holder::Reports(0)) })
     }
@@ -107,12 +107,12 @@ impl Tables {
 /// The zone size and the capacity of a disk. The block layer sizes its tables by them, so they
 /// cannot change.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Division {
+pub(super) struct ZoneLayout {
     zone_sectors: u32,
     sectors: u64,
 }
 
-impl Division {
+impl ZoneLayout {
     /// Returns `None` if the disk is not zoned, and fails if the block layer cannot handle its
     /// zones.
     pub(super) fn of(config: &DiskConfig) -> Result<Option<Self>> {
@@ -138,8 +138,12 @@ impl Division {
     /// # Safety
     ///
     /// `disk` must be a valid disk that has this layout and its operations set, and nothing else
-    /// may be changing it. `tables` must be that disk's.
-    pub(super) unsafe fn revalidate(&mut self, disk: *mut bindings::gendisk, tables: &Tables) {
+    /// may be changing it. `lock` must be that disk's.
+    pub(super) unsafe fn revalidate(
+        &mut self,
+        disk: *mut bindings::gendisk,
+        lock: &ZoneTablesLock,
+    ) {
         let attempt = || {
             // SAFETY: The caller guarantees that the disk is valid and set up. This closure runs
             // only under the write lock, so no other task's report is using the tables.
@@ -147,7 +151,7 @@ impl Division {
             (result != Err(ENOMEM)).then_some(result.is_ok())
         };
         // If the lock times out, the old tables stay valid, and reports keep them up to date.
-        let outcome = tables.write(|| Deadline::after(REVALIDATION_TIMEOUT).poll(attempt));
+        let outcome = lock.write(|| Deadline::after(REVALIDATION_TIMEOUT).poll(attempt));
         if outcome.is_ok_and(|is_valid| is_valid != Ok(true)) {
             // The block layer has freed the write plugs that keep writes in order, so stop all I/O.
             // SAFETY: The caller guarantees that the disk is valid and that nothing else changes
@@ -161,7 +165,8 @@ impl Division {
 /// An operation on the zone in which a request starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {
-    /// Write data at the write pointer. See [`Done::set_appended`](super::mq::Done::set_appended).
+    /// Write data at the write pointer. See
+    /// [`CompletedRequest::set_append_sector`](super::mq::CompletedRequest::set_append_sector).
     Append,
     /// Open the zone explicitly.
     Open,
@@ -217,7 +222,7 @@ pub struct Zone {
 /// It has been given `count` zones so far, and the next one starts at `sector`.
 pub struct Report<'a> {
     disk: *mut bindings::gendisk,
-    tables: &'a Tables,
+    lock: &'a ZoneTablesLock,
     args: *mut bindings::blk_report_zones_args,
     zone_sectors: u64,
     sector: u64,
@@ -234,10 +239,10 @@ impl Report<'_> {
     /// # Safety
     ///
     /// The caller must be the `report_zones` callback of `disk`, and pass on its arguments.
-    /// `tables` must be that disk's.
+    /// `lock` must be that disk's.
     pub(super) unsafe fn serve(
         disk: *mut bindings::gendisk,
-        tables: &Tables,
+        lock: &ZoneTablesLock,
         sector: u64,
         max_zones: u32,
         args: *mut bindings::blk_report_zones_args,
@@ -254,7 +259,7 @@ impl Report<'_> {
         // INVARIANT: The caller passes on the callback's arguments, and no zone has been reported.
         let mut report = Report {
             disk,
-            tables,
+            lock,
             args,
             zone_sectors,
             sector: sector & zone_sectors.wrapping_neg(),
@@ -298,7 +303,7 @@ impl Report<'_> {
         // SAFETY: By the type invariant we are in the `report_zones` callback that `args` is for.
         // `wanted` has checked that the zone is on the disk and its index below `max_zones`. The
         // read lock keeps the zone tables from being freed.
-        let result = self.tables.read(|| unsafe {
+        let result = self.lock.read(|| unsafe {
             bindings::disk_report_zone(self.disk, &mut raw, self.count, self.args)
         });
         if let Err(error) = to_result(result) {

@@ -23,7 +23,7 @@ pub trait LatencyTolerance {
 
 impl<T> Device<T> {
     /// Removes the file, if it exists. This makes one last call, which lifts the limit.
-    pub fn withdraw_latency_tolerance(&mut self) {
+    pub fn hide_latency_tolerance(&mut self) {
         if core::mem::take(&mut self.has_tolerance) {
             // SAFETY: The device is registered by the type invariant. `has_tolerance` was set, so
             // only this call frees the user's PM QoS request.
@@ -34,7 +34,7 @@ impl<T> Device<T> {
 
 impl<T: LatencyTolerance + Send + Sync + 'static> Device<Arc<T>> {
     /// Adds the file, with `limit_us` as its initial value. Does nothing if it exists.
-    pub fn offer_latency_tolerance(&mut self, limit_us: u32) -> Result {
+    pub fn expose_latency_tolerance(&mut self, limit_us: u32) -> Result {
         if core::mem::replace(&mut self.has_tolerance, true) {
             return Ok(());
         }

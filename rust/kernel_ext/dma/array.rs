@@ -17,7 +17,7 @@ use kernel::{
     sync::Arc, //
 };
 
-/// The smallest page size of any architecture, and so the alignment of every [`Array`].
+/// The smallest page size of any architecture, and so the alignment of every [`SharedArray`].
 const MIN_PAGE_SIZE: u64 = 4096;
 
 /// An integer that a device or another CPU may change at any time.
@@ -72,7 +72,7 @@ impl Drop for BarMapping {
     }
 }
 
-/// The owner of an [`Array`]'s memory.
+/// The owner of a [`SharedArray`]'s memory.
 enum Backing {
     Host {
         _memory: Coherent<[u8]>,
@@ -93,7 +93,7 @@ enum Backing {
 ///
 /// `entries` is aligned and initialised memory that `_backing` owns. It is accessed only as
 /// [`Word`]s.
-pub struct Array<W, const N: usize> {
+pub struct SharedArray<W, const N: usize> {
     entries: NonNull<[[Word<W>; N]]>,
     address: u64,
     /// Boxed to keep the array small, since drivers embed it among their hottest fields.
@@ -101,11 +101,11 @@ pub struct Array<W, const N: usize> {
 }
 
 // SAFETY: Any thread may access and free either kind of backing, and the entries are `Send`.
-unsafe impl<W: Send, const N: usize> Send for Array<W, N> {}
+unsafe impl<W: Send, const N: usize> Send for SharedArray<W, N> {}
 // SAFETY: A shared reference gives only `Word`s, which are `Sync`.
-unsafe impl<W: Send, const N: usize> Sync for Array<W, N> {}
+unsafe impl<W: Send, const N: usize> Sync for SharedArray<W, N> {}
 
-impl<W: FromBytes, const N: usize> Array<W, N> {
+impl<W: FromBytes, const N: usize> SharedArray<W, N> {
     /// Returns the size of `len` entries. Fails if that is zero or too large.
     fn bytes(len: usize) -> Result<usize> {
         const { assert!(align_of::<W>() <= MIN_PAGE_SIZE as usize) };
@@ -170,7 +170,7 @@ impl<W: FromBytes, const N: usize> Array<W, N> {
     }
 }
 
-impl<W, const N: usize> Array<W, N> {
+impl<W, const N: usize> SharedArray<W, N> {
     /// Returns the entries.
     #[inline(always)]
     pub fn entries(&self) -> &[[Word<W>; N]] {

@@ -60,7 +60,7 @@ pub struct Binding {
     /// Held while [`Self::on_node`] has changed the device's NUMA node.
     #[pin]
     node_lock: Mutex<()>,
-    /// Whether a [`Vectors`](super::Vectors) exists.
+    /// Whether an [`IrqVectors`](super::IrqVectors) exists.
     ///
     /// The PCI core has no lock for a function's interrupt setup, so this one is held around
     /// everything that changes or restores it. It nests inside `enabled`.
@@ -172,7 +172,7 @@ impl Binding {
     }
 
     /// Returns the PCI device.
-    pub fn function(&self) -> &pci::Device {
+    pub fn pci_device(&self) -> &pci::Device {
         &self.dev
     }
 
@@ -251,7 +251,7 @@ impl Binding {
     ///
     /// The device must have been reset since the last [`DmaOff`], so that it no longer uses any DMA
     /// address that it was given before.
-    pub fn allow_dma(&self) {
+    pub fn set_master(&self) {
         let _enabled = self.enabled.lock();
         // SAFETY: By the type invariants the device is bound to this driver. `enabled` is locked,
         // so no `DmaOff` exists.
@@ -309,7 +309,7 @@ impl Binding {
     }
 
     /// Makes the PCI core leave the device in its power state during the suspend that is starting.
-    pub fn stay_on(&self) {
+    pub fn keep_power_state(&self) {
         let _enabled = self.enabled.lock();
         let _interrupts = self.has_vectors.lock();
         // If a driver has saved the state itself, the PCI core does not change the power state.

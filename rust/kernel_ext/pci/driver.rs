@@ -29,7 +29,7 @@ use kernel::{
 
 /// The state of the link to a device after an error (`pci_channel_state_t`).
 #[derive(Clone, Copy)]
-pub enum Channel {
+pub enum ChannelState {
     /// The link still works.
     Normal,
     /// I/O to the device is blocked until the link has been reset.
@@ -40,7 +40,7 @@ pub enum Channel {
 
 /// What a driver asks error recovery to do (`pci_ers_result_t`).
 #[derive(Clone, Copy)]
-pub enum Recovery {
+pub enum RecoveryAction {
     /// Go on without a reset.
     Continue,
     /// Reset the link, then call [`Driver::slot_reset`].
@@ -51,11 +51,11 @@ pub enum Recovery {
 
 /// The system transition for which a device is suspended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sleep {
+pub enum SleepState {
     /// Suspend to idle or to RAM.
-    Memory,
+    Suspend,
     /// A step of hibernation. Memory may afterwards be restored to its state at an earlier step.
-    Disk,
+    Hibernate,
 }
 
 /// A PCI driver. Each value is the driver's data for one bound device.
@@ -79,10 +79,10 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     fn needs_override() -> bool;
 
     /// Returns the DMA addressing limits of a device.
-    fn dma_limits(function: &pci::Device) -> DmaLimits;
+    fn dma_limits(pci_device: &pci::Device) -> DmaLimits;
 
     /// Logs that a device is refused, because [`Self::BAR`] is not an assigned memory BAR.
-    fn bar_is_not_memory(function: &pci::Device);
+    fn bar_is_not_memory(pci_device: &pci::Device);
 
     /// Binds to a device. Devices are probed in parallel.
     ///
@@ -97,10 +97,10 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     fn shutdown(&self);
 
     /// Prepares for system sleep.
-    fn suspend(&self, sleep: Sleep);
+    fn suspend(&self, sleep: SleepState);
 
     /// Undoes [`Self::suspend`].
-    fn resume(&self, sleep: Sleep);
+    fn resume(&self, sleep: SleepState);
 
     /// Prepares for a reset of the function or its bus.
     fn reset_prepare(&self);
@@ -109,7 +109,7 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     fn reset_done(&self);
 
     /// Handles an error on the bus.
-    fn error_detected(&self, channel: Channel) -> Recovery;
+    fn error_detected(&self, channel: ChannelState) -> RecoveryAction;
 
     /// Is called after error recovery has reset the link.
     fn slot_reset(&self);
@@ -281,22 +281,22 @@ impl<T: Driver> Adapter<T> {
     }
 
     extern "C" fn suspend(dev: *mut bindings::device) -> c_int {
-        DriverData::with(dev, |it: &T| it.suspend(Sleep::Memory));
+        DriverData::with(dev, |it: &T| it.suspend(SleepState::Suspend));
         0
     }
 
     extern "C" fn resume(dev: *mut bindings::device) -> c_int {
-        DriverData::with(dev, |it: &T| it.resume(Sleep::Memory));
+        DriverData::with(dev, |it: &T| it.resume(SleepState::Suspend));
         0
     }
 
     extern "C" fn freeze(dev: *mut bindings::device) -> c_int {
-        DriverData::with(dev, |it: &T| it.suspend(Sleep::Disk));
+        DriverData::with(dev, |it: &T| it.suspend(SleepState::Hibernate));
         0
     }
 
     extern "C" fn thaw(dev: *mut bindings::device) -> c_int {
-        DriverData::with(dev, |it: &T| it.resume(Sleep::Disk));
+        DriverData::with(dev, |it: &T| it.resume(SleepState::Hibernate));
         0
     }
 
@@ -317,14 +317,14 @@ impl<T: Driver> Adapter<T> {
         state: bindings::pci_channel_state_t,
     ) -> bindings::pci_ers_result_t {
         let channel = match state {
-            bindings::pci_channel_io_normal => Channel::Normal,
-            bindings::pci_channel_io_frozen => Channel::Frozen,
-            _ => Channel::Failed,
+            bindings::pci_channel_io_normal => ChannelState::Normal,
+            bindings::pci_channel_io_frozen => ChannelState::Frozen,
+            _ => ChannelState::Failed,
         };
         match Self::with(dev, |it| it.error_detected(channel)) {
-            Some(Recovery::Continue) => bindings::pci_ers_result_PCI_ERS_RESULT_CAN_RECOVER,
-            Some(Recovery::Reset) => bindings::pci_ers_result_PCI_ERS_RESULT_NEED_RESET,
-            Some(Recovery::Disconnect) => bindings::pci_ers_result_PCI_ERS_RESULT_DISCONNECT,
+            Some(RecoveryAction::Continue) => bindings::pci_ers_result_PCI_ERS_RESULT_CAN_RECOVER,
+            Some(RecoveryAction::Reset) => bindings::pci_ers_result_PCI_ERS_RESULT_NEED_RESET,
+            Some(RecoveryAction::Disconnect) => bindings::pci_ers_result_PCI_ERS_RESULT_DISCONNECT,
             None => bindings::pci_ers_result_PCI_ERS_RESULT_NONE,
         }
     }

@@ -44,15 +44,15 @@ impl IrqTypes {
 /// - This value has set `binding.has_vectors`, and the vectors `0..count` are allocated.
 /// - It holds an enable count of the device, because enabling or disabling the device can change
 ///   its INTx interrupt number.
-pub struct Vectors {
+pub struct IrqVectors {
     binding: Arc<Binding>,
     count: u32,
     /// The number of vectors at the start that are not tied to CPUs.
     pre_vectors: u32,
-    is_pin: bool,
+    is_intx: bool,
 }
 
-impl Vectors {
+impl IrqVectors {
     /// Allocates one vector, which is not tied to a CPU.
     pub fn single(binding: &Arc<Binding>, types: IrqTypes) -> Result<Arc<Self>> {
         // SAFETY: `alloc` accepts null, which asks for no spreading.
@@ -133,7 +133,7 @@ impl Vectors {
         };
         *has_vectors = true;
         // SAFETY: `binding` holds a reference to the device.
-        let is_pin = !unsafe { bindings::pci_dev_msi_enabled(dev) };
+        let is_intx = !unsafe { bindings::pci_dev_msi_enabled(dev) };
         // If the allocation below fails, it drops the vectors, which takes this lock.
         drop(has_vectors);
         let binding = binding.clone();
@@ -143,7 +143,7 @@ impl Vectors {
                 binding,
                 count,
                 pre_vectors,
-                is_pin,
+                is_intx,
             },
             GFP_KERNEL,
         )?)
@@ -156,8 +156,8 @@ impl Vectors {
     }
 
     /// Returns whether the interrupt is INTx, which fires for as long as the device asserts it.
-    pub fn is_pin(&self) -> bool {
-        self.is_pin
+    pub fn is_intx(&self) -> bool {
+        self.is_intx
     }
 
     /// Waits until every CPU has finished any interrupt that it has already taken.
@@ -165,7 +165,7 @@ impl Vectors {
     /// Call this before dropping an [`Irq`]. x86 tolerates one interrupt on a vector whose handler
     /// is gone, but logs a second as an emergency. A stalled CPU can have two: one that it has
     /// taken but not looked up yet, and one pending.
-    pub fn settle(&self) {
+    pub fn sync_cpus(&self) {
         // SAFETY: The function has no preconditions. It sends every CPU an IPI and waits for them.
         unsafe { bindings::kick_all_cpus_sync() };
     }
@@ -184,7 +184,7 @@ impl Vectors {
     }
 }
 
-impl Drop for Vectors {
+impl Drop for IrqVectors {
     fn drop(&mut self) {
         // `free_irq` does not wait for a CPU that has taken the interrupt but not yet looked up its
         // descriptor. If the vector were freed now, that CPU would log an unexpected interrupt.
@@ -211,7 +211,7 @@ pub trait Handler: Send + Sync + 'static {
 
 /// Where a handler runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Context {
+pub enum IrqContext {
     /// In hard interrupt context.
     Interrupt,
     /// In an interrupt thread. INTx falls back to hard interrupt context, because its line would
@@ -226,17 +226,17 @@ pub enum Context {
 /// The interrupt of `vector` is requested, with the address of `handler` as its `dev_id`.
 pub struct Irq<H> {
     handler: KBox<H>,
-    vectors: Arc<Vectors>,
+    vectors: Arc<IrqVectors>,
     vector: u32,
 }
 
 impl<H: Handler> Irq<H> {
     /// Installs `handler`, which appears as `name` in `/proc/interrupts`.
     pub fn new(
-        vectors: &Arc<Vectors>,
+        vectors: &Arc<IrqVectors>,
         vector: u32,
         name: kernel::fmt::Arguments<'_>,
-        context: Context,
+        context: IrqContext,
         handler: H,
     ) -> Result<Self> {
         // The handler's address is its `dev_id`, which must be unique. Zero-sized boxes share one.
@@ -248,7 +248,7 @@ impl<H: Handler> Irq<H> {
         let handler = KBox::new(handler, GFP_KERNEL)?;
         let (hard_irq, in_thread): (bindings::irq_handler_t, bindings::irq_handler_t) =
             match context {
-                Context::Thread if !vectors.is_pin => (None, Some(Self::callback::<false>)),
+                IrqContext::Thread if !vectors.is_intx => (None, Some(Self::callback::<false>)),
                 // `threadirqs` may force this handler into a thread too, but only `PREEMPT_RT`
                 // leaves interrupts enabled there.
                 _ => (Some(Self::callback::<{ !cfg!(CONFIG_PREEMPT_RT) }>), None),

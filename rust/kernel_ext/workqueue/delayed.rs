@@ -32,18 +32,18 @@ const _: () = assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
 /// # Invariants
 ///
 /// `inner.work` is initialised with `Self::callback`, and `inner` is neither moved nor changed.
-pub struct DelayedCall<T> {
+pub struct DelayedWork<T> {
     inner: Pin<KBox<Inner<T>>>,
     queue: &'static Queue,
 }
 
 // SAFETY: Any thread may cancel delayed work. The `T` is shared with a worker and dropped by the
 // owner, which the bounds allow.
-unsafe impl<T: Send + Sync> Send for DelayedCall<T> {}
+unsafe impl<T: Send + Sync> Send for DelayedWork<T> {}
 // SAFETY: A shared reference can only schedule the work, for which the workqueue has its own locks.
-unsafe impl<T: Send + Sync> Sync for DelayedCall<T> {}
+unsafe impl<T: Send + Sync> Sync for DelayedWork<T> {}
 
-impl<T: Send + Sync + 'static> DelayedCall<T> {
+impl<T: Send + Sync + 'static> DelayedWork<T> {
     /// Creates work that runs `call` on `queue`. It is not scheduled yet.
     pub fn new(queue: &'static Queue, call: fn(&T), data: T) -> Result<Self> {
         let work = Opaque::zeroed();
@@ -76,7 +76,7 @@ impl<T: Send + Sync + 'static> DelayedCall<T> {
     }
 }
 
-impl<T> Drop for DelayedCall<T> {
+impl<T> Drop for DelayedWork<T> {
     fn drop(&mut self) {
         // SAFETY: By the type invariant the work is initialised and has not moved.
         unsafe { bindings::disable_delayed_work_sync(self.inner.work.get()) };

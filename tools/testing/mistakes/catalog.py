@@ -144,7 +144,7 @@ ALL = {
         "test_streams.py::test_each_stream_fills_its_own_reclaim_unit",
     ),
     "skipped_unmap": Mistake(
-        f"{_EXT}/block/mq/done.rs",
+        f"{_EXT}/block/mq/completed.rs",
         "        self.owned.unmap();\n        let raw",
         "        let raw",
         "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
@@ -157,7 +157,7 @@ ALL = {
     ),
     "no_generations": Mistake(
         f"{_EXT}/block/mq/hw_queue.rs",
-        "config.counts_generations.into()",
+        "config.uses_generations.into()",
         "0",
         "test_model_completions.py::test_a_wrong_id_is_logged_and_ends_nothing",
     ),

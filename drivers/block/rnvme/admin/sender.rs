@@ -16,7 +16,7 @@ use kernel_ext::{
     block::mq::{
         Buffer,
         RequestQueue,
-        Tag, //
+        TagPool, //
     },
     time::Deadline, //
 };
@@ -93,7 +93,7 @@ pub(crate) fn retry_enomem<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<
 /// Sends synchronous commands to the admin queue, or to the queue of a namespace.
 pub(crate) struct CommandSender<'a> {
     queue: &'a RequestQueue<Nvme>,
-    tag: Tag,
+    tag: TagPool,
     /// The data of the last [`Self::read`], which the caller borrows.
     data: KVec<u8>,
 }
@@ -103,7 +103,7 @@ impl<'a> CommandSender<'a> {
     pub(crate) fn new(queue: &'a RequestQueue<Nvme>) -> Self {
         Self {
             queue,
-            tag: Tag::Shared,
+            tag: TagPool::Shared,
             data: KVec::new(),
         }
     }
@@ -111,7 +111,7 @@ impl<'a> CommandSender<'a> {
     /// Returns a sender that uses the admin queue's reserved tags, so that no user can delay it.
     pub(crate) fn reserved(admin_queue: &'a RequestQueue<Nvme>) -> Self {
         Self {
-            tag: Tag::Reserved,
+            tag: TagPool::Reserved,
             ..Self::new(admin_queue)
         }
     }
@@ -162,7 +162,7 @@ impl<'a> CommandSender<'a> {
 
 fn execute(
     queue: &RequestQueue<Nvme>,
-    tag: Tag,
+    tag: TagPool,
     command: Command,
     buffer: Buffer<'_>,
 ) -> Result<u32, CommandError> {

@@ -87,7 +87,7 @@ pub(crate) const fn passthrough_log_attribute<T: HasDiagnostics>() -> Attribute<
         |this, input| {
             this.diagnostics()
                 .logs_passthrough
-                .store(input.flag()?, Relaxed);
+                .store(input.boolean()?, Relaxed);
             Ok(())
         },
     )

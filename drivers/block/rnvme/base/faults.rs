@@ -18,7 +18,7 @@ use kernel_ext::{
         Dir,
         File, //
     },
-    fault::Schedule,
+    fault::FaultAttr,
     module_params,
     sysfs::Input, //
 };
@@ -27,13 +27,13 @@ use nvme_proto::status::Status;
 module_params! {
     module: "rnvme",
     inherits: ["nvme_core"],
-    FAIL_REQUEST: "fail_request" = charp(), Fixed,
+    FAIL_REQUEST: "fail_request" = charp(), ReadOnly,
         "Faults to inject from the start, as interval,probability,space,times";
 }
 
 /// Decides which commands of a controller or a namespace fail, and with what status.
 pub(crate) struct Faults {
-    schedule: Schedule,
+    schedule: FaultAttr,
     /// Only commands with this opcode fail. Any value above 255 matches every opcode.
     opcode: Atomic<u32>,
     status: Atomic<u32>,
@@ -46,7 +46,7 @@ impl Faults {
         const INVALID_OPCODE: u32 = 0x1;
 
         Ok(Self {
-            schedule: Schedule::new(FAIL_REQUEST.get())?,
+            schedule: FaultAttr::new(FAIL_REQUEST.get())?,
             opcode: Atomic::new(u16::MAX.into()),
             status: Atomic::new(INVALID_OPCODE),
             dont_retry: AtomicFlag::new(true),
@@ -62,7 +62,7 @@ impl Faults {
     pub(crate) fn inject(&self, opcode: u8) -> Option<Status> {
         let is_other_opcode =
             u8::try_from(self.opcode.load(Relaxed)).is_ok_and(|only| only != opcode);
-        if is_other_opcode || !self.is_enabled() || !self.schedule.is_due() {
+        if is_other_opcode || !self.is_enabled() || !self.schedule.should_fail() {
             return None;
         }
         let status = Status::from_raw(self.status.load(Relaxed) as u16);
@@ -122,7 +122,7 @@ impl<T: FaultTarget> Files<T> {
                 seq_print!(out, "{}\n", if is_set { "Y" } else { "N" })
             },
             store: Some(|this, input| {
-                this.faults().dont_retry.store(input.flag()?, Relaxed);
+                this.faults().dont_retry.store(input.boolean()?, Relaxed);
                 Ok(())
             }),
         },
@@ -131,5 +131,5 @@ impl<T: FaultTarget> Files<T> {
 
 /// Adds `fault_inject` to the debugfs directory of a controller or a disk.
 pub(crate) fn add_files<T: FaultTarget>(dir: &Dir<T>) {
-    dir.add_faults(c"fault_inject", |this| &this.faults().schedule, Files::ALL);
+    dir.add_fault_attr(c"fault_inject", |this| &this.faults().schedule, Files::ALL);
 }

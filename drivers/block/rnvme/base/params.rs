@@ -45,11 +45,11 @@ module_params! {
         "Seconds that a shutdown may take, unless the drive asks for more";
     MAX_RETRIES: "max_retries" = uint(5, 0..=u32::MAX), Writable,
         "How often a failed command is sent again";
-    USE_THREADED_INTERRUPTS: "use_threaded_interrupts" = int(0), Fixed,
+    USE_THREADED_INTERRUPTS: "use_threaded_interrupts" = int(0), ReadOnly,
         "Complete commands in a thread and not in the interrupt, unless this is 0";
-    USE_CMB_SQES: "use_cmb_sqes" = bool(true), Fixed,
+    USE_CMB_SQES: "use_cmb_sqes" = bool(true), ReadOnly,
         "Put submission queues in the drive's own memory, if it offers that";
-    MAX_HOST_MEM_SIZE_MB: "max_host_mem_size_mb" = uint(128, 0..=u32::MAX), Fixed,
+    MAX_HOST_MEM_SIZE_MB: "max_host_mem_size_mb" = uint(128, 0..=u32::MAX), ReadOnly,
         "MiB of memory that a drive may borrow";
     DEFAULT_PS_MAX_LATENCY_US: "default_ps_max_latency_us" = ulong(100_000), Writable,
         "Microseconds that a new drive may take to wake from idleness; 0 turns APST off";
@@ -63,7 +63,7 @@ module_params! {
         "Milliseconds of idleness before the second step down";
     APST_SECONDARY_LATENCY_TOL_US: "apst_secondary_latency_tol_us" = ulong(100_000), Writable,
         "Microseconds that entering and leaving the state of the second step may take";
-    PRIORITIES: "priorities" = bool(false), Fixed,
+    PRIORITIES: "priorities" = bool(false), ReadOnly,
         "Give each ionice class its own submission queues, and mark metadata and swap I/O";
     HIGH_WEIGHT: "high_weight" = uint(16, 1..=256), Writable,
         "Real-time commands that a drive with priorities takes in a round, from 1 to 256";
@@ -71,15 +71,15 @@ module_params! {
         "Best-effort commands that it takes in a round, from 1 to 256";
     LOW_WEIGHT: "low_weight" = uint(1, 1..=256), Writable,
         "Idle-class and vendor commands that it takes in a round, from 1 to 256";
-    DISABLE_PI_OFFSETS: "disable_pi_offsets" = bool(false), Fixed,
+    DISABLE_PI_OFFSETS: "disable_pi_offsets" = bool(false), ReadOnly,
         "Ignore protection information that a format puts last in the metadata";
-    NOACPI: "noacpi" = bool(false), Fixed,
+    NOACPI: "noacpi" = bool(false), ReadOnly,
         "Ignore ACPI's wish that drives be shut down for every kind of sleep";
-    QUIRKS: "quirks" = charp(), Fixed,
+    QUIRKS: "quirks" = charp(), ReadOnly,
         "Quirks to set or clear, as VID:DID:name,^name with a - between devices";
-    BESIDE: "beside" = bool(false), Fixed,
+    BESIDE: "beside" = bool(false), ReadOnly,
         "Leave the usual names to nvme-core, and take only drives named by driver_override";
-    AS_NVME: "as_nvme" = bool(false), Fixed,
+    AS_NVME: "as_nvme" = bool(false), ReadOnly,
         "Take drives only while the stand-in for nvme is loaded, and under its name";
 }
 

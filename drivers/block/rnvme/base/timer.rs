@@ -12,7 +12,7 @@ use kernel::{
     time::Msecs,
     workqueue::Queue, //
 };
-use kernel_ext::workqueue::DelayedCall;
+use kernel_ext::workqueue::DelayedWork;
 
 /// Delayed work on a `T`. [`Self::schedule`] has an effect only between `start` and `stop`.
 ///
@@ -21,7 +21,7 @@ use kernel_ext::workqueue::DelayedCall;
 #[pin_data]
 pub(crate) struct Timer<T: 'static> {
     #[pin]
-    call: SpinLock<Option<DelayedCall<Arc<T>>>>,
+    call: SpinLock<Option<DelayedWork<Arc<T>>>>,
 }
 
 impl<T: Send + Sync> Timer<T> {
@@ -36,7 +36,7 @@ impl<T: Send + Sync> Timer<T> {
         function: fn(&Arc<T>),
         owner: &Arc<T>,
     ) -> Result {
-        let call = DelayedCall::new(queue, function, owner.clone())?;
+        let call = DelayedWork::new(queue, function, owner.clone())?;
         *self.call.lock() = Some(call);
         Ok(())
     }

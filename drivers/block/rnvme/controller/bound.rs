@@ -44,9 +44,9 @@ impl BoundController {
         let hardware = Hardware::new(&controller.core, this.events.clone(), binding)?;
         controller
             .admin
-            .set_handle(hardware.tag_sets.admin_handle().clone());
+            .set_queue_ref(hardware.tag_sets.admin_queue_ref().clone());
         controller.hardware.set(Some(hardware.clone()));
-        if let Err(error) = memalloc::without_io(|| bring_up::connect(controller, &hardware)) {
+        if let Err(error) = memalloc::noio(|| bring_up::connect(controller, &hardware)) {
             this.remove();
             return Err(error);
         }

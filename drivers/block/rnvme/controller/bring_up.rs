@@ -132,7 +132,7 @@ fn bring_up(controller: &Arc<Controller>, hardware: &Hardware, low_memory: bool)
 
     controller.aer.submit(core, hardware);
     // The controller works even if user space does not get this uevent.
-    let _ = class::announce_change(core.device(), fmt!("NVME_EVENT=connected"));
+    let _ = class::send_change_uevent(core.device(), fmt!("NVME_EVENT=connected"));
     Ok(())
 }
 

@@ -26,8 +26,8 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
+        CommandId, //
         HwQueue,
-        Id, //
     },
     class,
     workqueue, //
@@ -80,7 +80,7 @@ impl EventHandler {
             }
             AsyncEvent::FirmwareActivation => self.handle_firmware_activation()?,
             AsyncEvent::Report(variable) => {
-                class::announce_change(core.device(), fmt!("{}", AsDisplay(variable)))?
+                class::send_change_uevent(core.device(), fmt!("{}", AsDisplay(variable)))?
             }
             AsyncEvent::Reset => {
                 _ = controller.start_reset(lifecycle::Event::Reset, ResetCause::InternalError)
@@ -115,7 +115,7 @@ impl EventHandler {
 }
 
 impl QueueEvents for EventHandler {
-    fn timeout(&self, hw: &HwQueue<Nvme>, id: Id) {
+    fn timeout(&self, hw: &HwQueue<Nvme>, id: CommandId) {
         timeout::handle(&self.controller, hw, id);
     }
 

@@ -35,7 +35,7 @@ impl WorkItem for Controller {
         };
         if this.core.state() != State::Activating {
             // Memory reclaim could otherwise wait for a write to one of the disks that are stopped.
-            memalloc::without_io(|| reset(&this, &hardware));
+            memalloc::noio(|| reset(&this, &hardware));
         } else if wait_for_activation(&this, &hardware).is_ok() {
             this.apply(Event::Ready);
         } else {

@@ -18,7 +18,7 @@ use kernel_ext::{
     memalloc,
     pci::{
         Binding,
-        Sleep, //
+        SleepState, //
     },
 };
 use nvme_proto::{
@@ -30,10 +30,10 @@ use nvme_proto::{
     power::PowerState, //
 };
 
-pub(crate) fn suspend(controller: &Arc<Controller>, sleep: Sleep) {
+pub(crate) fn suspend(controller: &Arc<Controller>, sleep: SleepState) {
     let saved = match controller.hardware.get() {
-        Some(hardware) if sleep == Sleep::Memory && can_stay_powered(&hardware.binding) => {
-            memalloc::without_io(|| enter_low_power(controller, &hardware)).ok()
+        Some(hardware) if sleep == SleepState::Suspend && can_stay_powered(&hardware.binding) => {
+            memalloc::noio(|| enter_low_power(controller, &hardware)).ok()
         }
         _ => None,
     };
@@ -50,18 +50,18 @@ fn can_stay_powered(binding: &Binding) -> bool {
 }
 
 /// Undoes [`suspend`]. This does not wait for a bring-up, because I/O does.
-pub(crate) fn resume(controller: &Arc<Controller>, sleep: Sleep) {
+pub(crate) fn resume(controller: &Arc<Controller>, sleep: SleepState) {
     let Some(hardware) = controller.hardware.get() else {
         return;
     };
-    if sleep == Sleep::Disk {
+    if sleep == SleepState::Hibernate {
         hardware.lock_hmb().invalidate_contents();
     }
     let Some(saved) = controller.saved_power_state.lock().take() else {
         return pause::resume(controller, ResetCause::Resume);
     };
     // A controller that has stayed enabled needs no scan, because it reports any change itself.
-    if memalloc::without_io(|| leave_low_power(controller, &hardware, saved)).is_err() {
+    if memalloc::noio(|| leave_low_power(controller, &hardware, saved)).is_err() {
         controller.opal.unlock_at_next_bring_up();
         controller.start_reset(Event::Reset, ResetCause::Resume);
     }
@@ -99,7 +99,7 @@ fn enter_low_power(controller: &Controller, hardware: &Hardware) -> Result<Power
         hmb.disable()?;
         let saved = PowerState::from_result(sender.run(Command::get_power_state())?);
         sender.run(Command::set_power_state(lowest))?;
-        hardware.binding.stay_on();
+        hardware.binding.keep_power_state();
         Ok(saved)
     })
 }

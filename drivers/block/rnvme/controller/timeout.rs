@@ -21,8 +21,8 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::block::mq::{
+    CommandId, //
     HwQueue,
-    Id, //
 };
 use nvme_proto::{
     history::ErrorRecord,
@@ -37,7 +37,7 @@ use nvme_proto::{
 };
 
 /// Takes the next step for command `id` of `hw`. Its timer starts again if it is still in flight.
-pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Id) {
+pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: CommandId) {
     let Some(hardware) = controller.hardware.get() else {
         return;
     };
@@ -105,8 +105,8 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Id) {
 }
 
 /// Changes the PDU of command `id` and returns a copy, or returns `None` if it is not in flight.
-fn update_pdu(hw: &HwQueue<Nvme>, id: Id, change: impl FnOnce(&mut Pdu)) -> Option<Pdu> {
-    let mut cq = hw.reap()?;
+fn update_pdu(hw: &HwQueue<Nvme>, id: CommandId, change: impl FnOnce(&mut Pdu)) -> Option<Pdu> {
+    let mut cq = hw.lock_cq()?;
     let pdu = cq.peek(id)?;
     change(pdu);
     Some(*pdu)

@@ -12,8 +12,8 @@ use kernel::{
 };
 use kernel_ext::hwmon::{
     self,
-    Item,
     Mode, //
+    TempAttribute,
 };
 use nvme_proto::{
     command::{
@@ -33,13 +33,13 @@ use nvme_proto::{
 };
 
 /// The files that a sensor can have.
-const ITEMS: [Item; 6] = [
-    Item::Input,
-    Item::Label,
-    Item::Min,
-    Item::Max,
-    Item::Critical,
-    Item::Alarm,
+const ITEMS: [TempAttribute; 6] = [
+    TempAttribute::Input,
+    TempAttribute::Label,
+    TempAttribute::Min,
+    TempAttribute::Max,
+    TempAttribute::Critical,
+    TempAttribute::Alarm,
 ];
 
 /// A controller's hwmon device, if it has one.
@@ -94,7 +94,7 @@ struct Sensors {
 
 impl Sensors {
     /// Returns the permission bits of a file, or zero if there is no such file.
-    fn permissions(&self, sensor: u8, item: Item) -> u16 {
+    fn permissions(&self, sensor: u8, item: TempAttribute) -> u16 {
         channel(sensor).map_or(0, |channel| {
             self.first_log.mode(&self.info, channel, attribute(item))
         })
@@ -108,7 +108,7 @@ impl Sensors {
 }
 
 impl hwmon::Sensors for Sensors {
-    fn mode(&self, sensor: u8, item: Item) -> Mode {
+    fn mode(&self, sensor: u8, item: TempAttribute) -> Mode {
         match self.permissions(sensor, item) {
             0o644 => Mode::ReadWrite,
             0o444 => Mode::ReadOnly,
@@ -120,7 +120,7 @@ impl hwmon::Sensors for Sensors {
         channel(sensor).map(Channel::label)
     }
 
-    fn read(&self, sensor: u8, item: Item) -> Result<i32> {
+    fn read(&self, sensor: u8, item: TempAttribute) -> Result<i32> {
         let (channel, sender) = (channel(sensor)?, self.admin.for_user()?);
         let temperature = match attribute(item) {
             Attribute::Input => read_smart_log(sender)?.temperature(channel),
@@ -141,7 +141,7 @@ impl hwmon::Sensors for Sensors {
         Ok(temperature.millicelsius())
     }
 
-    fn write(&self, sensor: u8, item: Item, value: i64) -> Result {
+    fn write(&self, sensor: u8, item: TempAttribute, value: i64) -> Result {
         let Attribute::Threshold(threshold) = attribute(item) else {
             return Err(EOPNOTSUPP);
         };
@@ -161,13 +161,13 @@ fn channel(sensor: u8) -> Result<Channel> {
     Channel::new(sensor.into()).ok_or(EOPNOTSUPP)
 }
 
-fn attribute(item: Item) -> Attribute {
+fn attribute(item: TempAttribute) -> Attribute {
     match item {
-        Item::Input => Attribute::Input,
-        Item::Label => Attribute::Label,
-        Item::Min => Attribute::Threshold(Threshold::Under),
-        Item::Max => Attribute::Threshold(Threshold::Over),
-        Item::Critical => Attribute::Critical,
-        Item::Alarm => Attribute::Alarm,
+        TempAttribute::Input => Attribute::Input,
+        TempAttribute::Label => Attribute::Label,
+        TempAttribute::Min => Attribute::Threshold(Threshold::Under),
+        TempAttribute::Max => Attribute::Threshold(Threshold::Over),
+        TempAttribute::Critical => Attribute::Critical,
+        TempAttribute::Alarm => Attribute::Alarm,
     }
 }

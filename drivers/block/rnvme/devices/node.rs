@@ -50,7 +50,7 @@ impl ControllerNode {
         if namespaces.next().is_some() {
             return Err(EINVAL);
         }
-        let queue = namespace.handle().ok_or(ENXIO)?;
+        let queue = namespace.queue_ref().ok_or(ENXIO)?;
         ioctl::on_namespace(&self.passthrough, &namespace.io, queue, ioctl)
     }
 }
@@ -86,6 +86,6 @@ impl File for ControllerNode {
     }
 
     fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.controller.admin.handle().ok().map(|handle| &**handle)
+        self.controller.admin.queue_ref().ok().map(|queue| &**queue)
     }
 }

@@ -107,7 +107,10 @@ static FILES: &[File] = &[
         |this, out| out.show(effective_timeout(this.core.admin_timeout())),
         |this, input| {
             let timeout = parse_timeout(input)?;
-            this.admin.handle().map_err(|_| EBUSY)?.set_timeout(timeout);
+            this.admin
+                .queue_ref()
+                .map_err(|_| EBUSY)?
+                .set_timeout(timeout);
             this.core.set_admin_timeout(timeout);
             Ok(())
         },
@@ -147,7 +150,7 @@ pub(super) static MEMORY_BUFFERS: &[File] = &[
             let is_enabled = this.hardware.get().ok_or(ENODEV)?.lock_hmb().is_enabled();
             out.show(u8::from(is_enabled))
         },
-        |this, input| set_hmb_enabled(this, input.flag()?),
+        |this, input| set_hmb_enabled(this, input.boolean()?),
     )
     .only_if(|this| identity(this).is_ok_and(|identity| identity.info.host_memory.is_some())),
 ];
@@ -166,7 +169,7 @@ fn has_cmb(controller: &Arc<Controller>) -> bool {
 
 fn set_hmb_enabled(controller: &Controller, enable: bool) -> Result {
     let hardware = controller.hardware.get().ok_or(ENODEV)?;
-    memalloc::without_io(|| {
+    memalloc::noio(|| {
         let mut hmb = hardware.lock_hmb();
         if !controller.core.is_live() {
             return Err(EBUSY);

@@ -74,7 +74,7 @@ impl Apst {
     /// After a failure, the next bring-up or scan tries again.
     pub(crate) fn update_if_live(&self) {
         // A reset waits for the lock, so its holder must not wait for I/O.
-        memalloc::without_io(|| {
+        memalloc::noio(|| {
             let (core, mut state) = (&self.admin.core, self.state.lock());
             match core.identity() {
                 Some(identity) if core.is_live() => _ = self.send_table(&identity.info, &mut state),

@@ -23,10 +23,10 @@ use kernel::{
     }, //
 };
 use kernel_ext::{
-    block::mq::Handle,
+    block::mq::QueueRef,
     opal::{
-        Channel,
         Opal,
+        SecurityProtocol,
         Transport, //
     },
     user::Ioctl, //
@@ -38,9 +38,9 @@ use nvme_proto::{
 };
 
 /// Carries the library's messages in Security Send and Security Receive on the admin queue.
-struct SecurityCommands(Handle<Nvme>);
+struct SecurityCommands(QueueRef<Nvme>);
 
-fn security_command(sends: bool, channel: Channel, message: &[u8]) -> Result<Command> {
+fn security_command(sends: bool, channel: SecurityProtocol, message: &[u8]) -> Result<Command> {
     let len = message.len().try_into()?;
     Ok(Command::security(
         sends,
@@ -53,7 +53,7 @@ fn security_command(sends: bool, channel: Channel, message: &[u8]) -> Result<Com
 /// Both methods return the NVMe status. They wait for memory, since a failure leaves the drive
 /// locked.
 impl Transport for SecurityCommands {
-    fn send(&self, channel: Channel, message: &[u8]) -> Result<u16> {
+    fn send(&self, channel: SecurityProtocol, message: &[u8]) -> Result<u16> {
         let command = security_command(true, channel, message)?;
         retry_enomem(
             || match split_status(CommandSender::new(&self.0).write(command, message))? {
@@ -63,7 +63,7 @@ impl Transport for SecurityCommands {
         )
     }
 
-    fn receive(&self, channel: Channel, message: &mut [u8]) -> Result<u16> {
+    fn receive(&self, channel: SecurityProtocol, message: &mut [u8]) -> Result<u16> {
         let command = security_command(false, channel, message)?;
         let mut sender = CommandSender::new(&self.0);
         retry_enomem(
@@ -107,7 +107,10 @@ impl SedOpal {
             return Ok(());
         }
         let Some(device) = self.device.as_ref() else {
-            let transport = Arc::new(SecurityCommands(self.admin.handle()?.clone()), GFP_KERNEL)?;
+            let transport = Arc::new(
+                SecurityCommands(self.admin.queue_ref()?.clone()),
+                GFP_KERNEL,
+            )?;
             if let Some(device) = Opal::discover(transport) {
                 self.device.populate(device);
             }

@@ -12,8 +12,8 @@ use kernel::{
     seq_print, //
 };
 use kernel_ext::block::mq::{
+    CommandId, //
     HwQueue,
-    Id, //
 };
 use nvme_proto::command::opcode;
 
@@ -40,7 +40,7 @@ pub(crate) fn show_queues(hardware: &Hardware, out: &SeqFile) {
 }
 
 fn show_rings(hw: &HwQueue<Nvme>, out: &SeqFile) {
-    let Some(cq) = hw.reap() else {
+    let Some(cq) = hw.lock_cq() else {
         return seq_print!(out, ", stopped\n");
     };
     let (vector, head, has_new_entry) = (cq.vector(), cq.head().clone(), cq.has_new_entry());
@@ -76,9 +76,9 @@ fn show_rings(hw: &HwQueue<Nvme>, out: &SeqFile) {
     });
 }
 
-fn show_command(hw: &HwQueue<Nvme>, id: Id, out: &SeqFile) {
+fn show_command(hw: &HwQueue<Nvme>, id: CommandId, out: &SeqFile) {
     let snapshot = hw
-        .reap()
+        .lock_cq()
         .and_then(|mut cq| cq.timer(id).zip(cq.peek(id).copied()));
     let Some((timer, pdu)) = snapshot else {
         return;

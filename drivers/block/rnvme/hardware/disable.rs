@@ -109,7 +109,7 @@ fn stop_controller(hardware: &Hardware, state: &HwState, mode: StopMode) {
 fn disable_doorbells(set: &TagSet<Nvme>) {
     for hw in set.hw_queues() {
         hw.with_sq(SqSet::disable_doorbells);
-        if let Some(mut cq) = hw.reap() {
+        if let Some(mut cq) = hw.lock_cq() {
             cq.disable_doorbell();
         }
     }

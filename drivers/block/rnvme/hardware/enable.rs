@@ -19,7 +19,7 @@ use crate::{
     }, //
 };
 use kernel::prelude::*;
-use kernel_ext::pci::Vectors;
+use kernel_ext::pci::IrqVectors;
 use nvme_proto::{
     arbitration::SqsPerCq,
     regs::{
@@ -61,8 +61,8 @@ pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
     state.cc = state.cc.disabled();
     reset_controller(hardware, &mut state)
         .map_err(|error| wait_failed(hardware, error, "it cannot be stopped"))?;
-    binding.allow_dma();
-    state.vectors = Some(Vectors::single(binding, irq_types(core.quirks()))?);
+    binding.set_master();
+    state.vectors = Some(IrqVectors::single(binding, irq_types(core.quirks()))?);
 
     // The memory stays in the state until the queue runs, so that an early return cannot free it
     // while the controller has its address.
@@ -125,7 +125,7 @@ fn reset_controller(hardware: &Hardware, state: &mut HwState) -> Result {
         return result;
     }
     dev_warn!(dev, "no answer to a reset: allowing DMA\n");
-    hardware.binding.allow_dma();
+    hardware.binding.set_master();
     disable()
 }
 

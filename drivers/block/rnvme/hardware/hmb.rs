@@ -23,8 +23,8 @@ use kernel::{
 use kernel_ext::{
     block::mq::RequestQueue,
     dma::{
-        Array,
-        Loan, //
+        CoherentHandle, //
+        SharedArray,
     },
     pci::Binding, //
 };
@@ -41,8 +41,8 @@ use nvme_proto::{
 
 struct Buffer {
     /// The Host Memory Descriptor List, with one entry for each chunk.
-    descriptors: Array<u64, 2>,
-    chunks: KVec<Loan>,
+    descriptors: SharedArray<u64, 2>,
+    chunks: KVec<CoherentHandle>,
     /// The total size of the chunks.
     pages: u32,
     /// What the controller asked for when this was allocated.
@@ -55,12 +55,12 @@ impl Buffer {
     fn new(binding: &Arc<Binding>, requirements: HmbRequirements, max_pages: u32) -> Result<Self> {
         let mut chunks = KVec::with_capacity(host_memory::MAX_CHUNKS.into(), GFP_KERNEL)?;
         let pages = requirements.allocate_chunks(max_pages, |pages| {
-            Loan::new(binding, pages.saturating_mul(PAGE_SIZE))
+            CoherentHandle::new(binding, pages.saturating_mul(PAGE_SIZE))
                 .is_ok_and(|chunk| chunks.push_within_capacity(chunk).is_ok())
         });
         Ok(Self {
             pages: pages.ok_or(ENOMEM)?,
-            descriptors: Array::new(binding, binding.node(), chunks.len())?,
+            descriptors: SharedArray::new(binding, binding.node(), chunks.len())?,
             chunks,
             requirements,
             is_intact: false,
@@ -98,7 +98,7 @@ impl Buffer {
     ///
     /// This writes the descriptor list each time, because the drive could have overwritten it.
     fn enable_command(&self) -> Command {
-        let mut chunks = self.chunks.iter().map(Loan::segment);
+        let mut chunks = self.chunks.iter().map(CoherentHandle::segment);
         for [address, size] in self.descriptors.entries() {
             let [first, second] = match chunks.next() {
                 Some(chunk) => host_memory::descriptor(chunk.address, chunk.len / PAGE_SIZE),

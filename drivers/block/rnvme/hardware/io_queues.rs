@@ -49,7 +49,7 @@ use kernel_ext::{
         TagSetConfig, //
     },
     numa::Node,
-    pci::Vectors, //
+    pci::IrqVectors, //
 };
 use nvme_proto::{
     arbitration::{
@@ -128,7 +128,7 @@ pub(crate) fn create_io_queues(
 
     let mut builder = Builder {
         hardware,
-        sender: CommandSender::reserved(hardware.tag_sets.admin_handle()),
+        sender: CommandSender::reserved(hardware.tag_sets.admin_queue_ref()),
         info,
         wanted,
         sqs_per_cq: params::sqs_per_cq(info.quirks),
@@ -247,7 +247,7 @@ impl Builder<'_> {
         let default_set_size = |vectors| IrqSets::split(vectors, self.wanted.write_queues).default;
         // The first vector is the admin queue's, which is not tied to a CPU.
         let pre_vectors = 1;
-        let vectors = Vectors::spread(
+        let vectors = IrqVectors::spread(
             &self.hardware.binding,
             irq_types(self.info.quirks),
             pre_vectors,
@@ -436,7 +436,7 @@ impl Builder<'_> {
         let config = TagSetConfig {
             tags: self.depth.capacity(),
             reserved_tags: self.info.quirks.reserved_tags(),
-            counts_generations: !self.info.quirks.contains(Quirks::SKIP_CID_GEN),
+            uses_generations: !self.info.quirks.contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: params::max_io_queues(),
             timeout: self.hardware.core.io_timeout(),
             // The largest request must be able to get its PRP lists even if no memory is free.

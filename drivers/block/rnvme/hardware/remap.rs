@@ -56,7 +56,7 @@ pub(crate) fn can_serve_old_map(hardware: &Hardware) -> bool {
     };
     let counts = set.counts();
     (0..counts.total()).all(|index| {
-        let cq = set.hw_queue(index).and_then(|hw| hw.reap());
+        let cq = set.hw_queue(index).and_then(|hw| hw.lock_cq());
         cq.is_some_and(|cq| cq.vector().is_some() || index >= counts.with_interrupt())
     })
 }
@@ -69,7 +69,7 @@ fn finish_old_requests(hardware: &Hardware, set: &Arc<TagSet<Nvme>>) -> Result {
     let count = set.counts().total();
     let needs_pair = |&index: &u32| {
         set.hw_queue(index)
-            .is_some_and(|hw| hw.data().has_deferred() && hw.reap().is_none())
+            .is_some_and(|hw| hw.data().has_deferred() && hw.lock_cq().is_none())
     };
     // The index of the hardware queue that has the first pair.
     let mut owner = 0u32;

@@ -20,10 +20,10 @@ use kernel::{
 use kernel_ext::{
     block::mq::HwQueueRef,
     pci::{
-        Context,
         Irq,
+        IrqContext,
         IrqTypes,
-        Vectors, //
+        IrqVectors, //
     }, //
 };
 use nvme_proto::{
@@ -54,7 +54,7 @@ pub(super) struct HwState {
     pub(super) wanted_queues: Option<WantedQueues>,
     /// Indexed by queue identifier, with an entry for every pair that there can be.
     pairs: KVec<QueuePair>,
-    pub(super) vectors: Option<Arc<Vectors>>,
+    pub(super) vectors: Option<Arc<IrqVectors>>,
     /// These are kept for as long as the controller may write to them.
     pub(super) shadow_doorbells: Option<Arc<ShadowDoorbells>>,
 }
@@ -87,8 +87,8 @@ impl HwState {
         let (id, instance) = (hw.data().id, hw.data().core.instance());
         let vectors = self.vectors.as_ref().ok_or(ENODEV)?;
         let context = match params::USE_THREADED_INTERRUPTS.get() {
-            0 => Context::Interrupt,
-            _ => Context::Thread,
+            0 => IrqContext::Interrupt,
+            _ => IrqContext::Thread,
         };
         let irq = Irq::new(
             vectors,
@@ -105,7 +105,7 @@ impl HwState {
     pub(super) fn free_interrupts(&mut self) {
         // An interrupt may still be on its way for an entry that polling has taken already.
         if let Some(vectors) = &self.vectors {
-            vectors.settle();
+            vectors.sync_cpus();
         }
         for pair in &mut self.pairs {
             pair.irq = None;
@@ -117,7 +117,7 @@ impl HwState {
     pub(super) fn uses_intx(&self) -> bool {
         self.vectors
             .as_ref()
-            .is_some_and(|vectors| vectors.is_pin())
+            .is_some_and(|vectors| vectors.is_intx())
     }
 }
 

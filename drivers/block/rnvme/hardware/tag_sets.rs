@@ -28,13 +28,13 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
+        CommandId,
         CpuMap,
-        Handle,
         HwQueueRef,
-        Id,
-        Outstanding,
-        Queue,
+        InFlightCount,
+        PassthroughQueue,
         QueueCounts,
+        QueueRef,
         TagSet,
         TagSetConfig, //
     },
@@ -71,13 +71,13 @@ struct InFlight {
 }
 
 pub(crate) struct TagSets {
-    admin: Queue<Nvme>,
+    admin: PassthroughQueue<Nvme>,
     /// Created by the first bring-up that gets any I/O queues.
     io: SetOnce<Arc<TagSet<Nvme>>>,
     /// Counts the Abort commands in flight.
-    aborts: Arc<Outstanding>,
+    aborts: Arc<InFlightCount>,
     /// Counts the commands in flight that delete I/O queues.
-    deletions: Arc<Outstanding>,
+    deletions: Arc<InFlightCount>,
     /// Each new hardware queue gets a reference to this.
     pub(super) events: Arc<dyn QueueEvents>,
 }
@@ -92,7 +92,7 @@ impl TagSets {
         let config = TagSetConfig {
             tags: ADMIN_TAGS,
             reserved_tags: RESERVED_ADMIN_TAGS,
-            counts_generations: !core.quirks().contains(Quirks::SKIP_CID_GEN),
+            uses_generations: !core.quirks().contains(Quirks::SKIP_CID_GEN),
             max_hw_queues: 1,
             timeout: core.admin_timeout(),
             reserved_descriptors: 0,
@@ -102,10 +102,10 @@ impl TagSets {
         set.add_hw_queue(0, binding.node(), QueueInfo::new(0, core, &events))?;
         let limits = QueueLimits::admin(None, host).map_err(|_| EINVAL)?;
         Ok(Self {
-            admin: Queue::new(&set, &block_limits(&limits))?,
+            admin: PassthroughQueue::new(&set, &block_limits(&limits))?,
             io: SetOnce::new(),
-            aborts: Outstanding::new()?,
-            deletions: Outstanding::new()?,
+            aborts: InFlightCount::new()?,
+            deletions: InFlightCount::new()?,
             events,
         })
     }
@@ -127,8 +127,8 @@ impl TagSets {
         Iterator::chain(self.io().into_iter(), Some(self.admin()))
     }
 
-    pub(crate) fn admin_handle(&self) -> &Handle<Nvme> {
-        self.admin.handle()
+    pub(crate) fn admin_queue_ref(&self) -> &QueueRef<Nvme> {
+        self.admin.queue_ref()
     }
 
     pub(super) fn admin_hw_queue(&self) -> Result<HwQueueRef<Nvme>> {
@@ -152,7 +152,7 @@ impl TagSets {
     }
 
     /// Submits an Abort for command `id` of submission queue `sq`, unless `limit` are in flight.
-    pub(crate) fn submit_abort(&self, sq: u16, id: Id, limit: u32) -> Result {
+    pub(crate) fn submit_abort(&self, sq: u16, id: CommandId, limit: u32) -> Result {
         self.admin
             .submit(Pdu::new(Command::abort(sq, id.0)), &self.aborts, limit)
     }
@@ -171,7 +171,7 @@ impl TagSets {
         let mut in_flight = InFlight::default();
         for hw in self.iter().flat_map(|set| set.hw_queues()) {
             for id in hw.in_flight() {
-                let Some(mut cq) = hw.reap() else { break };
+                let Some(mut cq) = hw.lock_cq() else { break };
                 let count = match cq.is_passthrough(id) {
                     Some(true) if cq.peek(id).is_some_and(|pdu| pdu.is_from_user()) => {
                         &mut in_flight.user_commands

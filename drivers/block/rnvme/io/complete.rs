@@ -22,12 +22,12 @@ use kernel_ext::{
         self,
         mq::{
             Batch,
-            Done,
+            CommandId,
+            CompletedRequest,
+            CqGuard, //
             HwQueue,
-            Id,
-            Miss,
             Op,
-            Reaper, //
+            TakeError,
         }, //
     },
     pci::DmaOff, //
@@ -46,7 +46,7 @@ use nvme_proto::{
 /// Ends the requests that have completed on `hw`, and returns whether there were any.
 pub(crate) fn process_cq(hw: &HwQueue<Nvme>) -> bool {
     Batch::with(|batch| {
-        hw.reap()
+        hw.lock_cq()
             .is_some_and(|cq| process_and_commit(hw, cq, Some(batch)))
     })
 }
@@ -54,7 +54,7 @@ pub(crate) fn process_cq(hw: &HwQueue<Nvme>) -> bool {
 /// As [`process_cq`], for a caller that has interrupts disabled already.
 #[inline(always)]
 pub(super) fn process_cq_in_irq(hw: &HwQueue<Nvme>, context: &LocalInterruptDisabled) -> bool {
-    Batch::with(|batch| match hw.reap_with(context) {
+    Batch::with(|batch| match hw.lock_cq_with(context) {
         Some(cq) => process_and_commit(hw, cq, Some(batch)),
         None => false,
     })
@@ -64,7 +64,7 @@ pub(super) fn process_cq_in_irq(hw: &HwQueue<Nvme>, context: &LocalInterruptDisa
 #[inline(always)]
 pub(super) fn process_and_commit(
     hw: &HwQueue<Nvme>,
-    mut cq: Reaper<'_, Nvme, impl Backend>,
+    mut cq: CqGuard<'_, Nvme, impl Backend>,
     batch: Option<&Batch>,
 ) -> bool {
     process_entries(hw, &mut cq, batch);
@@ -74,24 +74,24 @@ pub(super) fn process_and_commit(
 #[inline(always)]
 fn process_entries(
     hw: &HwQueue<Nvme>,
-    cq: &mut Reaper<'_, Nvme, impl Backend>,
+    cq: &mut CqGuard<'_, Nvme, impl Backend>,
     batch: Option<&Batch>,
 ) {
     // A faulty controller that keeps posting entries must not hold this CPU for good.
     let mut budget = cq.capacity();
     while let Some((dw3, result)) = cq.pop() {
-        match cq.take(Id(dw3.id())) {
+        match cq.take(CommandId(dw3.id())) {
             Ok(mut done) => {
                 let pdu = done.pdu_mut();
                 (pdu.status, pdu.result) = (dw3.status(), result);
                 // This returns `None` if the CPU that submitted the request is going to end it.
-                if let Some(done) = done.steer() {
+                if let Some(done) = done.complete_remote() {
                     end_request(done, batch);
                 }
             }
             // The block layer's `fail_io_timeout` has dropped the completion.
-            Err(Miss::Injected) => {}
-            Err(Miss::Unknown) => handle_entry_without_request(hw, dw3, result),
+            Err(TakeError::FakeTimeout) => {}
+            Err(TakeError::UnknownId) => handle_entry_without_request(hw, dw3, result),
         }
         budget = budget.wrapping_sub(1);
         if budget == 0 {
@@ -128,7 +128,7 @@ fn handle_entry_without_request(hw: &HwQueue<Nvme>, dw3: CompletionDw3, result: 
 pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<QueueMemory> {
     // Commands that did complete keep their results. The controller is disabled, so it gets no
     // doorbell write for them.
-    process_entries(hw, &mut hw.reap()?, None);
+    process_entries(hw, &mut hw.lock_cq()?, None);
     // A user's vendor-specific commands may time out again and again. The resets that follow must
     // not use up the retries of other I/O.
     let uses_retry = !hw.data().core.lifecycle.is_resetting_for_vendor_command();
@@ -147,10 +147,10 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
 
 /// Ends a request according to the status in its PDU, or requeues it.
 #[inline(always)]
-pub(super) fn end_request(done: Done<'_, Nvme>, batch: Option<&Batch>) {
+pub(super) fn end_request(done: CompletedRequest<'_, Nvme>, batch: Option<&Batch>) {
     if done.pdu().attempt.check.allows_fast_path(done.pdu().status) {
         trace::completion(&done);
-        done.end_in(batch);
+        done.end_batched(batch);
     } else {
         end_request_slow(done);
     }
@@ -158,7 +158,7 @@ pub(super) fn end_request(done: Done<'_, Nvme>, batch: Option<&Batch>) {
 
 /// Handles errors, fault injection and the result of a Zone Append.
 #[cold]
-fn end_request_slow(mut done: Done<'_, Nvme>) {
+fn end_request_slow(mut done: CompletedRequest<'_, Nvme>) {
     let (queue, command) = (done.hw_queue().data(), done.pdu().command);
     let injected = report::diagnostics(&done).faults.inject(command.opcode());
     let status = injected.unwrap_or(done.pdu().status);
@@ -191,7 +191,7 @@ fn end_request_slow(mut done: Done<'_, Nvme>) {
 /// Requeues a failed block request if its status allows that, and otherwise ends it with an error.
 ///
 /// Unless `uses_retry` is set, the attempt does not count against `max_retries`.
-fn retry_or_fail(mut done: Done<'_, Nvme>, uses_retry: bool) {
+fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, uses_retry: bool) {
     let (status, retries) = (done.pdu().status, report::retries(&done));
     let delays = done.hw_queue().data().core.retry_delays();
     let (used, allowed) = if uses_retry {

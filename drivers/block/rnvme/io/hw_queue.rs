@@ -11,8 +11,8 @@ use kernel::sync::{
     Arc, //
 };
 use kernel_ext::block::mq::{
+    CommandId, //
     HwQueue,
-    Id, //
 };
 use nvme_proto::status::Status;
 
@@ -22,7 +22,7 @@ pub(crate) struct Nvme;
 /// What a queue reports to the layer that manages the controller.
 pub(crate) trait QueueEvents: Send + Sync {
     /// Handles the expiry of the timer of command `id`. This may sleep.
-    fn timeout(&self, hw: &HwQueue<Nvme>, id: Id);
+    fn timeout(&self, hw: &HwQueue<Nvme>, id: CommandId);
 
     /// Handles the completion of the Asynchronous Event Request, in an interrupt handler.
     fn async_event(self: Arc<Self>, status: Status, result: u32);

@@ -35,7 +35,7 @@ pub(super) fn add_to_command(
     let checks = if request.has_metadata() {
         let blocks = format.block_size.blocks(request.extent().bytes);
         data::map_metadata(request, blocks.saturating_mul(bytes.into()), false)?;
-        let checks = request.checks();
+        let checks = request.integrity_checks();
         PrInfo {
             pract: false,
             guard: checks.guard,

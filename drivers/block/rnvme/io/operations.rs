@@ -26,13 +26,13 @@ use kernel::{
 use kernel_ext::{
     block::mq::{
         Batch,
+        CommandId,
+        CompletedRequest,
         DmaConfig,
-        Done,
-        Ended,
         HwQueue,
         HwQueueRef,
-        Id,
         Operations, //
+        PassthroughResult,
     },
     pci, //
 };
@@ -58,20 +58,20 @@ impl Operations for Nvme {
     const URING_CQE32: bool = true;
 
     fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool {
-        hw.try_reap()
+        hw.try_lock_cq()
             .is_some_and(|cq| complete::process_and_commit(hw, cq, batch))
     }
 
-    fn complete(done: Done<'_, Self>) {
+    fn complete(done: CompletedRequest<'_, Self>) {
         complete::end_request(done, None);
     }
 
-    fn timeout(hw: &HwQueue<Self>, id: Id) {
+    fn timeout(hw: &HwQueue<Self>, id: CommandId) {
         hw.data().events.timeout(hw, id);
     }
 
     #[inline(always)]
-    fn uring_result(ended: &Ended<Pdu>) -> (i32, u64) {
+    fn uring_result(ended: &PassthroughResult<Pdu>) -> (i32, u64) {
         let status = user_status(ended).map_or_else(|error| error.to_errno(), i32::from);
         (status, ended.pdu.result)
     }

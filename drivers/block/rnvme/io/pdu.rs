@@ -3,7 +3,7 @@
 //! The data that the driver keeps with each request, which blk-mq calls the PDU.
 
 use kernel::prelude::*;
-use kernel_ext::block::mq::Ended;
+use kernel_ext::block::mq::PassthroughResult;
 use nvme_proto::{
     arbitration::SqPriority,
     command::Command,
@@ -100,7 +100,7 @@ pub(crate) enum Escalation {
 
 /// Returns the NVMe status that user space gets for a passthrough command, or else the error.
 #[inline]
-pub(crate) fn user_status(ended: &Ended<Pdu>) -> Result<u16> {
+pub(crate) fn user_status(ended: &PassthroughResult<Pdu>) -> Result<u16> {
     match (ended.pdu.status, ended.result) {
         // A command that has caused a reset always gives `EINTR`, even if the controller completes
         // it after all while its queue is being deleted.

@@ -61,7 +61,7 @@ use nvme_proto::{
 pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     request.pdu_mut().attempt = Attempt::default();
     let fast_path = |ns: &IoNamespace| Some((ns.nsid(), ns.packed_format().fast_path_format()?));
-    if let Some(op) = request.transfer() {
+    if let Some(op) = request.read_or_write() {
         if let Some((nsid, format)) = request.disk().and_then(fast_path) {
             return prepare_rw(request, op, nsid, format, false);
         }
@@ -92,7 +92,7 @@ fn prepare_rw(
         has_sgls: format.has_sgls,
         wants_sgl,
     })?;
-    if request.has_hints() {
+    if request.has_hint_flags() {
         return apply_flags(request);
     }
     Ok(())
@@ -107,12 +107,12 @@ fn apply_flags(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let access = match params::PRIORITIES.get() {
         _ if request.is_read_ahead() => AccessHint::Prefetch,
         true if request.is_swap() => AccessHint::LowLatency,
-        true if request.is_file_system_metadata() => AccessHint::FrequentLowLatency,
+        true if request.is_meta() => AccessHint::FrequentLowLatency,
         _ => AccessHint::Unknown,
     };
     let options = RwOptions {
         fua: request.is_fua(),
-        limited_retry: request.device_fails_fast() || request.is_read_ahead(),
+        limited_retry: request.is_failfast_dev() || request.is_read_ahead(),
         access,
     };
     request.pdu_mut().command.add_rw_options(options);
@@ -150,7 +150,7 @@ fn prepare_block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> 
         Op::Discard => discard_command(request, nsid, size)?,
         Op::WriteZeroes if format.zeroes_by_discard => discard_command(request, nsid, size)?,
         Op::WriteZeroes => {
-            let deallocate = format.deallocates_to_zeroes && !request.keeps_allocation();
+            let deallocate = format.deallocates_to_zeroes && !request.is_no_unmap();
             let mut command =
                 Command::write_zeroes(nsid, to_blocks(request.extent(), size)?, deallocate);
             // Otherwise the reference tags would be zero too, and the next read would fail.

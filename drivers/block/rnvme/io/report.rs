@@ -10,8 +10,8 @@ use crate::base::{
 use kernel::prelude::*;
 use kernel_ext::{
     block::mq::{
-        Done,
-        Owned, //
+        CompletedRequest,
+        OwnedRequest, //
     },
     log, //
 };
@@ -28,7 +28,7 @@ use nvme_proto::{
 const VERBOSE: bool = cfg!(CONFIG_NVME_VERBOSE_ERRORS) || !cfg!(CONFIG_NVME_CORE);
 
 /// Returns the diagnostics of the request's namespace, or of its controller if it has none.
-pub(super) fn diagnostics(request: &Owned<Nvme>) -> &Diagnostics {
+pub(super) fn diagnostics(request: &OwnedRequest<Nvme>) -> &Diagnostics {
     match request.disk() {
         Some(namespace) => &namespace.diagnostics,
         None => &request.hw_queue().data().core.diagnostics,
@@ -36,7 +36,7 @@ pub(super) fn diagnostics(request: &Owned<Nvme>) -> &Diagnostics {
 }
 
 /// Returns how often a request has been retried.
-pub(super) fn retries(done: &Done<'_, Nvme>) -> u8 {
+pub(super) fn retries(done: &CompletedRequest<'_, Nvme>) -> u8 {
     if done.was_requeued() {
         done.pdu().retries
     } else {
@@ -45,7 +45,7 @@ pub(super) fn retries(done: &Done<'_, Nvme>) -> u8 {
 }
 
 /// Counts and logs a failed block request, unless its submitter has asked for quiet.
-pub(super) fn failed_request(request: &Owned<Nvme>) {
+pub(super) fn failed_request(request: &OwnedRequest<Nvme>) {
     let Some(namespace) = request.disk() else {
         return;
     };
@@ -70,7 +70,7 @@ pub(super) fn failed_request(request: &Owned<Nvme>) {
 }
 
 /// Counts and logs a failed passthrough command, if root has turned that on.
-pub(super) fn failed_passthrough(request: &Owned<Nvme>) {
+pub(super) fn failed_passthrough(request: &OwnedRequest<Nvme>) {
     let (core, diagnostics) = (&request.hw_queue().data().core, diagnostics(request));
     if !diagnostics.logs_passthrough() {
         return;

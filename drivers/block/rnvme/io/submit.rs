@@ -13,9 +13,9 @@ use kernel_ext::block::{
     mq::{
         Dispatch,
         Request,
-        Run,
+        RequestList,
+        SqGuard, //
         Submit,
-        Submitter, //
     },
     Status, //
 };
@@ -33,7 +33,7 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
         last: bool,
     ) -> Result<(), Request<'r, Nvme>> {
         match prepare(&mut request) {
-            Ok(()) => match hw.lock() {
+            Ok(()) => match hw.lock_sq() {
                 Some(mut sqs) => {
                     start_request::<S>(&mut sqs, request);
                     if last {
@@ -54,11 +54,11 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
 
     /// Submits requests up to the first that cannot be prepared. The rest go to `queue_rq`.
     #[inline(always)]
-    fn queue_rqs<'r>(hw: &Dispatch<'r, Nvme>, run: &mut Run<'r, Nvme>) {
-        let prepared = run.count_while(|request| prepare(request).is_ok());
-        if let Some(mut sqs) = hw.lock() {
+    fn queue_rqs<'r>(hw: &Dispatch<'r, Nvme>, requests: &mut RequestList<'r, Nvme>) {
+        let prepared = requests.count_while(|request| prepare(request).is_ok());
+        if let Some(mut sqs) = hw.lock_sq() {
             for _ in 0..prepared {
-                let Some(request) = run.pop() else { break };
+                let Some(request) = requests.pop() else { break };
                 start_request::<S>(&mut sqs, request);
             }
             S::commit(&mut sqs);
@@ -67,7 +67,7 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
 
     #[inline]
     fn commit_rqs(hw: &Dispatch<'_, Nvme>) {
-        if let Some(mut sqs) = hw.lock() {
+        if let Some(mut sqs) = hw.lock_sq() {
             S::commit(&mut sqs);
         }
     }
@@ -76,7 +76,7 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
 /// Marks `request` as in flight, and copies its command to a submission queue.
 #[inline(always)]
 fn start_request<'r, S: SqSelector>(
-    sqs: &mut Submitter<'_, 'r, Nvme>,
+    sqs: &mut SqGuard<'_, 'r, Nvme>,
     mut request: Request<'r, Nvme>,
 ) {
     let class = S::select(&mut request);

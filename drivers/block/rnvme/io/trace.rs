@@ -8,9 +8,9 @@ use super::{
     report, //
 };
 use kernel_ext::block::mq::{
-    Done,
-    Id,
-    Owned, //
+    CommandId,
+    CompletedRequest,
+    OwnedRequest, //
 };
 use nvme_proto::status::Status;
 use nvme_trace::{
@@ -19,7 +19,7 @@ use nvme_trace::{
     Submission, //
 };
 
-fn source(request: &Owned<Nvme>, id: Id) -> CommandSource {
+fn source(request: &OwnedRequest<Nvme>, id: CommandId) -> CommandSource {
     let queue = request.hw_queue().data();
     CommandSource {
         controller: queue.core.instance(),
@@ -30,7 +30,7 @@ fn source(request: &Owned<Nvme>, id: Id) -> CommandSource {
 }
 
 #[inline(always)]
-pub(super) fn submission(request: &Owned<Nvme>, id: Id) {
+pub(super) fn submission(request: &OwnedRequest<Nvme>, id: CommandId) {
     nvme_trace::setup_cmd(|| Submission {
         source: source(request, id),
         has_metadata: request.has_metadata(),
@@ -39,9 +39,9 @@ pub(super) fn submission(request: &Owned<Nvme>, id: Id) {
 }
 
 #[inline(always)]
-pub(super) fn completion(done: &Done<'_, Nvme>) {
+pub(super) fn completion(done: &CompletedRequest<'_, Nvme>) {
     nvme_trace::complete_rq(|| Completion {
-        source: source(done, done.id().unwrap_or(Id(u16::MAX))),
+        source: source(done, done.id().unwrap_or(CommandId(u16::MAX))),
         result: done.pdu().result,
         retries: report::retries(done),
         is_cancelled: done.pdu().status == Status::HOST_ABORTED,

@@ -8,7 +8,7 @@ use super::{
 };
 use kernel::prelude::*;
 use kernel_ext::block::{
-    mq::Done,
+    mq::CompletedRequest,
     zone::Op, //
 };
 use nvme_proto::zone::ZoneAction;
@@ -26,10 +26,10 @@ pub(super) fn send_action(op: Op) -> Option<ZoneAction> {
 }
 
 /// Tells the block layer where a Zone Append has written. Fails if that is outside the zone.
-pub(super) fn set_append_sector(done: &mut Done<'_, Nvme>) -> Result {
+pub(super) fn set_append_sector(done: &mut CompletedRequest<'_, Nvme>) -> Result {
     let lba = done.pdu().result;
     let format = done.disk().and_then(IoNamespace::format).ok_or(EIO)?;
-    let result = done.set_appended(format.block_size.sector(lba).ok_or(EIO)?);
+    let result = done.set_append_sector(format.block_size.sector(lba).ok_or(EIO)?);
     let core = &done.hw_queue().data().core;
     if result.is_err() && core.may_log() {
         dev_err!(

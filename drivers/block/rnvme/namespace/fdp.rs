@@ -20,7 +20,7 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::block::mq::{
-    Queue,
+    PassthroughQueue,
     TagSet, //
 };
 use nvme_proto::{
@@ -85,8 +85,8 @@ fn read_placement_ids(
     limits: &QueueLimits,
     nsid: Nsid,
 ) -> Result<KVec<u16>, CommandError> {
-    let queue = Queue::new(tag_set, &block_limits(limits))?;
-    let mut sender = CommandSender::new(queue.handle());
+    let queue = PassthroughQueue::new(tag_set, &block_limits(limits))?;
+    let mut sender = CommandSender::new(queue.queue_ref());
     let bytes = fdp::ruh_status_bytes((limits.max_hw_sectors as usize).saturating_mul(512));
     let mut ids = KVec::new();
     for id in fdp::placement_ids(sender.read(Command::get_ruh_status(nsid, bytes), bytes)?) {

@@ -20,7 +20,7 @@ use kernel::prelude::*;
 use kernel_ext::{
     block::{
         mq::{
-            Handle,
+            QueueRef,
             RequestQueue,
             UringCmd, //
         },
@@ -46,19 +46,19 @@ impl File for Namespace {
     }
 
     fn ioctl(&self, ioctl: Ioctl) -> Result<u32> {
-        let queue = self.handle().ok_or(ENODEV)?;
+        let queue = self.queue_ref().ok_or(ENODEV)?;
         ioctl::on_namespace(&self.passthrough, &self.io, queue, ioctl)
     }
 
     #[inline(always)]
     fn uring_cmd(&self, command: &mut UringCmd<'_, Nvme>, access: Access) -> Result {
-        let queue = self.handle().ok_or(ENODEV)?;
+        let queue = self.queue_ref().ok_or(ENODEV)?;
         uring::io_command(&self.passthrough, &self.io, queue, command, access)
     }
 
     #[inline]
     fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.handle().map(|handle| &**handle)
+        self.queue_ref().map(|queue| &**queue)
     }
 }
 
@@ -73,7 +73,7 @@ impl DiskOperations for Namespace {
         &self.io
     }
 
-    fn ioctl(&self, queue: &Handle<Nvme>, ioctl: Ioctl) -> Result<u32> {
+    fn ioctl(&self, queue: &QueueRef<Nvme>, ioctl: Ioctl) -> Result<u32> {
         ioctl::on_namespace(&self.passthrough, &self.io, queue, ioctl)
     }
 

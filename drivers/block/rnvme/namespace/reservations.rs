@@ -19,8 +19,8 @@ use kernel_ext::block::{
     reservation::{
         Change,
         Failure,
-        Held,
-        Registered,
+        HeldReservation,
+        RegisteredKeys,
         Reservations, //
     }, //
 };
@@ -105,10 +105,10 @@ impl Reservations for Namespace {
             Change::Release { key, kind } => proto::ReservationCommand::release(nsid, key, kind),
             Change::Preempt {
                 key,
-                victim,
+                preempt_key,
                 kind,
                 aborts,
-            } => proto::ReservationCommand::preempt(nsid, key, victim, kind, aborts),
+            } => proto::ReservationCommand::preempt(nsid, key, preempt_key, kind, aborts),
             Change::Clear { key } => proto::ReservationCommand::clear(nsid, key),
         };
         CommandSender::new(queue).write(change.command, change.data())?;
@@ -119,23 +119,23 @@ impl Reservations for Namespace {
         &self,
         queue: &RequestQueue<Nvme>,
         keys: &mut [u64],
-    ) -> Result<Registered, Failure> {
+    ) -> Result<RegisteredKeys, Failure> {
         let wanted = keys.len().try_into().unwrap_or(u16::MAX);
         with_report(&self.io, queue, wanted, |report| {
             for (key, registrant) in keys.iter_mut().zip(report.registrants()) {
                 *key = registrant.key;
             }
-            Registered {
+            RegisteredKeys {
                 generation: report.generation(),
                 total: report.registrant_count().into(),
             }
         })
     }
 
-    fn read_reservation(&self, queue: &RequestQueue<Nvme>) -> Result<Held, Failure> {
+    fn read_reservation(&self, queue: &RequestQueue<Nvme>) -> Result<HeldReservation, Failure> {
         with_report(&self.io, queue, u16::MAX, |report| {
             let holder = report.registrants().find(|registrant| registrant.is_holder);
-            Held {
+            HeldReservation {
                 generation: report.generation(),
                 key: holder.map_or(0, |holder| holder.key),
                 kind: report.reservation_type(),

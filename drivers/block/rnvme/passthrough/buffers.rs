@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 use kernel_ext::{
     block::mq::{
-        Transfer,
+        TransferLength,
         UserBuffer,
         UserBuffers,
         UserMetadata, //
@@ -24,7 +24,7 @@ pub(super) fn data(address: u64, len: u32, is_vectored: bool) -> Option<UserBuff
         address,
         len,
         is_vectored,
-        transfer: Transfer::Whole,
+        transfer: TransferLength::Whole,
     })
 }
 
@@ -45,7 +45,12 @@ pub(super) fn check(
     data: Option<UserBuffer>,
     metadata: Option<UserMetadata>,
 ) -> Result<UserBuffers> {
-    let first = |bytes: u64| bytes.try_into().map(Transfer::First).map_err(|_| EINVAL);
+    let first = |bytes: u64| {
+        bytes
+            .try_into()
+            .map(TransferLength::First)
+            .map_err(|_| EINVAL)
+    };
     let require = |transfer| match data {
         Some(buffer) => Ok(Some(UserBuffer { transfer, ..buffer })),
         None => Err(EINVAL),
@@ -54,8 +59,8 @@ pub(super) fn check(
         DataLength::Unknown => data,
         DataLength::Bytes(0) => None,
         DataLength::Bytes(bytes) => require(first(bytes)?)?,
-        DataLength::Structure(bytes) => require(Transfer::Exactly(bytes))?,
-        DataLength::Ranges(bytes) => require(Transfer::First(bytes))?,
+        DataLength::Structure(bytes) => require(TransferLength::Exactly(bytes))?,
+        DataLength::Ranges(bytes) => require(TransferLength::First(bytes))?,
         DataLength::Blocks {
             data: data_bytes,
             metadata: metadata_bytes,

@@ -7,14 +7,14 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use kernel_ext::block::mq::Ended;
+use kernel_ext::block::mq::PassthroughResult;
 use nvme_proto::{
     command::Command,
     passthrough::Effects, //
 };
 
 /// Allocates the request for a command, sends it and waits for it. It is called at most once.
-pub(crate) type Execute<'a> = &'a mut dyn FnMut() -> Result<Ended<Pdu>>;
+pub(crate) type Execute<'a> = &'a mut dyn FnMut() -> Result<PassthroughResult<Pdu>>;
 
 /// The owner of a controller's disks, which is in a higher layer.
 pub(crate) trait EffectsHandler: Send + Sync {
@@ -25,7 +25,7 @@ pub(crate) trait EffectsHandler: Send + Sync {
         command: &Command,
         effects: Effects,
         execute: Execute<'_>,
-    ) -> Result<Ended<Pdu>>;
+    ) -> Result<PassthroughResult<Pdu>>;
 }
 
 /// Has `execute` send `command`, and involves `handler` only if the `effects` need it.
@@ -34,7 +34,7 @@ pub(super) fn run(
     command: &Command,
     effects: Effects,
     execute: Execute<'_>,
-) -> Result<Ended<Pdu>> {
+) -> Result<PassthroughResult<Pdu>> {
     if effects.needs_no_action() {
         return execute();
     }

@@ -23,7 +23,7 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
-        Handle,
+        QueueRef,
         UserBuffer,
         UserMetadata, //
     },
@@ -42,7 +42,7 @@ use nvme_proto::{
 pub(crate) fn on_namespace(
     passthrough: &Passthrough,
     namespace: &IoNamespace,
-    queue: &Handle<Nvme>,
+    queue: &QueueRef<Nvme>,
     ioctl: Ioctl,
 ) -> Result<u32> {
     let target = Target::io(passthrough, namespace, queue, ioctl.access);

@@ -34,9 +34,9 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
-        Bounce,
-        Ended,
-        Handle,
+        BounceBuffer,
+        PassthroughResult,
+        QueueRef,
         UserCommand,
         UserMemory, //
     },
@@ -48,16 +48,16 @@ use nvme_proto::passthrough::Effects;
 /// What a worker needs in order to run a command.
 pub(super) struct Job {
     pub(super) handler: Arc<dyn EffectsHandler>,
-    pub(super) queue: Handle<Nvme>,
+    pub(super) queue: QueueRef<Nvme>,
     pub(super) request: UserCommand<Pdu>,
     pub(super) effects: Effects,
 }
 
 enum Progress {
-    Queued(Bounce),
+    Queued(BounceBuffer),
     /// The worker has the bounce buffer.
     Running,
-    Ended(Bounce, Result<Ended<Pdu>>),
+    PassthroughResult(BounceBuffer, Result<PassthroughResult<Pdu>>),
     /// The caller has returned.
     Abandoned,
 }
@@ -104,7 +104,7 @@ impl WorkItem for CommandWork {
         let mut execute =
             || queue.execute_bounced(*request, &mut bounce, || this.caller_is_waiting());
         let result = effects::run(handler, &request.pdu.command, *effects, &mut execute);
-        this.set_progress(Progress::Ended(bounce, result));
+        this.set_progress(Progress::PassthroughResult(bounce, result));
         this.ended.complete_all();
     }
 }
@@ -134,7 +134,7 @@ impl Workers {
         job: Job,
         memory: &UserMemory<'_>,
         timeout: Msecs,
-    ) -> Result<Ended<Pdu>> {
+    ) -> Result<PassthroughResult<Pdu>> {
         let bounce = memory.bounce()?;
         let init = pin_init!(CommandWork {
             job,
@@ -145,7 +145,8 @@ impl Workers {
         let work = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
         self.enqueue(work.clone())?;
         work.ended.wait_killable(timeout);
-        let Progress::Ended(bounce, result) = work.set_progress(Progress::Abandoned) else {
+        let Progress::PassthroughResult(bounce, result) = work.set_progress(Progress::Abandoned)
+        else {
             return Err(EINTR);
         };
         memory.copy_back(&bounce);

@@ -20,8 +20,8 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
-        Ended,
-        Handle,
+        PassthroughResult,
+        QueueRef,
         UserCommand,
         UserMemory, //
     },
@@ -44,7 +44,7 @@ use nvme_proto::{
 /// The queue that a command is for, and what the caller's open file allows.
 pub(super) struct Target<'a> {
     passthrough: &'a Passthrough,
-    pub(super) queue: &'a Handle<Nvme>,
+    pub(super) queue: &'a QueueRef<Nvme>,
     /// `None` for the admin queue.
     pub(super) namespace: Option<&'a IoNamespace>,
     access: Access,
@@ -54,7 +54,7 @@ impl<'a> Target<'a> {
     pub(super) fn admin(passthrough: &'a Passthrough, access: Access) -> Result<Self> {
         Ok(Self {
             passthrough,
-            queue: passthrough.admin().handle()?,
+            queue: passthrough.admin().queue_ref()?,
             namespace: None,
             access,
         })
@@ -64,7 +64,7 @@ impl<'a> Target<'a> {
     pub(super) fn io(
         passthrough: &'a Passthrough,
         namespace: &'a IoNamespace,
-        queue: &'a Handle<Nvme>,
+        queue: &'a QueueRef<Nvme>,
         access: Access,
     ) -> Self {
         Self {
@@ -168,7 +168,7 @@ impl<'a> Target<'a> {
         effects: Effects,
         memory: &UserMemory<'_>,
         timeout: Msecs,
-    ) -> Result<Ended<Pdu>> {
+    ) -> Result<PassthroughResult<Pdu>> {
         let handler = &self.passthrough.effects;
         if self.is_short_timeout(timeout) {
             let job = short_timeout::Job {

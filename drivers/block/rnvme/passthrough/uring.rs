@@ -16,7 +16,7 @@ use core::num::NonZeroU32;
 use kernel::prelude::*;
 use kernel_ext::{
     block::mq::{
-        Handle,
+        QueueRef,
         UringCmd, //
     },
     user::Access, //
@@ -42,7 +42,7 @@ pub(crate) fn admin_command(
 pub(crate) fn io_command(
     passthrough: &Passthrough,
     namespace: &IoNamespace,
-    queue: &Handle<Nvme>,
+    queue: &QueueRef<Nvme>,
     uring: &mut UringCmd<'_, Nvme>,
     access: Access,
 ) -> Result {

@@ -7,7 +7,7 @@ use kernel::sync::barrier::{
     self,
     dma_mb, //
 };
-use kernel_ext::dma::Array;
+use kernel_ext::dma::SharedArray;
 use nvme_proto::{
     completion::CompletionDw3,
     ring::{
@@ -18,7 +18,7 @@ use nvme_proto::{
 
 /// A completion queue.
 pub(crate) struct Cq {
-    entries: Array<u32, 4>,
+    entries: SharedArray<u32, 4>,
     head: CqHead,
     depth: QueueDepth,
     vector: Option<u16>,
@@ -28,7 +28,7 @@ pub(crate) struct Cq {
 impl Cq {
     /// Returns an empty queue. `entries` must be all zero.
     pub(super) fn new(
-        entries: Array<u32, 4>,
+        entries: SharedArray<u32, 4>,
         depth: QueueDepth,
         vector: Option<u16>,
         doorbell: Doorbell,
@@ -42,7 +42,7 @@ impl Cq {
         }
     }
 
-    pub(super) fn into_entries(self) -> Array<u32, 4> {
+    pub(super) fn into_entries(self) -> SharedArray<u32, 4> {
         self.entries
     }
 

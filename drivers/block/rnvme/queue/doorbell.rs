@@ -13,7 +13,7 @@ use kernel::{
     }, //
 };
 use kernel_ext::{
-    dma::Array,
+    dma::SharedArray,
     pci::{
         Binding,
         Register, //
@@ -28,16 +28,16 @@ use nvme_proto::{
 ///
 /// An emulated controller reads its doorbells from them, which saves most register writes.
 pub(crate) struct ShadowDoorbells {
-    values: Array<u32, 1>,
+    values: SharedArray<u32, 1>,
     /// The controller stores here the value past which it wants the register written too.
-    event_indices: Array<u32, 1>,
+    event_indices: SharedArray<u32, 1>,
 }
 
 impl ShadowDoorbells {
     pub(crate) fn new(binding: &Arc<Binding>, dwords: usize) -> Result<Arc<Self>> {
         let shadows = Self {
-            values: Array::new(binding, binding.node(), dwords)?,
-            event_indices: Array::new(binding, binding.node(), dwords)?,
+            values: SharedArray::new(binding, binding.node(), dwords)?,
+            event_indices: SharedArray::new(binding, binding.node(), dwords)?,
         };
         Ok(Arc::new(shadows, GFP_KERNEL)?)
     }

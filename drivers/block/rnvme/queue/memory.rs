@@ -22,7 +22,7 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::{
-    dma::Array,
+    dma::SharedArray,
     numa::Node,
     pci::Binding, //
 };
@@ -46,17 +46,21 @@ pub(crate) struct QueueAddresses {
 /// The memory of a queue pair that is not running. It is kept, so that a reset need not allocate.
 pub(crate) struct QueueMemory {
     sqs: SqSet,
-    cq_entries: Array<u32, 4>,
+    cq_entries: SharedArray<u32, 4>,
 }
 
 impl QueueMemory {
     pub(crate) fn new(binding: &Arc<Binding>, node: Node, layout: QueueLayout) -> Result<Self> {
-        let in_host_memory =
-            || -> Result<_> { Ok(Sq::new(Array::new(binding, node, layout.sq_len())?, layout)) };
+        let in_host_memory = || -> Result<_> {
+            Ok(Sq::new(
+                SharedArray::new(binding, node, layout.sq_len())?,
+                layout,
+            ))
+        };
         // This fails if the BAR is shorter than the controller thinks, as behind some bridges.
-        let in_cmb = layout
-            .in_cmb
-            .and_then(|(bar, offset)| Array::in_bar(binding, bar, offset, layout.sq_len()).ok());
+        let in_cmb = layout.in_cmb.and_then(|(bar, offset)| {
+            SharedArray::in_bar(binding, bar, offset, layout.sq_len()).ok()
+        });
         let medium = match in_cmb {
             Some(entries) => Sq::new(entries, layout),
             None => in_host_memory()?,
@@ -70,7 +74,7 @@ impl QueueMemory {
         };
         Ok(Self {
             sqs: SqSet::new(medium, high_and_low, layout),
-            cq_entries: Array::new(binding, node, layout.depth.slots())?,
+            cq_entries: SharedArray::new(binding, node, layout.depth.slots())?,
         })
     }
 

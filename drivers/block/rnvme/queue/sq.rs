@@ -7,7 +7,7 @@ use super::{
     layout::QueueLayout, //
 };
 use kernel::prelude::*;
-use kernel_ext::dma::Array;
+use kernel_ext::dma::SharedArray;
 use nvme_proto::{
     arbitration::SqPriority,
     command::Command,
@@ -19,7 +19,7 @@ use nvme_proto::{
 
 /// A submission queue. It cannot overflow, because it has more slots than blk-mq has tags for it.
 pub(crate) struct Sq {
-    entries: Array<u64, 8>,
+    entries: SharedArray<u64, 8>,
     /// See [`QueueLayout::stride`].
     stride: u8,
     id: u16,
@@ -29,7 +29,7 @@ pub(crate) struct Sq {
 
 impl Sq {
     /// Returns a queue that has no identifier and no doorbell until [`Self::attach`].
-    pub(super) fn new(entries: Array<u64, 8>, layout: QueueLayout) -> Self {
+    pub(super) fn new(entries: SharedArray<u64, 8>, layout: QueueLayout) -> Self {
         Self {
             entries,
             stride: layout.stride,
@@ -91,7 +91,7 @@ impl Sq {
     }
 }
 
-/// The submission queues of one queue pair. They share its tags and its submit lock.
+/// The submission queues of one queue pair. They share its tags and its SQ lock.
 #[repr(C)]
 pub(crate) struct SqSet {
     /// Without priorities, this queue takes every command.

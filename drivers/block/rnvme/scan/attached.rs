@@ -29,7 +29,7 @@ use kernel::{
     },
     time::Msecs, //
 };
-use kernel_ext::block::mq::Handle;
+use kernel_ext::block::mq::QueueRef;
 use nvme_proto::{
     block::Nsid,
     identify::{
@@ -144,13 +144,13 @@ impl AttachedNamespaces {
         // value.
         let tree = self.tree.lock();
         self.core.set_io_timeout(timeout);
-        for queue in tree.values().filter_map(|namespace| namespace.handle()) {
+        for queue in tree.values().filter_map(|namespace| namespace.queue_ref()) {
             queue.set_timeout(timeout);
         }
     }
 
     /// Applies any change of the I/O timeout that a new disk has missed since it was `initial`.
-    pub(super) fn sync_io_timeout(&self, queue: &Handle<Nvme>, initial: Msecs) {
+    pub(super) fn sync_io_timeout(&self, queue: &QueueRef<Nvme>, initial: Msecs) {
         let _tree = self.tree.lock();
         // Otherwise the queue is left alone, because a udev rule may have set its own timeout.
         if self.core.io_timeout() != initial {

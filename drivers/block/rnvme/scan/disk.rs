@@ -101,8 +101,8 @@ impl Disk {
             namespace.clone(),
             namespace::ATTRIBUTES,
         )?;
-        namespace.set_handle(gendisk.handle().clone());
-        set.sync_io_timeout(gendisk.handle(), timeout);
+        namespace.set_queue_ref(gendisk.queue_ref().clone());
+        set.sync_io_timeout(gendisk.queue_ref(), timeout);
         let dir = Dir::new(fmt!("{}", namespace.io), namespace.clone(), &[])?;
         faults::add_files(&dir);
         Ok(Self {
@@ -135,7 +135,7 @@ impl Disk {
                 Comparison::Unknown(status)
             }
             // The block layer cannot change the zones of a disk.
-            _ if self.gendisk.has_zones_of(&config.disk) => Comparison::SameMedia,
+            _ if self.gendisk.has_same_zones(&config.disk) => Comparison::SameMedia,
             _ => Comparison::OtherMedia,
         }
     }
@@ -160,7 +160,7 @@ impl Disk {
     pub(super) fn has_unread_zones(&self) -> bool {
         !self
             .gendisk
-            .has_zones_of(&self.namespace().io.config().disk)
+            .has_same_zones(&self.namespace().io.config().disk)
     }
 }
 

@@ -135,7 +135,7 @@ impl Disks {
                 .iter()
                 .filter(|(_, disk)| disk.gendisk.is_frozen())
         };
-        let with_waiters = frozen().find(|(_, disk)| disk.gendisk.handle().has_waiters());
+        let with_waiters = frozen().find(|(_, disk)| disk.gendisk.queue_ref().has_waiters());
         with_waiters
             .or_else(|| frozen().next())
             .map(|(&nsid, _)| nsid)

@@ -25,7 +25,7 @@ use kernel::{
     prelude::*,
     sync::atomic::Relaxed, //
 };
-use kernel_ext::block::mq::Ended;
+use kernel_ext::block::mq::PassthroughResult;
 use nvme_proto::{
     command::Command,
     passthrough::Effects,
@@ -42,7 +42,7 @@ pub(super) fn run(
     command: &Command,
     effects: Effects,
     execute: Execute<'_>,
-) -> Result<Ended<Pdu>> {
+) -> Result<PassthroughResult<Pdu>> {
     if admin.core.is_unbinding() {
         return Err(ENODEV);
     }

@@ -47,19 +47,19 @@ pub(crate) fn verify_and_unfreeze(
 ) -> Result {
     let release = |namespace: &Namespace| {
         verify(admin, identity, namespace)?;
-        hardware.unfreeze_disk(namespace.handle())
+        hardware.unfreeze_disk(namespace.queue_ref())
     };
     mark_unverified(attached);
 
     // The disks are unquiesced all at once, and a freeze does not hold back requests that exist
     // already. So the disks that have any, or may have because they are being added, come first.
-    let has_requests = |ns: &Namespace| ns.handle().is_none_or(|queue| !queue.is_drained());
+    let has_requests = |ns: &Namespace| ns.queue_ref().is_none_or(|queue| !queue.is_drained());
     while let Some(namespace) = take_unverified(attached, has_requests) {
         release(&namespace)?;
     }
     hardware.unquiesce_io()?;
 
-    let has_waiters = |ns: &Namespace| ns.handle().is_some_and(|queue| queue.has_waiters());
+    let has_waiters = |ns: &Namespace| ns.queue_ref().is_some_and(|queue| queue.has_waiters());
     let next =
         || take_unverified(attached, has_waiters).or_else(|| take_unverified(attached, |_| true));
     while let Some(namespace) = next() {

@@ -63,7 +63,7 @@ static HAS_GUARD: AtomicFlag = AtomicFlag::new(false);
 pub(super) struct NamesGuard {
     /// Keeps `nvme-core` from being loaded, unless rnvme runs beside it.
     #[cfg(CONFIG_MODULES)]
-    _nvme_core: Option<Pin<KBox<module::Exclusion>>>,
+    _nvme_core: Option<Pin<KBox<module::LoadBlocker>>>,
 }
 
 impl NamesGuard {
@@ -73,7 +73,7 @@ impl NamesGuard {
         let exclusion = if is_beside {
             None
         } else {
-            Some(module::Exclusion::new(c"nvme_core", || {
+            Some(module::LoadBlocker::new(c"nvme_core", || {
                 pr_notice!("nvme-core cannot be loaded while rnvme owns the NVMe device names\n");
             })?)
         };

@@ -5,7 +5,7 @@
 use crate::{
     bindings,
     numa::Node,
-    pci::Vectors, //
+    pci::IrqVectors, //
 };
 use kernel::{
     cpu::nr_cpu_ids,
@@ -76,8 +76,8 @@ impl CpuMap {
     /// Spreads the CPUs over the queues.
     ///
     /// With `vectors`, the default and read queues follow the affinity of the vectors: queue `n`
-    /// gets the CPUs of the `n`th vector that [`Vectors::spread`] has spread.
-    pub fn new(counts: QueueCounts, vectors: Option<&Vectors>) -> Result<Self> {
+    /// gets the CPUs of the `n`th vector that [`IrqVectors::spread`] has spread.
+    pub fn new(counts: QueueCounts, vectors: Option<&IrqVectors>) -> Result<Self> {
         let with_interrupt = counts.with_interrupt();
         if counts.default == 0
             || vectors.is_some_and(|vectors| vectors.spread_count() < with_interrupt)

@@ -6,7 +6,7 @@ use super::{
     mapping::Mapper,
     Op,
     Operations,
-    Owned, //
+    OwnedRequest, //
 };
 use crate::{
     bindings,
@@ -80,7 +80,7 @@ pub(super) mod sealed {
     }
 }
 
-impl<T: Operations<Device = NoDevice>> Owned<T> {
+impl<T: Operations<Device = NoDevice>> OwnedRequest<T> {
     fn require(&self, op: Op, bytes: usize) -> Result<(), Status> {
         if self.op() != op || self.extent().bytes as usize != bytes {
             return Err(Status::Invalid);

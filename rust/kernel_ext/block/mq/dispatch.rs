@@ -9,15 +9,15 @@
 use super::{
     mapping::Mapper,
     request::RequestData,
+    CommandId,
     Describe,
     DescriptorPool,
     DmaOperations,
     Extent,
     HwQueue,
-    Id,
     NoDevice,
     Operations,
-    Owned, //
+    OwnedRequest, //
 };
 use crate::{
     bindings,
@@ -74,10 +74,10 @@ impl<'r, T: Operations> Dispatch<'r, T> {
 
     /// Takes the SQ lock, or returns `None` if the queue is stopped.
     #[inline(always)]
-    pub fn lock(&self) -> Option<Submitter<'_, 'r, T>> {
-        let mut guard = self.hw.lock_sq();
+    pub fn lock_sq(&self) -> Option<SqGuard<'_, 'r, T>> {
+        let mut guard = self.hw.sq_guard();
         // INVARIANT: The pointer is to the guard's value, and the guard is not dereferenced again.
-        Some(Submitter {
+        Some(SqGuard {
             sq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
             _guard: guard,
             dispatch: self,
@@ -90,13 +90,13 @@ impl<'r, T: Operations> Dispatch<'r, T> {
 /// # Invariants
 ///
 /// `sq` points to the value that `_guard` protects, which is accessed only through that pointer.
-pub struct Submitter<'a, 'r, T: Operations> {
+pub struct SqGuard<'a, 'r, T: Operations> {
     sq: NonNull<T::Sq>,
     _guard: SpinLockGuard<'a, Option<T::Sq>>,
     dispatch: &'a Dispatch<'r, T>,
 }
 
-impl<'r, T: Operations> Submitter<'_, 'r, T> {
+impl<'r, T: Operations> SqGuard<'_, 'r, T> {
     /// Starts `request`, calls `write` to write its command, and moves it to the in-flight table.
     ///
     /// Ring the doorbell only after this returns. Until then, a completion would not find the id.
@@ -104,7 +104,7 @@ impl<'r, T: Operations> Submitter<'_, 'r, T> {
     pub fn start(
         &mut self,
         request: Request<'r, T>,
-        write: impl FnOnce(&mut T::Sq, Id, &Owned<T>),
+        write: impl FnOnce(&mut T::Sq, CommandId, &OwnedRequest<T>),
     ) {
         let hw = self.dispatch.hw;
         // SAFETY: A `Request<'r>` is not started, and belongs to the queue of the `Dispatch<'r>`.
@@ -113,7 +113,7 @@ impl<'r, T: Operations> Submitter<'_, 'r, T> {
     }
 }
 
-impl<T: Operations> Deref for Submitter<'_, '_, T> {
+impl<T: Operations> Deref for SqGuard<'_, '_, T> {
     type Target = T::Sq;
 
     #[inline(always)]
@@ -123,7 +123,7 @@ impl<T: Operations> Deref for Submitter<'_, '_, T> {
     }
 }
 
-impl<T: Operations> DerefMut for Submitter<'_, '_, T> {
+impl<T: Operations> DerefMut for SqGuard<'_, '_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Sq {
         // SAFETY: By the type invariant, `sq` is the only path to the value that `_guard` keeps
@@ -139,7 +139,7 @@ impl<T: Operations> DerefMut for Submitter<'_, '_, T> {
 /// The request is not started, has a driver tag, and was dispatched to the hardware queue of the
 /// [`Dispatch`] with the same `'r`.
 pub struct Request<'r, T: Operations> {
-    owned: Owned<T>,
+    owned: OwnedRequest<T>,
     _lifetime: InvariantLifetime<'r>,
 }
 
@@ -153,7 +153,7 @@ impl<T: Operations> Request<'_, T> {
         // INVARIANT: The caller passes a request that is not started, and chooses `'r` to match.
         Self {
             // SAFETY: The caller transfers its ownership of a dispatched request of a `TagSet<T>`.
-            owned: unsafe { Owned::from_raw(raw) },
+            owned: unsafe { OwnedRequest::from_raw(raw) },
             _lifetime: PhantomData,
         }
     }
@@ -240,10 +240,10 @@ impl<T: DmaOperations> Request<'_, T> {
 }
 
 impl<T: Operations> Deref for Request<'_, T> {
-    type Target = Owned<T>;
+    type Target = OwnedRequest<T>;
 
     #[inline(always)]
-    fn deref(&self) -> &Owned<T> {
+    fn deref(&self) -> &OwnedRequest<T> {
         &self.owned
     }
 }
@@ -254,14 +254,14 @@ impl<T: Operations> Deref for Request<'_, T> {
 ///
 /// `requests` owns requests of a `TagSet<T>` that are not started. The [`Dispatch`] with the same
 /// `'r` is that of `hctx`.
-pub struct Run<'r, T: Operations> {
+pub struct RequestList<'r, T: Operations> {
     /// The rest of the plug list. This value ends at the first request that is not for `hctx`.
     requests: bindings::rq_list,
     hctx: *mut bindings::blk_mq_hw_ctx,
     _item: PhantomData<Request<'r, T>>,
 }
 
-impl<'r, T: Operations> Run<'r, T> {
+impl<'r, T: Operations> RequestList<'r, T> {
     /// Splits `requests` by hardware queue, and calls `each` for every part. Returns the requests
     /// that `each` has left.
     ///
@@ -272,7 +272,7 @@ impl<'r, T: Operations> Run<'r, T> {
     #[inline(always)]
     pub(super) unsafe fn for_each(
         mut requests: bindings::rq_list,
-        each: impl for<'a> Fn(&Dispatch<'a, T>, &mut Run<'a, T>),
+        each: impl for<'a> Fn(&Dispatch<'a, T>, &mut RequestList<'a, T>),
     ) -> bindings::rq_list {
         let mut left = EMPTY;
         while !requests.head.is_null() {
@@ -281,19 +281,19 @@ impl<'r, T: Operations> Run<'r, T> {
             let hctx = unsafe { (*requests.head).mq_hctx };
             // INVARIANT: `each` is generic over the lifetime, so it cannot mix up two hardware
             // queues.
-            let mut run = Run {
+            let mut list = RequestList {
                 requests,
                 hctx,
                 _item: PhantomData,
             };
             // SAFETY: blk-mq is dispatching during this call, and the list only gives out requests
             // of `hctx` under this lifetime.
-            each(&unsafe { Dispatch::new(hctx) }, &mut run);
-            while let Some(request) = run.pop() {
+            each(&unsafe { Dispatch::new(hctx) }, &mut list);
+            while let Some(request) = list.pop() {
                 // SAFETY: We own the request and it is on no list, so its link is unused.
                 unsafe { bindings::rq_list_add_tail(&mut left, request.unprepare()) };
             }
-            requests = run.requests;
+            requests = list.requests;
         }
         left
     }

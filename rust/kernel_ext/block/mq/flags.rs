@@ -5,7 +5,7 @@
 use super::{
     Extent,
     Operations,
-    Owned, //
+    OwnedRequest, //
 };
 use crate::bindings;
 
@@ -22,7 +22,7 @@ pub enum Priority {
 
 /// The parts of a request's protection information that the device should check.
 #[derive(Clone, Copy, Default)]
-pub struct Checks {
+pub struct IntegrityChecks {
     /// Whether to check the guard tag, which is the checksum.
     pub guard: bool,
     /// Whether to check the reference tag.
@@ -31,7 +31,7 @@ pub struct Checks {
     pub application_tag: Option<u16>,
 }
 
-impl<T: Operations> Owned<T> {
+impl<T: Operations> OwnedRequest<T> {
     #[inline(always)]
     fn has_flag(&self, flag: bindings::blk_opf_t) -> bool {
         // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
@@ -42,7 +42,7 @@ impl<T: Operations> Owned<T> {
     ///
     /// A fast path can rule them all out with this one test.
     #[inline(always)]
-    pub fn has_hints(&self) -> bool {
+    pub fn has_hint_flags(&self) -> bool {
         self.has_flag(
             bindings::REQ_FUA
                 | bindings::REQ_RAHEAD
@@ -67,13 +67,13 @@ impl<T: Operations> Owned<T> {
 
     /// Returns whether the device should not retry after an error (`REQ_FAILFAST_DEV`).
     #[inline(always)]
-    pub fn device_fails_fast(&self) -> bool {
+    pub fn is_failfast_dev(&self) -> bool {
         self.has_flag(bindings::REQ_FAILFAST_DEV)
     }
 
     /// Returns whether the data is file system metadata (`REQ_META`).
     #[inline(always)]
-    pub fn is_file_system_metadata(&self) -> bool {
+    pub fn is_meta(&self) -> bool {
         self.has_flag(bindings::REQ_META)
     }
 
@@ -108,7 +108,7 @@ impl<T: Operations> Owned<T> {
 
     /// Returns whether Write Zeroes must leave the blocks allocated (`REQ_NOUNMAP`).
     #[inline(always)]
-    pub fn keeps_allocation(&self) -> bool {
+    pub fn is_no_unmap(&self) -> bool {
         self.has_flag(bindings::REQ_NOUNMAP)
     }
 
@@ -153,7 +153,7 @@ impl<T: Operations> Owned<T> {
 
     /// Returns what the device should check in the integrity buffer.
     #[inline]
-    pub fn checks(&self) -> Checks {
+    pub fn integrity_checks(&self) -> IntegrityChecks {
         let mut tag = 0;
         // SAFETY: `self` owns the request, so it is valid, and so is its bio unless that is null.
         let flags = unsafe {
@@ -164,7 +164,7 @@ impl<T: Operations> Owned<T> {
                 bindings::bio_integrity_checks(bio, &mut tag)
             }
         };
-        Checks {
+        IntegrityChecks {
             guard: flags & bindings::BIP_CHECK_GUARD != 0,
             reference_tag: flags & bindings::BIP_CHECK_REFTAG != 0,
             application_tag: (flags & bindings::BIP_CHECK_APPTAG != 0).then_some(tag),

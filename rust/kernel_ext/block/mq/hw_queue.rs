@@ -6,10 +6,10 @@ use super::{
     device::sealed::Device,
     mapping::Mapper,
     request::RequestData,
+    CompletedRequest,
     DmaOperations,
-    Done,
     Operations,
-    Owned,
+    OwnedRequest,
     TagSetConfig, //
 };
 use crate::{bindings, numa::Node, pci::DmaOff, time::to_msecs};
@@ -51,17 +51,17 @@ use kernel::{
 /// The low bits are the request's tag. The upper [`Operations::ID_GENERATION_BITS`] count the uses
 /// of that tag, so that a late or repeated completion does not match the tag's next request.
 ///
-/// Any number is a valid `Id`. One that is not in flight finds no request.
+/// Any number is a valid `CommandId`. One that is not in flight finds no request.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Id(pub u16);
+pub struct CommandId(pub u16);
 
-/// The reason why [`Reaper::take`] returned no request.
+/// The reason why [`CqGuard::take`] returned no request.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Miss {
+pub enum TakeError {
     /// No request is in flight under this id.
-    Unknown,
+    UnknownId,
     /// Fault injection (`fail_io_timeout`) wants the request to time out, so it stays in flight.
-    Injected,
+    FakeTimeout,
 }
 
 /// The state of a request's timer, which restarts after each call of [`Operations::timeout`].
@@ -110,7 +110,7 @@ pub struct HwQueue<T: Operations> {
 }
 
 impl<T: Operations> HwQueue<T> {
-    /// The number of bits of an [`Id`] that hold the tag.
+    /// The number of bits of a [`CommandId`] that hold the tag.
     const TAG_BITS: u32 = {
         // blk-mq aligns requests to a cache line, which this takes to have at least 32 bytes.
         // `init_request` checks each address all the same.
@@ -121,7 +121,7 @@ impl<T: Operations> HwQueue<T> {
         u16::BITS - T::ID_GENERATION_BITS
     };
 
-    /// The number of tags that fit in an [`Id`].
+    /// The number of tags that fit in a [`CommandId`].
     pub(super) const MAX_TAGS: u32 = 1 << Self::TAG_BITS;
 
     /// The bits of a slot that hold the generation.
@@ -129,8 +129,8 @@ impl<T: Operations> HwQueue<T> {
 
     /// Returns the id of `tag`, whose slot holds `word`.
     #[inline(always)]
-    fn make_id(tag: usize, word: usize) -> Id {
-        Id((((word & Self::GENERATION_MASK) << Self::TAG_BITS) | tag) as u16)
+    fn make_id(tag: usize, word: usize) -> CommandId {
+        CommandId((((word & Self::GENERATION_MASK) << Self::TAG_BITS) | tag) as u16)
     }
 
     /// Creates a stopped queue, with its memory on `node`.
@@ -143,7 +143,7 @@ impl<T: Operations> HwQueue<T> {
         node.alloc()?.write_pin_init(try_pin_init!(Self {
             // INVARIANT: Every slot is empty.
             slots: node.alloc_slice(config.tags as usize, || Atomic::new(0))?,
-            generation_step: config.counts_generations.into(),
+            generation_step: config.uses_generations.into(),
             data,
             sq <- new_spinlock!(None),
             cq <- new_spinlock_irq!(None),
@@ -180,7 +180,7 @@ impl<T: Operations> HwQueue<T> {
     }
 
     #[inline(always)]
-    pub(super) fn lock_sq(&self) -> SpinLockGuard<'_, Option<T::Sq>> {
+    pub(super) fn sq_guard(&self) -> SpinLockGuard<'_, Option<T::Sq>> {
         self.sq.lock()
     }
 
@@ -190,7 +190,11 @@ impl<T: Operations> HwQueue<T> {
     ///
     /// `request` must be dispatched to this queue and not started yet. The caller must hold `sq`.
     #[inline(always)]
-    pub(super) unsafe fn start(&self, request: Owned<T>, write: impl FnOnce(Id, &Owned<T>)) {
+    pub(super) unsafe fn start(
+        &self,
+        request: OwnedRequest<T>,
+        write: impl FnOnce(CommandId, &OwnedRequest<T>),
+    ) {
         let raw = request.as_raw();
         // SAFETY: `request` owns `raw`, so it is valid and its tag does not change.
         let tag = unsafe { (*raw).tag } as usize;
@@ -210,20 +214,20 @@ impl<T: Operations> HwQueue<T> {
     }
 
     /// Returns the id of `request`, if it is in flight under `tag`.
-    pub(super) fn id_of(&self, request: *mut bindings::request, tag: c_int) -> Option<Id> {
+    pub(super) fn id_of(&self, request: *mut bindings::request, tag: c_int) -> Option<CommandId> {
         let tag = usize::try_from(tag).ok()?;
         let word = self.slots.get(tag)?.load(Relaxed);
         (word & !Self::GENERATION_MASK == request.addr()).then(|| Self::make_id(tag, word))
     }
 
     /// Returns the id under which `tag` was last started.
-    pub(super) fn last_id(&self, tag: c_int) -> Option<Id> {
+    pub(super) fn last_id(&self, tag: c_int) -> Option<CommandId> {
         let tag = usize::try_from(tag).ok()?;
         Some(Self::make_id(tag, self.slots.get(tag)?.load(Relaxed)))
     }
 
     /// Returns the ids that are in flight. Any of them may complete before the caller uses it.
-    pub fn in_flight(&self) -> impl Iterator<Item = Id> + '_ {
+    pub fn in_flight(&self) -> impl Iterator<Item = CommandId> + '_ {
         (self.slots.iter().zip(0..usize::MAX)).filter_map(|(slot, tag)| {
             let word = slot.load(Relaxed);
             (word & !Self::GENERATION_MASK != 0).then(|| Self::make_id(tag, word))
@@ -232,7 +236,7 @@ impl<T: Operations> HwQueue<T> {
 
     /// Looks up the request that `id` names. The result is valid only while the caller holds `cq`.
     #[inline(always)]
-    fn find(&self, id: Id) -> Option<InFlight<'_>> {
+    fn find(&self, id: CommandId) -> Option<InFlight<'_>> {
         let tag = usize::from(id.0) & const { Self::MAX_TAGS as usize - 1 };
         let generation = usize::from(id.0) >> Self::TAG_BITS;
         let slot = self.slots.get(tag)?;
@@ -278,23 +282,23 @@ impl<T: Operations> HwQueue<T> {
 
     /// Takes the CQ lock, or returns `None` if the queue is stopped.
     #[inline(always)]
-    pub fn reap(&self) -> Option<Reaper<'_, T>> {
-        Reaper::new(self, self.cq.lock())
+    pub fn lock_cq(&self) -> Option<CqGuard<'_, T>> {
+        CqGuard::new(self, self.cq.lock())
     }
 
-    /// Like [`Self::reap`], but cheaper, for callers that already have interrupts disabled.
+    /// Like [`Self::lock_cq`], but cheaper, for callers that already have interrupts disabled.
     #[inline(always)]
-    pub fn reap_with<'a>(
+    pub fn lock_cq_with<'a>(
         &'a self,
         context: &'a LocalInterruptDisabled,
-    ) -> Option<Reaper<'a, T, SpinLockBackend>> {
-        Reaper::new(self, self.cq.lock_with(context))
+    ) -> Option<CqGuard<'a, T, SpinLockBackend>> {
+        CqGuard::new(self, self.cq.lock_with(context))
     }
 
-    /// Like [`Self::reap`], but also returns `None` if the lock is contended.
+    /// Like [`Self::lock_cq`], but also returns `None` if the lock is contended.
     #[inline(always)]
-    pub fn try_reap(&self) -> Option<Reaper<'_, T>> {
-        Reaper::new(self, self.cq.try_lock()?)
+    pub fn try_lock_cq(&self) -> Option<CqGuard<'_, T>> {
+        CqGuard::new(self, self.cq.try_lock()?)
     }
 }
 
@@ -310,7 +314,7 @@ impl<T: DmaOperations> HwQueue<T> {
     pub fn stop(
         &self,
         off: &DmaOff<'_>,
-        mut cancel: impl FnMut(Done<'_, T>),
+        mut cancel: impl FnMut(CompletedRequest<'_, T>),
     ) -> Option<(T::Sq, T::Cq)> {
         if !off.is_for(self.mapper().binding()) {
             return None;
@@ -319,7 +323,7 @@ impl<T: DmaOperations> HwQueue<T> {
         let sq = self.sq.lock().take()?;
         for id in self.in_flight() {
             // Take the lock for each request, so that interrupts are disabled only briefly.
-            if let Some(done) = self.reap()?.take_for_cancel(id) {
+            if let Some(done) = self.lock_cq()?.take_for_cancel(id) {
                 cancel(done);
             }
         }
@@ -336,13 +340,13 @@ impl<T: DmaOperations> HwQueue<T> {
 ///
 /// `_guard` is the guard of `hw.cq`. `cq` points to the value that it protects, which is accessed
 /// only through that pointer.
-pub struct Reaper<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
+pub struct CqGuard<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
     cq: NonNull<T::Cq>,
     _guard: Guard<'q, Option<T::Cq>, B>,
     hw: &'q HwQueue<T>,
 }
 
-impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
+impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     #[inline(always)]
     fn new(hw: &'q HwQueue<T>, mut guard: Guard<'q, Option<T::Cq>, B>) -> Option<Self> {
         // INVARIANT: Every caller passes the guard of `hw.cq`, which is not dereferenced again.
@@ -358,19 +362,19 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     /// The device must have finished with the request's buffer, so only pass an `id` that was read
     /// from a completion entry.
     #[inline(always)]
-    pub fn take(&mut self, id: Id) -> Result<Done<'q, T>, Miss> {
-        let found = self.hw.find(id).ok_or(Miss::Unknown)?;
+    pub fn take(&mut self, id: CommandId) -> Result<CompletedRequest<'q, T>, TakeError> {
+        let found = self.hw.find(id).ok_or(TakeError::UnknownId)?;
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock. The request keeps its queue alive.
         if unsafe { bindings::blk_should_fake_timeout((*found.request).q) } {
-            return Err(Miss::Injected);
+            return Err(TakeError::FakeTimeout);
         }
         // SAFETY: `find` returned this above, while `self` held the CQ lock.
         Ok(unsafe { self.empty_slot(found) })
     }
 
     /// Like [`Self::take`], but ignores fault injection.
-    fn take_for_cancel(&mut self, id: Id) -> Option<Done<'q, T>> {
+    fn take_for_cancel(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
         let found = self.hw.find(id)?;
         // SAFETY: `find` returned this above, while `self` held the CQ lock.
         Some(unsafe { self.empty_slot(found) })
@@ -383,16 +387,16 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     /// `find` must have returned `found` for this queue while `self` existed, and the slot must not
     /// have been emptied since.
     #[inline(always)]
-    unsafe fn empty_slot(&mut self, found: InFlight<'_>) -> Done<'q, T> {
+    unsafe fn empty_slot(&mut self, found: InFlight<'_>) -> CompletedRequest<'q, T> {
         // A relaxed store is enough, because the tag cannot be reused before the request has ended.
         found.slot.store(found.generation, Relaxed);
         // SAFETY: By the invariants of `HwQueue` the slot owned this started request. The store
         // above ended that ownership.
-        unsafe { Done::new(Owned::from_raw(found.request)) }
+        unsafe { CompletedRequest::new(OwnedRequest::from_raw(found.request)) }
     }
 
     /// Returns the driver's data for a request that is in flight, without taking the request.
-    pub fn peek(&mut self, id: Id) -> Option<&mut T::Pdu> {
+    pub fn peek(&mut self, id: CommandId) -> Option<&mut T::Pdu> {
         let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request. The result borrows `self` exclusively, so the CQ lock
         // stays held and nothing can take the request or its PDU meanwhile.
@@ -400,7 +404,7 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     }
 
     /// Returns whether a request that is in flight is a passthrough request.
-    pub fn is_passthrough(&self, id: Id) -> Option<bool> {
+    pub fn is_passthrough(&self, id: CommandId) -> Option<bool> {
         let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock.
@@ -408,7 +412,7 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     }
 
     /// Returns the timer of a request that is in flight.
-    pub fn timer(&self, id: Id) -> Option<Timer> {
+    pub fn timer(&self, id: CommandId) -> Option<Timer> {
         let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request, so it is started and has a deadline. Only we can take
         // it out while we hold the CQ lock.
@@ -420,7 +424,7 @@ impl<'q, T: Operations, B: Backend> Reaper<'q, T, B> {
     }
 }
 
-impl<T: Operations, B: Backend> Deref for Reaper<'_, T, B> {
+impl<T: Operations, B: Backend> Deref for CqGuard<'_, T, B> {
     type Target = T::Cq;
 
     #[inline(always)]
@@ -430,7 +434,7 @@ impl<T: Operations, B: Backend> Deref for Reaper<'_, T, B> {
     }
 }
 
-impl<T: Operations, B: Backend> DerefMut for Reaper<'_, T, B> {
+impl<T: Operations, B: Backend> DerefMut for CqGuard<'_, T, B> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Cq {
         // SAFETY: By the type invariant, `cq` is the only path to the value that `_guard` keeps

@@ -302,7 +302,8 @@ impl Mapping {
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
         let pool = unsafe { self.pool(mapper) };
         let result = describer.scattered(pdu, layout, segments, pool);
-        // If a mapping has bounced, the mapper is no longer direct, so the retry takes another path.
+        // If a mapping has bounced, the mapper is no longer direct, so the retry takes another
+        // path.
         if failed {
             return Err(Status::Resource);
         }

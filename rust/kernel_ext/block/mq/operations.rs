@@ -5,13 +5,13 @@
 use super::{
     request::RequestData,
     Batch,
+    CommandId,
+    CompletedRequest,
     Device,
     DmaConfig,
-    Done,
-    Ended,
     HwQueue,
-    Id,
-    Owned,
+    OwnedRequest,
+    PassthroughResult,
     TagSet, //
 };
 use crate::bindings::{
@@ -42,7 +42,8 @@ pub trait Operations: Sized + 'static {
     /// tag is reused, so it must be `Copy`.
     type Pdu: Copy + Default + Send;
 
-    /// How many of the upper bits of an [`Id`] hold a generation. The other bits hold the tag.
+    /// How many of the upper bits of a [`CommandId`] hold a generation. The other bits hold the
+    /// tag.
     ///
     /// The generation is stored in the low bits of a request's address, so at most 5 are allowed.
     const ID_GENERATION_BITS: u32 = 0;
@@ -62,16 +63,16 @@ pub trait Operations: Sized + 'static {
         false
     }
 
-    /// Ends a request that [`Done::steer`] has sent to this CPU.
-    fn complete(_done: Done<'_, Self>) {}
+    /// Ends a request that [`CompletedRequest::complete_remote`] has sent to this CPU.
+    fn complete(_done: CompletedRequest<'_, Self>) {}
 
     /// Handles a request that has timed out. The request may complete at any time during the call.
     ///
     /// If the request is still in flight afterwards, its timer restarts.
-    fn timeout(_hw: &HwQueue<Self>, _id: Id) {}
+    fn timeout(_hw: &HwQueue<Self>, _id: CommandId) {}
 
     /// Returns the result and the extra word of the io_uring completion for a passthrough command.
-    fn uring_result(_ended: &Ended<Self::Pdu>) -> (i32, u64) {
+    fn uring_result(_ended: &PassthroughResult<Self::Pdu>) -> (i32, u64) {
         (EOPNOTSUPP.to_errno(), 0)
     }
 }
@@ -117,9 +118,9 @@ impl<T: Operations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn complete(request: *mut bindings::request) {
-        // SAFETY: blk-mq calls this once after `Done::steer` has handed it a started request, so
-        // ownership passes back to us.
-        T::complete(unsafe { Done::new(Owned::from_raw(request)) });
+        // SAFETY: blk-mq calls this once after `CompletedRequest::complete_remote` has handed it a
+        // started request, so ownership passes back to us.
+        T::complete(unsafe { CompletedRequest::new(OwnedRequest::from_raw(request)) });
     }
 
     /// # Safety

@@ -4,9 +4,9 @@
 
 use super::{
     request::RequestData,
-    Bounce,
-    Member,
+    BounceBuffer,
     Operations,
+    RawQueueRef,
     UserMemory, //
 };
 use crate::{
@@ -44,7 +44,7 @@ pub enum Buffer<'a> {
 
 /// The tags from which one of the driver's own commands is allocated.
 #[derive(Clone, Copy)]
-pub enum Tag {
+pub enum TagPool {
     /// The tags that all other requests use.
     Shared,
     /// The [reserved tags](super::TagSetConfig::reserved_tags), which users cannot exhaust.
@@ -61,7 +61,7 @@ pub struct UserCommand<P> {
 }
 
 /// The outcome of a passthrough command.
-pub struct Ended<P> {
+pub struct PassthroughResult<P> {
     /// The request's PDU, as the driver's completion path left it.
     pub pdu: P,
     /// The status with which the driver ended the request, as an errno.
@@ -132,13 +132,13 @@ impl<T: Operations> RequestQueue<T> {
 
     /// Returns the allocation flag for `tag`. Fails if the set has no reserved tags to ask for,
     /// about which blk-mq would warn.
-    pub(super) fn flag_for(&self, tag: Tag) -> Result<bindings::blk_mq_req_flags_t> {
+    pub(super) fn flag_for(&self, tag: TagPool) -> Result<bindings::blk_mq_req_flags_t> {
         // SAFETY: By the type invariants the set's memory outlives the queue, and the field is
         // constant.
         match (tag, unsafe { (*(*self.as_raw()).tag_set).reserved_tags }) {
-            (Tag::Shared, _) => Ok(0),
-            (Tag::Reserved, 0) => Err(EINVAL),
-            (Tag::Reserved, _) => Ok(bindings::BLK_MQ_REQ_RESERVED),
+            (TagPool::Shared, _) => Ok(0),
+            (TagPool::Reserved, 0) => Err(EINVAL),
+            (TagPool::Reserved, _) => Ok(bindings::BLK_MQ_REQ_RESERVED),
         }
     }
 
@@ -173,7 +173,12 @@ impl<T: Operations> RequestQueue<T> {
     }
 
     /// Runs one of the driver's own commands with the queue's timeout, and waits for it.
-    pub fn execute(&self, pdu: T::Pdu, buffer: Buffer<'_>, tag: Tag) -> Result<Ended<T::Pdu>> {
+    pub fn execute(
+        &self,
+        pdu: T::Pdu,
+        buffer: Buffer<'_>,
+        tag: TagPool,
+    ) -> Result<PassthroughResult<T::Pdu>> {
         let is_write = matches!(buffer, Buffer::Out(_));
         let mut request = self.alloc(direction(is_write), self.flag_for(tag)?, pdu, 0)?;
         let (data, len) = match buffer {
@@ -192,8 +197,8 @@ impl<T: Operations> RequestQueue<T> {
         &self,
         command: UserCommand<T::Pdu>,
         memory: &UserMemory<'_>,
-    ) -> Result<Ended<T::Pdu>> {
-        let mut bounce = Bounce::default();
+    ) -> Result<PassthroughResult<T::Pdu>> {
+        let mut bounce = BounceBuffer::default();
         let op = direction(memory.is_write);
         let ended = self.prepare(op, 0, command, memory, &mut bounce)?.execute();
         memory.copy_back(&bounce);
@@ -207,9 +212,9 @@ impl<T: Operations> RequestQueue<T> {
     pub fn execute_bounced(
         &self,
         command: UserCommand<T::Pdu>,
-        bounce: &mut Bounce,
+        bounce: &mut BounceBuffer,
         is_wanted: impl FnOnce() -> bool,
-    ) -> Result<Ended<T::Pdu>> {
+    ) -> Result<PassthroughResult<T::Pdu>> {
         let mut request =
             self.alloc(direction(bounce.is_write), 0, command.pdu, command.timeout)?;
         if !is_wanted() {
@@ -229,7 +234,7 @@ impl<T: Operations> RequestQueue<T> {
         flags: bindings::blk_mq_req_flags_t,
         command: UserCommand<T::Pdu>,
         memory: &'a UserMemory<'_>,
-        bounce: &'a mut Bounce,
+        bounce: &'a mut BounceBuffer,
     ) -> Result<Passthrough<'a, T>> {
         // Allocate bounce buffers while holding no request, because reclaim may wait for I/O to
         // this queue.
@@ -265,28 +270,28 @@ pub(super) fn direction(is_write: bool) -> bindings::blk_opf_t {
 /// # Invariants
 ///
 /// The queue meets the invariants of `RequestQueue<T>`.
-pub struct Handle<T>(Arc<Member>, PhantomData<fn(T) -> T>);
+pub struct QueueRef<T>(Arc<RawQueueRef>, PhantomData<fn(T) -> T>);
 
-impl<T> Handle<T> {
+impl<T> QueueRef<T> {
     /// # Safety
     ///
     /// The queue must meet the invariants of `RequestQueue<T>`.
-    pub(in crate::block) unsafe fn new(member: Arc<Member>) -> Self {
-        Self(member, PhantomData)
+    pub(in crate::block) unsafe fn new(raw_queue: Arc<RawQueueRef>) -> Self {
+        Self(raw_queue, PhantomData)
     }
 
-    pub(in crate::block) fn member(&self) -> &Member {
+    pub(in crate::block) fn raw_queue(&self) -> &RawQueueRef {
         &self.0
     }
 }
 
-impl<T> Clone for Handle<T> {
+impl<T> Clone for QueueRef<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone(), PhantomData)
     }
 }
 
-impl<T: Operations> Deref for Handle<T> {
+impl<T: Operations> Deref for QueueRef<T> {
     type Target = RequestQueue<T>;
 
     #[inline]
@@ -342,10 +347,10 @@ impl<'a, T: Operations> Passthrough<'a, T> {
     }
 
     /// Adds the data of `bounce` unless the request already has data, and then its metadata.
-    fn map_bounce(&mut self, bounce: &'a mut Bounce) -> Result {
+    fn map_bounce(&mut self, bounce: &'a mut BounceBuffer) -> Result {
         // SAFETY: `request` owns the raw request, so it is valid.
         let has_data = |request: &Self| unsafe { !(*request.raw).bio.is_null() };
-        let Bounce { data, metadata, .. } = bounce;
+        let BounceBuffer { data, metadata, .. } = bounce;
         if !has_data(self) {
             // SAFETY: The request has no data, as checked above. The buffer is a `KVVec` that is
             // borrowed exclusively for `'a`.
@@ -368,7 +373,7 @@ impl<'a, T: Operations> Passthrough<'a, T> {
 
     /// Submits the request and waits for it. Signals do not interrupt the wait, because the device
     /// may be using the buffer.
-    fn execute(self) -> Ended<T::Pdu> {
+    fn execute(self) -> PassthroughResult<T::Pdu> {
         let raw = self.into_raw();
         // SAFETY: We own the request, and its memory is valid for `'a`, which outlasts this wait.
         let status = unsafe { bindings::blk_execute_rq(raw, false) };
@@ -378,7 +383,7 @@ impl<'a, T: Operations> Passthrough<'a, T> {
         unsafe { bindings::blk_mq_free_request(raw) };
         // SAFETY: The function only looks the status up in a table, with a bounds check.
         let result = to_result(unsafe { bindings::blk_status_to_errno(status) });
-        Ended { pdu, result }
+        PassthroughResult { pdu, result }
     }
 }
 

@@ -4,9 +4,9 @@
 
 use super::{
     passthrough::direction,
-    Handle,
     Operations,
-    Tag,
+    QueueRef,
+    TagPool,
     TagSet, //
 };
 use crate::{
@@ -39,10 +39,10 @@ use kernel::{
     },
 };
 
-/// The number of commands from [`Queue::submit`] that have not ended yet.
-pub struct Outstanding(Atomic<u32>);
+/// The number of commands from [`PassthroughQueue::submit`] that have not ended yet.
+pub struct InFlightCount(Atomic<u32>);
 
-impl Outstanding {
+impl InFlightCount {
     /// Creates a count of zero.
     pub fn new() -> Result<Arc<Self>> {
         Ok(Arc::new(Self(Atomic::new(0)), GFP_KERNEL)?)
@@ -58,15 +58,15 @@ impl Outstanding {
 ///
 /// # Invariants
 ///
-/// `handle` is a queue of `set` whose `queuedata` is null. `closed` is set exactly if the queue has
-/// been destroyed or is being destroyed.
-pub struct Queue<T: Operations> {
-    handle: Handle<T>,
+/// `queue_ref` is a queue of `set` whose `queuedata` is null. `closed` is set exactly if the queue
+/// has been destroyed or is being destroyed.
+pub struct PassthroughQueue<T: Operations> {
+    queue_ref: QueueRef<T>,
     closed: AtomicFlag,
     set: Arc<TagSet<T>>,
 }
 
-impl<T: Operations> Queue<T> {
+impl<T: Operations> PassthroughQueue<T> {
     /// Creates a request queue on `set`.
     pub fn new(set: &Arc<TagSet<T>>, limits: &Limits) -> Result<Self> {
         let mut limits = limits.to_raw::<T>()?;
@@ -78,19 +78,19 @@ impl<T: Operations> Queue<T> {
         // SAFETY: The queue was just allocated on this set, and we hold its first reference. `add`
         // takes a reference of its own, so ours can be put. If that fails, nothing else knows the
         // queue.
-        let member = unsafe {
-            let member = set.members().join(raw);
-            if member.is_err() {
+        let raw_queue = unsafe {
+            let raw_queue = set.queues().add(raw);
+            if raw_queue.is_err() {
                 bindings::blk_mq_destroy_queue(raw);
             }
             bindings::blk_put_queue(raw);
-            member?
+            raw_queue?
         };
         // INVARIANT: The queue was allocated above with null `queuedata`, and is not destroyed.
         Ok(Self {
             // SAFETY: The queue's `queuedata` is null, and `close` destroys the queue before `set`
             // is dropped.
-            handle: unsafe { Handle::new(member) },
+            queue_ref: unsafe { QueueRef::new(raw_queue) },
             closed: AtomicFlag::new(false),
             set: set.clone(),
         })
@@ -101,10 +101,10 @@ impl<T: Operations> Queue<T> {
     /// This does not freeze the queue, because its requests may be waiting for the caller.
     pub fn set_limits(&self, limits: &Limits) -> Result {
         limits.check::<T>()?;
-        let queue = self.handle.as_raw();
+        let queue = self.queue_ref.as_raw();
         let mut raw = bindings::queue_limits::default();
-        // SAFETY: `handle` keeps the queue allocated. `queue_limits_start_update` takes the limits
-        // lock, and the commit releases it.
+        // SAFETY: `queue_ref` keeps the queue allocated. `queue_limits_start_update` takes the
+        // limits lock, and the commit releases it.
         unsafe {
             bindings::queue_limits_start_update(queue, &mut raw);
             limits.apply(&mut raw);
@@ -118,22 +118,22 @@ impl<T: Operations> Queue<T> {
     }
 
     /// Returns the reference through which commands are sent. Its clones may outlive `self`.
-    pub fn handle(&self) -> &Handle<T> {
-        &self.handle
+    pub fn queue_ref(&self) -> &QueueRef<T> {
+        &self.queue_ref
     }
 
     /// Submits a command that has no data, without waiting for a tag or for the completion.
     ///
     /// `outstanding` counts the command until it ends. Fails with [`EAGAIN`] if the count would
     /// exceed `limit`, or if no reserved tag is free.
-    pub fn submit(&self, pdu: T::Pdu, outstanding: &Arc<Outstanding>, limit: u32) -> Result {
+    pub fn submit(&self, pdu: T::Pdu, outstanding: &Arc<InFlightCount>, limit: u32) -> Result {
         let uncount = ScopeGuard::new(|| _ = outstanding.0.fetch_sub(1, Relaxed));
         if outstanding.0.fetch_add(1, Relaxed) >= limit {
             return Err(EAGAIN);
         }
-        let flags = self.handle.flag_for(Tag::Reserved)? | bindings::BLK_MQ_REQ_NOWAIT;
+        let flags = self.queue_ref.flag_for(TagPool::Reserved)? | bindings::BLK_MQ_REQ_NOWAIT;
         let request = self
-            .handle
+            .queue_ref
             .alloc(direction(false), flags, pdu, 0)?
             .into_raw();
         uncount.dismiss();
@@ -157,7 +157,7 @@ impl<T: Operations> Queue<T> {
         _batch: *const bindings::io_comp_batch,
     ) -> cfi::rq_end_io_ret {
         // SAFETY: `submit` stored an `Arc` there with `into_foreign`, and a request ends only once.
-        let outstanding = unsafe { Arc::<Outstanding>::from_foreign((*request).end_io_data) };
+        let outstanding = unsafe { Arc::<InFlightCount>::from_foreign((*request).end_io_data) };
         outstanding.0.fetch_sub(1, Full);
         cfi::rq_end_io_ret::Free
     }
@@ -168,13 +168,13 @@ impl<T: Operations> Queue<T> {
         if !self.closed.xchg(true, Full) {
             // SAFETY: `closed` was clear, so by the type invariant the queue is not destroyed. The
             // exchange lets only one caller get here.
-            unsafe { bindings::blk_mq_destroy_queue(self.handle.as_raw()) };
-            self.set.members().leave(self.handle.member());
+            unsafe { bindings::blk_mq_destroy_queue(self.queue_ref.as_raw()) };
+            self.set.queues().remove(self.queue_ref.raw_queue());
         }
     }
 }
 
-impl<T: Operations> Drop for Queue<T> {
+impl<T: Operations> Drop for PassthroughQueue<T> {
     fn drop(&mut self) {
         self.close();
     }

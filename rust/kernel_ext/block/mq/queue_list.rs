@@ -38,17 +38,17 @@ unsafe impl Sync for RawTagSet {}
 /// # Invariants
 ///
 /// This value holds one reference count of `queue`.
-pub(in crate::block) struct Member {
+pub(in crate::block) struct RawQueueRef {
     queue: NonNull<bindings::request_queue>,
     _set: Arc<RawTagSet>,
 }
 
 // SAFETY: Any thread may put a reference to a request queue.
-unsafe impl Send for Member {}
+unsafe impl Send for RawQueueRef {}
 // SAFETY: A shared reference gives only a raw pointer, and the queue has its own locks.
-unsafe impl Sync for Member {}
+unsafe impl Sync for RawQueueRef {}
 
-impl Member {
+impl RawQueueRef {
     pub(in crate::block) fn as_raw(&self) -> *mut bindings::request_queue {
         self.queue.as_ptr()
     }
@@ -58,7 +58,7 @@ impl Member {
     }
 }
 
-impl Drop for Member {
+impl Drop for RawQueueRef {
     fn drop(&mut self) {
         // SAFETY: By the type invariant we hold a reference count, and this is its last use.
         unsafe { bindings::blk_put_queue(self.as_raw()) }
@@ -76,7 +76,7 @@ enum Freeze {
 }
 
 struct Entry {
-    member: Arc<Member>,
+    raw_queue: Arc<RawQueueRef>,
     freeze: Freeze,
 }
 
@@ -87,7 +87,7 @@ impl Entry {
     ///
     /// The queue's tag set must be alive.
     unsafe fn change(&mut self, to: Freeze) {
-        let queue = self.member.as_raw();
+        let queue = self.raw_queue.as_raw();
         match (self.freeze, to) {
             (Freeze::Exempt, _) | (Freeze::Frozen, Freeze::Frozen) => return,
             // SAFETY: The entry holds a reference to the queue, and the caller keeps its tag set
@@ -117,13 +117,13 @@ struct State {
 ///
 /// This value is a field of a `TagSet`, and every queue in it belongs to that set.
 #[pin_data]
-pub(in crate::block) struct Members {
+pub(in crate::block) struct QueueList {
     #[pin]
     state: Mutex<State>,
     set: Arc<RawTagSet>,
 }
 
-impl Members {
+impl QueueList {
     pub(super) fn new(set: Arc<RawTagSet>) -> impl PinInit<Self> {
         let state = State {
             entries: RBTree::new(),
@@ -139,57 +139,57 @@ impl Members {
     /// # Safety
     ///
     /// `queue` must be a valid request queue of the tag set that contains `self`.
-    pub(in crate::block) unsafe fn join(
+    pub(in crate::block) unsafe fn add(
         &self,
         queue: *mut bindings::request_queue,
-    ) -> Result<Arc<Member>> {
+    ) -> Result<Arc<RawQueueRef>> {
         let queue = NonNull::new(queue).ok_or(EINVAL)?;
         // SAFETY: The caller guarantees that the queue is valid.
         if !unsafe { bindings::blk_get_queue(queue.as_ptr()) } {
             return Err(ENODEV);
         }
         // INVARIANT: `blk_get_queue` took the reference count above.
-        let member = Arc::new(
-            Member {
+        let raw_queue = Arc::new(
+            RawQueueRef {
                 queue,
                 _set: self.set.clone(),
             },
             GFP_KERNEL,
         )?;
         let entry = Entry {
-            member: member.clone(),
+            raw_queue: raw_queue.clone(),
             freeze: Freeze::Unfrozen,
         };
-        let node = RBTreeNode::new(member.key(), entry, GFP_KERNEL)?;
+        let node = RBTreeNode::new(raw_queue.key(), entry, GFP_KERNEL)?;
         let mut state = self.state.lock();
         if state.frozen {
             return Err(ECANCELED);
         }
         // INVARIANT: The caller guarantees that the queue belongs to this set.
         state.entries.insert(node);
-        Ok(member)
+        Ok(raw_queue)
     }
 
     /// Unfreezes a queue if the set has frozen it, and leaves it out of later freezes.
-    pub(in crate::block) fn exempt(&self, member: &Member) {
-        if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
+    pub(in crate::block) fn exempt(&self, raw_queue: &RawQueueRef) {
+        if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
             // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
             unsafe { entry.change(Freeze::Exempt) };
         }
     }
 
     /// Unfreezes a queue if the set has frozen it. The next freeze includes it again.
-    pub(super) fn unfreeze(&self, member: &Member) {
-        if let Some(entry) = self.state.lock().entries.get_mut(&member.key()) {
+    pub(super) fn unfreeze(&self, raw_queue: &RawQueueRef) {
+        if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
             // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
             unsafe { entry.change(Freeze::Unfrozen) };
         }
     }
 
     /// Unfreezes a queue if the set has frozen it, and removes it.
-    pub(in crate::block) fn leave(&self, member: &Member) {
-        self.exempt(member);
-        self.state.lock().entries.remove(&member.key());
+    pub(in crate::block) fn remove(&self, raw_queue: &RawQueueRef) {
+        self.exempt(raw_queue);
+        self.state.lock().entries.remove(&raw_queue.key());
     }
 
     /// Freezes or unfreezes every queue that is not exempt.
@@ -208,14 +208,14 @@ impl Members {
     }
 
     /// Returns each queue, and whether the set has frozen it. The lock is dropped between items.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (Arc<Member>, bool)> + '_ {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Arc<RawQueueRef>, bool)> + '_ {
         let mut from = 0;
         core::iter::from_fn(move || {
             let state = self.state.lock();
             let cursor = state.entries.cursor_lower_bound(&from)?;
             let (key, entry) = cursor.current();
             from = key.saturating_add(1);
-            Some((entry.member.clone(), entry.freeze == Freeze::Frozen))
+            Some((entry.raw_queue.clone(), entry.freeze == Freeze::Frozen))
         })
     }
 }

@@ -79,8 +79,8 @@ pub struct Extent {
     pub bytes: u32,
 }
 
-/// A request that the driver owns. [`Request`](super::Request) and [`Done`](super::Done)
-/// dereference to it.
+/// A request that the driver owns. [`Request`](super::Request) and
+/// [`CompletedRequest`](super::CompletedRequest) dereference to it.
 ///
 /// # Invariants
 ///
@@ -89,12 +89,12 @@ pub struct Extent {
 /// - This value is the only owner: the request is in no other value, in-flight table or list.
 ///   blk-mq does not change its operation, flags, tag, position or bios meanwhile.
 /// - Its `Mapping` holds only what the `Mapper` of the request's own hardware queue has made.
-pub struct Owned<T: Operations> {
+pub struct OwnedRequest<T: Operations> {
     raw: *mut bindings::request,
     _data: PhantomData<*mut RequestData<T>>,
 }
 
-impl<T: Operations> Owned<T> {
+impl<T: Operations> OwnedRequest<T> {
     /// # Safety
     ///
     /// `raw` must meet the type invariants. The caller transfers its ownership to the result.
@@ -172,11 +172,11 @@ impl<T: Operations> Owned<T> {
     }
 
     /// Returns the data of the request's disk, or `None` if it came from a
-    /// [`Queue`](super::Queue).
+    /// [`PassthroughQueue`](super::PassthroughQueue).
     #[inline(always)]
     pub fn disk(&self) -> Option<&T::Disk> {
-        // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `Queue` leaves it null. The request
-        // keeps the disk, and so its data, alive.
+        // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `PassthroughQueue` leaves it null.
+        // The request keeps the disk, and so its data, alive.
         unsafe { (*(*self.raw).q).queuedata.cast::<T::Disk>().as_ref() }
     }
 
@@ -220,7 +220,7 @@ impl<T: Operations> Owned<T> {
 
     /// Returns [`Self::op`] if it is a read or a write, with a single comparison.
     #[inline(always)]
-    pub fn transfer(&self) -> Option<Op> {
+    pub fn read_or_write(&self) -> Option<Op> {
         // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
         let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
         // The lowest bit of any operation is its direction.
@@ -272,14 +272,15 @@ impl<T: Operations> Owned<T> {
         }
     }
 
-    /// Returns whether the request has been through [`Done::requeue`](super::Done::requeue).
+    /// Returns whether the request has been through
+    /// [`CompletedRequest::requeue`](super::CompletedRequest::requeue).
     pub fn was_requeued(&self) -> bool {
         // SAFETY: `self` owns the request, so it is valid.
         unsafe { bindings::blk_rq_was_requeued(self.raw) }
     }
 }
 
-impl<T: Operations> Drop for Owned<T> {
+impl<T: Operations> Drop for OwnedRequest<T> {
     fn drop(&mut self) {
         // SAFETY: `self` is being dropped, so it is not used again.
         unsafe { self.end_in_place(Status::IoError) }

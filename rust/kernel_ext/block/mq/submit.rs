@@ -7,7 +7,7 @@ use super::{
     Dispatch,
     Operations,
     Request,
-    Run, //
+    RequestList, //
 };
 use crate::{
     bindings,
@@ -33,7 +33,7 @@ pub trait Submit<T: Operations>: 'static {
     ) -> Result<(), Request<'r, T>>;
 
     /// Starts or fails the requests of a plug list. Those that are left go to [`Self::queue_rq`].
-    fn queue_rqs<'r>(hw: &Dispatch<'r, T>, run: &mut Run<'r, T>);
+    fn queue_rqs<'r>(hw: &Dispatch<'r, T>, list: &mut RequestList<'r, T>);
 
     /// Notifies the device of requests that were started without `last`.
     fn commit_rqs(hw: &Dispatch<'_, T>);
@@ -83,7 +83,7 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
     unsafe extern "C" fn queue_rqs(list: *mut bindings::rq_list) {
         // SAFETY: blk-mq is dispatching, and transfers the requests of `list`, none of which is
         // started. It takes back those that are on the list afterwards.
-        unsafe { *list = Run::for_each(*list, S::queue_rqs) };
+        unsafe { *list = RequestList::for_each(*list, S::queue_rqs) };
     }
 
     /// # Safety

@@ -5,16 +5,16 @@
 use super::{
     device::sealed::Device as _,
     queue_list::{
-        Members,
+        QueueList,
         RawTagSet, //
     },
     request::RequestData,
     submit::Callbacks,
     CpuMap,
-    Handle,
     HwQueue,
     Operations,
     QueueCounts, //
+    QueueRef,
     Submit,
 };
 use crate::{
@@ -41,13 +41,15 @@ use kernel::{
 
 /// The settings of a [`TagSet`], which are fixed for its lifetime.
 pub struct TagSetConfig {
-    /// The number of tags of each hardware queue. The largest tag must fit in an [`Id`](super::Id).
+    /// The number of tags of each hardware queue. The largest tag must fit in an
+    /// [`CommandId`](super::CommandId).
     pub tags: u32,
-    /// How many of those are reserved for commands that ask for [`Tag::Reserved`](super::Tag).
+    /// How many of those are reserved for commands that ask for
+    /// [`TagPool::Reserved`](super::TagPool).
     pub reserved_tags: u32,
-    /// Whether the generation in an [`Id`](super::Id) changes with each use of a tag. If not, it
-    /// stays zero.
-    pub counts_generations: bool,
+    /// Whether the generation in a [`CommandId`](super::CommandId) changes with each use of a tag.
+    /// If not, it stays zero.
+    pub uses_generations: bool,
     /// The largest number of hardware queues that the set will ever have.
     pub max_hw_queues: u32,
     /// The default timeout of a request.
@@ -77,7 +79,8 @@ struct MapState {
 /// - Each hardware queue has a slot for each tag, and is neither moved nor freed until the set is
 ///   dropped.
 /// - `quiesced` is true exactly while this value holds one quiesce count of the set.
-/// - Each `GenDisk` and `Queue` holds a reference until blk-mq has removed its queue from the set.
+/// - Each `GenDisk` and `PassthroughQueue` holds a reference until blk-mq has removed its queue
+///   from the set.
 #[pin_data(PinnedDrop)]
 pub struct TagSet<T: Operations> {
     raw: Arc<RawTagSet>,
@@ -87,7 +90,7 @@ pub struct TagSet<T: Operations> {
     map_state: Mutex<MapState>,
     /// The request queues that use this set.
     #[pin]
-    members: Members,
+    queues: QueueList,
     #[pin]
     quiesced: Mutex<bool>,
     config: TagSetConfig,
@@ -141,7 +144,7 @@ impl<T: Operations> TagSet<T> {
         let init = try_pin_init!(&this in Self {
             hw_queues,
             map_state <- new_mutex!(map_state),
-            members <- Members::new(raw.clone()),
+            queues <- QueueList::new(raw.clone()),
             quiesced <- new_mutex!(false),
             config,
             device,
@@ -166,8 +169,8 @@ impl<T: Operations> TagSet<T> {
         self.raw.raw.get()
     }
 
-    pub(in crate::block) fn members(&self) -> &Members {
-        &self.members
+    pub(in crate::block) fn queues(&self) -> &QueueList {
+        &self.queues
     }
 
     /// Implements the `map_queues` callback.
@@ -194,7 +197,7 @@ impl<T: Operations> TagSet<T> {
     pub fn map(&self) -> Result<CpuMap> {
         // The copy is allocated under the lock. Reclaim must not start I/O there, because that I/O
         // could wait for a remap, which needs the lock.
-        crate::memalloc::without_io(|| self.map_state.lock().map.try_clone())
+        crate::memalloc::noio(|| self.map_state.lock().map.try_clone())
     }
 
     /// Returns the number of tags of each hardware queue.
@@ -291,27 +294,29 @@ impl<T: Operations> TagSet<T> {
     /// Starts to freeze every request queue, so that new I/O waits. No queue can be added until
     /// [`Self::unfreeze`]. Calls do not nest.
     pub fn start_freeze(&self) {
-        self.members.set_frozen(true);
+        self.queues.set_frozen(true);
     }
 
     /// Undoes [`Self::start_freeze`]. Does nothing if the set is not frozen.
     pub fn unfreeze(&self) {
-        self.members.set_frozen(false);
+        self.queues.set_frozen(false);
     }
 
     /// Undoes [`Self::start_freeze`] for `queue` only.
-    pub fn unfreeze_one(&self, queue: &Handle<T>) {
-        self.members.unfreeze(queue.member());
+    pub fn unfreeze_one(&self, queue: &QueueRef<T>) {
+        self.queues.unfreeze(queue.raw_queue());
     }
 
     /// Returns whether the queues that [`Self::start_freeze`] has frozen have no requests left.
     pub fn is_drained(&self) -> bool {
-        let mut frozen = self.members.iter().filter(|&(_, frozen)| frozen);
-        // SAFETY: `member` holds a reference to the queue.
-        frozen.all(|(member, _)| unsafe { bindings::blk_queue_is_drained(member.as_raw()) })
+        let mut frozen = self.queues.iter().filter(|&(_, frozen)| frozen);
+        // SAFETY: `raw_queue` holds a reference to the queue.
+        frozen.all(|(raw_queue, _)| unsafe { bindings::blk_queue_is_drained(raw_queue.as_raw()) })
     }
 
-    /// Waits for the requests that [`Done::steer`](super::Done::steer) has sent to other CPUs.
+    /// Waits for the requests that
+    /// [`CompletedRequest::complete_remote`](super::CompletedRequest::complete_remote) has sent to
+    /// other CPUs.
     ///
     /// Does nothing during a [`Self::remap`], which waits for those requests itself and may also be
     /// waiting for the caller.
@@ -328,9 +333,9 @@ impl<T: Operations> TagSet<T> {
     ///
     /// Call this only while no request is in flight, and never from a timeout handler.
     pub fn sync_timeouts(&self) {
-        for (member, _) in self.members.iter() {
-            // SAFETY: `member` holds a reference to the queue.
-            unsafe { bindings::blk_sync_queue(member.as_raw()) };
+        for (raw_queue, _) in self.queues.iter() {
+            // SAFETY: `raw_queue` holds a reference to the queue.
+            unsafe { bindings::blk_sync_queue(raw_queue.as_raw()) };
         }
     }
 }

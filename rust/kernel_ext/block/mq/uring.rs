@@ -11,11 +11,11 @@ use super::{
         truncate,
         Pages, //
     },
-    Bounce,
-    Ended,
+    BounceBuffer,
     Operations,
+    PassthroughResult,
     RequestQueue,
-    Transfer,
+    TransferLength,
     UserBuffer,
     UserBuffers,
     UserCommand,
@@ -39,7 +39,7 @@ use kernel::{
 /// The pinned pages and bounce buffers of a request, unless it only uses a registered buffer.
 struct PinnedMemory<'a> {
     memory: UserMemory<'a>,
-    bounce: Bounce,
+    bounce: BounceBuffer,
 }
 
 /// The state of a command whose request is in flight. It is stored in `io_uring_cmd::pdu`.
@@ -224,7 +224,7 @@ impl<T: Operations> UringCmd<'_, T> {
     }
 
     /// Completes the command with `ended`, when the driver has run it synchronously.
-    pub fn complete(&mut self, ended: &Ended<T::Pdu>) -> Result {
+    pub fn complete(&mut self, ended: &PassthroughResult<T::Pdu>) -> Result {
         let (result, extra) = T::uring_result(ended);
         let state = CommandState {
             pinned: ptr::null_mut(),
@@ -236,8 +236,8 @@ impl<T: Operations> UringCmd<'_, T> {
         let raw = self.raw.take().ok_or(EINVAL)?;
         // SAFETY: The command is being issued, and its `pdu` is the driver's until it is done.
         unsafe { CommandState::of(raw).write(state) };
-        // SAFETY: The command's `CommandState` was written above. We have taken `raw`, so nothing else
-        // will complete the command.
+        // SAFETY: The command's `CommandState` was written above. We have taken `raw`, so nothing
+        // else will complete the command.
         unsafe { bindings::io_uring_cmd_do_in_task_lazy(raw, Some(finish_in_task::<T>)) };
         Ok(())
     }
@@ -283,7 +283,7 @@ impl<T: Operations> RequestQueue<T> {
             address,
             len: len.get(),
             is_vectored: false,
-            transfer: Transfer::Whole,
+            transfer: TransferLength::Whole,
         };
         let mut iter = MaybeUninit::uninit();
         let Some(iter) = uring.import_registered(buffer, is_write, &mut iter)? else {
@@ -318,7 +318,7 @@ impl<T: Operations> RequestQueue<T> {
         let raw = uring.raw.ok_or(EINVAL)?;
         let pinned = PinnedMemory {
             memory: self.pin_uring(uring, buffers)?,
-            bounce: Bounce::default(),
+            bounce: BounceBuffer::default(),
         };
         let mut pinned = KBox::new(pinned, GFP_KERNEL_ACCOUNT)?;
         let PinnedMemory { memory, bounce } = &mut *pinned;
@@ -327,8 +327,8 @@ impl<T: Operations> RequestQueue<T> {
         // INVARIANT: The command is queued below, and may complete at once.
         uring.raw = None;
         // SAFETY: io_uring is issuing the command, and `issue` will report it as queued because
-        // `raw` is `None`. We own the request and `pinned`, which has all the memory that the request
-        // uses.
+        // `raw` is `None`. We own the request and `pinned`, which has all the memory that the
+        // request uses.
         unsafe { Self::queue(raw, request, pinned) };
         Ok(())
     }
@@ -390,7 +390,9 @@ impl<T: Operations> RequestQueue<T> {
             )
         };
         // SAFETY: `queue` initialised the state. A concurrent poll reads only `poll_index`.
-        unsafe { ((*state).result, (*state).extra) = T::uring_result(&Ended { pdu, result }) };
+        unsafe {
+            ((*state).result, (*state).extra) = T::uring_result(&PassthroughResult { pdu, result })
+        };
 
         // SAFETY: The command is not done yet and has a `CommandState`. blk-mq passes null or the
         // batch that it is ending.
@@ -468,7 +470,8 @@ unsafe fn finish<T: Operations>(command: *mut bindings::io_uring_cmd, flags: c_u
     // SAFETY: Queueing the command initialised its state.
     let pinned = unsafe { (*state).pinned };
     if !pinned.is_null() {
-        // SAFETY: `pinned` is a raw `KBox<PinnedMemory>`. The request has ended, and this is the only call.
+        // SAFETY: `pinned` is a raw `KBox<PinnedMemory>`. The request has ended, and this is the
+        // only call.
         unsafe { release(pinned.cast()) };
     }
     // SAFETY: The state holds the result, and the caller may complete the command with `flags`.
@@ -482,7 +485,8 @@ unsafe fn finish<T: Operations>(command: *mut bindings::io_uring_cmd, flags: c_u
 ///
 /// # Safety
 ///
-/// `pinned` must be a raw `KBox`, whose ownership the caller transfers. Its request must have ended.
+/// `pinned` must be a raw `KBox`, whose ownership the caller transfers. Its request must have
+/// ended.
 #[inline(never)]
 unsafe fn release(pinned: *mut PinnedMemory<'_>) {
     // SAFETY: The caller transfers the box, and the device no longer uses its memory.

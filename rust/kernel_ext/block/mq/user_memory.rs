@@ -37,7 +37,7 @@ use kernel::{
 
 /// How much of a [`UserBuffer`] the command transfers. No more than that is mapped for the device.
 #[derive(Clone, Copy)]
-pub enum Transfer {
+pub enum TransferLength {
     /// The whole buffer, because the driver does not know the length.
     Whole,
     /// This many bytes. The buffer may be longer.
@@ -56,7 +56,7 @@ pub struct UserBuffer {
     /// Whether the buffer is given as `iovec`s.
     pub is_vectored: bool,
     /// How much of the buffer the command transfers.
-    pub transfer: Transfer,
+    pub transfer: TransferLength,
 }
 
 /// The metadata buffer that goes with a [`UserBuffer`]. Its address and length are not trusted.
@@ -77,7 +77,8 @@ pub struct UserBuffers {
     pub data: Option<UserBuffer>,
     /// The metadata. It is ignored without data, and refused if the disk has no integrity profile.
     pub metadata: Option<UserMetadata>,
-    /// Whether to always use a [`Bounce`], because the device may access the rest of the last page.
+    /// Whether to always use a [`BounceBuffer`], because the device may access the rest of the last
+    /// page.
     pub must_bounce: bool,
 }
 
@@ -88,16 +89,16 @@ pub struct UserBuffers {
 #[inline(always)]
 pub(super) fn truncate(
     iter: &mut bindings::iov_iter,
-    transfer: Transfer,
+    transfer: TransferLength,
     max_bytes: usize,
 ) -> Result {
     // SAFETY: `iter` is a valid reference, and the function only reads its count.
     let has = unsafe { bindings::iov_iter_count(iter) };
     let needs = match transfer {
-        Transfer::Whole => has,
-        Transfer::First(bytes) => bytes as usize,
-        Transfer::Exactly(bytes) if bytes as usize == has => has,
-        Transfer::Exactly(_) => return Err(EINVAL),
+        TransferLength::Whole => has,
+        TransferLength::First(bytes) => bytes as usize,
+        TransferLength::Exactly(bytes) if bytes as usize == has => has,
+        TransferLength::Exactly(_) => return Err(EINVAL),
     };
     if needs == 0 || needs > has || has > max_bytes {
         return Err(EINVAL);
@@ -280,7 +281,7 @@ pub struct UserMemory<'a> {
 ///
 /// The data and the metadata are copied separately. Each is empty until then.
 #[derive(Default)]
-pub struct Bounce {
+pub struct BounceBuffer {
     pub(super) is_write: bool,
     pub(super) data: KVVec<u8>,
     /// This is physically contiguous, because not every device can gather metadata.
@@ -289,22 +290,22 @@ pub struct Bounce {
 
 impl UserMemory<'_> {
     /// Copies the data and the metadata into a new bounce buffer.
-    pub fn bounce(&self) -> Result<Bounce> {
+    pub fn bounce(&self) -> Result<BounceBuffer> {
         let mut bounce = self.bounce_metadata()?;
         self.bounce_data(&mut bounce)?;
         Ok(bounce)
     }
 
-    pub(super) fn bounce_metadata(&self) -> Result<Bounce> {
+    pub(super) fn bounce_metadata(&self) -> Result<BounceBuffer> {
         let metadata = self.metadata.as_ref().map(Pages::copy);
-        Ok(Bounce {
+        Ok(BounceBuffer {
             is_write: self.is_write,
             data: KVVec::new(),
             metadata: metadata.transpose()?.unwrap_or_default(),
         })
     }
 
-    pub(super) fn bounce_data(&self, bounce: &mut Bounce) -> Result {
+    pub(super) fn bounce_data(&self, bounce: &mut BounceBuffer) -> Result {
         if let Some(data) = &self.data {
             bounce.data = data.copy()?;
         }
@@ -312,7 +313,7 @@ impl UserMemory<'_> {
     }
 
     /// Copies what the device has written from `bounce` back to the user's pages.
-    pub fn copy_back(&self, bounce: &Bounce) {
+    pub fn copy_back(&self, bounce: &BounceBuffer) {
         if let Some(data) = &self.data {
             data.copy_back(&bounce.data);
         }
@@ -346,7 +347,7 @@ impl<T: Operations> RequestQueue<T> {
                 address,
                 len: len.get(),
                 is_vectored: false,
-                transfer: Transfer::Whole,
+                transfer: TransferLength::Whole,
             };
             Pages::pin(buffer, buffers.is_write, self.max_transfer())
         };

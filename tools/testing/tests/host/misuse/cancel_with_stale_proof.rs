@@ -13,7 +13,7 @@ pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
     hw.stop(&off, |_| {});
     drop(off);
-    binding.allow_dma();
+    binding.set_master();
     #[cfg(misuse)]
     hw.stop(&off, |_| {});
 }

@@ -12,6 +12,6 @@ use kernel_ext::{
 pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
     #[cfg(misuse)]
-    let off = binding.allow_dma();
+    let off = binding.set_master();
     hw.stop(&off, |_| {});
 }

@@ -9,9 +9,9 @@ use kernel_ext::block::mq::*;
 struct Driver;
 
 #[cfg(misuse)]
-type Offered<'r> = Run<'static, Driver>;
+type Offered<'r> = RequestList<'static, Driver>;
 #[cfg(not(misuse))]
-type Offered<'r> = Run<'r, Driver>;
+type Offered<'r> = RequestList<'r, Driver>;
 
 impl Operations for Driver {
     type Device = NoDevice;

@@ -9,7 +9,7 @@ use kernel_ext::block::{
     Status, //
 };
 
-pub fn complete<T: Operations>(done: Done<'_, T>) {
+pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
     let disk = done.disk();
     done.end(Status::Ok);
     #[cfg(misuse)]

@@ -9,7 +9,7 @@ use kernel_ext::block::{
     Status, //
 };
 
-pub fn complete<T: Operations>(done: Done<'_, T>) {
+pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
     done.requeue(0);
     #[cfg(misuse)]
     done.end(Status::Ok);

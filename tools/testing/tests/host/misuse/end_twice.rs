@@ -9,8 +9,8 @@ use kernel_ext::block::{
     Status, //
 };
 
-pub fn complete<T: Operations>(done: Done<'_, T>) {
+pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
     #[cfg(misuse)]
-    done.end_in(None);
+    done.end_batched(None);
     done.end(Status::Ok);
 }

@@ -6,7 +6,7 @@
 
 use kernel_ext::block::mq::*;
 
-pub fn timeout<T: Operations>(cq: &mut Reaper<'_, T>, id: Id) {
+pub fn timeout<T: Operations>(cq: &mut CqGuard<'_, T>, id: CommandId) {
     let pdu = cq.peek(id);
     drop(cq.take(id));
     #[cfg(misuse)]

@@ -13,7 +13,7 @@ pub fn start<'outer: 'inner, 'inner, T: Operations>(
 ) {
     #[cfg(misuse)]
     let own = other;
-    if let Some(mut sq) = own.lock() {
+    if let Some(mut sq) = own.lock_sq() {
         sq.start(request, |_, _, _| {});
     }
 }

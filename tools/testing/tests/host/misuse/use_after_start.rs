@@ -6,7 +6,7 @@
 
 use kernel_ext::block::mq::*;
 
-pub fn start<'r, T: Operations>(sq: &mut Submitter<'_, 'r, T>, request: Request<'r, T>) {
+pub fn start<'r, T: Operations>(sq: &mut SqGuard<'_, 'r, T>, request: Request<'r, T>) {
     request.extent();
     sq.start(request, |_, _, _| {});
     #[cfg(misuse)]

@@ -9,8 +9,8 @@ use kernel_ext::block::{
     Status, //
 };
 
-pub fn reap<T: Operations>(done: Done<'_, T>) {
-    match done.steer() {
+pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
+    match done.complete_remote() {
         Some(here) => here.end(Status::Ok),
         #[cfg(misuse)]
         None => done.end(Status::Ok),

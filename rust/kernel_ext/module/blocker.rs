@@ -15,7 +15,7 @@ use kernel::{
 ///
 /// `block` is registered, unless registering it has just failed.
 #[repr(C)]
-pub struct Exclusion {
+pub struct LoadBlocker {
     /// This comes first, so that the callback can cast its argument to `Self`.
     block: Opaque<bindings::notifier_block>,
     name: &'static CStr,
@@ -23,11 +23,11 @@ pub struct Exclusion {
 }
 
 // SAFETY: Any thread may unregister the notifier, and the other fields are static.
-unsafe impl Send for Exclusion {}
+unsafe impl Send for LoadBlocker {}
 // SAFETY: Only the notifier chain touches the block, under its own lock.
-unsafe impl Sync for Exclusion {}
+unsafe impl Sync for LoadBlocker {}
 
-impl Exclusion {
+impl LoadBlocker {
     /// Blocks the module `name`, and calls `on_refusal` for each attempt to load it. A module that
     /// is already loaded is not affected.
     pub fn new(name: &'static CStr, on_refusal: fn()) -> Result<Pin<KBox<Self>>> {
@@ -60,8 +60,8 @@ impl Exclusion {
         // SAFETY: The module notifier chain passes a valid `struct module`.
         let name = unsafe { &raw const (*module.cast::<bindings::module>()).name };
         // SAFETY: A module's name is NUL-terminated, and `this.name` is a `CStr`.
-        let is_excluded = unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } == 0;
-        if !is_excluded || state != bindings::module_state_MODULE_STATE_COMING as c_ulong {
+        let is_blocked = unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } == 0;
+        if !is_blocked || state != bindings::module_state_MODULE_STATE_COMING as c_ulong {
             return bindings::NOTIFY_DONE as c_int;
         }
         (this.on_refusal)();
@@ -73,7 +73,7 @@ impl Exclusion {
 const REFUSED: c_int =
     (bindings::NOTIFY_STOP_MASK | (bindings::NOTIFY_OK + bindings::EBUSY)) as c_int;
 
-impl Drop for Exclusion {
+impl Drop for LoadBlocker {
     fn drop(&mut self) {
         // SAFETY: The block is pinned and initialised. If it is not registered, the call does
         // nothing.

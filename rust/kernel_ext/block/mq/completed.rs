@@ -3,11 +3,11 @@
 //! Requests that the device has completed and that blk-mq has not got back yet.
 
 use super::{
+    CommandId,
     HwQueue,
-    Id,
     Op,
     Operations,
-    Owned, //
+    OwnedRequest, //
 };
 use crate::{
     bindings,
@@ -31,17 +31,17 @@ use kernel::{
 /// # Invariants
 ///
 /// The request has been started.
-pub struct Done<'q, T: Operations> {
-    owned: Owned<T>,
+pub struct CompletedRequest<'q, T: Operations> {
+    owned: OwnedRequest<T>,
     _queue: PhantomData<&'q HwQueue<T>>,
 }
 
-impl<T: Operations> Done<'_, T> {
+impl<T: Operations> CompletedRequest<'_, T> {
     /// # Safety
     ///
     /// The request must have been started.
     #[inline(always)]
-    pub(super) unsafe fn new(owned: Owned<T>) -> Self {
+    pub(super) unsafe fn new(owned: OwnedRequest<T>) -> Self {
         // INVARIANT: The caller passes a started request.
         Self {
             owned,
@@ -56,7 +56,7 @@ impl<T: Operations> Done<'_, T> {
     }
 
     /// Returns the id under which the request was in flight.
-    pub fn id(&self) -> Option<Id> {
+    pub fn id(&self) -> Option<CommandId> {
         // SAFETY: `self` owns the request, so it is valid and its tag does not change.
         let tag = unsafe { (*self.owned.as_raw()).tag };
         self.hw_queue().last_id(tag)
@@ -65,7 +65,7 @@ impl<T: Operations> Done<'_, T> {
     /// Records the sector at which a zone append has written its data.
     ///
     /// Fails with [`EINVAL`] unless the request is a zone append and the data lies within its zone.
-    pub fn set_appended(&mut self, sector: u64) -> Result {
+    pub fn set_append_sector(&mut self, sector: u64) -> Result {
         if self.op() != Op::Zone(zone::Op::Append) {
             return Err(EINVAL);
         }
@@ -90,13 +90,13 @@ impl<T: Operations> Done<'_, T> {
     ///
     /// The other CPU calls [`Operations::complete`], so store the result in the PDU first.
     #[inline(always)]
-    pub fn steer(self) -> Option<Self> {
+    pub fn complete_remote(self) -> Option<Self> {
         let raw = self.owned.into_raw();
         // SAFETY: We own the request, which is started by the type invariant. If the function
         // returns true it has taken the request, and otherwise we still own it.
         unsafe {
             (!bindings::blk_mq_complete_request_remote(raw))
-                .then(|| Self::new(Owned::from_raw(raw)))
+                .then(|| Self::new(OwnedRequest::from_raw(raw)))
         }
     }
 
@@ -108,7 +108,7 @@ impl<T: Operations> Done<'_, T> {
 
     /// Ends the request with success, as part of `batch` if blk-mq allows that.
     #[inline(always)]
-    pub fn end_in(mut self, batch: Option<&Batch>) {
+    pub fn end_batched(mut self, batch: Option<&Batch>) {
         self.owned.unmap();
         let raw = self.owned.into_raw();
         let batch = batch.map_or(core::ptr::null_mut(), |batch| batch.0.get());
@@ -129,11 +129,11 @@ impl<T: Operations> Done<'_, T> {
     }
 }
 
-impl<T: Operations> Deref for Done<'_, T> {
-    type Target = Owned<T>;
+impl<T: Operations> Deref for CompletedRequest<'_, T> {
+    type Target = OwnedRequest<T>;
 
     #[inline(always)]
-    fn deref(&self) -> &Owned<T> {
+    fn deref(&self) -> &OwnedRequest<T> {
         &self.owned
     }
 }
@@ -154,8 +154,9 @@ impl Batch {
         let batch = Self(Opaque::zeroed());
         let result = fill(&batch);
         let raw = batch.0.get();
-        // SAFETY: The batch is a local that is no longer borrowed. Only `Done::end_in` adds to it,
-        // which gives it unmapped requests that it then owns.
+        // SAFETY: The batch is a local that is no longer borrowed. Only
+        // `CompletedRequest::end_batched` adds to it, which gives it unmapped requests that it then
+        // owns.
         unsafe {
             if !(*raw).req_list.head.is_null() {
                 bindings::blk_mq_end_request_batch(raw);

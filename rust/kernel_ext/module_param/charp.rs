@@ -27,7 +27,7 @@ use kernel::{
 /// `current` points to a C string that is not freed until the module has exited. `values` is null
 /// or comes from `KBox::into_raw`.
 #[repr(C)]
-pub struct Text {
+pub struct Charp {
     /// This comes first, because the C helpers treat the argument as a `char **`.
     current: Atomic<*const c_char>,
     /// A list of every string that has been set. None is freed before the module exits, because a
@@ -35,7 +35,7 @@ pub struct Text {
     values: Atomic<*mut Value>,
 }
 
-/// One string in the list of [`Text::values`].
+/// One string in the list of [`Charp::values`].
 struct Value {
     /// Allocated by `param_set_charp`.
     text: *const c_char,
@@ -43,7 +43,7 @@ struct Value {
     older: *mut Value,
 }
 
-impl Text {
+impl Charp {
     const OPS: &'static bindings::kernel_param_ops = &bindings::kernel_param_ops {
         flags: 0,
         set: Some(Self::set_callback),
@@ -63,7 +63,7 @@ impl Text {
     #[inline]
     pub const fn describe(&'static self, name: Name, access: Access) -> Description {
         assert!(
-            matches!(access, Access::Fixed),
+            matches!(access, Access::ReadOnly),
             "a write would free the string under its readers, or keep it for good"
         );
         // In a built-in module the value is set only before its readers run, and possibly before

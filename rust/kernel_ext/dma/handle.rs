@@ -21,7 +21,7 @@ use kernel::{
 ///
 /// `cookie`, `address` and `bytes` describe one allocation for `binding`'s device with
 /// `Self::ATTRIBUTES`, which this value owns.
-pub struct Loan {
+pub struct CoherentHandle {
     cookie: NonNull<c_void>,
     address: bindings::dma_addr_t,
     bytes: usize,
@@ -29,11 +29,11 @@ pub struct Loan {
 }
 
 // SAFETY: Any thread may free a coherent allocation, and `Arc<Binding>` is `Send`.
-unsafe impl Send for Loan {}
+unsafe impl Send for CoherentHandle {}
 // SAFETY: A shared reference gives only the DMA address and the size.
-unsafe impl Sync for Loan {}
+unsafe impl Sync for CoherentHandle {}
 
-impl Loan {
+impl CoherentHandle {
     const ATTRIBUTES: c_ulong =
         bindings::DMA_ATTR_NO_KERNEL_MAPPING as c_ulong | bindings::DMA_ATTR_NO_WARN as c_ulong;
 
@@ -69,7 +69,7 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for CoherentHandle {
     fn drop(&mut self) {
         let (dev, cookie) = (self.binding.raw_device(), self.cookie.as_ptr());
         // SAFETY: By the type invariant we own this allocation, and `binding` still keeps the
