@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Measure the memory of a controller with 64 queues, and what 256 namespaces cost in time."""
+"""`make footprint`: the memory of a controller with 64 queues, and times with 256 namespaces.
+
+The times are taken by a guest whose clock advances with the instructions that it executes, so they
+do not depend on the speed or the load of the host. The host's delays enter only while the whole
+guest waits for the drive. They can only lengthen a sample, so the shortest sample counts.
+"""
 
 import random
 import re
@@ -15,17 +20,36 @@ from lab.guest import DEFAULT_SECONDS, Guest
 from lab.machine import MIB, Controller, Machine, Namespace
 from lab.module import C_DRIVER, RNVME
 
-_QUEUES, _NAMESPACES, _SAMPLES = 64, 256, 15
+_QUEUES, _NAMESPACES = 64, 256
+_MEMORY_SAMPLES, _TIME_SAMPLES = 15, 7
 _PAGE_KIB = 4
 
-# Figures, by their titles.
+#: The figures of one measurement, by their titles.
 Sample = dict[str, float]
+#: Turns a figure's samples into the one value that is compared.
+Summary = Callable[[list[float]], float]
 
 # Both drivers make a queue for each CPU, even if it is offline.
 _MANY_QUEUES = Machine(cpus=_QUEUES, cmdline=["maxcpus=1"])
 _MANY_DISKS = Machine(
-    [Controller(namespaces=[Namespace(n + 1, MIB, null=True) for n in range(_NAMESPACES)])]
+    [Controller(namespaces=[Namespace(n + 1, MIB, null=True) for n in range(_NAMESPACES)])],
+    icount=True,
+    # At 16 ns for an instruction, the guest's own work far outweighs the host's delays.
+    icount_shift=4,
 )
+
+_PYTHON = ("python3", "-I", "-S")
+# Loads a driver, and prints the seconds until all of its disks are there.
+_TIME_THE_LOAD = f"""
+import os, sys, time
+start = time.monotonic()
+if os.spawnlp(os.P_WAIT, "modprobe", "modprobe", sys.argv[1]):
+    sys.exit(1)
+for number in range(1, {_NAMESPACES} + 1):
+    while not os.access(f"/dev/nvme0n{{number}}", os.F_OK):
+        time.sleep(0.01)
+print(time.monotonic() - start)
+"""
 
 
 def _free_kib(guest: Guest) -> int:
@@ -43,61 +67,69 @@ def _memory(driver: Driver) -> Sample:
         driver.unbind(address)
         before = _free_kib(guest)
         driver.bind(address)
-        if (queues := len(guest.glob(f"{driver.wait_for_disk().sysfs}/mq/[0-9]*"))) != _QUEUES:
+        queues = len(guest.glob(f"{driver.wait_for_disk().sysfs}/mq/[0-9]*"))
+        if queues != _QUEUES:
             raise LabError(f"{driver.name} made {queues} queues.")
         return {f"KiB for a controller with {_QUEUES} queues": before - _free_kib(guest)}
 
 
-def _longest_read(driver: Driver, nsid: int, action: str, *options: str) -> float:
-    script = ("python3", "-I", "-S", "/opt/lab/longest_read.py")
-    bystander = driver.wait_for_disk(nsid=nsid).path
-    output = driver.guest.run(*script, bystander, "nvme", action, "/dev/nvme0", *options)
-    return float(output.stdout) * 1000
+def _longest_read_ms(driver: Driver, disk: str, action: str, *options: str) -> float:
+    """Return the longest wait for a read of a disk while nvme-cli acts on the controller."""
+    command = ("nvme", action, "/dev/nvme0", *options)
+    return (
+        float(driver.guest.run(*_PYTHON, "/opt/lab/longest_read.py", disk, *command).stdout) * 1e3
+    )
 
 
 def _times(driver: Driver) -> Sample:
-    driver.guest.expect_log("resetting controller")
-    start = time.monotonic()
-    with driver.loaded():
-        while len(driver.guest.glob("/dev/nvme*n*")) < _NAMESPACES:
-            time.sleep(0.01)
-        return {
-            f"ms from modprobe to {_NAMESPACES} disks": (time.monotonic() - start) * 1000,
-            # A driver that goes from disk to disk freezes the first one longest,
-            "ms that a read waits while another of them is formatted": _longest_read(
-                driver, 2, "format", "--namespace-id=1", "--lbaf=4", "--force"
-            ),
-            # and starts the last one latest.
-            "ms that a read waits in a reset": _longest_read(driver, _NAMESPACES, "reset"),
-        }
+    guest = driver.guest
+    guest.expect_log("resetting controller")
+    load = float(guest.run(*_PYTHON, "-c", _TIME_THE_LOAD, driver.name).stdout) * 1e3
+    # A driver that goes from disk to disk freezes the first one longest in a Format, and restarts
+    # the last one latest after a reset.
+    first, last = (driver.wait_for_disk(nsid=nsid).path for nsid in (2, _NAMESPACES))
+    in_format = _longest_read_ms(driver, first, "format", "--namespace-id=1", "--lbaf=4", "--force")
+    in_reset = _longest_read_ms(driver, last, "reset")
+    driver.unload()
+    return {
+        f"ms from modprobe to {_NAMESPACES} disks": load,
+        "ms that a read waits while another of them is formatted": in_format,
+        "ms that a read waits in a reset": in_reset,
+    }
 
 
-def _report(title: str, samples: dict[str, list[Sample]]) -> bool:
-    """Print the medians and ranges, and return whether rnvme needs no more than C."""
+def _report(title: str, samples: dict[str, list[Sample]], summary: Summary) -> bool:
+    """Print a figure and its range for each driver. Return whether rnvme needs no more than C."""
     print(title)
-    medians = []
-    # The first of each fills caches, the emulator's among them.
-    for name, (_, *rest) in samples.items():
-        values = [sample[title] for sample in rest]
-        medians.append(statistics.median(values))
-        print(f"  {name:6}{medians[-1]:9,.0f}  ({min(values):,.0f} to {max(values):,.0f})")
-    print(f"  {'ratio':6}{medians[1] / medians[0]:9.2f}", flush=True)
-    return medians[1] <= medians[0]
+    figures = {}
+    for name, taken in samples.items():
+        values = [sample[title] for sample in taken]
+        figures[name] = summary(values)
+        print(f"  {name:6}{figures[name]:9,.0f}  ({min(values):,.0f} to {max(values):,.0f})")
+    print(f"  {'ratio':6}{figures[RNVME] / figures[C_DRIVER]:9.2f}", flush=True)
+    return figures[RNVME] <= figures[C_DRIVER]
 
 
-def _compare(machine: Machine, measure: Callable[[Driver], Sample]) -> list[bool]:
+def _compare(
+    machine: Machine, measure: Callable[[Driver], Sample], count: int, summary: Summary
+) -> list[bool]:
+    """Take `count` samples from each driver in random order, and report each figure."""
     samples: dict[str, list[Sample]] = {C_DRIVER: [], RNVME: []}
     with Guest(machine) as guest:
-        for _ in range(1 + _SAMPLES):
+        for round_number in range(1 + count):
             for name in random.sample(list(samples), len(samples)):
                 guest.allow(DEFAULT_SECONDS)
-                samples[name].append(measure(Driver(guest, name)))
-    return [_report(title, samples) for title in samples[RNVME][0]]
+                sample = measure(Driver(guest, name))
+                # The first round only fills the guest's caches.
+                if round_number:
+                    samples[name].append(sample)
+    return [_report(title, samples, summary) for title in samples[RNVME][0]]
 
 
 if __name__ == "__main__":
     try:
-        met = _compare(_MANY_QUEUES, _memory) + _compare(_MANY_DISKS, _times)
+        met = _compare(_MANY_QUEUES, _memory, _MEMORY_SAMPLES, statistics.median)
+        met += _compare(_MANY_DISKS, _times, _TIME_SAMPLES, min)
     except LabError as error:
         progress.say("\n".join([str(error), *getattr(error, "__notes__", ())]))
         sys.exit(1)
