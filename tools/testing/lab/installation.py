@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from lab import kernel, module
+from lab import kernel, module, overlay
 from lab.guest import Guest
 
 _ARCHIVE = "/tmp/installed.tar"
@@ -18,6 +18,7 @@ def install(guest: Guest) -> None:
         return
     with tempfile.TemporaryDirectory() as root:
         module.install(built, Path(root))
+        overlay.compile_python(Path(root), "usr/lib/rnvme")
         # Leave out depmod's index, which lacks the guest's other modules.
         index = "--exclude=lib/modules/*/modules.*"
         pack = ["tar", "-cC", root, "--owner=0", "--group=0", index, "usr", "lib"]

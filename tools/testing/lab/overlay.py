@@ -21,16 +21,20 @@ _FROM_CHECKOUT = ("samples/fio", "scripts", "tools/benchmark", "tools/check_driv
 _MODPROBE_CONF = "options nvme_core multipath=N\nblacklist nvme\nblacklist rnvme\n"
 
 
+def compile_python(root: Path, folder: str) -> None:
+    """Write bytecode for a folder below a guest's root. An emulated CPU would take seconds."""
+    # The guest looks for it beside the source, so -E makes this Python ignore PYTHONPYCACHEPREFIX.
+    compile_all = (sys.executable, "-E", "-m", "compileall", "-q", "-d", f"/{folder}")
+    subprocess.run([*compile_all, root / folder], check=True)
+
+
 def _add_programs(root: Path) -> None:
     lab = (root / INIT).parent
     shutil.copytree(paths.PACKAGE / "in_guest", lab)
     py_compile.compile(str(paths.PACKAGE / "agent.py"), str(lab / "agent.pyc"), doraise=True)
     for folder in _FROM_CHECKOUT:
         shutil.copytree(paths.CHECKOUT / folder, root / "opt" / folder)
-    # Compiling Python takes an emulated CPU seconds, so the host does it. The guest looks for the
-    # bytecode beside the source, so -E makes this Python ignore PYTHONPYCACHEPREFIX.
-    compile_all = (sys.executable, "-E", "-m", "compileall", "-q", "-d", "/opt")
-    subprocess.run([*compile_all, root / "opt"], check=True)
+    compile_python(root, "opt")
 
 
 def _add_modules(root: Path, kernel: Kernel) -> None:
