@@ -73,7 +73,10 @@ impl ZoneTablesLock {
         loop {
             let mut state = self.state.lock();
             match *state {
-                Holder::Reports(count) => break *state = Holder::Reports(count.saturating_add(1)),
+                Holder::Reports(count) => {
+                    *state = Holder::Reports(count.saturating_add(1));
+                    break;
+                }
                 Holder::Revalidation(owner) if owner == task => break,
                 Holder::Revalidation(_) => drop(state),
             }
@@ -148,14 +151,17 @@ impl ZoneLayout {
             // SAFETY: The caller guarantees that the disk is valid and set up. This closure runs
             // only under the write lock, so no other task's report is using the tables.
             let result = to_result(unsafe { bindings::blk_revalidate_disk_zones(disk) });
-            (result != Err(ENOMEM)).then_some(result.is_ok())
+            // Returning `None` has the attempt repeated.
+            (result != Err(ENOMEM)).then_some(result)
         };
-        // If the lock times out, the old tables stay valid, and reports keep them up to date.
-        let outcome = lock.write(|| Deadline::after(REVALIDATION_TIMEOUT).poll(attempt));
-        if outcome.is_ok_and(|is_valid| is_valid != Ok(true)) {
+        let retry = || Deadline::after(REVALIDATION_TIMEOUT).poll(attempt)?;
+        let Ok(result) = lock.write(retry) else {
+            // The lock has timed out. The old tables stay valid, and reports keep them up to date.
+            return;
+        };
+        if result.is_err() {
             // The block layer has freed the write plugs that keep writes in order, so stop all I/O.
-            // SAFETY: The caller guarantees that the disk is valid and that nothing else changes
-            // it.
+            // SAFETY: The caller guarantees that the disk is valid, and is alone in changing it.
             unsafe { bindings::set_capacity_and_notify(disk, 0) };
             self.sectors = 0;
         }

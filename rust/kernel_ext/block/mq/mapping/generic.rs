@@ -94,6 +94,7 @@ fn is_mmio(iter: &bindings::blk_dma_iter) -> bool {
     iter.p2pdma.map == bindings::pci_p2pdma_map_type_PCI_P2PDMA_MAP_THRU_HOST_BRIDGE
 }
 
+/// Converts the status of the block layer's iterator.
 fn check(status: bindings::blk_status_t) -> Result<(), Status> {
     match status {
         bindings::BLK_STS_OK => Ok(()),
@@ -123,7 +124,9 @@ pub(super) unsafe fn map<T: Operations>(
     let mut iova = bindings::dma_iova_state::default();
     // SAFETY: The caller owns the request, which has data, and a mapper keeps its device bound.
     if !unsafe { bindings::blk_rq_dma_map_iter_start(request, mapper.dev, &mut iova, &mut iter) } {
-        return check(iter.status).and(Err(Status::IoError));
+        check(iter.status)?;
+        // The iterator has found no segment, although the request has data.
+        return Err(Status::IoError);
     }
 
     // SAFETY: `iova` is a local, which starting the iterator has initialised.

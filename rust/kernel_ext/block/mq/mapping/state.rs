@@ -115,6 +115,7 @@ impl DmaVecs {
     }
 }
 
+/// The ways in which a request's data can be mapped.
 enum Mapped {
     Nothing,
     /// One mapping of host memory.
