@@ -236,7 +236,7 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 ///     inherits: ["old_sample"],
 ///     DEPTH: "depth" = uint(64, 1..=256), Writable, "Commands for each queue";
 ///     QUIET: "quiet" = bool(false), Writable, "Log nothing";
-///     LABEL: "label" = charp(), Fixed, "What to call the disk";
+///     LABEL: "label" = charp(), ReadOnly, "What to call the disk";
 /// }
 /// ```
 #[macro_export]

@@ -60,7 +60,7 @@ impl HmbRequirements {
     }
 
     /// Returns the smallest `limit` with which [`Self::allocate_chunks`] can succeed.
-    pub fn min_limit(&self) -> u32 {
+    pub fn min_usable_pages(&self) -> u32 {
         self.min_pages.max(self.min_chunk_pages)
     }
 

@@ -89,17 +89,30 @@ pub enum Identify {
     ZonedController,
 }
 
+/// The values of the Controller or Namespace Structure (CNS) field.
+pub(crate) mod cns {
+    pub(crate) const NAMESPACE: u8 = 0x00;
+    pub(crate) const CONTROLLER: u8 = 0x01;
+    pub(crate) const ACTIVE_LIST: u8 = 0x02;
+    pub(crate) const DESCRIPTORS: u8 = 0x03;
+    pub(crate) const COMMAND_SET_NAMESPACE: u8 = 0x05;
+    pub(crate) const COMMAND_SET_CONTROLLER: u8 = 0x06;
+    pub(crate) const INDEPENDENT_NAMESPACE: u8 = 0x08;
+}
+
 impl Identify {
-    /// Returns the Controller or Namespace Structure (CNS) value and the NSID field.
+    /// Returns the CNS field and the NSID field.
     pub(crate) fn cns_and_nsid(self) -> (u8, u32) {
         match self {
-            Self::Namespace(nsid) => (0x00, nsid.get()),
-            Self::Controller => (0x01, 0),
-            Self::ActiveList { after } => (0x02, after.map_or(0, Nsid::get)),
-            Self::Descriptors(nsid) => (0x03, nsid.get()),
-            Self::NvmNamespace(nsid) | Self::ZonedNamespace(nsid) => (0x05, nsid.get()),
-            Self::NvmController | Self::ZonedController => (0x06, 0),
-            Self::IndependentNamespace(nsid) => (0x08, nsid.get()),
+            Self::Namespace(nsid) => (cns::NAMESPACE, nsid.get()),
+            Self::Controller => (cns::CONTROLLER, 0),
+            Self::ActiveList { after } => (cns::ACTIVE_LIST, after.map_or(0, Nsid::get)),
+            Self::Descriptors(nsid) => (cns::DESCRIPTORS, nsid.get()),
+            Self::NvmNamespace(nsid) | Self::ZonedNamespace(nsid) => {
+                (cns::COMMAND_SET_NAMESPACE, nsid.get())
+            }
+            Self::NvmController | Self::ZonedController => (cns::COMMAND_SET_CONTROLLER, 0),
+            Self::IndependentNamespace(nsid) => (cns::INDEPENDENT_NAMESPACE, nsid.get()),
         }
     }
 

@@ -26,7 +26,8 @@ pub enum State {
     /// The reset work is about to disable it, or is doing so.
     Resetting,
     /// The PCI core is suspending it, resetting it or recovering it from an error. It is disabled
-    /// or about to be.
+    /// or about to be. This has nothing to do with Processing Paused (CSTS.PP), for which there is
+    /// [`State::Activating`].
     Paused,
     /// It has failed permanently. The driver stays bound to it.
     Dead,
@@ -112,13 +113,13 @@ impl State {
     }
 
     /// Returns whether the reset work must be queued on entering this state.
-    pub fn needs_reset(self) -> bool {
+    pub fn needs_reset_work(self) -> bool {
         matches!(self, Self::Resetting | Self::Activating)
     }
 
     /// Returns whether a namespace scan must be queued on entering this state, to bring the disks
     /// up to date.
-    pub fn needs_scan(self) -> bool {
+    pub fn needs_scan_work(self) -> bool {
         matches!(self, Self::Live | Self::Dead)
     }
 

@@ -75,7 +75,8 @@ impl ZoneLimits {
     pub const MAX_ACTIVE: u32 = 1 << 16;
 }
 
-/// The fields of a `struct queue_limits` that the driver sets, under the same names.
+/// The fields of a `struct queue_limits` that the driver sets. Those that are plain numbers have
+/// the same names there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueLimits {
     /// The largest transfer.
@@ -129,7 +130,7 @@ impl QueueLimits {
         controller: Option<&ControllerInfo>,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
-        let mut limits = Self::transfers(controller, host)?;
+        let mut limits = Self::for_transfers(controller, host)?;
         if controller.is_some_and(|controller| controller.quirks.contains(Quirks::ADMIN_PAGE_ALIGN))
         {
             limits.dma_alignment = PAGE_SIZE - 1;
@@ -138,7 +139,7 @@ impl QueueLimits {
     }
 
     /// Returns the limits on data transfers that every queue starts from. They assume PRPs.
-    fn transfers(
+    fn for_transfers(
         controller: Option<&ControllerInfo>,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
@@ -171,7 +172,7 @@ impl QueueLimits {
         controller: &ControllerInfo,
         host: &HostLimits,
     ) -> Result<Self, Unsupported> {
-        let mut limits = Self::transfers(Some(controller), host)?;
+        let mut limits = Self::for_transfers(Some(controller), host)?;
         // An SGL can describe a buffer with gaps inside pages.
         if controller.has_sgls {
             limits.virt_boundary_mask = 0;
@@ -198,8 +199,7 @@ impl QueueLimits {
         let mut limits = Self::passthrough(controller, host)?;
         check_transfer(limits.max_hw_sectors, block)?;
 
-        limits.write_cache =
-            controller.has_write_cache && !namespace.attributes.bypasses_write_cache;
+        limits.write_cache = controller.has_write_cache && !namespace.attributes.has_no_write_cache;
         limits.rotational = namespace.attributes.rotational;
         limits.set_geometry(&format);
         if controller.quirks.contains(Quirks::STRIPE_SIZE)

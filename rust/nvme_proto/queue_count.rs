@@ -113,11 +113,12 @@ impl IrqSets {
     ///
     /// If none remains, there is still one default queue, which shares the admin queue's vector.
     pub fn split(vectors: u32, write_queues: u32) -> Self {
-        let default = match write_queues {
+        let wanted = match write_queues {
             0 => vectors,
+            // The write queues are the default queues. They leave at least one vector for reads.
             _ => write_queues.min(vectors.saturating_sub(1)),
-        }
-        .max(1);
+        };
+        let default = wanted.max(1);
         Self {
             default,
             read: vectors.saturating_sub(default),

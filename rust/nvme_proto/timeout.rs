@@ -60,12 +60,12 @@ pub struct TimedOutCommand {
     /// The opcode.
     pub opcode: u8,
     /// Whether an Abort has already been sent for the command.
-    pub aborted: bool,
+    pub abort_sent: bool,
     /// The condition of the controller when the timeout was handled.
     pub health: ControllerHealth,
 }
 
-/// The action to take for an [`TimedOutCommand`].
+/// The action to take for a [`TimedOutCommand`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeoutAction {
     /// Restart the command's timer. Another task is about to disable the controller, is waiting for
@@ -82,7 +82,7 @@ pub enum TimeoutAction {
 
 impl TimedOutCommand {
     /// Returns the mildest action that can still end the command.
-    pub fn escalate(&self, state: State, link: LinkState) -> TimeoutAction {
+    pub fn next_action(&self, state: State, link: LinkState) -> TimeoutAction {
         match (link, state) {
             (LinkState::Disconnected, _) | (_, State::Dead | State::Deleting) => {
                 TimeoutAction::MarkDead
@@ -93,7 +93,9 @@ impl TimedOutCommand {
             // next timeout will find the controller live.
             (_, State::Connecting) if self.queue != 0 => TimeoutAction::Wait,
             (_, State::New | State::Connecting | State::Remapping) => TimeoutAction::MarkDead,
-            (_, State::Live) if self.admin_queue_works() && !self.aborted => TimeoutAction::Abort,
+            (_, State::Live) if self.admin_queue_works() && !self.abort_sent => {
+                TimeoutAction::Abort
+            }
             (_, State::Live) => TimeoutAction::Reset,
         }
     }

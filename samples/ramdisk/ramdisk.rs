@@ -148,7 +148,7 @@ fn transfer(request: &Request<'_, RamDisk>) -> Result<(), Status> {
 
 fn serve(request: Request<'_, RamDisk>) {
     match transfer(&request) {
-        Ok(()) => request.finish(),
+        Ok(()) => request.end_ok(),
         Err(status) => request.fail(status),
     }
 }

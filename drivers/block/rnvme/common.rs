@@ -64,7 +64,7 @@ pub(crate) struct ControllerCore {
     /// `/sys/class/nvme/nvmeC`, once that has been added.
     class_device: SetOnce<ARef<device::Device>>,
     pub(crate) numa_node: Node,
-    /// Set by the first bring-up.
+    /// Set by the first bring-up, which is the initialisation that follows a probe or a reset.
     subsystem: SetOnce<Arc<Subsystem>>,
     /// The Commands Supported and Effects log of the NVM Command Set. Set by the first bring-up.
     effects: SetOnce<EffectsLog>,

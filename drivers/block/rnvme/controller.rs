@@ -79,8 +79,9 @@ pub(crate) use bound::BoundController;
 
 /// A controller, from probe until its last file has been closed.
 ///
-/// The hardware, the disks, the timers and the sysfs files all refer back to it or to its
-/// `scanner`. Removal drops them, and what is left does not keep the device bound.
+/// The hardware, the disks and the sysfs files refer back to it or to its `scanner`, and each timer
+/// refers back to its owner. Removal breaks those cycles, and what is left does not keep the device
+/// bound.
 #[pin_data]
 pub(crate) struct Controller {
     pub(crate) core: Arc<ControllerCore>,
@@ -135,10 +136,10 @@ impl Controller {
 
     /// Queues the work that entering `state` calls for. The life cycle's lock is held.
     fn queue_work(self: &Arc<Self>, state: State) {
-        if state.needs_reset() {
+        if state.needs_reset_work() {
             self.shared.reset_queue.enqueue(self.clone());
         }
-        if state.needs_scan() {
+        if state.needs_scan_work() {
             self.scanner.queue_work();
         }
     }
@@ -222,6 +223,8 @@ impl Controller {
     pub(crate) fn mark_dead(self: &Arc<Self>) {
         self.apply(Event::MarkDead);
         if let Some(hardware) = self.hardware.get() {
+            // The drive may still be able to write its cache back, but must not be relied on to
+            // complete a command.
             self.stop(&hardware, StopMode::ForcedShutdown);
         }
     }

@@ -2,7 +2,7 @@
 
 //! The optional features of a controller that need only admin commands.
 //!
-//! A reset clears them, so each bring-up sets them again.
+//! Each bring-up configures them again, because a reset returns most of them to their defaults.
 
 mod apst;
 mod host;

@@ -81,7 +81,7 @@ pub(crate) use remap::{
     can_serve_old_map,
     remap, //
 };
-pub(crate) use tag_sets::GRACE_PERIOD;
+pub(crate) use tag_sets::DRAIN_TIMEOUT;
 
 /// The PCI function of a controller, and all that depends on it. Unbinding waits until it is
 /// dropped.
@@ -124,7 +124,9 @@ impl Hardware {
         Ok(state)
     }
 
-    /// Locks the Host Memory Buffer. A reset waits for the lock, so its holder must not start I/O.
+    /// Locks the Host Memory Buffer.
+    ///
+    /// A reset waits for this lock, so its holder must allocate memory only inside `noio`.
     pub(crate) fn lock_hmb(&self) -> HmbGuard<'_> {
         HmbGuard::new(
             self.hmb.lock(),
@@ -270,7 +272,7 @@ impl HardwareSlot {
 
     pub(crate) fn set(&self, hardware: Option<Arc<Hardware>>) {
         let old = core::mem::replace(&mut *self.hardware.lock(), hardware);
-        // Dropping the last reference sleeps, so the lock has been released.
+        // This is outside the spinlock, because dropping the last reference sleeps.
         drop(old);
     }
 }

@@ -77,7 +77,7 @@ pub(crate) struct Namespace {
     /// Whether the bring-up that is under way has yet to check that the media are still the same.
     pub(crate) is_unverified: AtomicFlag,
     /// Whether a Format may have changed the namespace since it was last identified.
-    pub(crate) may_be_formatted: AtomicFlag,
+    pub(crate) format_unconfirmed: AtomicFlag,
 }
 
 impl Namespace {
@@ -96,7 +96,7 @@ impl Namespace {
             serial: info.serial,
             nuse <- new_spinlock!(None),
             is_unverified: AtomicFlag::new(false),
-            may_be_formatted: AtomicFlag::new(false),
+            format_unconfirmed: AtomicFlag::new(false),
         });
         Arc::pin_init(init, GFP_KERNEL)
     }

@@ -3,13 +3,13 @@
 //! Passthrough commands from user space, through ioctls and through io_uring.
 //!
 //! Everything in such a command is untrusted. The drive gets exactly as much of a buffer as the
-//! command transfers, and only root may send a command for which that amount is unknown.
+//! command transfers, and a command for which that amount is unknown needs `CAP_SYS_ADMIN`.
 
 mod buffers;
+mod context;
 mod effects;
 pub(crate) mod ioctl;
 mod short_timeout;
-mod target;
 pub(crate) mod uapi;
 pub(crate) mod uring;
 

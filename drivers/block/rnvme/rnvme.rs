@@ -94,6 +94,7 @@ use nvme_proto::{
     quirks::Quirks, //
 };
 use shared::{
+    NamesGuard,
     NodeClass,
     Shared, //
 };
@@ -149,10 +150,11 @@ struct DriverData {
 
 impl DriverData {
     fn new() -> Result<Self> {
-        let shared = Shared::new()?;
+        let guard = NamesGuard::new()?;
+        // As in the C driver, the controllers get their major number before the generic nodes.
         Ok(Self {
-            controller_class: NodeClass::new(shared.controller_class())?,
-            shared,
+            controller_class: NodeClass::new(&guard.names.controller)?,
+            shared: Shared::new(&guard)?,
         })
     }
 }

@@ -65,7 +65,10 @@ use nvme_proto::{
         ScanScope, //
     }, //
 };
-use pass::ScanPass;
+use pass::{
+    ScanOutcome,
+    ScanPass, //
+};
 
 pub(crate) use verify::{
     verify_all,
@@ -157,7 +160,7 @@ impl Scanner {
     /// Hands over the files that the scan work keeps up to date, or with `None` deletes them.
     pub(crate) fn set_files(&self, files: Option<KBox<dyn OptionalFiles>>) {
         let old = core::mem::replace(&mut *self.files.lock(), files);
-        // The lock has been released, because this waits for everyone who is using a file.
+        // This is outside the lock, because it waits for everyone who is using a file.
         drop(old);
     }
 
@@ -202,12 +205,13 @@ impl Scanner {
         result
     }
 
-    /// Deletes every disk. Their dirty data are written back first if the controller `is_working`.
-    pub(crate) fn delete_disks(&self, is_working: bool) {
+    /// Deletes every disk. Their dirty data are written back first if the controller `was_live`.
+    pub(crate) fn delete_disks(&self, was_live: bool) {
         let mut disks = self.disks.lock();
-        if !is_working {
+        if !was_live {
             disks.mark_dead();
         }
+        // Dropping a disk deletes it.
         *disks = Disks::new();
     }
 
@@ -223,7 +227,7 @@ impl Scanner {
             return;
         };
         let has_failed = match self.scan(scope, &mut retry.not_ready) {
-            Ok(has_failed) => has_failed,
+            Ok(outcome) => outcome == ScanOutcome::WorthRetrying,
             Err(ECANCELED) => return self.core.lifecycle.put_back_scan_tasks(tasks),
             Err(error) => {
                 dev_err!(self.core.device(), "cannot scan namespaces: {:?}\n", error);
@@ -241,8 +245,11 @@ impl Scanner {
         }
     }
 
-    /// Runs one scan, and returns whether something has failed that a retry may get to work.
-    fn scan(self: &Arc<Self>, scope: ScanScope, not_ready: &mut RBTree<Nsid, ()>) -> Result<bool> {
+    fn scan(
+        self: &Arc<Self>,
+        scope: ScanScope,
+        not_ready: &mut RBTree<Nsid, ()>,
+    ) -> Result<ScanOutcome> {
         let mut disks = self.disks.lock();
         disks.remove_stale();
         if !self.core.is_live() {
@@ -250,11 +257,11 @@ impl Scanner {
         }
         admin::refresh_nvm_limits(&self.admin)?;
         let (Some(hardware), Some(identity)) = (self.hardware.get(), self.core.identity()) else {
-            return Ok(false);
+            return Ok(ScanOutcome::Done);
         };
         if identity.io_queues.is_none() {
             *not_ready = RBTree::new();
-            return Ok(false);
+            return Ok(ScanOutcome::Done);
         }
         let passthrough = self.passthrough();
         ScanPass::new(

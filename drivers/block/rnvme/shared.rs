@@ -31,10 +31,8 @@ use kernel_ext::{
     },
     workqueue::ReclaimQueue, //
 };
-use names::{
-    Names,
-    NamesGuard, //
-};
+
+pub(crate) use names::NamesGuard;
 
 /// A device class, and the major number for the nodes that its devices have in `/dev`.
 pub(crate) struct NodeClass<T> {
@@ -53,7 +51,6 @@ impl<T: File> NodeClass<T> {
 
 #[pin_data]
 pub(crate) struct Shared {
-    names: &'static Names,
     /// The class of the nodes `/dev/ngCnH`.
     pub(crate) generic_class: NodeClass<Namespace>,
     pub(crate) generic_minors: Arc<Ida>,
@@ -68,17 +65,15 @@ pub(crate) struct Shared {
     /// This also runs the work for asynchronous events.
     pub(crate) scan_queue: ReclaimQueue,
     /// This comes last, so that it is dropped after the classes.
-    _names_guard: NamesGuard,
+    names_guard: Arc<NamesGuard>,
 }
 
 impl Shared {
-    pub(crate) fn new() -> Result<Arc<Self>> {
-        let is_beside = params::BESIDE.get();
-        let (names, guard) = (Names::get(is_beside), NamesGuard::new(is_beside)?);
+    pub(crate) fn new(names_guard: &Arc<NamesGuard>) -> Result<Arc<Self>> {
+        let names = names_guard.names;
         params::quirks().for_each_error(|problem| pr_warn!("quirks: {}\n", AsDisplay(problem)));
 
         let init = try_pin_init!(Self {
-            names,
             generic_class: NodeClass::new(&names.generic)?,
             generic_minors: Ida::new()?,
             subsystems <- Registry::new(Registration::new(&names.subsystem)?),
@@ -86,20 +81,14 @@ impl Shared {
             reset_queue: ReclaimQueue::new(c"rnvme-reset")?,
             add_disk_queue: ReclaimQueue::new(c"rnvme-add")?,
             scan_queue: ReclaimQueue::new(c"rnvme-scan")?,
-            _names_guard: guard,
+            names_guard: names_guard.clone(),
         });
         Arc::pin_init(init, GFP_KERNEL)
     }
 
-    /// Returns the class of the controllers. The caller must unregister it before `self` is
-    /// dropped.
-    pub(crate) fn controller_class(&self) -> &'static Class {
-        &self.names.controller
-    }
-
     /// Allocates the lowest free instance number for a controller.
     pub(crate) fn new_instance(&self) -> Result<Arc<Id>> {
-        let id = Id::new(&self.instances, self.names.first_instance)?;
+        let id = Id::new(&self.instances, self.names_guard.names.first_instance)?;
         Ok(Arc::new(id, GFP_KERNEL)?)
     }
 }

@@ -10,10 +10,14 @@
 //! 3. [`CqGuard::take`] or [`HwQueue::stop`] moves it out as a [`CompletedRequest`], to be ended or
 //!    requeued.
 //!
-//! A driver that does no DMA uses [`NoDevice`], copies the data and calls [`Request::finish`].
+//! A driver that does no DMA uses [`NoDevice`], copies the data and calls [`Request::end_ok`].
 //!
 //! A request owns its DMA mappings, which are unmapped before blk-mq gets the request back.
 //! Dropping a request ends it with an I/O error. Leaking one makes the next queue freeze hang.
+//!
+//! Programming the device is left to the driver, and trusted. It must put only a request's own bus
+//! addresses in its command, take a request only once the device has completed it, and reset the
+//! device before it turns bus mastering on again.
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
 

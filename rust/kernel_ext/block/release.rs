@@ -24,7 +24,7 @@ use kernel::{
 static DISKS: Atomic<usize> = Atomic::new(0);
 
 /// 1 while a [`ReleaseGuard`] exists, and so disks may be added. Otherwise 0.
-static IS_OPEN: Atomic<u32> = Atomic::new(0);
+static HAS_GUARD: Atomic<u32> = Atomic::new(0);
 
 /// 1 once a disk has outlived its `GenDisk`, so that a task outside the module will release it.
 static HAS_LATE_RELEASE: Atomic<u32> = Atomic::new(0);
@@ -37,7 +37,7 @@ pub struct ReleaseGuard(());
 impl ReleaseGuard {
     /// Fails with [`EBUSY`] if the module has one already.
     pub fn new() -> Result<Self> {
-        IS_OPEN.cmpxchg(0, 1, Full).map_err(|_| EBUSY)?;
+        HAS_GUARD.cmpxchg(0, 1, Full).map_err(|_| EBUSY)?;
         Ok(Self(()))
     }
 }
@@ -45,7 +45,7 @@ impl ReleaseGuard {
 impl Drop for ReleaseGuard {
     fn drop(&mut self) {
         // Pairs with `DiskCount::new`: either that sees this store, or we see its increment.
-        IS_OPEN.xchg(0, Full);
+        HAS_GUARD.xchg(0, Full);
         while DISKS.load(Acquire) != 0 {
             time::sleep(10);
         }
@@ -67,7 +67,7 @@ impl DiskCount {
     pub(super) fn new() -> Result<Self> {
         DISKS.fetch_add(1, Full);
         let this = Self(());
-        match IS_OPEN.load(Relaxed) {
+        match HAS_GUARD.load(Relaxed) {
             0 => Err(ENODEV),
             _ => Ok(this),
         }

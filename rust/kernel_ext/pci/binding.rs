@@ -19,7 +19,9 @@ use kernel::{
         DmaMask, //
     },
     error::to_result,
-    new_mutex, pci,
+    new_mutex,
+    page::PAGE_SIZE,
+    pci,
     prelude::*,
     sync::{
         aref::ARef,
@@ -35,7 +37,8 @@ use kernel::{
 pub struct DmaLimits {
     /// The address bits that the device can drive.
     pub mask: DmaMask,
-    /// The low address bits that a bounce buffer has to preserve.
+    /// The low address bits that a bounce buffer has to preserve. Probe fails with [`EINVAL`]
+    /// unless this is one less than a power of two, and less than a page.
     pub min_align_mask: u32,
 }
 
@@ -109,6 +112,11 @@ impl Binding {
             );
         }
         let dma = T::dma_limits(dev);
+        // swiotlb computes the size of a bounce buffer from this mask.
+        let alignment = (dma.min_align_mask as usize).wrapping_add(1);
+        if !alignment.is_power_of_two() || alignment > PAGE_SIZE {
+            return Err(EINVAL);
+        }
         let raw_pci = ptr::from_ref(dev).cast_mut().cast();
         // A BAR in I/O space maps to a cookie, which `Bar` would take for an address.
         // SAFETY: `dev` wraps a valid device, and the assertion keeps the BAR's number in range.
@@ -116,8 +124,9 @@ impl Binding {
             T::bar_is_not_memory(dev);
             return Err(ENODEV);
         }
-        // SAFETY: The caller is probe and has not used the DMA API yet, so no mapping or allocation
-        // can race with these changes.
+        // SAFETY: The caller is probe and has not used the DMA API yet, and `dma_limits` cannot
+        // have, since it gets no bound device. So no mapping or allocation can race with these
+        // changes.
         unsafe {
             dev.dma_set_mask_and_coherent(dma.mask)?;
             dev.dma_set_max_seg_size(u32::MAX);
@@ -262,7 +271,8 @@ impl Binding {
     pub fn disable(&self) -> DmaOff<'_> {
         let mut enabled = self.enabled.lock();
         // `pci_disable_device` clears bus mastering only when the last enable count goes.
-        // SAFETY: By the type invariants the device is bound to this driver.
+        // SAFETY: By the type invariants the device is bound to this driver. `enabled` is locked,
+        // so `set_master` cannot race with this.
         unsafe { bindings::pci_clear_master(self.as_raw()) };
         // Read from configuration space, so that the device's posted writes arrive before we go on.
         self.is_present();

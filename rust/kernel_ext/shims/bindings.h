@@ -83,6 +83,9 @@ const unsigned int KERNEL_EXT_URING_NONBLOCK = IO_URING_F_NONBLOCK;
 const unsigned int KERNEL_EXT_URING_IOPOLL = IO_URING_F_IOPOLL;
 const unsigned int KERNEL_EXT_URING_IN_TASK_WORK = IO_URING_CMD_TASK_WORK_ISSUE_FLAGS;
 const size_t KERNEL_EXT_URING_PDU_SIZE = sizeof_field(struct io_uring_cmd, pdu);
+/* The largest power of two that divides both the structure's alignment and the offset. */
+const size_t KERNEL_EXT_URING_PDU_ALIGN =
+	1UL << __builtin_ctzl(__alignof__(struct io_uring_cmd) | offsetof(struct io_uring_cmd, pdu));
 const size_t KERNEL_EXT_URING_SQE64_PAYLOAD_SIZE =
 	sizeof(struct io_uring_sqe) - offsetof(struct io_uring_sqe, cmd);
 const size_t KERNEL_EXT_URING_SQE128_PAYLOAD_SIZE =

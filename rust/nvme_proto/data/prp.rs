@@ -26,7 +26,7 @@ use crate::{
 const PAGE: u64 = 1 << PAGE_SHIFT;
 
 /// The last slot of a full-page list. It points at the next list if more entries follow.
-const LINK: usize = ListSize::Page.slots() - 1;
+const LINK_SLOT: usize = ListSize::Page.slots() - 1;
 
 /// The largest number of lists that [`build`] allocates for up to [`MAX_TRANSFER`] bytes.
 ///
@@ -38,8 +38,9 @@ pub const MAX_LISTS: usize = lists_for(MAX_TRANSFER >> SECTOR_SHIFT);
 pub const fn lists_for(sectors: u32) -> usize {
     // A buffer that starts inside a page has this many entries after PRP1.
     let entries = sectors.div_ceil(1 << (PAGE_SHIFT - SECTOR_SHIFT)) as usize;
-    // Every list but the last holds `LINK` entries. The last needs no link, and holds one more.
-    (entries.saturating_sub(2) / LINK).saturating_add(1)
+    // Every list but the last holds `LINK_SLOT` entries. The last needs no link, and holds one
+    // more.
+    (entries.saturating_sub(2) / LINK_SLOT).saturating_add(1)
 }
 
 #[inline]
@@ -249,19 +250,19 @@ impl<L: List> ListChain<L> {
     /// Returns whether all remaining entries fit in the current list.
     #[inline]
     fn is_last(&self) -> bool {
-        self.entries <= LINK + 1
+        self.entries <= LINK_SLOT + 1
     }
 
     /// Appends the entry for `page`, and first links a new list if the current one is full.
     #[inline(always)]
     fn push(&mut self, pool: &mut impl ListPool<List = L>, page: u64) -> Result<(), BuildError> {
         // The controller reads the last slot as a link unless it holds the transfer's last entry.
-        if self.slot == LINK && !self.is_last() {
+        if self.slot == LINK_SLOT && !self.is_last() {
             let Some(list) = pool.alloc(ListSize::Page) else {
                 return Err(BuildError::NoMemory);
             };
-            put(&mut self.list, LINK, list.address())?;
-            *self = Self::new(list, self.entries.saturating_sub(LINK));
+            put(&mut self.list, LINK_SLOT, list.address())?;
+            *self = Self::new(list, self.entries.saturating_sub(LINK_SLOT));
         }
         put(&mut self.list, self.slot, page)?;
         // `put` has succeeded, so the slot is within the list and the addition does not wrap.

@@ -41,7 +41,7 @@ pub struct NamespaceAttributes {
     /// Endurance Group Identifier (ENDGID).
     pub endurance_group: u16,
     /// Whether the controller's volatile write cache does not apply to it (NSFEAT.VWCNP).
-    pub(crate) bypasses_write_cache: bool,
+    pub(crate) has_no_write_cache: bool,
     /// Whether the namespace is ready (NSTAT). Its other Identify data may be invalid until it is.
     pub ready: bool,
 }
@@ -55,7 +55,7 @@ impl NamespaceAttributes {
         Self {
             rotational: bit(nsfeat, 4),
             endurance_group: le16::<12>(data),
-            bypasses_write_cache: bit(nsfeat, 5),
+            has_no_write_cache: bit(nsfeat, 5),
             shared: bit(byte::<1>(data), 0),
             read_only: bit(byte::<8>(data), 0),
             ready: bit(byte::<14>(data), 0),
@@ -68,7 +68,7 @@ impl NamespaceAttributes {
         Self {
             rotational: false,
             endurance_group: le16::<102>(data),
-            bypasses_write_cache: false,
+            has_no_write_cache: false,
             shared: bit(byte::<30>(data), 0),
             read_only: bit(byte::<99>(data), 0),
             ready: true,
@@ -104,14 +104,14 @@ impl ExtraIdentifyData {
     ///
     /// Identify Namespace does not apply to such a namespace, so its NCAP cannot show that the
     /// namespace is active. The descriptors show that instead.
-    pub fn lacks_blocks(&self) -> bool {
+    pub fn is_other_command_set(&self) -> bool {
         self.descriptors
             .is_some_and(|list| !matches!(list.ids.csi, CSI_NVM | CSI_ZONED))
     }
 
     /// Returns whether `attributes` should be read. Set `descriptors` before calling it.
     pub fn wants_attributes(&self, controller: &ControllerInfo) -> bool {
-        self.lacks_blocks() || controller.has_independent_namespace()
+        self.is_other_command_set() || controller.has_independent_namespace()
     }
 }
 
@@ -137,7 +137,7 @@ pub struct NamespaceInfo {
     pub lba_format: LbaFormat,
     /// The identifiers that another scan may see instead of `ids`, depending on whether it can
     /// read the independent data structure. See [`Self::parse`].
-    alternate_ids: NamespaceIds,
+    ids_of_other_scan: NamespaceIds,
 }
 
 impl NamespaceInfo {
@@ -156,11 +156,11 @@ impl NamespaceInfo {
     /// Returns whether this is the namespace that had `ids` earlier, on a controller with `quirks`.
     pub fn matches_ids(&self, ids: &NamespaceIds, quirks: Quirks) -> bool {
         let matches = |now: NamespaceIds| now.trusted(quirks).is_same_as(&ids.trusted(quirks));
-        matches(self.ids) || matches(self.alternate_ids)
+        matches(self.ids) || matches(self.ids_of_other_scan)
     }
 
     /// Parses the data of [`Identify::Namespace`](super::Identify::Namespace). Pass zeroes as
-    /// `data` for a namespace that [lacks blocks](ExtraIdentifyData::lacks_blocks).
+    /// `data` for a namespace that has [no blocks](ExtraIdentifyData::is_other_command_set).
     ///
     /// As in the C driver, the EUI64 and NGUID in `data` are used only if the independent data
     /// structure was not read. Using them anyway could change the disk's persistent name. The
@@ -177,7 +177,7 @@ impl NamespaceInfo {
         if !attributes.ready {
             return Err(Unavailable::NotReady);
         }
-        if Self::is_inactive(data) && !extra.lacks_blocks() {
+        if Self::is_inactive(data) && !extra.is_other_command_set() {
             return Err(Unavailable::Inactive);
         }
 
@@ -211,7 +211,7 @@ impl NamespaceInfo {
         };
 
         let filled_in = ids.fill_in(data, controller.version);
-        let (ids, alternate_ids) = match extra.attributes {
+        let (ids, ids_of_other_scan) = match extra.attributes {
             Some(_) => (ids, filled_in),
             None if extra.wants_attributes(controller) => (filled_in, ids),
             None => (filled_in, filled_in),
@@ -219,7 +219,7 @@ impl NamespaceInfo {
 
         Ok(Self {
             ids,
-            alternate_ids,
+            ids_of_other_scan,
             lba_format,
             attributes,
             format,

@@ -64,6 +64,7 @@ impl DataLength {
         let [cdw10, cdw11, cdw12, ..] = command.cdw10_to_15();
         match command.opcode() {
             admin::IDENTIFY => Self::Structure(identify::DATA_SIZE as u32),
+            // The number of dwords is split into NUMDU and NUMDL.
             admin::GET_LOG_PAGE => dwords((cdw11 << 16) | (cdw10 >> 16)),
             admin::FIRMWARE_DOWNLOAD => dwords(cdw10),
             admin::GET_LBA_STATUS => dwords(cdw12),
@@ -95,6 +96,7 @@ impl DataLength {
             feature::AUTONOMOUS_POWER_STATES => 256,
             feature::TIMESTAMP => 8,
             PREDICTABLE_LATENCY_CONFIG | feature::HOST_BEHAVIOR => 512,
+            // EXHID selects the 128-bit identifier.
             HOST_IDENTIFIER if bit(cdw11, 0) => 16,
             HOST_IDENTIFIER => 8,
             _ => return Self::Unknown,
@@ -115,14 +117,16 @@ impl DataLength {
             opcode if opcode & 0b11 == 0 => Self::Bytes(0),
             io::READ | io::WRITE | io::COMPARE => Self::of_blocks(command, format),
             io::ZONE_APPEND if is_zoned => Self::of_blocks(command, format),
+            // The number of ranges is 0's based, and each range has 16 bytes.
             io::DATASET_MANAGEMENT => Self::Ranges((cdw10 & 0xff).saturating_add(1) << 4),
             io::RESERVATION_REGISTER | io::RESERVATION_ACQUIRE => Self::Bytes(16),
             io::RESERVATION_RELEASE => Self::Bytes(8),
             io::RESERVATION_REPORT => dwords(cdw10),
             io::IO_MANAGEMENT_RECEIVE => dwords(cdw11),
-            // Reclaim Unit Handle Update.
+            // Reclaim Unit Handle Update, with a list of 2-byte Placement Identifiers.
             io::IO_MANAGEMENT_SEND if cdw10 as u8 == 1 => entries(cdw10 >> 16, 2),
-            // Only descriptor formats 0 and 1 are known. Later ones can name other namespaces.
+            // Only the source ranges of descriptor formats 0 and 1 are known, which have 32 and 40
+            // bytes. Later formats can name other namespaces.
             io::COPY if (cdw12 >> 8) & 0xf == 0 => entries(cdw12 & 0xff, 32),
             io::COPY if (cdw12 >> 8) & 0xf == 1 => entries(cdw12 & 0xff, 40),
             io::ZONE_MANAGEMENT_RECEIVE if is_zoned => dwords(cdw12),

@@ -7,10 +7,13 @@ use super::{
     Effects,
     QueueType, //
 };
-use crate::command::{
-    feature,
-    opcode::admin,
-    Command, //
+use crate::{
+    command::{
+        feature,
+        opcode::admin,
+        Command, //
+    },
+    identify::cns, //
 };
 
 /// The Fabrics opcode. It and the vendor-specific I/O opcodes above it always need privilege.
@@ -33,7 +36,7 @@ pub enum Permission {
     /// Anyone who has the device node open may send it.
     Allowed,
     /// Only a caller with `CAP_SYS_ADMIN` may send it.
-    NeedsAdmin,
+    NeedsCapSysAdmin,
     /// Nobody may send it, because it would change a feature that the driver manages.
     Refused,
 }
@@ -45,9 +48,9 @@ impl Access {
         match self.queue {
             QueueType::Admin => admin_permission(command),
             // Without a known length, nothing keeps the controller within the buffer.
-            QueueType::Io if matches!(length, DataLength::Unknown) => Permission::NeedsAdmin,
+            QueueType::Io if matches!(length, DataLength::Unknown) => Permission::NeedsCapSysAdmin,
             QueueType::Io if self.allows_io(command, effects) => Permission::Allowed,
-            QueueType::Io => Permission::NeedsAdmin,
+            QueueType::Io => Permission::NeedsCapSysAdmin,
         }
     }
 
@@ -68,7 +71,14 @@ fn admin_permission(command: &Command) -> Permission {
     match (command.opcode(), cdw10 as u8) {
         // Anyone may read the Identify Namespace and Identify Controller data structures, because
         // they are needed to build an I/O command.
-        (admin::IDENTIFY, 0x00 | 0x01 | 0x05 | 0x06 | 0x08) => Permission::Allowed,
+        (
+            admin::IDENTIFY,
+            cns::NAMESPACE
+            | cns::CONTROLLER
+            | cns::COMMAND_SET_NAMESPACE
+            | cns::COMMAND_SET_CONTROLLER
+            | cns::INDEPENDENT_NAMESPACE,
+        ) => Permission::Allowed,
         (
             admin::SET_FEATURES,
             feature::NUMBER_OF_QUEUES
@@ -77,6 +87,6 @@ fn admin_permission(command: &Command) -> Permission {
             | feature::KEEP_ALIVE_TIMER
             | feature::HOST_BEHAVIOR,
         ) => Permission::Refused,
-        _ => Permission::NeedsAdmin,
+        _ => Permission::NeedsCapSysAdmin,
     }
 }

@@ -175,8 +175,8 @@ ALL = {
     ),
     "needless_prp_link": Mistake(
         f"{_PROTO}/data/prp.rs",
-        "self.entries <= LINK + 1",
-        "self.entries <= LINK",
+        "self.entries <= LINK_SLOT + 1",
+        "self.entries <= LINK_SLOT",
         "test_model_data.py::test_prp_lists_are_chained",
     ),
 }

@@ -126,7 +126,7 @@ impl Query<'_> {
         // A second sender holds Identify Namespace while the first reads more structures.
         let mut base_sender = self.admin.for_driver()?;
         let what = Identify::Namespace(self.nsid);
-        let base = if !extra.lacks_blocks() {
+        let base = if !extra.is_other_command_set() {
             base_sender.identify(what)?
         } else if extra.attributes.is_some() {
             &NO_DATA
@@ -134,7 +134,7 @@ impl Query<'_> {
             // This is the only other source of the attributes, if the controller has it at all.
             optional(base_sender.identify(what), Status::is_transient)?.unwrap_or(&NO_DATA)
         };
-        if !extra.lacks_blocks() && !NamespaceInfo::is_inactive(base) {
+        if !extra.is_other_command_set() && !NamespaceInfo::is_inactive(base) {
             self.read_command_set_structures(base, &mut extra)?;
         }
         Ok(match NamespaceInfo::parse(base, self.info, &extra) {

@@ -22,7 +22,7 @@ impl Faults {
     }
 }
 
-#[expect(dead_code, reason = "only the debugfs files call these methods")]
+#[allow(dead_code, reason = "only the debugfs files call these methods")]
 pub(crate) trait FaultTarget {
     fn faults(&self) -> &Faults;
 

@@ -51,7 +51,7 @@ impl<T: Send + Sync> Timer<T> {
     /// Cancels the timer, and waits for its function if that is running.
     pub(crate) fn stop(&self) {
         let call = self.call.lock().take();
-        // The lock has been released, because the function that this waits for may take it.
+        // This is outside the lock, because it waits for the function, which may take the lock.
         drop(call);
     }
 }

@@ -2,8 +2,8 @@
 
 //! A controller's state, and the lock under which it changes.
 //!
-//! [`State::after`] defines the transitions. Some states need a work item to run, but those belong
-//! to higher layers, so the caller passes a function that queues them. It is called under the lock.
+//! [`State::after`] defines the transitions. Entering some states must queue a work item. Higher
+//! layers own the work items, so the caller passes a function that queues them under the lock.
 //! Unbinding relies on that: once it has applied [`Event::Remove`] and flushed the work items,
 //! nobody can queue them again.
 
@@ -57,7 +57,8 @@ struct Inner {
     state: State,
     /// The cause of the most recent reset.
     last_reset: Option<ResetCause>,
-    /// Whether a PCI callback is in [`Lifecycle::apply_when_settled`]. The device lock admits one.
+    /// Whether a PCI callback is in [`Lifecycle::apply_when_settled`]. A flag is enough, because
+    /// the device lock serialises those callbacks.
     pci_core_waits: bool,
     scan_tasks: ScanTasks,
 }
@@ -94,7 +95,8 @@ impl Lifecycle {
         self.inner.lock().last_reset
     }
 
-    /// Returns whether an unbind, a suspend or a function reset is waiting for a bring-up to end.
+    /// Returns whether an unbind, a suspend or a PCI function reset is waiting for a bring-up or a
+    /// firmware activation to end.
     pub(crate) fn pci_core_waits(&self) -> bool {
         self.inner.lock().pci_core_waits
     }
@@ -116,8 +118,9 @@ impl Lifecycle {
         let (old, new) = (inner.state, inner.state.after(event)?);
         inner.state = new;
         if new == State::Live {
-            // A firmware activation leaves the media as they were, but the new firmware may report
-            // other identifiers. A scan would take that for new namespaces and replace the disks.
+            // Scan, except after a firmware activation. That leaves the media as they were, but the
+            // new firmware may report other identifiers. A scan would take that for new namespaces
+            // and replace the disks.
             inner.scan_tasks.scan |= old != State::Activating;
             inner.scan_tasks.update_files = true;
         }

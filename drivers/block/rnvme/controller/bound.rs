@@ -46,7 +46,7 @@ impl BoundController {
             .admin
             .set_queue_ref(hardware.tag_sets.admin_queue_ref().clone());
         controller.hardware.set(Some(hardware.clone()));
-        if let Err(error) = memalloc::noio(|| bring_up::connect(controller, &hardware)) {
+        if let Err(error) = memalloc::noio(|| bring_up::start(controller, &hardware)) {
             this.remove();
             return Err(error);
         }
@@ -65,14 +65,14 @@ impl BoundController {
         }
         self.end_user_commands(&hardware);
         // A reset that is under way is allowed to finish, so that dirty data can be written back.
-        let is_working = controller.apply_when_settled(Event::Remove) == Some(State::Live);
+        let was_live = controller.apply_when_settled(Event::Remove) == Some(State::Live);
         controller.wait_for_reset();
-        if !is_working {
+        if !was_live {
             controller.stop(&hardware, StopMode::ForcedShutdown);
         }
         controller.scanner.flush_work();
 
-        controller.scanner.delete_disks(is_working);
+        controller.scanner.delete_disks(was_live);
         controller.stop(&hardware, StopMode::Shutdown);
 
         controller.user_commands.workers.stop();
@@ -99,6 +99,7 @@ impl BoundController {
     fn end_user_commands(&self, hardware: &Hardware) {
         let (controller, core) = (&self.controller, &self.controller.core);
         core.set_unbinding();
+        // This takes the namespaces off the fast path, which does not check for an unbind.
         for namespace in controller.scanner.attached.iter() {
             namespace.io.repack();
         }

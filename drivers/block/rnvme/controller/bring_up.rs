@@ -15,7 +15,7 @@ use crate::{
         Hardware,
         IoQueues,
         StopMode,
-        GRACE_PERIOD, //
+        DRAIN_TIMEOUT, //
     },
     scan, //
 };
@@ -43,7 +43,7 @@ const FULL_ATTEMPTS: u32 = 3;
 const MAX_BACKOFF: Msecs = 1000;
 
 /// Brings a disabled controller up. After a failure it is dead, unless the PCI core has paused it.
-pub(super) fn connect(controller: &Arc<Controller>, hardware: &Hardware) -> Result {
+pub(super) fn start(controller: &Arc<Controller>, hardware: &Hardware) -> Result {
     if !controller.apply(Event::Connect) {
         return Err(ENODEV);
     }
@@ -87,7 +87,7 @@ fn bring_up_with_retries(controller: &Arc<Controller>, hardware: &Hardware) -> R
                 error
             );
         }
-        hardware.tag_sets.drain(GRACE_PERIOD);
+        hardware.tag_sets.drain(DRAIN_TIMEOUT);
         controller.stop(hardware, StopMode::Reset);
         hardware.tag_sets.sync_timeouts();
         time::sleep(backoff);
@@ -96,8 +96,8 @@ fn bring_up_with_retries(controller: &Arc<Controller>, hardware: &Hardware) -> R
     }
 }
 
-/// Makes one attempt. With `low_memory`, it settles for the I/O queues from before the reset.
-fn bring_up(controller: &Arc<Controller>, hardware: &Hardware, low_memory: bool) -> Result {
+/// Makes one attempt. With `reuse_old_queues`, it settles for the I/O queues from before the reset.
+fn bring_up(controller: &Arc<Controller>, hardware: &Hardware, reuse_old_queues: bool) -> Result {
     let (core, admin) = (&controller.core, &controller.admin);
     controller.aer.cancel();
     controller.apst.forget_table();
@@ -120,9 +120,9 @@ fn bring_up(controller: &Arc<Controller>, hardware: &Hardware, low_memory: bool)
     controller.apst.configure(info)?;
     hardware.lock_hmb().enable(info.host_memory)?;
 
-    let queues = hardware::create_io_queues(hardware, cap, &identity, low_memory)?;
+    let queues = hardware::create_io_queues(hardware, cap, &identity, reuse_old_queues)?;
     identity.io_queues = queues.as_ref().map(|queues| (queues.count, queues.depth));
-    reconnect_disks(controller, hardware, &identity, queues, low_memory)?;
+    reconnect_disks(controller, hardware, &identity, queues, reuse_old_queues)?;
     core.set_identity(identity);
 
     hardware.resume_io()?;
@@ -161,24 +161,28 @@ fn reconnect_disks(
     hardware: &Hardware,
     identity: &ControllerIdentity,
     queues: Option<IoQueues>,
-    low_memory: bool,
+    reuse_old_queues: bool,
 ) -> Result {
     let (attached, admin) = (&controller.scanner.attached, &controller.admin);
     let Some(mut queues) = queues else {
+        // Without I/O queues, this marks every namespace stale.
         return scan::verify_all(attached, admin, identity);
     };
     if let Some(map) = queues.changed_map.take() {
+        // blk-mq takes a new map only while every disk is frozen, so none is released early.
         scan::verify_all(attached, admin, identity)?;
         if !controller.apply(Event::Remap) {
             return Err(ENODEV);
         }
         match hardware::remap(hardware, map) {
-            Err(ENOMEM) if low_memory && hardware::can_serve_old_map(hardware) => return Ok(()),
+            Err(ENOMEM) if reuse_old_queues && hardware::can_serve_old_map(hardware) => {
+                return Ok(())
+            }
             result => result?,
         }
     } else {
         scan::verify_and_unfreeze(attached, admin, identity, hardware)?;
     }
-    queues.commit(hardware);
+    queues.save_wanted_queues(hardware);
     Ok(())
 }

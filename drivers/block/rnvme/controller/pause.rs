@@ -8,7 +8,7 @@ use super::Controller;
 use crate::hardware::{
     Hardware,
     StopMode,
-    GRACE_PERIOD, //
+    DRAIN_TIMEOUT, //
 };
 use kernel::sync::Arc;
 use nvme_proto::{
@@ -36,8 +36,8 @@ pub(crate) fn for_power_off(controller: &Arc<Controller>) {
     controller.opal.unlock_at_next_bring_up();
     hardware.tag_sets.drain(controller.core.io_timeout());
     controller.stop(&hardware, StopMode::Shutdown);
-    // This fails the requests that were cancelled. A request that kept its tag would keep its CPU
-    // from going offline.
+    // The cancelled requests have been requeued. This dispatches them to the stopped queues, where
+    // they fail. A request that kept its tag would keep its CPU from going offline.
     hardware.tag_sets.unquiesce();
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn for_pci_reset(controller: &Arc<Controller>) {
     let Some(hardware) = enter(controller) else {
         return;
     };
-    hardware.tag_sets.drain(GRACE_PERIOD);
+    hardware.tag_sets.drain(DRAIN_TIMEOUT);
     controller.stop(&hardware, StopMode::Reset);
 }
 

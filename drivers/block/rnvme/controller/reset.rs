@@ -9,7 +9,7 @@ use super::{
 use crate::hardware::{
     Hardware,
     StopMode,
-    GRACE_PERIOD, //
+    DRAIN_TIMEOUT, //
 };
 use kernel::{
     prelude::*,
@@ -48,7 +48,7 @@ fn reset(controller: &Arc<Controller>, hardware: &Hardware) {
     let mode = match controller.core.lifecycle.last_reset() {
         Some(ResetCause::Timeout(command)) if !command.admin_queue_works() => StopMode::ForcedReset,
         Some(ResetCause::Requested) => {
-            hardware.tag_sets.drain(GRACE_PERIOD);
+            hardware.tag_sets.drain(DRAIN_TIMEOUT);
             StopMode::Reset
         }
         _ => StopMode::Reset,
@@ -57,7 +57,7 @@ fn reset(controller: &Arc<Controller>, hardware: &Hardware) {
     // A timeout handler from before the reset must not act on the controller after it.
     hardware.tag_sets.sync_timeouts();
     // Anyone who waits for the reset reads the outcome from the state.
-    let _ = bring_up::connect(controller, hardware);
+    let _ = bring_up::start(controller, hardware);
 }
 
 /// Holds I/O back while the controller activates new firmware. Fails if that takes too long.

@@ -59,12 +59,12 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
         queue,
         id: id.0,
         opcode: pdu.command.opcode(),
-        aborted: pdu.attempt.escalation != Escalation::None,
+        abort_sent: pdu.attempt.escalation != Escalation::None,
         health,
     };
-    let escalate = |to| update_pdu(hw, id, |pdu| pdu.attempt.escalation = to);
+    let record = |to| update_pdu(hw, id, |pdu| pdu.attempt.escalation = to);
 
-    match command.escalate(core.state(), link) {
+    match command.next_action(core.state(), link) {
         TimeoutAction::Wait => {}
         TimeoutAction::Abort => {
             let limit = core
@@ -77,7 +77,7 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
                 // The next expiry tries again. The Aborts in flight will complete or time out.
                 return;
             }
-            escalate(Escalation::Aborted);
+            record(Escalation::AbortSent);
             core.history.record_error(ErrorRecord::Aborted(command));
             if core.may_log() {
                 dev_warn!(
@@ -88,11 +88,11 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
             }
         }
         TimeoutAction::Reset => {
-            escalate(Escalation::ControllerStopped);
+            record(Escalation::ResetOrDead);
             controller.start_reset(Event::Reset, ResetCause::Timeout(command));
         }
         TimeoutAction::MarkDead => {
-            escalate(Escalation::ControllerStopped);
+            record(Escalation::ResetOrDead);
             core.history.record_error(ErrorRecord::MarkedDead(command));
             dev_err!(
                 core.device(),
@@ -107,7 +107,7 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
 /// Changes the PDU of command `id` and returns a copy, or returns `None` if it is not in flight.
 fn update_pdu(hw: &HwQueue<Nvme>, id: CommandId, change: impl FnOnce(&mut Pdu)) -> Option<Pdu> {
     let mut cq = hw.lock_cq()?;
-    let pdu = cq.peek(id)?;
+    let pdu = cq.pdu_mut(id)?;
     change(pdu);
     Some(*pdu)
 }

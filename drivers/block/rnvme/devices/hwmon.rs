@@ -52,8 +52,9 @@ pub(super) struct Hwmon {
 }
 
 impl Hwmon {
-    /// Adds the device, or replaces it if its set of files has changed. An error leaves it as it
-    /// was.
+    /// Adds the device, or replaces it if its set of files has changed.
+    ///
+    /// If the SMART log cannot be read, the device stays as it is.
     pub(super) fn update(&mut self, admin: &Arc<AdminQueue>) -> Result {
         if self.log_times_out {
             return Ok(());

@@ -31,7 +31,8 @@ use nvme_proto::{
 struct ApstState {
     /// The latency tolerance that the user, or the module parameter, asks for.
     wanted_us: u64,
-    /// The tolerance of the table that the controller has. `None` if a reset has cleared the table.
+    /// The tolerance of the last table that the controller has accepted or rejected. `None` if a
+    /// reset has cleared the table.
     applied_us: Option<u64>,
     /// Whether the PM QoS file exists. When it is removed, the PM core reports an unlimited
     /// tolerance, which is not what the user asked for and has to be ignored.
@@ -71,7 +72,8 @@ impl Apst {
 
     /// Sends a new table to a live controller, if the tolerance has changed since the last one.
     ///
-    /// After a failure, the next bring-up or scan tries again.
+    /// If the command does not complete, the next bring-up or scan tries again. A table that the
+    /// controller rejects is not sent again until a reset or a change of the tolerance.
     pub(crate) fn update_if_live(&self) {
         // A reset waits for the lock, so its holder must not wait for I/O.
         memalloc::noio(|| {

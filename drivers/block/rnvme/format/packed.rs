@@ -33,11 +33,12 @@ impl PackedFormat {
     const CRC16: u32 = 1 << 12;
     const CRC64: u32 = 1 << 13;
     const REFERENCE_TAG: u32 = 1 << 14;
+    /// Fault injection is on.
     const FAULTS: u32 = 1 << 15;
     /// Bits 16 to 23 hold the size of each block's metadata.
     const METADATA_BYTES_SHIFT: u32 = 16;
 
-    /// The word of a namespace whose NSID has come to mean other media, or none.
+    /// The word of a namespace that has been detached, replaced or reformatted behind its disk.
     pub(crate) const STALE: Self = Self(1 << 31);
 
     /// The word for commands that have no namespace. They are always checked for injected faults.
@@ -87,6 +88,7 @@ impl PackedFormat {
     /// They do if there are metadata, write streams or injected faults, and during an unbind.
     #[inline(always)]
     pub(crate) fn fast_path_format(self) -> Option<IoFormat> {
+        // The low byte includes `SLOW_PATH`, with which it is no valid block shift.
         self.unpack(self.0 as u8)
     }
 

@@ -79,7 +79,7 @@ fn show_rings(hw: &HwQueue<Nvme>, out: &SeqFile) {
 fn show_command(hw: &HwQueue<Nvme>, id: CommandId, out: &SeqFile) {
     let snapshot = hw
         .lock_cq()
-        .and_then(|mut cq| cq.timer(id).zip(cq.peek(id).copied()));
+        .and_then(|mut cq| cq.timer(id).zip(cq.pdu_mut(id).copied()));
     let Some((timer, pdu)) = snapshot else {
         return;
     };
@@ -97,8 +97,8 @@ fn show_command(hw: &HwQueue<Nvme>, id: CommandId, out: &SeqFile) {
         expired_ms.saturating_add(timer.age.into()),
         match attempt.escalation {
             Escalation::None => "",
-            Escalation::Aborted => ", abort sent",
-            Escalation::ControllerStopped => ", reset due",
+            Escalation::AbortSent => ", abort sent",
+            Escalation::ResetOrDead => ", reset due",
         }
     );
 }

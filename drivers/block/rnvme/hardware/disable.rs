@@ -45,9 +45,10 @@ pub(crate) fn disable(hardware: &Hardware, mode: StopMode) {
         set.start_freeze();
         set.quiesce();
     }
-    if !core::mem::take(&mut state.is_enabled) {
+    if !state.is_enabled {
         return;
     }
+    state.is_enabled = false;
     // A controller that is ready although CC.EN was cleared has ignored a reset. It gets no
     // command.
     if state.cc.is_enabled() && hardware.is_ready() {
@@ -97,7 +98,7 @@ fn stop_controller(hardware: &Hardware, state: &HwState, mode: StopMode) {
             dev_warn!(core.device(), "the shutdown did not finish: {:?}\n", error);
         }
     } else {
-        // If this fails, the next bring-up resets the PCI function.
+        // The next bring-up clears CC.EN again, and resets the PCI function if that fails too.
         let _ = registers.disable(state.cc, core.quirks());
     }
 }
@@ -145,10 +146,12 @@ fn delete_queues(
         if !hardware.is_ready() {
             return Some(Err(ENODEV));
         }
-        while commands
-            .next_if(|&command| tag_sets.submit_deletion(command).is_ok())
-            .is_some()
-        {}
+        while let Some(&command) = commands.peek() {
+            if tag_sets.submit_deletion(command).is_err() {
+                break;
+            }
+            commands.next();
+        }
         // Lost interrupts may be the reason why the controller is being stopped.
         io::process_cq(&admin);
         let is_done = commands.peek().is_none() && !tag_sets.has_deletions_in_flight();

@@ -75,11 +75,11 @@ impl Buffer {
     ) -> Option<Self> {
         let max_mib = params::MAX_HOST_MEM_SIZE_MB.get();
         let max_pages = max_mib.saturating_mul(PAGES_PER_MIB);
-        if requirements.min_limit() > max_pages {
+        if requirements.min_usable_pages() > max_pages {
             dev_warn!(
                 dev,
                 "no host memory buffer: it needs {} MiB, and max_host_mem_size_mb is {}\n",
-                requirements.min_limit().div_ceil(PAGES_PER_MIB),
+                requirements.min_usable_pages().div_ceil(PAGES_PER_MIB),
                 max_mib
             );
             return None;
@@ -120,7 +120,8 @@ impl Buffer {
 #[derive(Default)]
 pub(super) struct Hmb {
     buffer: Option<Buffer>,
-    /// Whether the controller is using the buffer, or may be because a command did not complete.
+    /// Whether the controller may be using the buffer. That includes the case that the command to
+    /// enable or disable it did not complete.
     is_enabled: bool,
 }
 

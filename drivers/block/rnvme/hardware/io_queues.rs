@@ -88,8 +88,9 @@ pub(crate) struct IoQueues {
 }
 
 impl IoQueues {
-    /// Records that blk-mq has the map for these queues, so that a reset can fall back on them.
-    pub(crate) fn commit(&self, hardware: &Hardware) {
+    /// Saves what was asked for, so that a reset can fall back on it. Call this once blk-mq has the
+    /// map for these queues.
+    pub(crate) fn save_wanted_queues(&self, hardware: &Hardware) {
         hardware.state.lock().wanted_queues = Some(self.wanted);
     }
 }
@@ -97,13 +98,13 @@ impl IoQueues {
 /// Creates as many I/O queues as the parameters ask for and the controller and the host allow.
 ///
 /// Getting none is not an error, because a faulty drive can get new firmware through the admin
-/// queue. With `low_memory`, this ignores changes to the parameters and asks for the queues from
-/// before the reset, whose memory is still allocated.
+/// queue. With `reuse_old_queues`, this ignores changes to the parameters and asks for the queues
+/// from before the reset, whose memory is still allocated.
 pub(crate) fn create_io_queues(
     hardware: &Hardware,
     cap: Cap,
     identity: &ControllerIdentity,
-    low_memory: bool,
+    reuse_old_queues: bool,
 ) -> Result<Option<IoQueues>> {
     let info = &identity.info;
     if info.controller_type == ControllerType::Admin {
@@ -121,7 +122,7 @@ pub(crate) fn create_io_queues(
         _ => None,
     };
     let wanted = match state.wanted_queues {
-        Some(before) if low_memory => before,
+        Some(before) if reuse_old_queues => before,
         _ => params::wanted_queues(info.quirks),
     };
     drop(state);
@@ -175,6 +176,8 @@ struct Builder<'a> {
     sender: CommandSender<'a>,
     info: &'a ControllerInfo,
     wanted: WantedQueues,
+    /// This starts as `params::sqs_per_cq`, and drops to one if the controller has too few queues.
+    /// The arbitration in CC and the tag set's callbacks follow the parameter either way.
     sqs_per_cq: SqsPerCq,
     doorbells: Doorbells,
     depth: QueueDepth,
@@ -228,12 +231,13 @@ impl Builder<'_> {
         // This ends, because each round has fewer pairs than the one before.
         while let Some(available) = self.wanted.limit_to(max_pairs) {
             let (counts, map) = self.allocate_vectors(&available)?;
-            max_pairs = self.create_pairs(&counts, &map)?;
-            if max_pairs == counts.queues() {
-                self.enable_shadow_doorbells(self.sqs_per_cq.submission_queues(max_pairs))?;
+            let created = self.create_pairs(&counts, &map)?;
+            if created == counts.queues() {
+                self.enable_shadow_doorbells(self.sqs_per_cq.submission_queues(created))?;
                 return self.start_pairs(&counts, map).map(Some);
             }
-            self.delete_pairs(self.numbering(&counts), max_pairs)?;
+            self.delete_pairs(self.numbering(&counts), created)?;
+            max_pairs = created;
         }
         Ok(None)
     }
@@ -324,9 +328,7 @@ impl Builder<'_> {
 
     /// Creates all queues of a pair, or else none of them, and returns whether it did.
     fn create_pair(&self, ids: QueueIds, addresses: QueueAddresses) -> Result<bool> {
-        let succeeds =
-            |command| -> Result<bool> { Ok(split_status(self.sender.run(command))?.is_ok()) };
-        if !succeeds(Command::create_cq(
+        if !self.try_command(Command::create_cq(
             ids.cq,
             self.depth,
             addresses.cq,
@@ -345,17 +347,22 @@ impl Builder<'_> {
                 ids.numbering.sq(ids.cq, class),
                 sets_priority.then_some(class),
             );
-            if !succeeds(Command::create_sq(
+            if !self.try_command(Command::create_sq(
                 id, ids.cq, self.depth, address, priority,
             ))? {
                 for &created in classes.iter().take_while(|&&other| other != class) {
-                    succeeds(Command::delete_sq(ids.numbering.sq(ids.cq, created)))?;
+                    self.try_command(Command::delete_sq(ids.numbering.sq(ids.cq, created)))?;
                 }
-                succeeds(Command::delete_cq(ids.cq))?;
+                self.try_command(Command::delete_cq(ids.cq))?;
                 return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    /// Sends `command`, and returns whether the controller has accepted it.
+    fn try_command(&self, command: Command) -> Result<bool> {
+        Ok(split_status(self.sender.run(command))?.is_ok())
     }
 
     fn delete_pairs(&self, numbering: SqNumbering, count: u16) -> Result {
@@ -381,7 +388,7 @@ impl Builder<'_> {
         let command = shadows.config_command();
         // They are stored first, so that they stay allocated if the command does not complete.
         self.hardware.lock_enabled()?.shadow_doorbells = Some(shadows);
-        if split_status(self.sender.run(command))?.is_err() {
+        if !self.try_command(command)? {
             self.hardware.lock_enabled()?.shadow_doorbells = None;
         }
         Ok(())

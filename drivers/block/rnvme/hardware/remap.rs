@@ -30,7 +30,7 @@ use kernel_ext::{
 };
 
 /// The least time for which a hardware queue has the pair. blk-mq retries a request within that.
-const TURN: Msecs = 20;
+const TIME_SLICE: Msecs = 20;
 
 /// Makes blk-mq use `map`, whose queues must be running.
 ///
@@ -68,8 +68,11 @@ fn finish_old_requests(hardware: &Hardware, set: &Arc<TagSet<Nvme>>) -> Result {
     hardware.unquiesce_io()?;
     let count = set.counts().total();
     let needs_pair = |&index: &u32| {
-        set.hw_queue(index)
-            .is_some_and(|hw| hw.data().has_deferred() && hw.lock_cq().is_none())
+        let Some(hw) = set.hw_queue(index) else {
+            return false;
+        };
+        // Only a stopped hardware queue has no completion queue to lock.
+        hw.data().has_deferred() && hw.lock_cq().is_none()
     };
     // The index of the hardware queue that has the first pair.
     let mut owner = 0u32;
@@ -86,15 +89,16 @@ fn finish_old_requests(hardware: &Hardware, set: &Arc<TagSet<Nvme>>) -> Result {
             let others = [owner.saturating_add(1)..count, 0..owner];
             others.into_iter().flatten().find(needs_pair)
         };
-        match next {
-            Some(next) if next != owner && move_pair(&mut state, set, owner, next)? => owner = next,
-            _ => {}
+        if let Some(next) = next.filter(|&next| next != owner) {
+            if move_pair(&mut state, set, owner, next)? {
+                owner = next;
+            }
         }
         if is_drained && owner == 0 {
             return Ok(());
         }
         drop(state);
-        time::sleep(TURN);
+        time::sleep(TIME_SLICE);
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) struct QueuePair {
 pub(super) struct HwState {
     /// Whether the PCI function is enabled. A bring-up checks this again after each command.
     pub(super) is_enabled: bool,
-    /// The value that was last written to the Controller Configuration register.
+    /// The Controller Configuration that the last bring-up set. Disabling does not update it.
     pub(super) cc: Cc,
     /// How many I/O queue pairs the controller has created.
     pub(super) created_pairs: u16,

@@ -61,7 +61,7 @@ use nvme_proto::{
 ///
 /// Waiting is worthwhile because a cancelled request uses up one of its retries. The wait is short
 /// because users also ask for a reset when a drive is stuck.
-pub(crate) const GRACE_PERIOD: Msecs = 2000;
+pub(crate) const DRAIN_TIMEOUT: Msecs = 2000;
 
 /// The numbers of commands that the controller has not completed. The driver's own are left out.
 #[derive(Default)]
@@ -173,7 +173,7 @@ impl TagSets {
             for id in hw.in_flight() {
                 let Some(mut cq) = hw.lock_cq() else { break };
                 let count = match cq.is_passthrough(id) {
-                    Some(true) if cq.peek(id).is_some_and(|pdu| pdu.is_from_user()) => {
+                    Some(true) if cq.pdu_mut(id).is_some_and(|pdu| pdu.is_from_user()) => {
                         &mut in_flight.user_commands
                     }
                     Some(false) => &mut in_flight.block_requests,
@@ -185,29 +185,31 @@ impl TagSets {
         in_flight
     }
 
-    /// Gives users' passthrough commands the [`GRACE_PERIOD`], and returns whether all completed.
+    /// Gives users' passthrough commands the [`DRAIN_TIMEOUT`], and returns whether all completed.
     pub(crate) fn wait_for_user_commands(&self) -> bool {
         let are_done = || (self.count_in_flight().user_commands == 0).then_some(());
-        Deadline::after(GRACE_PERIOD).poll(are_done).is_ok()
+        Deadline::after(DRAIN_TIMEOUT).poll(are_done).is_ok()
     }
 
     /// Freezes the disks, and waits for up to `timeout` until they have no requests.
     ///
     /// Users' passthrough commands may take any time, so the wait also ends once they alone have
-    /// been in flight for the [`GRACE_PERIOD`].
+    /// been in flight for the [`DRAIN_TIMEOUT`].
     pub(crate) fn drain(&self, timeout: Msecs) {
         let Some(set) = self.io() else {
             return;
         };
         set.start_freeze();
-        let mut grace = Deadline::after(GRACE_PERIOD);
+        let mut grace = Deadline::after(DRAIN_TIMEOUT);
         let _ = Deadline::after(timeout).poll(|| {
             if set.is_drained() {
                 return Some(());
             }
             let in_flight = self.count_in_flight();
-            if in_flight.user_commands == 0 || in_flight.block_requests != 0 {
-                grace = Deadline::after(GRACE_PERIOD);
+            let has_only_user_commands =
+                in_flight.user_commands != 0 && in_flight.block_requests == 0;
+            if !has_only_user_commands {
+                grace = Deadline::after(DRAIN_TIMEOUT);
             }
             grace.has_passed().then_some(())
         });

@@ -131,7 +131,7 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
     process_entries(hw, &mut hw.lock_cq()?, None);
     // A user's vendor-specific commands may time out again and again. The resets that follow must
     // not use up the retries of other I/O.
-    let uses_retry = !hw.data().core.lifecycle.is_resetting_for_vendor_command();
+    let counts_as_retry = !hw.data().core.lifecycle.is_resetting_for_vendor_command();
     let queues = hw.stop(dma_off, |mut done| {
         done.pdu_mut().status = Status::HOST_ABORTED;
         trace::completion(&done);
@@ -139,7 +139,7 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
             report::failed_passthrough(&done);
             done.end(block::Status::IoError);
         } else {
-            retry_or_fail(done, uses_retry);
+            retry_or_fail(done, counts_as_retry);
         }
     })?;
     Some(QueueMemory::from_stopped(queues))
@@ -190,13 +190,14 @@ fn end_request_slow(mut done: CompletedRequest<'_, Nvme>) {
 
 /// Requeues a failed block request if its status allows that, and otherwise ends it with an error.
 ///
-/// Unless `uses_retry` is set, the attempt does not count against `max_retries`.
-fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, uses_retry: bool) {
+/// Unless `counts_as_retry` is set, the attempt does not count against `max_retries`.
+fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
     let (status, retries) = (done.pdu().status, report::retries(&done));
     let delays = done.hw_queue().data().core.retry_delays();
-    let (used, allowed) = if uses_retry {
+    let (used, allowed) = if counts_as_retry {
         (retries, params::max_retries())
     } else {
+        // One retry is left, so that the status and the request's flags alone decide.
         (0, 1)
     };
     match status.disposition(&delays, used, allowed, done.may_retry()) {
@@ -204,7 +205,7 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, uses_retry: bool) {
             if let Some(namespace) = done.disk() {
                 namespace.retries.increment();
             }
-            done.pdu_mut().retries = retries.saturating_add(uses_retry.into());
+            done.pdu_mut().retries = retries.saturating_add(counts_as_retry.into());
             done.requeue(delay_ms);
         }
         Disposition::Complete => {

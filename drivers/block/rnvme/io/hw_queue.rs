@@ -24,7 +24,7 @@ pub(crate) trait QueueEvents: Send + Sync {
     /// Handles the expiry of the timer of command `id`. This may sleep.
     fn timeout(&self, hw: &HwQueue<Nvme>, id: CommandId);
 
-    /// Handles the completion of the Asynchronous Event Request, in an interrupt handler.
+    /// Handles the completion of the Asynchronous Event Request. This must not sleep.
     fn async_event(self: Arc<Self>, status: Status, result: u32);
 }
 
@@ -57,8 +57,9 @@ impl QueueInfo {
         self.clear_deferred();
     }
 
-    /// Returns whether a request that has found the queue stopped is to go back to blk-mq.
-    pub(super) fn defer_request(&self) -> bool {
+    /// Returns whether a request that has found the queue stopped is to go back to blk-mq, and
+    /// records that for [`Self::has_deferred`].
+    pub(super) fn try_defer(&self) -> bool {
         let defers = self.is_remapping.load(Relaxed);
         self.has_deferred.store(defers, Relaxed);
         defers

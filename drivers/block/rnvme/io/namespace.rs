@@ -149,7 +149,7 @@ impl IoNamespace {
         }
     }
 
-    /// Returns whether the NSID has come to mean other media, or none.
+    /// Returns whether the namespace has been detached, replaced or reformatted behind its disk.
     ///
     /// All I/O to a stale namespace fails, and the next scan deletes its disk.
     pub(crate) fn is_stale(&self) -> bool {

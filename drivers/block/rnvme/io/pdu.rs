@@ -44,8 +44,8 @@ pub(crate) enum Source {
     #[default]
     Driver,
     User,
-    /// A user, and the lengths of the buffers were computed from the namespace's block size.
-    UserWithBlocks,
+    /// A user, whose command transfers logical blocks. Its length thus depends on the format.
+    UserWithBlockCount,
 }
 
 /// The fields that are reset each time that a request is submitted. One store clears them all.
@@ -93,9 +93,9 @@ pub(crate) enum Escalation {
     #[default]
     None,
     /// It has sent an Abort command.
-    Aborted,
+    AbortSent,
     /// It has started a reset, or has marked the controller dead.
-    ControllerStopped,
+    ResetOrDead,
 }
 
 /// Returns the NVMe status that user space gets for a passthrough command, or else the error.
@@ -104,7 +104,7 @@ pub(crate) fn user_status(ended: &PassthroughResult<Pdu>) -> Result<u16> {
     match (ended.pdu.status, ended.result) {
         // A command that has caused a reset always gives `EINTR`, even if the controller completes
         // it after all while its queue is being deleted.
-        _ if ended.pdu.attempt.escalation == Escalation::ControllerStopped => Err(EINTR),
+        _ if ended.pdu.attempt.escalation == Escalation::ResetOrDead => Err(EINTR),
         (Status::HOST_ABORTED, Err(_)) => Err(EINTR),
         (Status::SUCCESS, Err(error)) => Err(error),
         (status, _) => Ok(status.raw()),

@@ -92,13 +92,14 @@ fn prepare_rw(
         has_sgls: format.has_sgls,
         wants_sgl,
     })?;
-    if request.has_hint_flags() {
+    if request.has_uncommon_flags() {
         return apply_flags(request);
     }
     Ok(())
 }
 
-/// Applies the request flags that few reads and writes have, such as FUA and read-ahead.
+/// Applies the request flags that few reads and writes have, such as FUA and read-ahead, and
+/// rejects an atomic write that breaks the limits.
 #[inline(always)]
 fn apply_flags(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     if request.breaks_atomic_limits() {
@@ -153,7 +154,8 @@ fn prepare_block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> 
             let deallocate = format.deallocates_to_zeroes && !request.is_no_unmap();
             let mut command =
                 Command::write_zeroes(nsid, to_blocks(request.extent(), size)?, deallocate);
-            // Otherwise the reference tags would be zero too, and the next read would fail.
+            // The controller must generate the protection information (PRACT). Without that, the
+            // reference tags would be zero too, and the next read would fail.
             if let Some(protection) = format.protection {
                 command.set_prinfo(protection, metadata::BY_CONTROLLER);
             }
@@ -227,8 +229,9 @@ fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Statu
         request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
         return Err(Status::IoError);
     }
-    let min_metadata_bytes = recheck_lengths(request)?;
-    // A command with no buffer keeps its data pointer. That is how queues are created.
+    let min_metadata_bytes = check_block_lengths(request)?;
+    // A command with no buffer keeps the data pointer that its sender has set. The Create I/O Queue
+    // commands pass the queue's address that way.
     if request.extent().bytes != 0 {
         // The driver cannot know how much a vendor-specific command transfers. The length in an SGL
         // lets the controller notice a buffer that is too short.
@@ -247,9 +250,9 @@ fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Statu
 /// Checks a user's buffers against the current format. Returns how much metadata the command needs.
 ///
 /// They were checked when they were pinned, but a Format may have run between then and the
-/// allocation of the request. None can run now, because it would have to freeze the queue.
-fn recheck_lengths(request: &Request<'_, Nvme>) -> Result<u32, Status> {
-    if request.pdu().source != Source::UserWithBlocks {
+/// allocation of the request. No Format can run now, because it would have to freeze the queue.
+fn check_block_lengths(request: &Request<'_, Nvme>) -> Result<u32, Status> {
+    if request.pdu().source != Source::UserWithBlockCount {
         return Ok(0);
     }
     let length = request

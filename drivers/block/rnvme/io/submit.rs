@@ -55,7 +55,7 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
     /// Submits requests up to the first that cannot be prepared. The rest go to `queue_rq`.
     #[inline(always)]
     fn queue_rqs<'r>(hw: &Dispatch<'r, Nvme>, requests: &mut RequestList<'r, Nvme>) {
-        let prepared = requests.count_while(|request| prepare(request).is_ok());
+        let prepared = requests.accept_while(|request| prepare(request).is_ok());
         if let Some(mut sqs) = hw.lock_sq() {
             for _ in 0..prepared {
                 let Some(request) = requests.pop() else { break };
@@ -88,13 +88,13 @@ fn start_request<'r, S: SqSelector>(
 
 /// Fails a request that has found its hardware queue stopped, or defers it during a remap.
 ///
-/// Disks are quiesced for as long as the controller may come back, so a block request fails here
-/// only if it will not. The admin queue is never quiesced, because a command that waited through a
-/// reset could do harm: an Abort or a Delete would hit a command or queue that it was not meant
-/// for.
+/// Disks are quiesced during a reset, so a block request fails here only if the controller is dead,
+/// is being removed, or has been shut down to be powered off. The admin queue is never quiesced,
+/// because a command that waited through a reset could do harm: an Abort or a Delete would hit a
+/// command or queue that it was not meant for.
 #[cold]
 fn handle_stopped_queue(mut request: Request<'_, Nvme>) -> Result<(), Request<'_, Nvme>> {
-    if request.hw_queue().data().defer_request() {
+    if request.hw_queue().data().try_defer() {
         return Err(request);
     }
     request.pdu_mut().status = status::Status::HOST_PATH_ERROR;

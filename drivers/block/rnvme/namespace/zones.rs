@@ -58,8 +58,8 @@ pub(super) fn report(
     while let Some((sector, count)) = report.wanted() {
         let (lba, bytes) = (size.lba(sector), zone::report_bytes(count, max_bytes));
         let data = match sender.read(Command::report_zones(namespace.nsid(), lba, bytes), bytes) {
-            // The block layer sets the capacity to zero if a report fails, so this retries as I/O
-            // does.
+            // A disk whose zones cannot be revalidated gets a capacity of zero, so this retries as
+            // I/O does.
             Err(error) if retries.next().is_some() && wait_to_retry(namespace, error) => continue,
             Err(CommandError::Errno(ECANCELED)) => return Err(EIO),
             result => result?,

@@ -39,7 +39,7 @@ pub(super) fn metadata(address: u64, len: u32) -> Option<UserMetadata> {
 ///
 /// This fails if a buffer is missing or the metadata are too short. The length of the data is
 /// checked when they are pinned, since that of a vectored buffer is not known before.
-pub(super) fn check(
+pub(super) fn fit_to_transfer(
     command: &Command,
     length: DataLength,
     data: Option<UserBuffer>,

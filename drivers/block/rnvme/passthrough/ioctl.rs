@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The passthrough ioctls. Each returns the NVMe status of its command.
+//! The passthrough ioctls. One that sends a command returns that command's NVMe status.
 
 use super::{
     buffers,
-    target::Target,
+    context::CommandContext,
     uapi,
     Passthrough, //
 };
@@ -45,15 +45,15 @@ pub(crate) fn on_namespace(
     queue: &QueueRef<Nvme>,
     ioctl: Ioctl,
 ) -> Result<u32> {
-    let target = Target::io(passthrough, namespace, queue, ioctl.access);
+    let context = CommandContext::io(passthrough, namespace, queue, ioctl.access);
     match ioctl.number {
         uapi::ID => Ok(namespace.nsid().get()),
-        uapi::IO => passthru_cmd(&target, ioctl.arg, Variant::Result32),
-        uapi::IO64 => passthru_cmd(&target, ioctl.arg, Variant::Result64),
-        uapi::IO64_VEC => passthru_cmd(&target, ioctl.arg, Variant::Vectored),
-        uapi::SUBMIT_IO => submit_io(&target, namespace, ioctl.arg),
+        uapi::IO => passthru_cmd(&context, ioctl.arg, Variant::Result32),
+        uapi::IO64 => passthru_cmd(&context, ioctl.arg, Variant::Result64),
+        uapi::IO64_VEC => passthru_cmd(&context, ioctl.arg, Variant::Vectored),
+        uapi::SUBMIT_IO => submit_io(&context, namespace, ioctl.arg),
         #[cfg(CONFIG_COMPAT_FOR_U64_ALIGNMENT)]
-        uapi::SUBMIT_IO_PACKED => submit_io(&target, namespace, ioctl.arg),
+        uapi::SUBMIT_IO_PACKED => submit_io(&context, namespace, ioctl.arg),
         _ if opal::is_ioctl(ioctl) => passthrough.commands.opal.ioctl(ioctl),
         _ => admin_command(passthrough, ioctl),
     }
@@ -67,7 +67,7 @@ pub(crate) fn admin_command(passthrough: &Passthrough, ioctl: Ioctl) -> Result<u
         _ => return Err(ENOTTY),
     };
     passthru_cmd(
-        &Target::admin(passthrough, ioctl.access)?,
+        &CommandContext::admin(passthrough, ioctl.access)?,
         ioctl.arg,
         variant,
     )
@@ -83,7 +83,7 @@ enum Variant {
     Vectored,
 }
 
-fn passthru_cmd(target: &Target<'_>, arg: UserPtr, variant: Variant) -> Result<u32> {
+fn passthru_cmd(context: &CommandContext<'_>, arg: UserPtr, variant: Variant) -> Result<u32> {
     const SIZE32: usize = size_of::<uapi::nvme_uring_cmd>();
     const SIZE64: usize = uapi::RESULT64 + size_of::<u64>();
 
@@ -95,8 +95,8 @@ fn passthru_cmd(target: &Target<'_>, arg: UserPtr, variant: Variant) -> Result<u
     };
     let fields = copy_from_user::<_, SIZE64>(arg, size)?;
     let (status, result) = send(
-        target,
-        target.command(&fields)?,
+        context,
+        context.command(&fields)?,
         buffers::data(fields.addr, fields.data_len, variant == Variant::Vectored),
         buffers::metadata(fields.metadata, fields.metadata_len),
         fields.timeout_ms,
@@ -110,7 +110,7 @@ fn passthru_cmd(target: &Target<'_>, arg: UserPtr, variant: Variant) -> Result<u
 }
 
 /// Serves `NVME_IOCTL_SUBMIT_IO`, whose buffer lengths follow from the number of blocks.
-fn submit_io(target: &Target<'_>, namespace: &IoNamespace, arg: UserPtr) -> Result<u32> {
+fn submit_io(context: &CommandContext<'_>, namespace: &IoNamespace, arg: UserPtr) -> Result<u32> {
     const SIZE: usize = size_of::<uapi::nvme_user_io>();
 
     let fields: uapi::nvme_user_io = copy_from_user::<_, SIZE>(arg, uapi::USER_IO_FIELDS)?;
@@ -131,27 +131,27 @@ fn submit_io(target: &Target<'_>, namespace: &IoNamespace, arg: UserPtr) -> Resu
         .map_err(|_| EINVAL)?;
     let data = buffers::data(fields.addr, transfer.data_len, false);
     let metadata = buffers::metadata(io.metadata, transfer.metadata_len);
-    let (status, _) = send(target, transfer.command, data, metadata, 0)?;
+    let (status, _) = send(context, transfer.command, data, metadata, 0)?;
     Ok(status.into())
 }
 
 /// Sends `command`, and returns its status and its result.
 fn send(
-    target: &Target<'_>,
+    context: &CommandContext<'_>,
     command: Command,
     data: Option<UserBuffer>,
     metadata: Option<UserMetadata>,
     timeout: Msecs,
 ) -> Result<(u16, u64)> {
-    let length = target.length_of(&command);
-    let effects = target.authorize(&command, length)?;
+    let length = context.length_of(&command);
+    let effects = context.authorize(&command, length)?;
     // In an ioctl, unlike in io_uring, a null pointer means that there is no buffer.
     let data = data.filter(|buffer| buffer.address != 0);
-    let memory = target
+    let memory = context
         .queue
-        .pin(buffers::check(&command, length, data, metadata)?)?;
-    let request = target.request(command, length, timeout);
-    let ended = target.run(request, effects, &memory, timeout)?;
+        .pin(buffers::fit_to_transfer(&command, length, data, metadata)?)?;
+    let request = context.request(command, length, timeout);
+    let ended = context.run(request, effects, &memory, timeout)?;
     Ok((user_status(&ended)?, ended.pdu.result))
 }
 

@@ -57,7 +57,7 @@ enum Progress {
     Queued(BounceBuffer),
     /// The worker has the bounce buffer.
     Running,
-    PassthroughResult(BounceBuffer, Result<PassthroughResult<Pdu>>),
+    Done(BounceBuffer, Result<PassthroughResult<Pdu>>),
     /// The caller has returned.
     Abandoned,
 }
@@ -78,7 +78,7 @@ impl_has_work! {
 }
 
 impl CommandWork {
-    fn set_progress(&self, progress: Progress) -> Progress {
+    fn swap_progress(&self, progress: Progress) -> Progress {
         core::mem::replace(&mut *self.progress.lock(), progress)
     }
 
@@ -91,7 +91,7 @@ impl WorkItem for CommandWork {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {
-        let Progress::Queued(mut bounce) = this.set_progress(Progress::Running) else {
+        let Progress::Queued(mut bounce) = this.swap_progress(Progress::Running) else {
             return;
         };
         let Job {
@@ -104,7 +104,7 @@ impl WorkItem for CommandWork {
         let mut execute =
             || queue.execute_bounced(*request, &mut bounce, || this.caller_is_waiting());
         let result = effects::run(handler, &request.pdu.command, *effects, &mut execute);
-        this.set_progress(Progress::PassthroughResult(bounce, result));
+        this.swap_progress(Progress::Done(bounce, result));
         this.ended.complete_all();
     }
 }
@@ -128,7 +128,8 @@ impl Workers {
 
     /// Runs `job`, and waits for up to `timeout`.
     ///
-    /// After that it fails with `EINTR`, and the drive may still carry out the command.
+    /// Fails with `EINTR` if the timeout expires or a fatal signal arrives first. The drive may
+    /// still carry out the command.
     pub(super) fn run(
         &self,
         job: Job,
@@ -145,8 +146,7 @@ impl Workers {
         let work = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
         self.enqueue(work.clone())?;
         work.ended.wait_killable(timeout);
-        let Progress::PassthroughResult(bounce, result) = work.set_progress(Progress::Abandoned)
-        else {
+        let Progress::Done(bounce, result) = work.swap_progress(Progress::Abandoned) else {
             return Err(EINTR);
         };
         memory.copy_back(&bounce);

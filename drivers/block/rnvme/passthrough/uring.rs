@@ -4,7 +4,7 @@
 
 use super::{
     buffers,
-    target::Target,
+    context::CommandContext,
     uapi,
     Passthrough, //
 };
@@ -34,7 +34,11 @@ pub(crate) fn admin_command(
         uapi::URING_ADMIN_VEC => true,
         _ => return Err(ENOTTY),
     };
-    submit_slow(&Target::admin(passthrough, access)?, uring, is_vectored)
+    submit_slow(
+        &CommandContext::admin(passthrough, access)?,
+        uring,
+        is_vectored,
+    )
 }
 
 /// Serves a command on a namespace's generic node.
@@ -51,11 +55,11 @@ pub(crate) fn io_command(
         uapi::URING_IO_VEC => true,
         _ => return Err(ENOTTY),
     };
-    let target = Target::io(passthrough, namespace, queue, access);
-    if !is_vectored && try_submit_fast(&target, namespace, uring)? {
+    let context = CommandContext::io(passthrough, namespace, queue, access);
+    if !is_vectored && try_submit_fast(&context, namespace, uring)? {
         return Ok(());
     }
-    submit_slow(&target, uring, is_vectored)
+    submit_slow(&context, uring, is_vectored)
 }
 
 /// Submits the command if it can take the fast path, and returns whether it did.
@@ -64,12 +68,12 @@ pub(crate) fn io_command(
 /// metadata, no timeout and no effects.
 #[inline(always)]
 fn try_submit_fast(
-    target: &Target<'_>,
+    context: &CommandContext<'_>,
     namespace: &IoNamespace,
     uring: &mut UringCmd<'_, Nvme>,
 ) -> Result<bool> {
     let fields: uapi::nvme_uring_cmd = uring.payload()?;
-    let command = target.command(&fields)?;
+    let command = context.command(&fields)?;
     let data = u64::from(fields.data_len);
     let is_simple = fields.metadata_len == 0
         && fields.timeout_ms == 0
@@ -78,11 +82,11 @@ fn try_submit_fast(
         return Ok(false);
     };
     let length = DataLength::Blocks { data, metadata: 0 };
-    if !target.authorize(&command, length)?.needs_no_action() {
+    if !context.authorize(&command, length)?.needs_no_action() {
         return Ok(false);
     }
-    let pdu = target.request(command, length, 0).pdu;
-    target
+    let pdu = context.request(command, length, 0).pdu;
+    context
         .queue
         .submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))
 }
@@ -92,29 +96,33 @@ fn try_submit_fast(
 /// User space can change the ring's entry at any time. So this makes its own copy of the entry, and
 /// relies on no check that the fast path has made of an earlier copy.
 #[inline(never)]
-fn submit_slow(target: &Target<'_>, uring: &mut UringCmd<'_, Nvme>, is_vectored: bool) -> Result {
+fn submit_slow(
+    context: &CommandContext<'_>,
+    uring: &mut UringCmd<'_, Nvme>,
+    is_vectored: bool,
+) -> Result {
     let fields: uapi::nvme_uring_cmd = uring.payload()?;
-    let command = target.command(&fields)?;
-    let length = target.length_of(&command);
-    let effects = target.authorize(&command, length)?;
-    let buffers = buffers::check(
+    let command = context.command(&fields)?;
+    let length = context.length_of(&command);
+    let effects = context.authorize(&command, length)?;
+    let buffers = buffers::fit_to_transfer(
         &command,
         length,
         buffers::data(fields.addr, fields.data_len, is_vectored),
         buffers::metadata(fields.metadata, fields.metadata_len),
     )?;
     let timeout = fields.timeout_ms;
-    let request = target.request(command, length, timeout);
-    if effects.needs_no_action() && !target.is_short_timeout(timeout) {
-        return target.queue.submit_uring(uring, request, buffers);
+    let request = context.request(command, length, timeout);
+    if effects.needs_no_action() && !context.is_short_timeout(timeout) {
+        return context.queue.submit_uring(uring, request, buffers);
     }
 
     // A task has to wait for this command. `EAGAIN` makes io_uring call again from a worker.
     if !uring.may_block() {
         return Err(EAGAIN);
     }
-    let memory = target.queue.pin_uring(uring, buffers)?;
-    let ended = target.run(request, effects, &memory, timeout)?;
+    let memory = context.queue.pin_uring(uring, buffers)?;
+    let ended = context.run(request, effects, &memory, timeout)?;
     drop(memory);
     uring.complete(&ended)
 }

@@ -91,7 +91,8 @@ impl Sq {
     }
 }
 
-/// The submission queues of one queue pair. They share its tags and its SQ lock.
+/// The submission queues that post to one completion queue: one, or three with I/O priorities. They
+/// share one set of tags and one lock.
 #[repr(C)]
 pub(crate) struct SqSet {
     /// Without priorities, this queue takes every command.

@@ -58,14 +58,15 @@ impl Disks {
         first_after(&self.tree, last).map(|(nsid, _)| nsid)
     }
 
-    /// Starts to add a disk on `queue`. Other methods may not see it until [`Self::finish_adding`].
+    /// Queues the work that adds a disk on the workqueue `queue`. The disk might not be in the tree
+    /// until [`Self::finish_adding`] returns.
     pub(super) fn start_adding(
         &mut self,
         attachment: Attachment,
         tag_set: Arc<TagSet<Nvme>>,
         queue: &ReclaimQueue,
     ) -> Result {
-        self.wait_until_pending(MAX_PENDING - 1);
+        self.wait_until_pending_at_most(MAX_PENDING - 1);
         let work = AddDiskWork::new(attachment, tag_set)?;
         self.pending.push(work.clone(), GFP_KERNEL)?;
         queue.enqueue(work);
@@ -76,11 +77,11 @@ impl Disks {
     ///
     /// It is if a disk could not be added, or if the zones of any disk could not be read.
     pub(super) fn finish_adding(&mut self) -> bool {
-        self.wait_until_pending(0);
+        self.wait_until_pending_at_most(0);
         core::mem::take(&mut self.has_failed) || self.tree.values().any(Disk::has_unread_zones)
     }
 
-    fn wait_until_pending(&mut self, at_most: usize) {
+    fn wait_until_pending_at_most(&mut self, at_most: usize) {
         while self.pending.len() > at_most {
             match self.pending.remove(0).ok().and_then(|work| work.wait()) {
                 Some(node) => _ = self.tree.insert(node),
@@ -107,6 +108,7 @@ impl Disks {
         }
     }
 
+    /// Deletes the disks whose namespaces are gone, or no longer match them.
     pub(super) fn remove_stale(&mut self) {
         let mut last = None;
         while let Some((nsid, disk)) = first_after(&self.tree, last) {

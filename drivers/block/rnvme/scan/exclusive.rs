@@ -32,7 +32,8 @@ use nvme_proto::{
     status::Status, //
 };
 
-/// Freezes all disks, has `execute` send `command`, and updates each disk before it is unfrozen.
+/// Freezes all disks, has `execute` send `command`, and unfreezes them. If `effects` call for a
+/// scan, each disk is updated before it is unfrozen.
 ///
 /// I/O that reached a disk before its update would be sized for the old logical blocks.
 pub(super) fn run(
@@ -51,23 +52,25 @@ pub(super) fn run(
         .core
         .identity()
         .is_some_and(|identity| identity.info.formats_all);
-    let set_may_be_formatted = |value| {
+    let set_format_unconfirmed = |value| {
         for namespace in disks.namespaces() {
             if command.formats_namespace(namespace.io.nsid(), formats_all) {
-                namespace.may_be_formatted.store(value, Relaxed);
+                namespace.format_unconfirmed.store(value, Relaxed);
             }
         }
     };
-    // This comes first, because a reset may cancel the command and verify the namespaces itself.
-    set_may_be_formatted(true);
+    // The flag is set before the command is sent, because a reset may cancel the command and
+    // identify the namespaces itself.
+    set_format_unconfirmed(true);
     let result = execute();
-    // A command has changed nothing if it was never sent, or was rejected with Do Not Retry.
+    // A command has changed nothing if it was rejected with Do Not Retry, or was never sent, which
+    // is what `HOST_PATH_ERROR` means here.
     let had_no_effect = match &result {
         Ok(ended) => ended.pdu.status.do_not_retry() || ended.pdu.status == Status::HOST_PATH_ERROR,
         Err(_) => true,
     };
     if had_no_effect {
-        set_may_be_formatted(false);
+        set_format_unconfirmed(false);
     }
 
     if result.is_ok() && effects.needs_rescan() {
@@ -89,11 +92,12 @@ fn update_or_mark_stale(admin: &AdminQueue, hardware: &HardwareSlot, disk: &mut 
     let result = retry_enomem(|| update(admin, hardware, disk));
     let namespace = disk.namespace();
     match result {
-        Ok(()) => namespace.may_be_formatted.store(false, Relaxed),
+        Ok(()) => namespace.format_unconfirmed.store(false, Relaxed),
         // A reset is under way, and keeps the disk frozen until it has verified the namespace.
         Err(ECANCELED) => {}
-        Err(_) if namespace.may_be_formatted.load(Relaxed) => namespace.io.mark_stale_and_warn(),
-        // The command was not a Format of this namespace, so there is no sign that it has changed.
+        Err(_) if namespace.format_unconfirmed.load(Relaxed) => namespace.io.mark_stale_and_warn(),
+        // The command was not a Format of this namespace, or had no effect, so there is no sign
+        // that the namespace has changed.
         Err(_) => {}
     }
 }

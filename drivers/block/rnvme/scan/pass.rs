@@ -49,6 +49,14 @@ use nvme_proto::{
     status::Status, //
 };
 
+/// How a scan has ended, apart from the namespaces that were not ready.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ScanOutcome {
+    Done,
+    /// Something has failed that may work the next time.
+    WorthRetrying,
+}
+
 /// A scan in progress. It visits NSIDs in ascending order, so disks get the same names each time.
 pub(super) struct ScanPass<'a> {
     core: &'a ControllerCore,
@@ -88,15 +96,18 @@ impl<'a> ScanPass<'a> {
         }
     }
 
-    /// Visits the namespaces in `scope`, and returns whether the scan is worth retrying.
-    pub(super) fn run(mut self, scope: ScanScope) -> Result<bool> {
+    /// Visits the namespaces in `scope`.
+    pub(super) fn run(mut self, scope: ScanScope) -> Result<ScanOutcome> {
         let result = match scope {
             ScanScope::All => self.visit_all(),
             ScanScope::NotReady => self.visit_not_ready(),
         };
         let is_incomplete = self.disks.finish_adding();
         result?;
-        Ok(self.has_failed || is_incomplete)
+        if self.has_failed || is_incomplete {
+            return Ok(ScanOutcome::WorthRetrying);
+        }
+        Ok(ScanOutcome::Done)
     }
 
     fn visit_all(&mut self) -> Result {

@@ -87,19 +87,21 @@ fn take_unverified(
 /// Marks `namespace` stale unless the controller still has the same media, in the same format.
 fn verify(admin: &AdminQueue, identity: &ControllerIdentity, namespace: &Namespace) -> Result {
     let info = &identity.info;
-    let is_same = identity.io_queues.is_some()
-        && namespace.is_on_drive(info)
-        && match admin::identify_namespace(admin, info, namespace.io.nsid())? {
-            NamespaceStatus::Active(found) => {
-                namespace.may_be_formatted.store(false, Relaxed);
-                namespace.is_same_media(info, &found) && namespace.is_same_format(&found)
-            }
-            NamespaceStatus::Inactive => false,
-            // With no answer, only a Format that was under way suggests that it has changed.
-            NamespaceStatus::NotReady | NamespaceStatus::Unknown(_) => {
-                !namespace.may_be_formatted.load(Relaxed)
-            }
-        };
+    if identity.io_queues.is_none() || !namespace.is_on_drive(info) {
+        namespace.io.mark_stale_and_warn();
+        return Ok(());
+    }
+    let is_same = match admin::identify_namespace(admin, info, namespace.io.nsid())? {
+        NamespaceStatus::Active(found) => {
+            namespace.format_unconfirmed.store(false, Relaxed);
+            namespace.is_same_media(info, &found) && namespace.is_same_format(&found)
+        }
+        NamespaceStatus::Inactive => false,
+        // With no answer, only a Format that was under way suggests that it has changed.
+        NamespaceStatus::NotReady | NamespaceStatus::Unknown(_) => {
+            !namespace.format_unconfirmed.load(Relaxed)
+        }
+    };
     if !is_same {
         namespace.io.mark_stale_and_warn();
     }

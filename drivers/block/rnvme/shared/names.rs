@@ -2,12 +2,16 @@
 
 //! The names of the device classes, which the C driver's `nvme-core` also wants.
 
+use crate::base::params;
 use kernel::{
     prelude::*,
-    sync::atomic::{
-        Acquire,
-        AtomicFlag,
-        Release, //
+    sync::{
+        atomic::{
+            Acquire,
+            AtomicFlag,
+            Release, //
+        },
+        Arc, //
     }, //
 };
 use kernel_ext::{
@@ -15,8 +19,9 @@ use kernel_ext::{
     module, //
 };
 
-pub(super) struct Names {
-    pub(super) controller: Class,
+/// The names that rnvme gives its device classes and its controllers.
+pub(crate) struct Names {
+    pub(crate) controller: Class,
     pub(super) subsystem: Class,
     pub(super) generic: Class,
     /// The lowest C in `nvmeC`.
@@ -43,31 +48,23 @@ static BESIDE: Names = Names {
     first_instance: 1000,
 };
 
-impl Names {
-    pub(super) fn get(is_beside: bool) -> &'static Self {
-        if is_beside {
-            &BESIDE
-        } else {
-            &STANDARD
-        }
-    }
-}
-
 /// Whether a [`NamesGuard`] exists. The stand-in for `nvme` can be loaded again before the last
 /// controller from its previous load has been freed, and with it the classes.
 static HAS_GUARD: AtomicFlag = AtomicFlag::new(false);
 
-/// The exclusive right to register the classes.
+/// The exclusive right to register the classes. It must outlive their registrations.
 ///
 /// Simply trying to register them is no option, because a duplicate name prints a stack trace.
-pub(super) struct NamesGuard {
+pub(crate) struct NamesGuard {
+    pub(crate) names: &'static Names,
     /// Keeps `nvme-core` from being loaded, unless rnvme runs beside it.
     #[cfg(CONFIG_MODULES)]
     _nvme_core: Option<Pin<KBox<module::LoadBlocker>>>,
 }
 
 impl NamesGuard {
-    pub(super) fn new(is_beside: bool) -> Result<Self> {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let is_beside = params::BESIDE.get();
         // This comes first, so that `nvme-core` cannot be loaded after the check below.
         #[cfg(CONFIG_MODULES)]
         let exclusion = if is_beside {
@@ -85,10 +82,12 @@ impl NamesGuard {
         if HAS_GUARD.xchg(true, Acquire) {
             return Err(EBUSY);
         }
-        Ok(Self {
+        let guard = Self {
+            names: if is_beside { &BESIDE } else { &STANDARD },
             #[cfg(CONFIG_MODULES)]
             _nvme_core: exclusion,
-        })
+        };
+        Ok(Arc::new(guard, GFP_KERNEL)?)
     }
 }
 

@@ -104,7 +104,7 @@ impl Registry {
         })
     }
 
-    /// Adds a controller to the subsystem that it reports, and creates that if it is the first.
+    /// Adds a controller to the subsystem that it reports, and creates the subsystem if need be.
     pub(crate) fn add_controller(
         &self,
         dev: &Device,
@@ -131,6 +131,7 @@ impl Registry {
         let subsystem = Subsystem::new(instance, identity, info.firmware)?;
         let mut entry = self.new_entry(subsystem.clone())?;
         entry.add_controller(dev, instance.get(), info)?;
+        // A subsystem takes the instance number of its first controller.
         entries.try_create_and_insert(instance.get(), entry, GFP_KERNEL)?;
         Ok(subsystem)
     }

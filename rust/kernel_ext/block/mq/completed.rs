@@ -73,10 +73,11 @@ impl<T: Operations> CompletedRequest<'_, T> {
         // SAFETY: The request keeps its queue alive. Only disks get zone appends, and a disk's
         // limits change only while its queue is frozen, which waits for this request.
         let zone_sectors = u64::from(unsafe { (*(*raw).q).limits.chunk_sectors });
+        // A zoned disk's `chunk_sectors` is its zone size, which is a power of two.
         let zone_start = extent.sector & zone_sectors.wrapping_neg();
         let offset = sector.checked_sub(zone_start).ok_or(EINVAL)?;
         let end = offset.saturating_add((extent.bytes >> bindings::SECTOR_SHIFT).into());
-        if end > zone_sectors {
+        if offset >= zone_sectors || end > zone_sectors {
             return Err(EINVAL);
         }
         // SAFETY: `self` owns the request. blk-mq reads the result of an append from this field,

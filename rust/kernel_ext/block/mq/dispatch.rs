@@ -65,8 +65,9 @@ impl<'r, T: Operations> Dispatch<'r, T> {
     pub(super) unsafe fn new(hctx: *mut bindings::blk_mq_hw_ctx) -> Self {
         // INVARIANT: The caller gives the lifetime `'r` only to requests of `hctx`.
         Self {
-            // SAFETY: blk-mq dispatches inside an RCU read-side section, and `TagSet::drop` waits
-            // for a grace period. So the queue outlives the call even if its last request ends.
+            // SAFETY: No `TagSet` has `BLK_MQ_F_BLOCKING`, so blk-mq dispatches inside an RCU
+            // read-side section. `TagSet::drop` waits for those with `blk_mq_wait_quiesce_done`, so
+            // the queue outlives the call even if its last request ends.
             hw: unsafe { HwQueue::of(hctx) },
             _lifetime: PhantomData,
         }
@@ -180,7 +181,7 @@ impl<T: Operations> Request<'_, T> {
 
 impl<T: Operations<Device = NoDevice>> Request<'_, T> {
     /// Ends the request with success, after the driver has copied its data.
-    pub fn finish(self) {
+    pub fn end_ok(self) {
         // SAFETY: `self` owns the request, and by the type invariant it is not started.
         unsafe { bindings::blk_mq_start_request(self.owned.as_raw()) };
         self.owned.end(Status::Ok);
@@ -302,7 +303,7 @@ impl<'r, T: Operations> RequestList<'r, T> {
     ///
     /// The requests stay in the list, which is cheaper than moving them to another one.
     #[inline(always)]
-    pub fn count_while(
+    pub fn accept_while(
         &mut self,
         mut accept: impl for<'a> FnMut(&mut Request<'a, T>) -> bool,
     ) -> usize {

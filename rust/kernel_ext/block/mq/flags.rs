@@ -42,7 +42,7 @@ impl<T: Operations> OwnedRequest<T> {
     ///
     /// A fast path can rule them all out with this one test.
     #[inline(always)]
-    pub fn has_hint_flags(&self) -> bool {
+    pub fn has_uncommon_flags(&self) -> bool {
         self.has_flag(
             bindings::REQ_FUA
                 | bindings::REQ_RAHEAD

@@ -310,6 +310,8 @@ impl<T: DmaOperations> HwQueue<T> {
 
     /// Stops the queue, passes each request in flight to `cancel`, and returns the SQ and the CQ.
     ///
+    /// `cancel` runs with the CQ lock held and interrupts disabled.
+    ///
     /// Returns `None` if the queue is already stopped, or if `off` is for another device.
     pub fn stop(
         &self,
@@ -396,7 +398,7 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     }
 
     /// Returns the driver's data for a request that is in flight, without taking the request.
-    pub fn peek(&mut self, id: CommandId) -> Option<&mut T::Pdu> {
+    pub fn pdu_mut(&mut self, id: CommandId) -> Option<&mut T::Pdu> {
         let raw = self.hw.find(id)?.request;
         // SAFETY: The table owns the request. The result borrows `self` exclusively, so the CQ lock
         // stays held and nothing can take the request or its PDU meanwhile.

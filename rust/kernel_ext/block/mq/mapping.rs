@@ -235,7 +235,7 @@ impl Mapping {
             Some(range) => unsafe { self.map_single(mapper, request, range, describer, pdu) },
             // SAFETY: The caller passes matching arguments, and the request has data in host
             // memory. The guard has checked that the mapper is direct.
-            None if mapper.is_direct() => unsafe {
+            None if mapper.needs_no_unmap() => unsafe {
                 self.map_direct(mapper, request, describer, pdu)
             },
             // SAFETY: The caller passes matching arguments, and the request has data in host
@@ -266,7 +266,7 @@ impl Mapping {
         let len = range.len;
 
         // Ask only after mapping, because this very mapping may have been the first to bounce.
-        if !mapper.is_direct() {
+        if !mapper.needs_no_unmap() {
             // SAFETY: The caller passes matching arguments.
             unsafe { self.release(mapper, request) };
             // SAFETY: The request's host memory was mapped above, in the request's direction.
@@ -284,7 +284,7 @@ impl Mapping {
     /// # Safety
     ///
     /// The same as for [`Self::map`]. The request must have data, which must be in host memory, and
-    /// [`Mapper::is_direct`] must have returned true.
+    /// [`Mapper::needs_no_unmap`] must have returned true.
     #[inline(never)]
     unsafe fn map_direct<T: Operations>(
         &mut self,

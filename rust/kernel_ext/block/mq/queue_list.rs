@@ -60,7 +60,8 @@ impl RawQueueRef {
 
 impl Drop for RawQueueRef {
     fn drop(&mut self) {
-        // SAFETY: By the type invariant we hold a reference count, and this is its last use.
+        // SAFETY: By the type invariant we hold a reference count, and this is its last use. `_set`
+        // is dropped only afterwards.
         unsafe { bindings::blk_put_queue(self.as_raw()) }
     }
 }

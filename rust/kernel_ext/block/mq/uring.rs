@@ -49,8 +49,9 @@ struct CommandState {
     pinned: *mut c_void,
     /// The hardware queue to poll. It is written before the request is submitted and never after.
     poll_index: Option<u16>,
-    /// The two words for the completion entry.
+    /// The `res` field of the completion entry.
     result: i32,
+    /// The first word of `big_cqe`, which a 32-byte completion entry has in addition.
     extra: u64,
 }
 
@@ -62,9 +63,10 @@ impl CommandState {
     /// `command` must be valid.
     #[inline(always)]
     unsafe fn of(command: *mut bindings::io_uring_cmd) -> *mut Self {
-        // `pdu` is aligned for `u64`: it follows two pointers and two `u32`s in a structure with
-        // that alignment.
-        const { assert!(size_of::<Self>() <= bindings::URING_PDU_SIZE) };
+        const {
+            assert!(size_of::<Self>() <= bindings::URING_PDU_SIZE);
+            assert!(bindings::URING_PDU_ALIGN % align_of::<Self>() == 0);
+        }
         // SAFETY: The caller passes a valid command, and the shim only computes an address in it.
         unsafe { bindings::uring_cmd_pdu(command) }.cast()
     }
@@ -268,8 +270,8 @@ impl<T: Operations> RequestQueue<T> {
 
     /// A fast path of [`Self::submit_uring`], for `len` bytes at `address` in a registered buffer.
     ///
-    /// Returns false, and submits nothing, if the command uses no registered buffer or the device
-    /// cannot use that in place.
+    /// Returns false, and submits nothing, if the command uses no registered buffer, or if that is
+    /// misaligned or exceeds the queue's limits.
     #[inline(always)]
     pub fn submit_registered(
         &self,
@@ -323,6 +325,8 @@ impl<T: Operations> RequestQueue<T> {
         let mut pinned = KBox::new(pinned, GFP_KERNEL_ACCOUNT)?;
         let PinnedMemory { memory, bounce } = &mut *pinned;
         let request = self.prepare(op, flags, command, memory, bounce)?.into_raw();
+        // This erases the borrow of `uring`, which stands for "until the command is done". `finish`
+        // frees the box before then.
         let pinned = KBox::into_raw(pinned).cast();
         // INVARIANT: The command is queued below, and may complete at once.
         uring.raw = None;

@@ -132,7 +132,7 @@ pub(super) struct Pages<'a> {
     vecs: KVVec<bindings::bio_vec>,
     pinned: u16,
     /// Whether the pages were pinned for writing, as a read from the device needs.
-    is_writable: bool,
+    is_pinned_for_write: bool,
     _registered: PhantomData<&'a ()>,
 }
 
@@ -149,7 +149,7 @@ impl Pages<'_> {
             iter,
             vecs: KVVec::new(),
             pinned: 0,
-            is_writable: !is_write,
+            is_pinned_for_write: !is_write,
             _registered: PhantomData,
         }
     }
@@ -194,7 +194,7 @@ impl Pages<'_> {
             iter: bindings::iov_iter::default(),
             vecs: zeroed(capacity.into(), capacity.into())?,
             pinned: 0,
-            is_writable: !is_write,
+            is_pinned_for_write: !is_write,
             _registered: PhantomData,
         };
         let (vecs, count, mut left) = (this.vecs.as_mut_ptr(), &mut this.pinned, bytes);
@@ -241,7 +241,7 @@ impl Pages<'_> {
 
     /// Copies `copy` back to the pages, unless the command was a write.
     fn copy_back(&self, copy: &[u8]) {
-        if self.is_writable {
+        if self.is_pinned_for_write {
             // SAFETY: The pages are valid by the type invariant, and were pinned for writing. The
             // shim stops at the end of the shorter side.
             unsafe { bindings::copy_to_bvecs(copy.as_ptr().cast(), copy.len(), &self.iter) };
@@ -256,7 +256,7 @@ impl Pages<'_> {
     fn may_lock_page_cache(&self) -> bool {
         // SAFETY: `vec` is one of `self.pinned()`, so its pages are pinned.
         let is_clean = |vec: &bindings::bio_vec| unsafe { bindings::bvec_is_clean_file(vec) };
-        self.is_writable && self.pinned().iter().any(is_clean)
+        self.is_pinned_for_write && self.pinned().iter().any(is_clean)
     }
 }
 
@@ -264,7 +264,7 @@ impl Drop for Pages<'_> {
     fn drop(&mut self) {
         for vec in self.pinned() {
             // SAFETY: By the type invariant `self` owns these pins, and it is being dropped.
-            unsafe { bindings::bvec_unpin(vec, self.is_writable) };
+            unsafe { bindings::bvec_unpin(vec, self.is_pinned_for_write) };
         }
     }
 }

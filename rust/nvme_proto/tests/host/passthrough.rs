@@ -304,7 +304,7 @@ fn admin_permissions() {
             let expected = match (opcode, low) {
                 (6, 0 | 1 | 5 | 6 | 8) => Permission::Allowed,
                 (9, 0x07 | 0x0c | 0x0d | 0x0f | 0x16) => Permission::Refused,
-                _ => Permission::NeedsAdmin,
+                _ => Permission::NeedsCapSysAdmin,
             };
             let access = Access {
                 queue: QueueType::Admin,
@@ -355,13 +355,13 @@ fn io_permissions() {
             let (command, effects) = (command(opcode, 0), effects(QueueType::Io, opcode, entry));
             assert_eq!(
                 access.permission(&command, effects, DataLength::Unknown),
-                Permission::NeedsAdmin
+                Permission::NeedsCapSysAdmin
             );
             let found = access.permission(&command, effects, DataLength::Bytes(0));
             let expected = if is_allowed {
                 Permission::Allowed
             } else {
-                Permission::NeedsAdmin
+                Permission::NeedsCapSysAdmin
             };
             assert_eq!(found, expected, "{opcode:#x} {entry:#x} {access:?}");
         }
@@ -376,10 +376,12 @@ proptest! {
         let log = EffectsLog::new(Some(&page));
         prop_assert!((0..=255).all(|opcode| !log.get(QueueType::Io, opcode).needs_freeze()));
 
-        let reader = Access { queue: QueueType::Io, through_partition: false, open_for_write: false };
+        let queue = QueueType::Io;
+        let reader = Access { queue, through_partition: false, open_for_write: false };
         for opcode in [0x01, 0x04, 0x08, 0x09] {
-            let found = reader.permission(&command(opcode, 0), log.get(QueueType::Io, opcode), DataLength::Bytes(0));
-            prop_assert_eq!(found, Permission::NeedsAdmin);
+            let effects = log.get(queue, opcode);
+            let found = reader.permission(&command(opcode, 0), effects, DataLength::Bytes(0));
+            prop_assert_eq!(found, Permission::NeedsCapSysAdmin);
         }
     }
 

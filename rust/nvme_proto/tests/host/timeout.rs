@@ -22,7 +22,7 @@ const READ: TimedOutCommand = TimedOutCommand {
     queue: 3,
     id: 0x102a,
     opcode: 2,
-    aborted: false,
+    abort_sent: false,
     health: Healthy,
 };
 
@@ -31,9 +31,9 @@ fn every_command() -> impl Iterator<Item = TimedOutCommand> {
         .into_iter()
         .flat_map(|health| [0, 3].map(|queue| (health, queue)))
         .flat_map(|(health, queue)| {
-            [false, true].map(|aborted| TimedOutCommand {
+            [false, true].map(|abort_sent| TimedOutCommand {
                 queue,
-                aborted,
+                abort_sent,
                 health,
                 ..READ
             })
@@ -60,7 +60,7 @@ fn escalation() {
                 LinkState::Recovering,
                 LinkState::Disconnected,
             ];
-            let found = links.map(|link| command.escalate(state, link));
+            let found = links.map(|link| command.next_action(state, link));
             assert_eq!(found, steps, "{state:?} {command:?}");
         }
     }

@@ -207,7 +207,7 @@ pub(super) unsafe fn map<'b>(
     let count = collector.count;
     let segments = buffer.get(..count).unwrap_or_default();
 
-    if result.is_ok() && !mapper.is_direct() {
+    if result.is_ok() && !mapper.needs_no_unmap() {
         // SAFETY: By the invariants of `Collector` these are live mappings of the request, and the
         // caller passes that request's state and mapper.
         result = unsafe { state.record_metadata(mapper, segments) };

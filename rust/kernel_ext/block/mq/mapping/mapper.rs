@@ -144,7 +144,7 @@ impl Mapper {
 
     /// Returns whether no mapping that has been made so far needs to be unmapped.
     #[inline(always)]
-    pub(super) fn is_direct(&self) -> bool {
+    pub(super) fn needs_no_unmap(&self) -> bool {
         // SAFETY: By the type invariants the device is bound, and so valid.
         self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) }
     }

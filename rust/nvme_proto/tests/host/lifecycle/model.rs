@@ -143,8 +143,8 @@ impl Model {
             return false;
         };
         self.state = state;
-        self.env.reset_queued |= state.needs_reset();
-        self.env.scan_queued |= state.needs_scan();
+        self.env.reset_queued |= state.needs_reset_work();
+        self.env.scan_queued |= state.needs_scan_work();
         true
     }
 
@@ -270,15 +270,15 @@ impl Model {
                 continue;
             }
             // An Abort has no effect in the model except on the next timeout, so try both cases.
-            for aborted in [false, true] {
+            for abort_sent in [false, true] {
                 let command = TimedOutCommand {
                     queue,
                     id: 0,
                     opcode: 0,
-                    aborted,
+                    abort_sent,
                     health: ControllerHealth::Healthy,
                 };
-                let model = match command.escalate(self.state, link) {
+                let model = match command.next_action(self.state, link) {
                     TimeoutAction::Wait | TimeoutAction::Abort => continue,
                     TimeoutAction::Reset => self.starting(task, Routine::TimeoutReset),
                     TimeoutAction::MarkDead => self.starting(task, Routine::MarkDead),

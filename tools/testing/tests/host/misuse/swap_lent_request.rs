@@ -7,7 +7,7 @@
 use kernel_ext::block::mq::*;
 
 pub fn queue_rqs<'r, T: Operations>(list: &mut RequestList<'r, T>, own: &mut Request<'r, T>) {
-    list.count_while(|lent| {
+    list.accept_while(|lent| {
         #[cfg(misuse)]
         core::mem::swap(lent, own);
         lent.is_fua() == own.is_fua()

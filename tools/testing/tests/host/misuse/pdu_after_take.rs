@@ -7,7 +7,7 @@
 use kernel_ext::block::mq::*;
 
 pub fn timeout<T: Operations>(cq: &mut CqGuard<'_, T>, id: CommandId) {
-    let pdu = cq.peek(id);
+    let pdu = cq.pdu_mut(id);
     drop(cq.take(id));
     #[cfg(misuse)]
     pdu.copied();

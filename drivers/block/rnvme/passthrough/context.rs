@@ -42,7 +42,7 @@ use nvme_proto::{
 };
 
 /// The queue that a command is for, and what the caller's open file allows.
-pub(super) struct Target<'a> {
+pub(super) struct CommandContext<'a> {
     passthrough: &'a Passthrough,
     pub(super) queue: &'a QueueRef<Nvme>,
     /// `None` for the admin queue.
@@ -50,7 +50,7 @@ pub(super) struct Target<'a> {
     access: Access,
 }
 
-impl<'a> Target<'a> {
+impl<'a> CommandContext<'a> {
     pub(super) fn admin(passthrough: &'a Passthrough, access: Access) -> Result<Self> {
         Ok(Self {
             passthrough,
@@ -125,7 +125,7 @@ impl<'a> Target<'a> {
         };
         match access.permission(command, effects, length) {
             Permission::Allowed => Ok(effects),
-            Permission::NeedsAdmin if user::is_admin() => Ok(effects),
+            Permission::NeedsCapSysAdmin if user::is_admin() => Ok(effects),
             _ => Err(EACCES),
         }
     }
@@ -138,7 +138,8 @@ impl<'a> Target<'a> {
     /// Returns the request for `command`.
     ///
     /// The request's timeout is never less than the queue's, since its expiry can reset the
-    /// controller. Only root can make it longer, since every freeze has to wait for the request.
+    /// controller. Making it longer needs `CAP_SYS_ADMIN`, since every freeze has to wait for the
+    /// request.
     #[inline(always)]
     pub(super) fn request(
         &self,
@@ -148,7 +149,7 @@ impl<'a> Target<'a> {
     ) -> UserCommand<Pdu> {
         let is_extended = timeout != 0 && timeout > self.queue.timeout() && user::is_admin();
         let source = match length {
-            DataLength::Blocks { .. } => Source::UserWithBlocks,
+            DataLength::Blocks { .. } => Source::UserWithBlockCount,
             _ => Source::User,
         };
         UserCommand {
