@@ -27,11 +27,11 @@ class Difference:
 
         The two samples of a pair were taken close together, so slow drift cancels out.
         """
-        gaps = [new - base for base, new in zip(baseline, other, strict=True)]
-        error = statistics.stdev(gaps) / math.sqrt(len(gaps))
-        margin = float(stats.t.ppf((1 + level) / 2, len(gaps) - 1)) * error
+        differences = [new - base for base, new in zip(baseline, other, strict=True)]
+        standard_error = statistics.stdev(differences) / math.sqrt(len(differences))
+        margin = float(stats.t.ppf((1 + level) / 2, len(differences) - 1)) * standard_error
         scale = statistics.fmean(baseline)
-        return cls(statistics.fmean(gaps) / scale, margin / scale)
+        return cls(statistics.fmean(differences) / scale, margin / scale)
 
     @property
     def verdict(self) -> str:
@@ -84,6 +84,6 @@ def rows(files: Sequence[Results], level: float) -> list[Row]:
     return sorted(found, key=order)
 
 
-def by_chance(cells: int, level: float) -> int:
+def false_positive_limit(cells: int, level: float) -> int:
     """Return how many of `cells` may differ by chance at this level, if the drivers are equal."""
     return int(stats.binom.ppf(level, cells, 1 - level))

@@ -46,7 +46,7 @@ def _summary(rows: Sequence[Row], names: tuple[str, str], level: float) -> str:
     return (
         f"At {level:.0%} confidence, {names[1]} is faster than {names[0]} in {counts['faster']} "
         f"of {len(rows)} cells, slower in {counts['slower']} and tied in {counts['tie']}. "
-        f"By chance alone, up to {comparison.by_chance(len(rows), level)} would differ."
+        f"By chance alone, up to {comparison.false_positive_limit(len(rows), level)} would differ."
     )
 
 

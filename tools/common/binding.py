@@ -12,7 +12,7 @@ def require_unused(system: System, address: str) -> None:
 
 
 def read_override(system: System, address: str) -> str:
-    """Return a function's driver_override, which is the only driver that may bind it, or ""."""
+    """Return a PCI function's driver_override, or "" if it is not set."""
     override = system.read(f"{PCI_DEVICES}/{address}/driver_override")
     return "" if override == "(null)" else override
 

@@ -85,8 +85,8 @@ def _require_no_fabrics_or_multipath() -> None:
 
 def _require_stable_disk_names() -> None:
     """Raise if booting relies on a name such as /dev/nvme1n1, which may change with the driver."""
-    # With the C driver's multipath, /sys/block also lists paths, such as nvme0c0n1.
-    disks = [disk for disk in Path("/sys/block").glob("nvme*") if "c" not in disk.name]
+    # This leaves out the paths that the C driver's multipath adds, such as nvme0c0n1.
+    disks = [it for it in Path("/sys/block").iterdir() if re.fullmatch(r"nvme\d+n\d+", it.name)]
     if len(listing.drives()) < 2 and len(disks) < 2:
         return
     for file in _BOOT_FILES:
@@ -116,7 +116,7 @@ def replace() -> str:
     try:
         return "\n".join([*_update_kernels(), _REPLACED_MESSAGE])
     except ToolError as error:
-        raise ToolError(f"{error}\nMend that and try again, or run 'rnvmectl restore'") from None
+        raise ToolError(f"{error}\nFix that and try again, or run 'rnvmectl restore'") from None
 
 
 def restore() -> str:

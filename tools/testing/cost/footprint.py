@@ -83,7 +83,7 @@ def _longest_read_ms(driver: Driver, disk: str, action: str, *options: str) -> f
 
 def _times(driver: Driver) -> Sample:
     guest = driver.guest
-    guest.expect_log("resetting controller")
+    guest.allow_warnings("resetting controller")
     load = float(guest.run(*_PYTHON, "-c", _TIME_THE_LOAD, driver.name).stdout) * 1e3
     # A driver that goes from disk to disk freezes the first one longest in a Format, and restarts
     # the last one latest after a reset.
@@ -118,7 +118,7 @@ def _compare(
     with Guest(machine) as guest:
         for round_number in range(1 + count):
             for name in random.sample(list(samples), len(samples)):
-                guest.allow(DEFAULT_SECONDS)
+                guest.set_timeout(DEFAULT_SECONDS)
                 sample = measure(Driver(guest, name))
                 # The first round only fills the guest's caches.
                 if round_number:

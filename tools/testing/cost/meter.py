@@ -68,7 +68,7 @@ class Meter:
     def _load_and_run(
         self, name: str, cases: Sequence[Case], poll_queues: int
     ) -> dict[Case, Profile]:
-        self.guest.allow(DEFAULT_SECONDS)
+        self.guest.set_timeout(DEFAULT_SECONDS)
         with Driver(self.guest, name).loaded(poll_queues=poll_queues) as driver:
             disk = driver.disk()
             self._check_bound(name, disk)

@@ -29,7 +29,7 @@ class GuestSystem(System):
     seconds: float
 
     def run(self, *argv: str) -> str:
-        self.guest.allow(self.seconds)
+        self.guest.set_timeout(self.seconds)
         result = self.guest.run(*argv, check=False)
         if result.status:
             raise ToolError(f"{argv[0]} failed: {(result.stderr or result.stdout)[:500]}")
@@ -75,7 +75,7 @@ def boot(preset: Preset, setup: Setup, kernel: str) -> Iterator[Drives]:
     machine = _machine(setup, cells, huge, kernel)
     with Guest(machine) as guest:
         # The C driver logs this for a drive with a CMB, since the kernel lacks PCI_P2PDMA.
-        guest.expect_log("failed to register the CMB")
+        guest.allow_warnings("failed to register the CMB")
         for size in huge:
             mount = ("mount", "--mkdir", "-t", "hugetlbfs", "-o", f"pagesize={size}")
             guest.run(*mount, "none", f"/run/pages-{size}")

@@ -19,7 +19,6 @@ _COMMANDS = {
     "pytest": "run pytest alone",
     "format": "reformat the Rust and Python sources",
     "doc": "build the manual and rustdoc",
-    "module": "build the module for the named kernels",
     "clippy": "lint the module for the named kernels",
     "cargo": "run cargo on nvme_proto",
     "exec": "run any program in the sandbox",

@@ -48,7 +48,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Lock a folder against other processes and threads. Child processes inherit the lock."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
-        # A step that outlives a killed lab still writes to the folder, so it holds the lock too.
+        # If we are killed, a child such as make may go on writing here, so it holds the lock too.
         os.set_inheritable(lock.fileno(), True)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -96,7 +96,7 @@ class Stage:
 
 
 def scratch(name: str) -> Path:
-    """Return a folder for incremental output that belongs to this checkout."""
+    """Return a folder that is private to this checkout, and is kept between runs."""
     path = paths.CACHE / f"checkout-{digest(str(paths.HOST_CHECKOUT))}" / name
     path.mkdir(parents=True, exist_ok=True)
     return path

@@ -5,23 +5,13 @@ import os
 import subprocess
 from collections.abc import Callable
 
-from lab import cargo, demo, kernel, lint, manual, module, paths, shell, suite
+from lab import cargo, demo, kernel, lint, manual, module, shell, suite
 from lab.errors import LabError
 
 
-def _kernels(flavours: list[str]) -> list[kernel.Kernel]:
-    return [kernel.ensure(flavour) for flavour in flavours or ["fast"]]
-
-
-def _module(flavours: list[str]) -> int:
-    for each in _kernels(flavours):
-        print(paths.on_host(module.build(each)))
-    return 0
-
-
 def _clippy(flavours: list[str]) -> int:
-    for each in _kernels(flavours):
-        module.lint(each)
+    for flavour in flavours or ["fast"]:
+        module.lint(kernel.ensure(flavour))
     return 0
 
 
@@ -43,7 +33,6 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "pytest": suite.pytest,
     "format": lambda _: lint.reformat(),
     "doc": lambda _: manual.main(),
-    "module": _module,
     "clippy": _clippy,
     "cargo": lambda arguments: subprocess.call(cargo.command(*arguments)),
     "exec": _exec,

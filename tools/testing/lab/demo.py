@@ -24,7 +24,7 @@ def _fio(guest: Guest, job_file: str, target: str) -> list[fio.Report]:
 
 def _exercise(driver: Driver) -> dict[str, str]:
     guest = driver.guest
-    guest.allow(DEFAULT_SECONDS)
+    guest.set_timeout(DEFAULT_SECONDS)
     print(f"\nguest# modprobe {driver.name}", flush=True)
     with driver.loaded():
         disk = driver.disk()

@@ -57,7 +57,8 @@ class Driver:
         return f"/sys/module/{self.module_of(parameter)}/parameters/{parameter}"
 
     def load(self, **parameters: object) -> None:
-        """Load the driver, and return once its disks are there."""
+        """Load the driver. modprobe waits for the probes, so the disks exist on return."""
+        # The C driver can break two of the model's rules while it tears its queues down.
         for model in self.guest.models.values():
             model.tolerate_races(on=self.name == C_DRIVER)
         options: dict[str, list[str]] = {}
@@ -76,7 +77,7 @@ class Driver:
 
     @contextmanager
     def loaded(self, **parameters: object) -> Iterator["Driver"]:
-        """Load the driver for a block. After an exception it stays loaded, for diagnosis."""
+        """Load the driver for a with block. An exception leaves it loaded, for diagnosis."""
         self.load(**parameters)
         yield self
         self.unload()
@@ -91,6 +92,8 @@ class Driver:
 
     def wait_for_disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
         """Return a disk once it can be read."""
+        # The kernel logs this for an open that races with the last steps of adding a disk.
+        self.guest.allow_warnings("block device autoloading is deprecated")
 
         def present() -> bool:
             try:
@@ -114,7 +117,7 @@ class Driver:
         return PurePosixPath(self.guest.realpath(f"{self.controller(serial)}/device")).name
 
     def disks(self, serial: str = "lab0") -> dict[int, Disk]:
-        """Return a controller's disks in NSID order, which C's names may not follow."""
+        """Return a controller's disks by NSID. With the C driver, nvme0n2 need not be NSID 2."""
         nsids = self.guest.read_all(f"{self.controller(serial)}/nvme*/nsid")
         found = sorted((int(nsid), PurePosixPath(path).parent.name) for path, nsid in nsids.items())
         return {nsid: Disk(name) for nsid, name in found}

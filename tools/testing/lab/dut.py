@@ -20,7 +20,7 @@ QUIET = 16 * MIB
 QUIET_LBA = QUIET // 512
 PAGE = 4 * KIB
 
-#: For `Guest.expect_log`: it matches any kernel warning, but no violation that a model reports.
+#: For `Guest.allow_warnings`: it matches any kernel warning, but no violation that a model reports.
 ANY_WARNING = r"^(?!model )"
 
 # The C driver logs these routine events as warnings.
@@ -33,11 +33,11 @@ class Dut:
     def __init__(self, guest: Guest, drive: Drive) -> None:
         self.guest = guest
         self.serial = drive.serial
-        self.model = guest.plug(drive)
+        self.model = guest.reconfigure_model(drive)
         self.driver = Driver(guest)
         self.is_c = self.driver.name == C_DRIVER
         if self.is_c:
-            guest.expect_log(*_C_ROUTINE)
+            guest.allow_warnings(*_C_ROUTINE)
 
     @contextmanager
     def loaded(self, **parameters: object) -> Iterator[Record]:
@@ -47,7 +47,7 @@ class Dut:
 
     def expect(self, *, ours: str, c: str) -> None:
         """Allow a warning until the next check, given each driver's pattern for it."""
-        self.guest.expect_log(c if self.is_c else ours)
+        self.guest.allow_warnings(c if self.is_c else ours)
 
     def logged(self, text: str) -> int:
         """Count the lines that contain a text, since the log was last checked."""

@@ -89,8 +89,8 @@ def table(counts: Counter[str]) -> str:
 
 def _round(driver: Driver, address: str, seed: str) -> Counter[str]:
     guest = driver.guest
-    guest.allow(_ROUND_SECONDS)
-    guest.expect_log(*_PROVOKED)
+    guest.set_timeout(_ROUND_SECONDS)
+    guest.allow_warnings(*_PROVOKED)
     passthrough.expect_resets(driver)
     with guest.vm.trace("pci_nvme_mmio_start_success") as starts:
         output = guest.run(*PYTHON, "passthrough.fuzz", driver.name, address, seed).stdout
@@ -104,7 +104,7 @@ def _round(driver: Driver, address: str, seed: str) -> Counter[str]:
 def _check_the_disk(driver: Driver, address: str) -> None:
     """Undo what root may legitimately have done to the drive, and use it."""
     guest = driver.guest
-    guest.expect_log(*_PROVOKED)
+    guest.allow_warnings(*_PROVOKED)
     with suppress(OSError):
         driver.unbind(address)
     driver.bind(address)
@@ -123,8 +123,8 @@ def _check_the_disk(driver: Driver, address: str) -> None:
     workloads.exercise(guest, *disks)
 
 
-def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
-    """Fuzz for at least one round and this long, then check what is left. Return the counts."""
+def run(guest: Guest, seed: int, minutes: float) -> None:
+    """Fuzz for at least one round and this long, then check what is left."""
     driver = Driver(guest)
     driver.load(poll_queues=1)
     address = driver.pci_address()
@@ -142,11 +142,10 @@ def run(guest: Guest, seed: int, minutes: float) -> Counter[str]:
     if missing(counts):
         raise LabError(f"The fuzzer never saw: {'; '.join(missing(counts))}.")
 
-    guest.allow(_ROUND_SECONDS)
+    guest.set_timeout(_ROUND_SECONDS)
     _check_the_disk(driver, address)
     passthrough.unload(driver)
     leaks.check(guest)
-    return counts
 
 
 def _main() -> None:

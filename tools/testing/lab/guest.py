@@ -97,7 +97,7 @@ class Guest:
         self.folder = Path(self._temporary.name)
         self._marks = itertools.count()
         #: The patterns of the warnings that the next check of the log allows.
-        self._expected: list[str] = []
+        self._allowed: list[str] = []
         #: How many characters of the console, and how many undefined accesses, have been checked.
         self._console_checked = 0
         self._undefined_checked = 0
@@ -110,7 +110,7 @@ class Guest:
             # No driver has run yet, so this cannot hide one of its faults.
             warnings.warn(f"booting again: {error}", stacklevel=2)
             self._boot()
-        self.allow(seconds)
+        self.set_timeout(seconds)
 
     def _boot(self) -> None:
         self._console_checked = self._undefined_checked = 0
@@ -124,13 +124,13 @@ class Guest:
         try:
             self.vm.wait_for_agent()
             # What the kernel says about QEMU's firmware is not under test.
-            self.expect_log("")
+            self.allow_warnings("")
             self.check_log()
         except BaseException as error:
             self.vm.close()
             self._close_models()
             if isinstance(error, GuestError):
-                raise GuestError(f"{error}\n{self.log_tail()}") from None
+                raise GuestError(f"{error}\n{self.log_excerpt()}") from None
             raise
 
     def _close_models(self) -> None:
@@ -145,11 +145,11 @@ class Guest:
     ) -> None:
         try:
             if error:
-                error.add_note(self.log_tail())
+                error.add_note(self.log_excerpt())
             else:
                 self.check_log()
         except GuestError as late:
-            late.add_note(self.log_tail())
+            late.add_note(self.log_excerpt())
             raise
         finally:
             self.close()
@@ -160,7 +160,7 @@ class Guest:
         self._close_models()
         self._temporary.cleanup()
 
-    def allow(self, seconds: float) -> None:
+    def set_timeout(self, seconds: float) -> None:
         """Set the deadline to this long from now, or longer for a slow kind of guest."""
         self.vm.deadline = time.monotonic() + seconds * self._slowdown
 
@@ -179,7 +179,7 @@ class Guest:
         (found,) = (it for it in _functions(root["devices"]) if it["qdev_id"] == serial)
         return f"0000:{found['bus']:02x}:{found['slot']:02x}.{found['function']}"
 
-    def plug(self, drive: Drive) -> Model:
+    def reconfigure_model(self, drive: Drive) -> Model:
         """Reconfigure the model that has this drive's serial number. No driver may be bound."""
         model = self.models[drive.serial]
         old, new = model.drive.pci, drive.pci
@@ -273,27 +273,30 @@ class Guest:
         records = klog.parse(self._unchecked_console())
         return [record.text for record in records if not record.text.startswith(_MARK)]
 
-    def expect_log(self, *patterns: str) -> None:
+    def allow_warnings(self, *patterns: str) -> None:
         """Allow warnings that match until the next check. A bug report is never allowed."""
-        self._expected += patterns
+        self._allowed += patterns
 
     def _violations(self) -> list[str]:
         return [line for model in self.models.values() for line in model.violations()]
 
     def check_log(self) -> None:
-        """Fail on any unexpected warning from the kernel, QEMU or a model since the last check."""
+        """Fail on any unexpected warning from the kernel, QEMU or a model since the last check.
+
+        This also forgets the patterns of `allow_warnings`, and makes `log` start afresh.
+        """
         console, undefined = self._unchecked_console(), self.vm.undefined_behaviour
         from_controllers = [*undefined[self._undefined_checked :], *self._violations()]
         records = klog.parse(console)
         records += [klog.Record(klog.WARNING, line) for line in from_controllers]
-        complaints = klog.complaints(records, self._expected)
+        complaints = klog.complaints(records, self._allowed)
         self._console_checked += len(console)
         self._undefined_checked = len(undefined)
-        self._expected = []
+        self._allowed = []
         if complaints:
             raise GuestError("the log has complaints:\n" + "\n".join(complaints[:20]))
 
-    def log_tail(self) -> str:
+    def log_excerpt(self) -> str:
         """Return the end of the console, or the part around its first bug report if it has one."""
         lines = [line for line in self.vm.console.splitlines() if _MARK not in line]
         reports = (n for n, line in enumerate(lines) if klog.complaints(klog.parse(line), [""]))

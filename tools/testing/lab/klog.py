@@ -14,7 +14,7 @@ IO_ERRORS = (r"error,? (on )?dev nvme", r"nvme\d+n\d+: .* @ LBA", "callbacks sup
 
 _RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
 
-# Bug reports. They fail a test at any log level, even during boot, and cannot be expected.
+# Bug reports. They fail a test at any log level, even during boot, and no test can allow them.
 _FATAL = re.compile(
     r"WARNING:|BUG[: ]|Oops|Call Trace:|Kernel panic|panicked at|KASAN:|UBSAN:"
     r"|blocked for more than|nobody cared|suspected memory leaks"
@@ -24,7 +24,7 @@ _FATAL = re.compile(
     r"|DMAR:.*fault (index|addr (?!0x0 ))"
 )
 
-# Warnings that result from loading a module, or of emulating a CPU on a busy host.
+# Warnings that result from loading a module, or from emulating a CPU on a busy host.
 _HARMLESS = re.compile(
     r"loading out-of-tree module taints kernel|hrtimer: interrupt took|clocksource:"
     r"|sched: DL replenish lagged|workqueue: .* hogged CPU|hpet: Lost \d+ RTC interrupts"

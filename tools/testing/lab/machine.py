@@ -43,7 +43,7 @@ class Controller:
     #: Further properties of QEMU's nvme device, such as {"mqes": 1, "dbcs": False}.
     options: Properties = field(default_factory=dict)
     #: Put the namespaces in a subsystem, which keeps them while the controller is unplugged.
-    replugs: bool = False
+    is_replugged: bool = False
 
 
 @dataclass(frozen=True)

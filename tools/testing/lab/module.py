@@ -61,12 +61,6 @@ def _build_stand_ins(kernel: Kernel, built: Path, *options: str) -> None:
     )
 
 
-def build(kernel: Kernel) -> Path:
-    """Build the module and return its path, which the next build overwrites."""
-    with _kbuild(kernel, "module") as path:
-        return path
-
-
 @functools.cache
 def snapshot(kernel: Kernel) -> bytes:
     """Build the module once per process and return its contents."""
@@ -80,13 +74,13 @@ def kernel_ext_metadata(kernel: Kernel) -> bytes:
         return (path.parent / "rust/kernel_ext/libkernel_ext.rmeta").read_bytes()
 
 
-def install(kernel: Kernel, root: Path, target: str = "install", *overrides: str) -> str:
-    """Build the module, run `make install` below a folder, and return what that prints."""
+def install(kernel: Kernel, root: Path, target: str = "install", *overrides: str) -> None:
+    """Build the module, and run `make install` below a folder."""
     with _kbuild(kernel, "module") as path:
         _build_stand_ins(kernel, path)
         settings = (f"KDIR={kernel.tree}", f"MO={path.parent}", f"DESTDIR={root}")
         argv = ["make", "--silent", "-C", str(paths.CHECKOUT), target, *settings, *overrides]
-        return subprocess.check_output(argv, text=True)
+        subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
 
 
 def document(kernel: Kernel) -> Path:

@@ -22,8 +22,8 @@ _MODPROBE_CONF = "options nvme_core multipath=N\nblacklist nvme\nblacklist rnvme
 
 
 def compile_python(root: Path, folder: str) -> None:
-    """Write bytecode for a folder below a guest's root. An emulated CPU would take seconds."""
-    # The guest looks for it beside the source, so -E makes this Python ignore PYTHONPYCACHEPREFIX.
+    """Byte-compile root/folder on the host, since an emulated guest takes seconds to do it."""
+    # -E ignores our PYTHONPYCACHEPREFIX, so the .pyc files go in __pycache__, where a guest looks.
     compile_all = (sys.executable, "-E", "-m", "compileall", "-q", "-d", f"/{folder}")
     subprocess.run([*compile_all, root / folder], check=True)
 

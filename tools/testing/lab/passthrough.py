@@ -37,7 +37,7 @@ def run(driver: Driver, nodes: Mapping[str, str], steps: Sequence[Step]) -> list
 def expect_resets(driver: Driver) -> None:
     """Allow a doorbell write to a disabled controller, which the C driver makes in a reset."""
     if driver.name == C_DRIVER:
-        driver.guest.expect_log("pci_nvme_ub_db_wr_invalid_cq")
+        driver.guest.allow_warnings("pci_nvme_ub_db_wr_invalid_cq")
 
 
 def wait_for_last_close(driver: Driver) -> None:

@@ -61,7 +61,7 @@ def controller_device(controller: Controller, index: int) -> Properties:
     """Return what -device or device_add needs to put a controller into its root port."""
     serial = controller.serial
     device = {"driver": "nvme", "id": serial, "serial": serial, "bus": f"port{index}"}
-    subsystem = {"subsys": f"{serial}-subsystem"} if controller.replugs else {}
+    subsystem = {"subsys": f"{serial}-subsystem"} if controller.is_replugged else {}
     return {**device, **subsystem, **controller.options}
 
 
@@ -69,7 +69,7 @@ def _controller(controller: Controller, index: int, folder: Path) -> Iterator[st
     serial, port = controller.serial, f"port{index}"
     yield from _device({"driver": "pcie-root-port", "id": port, "chassis": index + 1})
     device = controller_device(controller, index)
-    if controller.replugs:
+    if controller.is_replugged:
         yield from _device({"driver": "nvme-subsys", "id": device["subsys"]})
     yield from _device(device)
     for namespace in controller.namespaces:
@@ -97,7 +97,7 @@ def _models(machine: Machine, folder: Path) -> Iterator[str]:
             if not bridged:
                 yield from _device({"driver": "pcie-pci-bridge", "id": "bridge"})
             bridged += 1
-            # Every fourth slot has the same interrupt line.
+            # Every fourth slot is used, so that all these drives share one INTx line.
             place = {"bus": "bridge", "addr": f"{4 * bridged:x}"}
         else:
             port = {"driver": "pcie-root-port", "id": f"port{index}", "chassis": index + 1}
@@ -143,7 +143,7 @@ def uses_kvm(machine: Machine) -> bool:
 def _skip_calibration(machine: Machine) -> tuple[str, ...]:
     """Return kernel parameters that tell an emulated x86 guest how fast its TSC runs.
 
-    Measuring that, and the delays for starting a real CPU, are busy loops on each of its CPUs.
+    It then skips the busy loops of its calibrations, and the INIT delay of each CPU.
     """
     if machine.architecture != "x86" or uses_kvm(machine):
         return ()

@@ -19,4 +19,4 @@ def reboot_with(guest: Guest, *argv: str) -> None:
     guest.vm.wait_for_agent()
     # Allow the warnings of systemd and of the booting kernel, unless they are about the drive.
     lines = klog.complaints(klog.parse(guest.vm.console))
-    guest.expect_log(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))
+    guest.allow_warnings(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))

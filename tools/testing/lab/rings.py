@@ -5,8 +5,8 @@ QEMU ignores fields such as FUA, so its trace cannot show them. This needs a
 machine without an IOMMU, and one controller, with dbcs=off.
 """
 
-import enum
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,16 +19,6 @@ DOORBELL = "pci_nvme_mmio_doorbell_sq"
 IO_COMMAND = "pci_nvme_io_cmd"
 
 _ENTRY = struct.Struct("<BBxxI32x6I")
-
-
-class Opcode(enum.IntEnum):
-    """The opcodes of the NVM command set."""
-
-    FLUSH = 0x00
-    WRITE = 0x01
-    READ = 0x02
-    WRITE_ZEROES = 0x08
-    DATASET_MANAGEMENT = 0x09
 
 
 @dataclass(frozen=True)
@@ -66,11 +56,6 @@ class Command:
         """Whether the Access Frequency hint is "speculative read"."""
         return self.cdw13 & 0xF == 7
 
-    @property
-    def uses_sgl(self) -> bool:
-        """The data pointer is an SGL, and not PRPs."""
-        return bool(self.flags >> 6)
-
 
 class Rings:
     """The I/O submission queues whose creation was traced."""
@@ -97,6 +82,6 @@ class Rings:
         with self._guest.vm.trace(DOORBELL, IO_COMMAND) as events:
             yield commands
         tails = {event["sqid"]: event["new_tail"] for event in events if event.name == DOORBELL}
-        fetched = [event["sqid"] for event in events if event.name == IO_COMMAND]
-        for sqid in sorted(set(fetched)):
-            commands += self._newest(sqid, tails[sqid], fetched.count(sqid))
+        fetched = Counter(event["sqid"] for event in events if event.name == IO_COMMAND)
+        for sqid, count in sorted(fetched.items()):
+            commands += self._newest(sqid, tails[sqid], count)

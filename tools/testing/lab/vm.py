@@ -64,7 +64,7 @@ class VirtualMachine:
             undo.callback(self._kill)
             self._channel = Channel(agent)
             self._monitor = QEMUMonitorProtocol(monitor)
-            undo.callback(self._close_monitor)
+            undo.callback(self._kill_and_close_monitor)
             try:
                 self._monitor.connect()
             except QMPError as error:
@@ -76,7 +76,7 @@ class VirtualMachine:
         self._process.kill()
         self._process.wait()
 
-    def _close_monitor(self) -> None:
+    def _kill_and_close_monitor(self) -> None:
         self._kill()
         with suppress(QMPError, EOFError, OSError):
             self._monitor.close()
@@ -105,7 +105,7 @@ class VirtualMachine:
             else []
         )
 
-    def _timed_out(self, what: str) -> GuestError:
+    def _panic_after_timeout(self, what: str) -> GuestError:
         """Make the kernel print its stacks and panic, and return the error to raise."""
         self._monitor.settimeout(_PANIC_SECONDS)
         with suppress(QMPError, EOFError, OSError, subprocess.TimeoutExpired):
@@ -129,7 +129,7 @@ class VirtualMachine:
         try:
             yield
         except TimeoutError:
-            raise self._timed_out(what) from None
+            raise self._panic_after_timeout(what) from None
         except ConnectionError:
             raise self._died(what) from None
 

@@ -24,7 +24,7 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
-class Difference:
+class AcceptedDifference:
     """A group of accepted mismatches. Each regular expression must match a whole string."""
 
     reason: str
@@ -47,7 +47,7 @@ def mismatches(ours: Observations, theirs: Observations) -> list[Mismatch]:
     return [pair for pair in pairs if pair.ours != pair.theirs]
 
 
-def unexplained(found: Sequence[Mismatch], accepted: Sequence[Difference]) -> list[str]:
+def unexplained(found: Sequence[Mismatch], accepted: Sequence[AcceptedDifference]) -> list[str]:
     """Return a line for each mismatch that no accepted difference covers."""
     return [
         str(mismatch)
@@ -56,7 +56,7 @@ def unexplained(found: Sequence[Mismatch], accepted: Sequence[Difference]) -> li
     ]
 
 
-def outdated(found: Sequence[Mismatch], accepted: Sequence[Difference]) -> list[str]:
+def outdated(found: Sequence[Mismatch], accepted: Sequence[AcceptedDifference]) -> list[str]:
     """Return a line for each accepted name pattern that covers no mismatch."""
     return [
         f"no longer differs: {name}"

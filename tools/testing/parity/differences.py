@@ -5,30 +5,30 @@ In these patterns, the last number of a disk's name is its NSID. drives.py descr
 An entry that matches nothing fails the test, so remove it together with the difference.
 """
 
-from parity.compare import ABSENT, Difference
+from parity.compare import ABSENT, AcceptedDifference
 
 # This namespace has extended LBAs, with metadata that the block layer cannot use.
 _ZERO_SIZE_DISK = "nvme0n9"
 
 DIFFERENCES = [
-    Difference(
+    AcceptedDifference(
         "The driver has a name of its own, so that both can be installed.",
         [r"uevent \S+ #\d+ DRIVER"],
         ours="rnvme",
         theirs="nvme",
     ),
-    Difference(
+    AcceptedDifference(
         "C lists its work queues in sysfs. They are not part of its interface.",
         [r"uevent /devices/virtual/workqueue/nvme-\S+ .*"],
         ours=ABSENT,
     ),
-    Difference(
+    AcceptedDifference(
         "The kernel's dma_pool adds this file. rnvme has its own pools, whose free lists are not "
         "in memory that the drive can write.",
         [r"sysfs /sys/bus/pci/devices/\S+/pools"],
         ours=ABSENT,
     ),
-    Difference(
+    AcceptedDifference(
         "rnvme adds parameters, and shows why a disk has size 0 and why a controller was reset.",
         [
             r"sysfs \S+/unusable_reason( mode)?",
@@ -38,13 +38,13 @@ DIFFERENCES = [
         ],
         theirs=ABSENT,
     ),
-    Difference(
+    AcceptedDifference(
         "C is meant to accept SUBMIT_IO in the layout of 32-bit x86, but its #ifdef is misspelt.",
         [r"ioctl \S+ SUBMIT_IO packed .*"],
         ours="0x0 .*",
         theirs="ENOTTY .*",
     ),
-    Difference(
+    AcceptedDifference(
         "rnvme has no native multipath. C also lacks these if built without NVME_MULTIPATH.",
         [
             r"sysfs \S+/(numa_nodes|queue_depth|diag/multipath_failover_count)( mode)?",
@@ -52,7 +52,7 @@ DIFFERENCES = [
         ],
         ours=ABSENT,
     ),
-    Difference(
+    AcceptedDifference(
         "A disk of size 0 offers no flush, discard or special write, since it takes no request.",
         [
             rf"sysfs \S+/{_ZERO_SIZE_DISK}/queue/(fua|write_cache|\w*discard\w+|write_zeroes\w+)",

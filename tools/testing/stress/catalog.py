@@ -29,7 +29,7 @@ class Disturbance:
     def run(self, harness: Harness, rounds: int = 1) -> None:
         """Cause the event `rounds` times, and check the kernel log after each."""
         for number in range(1, rounds + 1):
-            harness.guest.allow(_ROUND_SECONDS)
+            harness.guest.set_timeout(_ROUND_SECONDS)
             try:
                 self.action(harness)
                 harness.check_log()

@@ -29,7 +29,7 @@ _MEMORY_SPACE_ENABLE, _BUS_MASTER_ENABLE = 0x2, 0x4
 @contextmanager
 def short_io_timeout(harness: Harness) -> Iterator[None]:
     """Set the disk's I/O timeout to one second, and allow the log messages of a timeout."""
-    harness.guest.expect_log(_RESETTING, _ABORTING, _POLLED, "callbacks suppressed")
+    harness.guest.allow_warnings(_RESETTING, _ABORTING, _POLLED, "callbacks suppressed")
     with harness.override(f"{harness.driver.disk().sysfs}/queue/io_timeout", 1000):
         yield
 
@@ -138,7 +138,7 @@ def errno_of(action: Callable[[], object]) -> int:
 def media_error(harness: Harness) -> None:
     """Read and write a bad sector. Those two requests must fail, and no others."""
     guest, path, bad = harness.guest, harness.driver.disk().path, machines.BAD_SECTOR
-    guest.expect_log(*IO_ERRORS)
+    guest.allow_warnings(*IO_ERRORS)
     with harness.expect_io_continues(), harness.expect_no_reset():
         assert errno_of(lambda: guest.read_direct(path, bad, 4 * KIB)) == errno.ENODATA
         assert errno_of(lambda: guest.write_direct(path, bad, bytes(4 * KIB))) == errno.ENODATA

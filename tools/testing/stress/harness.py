@@ -51,7 +51,7 @@ class Harness:
 
     def _allow_c_warnings(self) -> None:
         if self.driver.name == module.C_DRIVER:
-            self.guest.expect_log(*_C_WARNINGS)
+            self.guest.allow_warnings(*_C_WARNINGS)
 
     def check_log(self) -> None:
         """Check the kernel log, and forget which warnings the last disturbance has allowed."""
@@ -70,7 +70,7 @@ class Harness:
             found = self.driver.disks(controller.serial)
             assert set(found) == {namespace.nsid for namespace in controller.namespaces}
             # Only the hot-pluggable controller of machines.standard() has an idle disk.
-            if controller.replugs:
+            if controller.is_replugged:
                 del found[machines.IDLE_NSID]
             disks |= {self.guest.image(controller.serial, nsid): found[nsid] for nsid in found}
         return disks
@@ -106,7 +106,7 @@ class Harness:
     def expect_disk_removal(self) -> Iterator[None]:
         """Assert that the with block makes the background I/O fail, without corrupting data."""
         traffic = self.ensure_traffic(Load.REMOVABLE)
-        self.guest.expect_log(*IO_ERRORS)
+        self.guest.allow_warnings(*IO_ERRORS)
         yield
         self._traffic = None
         traffic.verify_after_removal()
@@ -115,7 +115,7 @@ class Harness:
     def expect_reboot(self) -> Iterator[None]:
         """Run I/O while the with block boots a new kernel. Then verify it and load the driver."""
         traffic = self.ensure_traffic()
-        self.guest.expect_log(*IO_ERRORS)
+        self.guest.allow_warnings(*IO_ERRORS)
         yield
         self._traffic = None
         traffic.verify_after_reboot()
@@ -173,7 +173,10 @@ class Harness:
 
     @contextmanager
     def override(self, path: str, value: object) -> Iterator[None]:
-        """Write a value to a file in sysfs or procfs, and restore it after the with block."""
+        """Write a value to a file in sysfs or procfs, and restore it after the with block.
+
+        An exception skips the restore, because a guest is not used again after a failure.
+        """
         before = self.guest.read(path)
         self.guest.write(path, str(value))
         yield

@@ -25,7 +25,7 @@ def standard(kernel: str) -> Machine:
     ]
     namespaces = [Namespace(1, faults=faults), Namespace(IDLE_NSID, size=GIB)]
     return Machine(
-        [Controller(namespaces=namespaces, replugs=True)],
+        [Controller(namespaces=namespaces, is_replugged=True)],
         kernel=kernel,
         # Otherwise a kernel without ASPM does not take hot-plug and AER over from the firmware.
         cmdline=(*_CMDLINE, "pcie_ports=native"),

@@ -2,6 +2,7 @@
 """Disturbances that suspend, hibernate or restart the machine."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -29,11 +30,11 @@ def _wait_for_status(harness: Harness, status: str) -> None:
 def _wait_for_boot(harness: Harness) -> None:
     """Wait for a new kernel. Allow the warnings of its boot, since no NVMe driver was loaded."""
     harness.guest.vm.wait_for_agent()
-    harness.guest.expect_log(
+    harness.guest.allow_warnings(
         "^reboot: (Power down|Restarting|machine restart)", "Starting new kernel"
     )
     boot = klog.parse(harness.guest.vm.console.rpartition("Linux version")[2])
-    harness.guest.expect_log(*(f"^{re.escape(text)}$" for text in klog.complaints(boot)))
+    harness.guest.allow_warnings(*(f"^{re.escape(text)}$" for text in klog.complaints(boot)))
 
 
 @contextmanager
@@ -62,7 +63,7 @@ def _expect_clean_shutdown(harness: Harness) -> Iterator[None]:
         yield
     steps = [event.name for event in events]
     expected = {"pci_nvme_del_sq": queues, "pci_nvme_del_cq": queues, _SHUTDOWN_EVENT: len(counts)}
-    assert {step: steps.count(step) for step in steps} == expected, steps
+    assert Counter(steps) == expected, steps
     assert steps[-1] == _SHUTDOWN_EVENT, steps
 
 

@@ -77,7 +77,7 @@ def surprise(harness: Harness) -> None:
 def surprise_mounted(harness: Harness) -> None:
     """Remove the drive from under a file system with an open file and dirty data."""
     guest, synced = harness.guest, harness.random.randbytes(1 << 15).hex()
-    guest.expect_log("EXT4-fs", "JBD2", "Aborting journal")
+    guest.allow_warnings("EXT4-fs", "JBD2", "Aborting journal")
     script = 'mkfs.ext4 -qF -E nodiscard "$0" 16M && mount --mkdir "$0" "$1"'
     guest.run("sh", "-c", script, harness.idle_disk().path, _MOUNT)
     guest.write(f"{_MOUNT}/synced", synced)
@@ -97,7 +97,7 @@ def surprise_mounted(harness: Harness) -> None:
 
 def surprise_in_reset(harness: Harness) -> None:
     """Remove the drive while a reset initializes the controller."""
-    harness.guest.expect_log(*_START_FAILED, *_COMMANDS_FAILED)
+    harness.guest.allow_warnings(*_START_FAILED, *_COMMANDS_FAILED)
     path = f"{harness.driver.controller()}/reset_controller"
     with _remove_and_reinsert(harness):
         hotplug.remove_during_initialization(harness, 'echo 1 >"$0"', path)
@@ -106,7 +106,7 @@ def surprise_in_reset(harness: Harness) -> None:
 def surprise_in_probe(harness: Harness) -> None:
     """Remove the drive while probe initializes the controller."""
     probe = 'echo "$1" >"$0/bind"; echo "$1" >"$0/unbind"'
-    harness.guest.expect_log(*_START_FAILED, *_COMMANDS_FAILED)
+    harness.guest.allow_warnings(*_START_FAILED, *_COMMANDS_FAILED)
     with _remove_and_reinsert(harness):
         harness.driver.unbind(harness.address)
         # The PCI core cannot call remove() during probe(), so only a timeout ends the probe.
@@ -122,7 +122,7 @@ def failed_reset(harness: Harness) -> None:
     The controller must end up dead, fail its I/O, and work again after it is rebound.
     """
     guest = harness.guest
-    guest.expect_log(*_START_FAILED, *_COMMANDS_FAILED)
+    guest.allow_warnings(*_START_FAILED, *_COMMANDS_FAILED)
     controller, disk = harness.driver.controller(), harness.driver.disk()
     # The failed reset must be what ends the I/O, so rule out a timeout.
     guest.write(f"{disk.sysfs}/queue/io_timeout", str(3_600_000))

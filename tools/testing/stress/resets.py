@@ -27,7 +27,9 @@ def flr(harness: Harness) -> None:
 
 def _inject_aer_error(harness: Harness, error: int, severity: str) -> None:
     """Inject an error at the root port, since QEMU's controller has no AER capability."""
-    harness.guest.expect_log(f"pcieport {harness.root_port}", "reset: PCI error", "error detected")
+    harness.guest.allow_warnings(
+        f"pcieport {harness.root_port}", "reset: PCI error", "error detected"
+    )
     with harness.expect_message(
         rf"(?s)severity=Uncorrectable \({severity}\).*device recovery \w+\s"
     ):

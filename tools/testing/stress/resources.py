@@ -38,7 +38,7 @@ while True:
 def cpu_hotplug(harness: Harness) -> None:
     """Take every CPU but the first offline, and bring them back."""
     guest, count = harness.guest, harness.guest.machine.cpus
-    guest.expect_log(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop")
+    guest.allow_warnings(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop")
     for online, expected in ((0, "0"), (1, f"0-{count - 1}")):
         with harness.expect_io_continues(), harness.expect_no_reset():
             for cpu in harness.random.sample(range(1, count), count - 1):
@@ -88,7 +88,7 @@ def out_of_memory(harness: Harness) -> None:
     """Change the number of queues in a reset, and change it back, while the OOM killer is busy."""
     guest = harness.guest
     # Any part of the kernel may warn of a failed allocation. A bug report still fails the test.
-    guest.expect_log("")
+    guest.allow_warnings("")
     schedulers = [f"{disk.sysfs}/queue/scheduler" for disk in harness.driver.disks().values()]
     harness.ensure_traffic()
     for path in schedulers:

@@ -102,7 +102,7 @@ class Traffic:
             for region in self._regions
         }
         endless = {"time_based": True, "runtime": "7d", "randrepeat": 0, "allow_file_create": 0}
-        # fio has the lowest priority, so that it does not keep the CPU from the disturbances.
+        # fio has the lowest priority, so that it does not starve the test's own commands.
         self._fio = fio.start(guest, jobs, rw="randwrite", nice=19, **endless)
         self._writer = SequenceWriter(guest, disks)
 
@@ -125,7 +125,7 @@ class Traffic:
             raise AssertionError("the I/O has stalled, without an error")
 
     def _wait_for_fio(self) -> tuple[list[int], str]:
-        """Assert that fio ends without seeing wrong data. Return each job's errno, and its text."""
+        """Wait for fio, and assert no corruption. Return each job's errno, and fio's messages."""
         result = self._fio.wait(check=False)
         notes, jobs = parse_output(result.stdout)
         messages = f"fio: status {result.status}:\n{notes}{result.stderr[:4000]}"

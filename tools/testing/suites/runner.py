@@ -93,7 +93,7 @@ class _GuestRun:
     def _read(self) -> tuple[str, bool]:
         """Return what the suite has printed, and whether it has ended."""
         time.sleep(_POLL_SECONDS)
-        self._guest.allow(_REPLY_SECONDS)
+        self._guest.set_timeout(_REPLY_SECONDS)
         output, end, _ = self._guest.read(_OUTPUT).partition(_END)
         return output, bool(end)
 

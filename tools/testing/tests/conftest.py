@@ -44,9 +44,9 @@ class GuestCache:
         guest = self._take(machine) or Guest(machine)
         self._guests.append(guest)
         self.current = guest
-        guest.allow(seconds)
+        guest.set_timeout(seconds)
         for drive in machine.models:
-            guest.plug(drive)
+            guest.reconfigure_model(drive)
         return guest
 
     def _take(self, machine):
@@ -110,7 +110,7 @@ def pytest_runtest_call(item):
         cache.check_log()
     except BaseException:
         if cache.current:
-            item.add_report_section("call", "console", cache.current.log_tail())
+            item.add_report_section("call", "console", cache.current.log_excerpt())
         cache.close()
         raise
     return result

@@ -127,7 +127,7 @@ class Model:
         return self._exchange({"request": request, **arguments})
 
     def replace(self, drive: Drive) -> None:
-        """Start over as another drive, with the same backing files. Tests use `Guest.plug`."""
+        """Start over as another drive, with the same backing files."""
         self._request("replace", drive=self._to_json(drive))
         self.drive = drive
 

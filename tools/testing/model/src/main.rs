@@ -3,8 +3,9 @@
 //! A strict NVMe controller that QEMU attaches as a `vfio-user-pci` device.
 //!
 //! The model behaves as the drive that a test describes, and reports a violation whenever the host
-//! breaks a rule of the specification. The rules have numbers, which the manual lists. It shares no
-//! code with the driver, so that a wrong constant cannot be wrong on both sides.
+//! breaks a rule of the specification. The rules have numbers, which `Documentation/model.rst`
+//! lists. It shares no code with the driver, so that a wrong constant cannot be wrong on both
+//! sides.
 //!
 //! The only argument is the socket to listen on. Standard input and output are the control channel:
 //! the first line describes the drive, and each later one is a request. The process ends when its

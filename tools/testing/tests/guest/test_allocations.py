@@ -71,7 +71,7 @@ def sweep(guest, action, *settings):
 def test_load_probe_scan_and_reset(boot, kernel, sweeps):
     guest = boot(Machine([DRIVE], kernel=kernel, cpus=1), seconds=3000)
     # Any code whose allocation fails may warn. Bug reports and stack traces still fail the test.
-    guest.expect_log("")
+    guest.allow_warnings("")
     outcomes = sum((sweep(guest, *each) for each in sweeps), Counter())
     assert outcomes["failed"], "no fault made anything fail"
     assert outcomes["logged"], "no fault reached the scan, which runs in a worker"

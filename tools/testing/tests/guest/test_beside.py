@@ -74,7 +74,7 @@ def test_only_driver_override_gives_it_a_drive(guest):
 
 
 def test_the_default_mode_declines_and_names_the_way_out(guest):
-    guest.expect_log("beside=1")
+    guest.allow_warnings("beside=1")
     guest.run("modprobe", "nvme_core")
     earlier = len(guest.log())
     with guest.vm.trace("pci_nvme_mmio_*") as accesses:
@@ -91,7 +91,7 @@ def test_a_function_whose_first_bar_is_in_io_space_is_refused(boot):
     address = "0000:00:10.0"
     guest = boot(Machine(controllers=(), qemu_args=("-device", "ne2k_pci,addr=10,romfile=")))
     guest.write(f"/sys/bus/pci/devices/{address}/driver_override", "rnvme")
-    guest.expect_log("its first BAR is not memory")
+    guest.allow_warnings("its first BAR is not memory")
     with Driver(guest).loaded() as driver:
         assert not guest.glob(f"{driver.sysfs}/{address}")
         assert any("its first BAR is not memory" in line for line in guest.log())

@@ -63,7 +63,7 @@ def test_it_writes_when_told_to_and_only_to_that_drive(driver):
 
 
 def test_a_bad_sector_fails_it(driver):
-    driver.guest.expect_log(*IO_ERRORS)
+    driver.guest.allow_warnings(*IO_ERRORS)
     result = check(driver.guest, driver.controller(DAMAGED).rpartition("/")[2])
     assert (result.status, verdicts(result)[0], verdicts(result)[-1]) == (1, "FAILED", "FAILED")
     assert "critical medium error" in driver.guest.read(REPORT)

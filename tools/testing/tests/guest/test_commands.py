@@ -10,8 +10,9 @@ import pytest
 from lab import fio
 from lab.drivers import Driver
 from lab.machine import GIB, KIB, MIB, Controller, Machine, Namespace
+from lab.model import Io
 from lab.module import C_DRIVER
-from lab.rings import CREATE_SQ, DOORBELL, IO_COMMAND, Opcode, Rings
+from lab.rings import CREATE_SQ, DOORBELL, IO_COMMAND, Rings
 
 # The first namespace has more blocks than 32 bits can count.
 NAMESPACES = [Namespace(1, 3072 * GIB), Namespace(2, GIB, block_size=4096)]
@@ -42,8 +43,8 @@ def test_the_last_blocks_are_where_they_belong(guest, ns):
         assert guest.read_direct(drive.paths[ns.nsid], offset, len(data)) == data
     blocks = range(offset // ns.block_size, ns.size // ns.block_size)
     assert [(c.opcode, c.nsid, c.blocks) for c in commands] == [
-        (Opcode.WRITE, ns.nsid, blocks),
-        (Opcode.READ, ns.nsid, blocks),
+        (Io.WRITE, ns.nsid, blocks),
+        (Io.READ, ns.nsid, blocks),
     ]
     assert guest.read_image(offset, len(data), nsid=ns.nsid) == data
     drive.driver.unload()
@@ -53,7 +54,7 @@ def test_fsync_flushes_its_own_namespace(guest):
     drive = load(guest)
     with drive.record() as commands:
         guest.fsync(drive.paths[2])
-    assert [(c.opcode, c.nsid) for c in commands] == [(Opcode.FLUSH, 2)]
+    assert [(c.opcode, c.nsid) for c in commands] == [(Io.FLUSH, 2)]
     drive.driver.unload()
 
 
@@ -62,7 +63,7 @@ def test_only_a_synchronous_write_has_fua(guest):
     with drive.record() as commands:
         guest.write_direct(drive.paths[1], MIB, bytes(4 * KIB), os.O_DSYNC)
         guest.write_direct(drive.paths[1], MIB, bytes(4 * KIB))
-    assert [(c.opcode, c.fua) for c in commands] == [(Opcode.WRITE, True), (Opcode.WRITE, False)]
+    assert [(c.opcode, c.fua) for c in commands] == [(Io.WRITE, True), (Io.WRITE, False)]
     drive.driver.unload()
 
 
@@ -80,7 +81,7 @@ def test_only_read_ahead_is_marked_speculative_and_not_worth_retrying(guest):
 @each_namespace
 @pytest.mark.parametrize(
     ("options", "opcode"),
-    [([], Opcode.DATASET_MANAGEMENT), (["--zeroout"], Opcode.WRITE_ZEROES)],
+    [([], Io.DATASET_MANAGEMENT), (["--zeroout"], Io.WRITE_ZEROES)],
     ids=["discard", "write-zeroes"],
 )
 def test_erasing_reaches_exactly_its_range(guest, ns, options, opcode):
@@ -90,7 +91,7 @@ def test_erasing_reaches_exactly_its_range(guest, ns, options, opcode):
     guest.write_direct(path, offset, data)
     with drive.record() as commands:
         guest.run("blkdiscard", "-f", *options, "-o", offset + edge, "-l", edge, path)
-    assert [c.opcode for c in commands if c.opcode != Opcode.READ] == [opcode]
+    assert [c.opcode for c in commands if c.opcode != Io.READ] == [opcode]
     assert (
         guest.read_image(offset, len(data), nsid=ns.nsid)
         == data[:edge] + bytes(edge) + data[-edge:]
@@ -140,10 +141,16 @@ def test_every_field_is_what_c_sends(guest):
                 guest.run("blkdiscard", "-f", "-o", MIB, "-l", MIB, path)
         drive.driver.unload()
         # Buffered reads depend on the page cache, and blkdiscard makes some.
-        return [c for c in commands if c.opcode != Opcode.READ or c.blocks.start in (256, 2048)]
+        return [c for c in commands if c.opcode != Io.READ or c.blocks.start in (256, 2048)]
 
     ours, theirs = commands_of(None), commands_of(C_DRIVER)
-    assert {command.opcode for command in theirs} == set(Opcode)
+    assert {command.opcode for command in theirs} == {
+        Io.FLUSH,
+        Io.WRITE,
+        Io.READ,
+        Io.WRITE_ZEROES,
+        Io.DATASET_MANAGEMENT,
+    }
     assert ours == theirs
 
 

@@ -32,7 +32,7 @@ def measure(booted: meter.Meter, driver: str) -> Run:
         return Run(driver, booted.measure(driver, PLAIN))
     except LabError as error:
         # pytest does not pass a test's error through the fixture, where the guest would add this.
-        error.add_note(booted.guest.log_tail())
+        error.add_note(booted.guest.log_excerpt())
         raise
 
 

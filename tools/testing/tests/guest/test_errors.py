@@ -9,7 +9,8 @@ import pytest
 from lab import fio
 from lab.drivers import Driver, under_both
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
-from lab.rings import IO_COMMAND, Opcode
+from lab.model import Io
+from lab.rings import IO_COMMAND
 
 BAD, FLAKY = 8 * MIB, 16 * MIB
 PAGE = 4 * KIB
@@ -33,7 +34,7 @@ def kernel(request):
 @pytest.fixture
 def guest(boot, kernel):
     guest = boot(Machine([Controller(namespaces=NAMESPACES)], kernel=kernel))
-    guest.expect_log(r"nvme\d+n\d+", "callbacks suppressed")
+    guest.allow_warnings(r"nvme\d+n\d+", "callbacks suppressed")
     return guest
 
 
@@ -56,10 +57,10 @@ def test_a_bad_sector(guest, parameters, tries):
     def attempts(driver):
         path = driver.disk().path
         return [
-            outcome(guest, Opcode.READ, lambda: guest.read_direct(path, BAD, PAGE)),
-            outcome(guest, Opcode.READ, lambda: guest.read_direct(path, BAD - PAGE, 8 * PAGE)),
-            outcome(guest, Opcode.WRITE, lambda: guest.write_direct(path, BAD, bytes(PAGE))),
-            outcome(guest, Opcode.READ, lambda: guest.read_direct(path, BAD + PAGE, PAGE)),
+            outcome(guest, Io.READ, lambda: guest.read_direct(path, BAD, PAGE)),
+            outcome(guest, Io.READ, lambda: guest.read_direct(path, BAD - PAGE, 8 * PAGE)),
+            outcome(guest, Io.WRITE, lambda: guest.write_direct(path, BAD, bytes(PAGE))),
+            outcome(guest, Io.READ, lambda: guest.read_direct(path, BAD + PAGE, PAGE)),
         ]
 
     ours, theirs = under_both(guest, attempts, **parameters)
@@ -70,7 +71,7 @@ def test_a_failed_flush_fails_fsync(guest):
     def attempt(driver):
         path = driver.disk(nsid=2).path
         guest.write_direct(path, MIB, bytes(PAGE))
-        return outcome(guest, Opcode.FLUSH, lambda: guest.fsync(path))
+        return outcome(guest, Io.FLUSH, lambda: guest.fsync(path))
 
     ours, theirs = under_both(guest, attempt)
     assert ours == theirs
@@ -133,8 +134,8 @@ def test_a_retry_that_succeeds_hides_the_error_and_is_forgotten(boot):
     data, received = random.randbytes(32 * PAGE), []
     with Driver(guest).loaded(io_queue_depth=2) as driver:
         path = driver.disk().path
-        assert outcome(guest, Opcode.WRITE, lambda: guest.write_direct(path, FLAKY, data)) == (0, 3)
+        assert outcome(guest, Io.WRITE, lambda: guest.write_direct(path, FLAKY, data)) == (0, 3)
         assert outcome(
-            guest, Opcode.READ, lambda: received.append(guest.read_direct(path, FLAKY, len(data)))
+            guest, Io.READ, lambda: received.append(guest.read_direct(path, FLAKY, len(data)))
         ) == (0, 6)
     assert received == [data]

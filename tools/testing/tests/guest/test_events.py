@@ -45,7 +45,7 @@ class ControllerPair:
 @pytest.fixture
 def guest(boot):
     guest = boot(MACHINE)
-    guest.expect_log("[Ss]hared namespace|one disk for each path", "resetting controller")
+    guest.allow_warnings("[Ss]hared namespace|one disk for each path", "resetting controller")
     return guest
 
 
@@ -106,7 +106,7 @@ def test_overheating_is_a_uevent(guest):
 
 
 def test_an_error_is_a_uevent(guest):
-    guest.expect_log("pci_nvme_ub_db_wr_invalid_sq")
+    guest.allow_warnings("pci_nvme_ub_db_wr_invalid_sq")
     with Driver(guest).loaded(), udev.listening(guest) as listener:
         pair = ControllerPair(guest)
         guest.run("python3", "-ISc", WRITE_INVALID_DOORBELL, f"{pair.sysfs}/device/resource0")

@@ -34,7 +34,7 @@ def test_the_files_and_their_defaults_are_those_of_c(boot):
 
 def test_a_fault_ends_a_read_or_is_retried(boot):
     guest = boot(Machine())
-    guest.expect_log(*klog.IO_ERRORS)
+    guest.allow_warnings(*klog.IO_ERRORS)
 
     def outcomes(driver):
         found = []

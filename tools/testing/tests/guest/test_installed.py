@@ -63,7 +63,7 @@ def test_only_replacing_gives_it_the_drives_and_c_steps_in_when_it_cannot(guest)
             "rnvmectl restore" in guest.run("rnvmectl", "move", FIRST, "nvme", check=False).stderr
         )
 
-        guest.expect_log("invalid for parameter")
+        guest.allow_warnings("invalid for parameter")
         for setting in ("io_queue_depth=1", "beside=1"):
             guest.write(SETTINGS, f"options rnvme {setting}\n")
             coldplug(guest)
@@ -88,7 +88,7 @@ def test_it_takes_over_where_modprobe_heeds_blacklists_and_gives_way_again(guest
 
 
 def test_the_settings_of_c_count_unless_rnvme_has_its_own(guest):
-    guest.expect_log("unknown parameter '(multipath|nonsense)'")
+    guest.allow_warnings("unknown parameter '(multipath|nonsense)'")
     guest.write(
         SETTINGS,
         "options rnvme io_queue_depth=64 nonsense=;touch${IFS}/tmp/ran\n"

@@ -58,7 +58,7 @@ def test_the_module_is_free_of_warnings(flavour):
 def test_io_passthrough_reset_and_rebind(boot, flavour):
     drive = Controller(namespaces=[Namespace(size=GIB)], options={"mdts": 9})
     guest = boot(Machine([drive], kernel=flavour, cpus=cpus(flavour)), seconds=600)
-    guest.expect_log(NO_ACPI)
+    guest.allow_warnings(NO_ACPI)
     script, traits = TRAITS[flavour]
     assert guest.run("sh", "-c", script).stdout.split() == traits.split()
     with Driver(guest).loaded(poll_queues=1) as driver:
@@ -80,7 +80,7 @@ def test_io_passthrough_reset_and_rebind(boot, flavour):
 
 def test_the_strict_model_has_no_complaint(boot, flavour):
     guest = boot(modelled(kernel=flavour, cpus=cpus(flavour)), seconds=600)
-    guest.expect_log(NO_ACPI)
+    guest.allow_warnings(NO_ACPI)
     # The host memory buffer, like PRPs, is counted in the controller's pages and not the kernel's.
     dut = Dut(guest, Drive(identify={"mdts": 0, "hmpre": 512}))
     with dut.loaded(poll_queues=1) as record:
@@ -101,7 +101,7 @@ def test_every_disturbance_in_real_time(boot, group):
 
 def test_what_user_space_calls_passes_the_check_of_indirect_calls(boot):
     guest = boot(replace(drives.MACHINE, kernel="everything"), seconds=900)
-    guest.expect_log(*drives.WARNINGS)
+    guest.allow_warnings(*drives.WARNINGS)
     driver = Driver(guest)
     prepare(driver)
     facts = observe(driver, act=True)

@@ -38,7 +38,7 @@ def test_no_driver_loads_by_itself(boot):
 
 def test_a_warning_fails_unless_it_was_expected(boot):
     guest = boot(MACHINE)
-    guest.expect_log("odd")
+    guest.allow_warnings("odd")
     guest.write("/dev/kmsg", "<4>something odd\n")
     guest.check_log()
     guest.write("/dev/kmsg", "<4>something odd\n")

@@ -65,7 +65,7 @@ def test_a_small_bar_gets_the_queues_whose_doorbells_fit(plug):
 )
 def test_an_unusable_controller_is_refused_and_never_enabled(plug, cap, ours, c):
     dut = plug(cap=cap)
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded():
         assert not dut.is_bound()
     assert any(map(dut.logged, (c if dut.is_c else ours).split("|")))
@@ -84,7 +84,7 @@ def test_a_controller_that_is_handed_over_enabled(plug, start, function_resets):
 
 def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
     dut = plug(start="stuck_through_flr", cap=Cap(to=1))
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded() as record:
         assert not dut.is_bound()
     assert dut.model.state().function_resets == 1
@@ -93,7 +93,7 @@ def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
 
 def test_a_controller_that_needs_dma_to_stop_gets_it_last(plug):
     dut = plug(start="stuck_until_bus_master", cap=Cap(to=1))
-    dut.guest.expect_log("no answer to a reset")
+    dut.guest.allow_warnings("no answer to a reset")
     with dut.loaded():
         dut.round_trip()
         assert dut.model.state().function_resets == (0 if dut.is_c else 1)
@@ -102,7 +102,7 @@ def test_a_controller_that_needs_dma_to_stop_gets_it_last(plug):
 @pytest.mark.rnvme_only("the C driver allows DMA before each reset")
 def test_a_controller_that_still_has_cancelled_commands_gets_no_dma(plug):
     dut = plug(cap=Cap(to=1))
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded():
         dut.model.change(start="stuck_through_flr")
         dut.model.keep_rdy_set()
@@ -115,7 +115,7 @@ def test_a_controller_that_still_has_cancelled_commands_gets_no_dma(plug):
 @pytest.mark.rnvme_only("the C driver allows DMA before each reset")
 def test_a_controller_that_firmware_enabled_in_a_sleep_gets_dma_to_stop(plug):
     dut = plug(cap=Cap(to=1))
-    dut.guest.expect_log("no answer to a reset")
+    dut.guest.allow_warnings("no answer to a reset")
     with dut.loaded():
         dut.model.change(start="stuck_until_bus_master")
         awake = dut.start_sleep(seconds=2)
@@ -130,7 +130,7 @@ def test_a_controller_that_firmware_enabled_in_a_sleep_gets_dma_to_stop(plug):
 def test_the_wait_for_ready_is_the_longer_of_the_two(plug, to, crto):
     cap = Cap(to=to, crms=1)
     dut = plug(version=(2, 0), cap=cap, crto=crto, delays=Delays(ready_ms=1500, disable_ms=0))
-    dut.guest.expect_log("bad crto")
+    dut.guest.allow_warnings("bad crto")
     with dut.loaded():
         dut.round_trip()
     assert dut.model.state().enables == 1
@@ -138,7 +138,7 @@ def test_the_wait_for_ready_is_the_longer_of_the_two(plug, to, crto):
 
 def test_a_controller_that_never_gets_ready_is_given_its_time_and_no_more(plug):
     dut = plug(cap=Cap(to=2), delays=Delays(ready_ms=NEVER))
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded() as record:
         assert not dut.is_bound()
     reads = record.of("read")
@@ -151,7 +151,7 @@ def test_a_controller_that_never_gets_ready_is_given_its_time_and_no_more(plug):
 @pytest.mark.parametrize("moment", ["before", "enable"])
 def test_all_ones_end_a_probe_at_once(plug, moment):
     dut = plug(cap=Cap(to=255), removed_at="enable")
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     if moment == "before":
         dut.model.surprise_remove()
     with dut.loaded() as record:
@@ -163,7 +163,7 @@ def test_all_ones_end_a_probe_at_once(plug, moment):
 @pytest.mark.parametrize("moment", ["disable", "enable"])
 def test_all_ones_during_a_reset_leave_a_dead_controller(plug, moment):
     dut = plug(cap=Cap(to=255))
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded() as record:
         controller, path = dut.controller, dut.disk.path
         dut.model.change(removed_at=moment)
@@ -275,7 +275,7 @@ def test_a_shutdown_that_never_ends_gets_five_seconds(plug):
 
 def test_a_deletion_that_gets_no_answer_does_not_stop_the_shutdown(plug):
     dut = plug(faults=[admin(Admin.DELETE_SQ).hold(None)])
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded(admin_timeout=3) as record:
         assert dut.is_bound()
     assert record.admin(Admin.DELETE_SQ)

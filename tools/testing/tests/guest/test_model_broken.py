@@ -79,8 +79,8 @@ def use(dut, seed):
 def probe(dut, address, seed):
     """Bind and unbind a broken drive, and return what became of it."""
     guest = dut.guest
-    guest.allow(PROBE_SECONDS)
-    guest.plug(broken_drive(seed))
+    guest.set_timeout(PROBE_SECONDS)
+    guest.reconfigure_model(broken_drive(seed))
     start = len(guest.vm.console)
     try:
         dut.driver.bind(address)
@@ -119,13 +119,13 @@ def test_a_broken_drive(boot, machine, seeds):
             except Exception as error:
                 error.add_note(f"with {broken_drive(seed)}")
                 raise
-        guest.expect_log(ANY_WARNING)
+        guest.allow_warnings(ANY_WARNING)
         guest.check_log()
 
-        guest.plug(Drive())
+        guest.reconfigure_model(Drive())
         dut.driver.bind(address)
         dut.round_trip()
-    guest.expect_log(ANY_WARNING)
+    guest.allow_warnings(ANY_WARNING)
     print(Counter(outcomes.values()))
     assert [seed for seed in seeds if outcomes[seed] == "refused without a cause"] == []
     assert "disks" in outcomes.values()

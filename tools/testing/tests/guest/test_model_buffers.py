@@ -78,7 +78,7 @@ def test_the_memory_and_its_file_follow_what_each_bring_up_asks_for(plug):
     dut = plug()
     with dut.loaded():
         path = f"{dut.controller}/hmb"
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         for size in (MIB, 2 * MIB, 0):
             dut.model.change(identify=wants(size))
             dut.reset()
@@ -105,7 +105,7 @@ def test_without_large_allocations_the_pieces_are_smaller(plug):
 def test_a_drive_that_refuses_the_memory_works_without(plug):
     refusal = admin(Admin.SET_FEATURES, Feature.HOST_MEMORY_BUFFER).fail(INVALID_FIELD | DNR)
     dut = plug(identify=wants(MIB), faults=[refusal])
-    dut.guest.expect_log("no host memory buffer", r"Set Features\(0x9\)")
+    dut.guest.allow_warnings("no host memory buffer", r"Set Features\(0x9\)")
     with dut.loaded():
         assert dut.guest.read(f"{dut.controller}/hmb") == "0"
         dut.round_trip()
@@ -131,7 +131,7 @@ def test_the_files_of_the_drives_memory_come_and_go_with_it(boot):
     dut = Dut(boot(modelled(Drive(pci=WITH_CMB))), Drive(pci=WITH_CMB))
     with dut.loaded(use_cmb_sqes=0):
         files = f"{dut.controller}/cmb*"
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         for size, count in ((0, 0), (MIB, 3)):
             dut.model.change(pci=Pci(cmb_size=size))
             dut.reset()

@@ -108,7 +108,7 @@ def test_a_short_ring_is_filled_and_never_overfilled(plug, mqes):
 
 def test_a_lost_interrupt_costs_a_timeout_and_nothing_else(plug):
     dut = plug(faults=[QUIET_READ.lose_interrupt()])
-    dut.guest.expect_log("completion polled")
+    dut.guest.allow_warnings("completion polled")
     with dut.loaded() as record:
         dut.set_timeout(1000)
         assert errno_of(dut) == 0
@@ -128,7 +128,7 @@ def test_a_lost_interrupt_costs_a_timeout_and_nothing_else(plug):
 )
 def test_a_status_decides_the_retries_and_the_error(plug, status, error, tries):
     dut = plug(identify={"crdt1": 1}, faults=[QUIET_READ.fail(status, None)])
-    dut.guest.expect_log(*IO_ERRORS)
+    dut.guest.allow_warnings(*IO_ERRORS)
     with dut.loaded() as record:
         assert errno_of(dut) == error
     assert len(record.io(Io.READ, lba=QUIET_LBA)) == tries
@@ -159,7 +159,7 @@ def test_passthrough_is_not_retried_and_returns_the_whole_status(plug):
 
 def test_a_reset_sends_again_only_what_may_be_retried(plug):
     dut = plug()
-    dut.guest.expect_log(*IO_ERRORS)
+    dut.guest.allow_warnings(*IO_ERRORS)
     plain, passthrough, fail_fast = (QUIET_LBA + 1024 * n for n in range(3))
     with dut.loaded() as record:
         read_ahead = (
@@ -193,7 +193,7 @@ def test_an_abort_that_works_spares_the_reset(plug):
 @pytest.mark.parametrize("acl", [0, 2])
 def test_aborts_keep_to_their_limit_and_a_second_timeout_resets(plug, acl):
     dut = plug(identify={"acl": acl}, faults=[admin(Admin.ABORT).hold(None)])
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded() as record:
         dut.set_timeout(1000)
         dut.stop_merging()
@@ -220,7 +220,7 @@ def test_an_admin_timeout_resets_without_an_abort(plug):
 
 def test_a_timeout_during_bring_up_gives_the_controller_up(plug):
     dut = plug(faults=[admin(Admin.IDENTIFY).drop()])
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded(admin_timeout=1) as record:
         assert not dut.is_bound()
     assert len(record.states("ready")) == 1
@@ -228,7 +228,7 @@ def test_a_timeout_during_bring_up_gives_the_controller_up(plug):
 
 def test_a_drive_that_falls_off_the_bus_under_load_fails_its_io(plug):
     dut = plug()
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded():
         dut.set_timeout(1000)
         controller = dut.controller

@@ -183,7 +183,7 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
     guest = boot(modelled(iommu=True, cpus=1, cmdline=["hugepages=1"]))
     dut = Dut(guest, Drive(identify={"sgls": sgls}))
     model = dut.model
-    guest.expect_log(r"nvme\d+n\d+")
+    guest.allow_warnings(r"nvme\d+n\d+")
     layouts = [[(0, 512)], [(PAGE - 512, PAGE)], [(2 * n * PAGE, PAGE) for n in range(8)]]
     layouts += [[(2 * n * PAGE + 512, 1024) for n in range(3)]] * sgls
 

@@ -56,7 +56,7 @@ def test_a_lost_interrupt_shows_as_a_waiting_entry(plug):
 
 def test_errors_and_resets_are_remembered_in_order(plug):
     dut = plug(submission_queues=1)
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
 
     def history(name):
         return re.findall(r"^\[\d+\.\d{3}\] (.*)", show(dut, name), re.MULTILINE)

@@ -134,7 +134,7 @@ def test_what_root_has_set_outlasts_a_format(plug):
 @pytest.mark.parametrize("is_cut_short", [False, True], ids=["completed", "reset"])
 def test_a_disk_whose_new_blocks_cannot_be_learnt_is_cut_off_alone(plug, is_cut_short):
     dut = with_namespaces(plug, 2)
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded() as record:
         disks = dut.driver.disks()
         dut.model.inject(admin(Admin.FORMAT).hold())
@@ -157,7 +157,7 @@ def test_a_file_system_with_its_journal_next_door_does_not_hang_a_format(plug):
     namespaces = [Namespace(nsid, 32 * MIB, uuid=bytes([nsid] * 16)) for nsid in (1, 2)]
     dut = plug(namespaces=namespaces)
     guest = dut.guest
-    guest.expect_log(ANY_WARNING)
+    guest.allow_warnings(ANY_WARNING)
     with dut.loaded():
         data, journal = (disk.path for disk in dut.driver.disks().values())
         guest.run("mkfs.ext4", "-qF", "-b4096", "-Ojournal_dev", journal)

@@ -73,7 +73,7 @@ def test_the_list_has_several_pages_and_no_capacity_means_absent(plug):
 def test_an_unusable_format_gets_no_io_and_spares_its_neighbour(plug, lbaf):
     unusable = Namespace(2, 32 * MIB, identify={"lbaf": lbaf, "flbas": 0x10})
     dut = plug(namespaces=[Namespace(1), unusable])
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded() as record:
         dut.round_trip()
         disk = dut.driver.disks().get(2)

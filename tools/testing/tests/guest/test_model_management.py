@@ -83,14 +83,14 @@ def test_a_rescan_that_is_asked_for_during_an_activation_follows_it(plug):
         dut.wait_for_state("resetting")
         dut.guest.write(f"{dut.controller}/rescan_controller", "1")
         job.wait()
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         dut.driver.wait_for_disk(nsid=2)
 
 
 def test_a_sanitize_outlasts_resets(plug):
     dut = plug(identify={"sanicap": 2})
     guest = dut.guest
-    guest.expect_log(*IO_ERRORS)
+    guest.allow_warnings(*IO_ERRORS)
     with dut.loaded() as record:
         dut.round_trip(PAGE)
         guest.run("nvme", "sanitize", dut.node, "--sanact=2")
@@ -149,8 +149,8 @@ def test_namespaces_come_and_go(plug):
 
 def test_io_goes_on_after_a_subsystem_reset(plug):
     dut = plug(cap=Cap(nssrs=True))
-    dut.guest.expect_log("subsystem was reset|controller is down|Does your device|Try ")
-    dut.guest.expect_log(*IO_ERRORS)
+    dut.guest.allow_warnings("subsystem was reset|controller is down|Does your device|Try ")
+    dut.guest.allow_warnings(*IO_ERRORS)
     with dut.loaded():
         dut.set_timeout(500)
         dut.guest.run("nvme", "subsystem-reset", dut.node)
@@ -169,7 +169,7 @@ def test_a_dead_controller_lets_its_drive_join_again(boot):
     guest = boot(modelled(first, again))
     guest.remove_function("lab1")
     dut = Dut(guest, first)
-    guest.expect_log("unusable controller", "cannot start the controller")
+    guest.allow_warnings("unusable controller", "cannot start the controller")
     with dut.loaded():
         size = f"{dut.disk.sysfs}/size"
         dut.model.change(removed_at="enable")
@@ -177,7 +177,7 @@ def test_a_dead_controller_lets_its_drive_join_again(boot):
             dut.reset()
         dut.wait_until(lambda: guest.read(size) == "0", "the first disk to die")
         guest.rescan_bus()
-        guest.allow(30)
+        guest.set_timeout(30)
         dut.wait_until(lambda: guest.glob("/dev/nvme1n*"), "the second disk")
         (disk,) = guest.glob("/sys/block/nvme1n*")
         assert guest.read(f"{disk}/wwid") == "eui.0100000000000000"

@@ -37,7 +37,7 @@ def check_locking(dut):
     outcomes = ioctls(dut, f"status:{disk}", f"lock:{disk}", f"status:{generic}")
     assert outcomes == [ENABLED, 0, ENABLED | LOCKED]
     assert ioctls(dut, f"unlock:{disk}", password="barley") == [NOT_AUTHORIZED]
-    dut.guest.expect_log(*IO_ERRORS)
+    dut.guest.allow_warnings(*IO_ERRORS)
     with pytest.raises(OSError, match=rf"Errno {errno.ENODATA}\b"):
         dut.guest.read_direct(disk, QUIET, PAGE)
     assert ioctls(dut, f"unlock:{generic}", f"save:{disk}") == [0, 0]

@@ -52,7 +52,7 @@ def tolerance_file(dut):
 )
 def test_the_table_is_that_of_c(plug, parameters, expected):
     dut = plug(**LAPTOP)
-    dut.guest.expect_log("forcibly allowing")
+    dut.guest.allow_warnings("forcibly allowing")
 
     def observe(_):
         return transitions(dut.model), list(dut.guest.read_all(tolerance_file(dut)).values())
@@ -84,7 +84,7 @@ def test_the_tolerance_comes_and_goes_with_apst(plug):
         )
 
     with dut.loaded():
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         reset_with(apsta=1)
         assert transitions(dut.model) == BOTH_STEPS
         dut.guest.write(tolerance_file(dut), "10000")
@@ -96,7 +96,7 @@ def test_the_tolerance_comes_and_goes_with_apst(plug):
 
 def test_a_drive_with_too_many_states_gets_no_table(plug):
     dut = plug(identify={"apsta": 1, "npss": 32})
-    dut.guest.expect_log("NPSS is invalid")
+    dut.guest.allow_warnings("NPSS is invalid")
     with dut.loaded() as record:
         dut.round_trip()
     assert not record.admin(Admin.SET_FEATURES, Feature.APST)
@@ -117,7 +117,7 @@ def test_a_disk_that_is_found_as_the_machine_suspends_gets_its_partitions(plug):
     # With fewer old ones, blk-mq would wait for that read to start sharing the tags.
     dut = plug(namespaces=media[:2], faults=[io(Io.READ, nsid=3).delay(5000)])
     guest = dut.guest
-    guest.expect_log("PM: parent nvme0 should not be sleeping")
+    guest.allow_warnings("PM: parent nvme0 should not be sleeping")
     with dut.loaded():
         with guest.image(nsid=35).open("wb") as image:
             image.write(struct.pack("<450xB3xII48xH", 0x83, 2048, 2048, 0xAA55))
@@ -173,7 +173,7 @@ def test_a_drive_that_cannot_stay_on_is_shut_down(boot, why):
     refusal = admin(Admin.SET_FEATURES, Feature.POWER_MANAGEMENT).fail(INVALID_FIELD | DNR)
     drive = Drive(**LAPTOP, faults=[refusal] if why == "refusal" else [])
     dut = Dut(boot(WITH_ASPM), drive)
-    dut.guest.expect_log(r"Set Features\(0x9\)")
+    dut.guest.allow_warnings(r"Set Features\(0x9\)")
     with dut.loaded(**{"quirks": "1b36:0f10:simple_suspend"} if why == "quirk" else {}):
         dut.start_sleep()()
         dut.round_trip()
@@ -196,6 +196,6 @@ def test_a_drive_that_fails_in_its_sleep_is_reset(boot):
 def test_a_quirk_that_goes_by_the_machine(boot):
     samsung = Pci(vendor=0x144D, device=0xA802)
     dut = Dut(boot(WITH_ASPM), Drive(**LAPTOP, pci=samsung, quirks=Quirks(no_deepest_ps=True)))
-    dut.guest.expect_log("Ignoring bogus")
+    dut.guest.allow_warnings("Ignoring bogus")
     with dut.loaded():
         assert transitions(dut.model) == FIRST_STEP

@@ -33,7 +33,7 @@ def cut(dut, kind, seed):
     steps = len(guest.read(PROGRESS))
 
     # As when the drive is pulled: its I/O fails, and nothing in memory can reach it later.
-    guest.expect_log(ANY_WARNING)
+    guest.allow_warnings(ANY_WARNING)
     guest.remove_function()
     writer.wait()
     guest.run("umount", FOLDER)
@@ -60,7 +60,7 @@ def test_what_was_fsynced_survives(plug, kind, count):
         guest.run(*MAKE[kind], dut.disk.path)
         dut.model.change(track_write_cache=True)
         for seed in range(count):
-            guest.allow(300)
+            guest.set_timeout(300)
             results.append(cut(dut, kind, seed))
     steps, lost = map(sum, zip(*results, strict=True))
     print(f"{count} cuts: {steps} acknowledged writes kept, {lost} cached blocks lost")

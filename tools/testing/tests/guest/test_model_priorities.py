@@ -164,7 +164,7 @@ def test_a_vendor_command_is_low_whoever_sends_it(plug):
 @needs_priorities
 def test_an_abort_names_the_queue_that_has_the_command(plug):
     dut = plug(obeys_abort=True)
-    dut.guest.expect_log("aborting")
+    dut.guest.allow_warnings("aborting")
     with dut.loaded(priorities=1) as record:
         dut.set_timeout(1500)
         dut.model.inject(io(Io.READ).hold(3))
@@ -180,7 +180,7 @@ def test_an_abort_names_the_queue_that_has_the_command(plug):
 @needs_priorities
 def test_a_drive_with_too_few_queues_works_without_priorities(plug):
     dut = plug(cap=WEIGHTED, submission_queues=2)
-    dut.guest.expect_log("too few submission queues")
+    dut.guest.allow_warnings("too few submission queues")
     with dut.loaded(priorities=1) as record:
         for job in [start_read(dut, io_class) for io_class in PRIORITIES]:
             job.wait()

@@ -126,7 +126,7 @@ def test_every_id_that_c_knows_has_the_same_quirks(plug):
     assert len(ids) > 70
     for vendor, device in ids:
         dut = plug(pci=Pci(vendor=int(vendor, 16), device=int(device, 16)))
-        guest.expect_log(ANY_WARNING)
+        guest.allow_warnings(ANY_WARNING)
         ours, theirs = under_both(guest, lambda it: guest.read(f"{it.controller()}/quirks"))
         assert ours == theirs, f"{vendor}:{device}"
         assert not dut.is_bound()

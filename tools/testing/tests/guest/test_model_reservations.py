@@ -104,7 +104,7 @@ def test_the_other_form_is_tried_whatever_the_flags_of_the_refusal(plug):
 def test_another_host_keeps_this_one_out_until_it_is_preempted(plug):
     dut, kind = plug(**RESERVABLE), Reservation.WRITE_EXCLUSIVE
     guest, model = dut.guest, dut.model
-    guest.expect_log(*IO_ERRORS)
+    guest.allow_warnings(*IO_ERRORS)
     model.register_as(1, THEIRS, NSID)
     model.acquire_as(1, THEIRS, kind, NSID)
     with dut.loaded() as record:
@@ -139,7 +139,7 @@ def test_another_host_keeps_this_one_out_until_it_is_preempted(plug):
 )
 def test_a_failure_is_told_in_the_block_layers_terms(plug, faults, outcome):
     dut = plug(namespaces=[Namespace(NSID)])
-    dut.guest.expect_log(*IO_ERRORS, "Reservation")
+    dut.guest.allow_warnings(*IO_ERRORS, "Reservation")
     steps = [("register", 0, OURS, 0), ("reserve", OURS, 1, 0), ("clear", OURS), *READ_BOTH]
     with dut.loaded():
         dut.model.inject(*faults)

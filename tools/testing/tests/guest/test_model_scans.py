@@ -44,7 +44,7 @@ def disks(dut):
 )
 def test_a_list_that_fails_costs_no_disk(plug, status):
     dut = plug(namespaces=[Namespace(1), Namespace(5000, 32 * MIB)])
-    dut.guest.expect_log("Identify (NS List|Descriptors) failed")
+    dut.guest.allow_warnings("Identify (NS List|Descriptors) failed")
     with dut.loaded():
         before = disks(dut)
         dut.model.inject(admin(Admin.IDENTIFY, LIST).fail(status))
@@ -56,9 +56,9 @@ def test_a_list_that_fails_costs_no_disk(plug, status):
 @pytest.mark.rnvme_only("the C driver waits for the next scan")
 def test_a_scan_that_fails_is_repeated(plug):
     dut = plug(faults=[admin(Admin.IDENTIFY, NAMESPACE).fail(INTERNAL_ERROR)])
-    dut.guest.expect_log("cannot identify namespace 1")
+    dut.guest.allow_warnings("cannot identify namespace 1")
     with dut.loaded():
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         dut.driver.wait_for_disk()
     assert dut.logged("cannot identify namespace 1") == 1
 
@@ -81,7 +81,7 @@ def test_a_mounted_disk_outlasts_a_change_in_the_padding_of_the_serial_number(pl
 @pytest.mark.rnvme_only("the C driver does not compare serial numbers")
 def test_another_serial_number_is_another_drive(plug):
     dut = plug()
-    dut.guest.expect_log("namespace 1 is gone or has changed")
+    dut.guest.allow_warnings("namespace 1 is gone or has changed")
     with dut.loaded():
         before = disks(dut)
         dut.model.change(identify={"sn": "lab0 1"})
@@ -130,7 +130,7 @@ def test_the_discard_limit_is_read_again(plug, way):
 
 def test_a_namespace_of_another_command_set_gets_a_node(plug):
     dut = plug(**RECENT, namespaces=[Namespace(1), Namespace(2, 32 * MIB, command_set=KEY_VALUE)])
-    dut.guest.expect_log("namespace 2: unsupported format: command set 1")
+    dut.guest.allow_warnings("namespace 2: unsupported format: command set 1")
     with dut.loaded() as record:
         nodes = dut.guest.glob("/dev/ng*")
         assert len(nodes) == 2
@@ -152,7 +152,7 @@ def test_a_zoned_namespace_whose_identify_is_refused_gets_a_node(plug):
 @pytest.mark.rnvme_only("the C driver gives up the zones")
 def test_a_zoned_disk_outlasts_a_refused_identify(plug):
     dut = plug(**RECENT, namespaces=[Namespace(command_set=ZONED)])
-    dut.guest.expect_log("cannot identify namespace 1")
+    dut.guest.allow_warnings("cannot identify namespace 1")
     with dut.loaded():
         before = disks(dut)
         dut.model.inject(admin(Admin.IDENTIFY, SET_NAMESPACE).fail(INTERNAL_ERROR | DNR, None))
@@ -166,9 +166,9 @@ def test_a_zoned_disk_outlasts_a_refused_identify(plug):
 def test_zones_that_could_not_be_read_are_read_again(plug):
     failure = io(0x7A).fail(INTERNAL_ERROR | DNR)
     dut = plug(**RECENT, namespaces=[Namespace(command_set=ZONED)], faults=[failure])
-    dut.guest.expect_log("failed to revalidate zones", "namespace 1 has changed", *IO_ERRORS)
+    dut.guest.allow_warnings("failed to revalidate zones", "namespace 1 has changed", *IO_ERRORS)
     with dut.loaded():
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         dut.wait_until(lambda: dut.logged("namespace 1 has changed"), "the next scan")
         dut.driver.wait_for_disk()
         assert dut.limit("nr_zones") == 16
@@ -179,7 +179,7 @@ def test_zones_that_could_not_be_read_are_read_again(plug):
 def test_a_refused_descriptor_list_names_the_quirk_that_helps(plug):
     refusal = admin(Admin.IDENTIFY, DESCRIPTORS).fail(INVALID_FIELD | DNR, None)
     dut = plug(version=(1, 3), faults=[refusal])
-    dut.guest.expect_log("cannot identify namespace 1")
+    dut.guest.allow_warnings("cannot identify namespace 1")
     with dut.loaded():
         assert not dut.driver.disks()
     assert dut.logged("no_ns_desc_list")
@@ -198,7 +198,7 @@ def test_a_disk_is_kept_while_its_namespace_is_not_ready(plug):
         assert disks(dut) == before
         dut.model.change(namespaces=[Namespace(size=64 * MIB)])
         size = f"{dut.disk.sysfs}/size"
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         dut.wait_until(lambda: int(dut.guest.read(size)) == 64 * MIB // 512, "the new size")
         dut.round_trip()
 
@@ -214,7 +214,7 @@ def test_a_namespace_gets_its_disk_when_it_becomes_ready(plug, told_by):
         with dut.model.record() as record:
             dut.model.clear_faults()
             dut.model.change(namespaces=[Namespace(1), replace(late, ready=True)])
-            dut.guest.allow(30)
+            dut.guest.set_timeout(30)
             dut.driver.wait_for_disk(nsid=2)
         # Its neighbour is left alone.
         assert 1 not in {command.nsid for command in record.admin(Admin.IDENTIFY)}
@@ -224,7 +224,7 @@ def test_a_namespace_gets_its_disk_when_it_becomes_ready(plug, told_by):
 def test_the_wait_for_a_namespace_ends_with_the_driver(plug):
     dut = plug(**RECENT, namespaces=[Namespace(ready=False)])
     with dut.loaded():
-        dut.guest.allow(30)
+        dut.guest.set_timeout(30)
         dut.wait_until(
             lambda: len(dut.model.recorded().admin(Admin.IDENTIFY, INDEPENDENT)) > 1,
             "a second try",

@@ -21,7 +21,7 @@ def reset_until(dut, pattern, expected):
         return {PurePosixPath(path).name: int(text) for path, text in files.items()}
 
     dut.reset()
-    dut.guest.allow(30)
+    dut.guest.set_timeout(30)
     dut.wait_until(lambda: shown() == expected, f"hwmon to show {expected}")
 
 
@@ -40,7 +40,7 @@ def test_sensors_and_limits_come_change_and_go(plug):
 @pytest.mark.rnvme_only("the C driver looks only once")
 def test_sensors_that_could_not_be_read_at_first_appear_after_a_reset(plug):
     dut = plug(faults=[admin(Admin.GET_LOG_PAGE, HEALTH).fail(INTERNAL_ERROR)])
-    dut.guest.expect_log("cannot show temperatures")
+    dut.guest.allow_warnings("cannot show temperatures")
     with dut.loaded():
         assert not dut.guest.glob(f"{dut.controller}/hwmon*")
         reset_until(dut, "temp*_input", {"temp1_input": 36850})
@@ -59,7 +59,7 @@ def test_sensors_that_stay_the_same_keep_their_device(plug):
 @pytest.mark.rnvme_only("the C driver gives the drive up")
 def test_a_drive_that_hangs_on_its_health_log_is_not_asked_again(plug):
     dut = plug(faults=[admin(Admin.GET_LOG_PAGE, HEALTH).hold(None)])
-    dut.guest.expect_log(ANY_WARNING)
+    dut.guest.allow_warnings(ANY_WARNING)
     with dut.loaded(admin_timeout=2) as record:
         dut.wait_for_state("live")
         dut.reset()

@@ -134,7 +134,7 @@ def test_a_short_timeout_ends_the_wait_and_nothing_else(plug, request_):
 
 def test_only_root_can_give_the_drive_more_time_than_the_driver_does(plug):
     dut = plug(obeys_abort=True)
-    dut.guest.expect_log("aborting")
+    dut.guest.allow_warnings("aborting")
     with dut.loaded():
         dut.model.inject(io(Io.READ, lba=QUIET_LBA).hold(2))
         long_read = read(Request.IO_CMD, timeout_ms=HOUR_MS)

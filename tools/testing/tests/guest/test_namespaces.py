@@ -103,7 +103,7 @@ def test_partitions_are_found_at_load(guest, label, nsid):
 @pytest.mark.rnvme_only("C logs other messages, and uses some of these formats")
 def test_an_unsupported_format_gets_no_io_and_one_line(boot):
     guest = boot(Machine([Controller(namespaces=[Namespace(1), *ODD])]))
-    guest.expect_log("unsupported format")
+    guest.allow_warnings("unsupported format")
     with guest.vm.trace("pci_nvme_io_cmd") as commands, Driver(guest).loaded() as driver:
         disks = driver.disks()
         for ns in ODD:

@@ -36,7 +36,7 @@ except OSError as error:
 @pytest.fixture
 def guest(boot):
     guest = boot(MACHINE)
-    guest.expect_log("unsupported format")
+    guest.allow_warnings("unsupported format")
     return guest
 
 
@@ -92,7 +92,7 @@ def test_a_disk_of_size_0_says_why_for_as_long_as_it_is_so(guest):
 
 @pytest.mark.rnvme_only("C refuses to load, which can cost a machine its root disk")
 def test_a_typo_in_a_quirk_is_named_and_the_rest_applies(guest):
-    guest.expect_log("bogos")
+    guest.allow_warnings("bogos")
     with Driver(guest).loaded(quirks="1b36:0010:bogos,^bogus_nid") as driver:
         assert guest.read(f"{driver.controller()}/quirks") == "none"
     (line,) = (line for line in guest.log() if "bogos" in line)

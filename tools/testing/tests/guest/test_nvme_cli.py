@@ -53,7 +53,7 @@ smartctl --xall $C
 
 def test_each_command_ends_as_it_does_under_c(boot):
     guest = boot(Machine(CONTROLLERS, subsystems={"placed": PLACEMENT}))
-    guest.expect_log("using unchecked", "Ignoring bogus")
+    guest.allow_warnings("using unchecked", "Ignoring bogus")
     guest.write("/tmp/file", bytes(8192))
 
     def outcomes(driver):

@@ -53,7 +53,7 @@ def test_make_install_signs_for_a_kernel_that_insists(tmp_path):
         switch_to(guest, image, "module.sig_enforce=1")
         unsigned = (tmp_path / "build/rnvme.ko").read_bytes()
         assert "Key was rejected" in insert(guest, unsigned, check=False).stderr
-        guest.expect_log("out-of-tree module taints")
+        guest.allow_warnings("out-of-tree module taints")
         insert(guest, installed.read_bytes())
         assert guest.read("/sys/module/rnvme/taint") == "O"
         verify_io(guest)

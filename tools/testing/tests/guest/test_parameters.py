@@ -72,7 +72,7 @@ def test_a_value_written_later_applies_to_the_next_probe(guest):
 @pytest.mark.parametrize(("name", "value"), BAD)
 def test_a_bad_value_fails_the_load(guest, name, value):
     driver = Driver(guest)
-    guest.expect_log(name)
+    guest.allow_warnings(name)
     result = guest.run("modprobe", driver.name, f"{name}={value}", check=False)
     assert "Invalid argument" in result.stderr
     assert not guest.glob(f"/sys/module/{driver.name}") + guest.glob("/dev/nvme*")
@@ -97,7 +97,7 @@ def test_every_value_that_c_takes_is_taken_and_reads_the_same(guest):
         argv = ("python3", "-I", "-S", "/opt/lab/try_parameters.py", module, file, *TEXTS)
         return json.loads(guest.run(*argv).stdout)
 
-    guest.expect_log("for parameter", "quirk")
+    guest.allow_warnings("for parameter", "quirk")
     # With no drive, each load is quick.
     guest.remove_function()
     theirs = outcomes("nvme_core")

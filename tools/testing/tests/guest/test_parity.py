@@ -12,7 +12,7 @@ from parity.observe import observe, prepare
 
 def check(boot, must_observe, *, act, **parameters):
     guest = boot(drives.MACHINE, seconds=900)
-    guest.expect_log(*drives.WARNINGS)
+    guest.allow_warnings(*drives.WARNINGS)
     driver = Driver(guest)
     prepare(driver)
     # C goes second, so that it cannot leave a setting in a drive that rnvme fails to make.

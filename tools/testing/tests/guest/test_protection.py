@@ -102,7 +102,7 @@ def test_zeroed_blocks_pass_their_checks(boot):
 )
 def test_corruption_is_a_protection_error(boot, name, byte, code):
     guest, offset = boot(MACHINES["direct"]), 8 * MIB
-    guest.expect_log(*klog.IO_ERRORS)
+    guest.allow_warnings(*klog.IO_ERRORS)
     with Driver(guest).loaded() as driver:
         path = disk(driver, name).path
         guest.write_direct(path, offset, random.randbytes(8 * KIB))

@@ -8,7 +8,8 @@ import pytest
 from lab import fio, workloads
 from lab.drivers import Driver, under_both
 from lab.machine import GIB, Controller, Machine
-from lab.rings import CREATE_SQ, IO_COMMAND, Opcode
+from lab.model import Io
+from lab.rings import CREATE_SQ, IO_COMMAND
 
 CREATE_CQ = "pci_nvme_create_cq"
 CPUS = 4
@@ -115,8 +116,8 @@ def test_reads_writes_and_polled_io_keep_to_their_queues(boot):
         fio.run(guest, {"polled": job}, filename=driver.disk().path)
     driver.unload()
 
-    writes = {event["sqid"] for event in events if event["opc"] == Opcode.WRITE}
-    reads = {event["sqid"] for event in events if event["opc"] == Opcode.READ}
+    writes = {event["sqid"] for event in events if event["opc"] == Io.WRITE}
+    reads = {event["sqid"] for event in events if event["opc"] == Io.READ}
     assert (len(writes), len(reads), len(silent)) == (2, CPUS, 1)
     assert len(writes | reads | silent) == 2 + CPUS + 1
     assert {event["sqid"] for event in polled} == silent

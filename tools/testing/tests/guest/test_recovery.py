@@ -35,7 +35,7 @@ def test_there_is_no_cause_before_the_first_reset(guest):
 @pytest.mark.parametrize("retries", [0, 2])
 def test_a_command_that_resets_keep_cancelling_runs_out_of_retries(guest, retries):
     harness = Harness(guest, max_retries=retries)
-    guest.expect_log(*IO_ERRORS)
+    guest.allow_warnings(*IO_ERRORS)
     path = harness.driver.disk().path
     with (
         guest.vm.trace("pci_nvme_read") as reads,
@@ -52,7 +52,7 @@ def test_a_command_that_resets_keep_cancelling_runs_out_of_retries(guest, retrie
 def test_a_fail_fast_request_is_not_sent_again_after_a_reset(guest):
     """Read-ahead is fail-fast. Closing the disk waits for it."""
     harness = Harness(guest)
-    guest.expect_log(*IO_ERRORS)
+    guest.allow_warnings(*IO_ERRORS)
     read_ahead = (
         f"import os; disk = os.open('{harness.driver.disk().path}', os.O_RDONLY);"
         f"os.posix_fadvise(disk, {QUIET}, {PAGE}, os.POSIX_FADV_WILLNEED); os.close(disk)"
@@ -105,7 +105,7 @@ def test_huge_timeouts_saturate(guest, seconds):
 @pytest.mark.rnvme_only("the C driver refuses the value")
 def test_a_huge_retry_count_saturates(guest):
     harness = Harness(guest, max_retries=256)
-    guest.expect_log(*IO_ERRORS)
+    guest.allow_warnings(*IO_ERRORS)
     path, bad = harness.driver.disk().path, machines.BAD_SECTOR
     with guest.vm.trace("pci_nvme_read") as reads:
         assert faults.errno_of(lambda: guest.read_direct(path, bad, PAGE)) == errno.ENODATA

@@ -51,7 +51,7 @@ def guest(boot):
 def is_rust(request, guest):
     """Whether rnvme is to have the drives. When it fails to load, the C driver is."""
     if request.param == "fails":
-        guest.expect_log("invalid for parameter")
+        guest.allow_warnings("invalid for parameter")
         guest.write(UNLOADABLE, "options rnvme io_queue_depth=1\n")
     return IS_RNVME and request.param == "loads"
 
@@ -76,7 +76,7 @@ def ask_as_udev_does(guest):
 
 
 def test_a_softdep_gives_vfio_its_drive_first(guest, is_rust):
-    guest.expect_log("vfio-noiommu")
+    guest.allow_warnings("vfio-noiommu")
     guest.write(SETTINGS, f"softdep nvme pre: vfio-pci\n{VFIO}")
     guest.run("modprobe", "nvme")
     assert (drivers(guest), runs_rust(guest)) == (["nvme", "vfio-pci"], is_rust)
@@ -191,7 +191,7 @@ def test_sysfs_has_every_parameter_of_c_with_its_default_and_mode(guest):
 
     guest.write(SETTINGS, "options nvme_core multipath=N\n")
     was_rust, ours = parameters()
-    guest.expect_log("invalid for parameter")
+    guest.allow_warnings("invalid for parameter")
     guest.write(UNLOADABLE, "options rnvme io_queue_depth=1\n")
     retries = {"/sys/module/nvme_core/parameters/max_retries": ("9", "644")}
     assert was_rust
@@ -243,7 +243,7 @@ def test_the_settings_file_of_an_earlier_version_still_gives_the_drives(guest, i
 )
 def test_the_kernels_command_line_keeps_a_module_out(boot, option, expected):
     guest = boot(replace(MACHINE, cmdline=[option]))
-    guest.expect_log("is blacklisted")
+    guest.allow_warnings("is blacklisted")
     # rnvmectl runs in an earlier boot, whose command line lacks the option.
     guest.run("mount", "--bind", "/dev/null", "/proc/cmdline")
     replaced(guest)

@@ -82,7 +82,7 @@ def sizes(driver):
 @pytest.mark.parametrize("trigger", ["rescan_controller", "reset_controller"])
 def test_namespaces_appear_change_size_and_vanish(guest, trigger):
     hotplug = NamespaceHotplug(guest)
-    guest.expect_log("namespace 7 is gone or has changed")
+    guest.allow_warnings("namespace 7 is gone or has changed")
     hotplug.plug("steady", 2, eui64=2)
 
     def scan_finds(expected):
@@ -154,7 +154,7 @@ def test_cached_writes_stay_off_other_media(guest, way, identifier):
     hotplug = NamespaceHotplug(guest)
     old_id, new_id = ({identifier: value} for value in IDENTITIES[identifier])
     hotplug.plug(f"old-{identifier}", 1, **old_id)
-    guest.expect_log(*WARNINGS)
+    guest.allow_warnings(*WARNINGS)
     images = []
 
     def swap():
@@ -176,7 +176,7 @@ def test_waiting_writes_stay_off_other_media(guest):
     """A write that the reset cancels is sent again before any scan could run."""
     hotplug = NamespaceHotplug(guest)
     hotplug.plug("old", 1, eui64=1)
-    guest.expect_log(*WARNINGS)
+    guest.allow_warnings(*WARNINGS)
     with Driver(guest).loaded(quirks=QUIRKS) as driver:
         abort_event_request(driver)
         old = driver.disk()

@@ -136,13 +136,13 @@ def test_root_on_rnvme_and_the_ways_back(generator):
         system.reboot()
 
         assert system.boot("module_blacklist=rnvme") == ("nvme", links)
-        guest.expect_log("rnvme is blacklisted")
+        guest.allow_warnings("rnvme is blacklisted")
         system.reboot()
 
         # Both images are made while rnvme runs, so the running system does not ask for C.
         assert system.boot()[0] == "rnvme"
         # dracut reads every attribute of the disk.
-        guest.expect_log("the capability attribute has been deprecated")
+        guest.allow_warnings("the capability attribute has been deprecated")
         # As after an upgrade: a kernel without rnvme.
         guest.run("sh", "-c", "mv /lib/modules/*/updates/rnvme.ko /root && depmod")
         guest.run(*REBUILD[generator])

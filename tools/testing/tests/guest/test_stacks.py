@@ -42,14 +42,14 @@ def write_through_a_reset(dut, path):
 def test_raid1_outlives_a_reset_and_a_pulled_drive(duts):
     left, right = duts
     guest, array = left.guest, "/dev/md0"
-    guest.expect_log("md: ")
+    guest.allow_warnings("md: ")
     options = ("--level=1", "--raid-devices=2", "--bitmap=none", "--assume-clean", "--run")
     guest.run("modprobe", "raid1")
     guest.run("mdadm", "--create", array, *options, left.disk.path, right.disk.path)
     write_through_a_reset(left, array)
     assert guest.read("/sys/block/md0/md/degraded") == "0"
 
-    guest.expect_log(ANY_WARNING)
+    guest.allow_warnings(ANY_WARNING)
     right.model.inject(io(Io.WRITE).surprise_remove().after(20))
     traffic = start(guest, array, randseed=2)
     right.wait_until(lambda: right.model.state().removed, "the drive to be pulled")

@@ -105,7 +105,7 @@ def test_nothing_leaks_and_no_sanitizer_objects(boot, kernel):
     bad_sector = {"event": "read_aio", "iotype": "read", "sector": 8 * MIB // 512}
     namespaces = [Namespace(1, faults=[bad_sector]), Namespace(5, block_size=4096)]
     guest = boot(Machine([Controller(namespaces=namespaces, options={"mdts": 9})], kernel=kernel))
-    guest.expect_log(r"nvme\d+n\d+", "callbacks suppressed")
+    guest.allow_warnings(r"nvme\d+n\d+", "callbacks suppressed")
     with Driver(guest).loaded(write_queues=1, poll_queues=1) as driver:
         address = driver.pci_address()
         workloads.verify(guest, driver.disk(nsid=5), workloads.matrix(4096))

@@ -117,7 +117,7 @@ def test_a_new_block_size_is_in_force_when_format_returns(guest, way):
 
 
 def test_reset_and_rescan(guest):
-    guest.expect_log("resetting controller")
+    guest.allow_warnings("resetting controller")
     data = random.randbytes(4 * KIB)
     with Driver(guest).loaded() as driver:
         disks = driver.disks()

@@ -48,7 +48,7 @@ def test_the_fields_are_those_of_c(guest):
 
 @pytest.mark.rnvme_only("trace-cmd cannot apply the C driver's formats")
 def test_trace_cmd_shows_a_retried_read_and_an_event(guest):
-    guest.expect_log(*klog.IO_ERRORS)
+    guest.allow_warnings(*klog.IO_ERRORS)
     with Driver(guest).loaded():
         for name, value in {"verbose": 0, "status": 6, "dont_retry": 0, "probability": 100}.items():
             guest.write(f"/sys/kernel/debug/nvme0n1/fault_inject/{name}", str(value))

@@ -83,7 +83,7 @@ def test_each_action_moves_a_zone_as_the_drive_sees_it(driver):
 
 def test_the_drives_limits_reach_the_application(driver):
     guest, path = driver.guest, driver.disk().path
-    guest.expect_log(r"sc 0xb[cde]", "error, dev nvme")
+    guest.allow_warnings(r"sc 0xb[cde]", "error, dev nvme")
     assert [manage(driver, "open", zone).status for zone in (0, 1)] == [0, 0]
     assert "Too many references" in manage(driver, "open", 2).stderr
     for zone in range(3):
@@ -104,7 +104,7 @@ def test_fio_verifies_zones_through_a_reset(driver, nsid):
         )
         assert report.read.size == report.write.size
         before = zones(driver, nsid)
-        driver.guest.expect_log("resetting controller")
+        driver.guest.allow_warnings("resetting controller")
         driver.guest.write(f"{driver.controller()}/reset_controller", "1")
         assert [zone[:3] for zone in zones(driver, nsid)] == [zone[:3] for zone in before]
         driver.guest.run("blkzone", "reset", path)
@@ -148,7 +148,7 @@ def test_btrfs_finds_what_it_has_appended(driver):
 @pytest.mark.rnvme_only("C goes on without the order of writes")
 def test_a_report_is_retried_and_zones_that_cannot_be_read_cost_the_disk(driver):
     guest = driver.guest
-    guest.expect_log("failed to revalidate zones", "namespace 1 is gone or has changed")
+    guest.allow_warnings("failed to revalidate zones", "namespace 1 is gone or has changed")
 
     def size_after_scan(**fault):
         for name, value in fault.items():

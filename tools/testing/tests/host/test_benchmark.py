@@ -123,7 +123,7 @@ def test_equal_drivers_differ_as_often_as_the_level_says():
         return Difference.of(*sides, 0.95).verdict
 
     assert 70 <= sum(trial() != "tie" for _ in range(2000)) <= 130
-    assert comparison.by_chance(20, 0.95) == 3
+    assert comparison.false_positive_limit(20, 0.95) == 3
 
 
 def test_a_file_that_was_cut_short_goes_on_without_its_last_sample(tmp_path, capsys):

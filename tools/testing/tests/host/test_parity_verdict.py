@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """An accepted difference covers only the mismatches that it names, and must still occur."""
 
-from parity.compare import ABSENT, Difference, mismatches, outdated, unexplained
+from parity.compare import ABSENT, AcceptedDifference, mismatches, outdated, unexplained
 
-ACCEPTED = [Difference("an addition", ["extra", "more"], theirs=ABSENT)]
+ACCEPTED = [AcceptedDifference("an addition", ["extra", "more"], theirs=ABSENT)]
 
 
 def verdict(ours, theirs):
