@@ -115,8 +115,8 @@ ALL = {
     ),
     "other_media_kept": Mistake(
         f"{_DRIVER}/scan/verify.rs",
-        "namespace.io.mark_stale_and_warn();",
-        "",
+        "if !is_same {",
+        "if false && !is_same {",
         "test_rescan.py::test_waiting_writes_stay_off_other_media",
     ),
     "vendor_keeps_priority": Mistake(

@@ -50,7 +50,7 @@ def test_the_last_close_comes_back_after_rmmod(boot):
         end = time.monotonic() + SECONDS
         guest.vm.wait_until(
             lambda: (
-                (time.monotonic() > end and guest.read(f"/proc/{remover.pid}/wchan") == "msleep")
+                (time.monotonic() > end and "sleep" in guest.read(f"/proc/{remover.pid}/wchan"))
                 or not is_running(guest, remover)
             ),
             "rmmod",
