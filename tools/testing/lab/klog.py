@@ -30,6 +30,9 @@ _HARMLESS = re.compile(
     r"|sched: DL replenish lagged|workqueue: .* hogged CPU|hpet: Lost \d+ RTC interrupts"
 )
 
+# An OOM kill prints a stack trace, and so does its victim if it then faults in a page.
+_OOM = re.compile(r"invoked oom-killer|page allocation failure: .*\(GFP_HIGHUSER_MOVABLE")
+
 
 @dataclass(frozen=True)
 class Record:
@@ -46,13 +49,13 @@ def parse(console: str) -> list[Record]:
 
 
 def _without_oom_traces(records: Iterable[Record]) -> Iterator[Record]:
-    """Drop the "Call Trace:" line that follows each OOM kill, since it reports no bug."""
+    """Drop the "Call Trace:" lines of an OOM kill, since they report no bug."""
     trace_follows = False
     for record in records:
         if trace_follows and "Call Trace:" in record.text:
             trace_follows = False
             continue
-        trace_follows |= "invoked oom-killer" in record.text
+        trace_follows |= bool(_OOM.search(record.text))
         yield record
 
 

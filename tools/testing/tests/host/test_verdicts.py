@@ -39,6 +39,15 @@ def test_the_oom_killer_is_allowed_its_own_trace_and_no_other():
     assert klog.complaints(klog.parse("\n".join(lines[:2]))) == ["hog invoked oom-killer: order=0"]
 
 
+@pytest.mark.parametrize(
+    ("mode", "complaints"),
+    [("0x140dca(GFP_HIGHUSER_MOVABLE|__GFP_ZERO)", []), ("0xcc0(GFP_KERNEL)", ["Call Trace:"])],
+)
+def test_only_a_failed_allocation_of_user_memory_is_allowed_a_trace(mode, complaints):
+    log = f"<4>[ 1.0] hog: page allocation failure: order:0, mode:{mode}\n<4>[ 1.0] Call Trace:"
+    assert klog.complaints(klog.parse(log), expected=[""]) == complaints
+
+
 def test_an_option_that_kconfig_overruled_is_named():
     wanted = {"CONFIG_A": "y", "CONFIG_B": "y", "CONFIG_C": "n", "CONFIG_D": "n"}
     actual = kernel.parse_config("CONFIG_A=y\n# CONFIG_B is not set\nCONFIG_D=y\n")
