@@ -74,11 +74,19 @@ def kernel_ext_metadata(kernel: Kernel) -> bytes:
         return (path.parent / "rust/kernel_ext/libkernel_ext.rmeta").read_bytes()
 
 
-def install(kernel: Kernel, root: Path, target: str = "install", *overrides: str) -> None:
-    """Build the module, and run `make install` below a folder."""
+@functools.cache
+def _build_all(kernel: Kernel) -> Path:
+    """Build what `make modules` builds, once per process, and return the output folder."""
     with _kbuild(kernel, "module") as path:
         _build_stand_ins(kernel, path)
-        settings = (f"KDIR={kernel.tree}", f"MO={path.parent}", f"DESTDIR={root}")
+        return path.parent
+
+
+def install(kernel: Kernel, root: Path, target: str = "install", *overrides: str) -> None:
+    """Build the module, and run `make install` below a folder."""
+    out = _build_all(kernel)
+    with cache.locked(out):
+        settings = (f"KDIR={kernel.tree}", f"MO={out}", f"DESTDIR={root}")
         argv = ["make", "--silent", "-C", str(paths.CHECKOUT), target, *settings, *overrides]
         subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
 

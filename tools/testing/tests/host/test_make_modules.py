@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import kernel, paths
+from lab import cache, kernel, paths
 
 CONFIG = "CONFIG_RUST=y\nCONFIG_MODULES=y\nCONFIG_BLOCK=y\nCONFIG_PCI=y\n"
 GOOD = {
@@ -64,24 +64,32 @@ def test_options_reach_kbuild(tmp_path):
     ]
 
 
+@pytest.fixture
+def out():
+    """A build folder that keeps an earlier run's objects, but not what it made of them."""
+    folder = cache.scratch(f"make-modules-{kernel.ensure('fast').tree.name}")
+    with cache.locked(folder):
+        for name in ("rnvme.ko", "rust-project.json"):
+            (folder / name).unlink(missing_ok=True)
+        yield folder
+
+
 @pytest.mark.slow
 @pytest.mark.rnvme_only("it builds rnvme")
-def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(tmp_path):
+def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(out):
     fast = kernel.ensure("fast")
     # Imitate what an earlier build without RUST_INLINE_HELPERS leaves in the build folder: a .cmd
     # file that makes the Rust sources prerequisites of the object.
     folder = "drivers/block/rnvme"
-    (tmp_path / folder).mkdir(parents=True)
+    (out / folder).mkdir(parents=True, exist_ok=True)
     earlier = f"{folder}/rnvme.o: {paths.CHECKOUT}/{folder}/admin.rs\n"
-    (tmp_path / folder / ".rnvme.o.cmd").write_text(earlier)
-    (tmp_path / folder / "rnvme.o").touch()
-    result = make_modules(fast.tree, "rust-analyzer", "LLVM=1", f"MO={tmp_path}")
+    (out / folder / ".rnvme.o.cmd").write_text(earlier)
+    (out / folder / "rnvme.o").touch()
+    result = make_modules(fast.tree, "rust-analyzer", "LLVM=1", f"MO={out}")
     assert (result.returncode, result.stderr) == (0, "")
-    vermagic = subprocess.check_output(
-        ["modinfo", "-F", "vermagic", tmp_path / "rnvme.ko"], text=True
-    )
+    vermagic = subprocess.check_output(["modinfo", "-F", "vermagic", out / "rnvme.ko"], text=True)
     assert vermagic.split()[0] == fast.release
-    crates = json.loads((tmp_path / "rust-project.json").read_text())["crates"]
+    crates = json.loads((out / "rust-project.json").read_text())["crates"]
     driver = crates[-1]
     assert {"kernel", "kernel_ext"} < {crates[it["crate"]]["display_name"] for it in driver["deps"]}
     for path in (
