@@ -48,7 +48,7 @@ def _main() -> int:
         caught, message = _verdict(copy, mistake)
         path.write_text(right)
         missed += not caught
-        print(f"{name:22}{'caught' if caught else 'MISSED'}: {message}", flush=True)
+        print(f"{name:24}{'caught' if caught else 'MISSED'}: {message}", flush=True)
     print(f"{len(names) - missed} of {len(names)} mistakes were caught")
     return 1 if missed else 0
 
