@@ -313,7 +313,7 @@ impl EffectsHandler for Scanner {
         self: Arc<Self>,
         command: &Command,
         effects: Effects,
-        execute: Execute<'_>,
+        sender: &mut dyn Execute,
     ) -> Result<PassthroughResult<Pdu>> {
         let ended = if effects.needs_freeze() {
             // Memory reclaim could otherwise wait for a write to a disk that is frozen.
@@ -327,11 +327,11 @@ impl EffectsHandler for Scanner {
                     &mut disks,
                     command,
                     effects,
-                    execute,
+                    sender,
                 )
             })?
         } else {
-            execute()?
+            sender.execute()?
         };
         if effects.changes_controller() && self.core.may_log() {
             dev_info!(

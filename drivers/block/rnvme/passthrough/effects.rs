@@ -13,30 +13,42 @@ use nvme_proto::{
     passthrough::Effects, //
 };
 
-/// Allocates the request for a command, sends it and waits for it. It is called at most once.
-pub(crate) type Execute<'a> = &'a mut dyn FnMut() -> Result<PassthroughResult<Pdu>>;
+/// A closure that sends a command.
+///
+/// A trait object of `FnMut` would not do: rustc can give the call and the closure different type
+/// ids, and a kernel with `CONFIG_CFI` then oopses.
+pub(crate) trait Execute {
+    /// Allocates the request, sends it and waits for it. This is called at most once.
+    fn execute(&mut self) -> Result<PassthroughResult<Pdu>>;
+}
+
+impl<F: FnMut() -> Result<PassthroughResult<Pdu>>> Execute for F {
+    fn execute(&mut self) -> Result<PassthroughResult<Pdu>> {
+        self()
+    }
+}
 
 /// The owner of a controller's disks, which is in a higher layer.
 pub(crate) trait EffectsHandler: Send + Sync {
-    /// Has `execute` send `command`, with the disks frozen if its `effects` call for that, and
+    /// Has `sender` send `command`, with the disks frozen if its `effects` call for that, and
     /// afterwards brings the disks up to date.
     fn run_with_effects(
         self: Arc<Self>,
         command: &Command,
         effects: Effects,
-        execute: Execute<'_>,
+        sender: &mut dyn Execute,
     ) -> Result<PassthroughResult<Pdu>>;
 }
 
-/// Has `execute` send `command`, and involves `handler` only if the `effects` need it.
+/// Has `sender` send `command`, and involves `handler` only if the `effects` need it.
 pub(super) fn run(
     handler: &Arc<dyn EffectsHandler>,
     command: &Command,
     effects: Effects,
-    execute: Execute<'_>,
+    sender: &mut impl Execute,
 ) -> Result<PassthroughResult<Pdu>> {
     if effects.needs_no_action() {
-        return execute();
+        return sender.execute();
     }
-    handler.clone().run_with_effects(command, effects, execute)
+    handler.clone().run_with_effects(command, effects, sender)
 }

@@ -32,7 +32,7 @@ use nvme_proto::{
     status::Status, //
 };
 
-/// Freezes all disks, has `execute` send `command`, and unfreezes them. If `effects` call for a
+/// Freezes all disks, has `sender` send `command`, and unfreezes them. If `effects` call for a
 /// scan, each disk is updated before it is unfrozen.
 ///
 /// I/O that reached a disk before its update would be sized for the old logical blocks.
@@ -42,7 +42,7 @@ pub(super) fn run(
     disks: &mut Disks,
     command: &Command,
     effects: Effects,
-    execute: Execute<'_>,
+    sender: &mut dyn Execute,
 ) -> Result<PassthroughResult<Pdu>> {
     if admin.core.is_unbinding() {
         return Err(ENODEV);
@@ -62,7 +62,7 @@ pub(super) fn run(
     // The flag is set before the command is sent, because a reset may cancel the command and
     // identify the namespaces itself.
     set_format_unconfirmed(true);
-    let result = execute();
+    let result = sender.execute();
     // A command has changed nothing if it was rejected with Do Not Retry, or was never sent, which
     // is what `HOST_PATH_ERROR` means here.
     let had_no_effect = match &result {

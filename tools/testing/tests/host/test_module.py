@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""rnvme.ko imports no function that panics, and nothing from the C driver."""
+"""rnvme.ko has no call that panics or fails CFI, and imports nothing from the C driver."""
 
 import re
 import subprocess
@@ -89,3 +89,11 @@ def test_nothing_is_imported_from_the_c_driver(tmp_path):
 @pytest.mark.parametrize("root", ["drivers/block/rnvme/rnvme.rs", "rust/nvme_proto/lib.rs"])
 def test_the_crate_forbids_unsafe_code(root):
     assert "#![forbid(unsafe_code)]" in (paths.CHECKOUT / root).read_text().splitlines()
+
+
+def test_no_closure_is_called_through_a_vtable():
+    """Such a call can fail the check of CONFIG_CFI, whose kernel only `make test-all` builds."""
+    crates = ("drivers/block/rnvme", "rust/kernel_ext", "rust/nvme_proto")
+    sources = [path for crate in crates for path in (paths.CHECKOUT / crate).rglob("*.rs")]
+    assert sources
+    assert [path for path in sources if "dyn Fn" in path.read_text()] == []
