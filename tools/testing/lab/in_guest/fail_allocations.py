@@ -179,6 +179,7 @@ def main() -> None:
     parser.add_argument("injector", choices=["failslab", "fail_page_alloc"])
     for name, kind in (("depth", int), ("stride", int), ("address", str), ("module", str)):
         parser.add_argument(name, type=kind)
+    parser.add_argument("--scheduler", default="mq-deadline", help="of the disk, during a remap")
     options = parser.parse_args()
 
     driver = Driver(options.address, options.module)
@@ -190,7 +191,7 @@ def main() -> None:
         if options.action in ("reset", "remap"):
             driver.probe()
         if options.action == "remap":
-            write_attribute("/sys/block/nvme0n1/queue/scheduler", "mq-deadline")
+            write_attribute("/sys/block/nvme0n1/queue/scheduler", options.scheduler)
         fired, error = injector.run(getattr(driver, options.action))
         if options.action == "load" and not error:
             driver.probe()

@@ -31,7 +31,12 @@ EVERY_SITE = [
     *((action, SLAB, NEAR, 1) for action in ("load", "probe", *RESETS)),
     *((action, PAGE, FAR, 1) for action in ("probe", *RESETS)),
 ]
-DEEP_SAMPLE = [("probe", SLAB, DEEP, 5), *((action, SLAB, FAR, 3) for action in RESETS)]
+DEEP_SAMPLE = [
+    ("probe", SLAB, DEEP, 5),
+    ("reset", SLAB, FAR, 3),
+    # blk-mq WARNs, under any driver, if it cannot put the scheduler back in sysfs after a remap.
+    ("remap", SLAB, FAR, 3, "--scheduler=none"),
+]
 
 
 def sweep(guest, action, *settings):
