@@ -20,7 +20,7 @@ def first_run_notice() -> str:
     """Return a notice of the time and space that set-up takes."""
     return (
         f"first run: setting up in {paths.HOST_CACHE}. On two cores this takes about 20 minutes "
-        "and 6 GB. Each further kernel for the tests takes about as long again, and up to 1 GB. "
+        "and 6 GB. Each further kernel for the tests takes up to 15 minutes and 1 GB. "
         "If it is interrupted, the next run resumes."
     )
 
