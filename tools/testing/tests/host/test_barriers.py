@@ -13,10 +13,11 @@ from lab import kernel, module
 
 pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
 
-SUBMITTERS = tuple(
-    f"{selector}>>>::{callback}"
-    for selector in ("SingleSq", "ByPriority")
-    for callback in ("queue_rq", "queue_rqs")
+# With a queue for each priority, both callbacks leave the doorbells to `commit`.
+SUBMITTERS = (
+    "SingleSq>>>::queue_rq",
+    "SingleSq>>>::queue_rqs",
+    "ByPriority as rnvme::io::priority::SqSelector>::commit",
 )
 COMPLETERS = ("complete::process_cq", "::callback::<true>", "Operations>::poll")
 
@@ -40,12 +41,14 @@ def check(functions, endings, pattern):
     """Assert that the one function whose name has each ending contains the pattern."""
     for ending in endings:
         (code,) = (text for name, text in functions.items() if name.endswith(ending))
-        match = re.search(pattern, code, re.MULTILINE)
-        assert match, f"{ending} lacks the sequence"
-        # Without any one of its barriers the match must fail, or it could rest on an unrelated one.
-        for barrier in re.finditer(r"dmb .*\n", match[0]):
-            start, end = (match.start() + offset for offset in barrier.span())
-            assert not re.search(pattern, code[:start] + code[end:], re.MULTILINE), barrier[0]
+        matches = list(re.finditer(pattern, code, re.MULTILINE))
+        assert matches, f"{ending} lacks the sequence"
+        # Without any one of its barriers a match must fail, or it could rest on an unrelated one.
+        for match in matches:
+            for barrier in re.finditer(r"dmb .*\n", match[0]):
+                start, end = (match.start() + offset for offset in barrier.span())
+                left = re.findall(pattern, code[:start] + code[end:], re.MULTILINE)
+                assert len(left) < len(matches), barrier[0]
 
 
 def test_an_entry_is_read_after_its_phase_and_a_barrier(functions):
