@@ -115,8 +115,8 @@ ALL = {
     ),
     "other_media_kept": Mistake(
         f"{_DRIVER}/scan/verify.rs",
-        "if !is_same {",
-        "if false && !is_same {",
+        "if !is_unchanged(admin, identity, namespace)? {",
+        "if !is_unchanged(admin, identity, namespace)? && false {",
         "test_rescan.py::test_waiting_writes_stay_off_other_media",
     ),
     "vendor_keeps_priority": Mistake(

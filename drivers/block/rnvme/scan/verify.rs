@@ -86,12 +86,23 @@ fn take_unverified(
 
 /// Marks `namespace` stale unless the controller still has the same media, in the same format.
 fn verify(admin: &AdminQueue, identity: &ControllerIdentity, namespace: &Namespace) -> Result {
+    if !is_unchanged(admin, identity, namespace)? {
+        namespace.io.mark_stale_and_warn();
+    }
+    Ok(())
+}
+
+fn is_unchanged(
+    admin: &AdminQueue,
+    identity: &ControllerIdentity,
+    namespace: &Namespace,
+) -> Result<bool> {
     let info = &identity.info;
     if identity.io_queues.is_none() || !namespace.is_on_drive(info) {
-        namespace.io.mark_stale_and_warn();
-        return Ok(());
+        return Ok(false);
     }
-    let is_same = match admin::identify_namespace(admin, info, namespace.io.nsid())? {
+    let status = admin::identify_namespace(admin, info, namespace.io.nsid())?;
+    Ok(match status {
         NamespaceStatus::Active(found) => {
             namespace.format_unconfirmed.store(false, Relaxed);
             namespace.is_same_media(info, &found) && namespace.is_same_format(&found)
@@ -101,9 +112,5 @@ fn verify(admin: &AdminQueue, identity: &ControllerIdentity, namespace: &Namespa
         NamespaceStatus::NotReady | NamespaceStatus::Unknown(_) => {
             !namespace.format_unconfirmed.load(Relaxed)
         }
-    };
-    if !is_same {
-        namespace.io.mark_stale_and_warn();
-    }
-    Ok(())
+    })
 }
