@@ -27,6 +27,7 @@ MACHINE = Machine(
     [Controller(namespaces=[Namespace(nsid, 16 * MIB) for nsid in NSIDS])],
     kernel="debug",
     iommu=True,
+    kmemleak=True,
 )
 
 _ROUND_SECONDS = 1800

@@ -13,6 +13,8 @@ _MIN_AGE_SECONDS = 5
 
 def check(guest: Guest) -> None:
     """Fail if the kernel has kmemleak and it finds something."""
+    if not guest.machine.kmemleak:
+        raise LabError("only a machine with kmemleak=True can be checked for leaks.")
     if not kernel.ensure(guest.machine.kernel).has("DEBUG_KMEMLEAK"):
         return
     # kmemleak reports an object only once it is old enough and unchanged between two scans.

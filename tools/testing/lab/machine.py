@@ -58,6 +58,8 @@ class Machine:
     numa_nodes: int = 1
     #: A strict VT-d IOMMU that also remaps interrupts.
     iommu: bool = False
+    #: Leave kmemleak on, for `leaks.check`, if the kernel has it. It makes a guest much slower.
+    kmemleak: bool = False
     cmdline: Sequence[str] = ()
     qemu_args: Sequence[str] = ()
     #: Use QEMU's -icount: emulate even where KVM works, and advance the clock by the instruction.

@@ -196,6 +196,9 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     for index, controller in enumerate(machine.controllers):
         argv += _controller(controller, index, folder)
     argv += _models(machine, folder)
-    argv += ["-kernel", str(kernel.ensure(machine.kernel).image)]
+    built = kernel.ensure(machine.kernel)
+    if built.has("DEBUG_KMEMLEAK") and not machine.kmemleak:
+        cmdline += ("kmemleak=off",)
+    argv += ["-kernel", str(built.image)]
     argv += ["-append", " ".join((*_CMDLINE, *cmdline, *machine.cmdline, _INIT))]
     return [*argv, *machine.qemu_args]

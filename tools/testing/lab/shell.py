@@ -12,7 +12,8 @@ from lab.machine import GIB, Controller, Machine, Namespace
 def main(flavours: list[str]) -> int:
     """Boot the named kernel with one drive, on this terminal."""
     drive = Controller(namespaces=[Namespace(size=4 * GIB)])
-    machine = Machine([drive], kernel=flavours[0] if flavours else "fast", memory=2 * GIB)
+    flavour = flavours[0] if flavours else "fast"
+    machine = Machine([drive], kernel=flavour, memory=2 * GIB, kmemleak=True)
     driver = module.driver_under_test()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

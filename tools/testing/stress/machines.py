@@ -27,6 +27,7 @@ def standard(kernel: str) -> Machine:
     return Machine(
         [Controller(namespaces=namespaces, is_replugged=True)],
         kernel=kernel,
+        kmemleak=True,
         # Otherwise a kernel without ASPM does not take hot-plug and AER over from the firmware.
         cmdline=(*_CMDLINE, "pcie_ports=native"),
         qemu_args=_NATIVE_HOTPLUG,
@@ -35,15 +36,16 @@ def standard(kernel: str) -> Machine:
 
 def two_nodes(kernel: str) -> Machine:
     """Return a machine with two NUMA nodes of two CPUs."""
-    return Machine(kernel=kernel, cpus=4, numa_nodes=2, cmdline=_CMDLINE)
+    return Machine(kernel=kernel, cpus=4, numa_nodes=2, kmemleak=True, cmdline=_CMDLINE)
 
 
 def many_namespaces(kernel: str) -> Machine:
     """Return a machine with 64 namespaces on one controller."""
-    namespaces = [Namespace(nsid, size=16 * MIB) for nsid in range(1, 65)]
-    return Machine([Controller(namespaces=namespaces)], kernel=kernel, cmdline=_CMDLINE)
+    controller = Controller(namespaces=[Namespace(nsid, size=16 * MIB) for nsid in range(1, 65)])
+    return Machine([controller], kernel=kernel, kmemleak=True, cmdline=_CMDLINE)
 
 
 def many_controllers(kernel: str) -> Machine:
     """Return a machine with 8 controllers."""
-    return Machine([Controller(f"lab{n}") for n in range(8)], kernel=kernel, cmdline=_CMDLINE)
+    controllers = [Controller(f"lab{n}") for n in range(8)]
+    return Machine(controllers, kernel=kernel, kmemleak=True, cmdline=_CMDLINE)

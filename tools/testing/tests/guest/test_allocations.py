@@ -74,7 +74,7 @@ def sweep(guest, action, *settings):
     ],
 )
 def test_load_probe_scan_and_reset(boot, kernel, sweeps):
-    guest = boot(Machine([DRIVE], kernel=kernel, cpus=1), seconds=3000)
+    guest = boot(Machine([DRIVE], kernel=kernel, cpus=1, kmemleak=True), seconds=3000)
     # Any code whose allocation fails may warn. Bug reports and stack traces still fail the test.
     guest.allow_warnings("")
     outcomes = sum((sweep(guest, *each) for each in sweeps), Counter())

@@ -16,9 +16,9 @@ from lab.model import Cap, Delays, Drive, Namespace, PowerState, RandomFaults
 pytestmark = pytest.mark.rnvme_only("the C driver trusts a repeated completion")
 
 FAST = modelled(cpus=2)
-FINDS_LEAKS = modelled(kernel="debug", cpus=1)
+FINDS_LEAKS = modelled(kernel="debug", cpus=1, kmemleak=True)
 # Recording a stack for each of blk-mq's files in debugfs would take most of the time.
-SANITIZES = modelled(kernel="debug", cpus=1, cmdline=["debugfs=off", "kmemleak=off"])
+SANITIZES = modelled(kernel="debug", cpus=1, cmdline=["debugfs=off"])
 
 PROBE_SECONDS = 60
 VERSIONS = [(1, 0), (1, 1), (1, 2), (1, 3), (1, 4), (2, 0), (2, 2), (0, 0), (0xFFFF, 0xFF)]

@@ -11,8 +11,8 @@ from lab.klog import IO_ERRORS
 from lab.machine import modelled
 from lab.model import Admin, Drive, admin
 
-# Of the kernels that `make test` builds, only this has Opal. It is faster without these two.
-WITH_OPAL = modelled(kernel="debug", cpus=1, cmdline=["debugfs=off", "kmemleak=off"])
+# Of the kernels that `make test` builds, only this has Opal. It is faster without debugfs.
+WITH_OPAL = modelled(kernel="debug", cpus=1, cmdline=["debugfs=off"])
 
 PASSWORD = "sesame"
 OPAL = {"identify": {"oacs": 1}, "opal_password": PASSWORD}

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Each disturbance, repeated under verified traffic."""
 
+from dataclasses import replace
+
 import pytest
 
 from lab import leaks
@@ -25,7 +27,7 @@ def test_disturbance(boot, is_full, name):
 
 
 def test_a_short_tour_on_the_debug_kernel(boot):
-    harness = Harness(boot(machines.standard("debug")))
+    harness = Harness(boot(replace(machines.standard("debug"), kmemleak=False)))
     for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle", "surprise"):
         catalog.ALL[name].run(harness)
     harness.close()

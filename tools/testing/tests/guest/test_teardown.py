@@ -104,7 +104,8 @@ def test_nothing_leaks_and_no_sanitizer_objects(boot, kernel):
     """
     bad_sector = {"event": "read_aio", "iotype": "read", "sector": 8 * MIB // 512}
     namespaces = [Namespace(1, faults=[bad_sector]), Namespace(5, block_size=4096)]
-    guest = boot(Machine([Controller(namespaces=namespaces, options={"mdts": 9})], kernel=kernel))
+    controller = Controller(namespaces=namespaces, options={"mdts": 9})
+    guest = boot(Machine([controller], kernel=kernel, kmemleak=True))
     guest.allow_warnings(r"nvme\d+n\d+", "callbacks suppressed")
     with Driver(guest).loaded(write_queues=1, poll_queues=1) as driver:
         address = driver.pci_address()

@@ -10,7 +10,7 @@ from lab.drivers import Driver, under_both
 from lab.machine import Machine
 from lab.module import C_DRIVER
 
-MACHINE = Machine(kernel="debug", cpus=1, cmdline=["kmemleak=off"])
+MACHINE = Machine(kernel="debug", cpus=1)
 TRACING = "/sys/kernel/tracing"
 EVENTS = ("nvme_setup_cmd", "nvme_complete_rq", "nvme_async_event")
 READ = "dd if=/dev/nvme0n1 of=/dev/null iflag=direct bs=4096 skip=4096 count=1"
