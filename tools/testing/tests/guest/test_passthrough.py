@@ -40,7 +40,9 @@ NSID, SLOW_NSID, LONE_NSID = 3, 7, 5
 BLOCK = 512
 BLOCKS = GIB // BLOCK
 LIMIT = 512 * KIB
-#: A write of LIMIT bytes to the slow namespace holds up the next one for this long.
+#: Behind an IOMMU, both drivers keep transfers to `dma_opt_mapping_size()`.
+IOMMU_LIMIT = 128 * KIB
+#: A write of IOMMU_LIMIT bytes to the slow namespace holds up the next one for this long.
 STALL_SECONDS = 5
 #: Well below the default timeouts.
 LONGEST_SECONDS = 25
@@ -54,7 +56,7 @@ CONTROLLERS = [
     Controller("empty", []),
 ]
 THROTTLE = [
-    *("-object", f"throttle-group,id=stall,x-bps-write={LIMIT // STALL_SECONDS}"),
+    *("-object", f"throttle-group,id=stall,x-bps-write={IOMMU_LIMIT // STALL_SECONDS}"),
     *("-blockdev", "throttle,node-name=slow,throttle-group=stall,file.driver=null-co"),
 ]
 
@@ -198,6 +200,12 @@ def statuses_and_results():
     yield row(io(Request.URING_IO, ring=POLLED, cdw10=BLOCKS), LBA_OUT_OF_RANGE, 0)
 
 
+def long_transfers(size=LIMIT):
+    for request in (Request.IO_CMD, Request.SUBMIT_IO, Request.URING_IO):
+        for iovecs in ([(ARENA + offset, size)] for offset in (0, 4, 1)):
+            yield from (row(io(request, op, size=size, iovecs=iovecs), 0) for op in (READ, WRITE))
+
+
 def buffers():
     rings = [
         {"ring": ring, "fixed": fixed, "sqe_flags": flags}
@@ -216,9 +224,7 @@ def buffers():
                 yield from (
                     row(io(request, op, size=size, iovecs=iovecs, **way), 0) for op in (READ, WRITE)
                 )
-    for request in (Request.IO_CMD, Request.SUBMIT_IO, Request.URING_IO):
-        for iovecs in ([(ARENA, LIMIT)], [(ARENA + 4, LIMIT)], [(ARENA + 1, LIMIT)]):
-            yield from (row(io(request, op, size=LIMIT, iovecs=iovecs), 0) for op in (READ, WRITE))
+    yield from long_transfers(IOMMU_LIMIT)
     for request in ADMIN:
         shapes = [[(ARENA + offset, PAGE)] for offset in (4, 1, PAGE - 4)]
         shapes += [scattered(4, KIB, 8)] * (request in VECTORED)
@@ -394,7 +400,7 @@ def effects():
 
 def stalled(request, value, during="", **fields):
     slow = {"node": "slow", "nsid": SLOW_NSID}
-    yield row(io(Request.IO_CMD, WRITE, size=LIMIT, **slow), 0)
+    yield row(io(Request.IO_CMD, WRITE, size=IOMMU_LIMIT, **slow), 0)
     yield row(io(request, WRITE, **slow, **fields), value, during=during)
 
 
@@ -444,6 +450,7 @@ TABLE = {
     requests_and_nodes: ["NVME_IOCTL_IO_CMD", "resetting controller", NSID_MISMATCH],
     statuses_and_results: [],
     buffers: [],
+    long_transfers: [],
     kernel_memory: [],
     bad_input: [NSID_MISMATCH],
     lengths: [],
@@ -524,7 +531,8 @@ def describe(command):
 )
 @pytest.mark.parametrize("kernel", ["fast", pytest.param("debug", marks=pytest.mark.full)])
 def test_the_table(boot, kernel, part):
-    guest = boot(Machine(CONTROLLERS, kernel, iommu=kernel == "debug", qemu_args=THROTTLE), 600)
+    iommu = kernel == "debug" and part is not long_transfers
+    guest = boot(Machine(CONTROLLERS, kernel, iommu=iommu, qemu_args=THROTTLE), 600)
     guest.allow_warnings(*TABLE[part])
     with guest.image(nsid=NSID).open("wb") as image:
         image.write(PARTITION_TABLE.ljust(FIRST_LBA * BLOCK, b"\0") + CONTENTS)

@@ -22,6 +22,9 @@ from .device import Device, wait_until
 from .memory import ARENA, ARENA_SIZE
 from .submit import Answer, Submitter
 
+#: A command that is not seen in flight by then has ended too early, and its step goes on.
+_START_SECONDS = 60
+
 
 class Step(NamedTuple):
     """A command, and what happens before and during it."""
@@ -83,7 +86,7 @@ class _Runner:
                 Submitter().submit(fd, command)
             finally:
                 os._exit(0)
-        wait_until(_in_flight)
+        wait_until(_in_flight, _START_SECONDS)
         os.kill(child, signal.SIGKILL)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         # An io_uring command stays in flight after its process has died.
@@ -91,7 +94,9 @@ class _Runner:
         return status, None
 
     def _submit_and_unbind(self, fd: int, command: Command) -> Answer:
-        remover = threading.Thread(target=lambda: wait_until(_in_flight) and self._target.unbind())
+        remover = threading.Thread(
+            target=lambda: wait_until(_in_flight, _START_SECONDS) and self._target.unbind()
+        )
         remover.start()
         answer = self._submitter.submit(fd, command)
         remover.join()
