@@ -29,8 +29,13 @@ def bring_the_package(guest, chroot, folder):
 
 
 def make_it_from_a_clone(guest, chroot, folder):
-    argv = ["git", "-c", "safe.directory=*", "-C", paths.CHECKOUT, "bundle", "create", "-", "HEAD"]
-    guest.write("/tmp/rnvme.bundle", subprocess.check_output(argv))
+    # A worktree or a shared clone keeps its objects outside the sandbox, so commit the files anew.
+    git = ["git", f"--git-dir={folder}", f"--work-tree={paths.CHECKOUT}"]
+    author = ["-c", "user.name=lab", "-c", "user.email=lab@invalid"]
+    for command in (["init"], ["add", "--all"], [*author, "commit", "--message=rnvme"]):
+        subprocess.run([*git, *command], check=True, stdout=subprocess.DEVNULL)
+    bundle = subprocess.check_output([*git, "bundle", "create", "-", "HEAD"])
+    guest.write("/tmp/rnvme.bundle", bundle)
     chroot.run("""
         git clone --bare /tmp/rnvme.bundle /root/rnvme.git
         git clone file:///root/rnvme.git /root/rnvme
