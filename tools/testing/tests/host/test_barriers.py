@@ -13,12 +13,8 @@ from lab import kernel, module
 
 pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
 
-# With a queue for each priority, both callbacks leave the doorbells to `commit`.
-SUBMITTERS = (
-    "SingleSq>>>::queue_rq",
-    "SingleSq>>>::queue_rqs",
-    "ByPriority as rnvme::io::priority::SqSelector>::commit",
-)
+PRIORITY_COMMIT = "ByPriority as rnvme::io::priority::SqSelector>::commit"
+SUBMITTERS = ("SingleSq>>>::queue_rq", "SingleSq>>>::queue_rqs", PRIORITY_COMMIT)
 COMPLETERS = ("complete::process_cq", "::callback::<true>", "Operations>::poll")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
@@ -67,3 +63,8 @@ def test_a_doorbell_is_written_after_a_barrier(functions):
 def test_a_shadow_is_written_between_barriers_before_its_event_is_read(functions):
     steps = ("dmb oshst", "str w.*", "dmb osh", "ldr w.*")
     check(functions, SUBMITTERS + COMPLETERS, "^" + f"\n{ARITHMETIC}".join(steps))
+
+
+def test_the_priority_queues_ring_their_doorbells_through_commit(functions):
+    callbacks = [f"ByPriority>>>::{name}" for name in ("queue_rq", "queue_rqs", "commit_rqs")]
+    check(functions, callbacks, rf"^bl? .*{PRIORITY_COMMIT}>$")
