@@ -4,20 +4,23 @@
 //!
 //! C header: [`include/linux/blkdev.h`](srctree/include/linux/blkdev.h)
 
+mod config;
 mod disk_operations;
 mod gen_disk;
 mod integrity;
 mod limits;
 pub mod mq;
+pub mod multipath;
 mod release;
 pub mod reservation;
 mod status;
 pub mod zone;
 
+pub use config::DiskConfig;
 pub use disk_operations::DiskOperations;
 pub use gen_disk::{
-    DiskConfig,
-    GenDisk, //
+    GenDisk,
+    MqDiskOperations, //
 };
 pub use integrity::{
     Checksum,

@@ -10,8 +10,8 @@ use crate::{
     bindings,
     block::mq::{
         Operations,
-        RequestQueue,
-        UringCmd, //
+        UringCmd,
+        UringPoll, //
     },
     module::this_module,
     registry::{
@@ -47,11 +47,14 @@ pub trait File: Send + Sync + 'static {
 
     /// Handles an io_uring command.
     ///
-    /// It must call [`RequestQueue::submit_uring`] or [`UringCmd::complete`], or return an error.
+    /// It must call [`submit_uring`](crate::block::mq::RequestQueue::submit_uring) or
+    /// [`UringCmd::complete`], or return an error.
     fn uring_cmd(&self, command: &mut UringCmd<'_, Self::Driver>, access: Access) -> Result;
 
-    /// Returns the queue to poll for this device's commands.
-    fn queue(&self) -> Option<&RequestQueue<Self::Driver>>;
+    /// Returns the result of [`UringPoll::poll`] for the queue that `command` went to.
+    fn poll(&self, _command: &UringPoll) -> Option<bool> {
+        None
+    }
 }
 
 const MINORS: u32 = 1 << bindings::MINORBITS;
@@ -243,8 +246,8 @@ impl<T: File> Callbacks<T> {
         // command and its file alive meanwhile. `batch` belongs to the polling task.
         unsafe {
             let (data, _) = Self::opened(bindings::uring_cmd_file(command));
-            data.queue()
-                .map_or(0, |queue| queue.poll_uring(command, batch))
+            data.poll(&UringPoll::new(command, batch))
+                .map_or(0, c_int::from)
         }
     }
 }

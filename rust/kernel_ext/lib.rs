@@ -42,6 +42,7 @@ pub mod opal;
 pub mod pci;
 pub mod ratelimit;
 mod registry;
+pub mod srcu;
 pub mod stand_in;
 pub mod sysfs;
 pub mod time;

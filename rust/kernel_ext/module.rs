@@ -4,9 +4,11 @@
 
 #[cfg(CONFIG_MODULES)]
 mod blocker;
+mod reference;
 
 #[cfg(CONFIG_MODULES)]
 pub use blocker::LoadBlocker;
+pub use reference::ModuleRef;
 
 use crate::bindings;
 use kernel::prelude::*;

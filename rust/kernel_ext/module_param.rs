@@ -8,11 +8,13 @@
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
 mod charp;
+mod choice;
 #[cfg(MODULE)]
 #[doc(hidden)]
 pub mod inherit;
 
 pub use charp::Charp;
+pub use choice::Choice;
 
 use crate::{
     bindings,
@@ -223,7 +225,8 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
     }
 }
 
-/// Declares [`Int`], [`Uint`], [`Ulong`], [`Bool`] and [`Charp`] parameters of `$module`.
+/// Declares [`Int`], [`Uint`], [`Ulong`], [`Bool`], [`Charp`] and [`Choice`] parameters of
+/// `$module`.
 ///
 /// If the module is built in, it also accepts the kernel command line's settings for the modules in
 /// `inherits`. A setting under its own name overrides those.
@@ -237,6 +240,7 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 ///     DEPTH: "depth" = uint(64, 1..=256), Writable, "Commands for each queue";
 ///     QUIET: "quiet" = bool(false), Writable, "Log nothing";
 ///     LABEL: "label" = charp(), ReadOnly, "What to call the disk";
+///     MODE: "mode" = choice("fast", &["fast", "safe"]), Writable, "Either fast or safe";
 /// }
 /// ```
 #[macro_export]
@@ -246,6 +250,7 @@ macro_rules! module_params {
     (@type ulong) => { $crate::module_param::Ulong };
     (@type bool) => { $crate::module_param::Bool };
     (@type charp) => { $crate::module_param::Charp };
+    (@type choice) => { $crate::module_param::Choice };
     (@new int($default:expr)) => { $crate::module_param::Int::new($default) };
     (@new uint($default:expr, $range:expr)) => {
         $crate::module_param::Uint::new($default, || $range)
@@ -253,6 +258,7 @@ macro_rules! module_params {
     (@new ulong($default:expr)) => { $crate::module_param::Ulong::new($default) };
     (@new bool($default:expr)) => { $crate::module_param::Bool::new($default) };
     (@new charp()) => { $crate::module_param::Charp::empty() };
+    (@new choice($first:expr, $words:expr)) => { $crate::module_param::Choice::new($words) };
     (@default ()) => { c"" };
     (@default ($default:expr $(, $range:expr)?)) => { ::kernel::c_str!(concat!($default)) };
     (@inherit [$($other:literal),*] $item:ident $name:literal $access:ident) => {$(

@@ -23,12 +23,37 @@ use kernel::{
 /// # Invariants
 ///
 /// The number is `NUMA_NO_NODE` or that of a possible node.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Node(c_int);
 
 impl Node {
     /// No preference.
     pub const ANY: Self = Self(bindings::NUMA_NO_NODE);
+
+    /// Returns the node of the CPU that the caller is running on, which may change at any time.
+    #[inline(always)]
+    pub fn current() -> Self {
+        // INVARIANT: A running CPU is on a possible node.
+        // SAFETY: The function has no preconditions.
+        Self(unsafe { bindings::numa_node_id() })
+    }
+
+    /// Returns the nodes that are online, in ascending order.
+    pub fn online() -> impl Iterator<Item = Self> + Clone {
+        // INVARIANT: A node that is online is possible.
+        // SAFETY: The shim accepts any number.
+        let next = |node: &Self| Some(Self(unsafe { bindings::next_online_node(node.0) }));
+        core::iter::successors(next(&Self::ANY), next).take_while(|&node| node != Self::ANY)
+    }
+
+    /// Returns the distance to `other`. [`Self::ANY`] is as near as a node is to itself.
+    pub fn distance(self, other: Self) -> u32 {
+        if self == Self::ANY || other == Self::ANY {
+            return bindings::LOCAL_DISTANCE;
+        }
+        // SAFETY: By the type invariant both are possible nodes.
+        unsafe { bindings::node_distance(self.0, other.0) }.unsigned_abs()
+    }
 
     /// Returns the node of `cpu`, if that is a possible CPU.
     pub(crate) fn of_cpu(cpu: u32) -> Option<Self> {

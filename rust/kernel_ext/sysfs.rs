@@ -72,12 +72,12 @@ impl Input<'_> {
         kernel::str::kstrtobool(self.0)
     }
 
-    /// Returns the one of `words` that was written, with or without a newline.
-    pub fn one_of<'w>(self, words: &[&'w str]) -> Result<&'w str> {
+    /// Returns the index of the one of `words` that was written, with or without a newline.
+    pub fn one_of(self, words: &[&str]) -> Result<u32> {
         let text = self.0.to_bytes();
         let text = text.strip_suffix(b"\n").unwrap_or(text);
-        let mut words = words.iter().copied();
-        words.find(|word| word.as_bytes() == text).ok_or(EINVAL)
+        let index = words.iter().position(|word| word.as_bytes() == text);
+        Ok(index.ok_or(EINVAL)?.try_into()?)
     }
 }
 

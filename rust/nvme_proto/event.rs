@@ -59,6 +59,8 @@ pub enum AsyncEvent {
     /// New firmware is being activated, and the controller may pause. Read the Firmware Slot
     /// Information log afterwards.
     FirmwareActivation,
+    /// An ANA state has changed. Read the ANA log, which lets the controller report the next change.
+    AnaChange,
     /// The event is for user space. Send this variable in a `change` uevent of the controller.
     Report(Uevent),
     /// The controller has a persistent internal error. Reset it.
@@ -86,6 +88,7 @@ impl AsyncEvent {
         const PERSISTENT_INTERNAL_ERROR: u8 = 0x03;
         const NAMESPACE_ATTRIBUTE_CHANGED: u8 = 0x00;
         const FIRMWARE_ACTIVATION_STARTING: u8 = 0x01;
+        const ANA_CHANGE: u8 = 0x03;
         const DISCOVERY_LOG_PAGE_CHANGE: u8 = 0xf0;
 
         if status != Status::SUCCESS {
@@ -100,6 +103,7 @@ impl AsyncEvent {
             (ERROR, PERSISTENT_INTERNAL_ERROR) => Self::Reset,
             (NOTICE, NAMESPACE_ATTRIBUTE_CHANGED) => Self::Rescan,
             (NOTICE, FIRMWARE_ACTIVATION_STARTING) => Self::FirmwareActivation,
+            (NOTICE, ANA_CHANGE) => Self::AnaChange,
             (NOTICE, DISCOVERY_LOG_PAGE_CHANGE) | (ERROR | HEALTH | COMMAND_SET | VENDOR, _) => {
                 Self::Report(Uevent(result))
             }

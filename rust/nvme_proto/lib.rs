@@ -23,6 +23,7 @@
     clippy::unwrap_used
 )]
 
+pub mod ana;
 pub mod arbitration;
 pub mod block;
 pub mod command;
@@ -39,6 +40,7 @@ pub mod identify;
 pub mod keep_alive;
 pub mod lifecycle;
 pub mod limits;
+pub mod multipath;
 pub mod passthrough;
 pub mod power;
 pub mod protection;

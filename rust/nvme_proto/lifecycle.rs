@@ -7,7 +7,10 @@
 
 use core::fmt;
 
-use crate::timeout::TimedOutCommand;
+use crate::{
+    multipath::Condition,
+    timeout::TimedOutCommand, //
+};
 
 /// The state of a controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,6 +126,16 @@ impl State {
         matches!(self, Self::Live | Self::Dead)
     }
 
+    /// Returns what it means for the controller's paths that it has gone from `old` to this state.
+    pub fn path_condition(self, old: Self) -> Condition {
+        match (old, self) {
+            (_, Self::Live) => Condition::GOOD,
+            (Self::Live, Self::Deleting) => Condition::UNBINDING,
+            (_, Self::Dead | Self::Deleting) => Condition::DEAD,
+            _ => Condition::NOT_LIVE,
+        }
+    }
+
     /// Returns the value of the `state` sysfs attribute.
     pub fn name(self) -> &'static str {
         match self {
@@ -153,6 +166,8 @@ pub enum ResetCause {
     InternalError,
     /// A firmware activation took longer than its timeout.
     Activation,
+    /// An ANA transition took longer than its timeout.
+    AnaTransition,
     /// A command timed out.
     Timeout(TimedOutCommand),
 }
@@ -167,6 +182,7 @@ impl fmt::Display for ResetCause {
             Self::PciError => f.write_str("PCI error"),
             Self::InternalError => f.write_str("persistent internal error"),
             Self::Activation => f.write_str("firmware activation timed out"),
+            Self::AnaTransition => f.write_str("ANA transition timed out"),
             Self::Timeout(command) => command.fmt(f),
         }
     }

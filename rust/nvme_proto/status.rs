@@ -79,6 +79,21 @@ impl Status {
         !matches!(self.code(), 0x000 | 0x001 | 0x002 | 0x00b | 0x12c) && !self.do_not_retry()
     }
 
+    /// Returns whether another path may succeed where this one has failed.
+    ///
+    /// That is so for a Path Related Status and for a command that an Abort or the deletion of its
+    /// queue has ended. DNR
+    /// rules it out, because it speaks for every controller of the subsystem.
+    pub fn blames_path(self) -> bool {
+        matches!(self.code(), 0x007 | 0x008 | 0x300..=0x3ff) && !self.do_not_retry()
+    }
+
+    /// Returns whether the command failed because of the namespace's ANA state: Persistent Loss,
+    /// Inaccessible or Change.
+    pub fn means_ana_state(self) -> bool {
+        matches!(self.code(), 0x301..=0x303)
+    }
+
     /// Returns whether the Error Information log has more information about this error (M).
     pub(crate) fn has_more(self) -> bool {
         bit(self.0, 13)

@@ -13,15 +13,8 @@
 /*
  * Tools rely on the names, types and order of the fields, which are those of
  * the C driver. The print formats call no kernel function, so that tools in
- * user space can apply them too. Disks are numbered from 1, and 0 means that
- * the command is not for a disk.
+ * user space can apply them too.
  */
-
-#define name_disk(name, ctrl_id, number) do {					\
-	memset(name, 0, DISK_NAME_LEN);						\
-	if (number)								\
-		snprintf(name, DISK_NAME_LEN, "nvme%un%u", ctrl_id, number);	\
-} while (0)
 
 #define ORIGIN_FORMAT "nvme%d: %s%s%sqid=%d"
 #define ORIGIN_FIELDS								\
@@ -73,7 +66,7 @@
 	{ 0x7d, "nvme_cmd_zone_append" })
 
 TRACE_EVENT(nvme_setup_cmd,
-	TP_PROTO(u32 ctrl_id, u32 disk, u16 qid, u16 cid, bool metadata,
+	TP_PROTO(u32 ctrl_id, const char *disk, u16 qid, u16 cid, bool metadata,
 		 const struct nvme_common_command *command),
 	TP_ARGS(ctrl_id, disk, qid, cid, metadata, command),
 	TP_STRUCT__entry(
@@ -89,7 +82,7 @@ TRACE_EVENT(nvme_setup_cmd,
 		__array(u8, cdw10, 24)
 	),
 	TP_fast_assign(
-		name_disk(__entry->disk, ctrl_id, disk);
+		memcpy(__entry->disk, disk, DISK_NAME_LEN);
 		__entry->ctrl_id = ctrl_id;
 		__entry->qid = qid;
 		__entry->opcode = command->opcode;
@@ -109,8 +102,8 @@ TRACE_EVENT(nvme_setup_cmd,
 );
 
 TRACE_EVENT(nvme_complete_rq,
-	TP_PROTO(u32 ctrl_id, u32 disk, u16 qid, u16 cid, u64 result, u8 retries, u8 flags,
-		 u16 status),
+	TP_PROTO(u32 ctrl_id, const char *disk, u16 qid, u16 cid, u64 result, u8 retries,
+		 u8 flags, u16 status),
 	TP_ARGS(ctrl_id, disk, qid, cid, result, retries, flags, status),
 	TP_STRUCT__entry(
 		__array(char, disk, DISK_NAME_LEN)
@@ -123,7 +116,7 @@ TRACE_EVENT(nvme_complete_rq,
 		__field(u16, status)
 	),
 	TP_fast_assign(
-		name_disk(__entry->disk, ctrl_id, disk);
+		memcpy(__entry->disk, disk, DISK_NAME_LEN);
 		__entry->ctrl_id = ctrl_id;
 		__entry->qid = qid;
 		__entry->cid = cid;

@@ -7,12 +7,15 @@
 
 #![cfg_attr(not(CONFIG_TRACEPOINTS), allow(dead_code, unused_variables))]
 
+/// The `disk_name` of a `struct gendisk`.
+pub type DiskName = [u8; kernel::bindings::DISK_NAME_LEN as usize];
+
 /// The controller, disk, queue and identifier of a traced command.
 pub struct CommandSource {
     /// The controller's instance number: the C in `nvmeC`.
     pub controller: u32,
-    /// The disk's number, which is the H in `nvmeCnH`, or zero if the command is not for a disk.
-    pub disk: u32,
+    /// The disk's name, padded with NUL. It is empty if the command is not for a disk.
+    pub disk: DiskName,
     /// The command's queue. The admin queue is number 0.
     pub queue: u16,
     /// The Command Identifier (CID).
@@ -57,7 +60,7 @@ mod c {
 
         pub(crate) fn rust_do_trace_nvme_setup_cmd(
             ctrl_id: u32,
-            disk: u32,
+            disk: *const super::DiskName,
             qid: u16,
             cid: u16,
             metadata: bool,
@@ -65,7 +68,7 @@ mod c {
         );
         pub(crate) fn rust_do_trace_nvme_complete_rq(
             ctrl_id: u32,
-            disk: u32,
+            disk: *const super::DiskName,
             qid: u16,
             cid: u16,
             result: u64,
@@ -98,13 +101,13 @@ pub fn setup_cmd(fields: impl FnOnce() -> Submission) {
             queue,
             id,
         } = event.source;
-        // SAFETY: The pointer comes from a reference to 64 bytes with 8-byte alignment, which is
-        // the layout of `struct nvme_common_command`. The tracepoint only reads them, and only
-        // during the call.
+        // SAFETY: The pointers come from references to a whole name, and to 64 bytes with 8-byte
+        // alignment, which is the layout of `struct nvme_common_command`. The tracepoint only reads
+        // them, and only during the call.
         unsafe {
             c::rust_do_trace_nvme_setup_cmd(
                 controller,
-                disk,
+                &disk,
                 queue,
                 id,
                 event.has_metadata,
@@ -128,12 +131,12 @@ pub fn complete_rq(fields: impl FnOnce() -> Completion) {
         } = event.source;
         // The bits are those of the C driver's `NVME_REQ_CANCELLED` and `NVME_REQ_USERCMD`.
         let flags = u8::from(event.is_cancelled) | (u8::from(event.is_from_user) << 1);
-        // SAFETY: `events.c` defines the function with this signature, and every argument is an
-        // integer for which any value is valid.
+        // SAFETY: `events.c` defines the function with this signature. It reads a whole name during
+        // the call, and the other arguments are integers for which any value is valid.
         unsafe {
             c::rust_do_trace_nvme_complete_rq(
                 controller,
-                disk,
+                &disk,
                 queue,
                 id,
                 event.result,

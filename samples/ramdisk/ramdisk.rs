@@ -24,6 +24,7 @@ use kernel_ext::{
             Op,
             Operations,
             QueueCounts,
+            QueueRef,
             Request,
             RequestList,
             Submit,
@@ -34,6 +35,7 @@ use kernel_ext::{
         DiskOperations,
         GenDisk,
         Limits,
+        MqDiskOperations,
         ReleaseGuard,
         Status, //
     },
@@ -120,9 +122,13 @@ impl Operations for RamDisk {
 }
 
 impl DiskOperations for Storage {
-    type Driver = RamDisk;
+    type Queue = QueueRef<RamDisk>;
 
     const GEOMETRY: (u8, u8) = (64, 32);
+}
+
+impl MqDiskOperations for Storage {
+    type Driver = RamDisk;
 
     fn queue_data(&self) -> &Self {
         self

@@ -2,13 +2,17 @@
 
 //! The part of a controller that every higher layer may read: [`ControllerCore`].
 
+mod conditions;
 mod history;
 mod identity;
 mod lifecycle;
 
 use crate::{
     base::{
-        diagnostics::Diagnostics,
+        diagnostics::{
+            Diagnostics,
+            Switch, //
+        },
         params,
         quirks, //
     },
@@ -42,6 +46,7 @@ use kernel_ext::{
 };
 use lifecycle::Lifecycle;
 use nvme_proto::{
+    ana::AnaInfo,
     identify::ZonedController,
     lifecycle::State,
     passthrough::EffectsLog,
@@ -50,6 +55,7 @@ use nvme_proto::{
     zone, //
 };
 
+pub(crate) use conditions::AtomicCondition;
 pub(crate) use identity::ControllerIdentity;
 pub(crate) use lifecycle::ScanTasks;
 
@@ -89,6 +95,10 @@ pub(crate) struct ControllerCore {
     log_limit: RateLimit,
     /// The diagnostics of the admin queue.
     pub(crate) diagnostics: Diagnostics,
+    /// Whether failed admin passthrough commands are logged.
+    pub(crate) logs_passthrough: Switch,
+    /// The number of commands in flight that were started under the `queue-depth` policy.
+    pub(crate) queue_depth: Atomic<u32>,
 }
 
 impl ControllerCore {
@@ -111,6 +121,8 @@ impl ControllerCore {
             history <- RecentEvents::new(),
             log_limit <- RateLimit::new(c"rnvme"),
             diagnostics: Diagnostics::new()?,
+            logs_passthrough: Switch::new(),
+            queue_depth: Atomic::new(0),
         });
         Arc::pin_init(init, GFP_KERNEL)
     }
@@ -223,6 +235,15 @@ impl ControllerCore {
         if let Some(identity) = &mut *self.identity.lock() {
             identity.copy_nvm_limits(from);
         }
+    }
+
+    /// Returns the limits of Asymmetric Namespace Access, if the driver follows that.
+    pub(crate) fn ana(&self) -> Option<AnaInfo> {
+        let info = self.identity.lock().as_ref()?.info.ana;
+        info.filter(|_| {
+            self.subsystem()
+                .is_ok_and(|subsystem| subsystem.is_multipath)
+        })
     }
 
     /// Returns the Command Retry Delay Times.

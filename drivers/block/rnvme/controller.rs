@@ -8,11 +8,13 @@
 //! - [`bound`] probes and removes a controller, and [`bring_up`] starts it.
 //! - [`reset`] is the reset work, which [`timeout`], [`events`] and users can ask for.
 //! - [`pause`] stops and restarts it for the PCI core, and [`suspend`] does so for system sleep.
+//! - [`paths`] tells the heads about each change, and follows the ANA log.
 
 mod aer;
 mod bound;
 mod bring_up;
 mod events;
+mod paths;
 pub(crate) mod pause;
 mod reset;
 pub(crate) mod suspend;
@@ -29,7 +31,8 @@ use crate::{
             FaultTarget,
             Faults, //
         },
-        AsDisplay, //
+        AsDisplay,
+        Timer, //
     },
     common::ControllerCore,
     features::{
@@ -58,6 +61,7 @@ use kernel::{
     workqueue::{
         impl_has_work,
         new_work,
+        system_freezable,
         Work, //
     }, //
 };
@@ -72,10 +76,15 @@ use nvme_proto::{
         ResetCause,
         State, //
     },
+    multipath::Condition,
     power::PowerState, //
 };
 
 pub(crate) use bound::BoundController;
+
+/// The identifiers of a controller's two work items.
+const RESET_WORK: u64 = 0;
+const PATH_WORK: u64 = 1;
 
 /// A controller, from probe until its last file has been closed.
 ///
@@ -99,11 +108,17 @@ pub(crate) struct Controller {
     #[pin]
     saved_power_state: SpinLock<Option<PowerState>>,
     #[pin]
-    reset_work: Work<Self>,
+    reset_work: Work<Self, RESET_WORK>,
+    #[pin]
+    path_work: Work<Self, PATH_WORK>,
+    /// Queues the path work when the ANA log has to be read again.
+    #[pin]
+    ana_timer: Timer<Self>,
 }
 
 impl_has_work! {
-    impl HasWork<Self> for Controller { self.reset_work }
+    impl HasWork<Self, RESET_WORK> for Controller { self.reset_work }
+    impl HasWork<Self, PATH_WORK> for Controller { self.path_work }
 }
 
 impl Controller {
@@ -130,6 +145,8 @@ impl Controller {
             aer <- AsyncEventRequest::new(),
             saved_power_state <- new_spinlock!(None),
             reset_work <- new_work!("Controller::reset_work"),
+            path_work <- new_work!("Controller::path_work"),
+            ana_timer <- Timer::new(),
         });
         Arc::pin_init(init, GFP_KERNEL)
     }
@@ -137,11 +154,23 @@ impl Controller {
     /// Queues the work that entering `state` calls for. The life cycle's lock is held.
     fn queue_work(self: &Arc<Self>, state: State) {
         if state.needs_reset_work() {
-            self.shared.reset_queue.enqueue(self.clone());
+            self.shared
+                .reset_queue
+                .enqueue::<_, RESET_WORK>(self.clone());
         }
         if state.needs_scan_work() {
             self.scanner.queue_work();
         }
+        self.queue_path_work();
+    }
+
+    fn queue_path_work(self: &Arc<Self>) {
+        self.shared.scan_queue.enqueue::<_, PATH_WORK>(self.clone());
+    }
+
+    fn start_ana_timer(self: &Arc<Self>) -> Result {
+        self.ana_timer
+            .start(system_freezable(), Self::queue_path_work, self)
     }
 
     /// Applies `event` to the state, and returns whether the state allowed it.
@@ -173,7 +202,8 @@ impl Controller {
             ResetCause::Timeout(_)
             | ResetCause::PciError
             | ResetCause::InternalError
-            | ResetCause::Activation => {
+            | ResetCause::Activation
+            | ResetCause::AnaTransition => {
                 dev_warn!(dev, "reset: {}\n", AsDisplay(cause))
             }
             _ => dev_info!(dev, "reset: {}\n", AsDisplay(cause)),
@@ -211,6 +241,11 @@ impl Controller {
 
     /// Disables the controller. I/O then waits for the next bring-up, or fails if none will come.
     fn stop(&self, hardware: &Hardware, mode: StopMode) {
+        // An unbind leaves the paths usable until now.
+        if self.core.state().is_final() {
+            self.core.lifecycle.path_condition.set(Condition::DEAD);
+            self.scanner.attached.paths_changed();
+        }
         hardware::disable(hardware, mode);
         // Each `disable` freezes the disks again. Reading the state afterwards makes sure that the
         // last of several concurrent callers unfreezes them.

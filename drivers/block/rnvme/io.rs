@@ -6,14 +6,17 @@
 //! one lock and one doorbell write, and so does completing one.
 //!
 //! A request goes through [`submit`], which has [`prepare`] build its command, and ends in
-//! [`complete`]. Timeouts and asynchronous events go to a higher layer through [`QueueEvents`].
+//! [`complete`]. On a path of a head disk, [`failover`] may move it to another path.
+//! Timeouts and asynchronous events go to a higher layer through [`QueueEvents`].
 
 mod complete;
 mod data;
+mod failover;
 mod hw_queue;
 mod metadata;
 mod namespace;
 mod operations;
+mod path;
 mod pdu;
 mod prepare;
 mod priority;
@@ -26,6 +29,7 @@ pub(crate) use complete::{
     cancel_all,
     process_cq, //
 };
+pub(crate) use failover::record_timeout;
 pub(crate) use hw_queue::{
     Nvme,
     QueueEvents,

@@ -42,23 +42,43 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::{
-    block::mq::QueueRef,
+    block::{
+        mq::QueueRef,
+        multipath::HeadRef, //
+    },
+    numa::Node,
     time::Deadline, //
 };
-use nvme_proto::identify::{
-    AsciiString,
-    ControllerInfo,
-    Identify,
-    NamespaceInfo,
-    Unsupported, //
+use nvme_proto::{
+    identify::{
+        AsciiString,
+        ControllerInfo,
+        Identify,
+        NamespaceInfo,
+        Unsupported, //
+    },
+    multipath::Ranges, //
 };
 
 pub(crate) use fdp::read_write_streams;
-pub(crate) use sysfs::ATTRIBUTES;
+pub(crate) use sysfs::{
+    CommonFiles,
+    HasNamespace,
+    ATTRIBUTES, //
+};
 
 /// How long the Namespace Utilization is cached. Anyone can read it, which must not flood the
 /// drive.
 const NUSE_LIFETIME: Msecs = 5000;
+
+/// The head of which a namespace is a path. It belongs to a higher layer.
+pub(crate) trait PathOwner: Send + Sync {
+    /// Has the bios that are waiting for a path look again.
+    fn path_changed(self: Arc<Self>);
+
+    /// Returns whether the next command from `node` would go to `namespace`.
+    fn chooses(&self, namespace: &Namespace, node: Node) -> bool;
+}
 
 /// The data of one disk and of its generic node. Open files keep it alive after both are deleted.
 #[pin_data]
@@ -67,6 +87,8 @@ pub(crate) struct Namespace {
     #[pin]
     pub(crate) io: IoNamespace,
     pub(crate) passthrough: Passthrough,
+    /// The head, if this is a path. Removing the path from the head breaks the cycle.
+    owner: Option<Arc<dyn PathOwner>>,
     /// The disk's request queue, once the disk has been added.
     queue_ref: SetOnce<QueueRef<Nvme>>,
     /// The serial number of the drive that the namespace was found on.
@@ -83,15 +105,18 @@ pub(crate) struct Namespace {
 impl Namespace {
     pub(crate) fn new(
         passthrough: &Passthrough,
-        head: Arc<NsHead>,
+        id: Arc<NsHead>,
+        head: Option<(Arc<dyn PathOwner>, HeadRef)>,
         info: &ControllerInfo,
         config: &NsConfig,
         streams: WriteStreams,
     ) -> Result<Arc<Self>> {
         let (core, diagnostics) = (&passthrough.admin().core, Diagnostics::new()?);
+        let (owner, head_disk) = head.unzip();
         let init = pin_init!(Self {
-            io <- IoNamespace::new(core, head, config, streams, diagnostics),
+            io <- IoNamespace::new(core, id, head_disk, config, streams, diagnostics),
             passthrough: passthrough.clone(),
+            owner,
             queue_ref: SetOnce::new(),
             serial: info.serial,
             nuse <- new_spinlock!(None),
@@ -110,8 +135,25 @@ impl Namespace {
         self.queue_ref.populate(queue_ref);
     }
 
+    /// Tells the head, if there is one, that the path's condition has changed.
+    pub(crate) fn path_changed(&self) {
+        if let Some(owner) = &self.owner {
+            owner.clone().path_changed();
+        }
+    }
+
+    /// Returns the NUMA nodes whose next command would take this path.
+    pub(crate) fn numa_nodes(&self) -> Ranges<impl Iterator<Item = u32> + Clone + '_> {
+        let is_chosen = |&node: &Node| self.owner.as_ref().is_some_and(|o| o.chooses(self, node));
+        Ranges(
+            Node::online()
+                .filter(is_chosen)
+                .map(|node| node.as_raw().unsigned_abs()),
+        )
+    }
+
     /// Returns the number of blocks in use.
-    fn nuse(&self) -> Result<u64> {
+    pub(crate) fn nuse(&self) -> Result<u64> {
         let cached = *self.nuse.lock();
         match cached {
             Some((blocks, expiry)) if !expiry.has_passed() => return Ok(blocks),

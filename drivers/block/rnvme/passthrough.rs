@@ -70,4 +70,9 @@ impl Passthrough {
     pub(crate) fn admin(&self) -> &AdminQueue {
         &self.commands.admin
     }
+
+    /// See [`EffectsHandler::rescan`].
+    pub(crate) fn request_scan(&self, holds_paths: bool) {
+        self.effects.clone().rescan(holds_paths);
+    }
 }

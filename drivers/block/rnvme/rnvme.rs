@@ -13,6 +13,9 @@
 //! - [`controller`]: the life cycle, with probe, reset, timeouts, suspend and removal.
 //! - [`scan`]: a controller's disks, and the scans that keep them up to date.
 //! - [`shared`]: the device classes and workqueues of the whole driver.
+//! - [`registry`]: the table of subsystems, and the devices of their heads.
+//! - [`generic`]: the generic nodes.
+//! - [`head`]: the one disk in front of the paths to a namespace.
 //! - [`namespace`]: a namespace as open files see it.
 //! - [`passthrough`]: commands from user space.
 //! - [`hardware`]: registers, interrupts, and the creation and deletion of queues.
@@ -41,11 +44,14 @@ mod controller;
 mod devices;
 mod features;
 mod format;
+mod generic;
 mod hardware;
+mod head;
 mod io;
 mod namespace;
 mod passthrough;
 mod queue;
+mod registry;
 mod scan;
 mod shared;
 mod subsystem;

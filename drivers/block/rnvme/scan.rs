@@ -3,10 +3,13 @@
 //! A controller's namespaces and disks, and the scans that keep them as the drive reports them.
 
 mod add_disk;
+mod ana;
 mod attached;
+mod attachment;
 mod disk;
 mod disks;
 mod exclusive;
+mod freeze;
 mod pass;
 mod verify;
 
@@ -29,8 +32,10 @@ use crate::{
         Passthrough,
         UserCommands, //
     },
+    registry::Departure,
     shared::Shared, //
 };
+use ana::Ana;
 use attached::AttachedNamespaces;
 use disks::Disks;
 use kernel::{
@@ -104,6 +109,8 @@ pub(crate) struct Scanner {
     user_commands: Arc<UserCommands>,
     /// The namespaces of `disks` under a spinlock, for a reset, which cannot wait for a scan.
     pub(crate) attached: Arc<AttachedNamespaces>,
+    #[pin]
+    pub(crate) ana: Ana,
     /// Only the scan work takes this lock, and it does so before it takes `disks`.
     #[pin]
     retry: Mutex<RetryState>,
@@ -139,6 +146,7 @@ impl Scanner {
             apst: apst.clone(),
             user_commands: user_commands.clone(),
             attached: AttachedNamespaces::new(&admin.core, shared)?,
+            ana <- Ana::new(),
             retry <- new_mutex!(RetryState {
                 scope: None,
                 not_ready: RBTree::new(),
@@ -263,9 +271,18 @@ impl Scanner {
             *not_ready = RBTree::new();
             return Ok(ScanOutcome::Done);
         }
+        // A new path needs its ANA state. Acting on the rest of the log is for the path work.
+        let ana = self.ana.update(&self.admin, &self.attached);
+        if ana.needs_scan {
+            self.request_scan();
+        }
+        if ana.next_read.is_some() || ana.needs_reset {
+            hardware.tag_sets.events.clone().ana_change();
+        }
         let passthrough = self.passthrough();
         ScanPass::new(
             &self.attached,
+            &self.ana,
             &passthrough,
             &hardware,
             &identity.info,
@@ -280,7 +297,7 @@ impl Scanner {
         let (subsystems, instance) = (&self.shared.subsystems, self.core.instance());
         subsystems.release_cntlid(instance);
         for namespace in self.attached.iter() {
-            subsystems.remove_namespace(instance, namespace.io.nsid());
+            subsystems.remove_namespace(instance, &namespace.io.head, Departure::ControllerDead);
         }
         self.disks.lock().mark_dead();
     }
@@ -298,7 +315,12 @@ impl WorkItem for Scanner {
         let Some(tasks) = this.core.lifecycle.take_scan_tasks() else {
             return;
         };
+        if tasks.update_files {
+            this.disks.lock().send_head_uevents();
+        }
         this.scan_and_schedule_retry(tasks);
+        this.core.lifecycle.release_paths();
+        this.attached.paths_changed();
         // If the controller is no longer live, becoming live again asks for another update.
         if tasks.update_files && this.core.is_live() {
             if let Some(files) = &mut *this.files.lock() {
@@ -324,6 +346,7 @@ impl EffectsHandler for Scanner {
                 exclusive::run(
                     &self.admin,
                     &self.hardware,
+                    &self.shared.subsystems,
                     &mut disks,
                     command,
                     effects,
@@ -344,5 +367,15 @@ impl EffectsHandler for Scanner {
             self.flush_work();
         }
         Ok(ended)
+    }
+
+    fn rescan(self: Arc<Self>, holds_paths: bool) {
+        if holds_paths {
+            self.core
+                .lifecycle
+                .hold_paths_for_scan(|| self.queue_work());
+        } else {
+            self.request_scan();
+        }
     }
 }

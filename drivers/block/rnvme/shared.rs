@@ -9,8 +9,8 @@ use crate::{
         params,
         AsDisplay, //
     },
-    namespace::Namespace,
-    subsystem::Registry, //
+    generic::GenericClass,
+    registry::RegistryOwner, //
 };
 use kernel::{
     prelude::*,
@@ -51,18 +51,14 @@ impl<T: File> NodeClass<T> {
 
 #[pin_data]
 pub(crate) struct Shared {
-    /// The class of the nodes `/dev/ngCnH`.
-    pub(crate) generic_class: NodeClass<Namespace>,
-    pub(crate) generic_minors: Arc<Ida>,
-    #[pin]
-    pub(crate) subsystems: Registry,
+    pub(crate) subsystems: RegistryOwner,
     /// Allocates the instance numbers of controllers.
     instances: Arc<Ida>,
     // There are three workqueues because each must be able to run while the next one waits for it.
     // A scan waits for disks to be added, and that may wait for I/O which only a reset can finish.
     pub(crate) reset_queue: ReclaimQueue,
     pub(crate) add_disk_queue: ReclaimQueue,
-    /// This also runs the work for asynchronous events.
+    /// This also runs the work for asynchronous events and for paths.
     pub(crate) scan_queue: ReclaimQueue,
     /// This comes last, so that it is dropped after the classes.
     names_guard: Arc<NamesGuard>,
@@ -73,10 +69,10 @@ impl Shared {
         let names = names_guard.names;
         params::quirks().for_each_error(|problem| pr_warn!("quirks: {}\n", AsDisplay(problem)));
 
+        let generic = NodeClass::new(&names.generic)?;
+        let generic = GenericClass::new(generic.class, generic.region)?;
         let init = try_pin_init!(Self {
-            generic_class: NodeClass::new(&names.generic)?,
-            generic_minors: Ida::new()?,
-            subsystems <- Registry::new(Registration::new(&names.subsystem)?),
+            subsystems: RegistryOwner::new(Registration::new(&names.subsystem)?, generic)?,
             instances: Ida::new()?,
             reset_queue: ReclaimQueue::new(c"rnvme-reset")?,
             add_disk_queue: ReclaimQueue::new(c"rnvme-add")?,

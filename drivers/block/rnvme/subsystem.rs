@@ -2,17 +2,25 @@
 
 //! NVM subsystems, each of which is a device in `/sys/class/nvme-subsystem`.
 
-mod registry;
+mod ns_head;
 
+use crate::base::params;
 use kernel::{
+    new_mutex,
     new_spinlock,
     prelude::*,
     sync::{
+        atomic::{
+            Atomic,
+            Relaxed, //
+        },
         Arc,
+        Mutex,
         SpinLock, //
     }, //
 };
 use kernel_ext::{
+    class,
     ida::{
         Id,
         Ida, //
@@ -24,13 +32,14 @@ use kernel_ext::{
 };
 use nvme_proto::{
     identify::AsciiString,
+    multipath::IoPolicy,
     subsystem, //
 };
 
-pub(crate) use registry::{
-    NsHead,
-    Registry, //
-};
+pub(crate) use ns_head::NsHead;
+
+/// `/sys/class/nvme-subsystem/nvme-subsysS`.
+pub(crate) type SubsystemDevice = class::Device<Arc<Subsystem>>;
 
 /// What the controllers of one NVM subsystem have in common.
 #[pin_data]
@@ -41,15 +50,19 @@ pub(crate) struct Subsystem {
     /// The revision of the running firmware.
     #[pin]
     firmware: SpinLock<AsciiString<8>>,
-    /// Tools read this and udev rules set it. It has no effect, since there is no multipath.
+    /// Whether the module parameters asked for multipath when the subsystem was created.
+    pub(crate) is_multipath: bool,
+    /// The index of an [`IoPolicy`].
+    io_policy: Atomic<u32>,
+    /// This lock is held throughout a command that freezes the heads, and while a head is added.
     #[pin]
-    io_policy: SpinLock<&'static str>,
+    pub(crate) exclusive: Mutex<()>,
     /// Allocates [`NsHead::instance`].
     ns_instances: Arc<Ida>,
 }
 
 impl Subsystem {
-    fn new(
+    pub(crate) fn new(
         instance: &Arc<Id>,
         identity: subsystem::SubsystemInfo,
         firmware: AsciiString<8>,
@@ -58,10 +71,21 @@ impl Subsystem {
             instance: instance.clone(),
             identity,
             firmware <- new_spinlock!(firmware),
-            io_policy <- new_spinlock!("numa"),
+            is_multipath: params::MULTIPATH.get() || params::MULTIPATH_ALWAYS_ON.get(),
+            io_policy: Atomic::new(params::IOPOLICY.get()),
+            exclusive <- new_mutex!(()),
             ns_instances: Ida::new()?,
         });
         Arc::pin_init(init, GFP_KERNEL)
+    }
+
+    pub(crate) fn instance(&self) -> u32 {
+        self.instance.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn io_policy(&self) -> IoPolicy {
+        IoPolicy::from_index(self.io_policy.load(Relaxed))
     }
 
     pub(crate) fn firmware(&self) -> AsciiString<8> {
@@ -73,7 +97,7 @@ impl Subsystem {
     }
 }
 
-static ATTRIBUTES: &[Group<Arc<Subsystem>>] = &[Group {
+pub(crate) static ATTRIBUTES: &[Group<Arc<Subsystem>>] = &[Group {
     name: None,
     attributes: &[
         Attribute::read_only(c"model", |this, out| {
@@ -91,9 +115,10 @@ static ATTRIBUTES: &[Group<Arc<Subsystem>>] = &[Group {
         }),
         Attribute::read_write(
             c"iopolicy",
-            |this, out| out.show(*this.io_policy.lock()),
+            |this, out| out.show(this.io_policy().name()),
             |this, input| {
-                *this.io_policy.lock() = input.one_of(&["numa", "round-robin", "queue-depth"])?;
+                this.io_policy
+                    .store(input.one_of(IoPolicy::NAMES)?, Relaxed);
                 Ok(())
             },
         ),

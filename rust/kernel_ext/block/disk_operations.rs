@@ -2,15 +2,7 @@
 
 //! The `block_device_operations` of a disk.
 
-use super::{
-    mq::{
-        Operations,
-        QueueRef,
-        RequestQueue, //
-    },
-    release::DiskCount,
-    reservation, zone,
-};
+use super::{multipath::HeadRef, release::DiskCount, reservation, zone};
 use crate::{
     bindings::{
         self,
@@ -36,11 +28,11 @@ use kernel::{
 
 /// The data of a disk, which serves what user space asks of the disk besides I/O.
 ///
-/// It is the disk's `private_data`, and open files keep it alive. Requests see only the part that
-/// [`Self::queue_data`] returns, so a driver's I/O path need not know this type.
+/// It is the disk's `private_data`, and open files keep it alive.
 pub trait DiskOperations: Sized + Send + Sync + 'static {
-    /// The driver that serves the disk's requests.
-    type Driver: Operations;
+    /// The queue that the methods get for their commands. That is a [`QueueRef`](super::mq::QueueRef)
+    /// for a [`GenDisk`](super::GenDisk), and nothing for a [`HeadDisk`](super::multipath::HeadDisk).
+    type Queue: Send + Sync;
 
     /// The heads and the sectors per track that `HDIO_GETGEO` reports.
     const GEOMETRY: (u8, u8);
@@ -48,11 +40,8 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
     /// The disk's `pr_ops`, or `None` if it has no persistent reservations.
     const RESERVATIONS: Option<reservation::Table<Self>> = None;
 
-    /// Returns the `queuedata` of the disk's queue. It is called once, when the disk is added.
-    fn queue_data(&self) -> &<Self::Driver as Operations>::Disk;
-
     /// Handles an ioctl that the block layer does not know. The disk may have been deleted.
-    fn ioctl(&self, _queue: &QueueRef<Self::Driver>, _call: Ioctl) -> Result<u32> {
+    fn ioctl(&self, _queue: &Self::Queue, _call: Ioctl) -> Result<u32> {
         Err(ENOTTY)
     }
 
@@ -62,82 +51,105 @@ pub trait DiskOperations: Sized + Send + Sync + 'static {
     }
 
     /// Adds the zones that `report` asks for. This is first called before the disk has been added.
-    fn report_zones(
-        &self,
-        _queue: &RequestQueue<Self::Driver>,
-        _report: &mut zone::Report<'_>,
-    ) -> Result {
+    fn report_zones(&self, _queue: &Self::Queue, _report: &mut zone::Report<'_>) -> Result {
         Err(EOPNOTSUPP)
     }
 }
 
 /// The `private_data` of a disk, which lives until the disk is released.
+#[repr(C)]
 #[pin_data]
 pub(super) struct DiskData<T: DiskOperations> {
+    /// The head of a path. This comes first, so that [`head_of`] need not know `T`.
+    pub(super) head: Option<HeadRef>,
     pub(super) data: Arc<T>,
-    pub(super) queue_ref: QueueRef<T::Driver>,
+    queue: T::Queue,
     #[pin]
     pub(super) zones: zone::ZoneTablesLock,
     /// This is dropped last, so that the module stays loaded until the other fields are gone.
-    pub(super) count: DiskCount,
+    _count: DiskCount,
 }
 
 impl<T: DiskOperations> DiskData<T> {
+    pub(super) fn new(
+        head: Option<HeadRef>,
+        data: Arc<T>,
+        queue: T::Queue,
+        count: DiskCount,
+    ) -> Result<Pin<KBox<Self>>> {
+        let init = pin_init!(Self {
+            head,
+            data,
+            queue,
+            zones <- zone::ZoneTablesLock::new(),
+            _count: count,
+        });
+        KBox::pin_init(init, GFP_KERNEL)
+    }
+
     /// # Safety
     ///
-    /// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
+    /// `disk` must have a `DiskData<T>` as its `private_data` throughout `'a`.
     pub(super) unsafe fn of<'a>(disk: *mut bindings::gendisk) -> &'a Self {
-        // SAFETY: `GenDisk::<T>::add` pointed `private_data` to a `Self`. Only the disk's release
-        // frees that, which the caller rules out for `'a`.
+        // SAFETY: The caller guarantees that `private_data` points to a `Self` for `'a`.
         unsafe { &*(*disk).private_data.cast() }
     }
+}
+
+/// Returns the head disk of `disk`, if that is a path.
+///
+/// # Safety
+///
+/// `disk` must have a `DiskData` as its `private_data` throughout `'a`.
+pub(super) unsafe fn head_of<'a>(disk: *mut bindings::gendisk) -> Option<&'a HeadRef> {
+    // SAFETY: Every `DiskData` starts with this field, which never changes.
+    unsafe { &*(*disk).private_data.cast::<Option<HeadRef>>() }.as_ref()
 }
 
 /// Returns the data and the queue of `disk`.
 ///
 /// # Safety
 ///
-/// A `GenDisk<T>` must have set `disk` up, and it must not be freed during `'a`.
+/// `disk` must have a `DiskData<T>` as its `private_data` throughout `'a`.
 pub(super) unsafe fn parts<'a, T: DiskOperations>(
     disk: *mut bindings::gendisk,
-) -> (&'a T, &'a QueueRef<T::Driver>) {
-    // SAFETY: The caller guarantees that a `GenDisk<T>` set the disk up, and keeps it for `'a`.
+) -> (&'a T, &'a T::Queue) {
+    // SAFETY: The caller guarantees that the disk has a `DiskData<T>` for `'a`.
     let private = unsafe { DiskData::<T>::of(disk) };
-    (&private.data, &private.queue_ref)
+    (&private.data, &private.queue)
 }
 
 /// The `block_device_operations` of `T`.
 ///
 /// All functions have the same safety requirement: only the block layer may call them, for a disk
-/// that a `GenDisk<T>` has set up and that has not been freed.
+/// that has a `DiskData<T>` as its `private_data` and that has not been freed.
 pub(super) struct Callbacks<T>(PhantomData<T>);
 
 impl<T: DiskOperations> Callbacks<T> {
-    pub(super) const FOPS: &'static bindings::block_device_operations =
-        &bindings::block_device_operations {
-            owner: this_module(),
-            open: Some(Self::open),
-            release: Some(Self::release),
-            ioctl: Some(Self::ioctl),
-            #[cfg(CONFIG_COMPAT)]
-            compat_ioctl: Some(bindings::blkdev_compat_ptr_ioctl),
-            getgeo: Some(Self::geometry),
-            // SAFETY: Only C calls the result, and `Self::unique_id` has the C prototype. The two
-            // Rust types differ only in how they spell `enum blk_unique_id`.
-            get_unique_id: Some(unsafe {
-                transmute::<
-                    unsafe extern "C" fn(_, _, cfi::blk_unique_id) -> _,
-                    unsafe extern "C" fn(_, _, bindings::blk_unique_id) -> _,
-                >(Self::unique_id)
-            }),
-            report_zones: Some(Self::report_zones),
-            pr_ops: match T::RESERVATIONS {
-                Some(table) => ptr::from_ref(table.0).cast(),
-                None => ptr::null(),
-            },
-            free_disk: Some(Self::free),
-            ..pin_init::zeroed()
-        };
+    pub(super) const OPS: bindings::block_device_operations = bindings::block_device_operations {
+        owner: this_module(),
+        open: Some(Self::open),
+        release: Some(Self::release),
+        ioctl: Some(Self::ioctl),
+        #[cfg(CONFIG_COMPAT)]
+        compat_ioctl: Some(bindings::blkdev_compat_ptr_ioctl),
+        getgeo: Some(Self::geometry),
+        // SAFETY: Only C calls the result, and `Self::unique_id` has the C prototype. The two
+        // Rust types differ only in how they spell `enum blk_unique_id`.
+        get_unique_id: Some(unsafe {
+            transmute::<
+                unsafe extern "C" fn(_, _, cfi::blk_unique_id) -> _,
+                unsafe extern "C" fn(_, _, bindings::blk_unique_id) -> _,
+            >(Self::unique_id)
+        }),
+        report_zones: Some(Self::report_zones),
+        pr_ops: match T::RESERVATIONS {
+            Some(table) => ptr::from_ref(table.0).cast(),
+            None => ptr::null(),
+        },
+        free_disk: Some(Self::free),
+        ..pin_init::zeroed()
+    };
 
     extern "C" fn open(_disk: *mut bindings::gendisk, _mode: bindings::blk_mode_t) -> c_int {
         match InUse::new() {
@@ -168,8 +180,8 @@ impl<T: DiskOperations> Callbacks<T> {
         number: c_uint,
         arg: c_ulong,
     ) -> c_int {
-        // SAFETY: `bdev` is open, so it is valid and holds a reference to its disk, which a
-        // `GenDisk<T>` set up.
+        // SAFETY: `bdev` is open, so it is valid and holds a reference to its disk, which has a
+        // `DiskData<T>`.
         let ((data, queue), is_partition) = unsafe {
             (
                 parts::<T>((*bdev).bd_disk),
@@ -215,7 +227,7 @@ impl<T: DiskOperations> Callbacks<T> {
         id: *mut u8,
         kind: cfi::blk_unique_id,
     ) -> c_int {
-        // SAFETY: The block layer passes a disk of a `GenDisk<T>`, and keeps it during the call.
+        // SAFETY: The block layer passes a disk with a `DiskData<T>`, and keeps it during the call.
         match T::eui(&unsafe { DiskData::<T>::of(disk) }.data) {
             Some(eui) if matches!(kind, cfi::blk_unique_id::Eui64) && eui.len() <= 16 => {
                 // SAFETY: The block layer passes a buffer of 16 bytes, and the guard checks the
@@ -242,7 +254,7 @@ impl<T: DiskOperations> Callbacks<T> {
         unsafe {
             let private = DiskData::<T>::of(disk);
             zone::Report::serve(disk, &private.zones, sector, max_zones, args, |it| {
-                T::report_zones(&private.data, &private.queue_ref, it)
+                T::report_zones(&private.data, &private.queue, it)
             })
         }
     }
@@ -251,8 +263,8 @@ impl<T: DiskOperations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn free(disk: *mut bindings::gendisk) {
-        // SAFETY: `GenDisk::add` leaked this box into `private_data`, and a disk is released only
-        // once.
+        // SAFETY: Whoever added the disk leaked this box into `private_data`, and a disk is released
+        // only once.
         drop(unsafe { KBox::<DiskData<T>>::from_raw((*disk).private_data.cast()) });
     }
 }

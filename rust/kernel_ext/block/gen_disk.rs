@@ -8,14 +8,17 @@ use super::{
         DiskData, //
     },
     mq::{
+        Operations,
         QueueRef,
         TagSet, //
     },
-    release::DiskCount,
-    zone::{
-        ZoneLayout,
-        ZoneTablesLock, //
+    multipath::{
+        HeadRef,
+        PathRef, //
     },
+    release::DiskCount,
+    zone::ZoneLayout,
+    DiskConfig,
     DiskOperations,
     Limits, //
 };
@@ -26,12 +29,9 @@ use crate::{
         Groups, //
     },
 };
-use core::{
-    fmt::Write,
-    ptr::{
-        self,
-        NonNull, //
-    },
+use core::ptr::{
+    self,
+    NonNull, //
 };
 use kernel::{
     device,
@@ -40,21 +40,28 @@ use kernel::{
         to_result, //
     },
     prelude::*,
-    str::NullTerminatedFormatter,
     sync::Arc,
     time::Msecs,
     types::ScopeGuard,
 };
 
-/// The properties of a disk that can change while it exists.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct DiskConfig {
-    /// The limits of its queue.
-    pub limits: Limits,
-    /// Its size in 512-byte sectors.
-    pub sectors: u64,
-    /// Whether it refuses writes.
-    pub read_only: bool,
+/// The data of a [`GenDisk`]. Requests see only the part that [`Self::queue_data`] returns, so a
+/// driver's I/O path need not know this type.
+pub trait MqDiskOperations:
+    DiskOperations<Queue = QueueRef<<Self as MqDiskOperations>::Driver>>
+{
+    /// The driver that serves the disk's requests.
+    type Driver: Operations;
+
+    /// Returns the `queuedata` of the disk's queue. It is called once, when the disk is added.
+    fn queue_data(&self) -> &<Self::Driver as Operations>::Disk;
+
+    /// Returns the head disk of which this disk is a path. It is called once, when the disk is added.
+    ///
+    /// A path is hidden. [`TagSet::quiesce`] leaves it out, so that its requests can fail over.
+    fn head(&self) -> Option<&HeadRef> {
+        None
+    }
 }
 
 /// A disk that is visible to user space.
@@ -70,7 +77,7 @@ pub struct DiskConfig {
 /// - `zone_layout` holds the disk's current capacity and zone size, if it is zoned.
 /// - Its `private_data` is a raw, pinned `KBox<DiskData<T>>`, which `free_disk` drops. Its queue's
 ///   `queuedata` is borrowed from the `T` in that.
-pub struct GenDisk<T: DiskOperations> {
+pub struct GenDisk<T: MqDiskOperations> {
     raw: NonNull<bindings::gendisk>,
     queue_ref: QueueRef<T::Driver>,
     frozen: bool,
@@ -82,11 +89,13 @@ pub struct GenDisk<T: DiskOperations> {
 }
 
 // SAFETY: Any thread may change or delete a disk, and `T` is `Send` and `Sync`.
-unsafe impl<T: DiskOperations> Send for GenDisk<T> {}
+unsafe impl<T: MqDiskOperations> Send for GenDisk<T> {}
 // SAFETY: The methods on `&self` call only functions that the block layer allows concurrently.
-unsafe impl<T: DiskOperations> Sync for GenDisk<T> {}
+unsafe impl<T: MqDiskOperations> Sync for GenDisk<T> {}
 
-impl<T: DiskOperations> GenDisk<T> {
+impl<T: MqDiskOperations> GenDisk<T> {
+    const FOPS: &'static bindings::block_device_operations = &Callbacks::<T>::OPS;
+
     /// Adds a disk below `parent`, and reads its partition table.
     ///
     /// Fails with [`ECANCELED`] between [`TagSet::start_freeze`] and [`TagSet::unfreeze`], and with
@@ -103,10 +112,13 @@ impl<T: DiskOperations> GenDisk<T> {
         let count = DiskCount::new()?;
         let mut zone_layout = ZoneLayout::of(config)?;
         let groups = Groups::new(attributes, &data)?;
-        let raw_data = Arc::as_ptr(&data).cast_mut().cast();
         // INVARIANT: This is borrowed from `data`, which stays shared until the disk is released.
         let queue_data = ptr::from_ref(data.queue_data()).cast_mut().cast();
         let mut limits = config.limits.to_raw::<T::Driver>()?;
+        let head = data.head().cloned();
+        if head.is_some() {
+            limits.features |= bindings::BLK_FEAT_SKIP_TAGSET_QUIESCE;
+        }
         // SAFETY: The tag set is allocated, and is kept until the disk has been deleted or
         // abandoned.
         let raw = from_err_ptr(unsafe {
@@ -119,14 +131,10 @@ impl<T: DiskOperations> GenDisk<T> {
         let release = ScopeGuard::new(move || unsafe { bindings::blk_mq_abandon_disk(disk) });
 
         // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
-        unsafe {
-            NullTerminatedFormatter::new(&mut (*disk).disk_name)
-                .ok_or(EINVAL)?
-                .write_fmt(name)?;
-            (*disk).fops = Callbacks::<T>::FOPS;
-            bindings::dev_set_drvdata(bindings::disk_to_dev(disk), raw_data);
-            bindings::set_capacity(disk, config.sectors);
-            bindings::set_disk_ro(disk, config.read_only);
+        unsafe { config.set_up(disk, name, Self::FOPS, &*data) }?;
+        if head.is_some() {
+            // SAFETY: The disk was allocated above, and has not been added.
+            unsafe { (*disk).flags |= bindings::GENHD_FL_HIDDEN };
         }
 
         // SAFETY: The disk's queue was allocated above, on this set.
@@ -138,14 +146,7 @@ impl<T: DiskOperations> GenDisk<T> {
         // Set the timeout before the uevent is sent, because udev rules may override it.
         queue_ref.set_timeout(timeout);
 
-        let (kept_data, kept_queue) = (data.clone(), queue_ref.clone());
-        let init = pin_init!(DiskData::<T> {
-            data: kept_data,
-            queue_ref: kept_queue,
-            zones <- ZoneTablesLock::new(),
-            count,
-        });
-        let private = KBox::pin_init(init, GFP_KERNEL)?;
+        let private = DiskData::new(head, data.clone(), queue_ref.clone(), count)?;
         // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
         unsafe { (*disk).private_data = ptr::from_ref(&*private).cast_mut().cast() };
         if let Some(zone_layout) = &mut zone_layout {
@@ -178,6 +179,17 @@ impl<T: DiskOperations> GenDisk<T> {
         &self.queue_ref
     }
 
+    /// Returns the reference through which the head disk sends bios, if this disk is a path.
+    pub fn path_ref(&self) -> Option<PathRef> {
+        // SAFETY: By the type invariants we hold a reference to the disk, which has this data.
+        let head = unsafe { DiskData::<T>::of(self.raw.as_ptr()) }
+            .head
+            .clone()?;
+        // SAFETY: `add` added the disk as a path of that head. By the type invariants we hold a
+        // reference to it, and this is its queue.
+        Some(unsafe { PathRef::new(self.raw, head, self.queue_ref.raw_queue().clone()) })
+    }
+
     /// Returns whether the zones of `config` are those that the disk has, as [`Self::update`]
     /// requires.
     ///
@@ -196,31 +208,11 @@ impl<T: DiskOperations> GenDisk<T> {
         if !self.has_same_zones(config) {
             return Err(EINVAL);
         }
-        let (disk, queue) = (self.raw.as_ptr(), self.queue_ref.raw_queue().as_raw());
-        let mut limits = bindings::queue_limits::default();
-        // SAFETY: By the type invariants the queue is live. The commit below releases the limits
-        // lock that this takes.
-        unsafe { bindings::queue_limits_start_update(queue, &mut limits) };
-        config.limits.update(&self.limits, &mut limits);
-        // SAFETY: By the type invariants the queue is live. This task unfreezes it below.
-        let flags = unsafe { bindings::blk_mq_freeze_queue(queue) };
-        // SAFETY: By the type invariants the disk is live, and its queue was frozen above.
-        unsafe { bindings::disk_flush_integrity(disk) };
-        // SAFETY: This task has started the update, and has frozen the queue.
-        let result = to_result(unsafe { bindings::queue_limits_commit_update(queue, &mut limits) });
-        if result.is_ok() {
-            self.limits = config.limits;
-            while_idle();
-            // SAFETY: By the type invariants the disk is live. Only this value changes it, and is
-            // borrowed exclusively.
-            unsafe {
-                bindings::set_capacity_and_notify(disk, config.sectors);
-                bindings::set_disk_ro(disk, config.read_only);
-            }
-        }
-        // SAFETY: This task froze the queue above, which returned `flags`.
-        unsafe { bindings::blk_mq_unfreeze_queue(queue, flags) };
-        result?;
+        let disk = self.raw.as_ptr();
+        // SAFETY: By the type invariants the disk is live. Only this value changes it, is borrowed
+        // exclusively, and keeps the limits that it last applied.
+        unsafe { config.commit(disk, &self.limits, |_| (), while_idle) }?;
+        self.limits = config.limits;
 
         self.unfreeze();
         if let Some(zone_layout) = &mut self.zone_layout {
@@ -274,7 +266,7 @@ impl<T: DiskOperations> GenDisk<T> {
     }
 }
 
-impl<T: DiskOperations> Drop for GenDisk<T> {
+impl<T: MqDiskOperations> Drop for GenDisk<T> {
     fn drop(&mut self) {
         self.unfreeze();
         // `del_gendisk` writes back data while it holds a lock that `TagSet::remap` needs. The

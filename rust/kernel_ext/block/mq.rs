@@ -102,7 +102,10 @@ pub use tag_set::{
     TagSet,
     TagSetConfig, //
 };
-pub use uring::UringCmd;
+pub use uring::{
+    UringCmd,
+    UringPoll, //
+};
 pub use user_memory::{
     BounceBuffer,
     TransferLength,

@@ -9,7 +9,6 @@
 
 use super::{
     disk_operations::parts,
-    mq::RequestQueue,
     DiskOperations, //
 };
 use crate::bindings::{
@@ -137,20 +136,13 @@ fn ignores_key(flags: u32) -> Result<bool> {
 /// A disk's `pr_ops`. The methods may be called for a disk that has already been deleted.
 pub trait Reservations: DiskOperations {
     /// Changes the registrations or the reservation.
-    fn change(&self, queue: &RequestQueue<Self::Driver>, change: Change) -> Result<(), Failure>;
+    fn change(&self, queue: &Self::Queue, change: Change) -> Result<(), Failure>;
 
     /// Fills `keys` with as many of the registered keys as fit.
-    fn read_keys(
-        &self,
-        queue: &RequestQueue<Self::Driver>,
-        keys: &mut [u64],
-    ) -> Result<RegisteredKeys, Failure>;
+    fn read_keys(&self, queue: &Self::Queue, keys: &mut [u64]) -> Result<RegisteredKeys, Failure>;
 
     /// Returns the reservation.
-    fn read_reservation(
-        &self,
-        queue: &RequestQueue<Self::Driver>,
-    ) -> Result<HeldReservation, Failure>;
+    fn read_reservation(&self, queue: &Self::Queue) -> Result<HeldReservation, Failure>;
 }
 
 /// The table of a driver's [`Reservations`], for [`DiskOperations::RESERVATIONS`].
@@ -168,8 +160,8 @@ type Device = *mut bindings::block_device;
 
 /// The `pr_ops` of `T`.
 ///
-/// All functions have the same safety requirement: `bdev` must be an open block device of a
-/// `GenDisk<T>`, and the other arguments must be as `struct pr_ops` defines them.
+/// All functions have the same safety requirement: `bdev` must be an open block device of a disk
+/// of `T`, and the other arguments must be as `struct pr_ops` defines them.
 struct Callbacks<T>(PhantomData<T>);
 
 impl<T: Reservations> Callbacks<T> {
@@ -208,7 +200,7 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe fn change(bdev: Device, change: Result<Change>) -> c_int {
-        // SAFETY: `bdev` is open, so it holds a reference to its disk, which a `GenDisk<T>` set up.
+        // SAFETY: `bdev` is open, so it holds a reference to its disk, which is one of `T`.
         let (disk, queue) = unsafe { parts::<T>((*bdev).bd_disk) };
         change.map_or_else(Error::to_errno, |it| to_raw(T::change(disk, queue, it)))
     }
@@ -222,7 +214,7 @@ impl<T: Reservations> Callbacks<T> {
             new,
             ignores_key,
         });
-        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_register`.
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_register`.
         unsafe { Self::change(bdev, change) }
     }
 
@@ -236,7 +228,7 @@ impl<T: Reservations> Callbacks<T> {
             kind,
             ignores_key,
         });
-        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_reserve`.
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_reserve`.
         unsafe { Self::change(bdev, change) }
     }
 
@@ -245,7 +237,7 @@ impl<T: Reservations> Callbacks<T> {
     /// See [`Callbacks`].
     unsafe extern "C" fn release(bdev: Device, key: u64, kind: cfi::pr_type) -> c_int {
         let kind = valid_type(kind.0);
-        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_release`.
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_release`.
         unsafe { Self::change(bdev, Ok(Change::Release { key, kind })) }
     }
 
@@ -265,7 +257,7 @@ impl<T: Reservations> Callbacks<T> {
             kind: valid_type(kind.0),
             aborts,
         };
-        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_preempt`.
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_preempt`.
         unsafe { Self::change(bdev, Ok(change)) }
     }
 
@@ -273,7 +265,7 @@ impl<T: Reservations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn clear(bdev: Device, key: u64) -> c_int {
-        // SAFETY: The block layer passes an open device of a `GenDisk<T>` to `pr_clear`.
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_clear`.
         unsafe { Self::change(bdev, Ok(Change::Clear { key })) }
     }
 

@@ -22,6 +22,7 @@
 #include "hwmon.c"
 #include "integrity.c"
 #include "misc.c"
+#include "multipath.c"
 #include "opal.c"
 #include "pci.c"
 #include "power.c"

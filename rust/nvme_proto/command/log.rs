@@ -29,6 +29,11 @@ pub enum LogPage {
         /// The command set whose I/O commands it describes. Zero is the NVM Command Set.
         csi: u8,
     },
+    /// Asymmetric Namespace Access, for [`AnaLog::parse`](crate::ana::AnaLog::parse).
+    Ana {
+        /// The result of [`AnaInfo::log_bytes`](crate::ana::AnaInfo::log_bytes).
+        bytes: usize,
+    },
     /// One descriptor of the FDP Configurations log, for a [`fdp::ConfigSearch`].
     FdpConfiguration {
         /// The Endurance Group Identifier.
@@ -39,13 +44,14 @@ pub enum LogPage {
 }
 
 impl LogPage {
-    /// Returns the number of bytes that are read, which is at most [`PAGE_SIZE`](crate::PAGE_SIZE).
+    /// Returns the number of bytes that are read.
     pub const fn bytes(self) -> usize {
         match self {
             Self::Smart => SmartLog::SIZE,
             Self::FirmwareSlots => firmware::SLOTS_SIZE,
             Self::ChangedNamespaces => 4096,
             Self::Effects { .. } => EffectsLog::SIZE,
+            Self::Ana { bytes } => bytes,
             Self::FdpConfiguration { .. } => fdp::CONFIGURATION_SIZE,
         }
     }
@@ -63,6 +69,7 @@ impl Command {
             LogPage::FirmwareSlots => (0x03, ALL_NAMESPACES, 0),
             LogPage::ChangedNamespaces => (0x04, ALL_NAMESPACES, 0),
             LogPage::Effects { csi } => (0x05, 0, csi),
+            LogPage::Ana { .. } => (0x0c, ALL_NAMESPACES, 0),
             LogPage::FdpConfiguration { .. } => (0x20, 0, 0),
         };
         let (lsi, offset) = match log {

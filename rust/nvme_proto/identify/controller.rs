@@ -20,6 +20,7 @@ use super::{
     Identify, //
 };
 use crate::{
+    ana::AnaInfo,
     bit,
     block::Nsid,
     host_memory,
@@ -116,6 +117,8 @@ pub struct ControllerInfo {
     pub power: PowerStates,
     /// The Host Memory Buffer that the controller asks for, if any.
     pub host_memory: Option<host_memory::HmbRequirements>,
+    /// The limits of Asymmetric Namespace Access, if the subsystem reports that.
+    pub ana: Option<AnaInfo>,
 
     /// Recommended Arbitration Burst (RAB), as a base-2 logarithm.
     pub(crate) arbitration_burst: u8,
@@ -205,6 +208,7 @@ impl ControllerInfo {
             activation_time: le16::<270>(data),
             power: PowerStates::parse(data),
             host_memory: host_memory::HmbRequirements::parse(data),
+            ana: AnaInfo::parse(data),
             quirks,
             version,
             cap,

@@ -36,6 +36,6 @@ pub(crate) fn le64<const OFFSET: usize>(data: &[u8]) -> u64 {
 }
 
 /// Returns the count that a 0's based field stands for.
-pub(super) fn zeros_based(value: impl Into<u16>) -> u32 {
+pub(crate) fn zeros_based(value: impl Into<u16>) -> u32 {
     u32::from(value.into()).saturating_add(1)
 }

@@ -31,6 +31,15 @@ pub struct NamespaceIdentity {
 }
 
 impl NamespaceIdentity {
+    /// Returns whether this namespace of `controller` gets a multipath head disk.
+    ///
+    /// Its NSID must mean the same on every controller. Unless `always_on` is set, the subsystem
+    /// must also allow several controllers.
+    pub fn gets_head_disk(&self, controller: &ControllerInfo, always_on: bool) -> bool {
+        (always_on || controller.is_multi_controller)
+            && (self.shared || controller.has_unique_nsids)
+    }
+
     /// Checks this namespace of `subsystem` against `others`, which are the identifiers of the
     /// namespaces in all other subsystems.
     pub fn check_other_subsystems(

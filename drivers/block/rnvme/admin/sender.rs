@@ -128,6 +128,11 @@ impl<'a> CommandSender<'a> {
         Ok(&self.data)
     }
 
+    /// Returns the data of the last [`Self::read`].
+    pub(crate) fn into_data(self) -> KVec<u8> {
+        self.data
+    }
+
     /// Sends a command with a copy of `bytes`, and returns dword 0 of its completion.
     pub(crate) fn write(&self, command: Command, bytes: &[u8]) -> Result<u32, CommandError> {
         let mut data = dma_buffer(bytes.len())?;

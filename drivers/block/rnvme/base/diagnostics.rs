@@ -42,12 +42,33 @@ impl Counter {
     }
 }
 
+/// A setting that root turns on and off through sysfs.
+pub(crate) struct Switch(AtomicFlag);
+
+impl Switch {
+    pub(crate) fn new() -> Self {
+        Self(AtomicFlag::new(false))
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    pub(crate) fn show(&self, out: &mut Output<'_>) -> Result {
+        out.show(if self.is_on() { "on" } else { "off" })
+    }
+
+    pub(crate) fn store(&self, input: Input<'_>) -> Result {
+        self.0.store(input.boolean()?, Relaxed);
+        Ok(())
+    }
+}
+
 /// The diagnostics of one request queue: a controller's admin queue, or a namespace's queue.
 pub(crate) struct Diagnostics {
     pub(crate) faults: Faults,
     /// Counts the failed commands that were to be logged, even if rate limiting dropped the line.
     pub(crate) errors: Counter,
-    logs_passthrough: AtomicFlag,
 }
 
 impl Diagnostics {
@@ -55,17 +76,11 @@ impl Diagnostics {
         Ok(Self {
             faults: Faults::new()?,
             errors: Counter::new(),
-            logs_passthrough: AtomicFlag::new(false),
         })
-    }
-
-    /// Returns whether failed passthrough commands are logged.
-    pub(crate) fn logs_passthrough(&self) -> bool {
-        self.logs_passthrough.load(Relaxed)
     }
 }
 
-/// A controller or a namespace, which can have the attributes below.
+/// A controller or a namespace, which can have the attribute below.
 pub(crate) trait HasDiagnostics {
     fn diagnostics(&self) -> &Diagnostics;
 }
@@ -74,23 +89,6 @@ impl<T: HasDiagnostics> HasDiagnostics for Arc<T> {
     fn diagnostics(&self) -> &Diagnostics {
         T::diagnostics(self)
     }
-}
-
-/// Returns the sysfs attribute that turns the logging of failed passthrough commands on and off.
-pub(crate) const fn passthrough_log_attribute<T: HasDiagnostics>() -> Attribute<T> {
-    Attribute::read_write(
-        c"passthru_err_log_enabled",
-        |this, out| {
-            let is_on = this.diagnostics().logs_passthrough();
-            out.show(if is_on { "on" } else { "off" })
-        },
-        |this, input| {
-            this.diagnostics()
-                .logs_passthrough
-                .store(input.boolean()?, Relaxed);
-            Ok(())
-        },
-    )
 }
 
 /// Returns the sysfs attribute for [`Diagnostics::errors`].

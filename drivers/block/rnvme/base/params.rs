@@ -13,6 +13,7 @@ use nvme_proto::{
         ArbitrationWeights,
         SqsPerCq, //
     },
+    multipath::IoPolicy,
     power::{
         ApstPolicy,
         ApstTier, //
@@ -77,6 +78,12 @@ module_params! {
         "Ignore ACPI's wish that drives be shut down for every kind of sleep";
     QUIRKS: "quirks" = charp(), ReadOnly,
         "Quirks to set or clear, as VID:DID:name,^name with a - between devices";
+    MULTIPATH: "multipath" = bool(true), ReadOnly,
+        "Give a namespace one disk however many controllers it has";
+    MULTIPATH_ALWAYS_ON: "multipath_always_on" = bool(false), ReadOnly,
+        "Use multipath, and do so even for a drive that has only one controller";
+    IOPOLICY: "iopolicy" = choice("numa", IoPolicy::NAMES), Writable,
+        "How a new subsystem chooses paths: numa, round-robin or queue-depth";
     BESIDE: "beside" = bool(false), ReadOnly,
         "Leave the usual names to nvme-core, and take only drives named by driver_override";
     AS_NVME: "as_nvme" = bool(false), ReadOnly,

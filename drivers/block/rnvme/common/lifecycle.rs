@@ -7,6 +7,7 @@
 //! Unbinding relies on that: once it has applied [`Event::Remove`] and flushed the work items,
 //! nobody can queue them again.
 
+use super::conditions::AtomicCondition;
 use crate::base::diagnostics::Counter;
 use kernel::{
     new_condvar,
@@ -17,10 +18,13 @@ use kernel::{
         SpinLock, //
     }, //
 };
-use nvme_proto::lifecycle::{
-    Event,
-    ResetCause,
-    State, //
+use nvme_proto::{
+    lifecycle::{
+        Event,
+        ResetCause,
+        State, //
+    },
+    multipath::Condition, //
 };
 
 /// What the scan work has to do as soon as the controller is live.
@@ -71,6 +75,8 @@ pub(crate) struct Lifecycle {
     #[pin]
     changed: CondVar,
     pub(crate) resets: Counter,
+    /// What speaks against all paths of the controller. It follows the state at once.
+    pub(crate) path_condition: AtomicCondition,
 }
 
 impl Lifecycle {
@@ -84,6 +90,7 @@ impl Lifecycle {
             }),
             changed <- new_condvar!(),
             resets: Counter::new(),
+            path_condition: AtomicCondition::new(Condition::NOT_LIVE),
         })
     }
 
@@ -117,6 +124,8 @@ impl Lifecycle {
     ) -> Option<State> {
         let (old, new) = (inner.state, inner.state.after(event)?);
         inner.state = new;
+        self.path_condition
+            .replace(Condition::NOT_LIVE, new.path_condition(old));
         if new == State::Live {
             // Scan, except after a firmware activation. That leaves the media as they were, but the
             // new firmware may report other identifiers. A scan would take that for new namespaces
@@ -180,6 +189,24 @@ impl Lifecycle {
         inner.scan_tasks.add(tasks);
         if inner.state == State::Live {
             queue_scan();
+        }
+    }
+
+    /// As [`Self::add_scan_tasks`] for a scan, and keeps I/O off the paths until that has ended.
+    pub(crate) fn hold_paths_for_scan(&self, queue_scan: impl FnOnce()) {
+        let mut inner = self.inner.lock();
+        self.path_condition.set(Condition::NEEDS_SCAN);
+        inner.scan_tasks.add(ScanTasks::SCAN);
+        if inner.state == State::Live {
+            queue_scan();
+        }
+    }
+
+    /// Undoes [`Self::hold_paths_for_scan`], unless a scan has yet to start.
+    pub(crate) fn release_paths(&self) {
+        let inner = self.inner.lock();
+        if !inner.scan_tasks.scan {
+            self.path_condition.clear(Condition::NEEDS_SCAN);
         }
     }
 

@@ -17,7 +17,8 @@ use kernel::{
 };
 use kernel_ext::{
     memalloc,
-    pci::Binding, //
+    pci::Binding,
+    workqueue, //
 };
 use nvme_proto::lifecycle::{
     Event,
@@ -40,6 +41,7 @@ impl BoundController {
         };
         controller.scanner.start_timer()?;
         controller.keep_alive.start_timer()?;
+        controller.start_ana_timer()?;
 
         let hardware = Hardware::new(&controller.core, this.events.clone(), binding)?;
         controller
@@ -78,6 +80,8 @@ impl BoundController {
         controller.user_commands.workers.stop();
         // The interrupts have been freed, so no further event can queue the work.
         self.events.flush_work();
+        controller.ana_timer.stop();
+        workqueue::flush(&controller.path_work);
         if let Ok(subsystem) = core.subsystem() {
             controller.shared.subsystems.remove_controller(
                 subsystem,
@@ -117,5 +121,6 @@ impl Drop for BoundController {
     fn drop(&mut self) {
         self.controller.scanner.stop_timer();
         self.controller.keep_alive.stop_timer();
+        self.controller.ana_timer.stop();
     }
 }

@@ -79,6 +79,7 @@ impl EventHandler {
                 _ = result?;
             }
             AsyncEvent::FirmwareActivation => self.handle_firmware_activation()?,
+            AsyncEvent::AnaChange => controller.queue_path_work(),
             AsyncEvent::Report(variable) => {
                 class::send_change_uevent(core.device(), fmt!("{}", AsDisplay(variable)))?
             }
@@ -126,6 +127,10 @@ impl QueueEvents for EventHandler {
         if self.controller.aer.complete(event) {
             self.controller.shared.scan_queue.enqueue(self.clone());
         }
+    }
+
+    fn ana_change(self: Arc<Self>) {
+        self.controller.queue_path_work();
     }
 }
 

@@ -4,7 +4,8 @@
 
 use super::{
     bring_up,
-    Controller, //
+    Controller,
+    RESET_WORK, //
 };
 use crate::hardware::{
     Hardware,
@@ -26,7 +27,7 @@ use nvme_proto::lifecycle::{
     State, //
 };
 
-impl WorkItem for Controller {
+impl WorkItem<RESET_WORK> for Controller {
     type Pointer = Arc<Self>;
 
     fn run(this: Arc<Self>) {

@@ -62,6 +62,9 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
         abort_sent: pdu.attempt.escalation != Escalation::None,
         health,
     };
+    if queue != 0 {
+        io::record_timeout(core);
+    }
     let record = |to| update_pdu(hw, id, |pdu| pdu.attempt.escalation = to);
 
     match command.next_action(core.state(), link) {

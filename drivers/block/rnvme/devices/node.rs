@@ -17,10 +17,7 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::{
-    block::mq::{
-        RequestQueue,
-        UringCmd, //
-    },
+    block::mq::UringCmd,
     chrdev::File,
     user::{
         self,
@@ -83,9 +80,5 @@ impl File for ControllerNode {
 
     fn uring_cmd(&self, command: &mut UringCmd<'_, Nvme>, access: Access) -> Result {
         uring::admin_command(&self.passthrough, command, access)
-    }
-
-    fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.controller.admin.queue_ref().ok().map(|queue| &**queue)
     }
 }

@@ -123,7 +123,11 @@ static FILES: &[File] = &[
             Ok(())
         },
     ),
-    diagnostics::passthrough_log_attribute(),
+    File::read_write(
+        c"passthru_err_log_enabled",
+        |this, out| this.core.logs_passthrough.show(out),
+        |this, input| this.core.logs_passthrough.store(input),
+    ),
 ];
 
 static COUNTERS: &[File] = &[

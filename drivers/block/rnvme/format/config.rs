@@ -89,6 +89,20 @@ impl NsConfig {
         })
     }
 
+    /// Returns whether a request that was made for `other` means the same with this configuration.
+    pub(crate) fn has_format_of(&self, other: &Self) -> bool {
+        let format = |config: &Self| {
+            let limits = &config.disk.limits;
+            (
+                config.layout,
+                config.disk.sectors,
+                limits.integrity,
+                limits.zones.map(|_| limits.chunk_sectors),
+            )
+        };
+        format(self) == format(other)
+    }
+
     pub(crate) fn set_write_streams(&mut self, streams: &WriteStreams) {
         self.disk.limits.streams = streams.limits();
     }

@@ -38,6 +38,9 @@ impl PackedFormat {
     /// Bits 16 to 23 hold the size of each block's metadata.
     const METADATA_BYTES_SHIFT: u32 = 16;
 
+    /// The namespace is a path of a head disk.
+    const PATH: u32 = 1 << 24;
+
     /// The word of a namespace that has been detached, replaced or reformatted behind its disk.
     pub(crate) const STALE: Self = Self(1 << 31);
 
@@ -70,6 +73,16 @@ impl PackedFormat {
                 | flag(has_reference_tag, Self::REFERENCE_TAG)
                 | (u32::from(format.metadata_bytes) << Self::METADATA_BYTES_SHIFT),
         )
+    }
+
+    /// Returns the same for a namespace that may be a path.
+    pub(crate) fn path_if(self, is_path: bool) -> Self {
+        Self(self.0 | if is_path { Self::PATH } else { 0 })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_path(self) -> bool {
+        self.has(Self::PATH)
     }
 
     #[inline(always)]

@@ -79,7 +79,7 @@ pub(crate) struct TagSets {
     /// Counts the commands in flight that delete I/O queues.
     deletions: Arc<InFlightCount>,
     /// Each new hardware queue gets a reference to this.
-    pub(super) events: Arc<dyn QueueEvents>,
+    pub(crate) events: Arc<dyn QueueEvents>,
 }
 
 impl TagSets {

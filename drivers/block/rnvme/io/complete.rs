@@ -3,7 +3,12 @@
 //! Processing completion queues, and ending or retrying the requests.
 
 use super::{
+    failover::{
+        self,
+        Verdict, //
+    },
     hw_queue::Nvme,
+    pdu::CompletionCheck,
     report,
     trace,
     zone, //
@@ -135,6 +140,7 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
     let queues = hw.stop(dma_off, |mut done| {
         done.pdu_mut().status = Status::HOST_ABORTED;
         trace::completion(&done);
+        failover::end(&done);
         if done.is_passthrough() {
             report::failed_passthrough(&done);
             done.end(block::Status::IoError);
@@ -148,12 +154,15 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
 /// Ends a request according to the status in its PDU, or requeues it.
 #[inline(always)]
 pub(super) fn end_request(done: CompletedRequest<'_, Nvme>, batch: Option<&Batch>) {
-    if done.pdu().attempt.check.allows_fast_path(done.pdu().status) {
-        trace::completion(&done);
-        done.end_batched(batch);
-    } else {
-        end_request_slow(done);
+    let (check, status) = (done.pdu().attempt.check, done.pdu().status);
+    if !check.allows_fast_path(status) {
+        failover::end(&done);
+        if check != CompletionCheck::OnPath || status != Status::SUCCESS {
+            return end_request_slow(done);
+        }
     }
+    trace::completion(&done);
+    done.end_batched(batch);
 }
 
 /// Handles errors, fault injection and the result of a Zone Append.
@@ -188,7 +197,7 @@ fn end_request_slow(mut done: CompletedRequest<'_, Nvme>) {
     }
 }
 
-/// Requeues a failed block request if its status allows that, and otherwise ends it with an error.
+/// Moves a failed block request to another path, requeues it, or ends it with an error.
 ///
 /// Unless `counts_as_retry` is set, the attempt does not count against `max_retries`.
 fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
@@ -200,7 +209,12 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
         // One retry is left, so that the status and the request's flags alone decide.
         (0, 1)
     };
-    match status.disposition(&delays, used, allowed, done.may_retry()) {
+    let may_retry = match failover::judge(&done) {
+        Verdict::Stay => done.may_retry(),
+        Verdict::FailOver => return done.fail_over(),
+        Verdict::GiveUp => false,
+    };
+    match status.disposition(&delays, used, allowed, may_retry) {
         Disposition::Retry { delay_ms } => {
             if let Some(namespace) = done.disk() {
                 namespace.retries.increment();
@@ -210,7 +224,12 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
         }
         Disposition::Complete => {
             report::failed_request(&done);
-            done.end(status.error().map_or(block::Status::Ok, block_status));
+            let is_on_path = done.disk().is_some_and(|ns| ns.path.head.is_some());
+            done.end(match status.error() {
+                // The head disk would take this status as a request to try again.
+                Some(ErrorKind::Transport) if is_on_path => block::Status::IoError,
+                error => error.map_or(block::Status::Ok, block_status),
+            });
         }
     }
 }

@@ -26,6 +26,9 @@ pub(crate) trait QueueEvents: Send + Sync {
 
     /// Handles the completion of the Asynchronous Event Request. This must not sleep.
     fn async_event(self: Arc<Self>, status: Status, result: u32);
+
+    /// Has the ANA log read again. This must not sleep.
+    fn ana_change(self: Arc<Self>);
 }
 
 /// The data of a hardware queue that need no lock.

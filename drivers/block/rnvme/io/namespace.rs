@@ -2,6 +2,7 @@
 
 //! The part of a namespace that requests see. It is the `queuedata` of the disk's queue.
 
+use super::path::PathState;
 use crate::{
     base::diagnostics::{
         Counter,
@@ -29,6 +30,7 @@ use kernel::{
         SpinLock, //
     }, //
 };
+use kernel_ext::block::multipath::HeadRef;
 use nvme_proto::{
     block::Nsid,
     command::Command,
@@ -36,6 +38,7 @@ use nvme_proto::{
         LbaFormat,
         NamespaceIds, //
     },
+    multipath::Condition,
     passthrough::DataLength, //
 };
 
@@ -49,7 +52,11 @@ pub(crate) struct IoNamespace {
     /// A [`PackedFormat`], derived from `config`. It is written under the lock of `config`.
     packed: Atomic<u32>,
     pub(crate) core: Arc<ControllerCore>,
-    head: Arc<NsHead>,
+    pub(crate) head: Arc<NsHead>,
+    #[pin]
+    pub(crate) path: PathState,
+    /// Whether the driver follows the ANA log of the controller.
+    pub(crate) has_ana: bool,
     #[pin]
     config: SpinLock<NsConfig>,
     pub(crate) streams: WriteStreams,
@@ -62,17 +69,21 @@ impl IoNamespace {
     pub(crate) fn new<'a>(
         core: &'a Arc<ControllerCore>,
         head: Arc<NsHead>,
+        head_disk: Option<HeadRef>,
         config: &'a NsConfig,
         streams: WriteStreams,
         diagnostics: Diagnostics,
     ) -> impl PinInit<Self> + 'a {
         let packed =
-            PackedFormat::new(config, diagnostics.faults.is_enabled(), core.is_unbinding());
+            PackedFormat::new(config, diagnostics.faults.is_enabled(), core.is_unbinding())
+                .path_if(head.has_head_disk);
         pin_init!(Self {
             nsid: head.identity.nsid,
             packed: Atomic::new(packed.0),
             core: core.clone(),
             head,
+            path <- PathState::new(head_disk),
+            has_ana: core.ana().is_some(),
             config <- new_spinlock!(*config),
             streams,
             diagnostics,
@@ -85,9 +96,25 @@ impl IoNamespace {
         self.nsid
     }
 
-    /// Returns the instance number, which is the H in `nvmeCnH`.
-    pub(crate) fn instance(&self) -> u32 {
-        self.head.instance.get()
+    /// Returns the two numbers in the name of the disk, if that is no path.
+    ///
+    /// With multipath the first is the subsystem's, so that the name cannot be that of a head.
+    pub(crate) fn numbers(&self) -> (u32, u32) {
+        match self.head.numbers() {
+            numbers if self.head.subsystem.is_multipath => numbers,
+            (_, instance) => (self.core.instance(), instance),
+        }
+    }
+
+    /// Returns what speaks against the namespace as a path, perhaps with errors that are over.
+    #[inline(always)]
+    pub(crate) fn condition(&self) -> Condition {
+        self.path.condition.load() | self.core.lifecycle.path_condition.load()
+    }
+
+    /// As [`Self::condition`], without errors that are over.
+    pub(crate) fn current_condition(&self) -> Condition {
+        self.path.condition.current() | self.core.lifecycle.path_condition.current()
     }
 
     /// Returns the command set and the identifiers, without any that are not to be trusted.
@@ -145,6 +172,7 @@ impl IoNamespace {
         if !self.is_stale() {
             let injects_faults = self.diagnostics.faults.is_enabled();
             let packed = PackedFormat::new(&config, injects_faults, self.core.is_unbinding());
+            let packed = packed.path_if(self.head.has_head_disk);
             self.packed.store(packed.0, Relaxed);
         }
     }
@@ -158,6 +186,7 @@ impl IoNamespace {
 
     /// Makes the namespace [stale](Self::is_stale) for good.
     pub(crate) fn mark_stale(&self) {
+        self.path.condition.set(Condition::GONE);
         // The lock keeps a concurrent `repack` from overwriting the mark.
         let config = self.config.lock();
         self.packed.store(PackedFormat::STALE.0, Relaxed);
@@ -179,6 +208,11 @@ impl IoNamespace {
 
 impl fmt::Display for IoNamespace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "nvme{}n{}", self.core.instance(), self.instance())
+        let (first, instance) = self.numbers();
+        if self.head.has_head_disk {
+            write!(f, "nvme{first}c{}n{instance}", self.core.instance())
+        } else {
+            write!(f, "nvme{first}n{instance}")
+        }
     }
 }

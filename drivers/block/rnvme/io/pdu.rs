@@ -2,8 +2,12 @@
 
 //! The data that the driver keeps with each request, which blk-mq calls the PDU.
 
+use crate::format::PackedFormat;
 use kernel::prelude::*;
-use kernel_ext::block::mq::PassthroughResult;
+use kernel_ext::block::{
+    mq::PassthroughResult,
+    multipath::Accounting, //
+};
 use nvme_proto::{
     arbitration::SqPriority,
     command::Command,
@@ -23,6 +27,8 @@ pub(crate) struct Pdu {
     pub(crate) retries: u8,
     /// It is valid only in a passthrough request.
     pub(crate) source: Source,
+    /// It is valid only in a request that has been started on a path.
+    pub(crate) path: PathAttempt,
 }
 
 impl Pdu {
@@ -36,6 +42,14 @@ impl Pdu {
     pub(crate) fn is_from_user(&self) -> bool {
         self.source != Source::Driver
     }
+}
+
+/// Where a request on a path has been counted.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PathAttempt {
+    pub(super) accounting: Accounting,
+    /// Whether it is in the controller's count for the `queue-depth` policy.
+    pub(super) adds_to_depth: bool,
 }
 
 /// Who has made a passthrough request.
@@ -62,20 +76,24 @@ pub(crate) struct Attempt {
 
 /// Whether a request takes the slow path at completion even if it has succeeded.
 ///
-/// The discriminant is the only status that may take the fast path: 0 (success), or -1, which no
-/// status equals. One comparison thus tests both the status and this flag.
-#[derive(Clone, Copy, Default)]
+/// The discriminant is the only status that may take the fast path: 0 (success), or a negative
+/// number, which no status equals. One comparison thus tests both the status and this flag.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(i8)]
 pub(super) enum CompletionCheck {
     #[default]
     OnError = 0,
     Always = -1,
+    /// The request is on a path, and if it succeeds has only to be counted on the head disk.
+    OnPath = -2,
 }
 
 impl CompletionCheck {
-    pub(super) fn always_if(condition: bool) -> Self {
-        if condition {
+    pub(super) fn of(packed: PackedFormat) -> Self {
+        if packed.injects_faults() {
             Self::Always
+        } else if packed.is_path() {
+            Self::OnPath
         } else {
             Self::OnError
         }

@@ -22,6 +22,7 @@ use super::{
 };
 use crate::{
     base::params,
+    common::ControllerCore,
     format::{
         IoFormat,
         PackedFormat, //
@@ -52,6 +53,7 @@ use nvme_proto::{
         prp,
         Segment, //
     },
+    multipath::Condition,
     passthrough::DataLength,
     status, //
 };
@@ -60,13 +62,35 @@ use nvme_proto::{
 #[inline(always)]
 pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     request.pdu_mut().attempt = Attempt::default();
-    let fast_path = |ns: &IoNamespace| Some((ns.nsid(), ns.packed_format().fast_path_format()?));
-    if let Some(op) = request.read_or_write() {
-        if let Some((nsid, format)) = request.disk().and_then(fast_path) {
+    if let (Some(op), Some(namespace)) = (request.read_or_write(), request.disk()) {
+        let (nsid, packed) = (namespace.nsid(), namespace.packed_format());
+        if let Some(format) = packed.fast_path_format() {
+            if packed.is_path() {
+                check_path(namespace)?;
+                request.pdu_mut().attempt.check = CompletionCheck::OnPath;
+            }
             return prepare_rw(request, op, nsid, format, false);
         }
     }
     prepare_other(request)
+}
+
+/// Refuses a block request whose path has become unusable since it was chosen.
+///
+/// This takes the place of quiescing, which would keep the request here until a reset has ended.
+#[inline(always)]
+fn check_path(namespace: &IoNamespace) -> Result<(), Status> {
+    if !namespace.condition().is_usable() {
+        return Err(Status::Transport);
+    }
+    Ok(())
+}
+
+/// Returns whether a user's command must not reach a path, whose media a bring-up has yet to verify.
+#[inline(always)]
+fn is_stopped(core: &ControllerCore) -> bool {
+    let condition = core.lifecycle.path_condition.load();
+    condition.has_any(Condition::NOT_LIVE)
 }
 
 /// Converts sectors and bytes to logical blocks.
@@ -134,9 +158,12 @@ fn prepare_other(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
 fn prepare_block_request(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let namespace = request.disk().ok_or(Status::IoError)?;
     let (nsid, packed) = (namespace.nsid(), namespace.packed_format());
+    if packed.is_path() {
+        check_path(namespace)?;
+    }
     let format = packed.format().ok_or(Status::IoError)?;
     let (op, size) = (request.op(), format.block_size);
-    request.pdu_mut().attempt.check = CompletionCheck::always_if(packed.injects_faults());
+    request.pdu_mut().attempt.check = CompletionCheck::of(packed);
     request.pdu_mut().command = match op {
         Op::Read | Op::Write => return prepare_rw_slow(request, op, nsid, format),
         Op::Zone(zone_op) => match zone::send_action(zone_op) {
@@ -195,14 +222,20 @@ fn prepare_rw_slow(
 #[inline(always)]
 fn prepare_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     let (pdu, bytes) = (request.pdu(), request.extent().bytes);
-    match request
+    let packed = request
         .disk()
-        .and_then(|ns| ns.packed_format().fast_path_format())
-    {
+        .map_or(PackedFormat::ADMIN, IoNamespace::packed_format);
+    match packed.fast_path_format() {
         // A Read or a Write whose buffer has exactly the length of its blocks needs no other check.
         Some(format)
             if DataLength::of_read_write(&pdu.command, format.block_size) == Some(bytes.into()) =>
         {
+            if packed.is_path() {
+                if is_stopped(&request.hw_queue().data().core) {
+                    return prepare_passthrough_slow(request);
+                }
+                request.pdu_mut().attempt.check = CompletionCheck::OnPath;
+            }
             // If another host has formatted the namespace with larger blocks, the length in an SGL
             // makes the controller fail the command. With PRPs it would overrun the buffer.
             request.map(SetDataPointer {
@@ -221,6 +254,7 @@ fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Statu
         &request.hw_queue().data().core,
     );
     let (packed, is_unavailable) = match request.disk().map(IoNamespace::packed_format) {
+        Some(packed) if from_user && packed.is_path() => (packed, is_stopped(core)),
         Some(packed) => (packed, packed.is_stale()),
         // A bring-up must have the admin queue to itself.
         None => (PackedFormat::ADMIN, from_user && !core.is_live()),
@@ -240,7 +274,7 @@ fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Statu
             wants_sgl: from_user,
         })?;
     }
-    request.pdu_mut().attempt.check = CompletionCheck::always_if(packed.injects_faults());
+    request.pdu_mut().attempt.check = CompletionCheck::of(packed);
     if request.has_metadata() {
         data::map_metadata(request, min_metadata_bytes, packed.has_metadata_sgls())?;
     }

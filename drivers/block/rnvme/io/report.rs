@@ -71,11 +71,14 @@ pub(super) fn failed_request(request: &OwnedRequest<Nvme>) {
 
 /// Counts and logs a failed passthrough command, if root has turned that on.
 pub(super) fn failed_passthrough(request: &OwnedRequest<Nvme>) {
-    let (core, diagnostics) = (&request.hw_queue().data().core, diagnostics(request));
-    if !diagnostics.logs_passthrough() {
+    let core = &request.hw_queue().data().core;
+    let switch = request
+        .disk()
+        .map_or(&core.logs_passthrough, |ns| &ns.head.logs_passthrough);
+    if !switch.is_on() {
         return;
     }
-    diagnostics.errors.increment();
+    diagnostics(request).errors.increment();
     if !core.may_log() {
         return;
     }

@@ -3,7 +3,9 @@
 //! The blk-mq callbacks that submit requests.
 
 use super::{
+    failover,
     hw_queue::Nvme,
+    pdu::CompletionCheck,
     prepare::prepare,
     priority::SqSelector,
     trace, //
@@ -44,7 +46,7 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
             },
             Err(Status::Resource) => return Err(request),
             Err(status) => {
-                request.fail(status);
+                failover::refuse(request, status);
                 // blk-mq sees success here, so it will not call `commit_rqs` for earlier requests.
                 Self::commit_rqs(hw);
             }
@@ -80,6 +82,9 @@ fn start_request<'r, S: SqSelector>(
     mut request: Request<'r, Nvme>,
 ) {
     let class = S::select(&mut request);
+    if request.pdu().attempt.check != CompletionCheck::OnError {
+        failover::start(&mut request);
+    }
     sqs.start(request, |sqs, id, request| {
         trace::submission(request, id);
         sqs.for_class(class).push(&request.pdu().command, id.0);
@@ -89,7 +94,7 @@ fn start_request<'r, S: SqSelector>(
 /// Fails a request that has found its hardware queue stopped, or defers it during a remap.
 ///
 /// Disks are quiesced during a reset, so a block request fails here only if the controller is dead,
-/// is being removed, or has been shut down to be powered off. The admin queue is never quiesced,
+/// is being removed, or has been shut down to be powered off. One on a path fails over instead. The admin queue is never quiesced,
 /// because a command that waited through a reset could do harm: an Abort or a Delete would hit a
 /// command or queue that it was not meant for.
 #[cold]
@@ -98,6 +103,6 @@ fn handle_stopped_queue(mut request: Request<'_, Nvme>) -> Result<(), Request<'_
         return Err(request);
     }
     request.pdu_mut().status = status::Status::HOST_PATH_ERROR;
-    request.fail(Status::IoError);
+    failover::refuse(request, Status::IoError);
     Ok(())
 }

@@ -4,7 +4,6 @@
 
 use super::{
     hw_queue::Nvme,
-    namespace::IoNamespace,
     report, //
 };
 use kernel_ext::block::mq::{
@@ -23,7 +22,7 @@ fn source(request: &OwnedRequest<Nvme>, id: CommandId) -> CommandSource {
     let queue = request.hw_queue().data();
     CommandSource {
         controller: queue.core.instance(),
-        disk: request.disk().map_or(0, IoNamespace::instance),
+        disk: request.disk_name(),
         queue: queue.id,
         id: id.0,
     }

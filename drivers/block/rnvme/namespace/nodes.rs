@@ -21,12 +21,14 @@ use kernel_ext::{
     block::{
         mq::{
             QueueRef,
-            RequestQueue,
-            UringCmd, //
+            UringCmd,
+            UringPoll, //
         },
+        multipath::HeadRef,
         reservation,
         zone,
-        DiskOperations, //
+        DiskOperations,
+        MqDiskOperations, //
     },
     chrdev::File,
     user::{
@@ -35,7 +37,7 @@ use kernel_ext::{
     }, //
 };
 
-/// The generic node `/dev/ngCnH`, which works whatever the namespace's format is.
+/// The generic node `/dev/ngSnH`, which works whatever the namespace's format is.
 impl File for Namespace {
     type Driver = Nvme;
 
@@ -57,21 +59,17 @@ impl File for Namespace {
     }
 
     #[inline]
-    fn queue(&self) -> Option<&RequestQueue<Nvme>> {
-        self.queue_ref().map(|queue| &**queue)
+    fn poll(&self, command: &UringPoll) -> Option<bool> {
+        command.poll(self.queue_ref()?)
     }
 }
 
-/// The block device `/dev/nvmeCnH` and its partitions.
+/// The block device `/dev/nvmeSnH` and its partitions, or a hidden path.
 impl DiskOperations for Namespace {
-    type Driver = Nvme;
+    type Queue = QueueRef<Nvme>;
 
     const GEOMETRY: (u8, u8) = (64, 32);
     const RESERVATIONS: Option<reservation::Table<Self>> = Some(reservation::Table::NEW);
-
-    fn queue_data(&self) -> &IoNamespace {
-        &self.io
-    }
 
     fn ioctl(&self, queue: &QueueRef<Nvme>, ioctl: Ioctl) -> Result<u32> {
         ioctl::on_namespace(&self.passthrough, &self.io, queue, ioctl)
@@ -81,7 +79,19 @@ impl DiskOperations for Namespace {
         self.io.ids().unique_id()
     }
 
-    fn report_zones(&self, queue: &RequestQueue<Nvme>, report: &mut zone::Report<'_>) -> Result {
+    fn report_zones(&self, queue: &QueueRef<Nvme>, report: &mut zone::Report<'_>) -> Result {
         zones::report(&self.io, queue, report)
+    }
+}
+
+impl MqDiskOperations for Namespace {
+    type Driver = Nvme;
+
+    fn queue_data(&self) -> &IoNamespace {
+        &self.io
+    }
+
+    fn head(&self) -> Option<&HeadRef> {
+        self.io.path.head.as_ref()
     }
 }

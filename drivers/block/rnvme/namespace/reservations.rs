@@ -15,7 +15,10 @@ use crate::{
 };
 use kernel::prelude::*;
 use kernel_ext::block::{
-    mq::RequestQueue,
+    mq::{
+        QueueRef,
+        RequestQueue, //
+    },
     reservation::{
         Change,
         Failure,
@@ -89,7 +92,7 @@ fn with_report<R>(
 }
 
 impl Reservations for Namespace {
-    fn change(&self, queue: &RequestQueue<Nvme>, change: Change) -> Result<(), Failure> {
+    fn change(&self, queue: &QueueRef<Nvme>, change: Change) -> Result<(), Failure> {
         let nsid = self.io.nsid();
         let change = match change {
             Change::Register {
@@ -117,7 +120,7 @@ impl Reservations for Namespace {
 
     fn read_keys(
         &self,
-        queue: &RequestQueue<Nvme>,
+        queue: &QueueRef<Nvme>,
         keys: &mut [u64],
     ) -> Result<RegisteredKeys, Failure> {
         let wanted = keys.len().try_into().unwrap_or(u16::MAX);
@@ -132,7 +135,7 @@ impl Reservations for Namespace {
         })
     }
 
-    fn read_reservation(&self, queue: &RequestQueue<Nvme>) -> Result<HeldReservation, Failure> {
+    fn read_reservation(&self, queue: &QueueRef<Nvme>) -> Result<HeldReservation, Failure> {
         with_report(&self.io, queue, u16::MAX, |report| {
             let holder = report.registrants().find(|registrant| registrant.is_holder);
             HeldReservation {

@@ -38,6 +38,10 @@ pub(crate) trait EffectsHandler: Send + Sync {
         effects: Effects,
         sender: &mut dyn Execute,
     ) -> Result<PassthroughResult<Pdu>>;
+
+    /// Queues a scan, because another controller has seen a namespace change. With `holds_paths`, the
+    /// heads keep I/O off this controller until the scan has ended.
+    fn rescan(self: Arc<Self>, holds_paths: bool);
 }
 
 /// Has `sender` send `command`, and involves `handler` only if the `effects` need it.

@@ -62,6 +62,19 @@ pub(crate) fn io_command(
     submit_slow(&context, uring, is_vectored)
 }
 
+/// As [`io_command`], but only if the command can take the fast path. Returns whether it could.
+#[inline(always)]
+pub(crate) fn try_io_command(
+    passthrough: &Passthrough,
+    namespace: &IoNamespace,
+    queue: &QueueRef<Nvme>,
+    uring: &mut UringCmd<'_, Nvme>,
+    access: Access,
+) -> Result<bool> {
+    let context = CommandContext::io(passthrough, namespace, queue, access);
+    Ok(uring.op()? == uapi::URING_IO && try_submit_fast(&context, namespace, uring)?)
+}
+
 /// Submits the command if it can take the fast path, and returns whether it did.
 ///
 /// That path is for a Read or a Write with a registered buffer of exactly the right length, with no

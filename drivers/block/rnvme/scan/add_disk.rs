@@ -4,7 +4,7 @@
 //! block layer reads the partition table.
 
 use super::{
-    attached::Attachment,
+    attachment::Attachment,
     disk::{
         log_no_disk,
         Disk, //

@@ -7,13 +7,8 @@
 
 use crate::{
     common::ControllerCore,
-    format::{
-        NsConfig,
-        WriteStreams, //
-    },
     io::Nvme,
     namespace::Namespace,
-    passthrough::Passthrough,
     shared::Shared, //
 };
 use kernel::{
@@ -21,7 +16,7 @@ use kernel::{
     prelude::*,
     rbtree::{
         RBTree,
-        RBTreeNodeReservation, //
+        RBTreeNode, //
     },
     sync::{
         Arc,
@@ -30,15 +25,7 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::block::mq::QueueRef;
-use nvme_proto::{
-    block::Nsid,
-    identify::{
-        ControllerInfo,
-        NamespaceInfo, //
-    },
-    quirks::Quirks,
-    subsystem::NamespaceIdentity, //
-};
+use nvme_proto::block::Nsid;
 
 /// Returns the first entry of `tree` whose NSID is above `last`, or with `None` the very first.
 pub(super) fn first_after<V>(tree: &RBTree<Nsid, V>, last: Option<Nsid>) -> Option<(Nsid, &V)> {
@@ -65,57 +52,18 @@ impl AttachedNamespaces {
         Arc::pin_init(init, GFP_KERNEL)
     }
 
-    /// Creates the namespace that the controller has reported as `found`, and gives it its name.
-    ///
-    /// Returns `None` if it conflicts with another namespace, and so is to get no disk.
-    pub(super) fn attach(
-        self: &Arc<Self>,
-        passthrough: &Passthrough,
-        info: &ControllerInfo,
-        nsid: Nsid,
-        found: &NamespaceInfo,
-        config: &NsConfig,
-        streams: WriteStreams,
-    ) -> Result<Option<Attachment>> {
-        let (core, subsystems) = (&self.core, &self.shared.subsystems);
-        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+    pub(super) fn insert(&self, node: RBTreeNode<Nsid, Arc<Namespace>>) {
+        self.tree.lock().insert(node);
+    }
 
-        let ids = found.ids.trusted(core.quirks());
-        let mut identity = NamespaceIdentity {
-            nsid,
-            ids,
-            shared: found.attributes.shared,
-        };
-        let head = subsystems.add_namespace(
-            core.subsystem()?,
-            core.device(),
-            core.instance(),
-            info,
-            &mut identity,
-        );
-        if identity.ids != ids {
-            // They were another drive's too, so none of this drive's identifiers can be trusted.
-            core.add_quirks(Quirks::BOGUS_NID);
-        }
-        let Some(head) = head? else {
-            return Ok(None);
-        };
+    /// Removes a namespace, to which the caller must hold another reference.
+    pub(super) fn remove(&self, nsid: Nsid) {
+        self.tree.lock().remove(&nsid);
+    }
 
-        match Namespace::new(passthrough, head, info, config, streams) {
-            Ok(namespace) => {
-                self.tree
-                    .lock()
-                    .insert(node.into_node(nsid, namespace.clone()));
-                Ok(Some(Attachment {
-                    namespace,
-                    set: self.clone(),
-                }))
-            }
-            Err(error) => {
-                subsystems.remove_namespace(core.instance(), nsid);
-                Err(error)
-            }
-        }
+    /// Tells the heads that the condition of the controller has changed.
+    pub(crate) fn paths_changed(&self) {
+        self.iter().for_each(|namespace| namespace.path_changed());
     }
 
     /// Returns the namespaces in the order of their NSIDs. No lock is held between two of them.
@@ -156,21 +104,5 @@ impl AttachedNamespaces {
         if self.core.io_timeout() != initial {
             queue.set_timeout(self.core.io_timeout());
         }
-    }
-}
-
-/// Keeps a namespace among the [`AttachedNamespaces`], and in the registry of subsystems.
-pub(super) struct Attachment {
-    pub(super) namespace: Arc<Namespace>,
-    pub(super) set: Arc<AttachedNamespaces>,
-}
-
-impl Drop for Attachment {
-    fn drop(&mut self) {
-        let (set, nsid) = (&self.set, self.namespace.io.nsid());
-        set.tree.lock().remove(&nsid);
-        set.shared
-            .subsystems
-            .remove_namespace(set.core.instance(), nsid);
     }
 }

@@ -2,7 +2,7 @@
 
 //! The devices of one namespace: its disk, its generic node and its directory in debugfs.
 
-use super::attached::Attachment;
+use super::attachment::Attachment;
 use crate::{
     base::{
         faults,
@@ -10,12 +10,16 @@ use crate::{
     },
     common::ControllerCore,
     format::NsConfig,
+    generic::{
+        GenericFile,
+        GenericNode, //
+    },
     io::Nvme,
     namespace::{
         self,
         Namespace, //
     },
-    shared::Shared, //
+    registry::HeadDevices, //
 };
 use kernel::{
     prelude::*,
@@ -26,10 +30,7 @@ use kernel_ext::{
         mq::TagSet,
         GenDisk, //
     },
-    chrdev::Node,
-    class,
-    debugfs::Dir,
-    ida::Id, //
+    debugfs::Dir, //
 };
 use nvme_proto::{
     block::Nsid,
@@ -40,34 +41,6 @@ use nvme_proto::{
     },
     status::Status, //
 };
-
-/// `/dev/ngCnH`.
-struct GenericNode {
-    _device: class::Device<()>,
-    _node: Node<Namespace>,
-    _minor: Id,
-}
-
-impl GenericNode {
-    fn new(shared: &Shared, namespace: &Arc<Namespace>) -> Result<Self> {
-        let core = &namespace.io.core;
-        let minor = Id::new(&shared.generic_minors, 0)?;
-        let node = Node::new(&shared.generic_class.region, minor.get(), namespace.clone())?;
-        let device = class::Device::new(
-            &shared.generic_class.class,
-            Some(core.device()),
-            fmt!("ng{}n{}", core.instance(), namespace.io.instance()),
-            Some(node.number()),
-            (),
-            &[],
-        )?;
-        Ok(Self {
-            _device: device,
-            _node: node,
-            _minor: minor,
-        })
-    }
-}
 
 /// How a disk relates to what the controller now reports for its NSID.
 pub(super) enum Comparison {
@@ -81,16 +54,17 @@ pub(super) enum Comparison {
 
 pub(super) struct Disk {
     _debugfs: Dir<Namespace>,
-    _generic: GenericNode,
+    /// `None` for a path, whose head has the node.
+    _generic: Option<GenericNode>,
     pub(super) gendisk: GenDisk<Namespace>,
     /// This is dropped last, because deleting the disk writes data, which a reset must not miss.
     attachment: Attachment,
 }
 
 impl Disk {
-    /// Makes the namespace visible to user space, and reads its partition table.
+    /// Makes the namespace visible to user space and reads its partition table, or makes it a path.
     pub(super) fn add(attachment: Attachment, tag_set: &Arc<TagSet<Nvme>>) -> Result<Self> {
-        let Attachment { namespace, set } = &attachment;
+        let Attachment { namespace, set, .. } = &attachment;
         let timeout = namespace.io.core.io_timeout();
         let gendisk = GenDisk::add(
             tag_set,
@@ -105,12 +79,43 @@ impl Disk {
         set.sync_io_timeout(gendisk.queue_ref(), timeout);
         let dir = Dir::new(fmt!("{}", namespace.io), namespace.clone(), &[])?;
         faults::add_files(&dir);
-        Ok(Self {
+        let path = gendisk.path_ref();
+        let add_generic = || {
+            let (class, parent) = (
+                &set.shared.subsystems.generic_class,
+                namespace.io.core.device(),
+            );
+            GenericNode::new(class, parent, GenericFile::Namespace(namespace.clone()))
+        };
+        let mut this = Self {
             _debugfs: dir,
-            _generic: GenericNode::new(&set.shared, namespace)?,
+            _generic: path.is_none().then(add_generic).transpose()?,
             gendisk,
             attachment,
-        })
+        };
+        if let Some(path) = path {
+            this.attachment.join_head(path)?;
+            this.publish_head()?;
+        }
+        Ok(this)
+    }
+
+    pub(super) fn head(&self) -> Option<&Arc<HeadDevices>> {
+        self.attachment.head.as_ref()
+    }
+
+    /// See [`Attachment::publish_head`].
+    pub(super) fn publish_head(&self) -> Result {
+        self.attachment.publish_head()
+    }
+
+    /// Fails all new I/O, and tells file systems that their device is gone.
+    ///
+    /// A path has none, and must go on taking bios in order to hand them back to its head.
+    pub(super) fn mark_dead(&self) {
+        if self.head().is_none() {
+            self.gendisk.mark_dead();
+        }
     }
 
     pub(super) fn namespace(&self) -> &Arc<Namespace> {
@@ -145,14 +150,18 @@ impl Disk {
     pub(super) fn update(&mut self, config: &NsConfig) -> Result {
         let namespace = &self.attachment.namespace;
         namespace.invalidate_nuse();
+        let has_changed = namespace.io.config() != *config;
         // A zoned disk is always updated, because the block layer caches the conditions of its
         // zones.
-        if namespace.io.config() == *config && config.disk.limits.zones.is_none() {
-            return Ok(());
+        if has_changed || config.disk.limits.zones.is_some() {
+            warn_if_unsupported(&namespace.io.core, namespace.io.nsid(), config);
+            self.gendisk
+                .update(&config.disk, || namespace.io.set_config(config))?;
         }
-        warn_if_unsupported(&namespace.io.core, namespace.io.nsid(), config);
-        self.gendisk
-            .update(&config.disk, || namespace.io.set_config(config))
+        match &self.attachment.head {
+            Some(head) => head.update_path(namespace, has_changed),
+            None => Ok(()),
+        }
     }
 
     /// Returns whether the disk is zoned but has a size of zero because its zones could not be
@@ -161,6 +170,12 @@ impl Disk {
         !self
             .gendisk
             .has_same_zones(&self.namespace().io.config().disk)
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        self.attachment.leave_head();
     }
 }
 

@@ -4,10 +4,8 @@
 
 use super::{
     add_disk::AddDiskWork,
-    attached::{
-        first_after,
-        Attachment, //
-    },
+    attached::first_after,
+    attachment::Attachment,
     disk::Disk, //
 };
 use crate::{
@@ -94,7 +92,7 @@ impl Disks {
     pub(super) fn remove(&mut self, nsid: Nsid) {
         if let Some(disk) = self.tree.remove(&nsid) {
             disk.namespace().io.mark_stale();
-            disk.gendisk.mark_dead();
+            disk.mark_dead();
         }
     }
 
@@ -149,10 +147,17 @@ impl Disks {
         }
     }
 
+    /// Tells user space that the paths have become live.
+    pub(super) fn send_head_uevents(&self) {
+        for head in self.tree.values().filter_map(Disk::head) {
+            head.send_change_uevent();
+        }
+    }
+
     /// Fails all new I/O, and tells file systems that their devices are gone.
     pub(super) fn mark_dead(&self) {
         for disk in self.tree.values() {
-            disk.gendisk.mark_dead();
+            disk.mark_dead();
         }
     }
 }

@@ -7,7 +7,8 @@ use super::{
         Comparison,
         Disk, //
     },
-    disks::Disks, //
+    disks::Disks,
+    freeze::FrozenHeads, //
 };
 use crate::{
     admin::{
@@ -19,7 +20,8 @@ use crate::{
     format::NsConfig,
     hardware::HardwareSlot,
     io::Pdu,
-    passthrough::Execute, //
+    passthrough::Execute,
+    registry::Registry, //
 };
 use kernel::{
     prelude::*,
@@ -32,13 +34,14 @@ use nvme_proto::{
     status::Status, //
 };
 
-/// Freezes all disks, has `sender` send `command`, and unfreezes them. If `effects` call for a
+/// Freezes all disks and heads, has `sender` send `command`, and unfreezes them. If `effects` call for a
 /// scan, each disk is updated before it is unfrozen.
 ///
 /// I/O that reached a disk before its update would be sized for the old logical blocks.
 pub(super) fn run(
     admin: &AdminQueue,
     hardware: &HardwareSlot,
+    registry: &Registry,
     disks: &mut Disks,
     command: &Command,
     effects: Effects,
@@ -47,6 +50,7 @@ pub(super) fn run(
     if admin.core.is_unbinding() {
         return Err(ENODEV);
     }
+    let heads = FrozenHeads::new(registry, &admin.core)?;
     disks.freeze();
     let formats_all = admin
         .core
@@ -74,6 +78,7 @@ pub(super) fn run(
     }
 
     if result.is_ok() && effects.needs_rescan() {
+        heads.scan_other_controllers();
         // If this fails, the old limits are safe until the scan that follows.
         let _ = admin::refresh_nvm_limits(admin);
         while let Some(disk) = disks

@@ -3,10 +3,12 @@
 //! One pass over a controller's namespaces, which adds, updates and deletes disks.
 
 use super::{
+    ana::Ana,
     attached::{
         first_after,
         AttachedNamespaces, //
     },
+    attachment::Attachment,
     disk::{
         log_no_disk,
         warn_if_unsupported,
@@ -61,6 +63,7 @@ pub(super) enum ScanOutcome {
 pub(super) struct ScanPass<'a> {
     core: &'a ControllerCore,
     attached: &'a Arc<AttachedNamespaces>,
+    ana: &'a Ana,
     /// Each new namespace gets a copy of this.
     passthrough: &'a Passthrough,
     hardware: &'a Hardware,
@@ -77,6 +80,7 @@ pub(super) struct ScanPass<'a> {
 impl<'a> ScanPass<'a> {
     pub(super) fn new(
         attached: &'a Arc<AttachedNamespaces>,
+        ana: &'a Ana,
         passthrough: &'a Passthrough,
         hardware: &'a Hardware,
         info: &'a ControllerInfo,
@@ -86,6 +90,7 @@ impl<'a> ScanPass<'a> {
         Self {
             core: &passthrough.admin().core,
             attached,
+            ana,
             passthrough,
             hardware,
             info,
@@ -194,7 +199,8 @@ impl<'a> ScanPass<'a> {
             match disk.compare(self.info, found, &config) {
                 Comparison::SameMedia => {
                     config.set_write_streams(&disk.namespace().io.streams);
-                    return disk.update(&config);
+                    disk.update(&config)?;
+                    return disk.publish_head();
                 }
                 Comparison::Unknown(status) => {
                     self.log_identify_error(nsid, status);
@@ -221,12 +227,19 @@ impl<'a> ScanPass<'a> {
         };
         config.set_write_streams(&streams);
         // The disk gets its name here, so it does not matter in which order the workers finish.
-        let attachment =
-            self.attached
-                .attach(self.passthrough, self.info, nsid, found, config, streams)?;
+        let attachment = Attachment::new(
+            self.attached,
+            self.passthrough,
+            self.info,
+            nsid,
+            found,
+            config,
+            streams,
+        )?;
         let Some(attachment) = attachment else {
             return Ok(());
         };
+        self.ana.apply_to(&attachment.namespace.io);
         let queue = &self.attached.shared.add_disk_queue;
         self.disks.start_adding(attachment, tag_set, queue)
     }

@@ -122,6 +122,11 @@ impl<T: Operations> CompletedRequest<'_, T> {
         }
     }
 
+    /// Ends a request of a [path](crate::block::multipath), and has the head disk try its bios again.
+    pub fn fail_over(self) {
+        self.owned.fail_over();
+    }
+
     /// Makes blk-mq dispatch the request again after `delay`.
     pub fn requeue(mut self, delay: Msecs) {
         self.owned.unmap();

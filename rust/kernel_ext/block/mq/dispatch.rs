@@ -177,6 +177,13 @@ impl<T: Operations> Request<'_, T> {
     pub fn fail(self, status: Status) {
         self.owned.end(status);
     }
+
+    /// As [`CompletedRequest::fail_over`](super::CompletedRequest::fail_over), without starting the
+    /// request.
+    #[cold]
+    pub fn fail_over(self) {
+        self.owned.fail_over();
+    }
 }
 
 impl<T: Operations<Device = NoDevice>> Request<'_, T> {

@@ -125,7 +125,7 @@ impl<T: Operations> RequestQueue<T> {
 
     /// Returns `max_hw_sectors` in bytes.
     #[inline(always)]
-    pub(super) fn max_transfer(&self) -> usize {
+    pub fn max_transfer(&self) -> usize {
         // SAFETY: `self` is a reference to the queue, so it is allocated.
         unsafe { bindings::blk_queue_max_bytes(self.as_raw()) as usize }
     }
@@ -280,7 +280,7 @@ impl<T> QueueRef<T> {
         Self(raw_queue, PhantomData)
     }
 
-    pub(in crate::block) fn raw_queue(&self) -> &RawQueueRef {
+    pub(in crate::block) fn raw_queue(&self) -> &Arc<RawQueueRef> {
         &self.0
     }
 }

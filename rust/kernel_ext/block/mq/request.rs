@@ -10,6 +10,8 @@ use super::{
 use crate::{
     bindings,
     block::{
+        disk_operations::head_of,
+        multipath,
         zone,
         Status, //
     },
@@ -108,7 +110,7 @@ impl<T: Operations> OwnedRequest<T> {
     }
 
     #[inline(always)]
-    pub(super) fn as_raw(&self) -> *mut bindings::request {
+    pub(in crate::block) fn as_raw(&self) -> *mut bindings::request {
         self.raw
     }
 
@@ -154,6 +156,25 @@ impl<T: Operations> OwnedRequest<T> {
         unsafe { this.end_in_place(status) }
     }
 
+    /// Unmaps the request, hands its bios back to the head disk, and ends it. If it is on no path, it
+    /// ends with [`Status::Transport`].
+    pub(super) fn fail_over(mut self) {
+        self.unmap();
+        // SAFETY: The request keeps its queue alive, and the disk of that if it has one.
+        let disk = unsafe { (*(*self.raw).q).disk };
+        if disk.is_null() {
+            return self.end(Status::Transport);
+        }
+        // SAFETY: Only a `GenDisk` gives a queue of a `TagSet` a disk. That has its private data
+        // before it has requests, and this one cannot end before the last use of the head.
+        let status = match unsafe { head_of(disk) } {
+            // SAFETY: `self` owns the request, which was unmapped above and is on a path of `head`.
+            Some(head) => unsafe { multipath::take_bios(self.raw, head) },
+            None => Status::Transport,
+        };
+        self.end(status);
+    }
+
     /// # Safety
     ///
     /// `self` must not be used afterwards.
@@ -178,6 +199,17 @@ impl<T: Operations> OwnedRequest<T> {
         // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `PassthroughQueue` leaves it null.
         // The request keeps the disk, and so its data, alive.
         unsafe { (*(*self.raw).q).queuedata.cast::<T::Disk>().as_ref() }
+    }
+
+    /// Returns the name of the request's disk, padded with NUL. It is empty if there is no disk.
+    pub fn disk_name(&self) -> [u8; bindings::DISK_NAME_LEN as usize] {
+        // SAFETY: The request keeps its queue alive, and the disk of that if it has one.
+        let disk = unsafe { (*(*self.raw).q).disk };
+        if disk.is_null() {
+            return Default::default();
+        }
+        // SAFETY: The disk is alive, and gets its name before it has requests.
+        unsafe { (*disk).disk_name }
     }
 
     /// Returns the driver's data for this request.

@@ -273,6 +273,8 @@ impl<T: Operations> TagSet<T> {
     }
 
     /// Quiesces the set: stops dispatching, and waits for running dispatches. Calls do not nest.
+    ///
+    /// The queues of [paths](crate::block::multipath) go on dispatching.
     pub fn quiesce(&self) {
         let mut quiesced = self.quiesced.lock();
         if !core::mem::replace(&mut *quiesced, true) {

@@ -47,7 +47,9 @@ struct PinnedMemory<'a> {
 struct CommandState {
     /// Null, or a raw `KBox<PinnedMemory>` that is valid until the command is done.
     pinned: *mut c_void,
-    /// The hardware queue to poll. It is written before the request is submitted and never after.
+    /// The address of the request queue, which may be gone before the command is done.
+    queue: usize,
+    /// The hardware queue to poll. Both are written before the request is submitted and never after.
     poll_index: Option<u16>,
     /// The `res` field of the completion entry.
     result: i32,
@@ -230,6 +232,7 @@ impl<T: Operations> UringCmd<'_, T> {
         let (result, extra) = T::uring_result(ended);
         let state = CommandState {
             pinned: ptr::null_mut(),
+            queue: 0,
             poll_index: None,
             result,
             extra,
@@ -358,6 +361,7 @@ impl<T: Operations> RequestQueue<T> {
             let index = (*(*request).mq_hctx).queue_num;
             CommandState::of(command).write(CommandState {
                 pinned,
+                queue: (*request).q.addr(),
                 poll_index: u16::try_from(index)
                     .ok()
                     .filter(|_| bindings::blk_rq_is_poll(request)),
@@ -393,7 +397,7 @@ impl<T: Operations> RequestQueue<T> {
                 (*RequestData::<T>::of(request)).pdu,
             )
         };
-        // SAFETY: `queue` initialised the state. A concurrent poll reads only `poll_index`.
+        // SAFETY: `queue` initialised the state. A concurrent poll reads neither of these fields.
         unsafe {
             ((*state).result, (*state).extra) = T::uring_result(&PassthroughResult { pdu, result })
         };
@@ -412,25 +416,48 @@ impl<T: Operations> RequestQueue<T> {
         }
         cfi::rq_end_io_ret::Free
     }
+}
 
-    /// Polls the hardware queue that `command` went to.
-    ///
+/// A command for whose completion io_uring is polling.
+///
+/// # Invariants
+///
+/// `command` is valid and has been queued through a [`UringCmd`]. `batch` belongs to the current
+/// task.
+pub struct UringPoll {
+    command: *mut bindings::io_uring_cmd,
+    batch: *mut bindings::io_comp_batch,
+}
+
+impl UringPoll {
     /// # Safety
     ///
-    /// `command` must be valid and must have been queued through a [`UringCmd`]. `batch` must
-    /// belong to the polling task.
-    pub(crate) unsafe fn poll_uring(
-        &self,
+    /// The arguments must meet the type invariants for as long as the result exists.
+    #[inline(always)]
+    pub(crate) unsafe fn new(
         command: *mut bindings::io_uring_cmd,
         batch: *mut bindings::io_comp_batch,
-    ) -> c_int {
-        // SAFETY: The command has been queued, which initialised `poll_index` for good.
-        let Some(index) = (unsafe { (*CommandState::of(command)).poll_index }) else {
-            return 0;
+    ) -> Self {
+        Self { command, batch }
+    }
+
+    /// Polls the hardware queue that the command went to, and returns whether it had completions.
+    ///
+    /// Returns `None` if the command did not go to `queue`, or cannot be polled for.
+    #[inline(always)]
+    pub fn poll<T: Operations>(&self, queue: &RequestQueue<T>) -> Option<bool> {
+        // SAFETY: By the type invariants the command has been queued, which initialised these two
+        // fields for good.
+        let (address, index) = unsafe {
+            let state = CommandState::of(self.command);
+            ((*state).queue, (*state).poll_index?)
         };
-        // SAFETY: The queue is allocated, and the caller passes its own batch. The shim checks the
-        // index, and that the queue has not been destroyed.
-        unsafe { bindings::blk_poll_hw_queue(self.as_raw(), index.into(), batch) }
+        if address != queue.as_raw().addr() {
+            return None;
+        }
+        // SAFETY: The queue is allocated, and by the type invariants the batch is our own. The shim
+        // checks the index, and that the queue has not been destroyed.
+        Some(unsafe { bindings::blk_poll_hw_queue(queue.as_raw(), index.into(), self.batch) } > 0)
     }
 }
 

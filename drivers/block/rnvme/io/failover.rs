@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a request on a path does beyond any other: it is counted on the head disk, and it moves to
+//! another path if its own fails.
+//!
+//! A request that moves starts its retries again, so those cannot bound the attempts. Instead, a
+//! path that has had errors is avoided for a while. If its errors go on all the same, the head has
+//! had no better path, and after some time they are passed on to the user.
+
+use super::{
+    hw_queue::Nvme,
+    namespace::IoNamespace,
+    pdu::{
+        Escalation,
+        PathAttempt, //
+    }, //
+};
+use crate::{
+    base::params,
+    common::ControllerCore, //
+};
+use kernel::{
+    sync::atomic::Relaxed,
+    time::Msecs, //
+};
+use kernel_ext::block::{
+    mq::{
+        CompletedRequest,
+        OwnedRequest,
+        Request, //
+    },
+    Status, //
+};
+use nvme_proto::multipath::{
+    Condition,
+    IoPolicy, //
+};
+
+/// How long a path is avoided after a Path Related Status.
+const AVOID_AFTER_ERROR: Msecs = 5000;
+
+/// Has the head disks avoid the controller, one of whose I/O commands has timed out.
+///
+/// A command that keeps timing out does so again within four timeouts, even by way of another path.
+pub(crate) fn record_timeout(core: &ControllerCore) {
+    let duration = core.io_timeout().saturating_mul(4);
+    core.lifecycle.path_condition.record_error(
+        Condition::TIMEOUTS,
+        duration.saturating_add(AVOID_AFTER_ERROR),
+    );
+}
+
+/// Counts a request that is about to be started, if it is on a path.
+#[inline(always)]
+pub(super) fn start(request: &mut Request<'_, Nvme>) {
+    let Some(namespace) = request.disk() else {
+        return;
+    };
+    let Some(head) = &namespace.path.head else {
+        return;
+    };
+    // CPUs share this count, so it is kept only for the policy that needs it.
+    let adds_to_depth = namespace.head.subsystem.io_policy() == IoPolicy::QueueDepth;
+    if adds_to_depth {
+        namespace.core.queue_depth.add(1, Relaxed);
+    }
+    request.pdu_mut().path = PathAttempt {
+        accounting: head.start_accounting(request),
+        adds_to_depth,
+    };
+}
+
+/// Undoes [`start`].
+#[inline(always)]
+pub(super) fn end(done: &OwnedRequest<Nvme>) {
+    let Some(namespace) = done.disk() else {
+        return;
+    };
+    let Some(head) = &namespace.path.head else {
+        return;
+    };
+    let attempt = done.pdu().path;
+    if attempt.adds_to_depth {
+        namespace.core.queue_depth.fetch_sub(1, Relaxed);
+    }
+    head.end_accounting(done, attempt.accounting);
+}
+
+/// Returns the namespace of a request that can move to another path.
+fn movable(request: &OwnedRequest<Nvme>) -> Option<&IoNamespace> {
+    let namespace = request.disk()?;
+    (namespace.path.head.is_some() && !request.is_passthrough()).then_some(namespace)
+}
+
+/// Ends a request that cannot be started with `status`, or moves it if its path is to blame.
+///
+/// [`Status::Transport`] says that the path was unusable when the request was prepared.
+#[cold]
+pub(super) fn refuse(request: Request<'_, Nvme>, status: Status) {
+    match movable(&request) {
+        Some(namespace) if status == Status::Transport || !namespace.condition().is_usable() => {
+            namespace.path.failovers.increment();
+            request.fail_over();
+        }
+        _ => request.fail(status),
+    }
+}
+
+/// What is to become of a block request that has failed.
+pub(super) enum Verdict {
+    /// The path is not to blame, or there is no head disk.
+    Stay,
+    FailOver,
+    /// The path is to blame, but has been failing for too long.
+    GiveUp,
+}
+
+/// Decides about a block request that has failed, and records what that says about its path.
+pub(super) fn judge(done: &CompletedRequest<'_, Nvme>) -> Verdict {
+    let status = done.pdu().status;
+    let Some(namespace) = movable(done).filter(|_| status.blames_path()) else {
+        return Verdict::Stay;
+    };
+    let (core, path) = (&namespace.core, &namespace.path.condition);
+    let has_lasted = if done.pdu().attempt.escalation != Escalation::None {
+        // This is how long the retries would take on a disk without a head.
+        let attempts = u32::from(params::max_retries()).saturating_mul(2);
+        let limit = core.io_timeout().saturating_mul(attempts);
+        let controller = &core.lifecycle.path_condition;
+        controller.has_lasted(Condition::TIMEOUTS, limit)
+    } else if namespace.condition().is_usable() {
+        path.record_error(Condition::PATH_ERRORS, AVOID_AFTER_ERROR);
+        if status.means_ana_state() && namespace.has_ana {
+            path.set(Condition::ANA_PENDING);
+            done.hw_queue().data().events.clone().ana_change();
+        }
+        path.has_lasted(Condition::PATH_ERRORS, core.io_timeout())
+    } else {
+        false
+    };
+    if has_lasted {
+        return Verdict::GiveUp;
+    }
+    namespace.path.failovers.increment();
+    Verdict::FailOver
+}
