@@ -18,7 +18,7 @@ INIT = "opt/lab/init.sh"
 #: The folders of the checkout that a guest finds under /opt.
 _FROM_CHECKOUT = ("samples/fio", "scripts", "tools/benchmark", "tools/check_drive", "tools/common")
 # A blacklisted module loads by name only, so udev cannot pick a driver.
-_MODPROBE_CONF = "options nvme_core multipath=N\nblacklist nvme\nblacklist rnvme\n"
+_MODPROBE_CONF = "blacklist nvme\nblacklist rnvme\n"
 
 
 def compile_python(root: Path, folder: str) -> None:
