@@ -5,10 +5,12 @@ from lab.model.drive import Cap, Delays, Drive, Namespace, Pci, PowerState, Quir
 from lab.model.faults import Fault, admin, io
 from lab.model.process import Model, Reservations, State
 from lab.model.record import Event, Record
-from lab.model.spec import Admin, Feature, Io, Priority, Procedure, Register, Reservation
+from lab.model.spec import Admin, Ana, Feature, Io, Priority, Procedure, Register, Reservation
+from lab.model.topology import private, shared, subsystem
 
 __all__ = [
     "Admin",
+    "Ana",
     "Cap",
     "Delays",
     "Drive",
@@ -31,4 +33,7 @@ __all__ = [
     "State",
     "admin",
     "io",
+    "private",
+    "shared",
+    "subsystem",
 ]

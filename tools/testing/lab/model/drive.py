@@ -69,6 +69,8 @@ class Namespace:
     identify: Fields = field(default_factory=dict)
     uuid: bytes | None = None
     attached: bool = True
+    #: The CNTLID of the only controller that it starts attached to, or None for all of them.
+    private_to: int | None = None
     #: NSFEAT.VWCNP: the namespace has no volatile write cache. A host sees this from NVMe 2.0 on.
     no_write_cache: bool = False
     #: NSFEAT.RMEDIA. A host sees this from NVMe 2.0 on.
@@ -209,3 +211,6 @@ class Drive:
     quirks: Quirks = Quirks()
     faults: Sequence[Fault] = ()
     random_faults: RandomFaults | None = None
+    #: The serial of an earlier drive, whose subsystem this controller joins. It then has that
+    #: drive's namespaces, and reports its serial number. `subsystem` describes such controllers.
+    joins: str | None = None

@@ -12,7 +12,7 @@ import os
 import socket
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,8 +49,8 @@ class QueuePair:
 class FakeHost:
     """Starts a model and maps memory for it. With default arguments, no method breaks a rule."""
 
-    def __init__(self, drive: Drive, folder: Path) -> None:
-        self.model = Model(drive, folder)
+    def __init__(self, drive: Drive, folder: Path, running: Mapping[str, Model] = {}) -> None:
+        self.model = Model(drive, folder, running)
         self.pairs: dict[int, QueuePair] = {}
         self._ids = itertools.count()
         self._free = PAGE

@@ -4,7 +4,7 @@
 import functools
 import json
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from lab.errors import LabError
 from lab.model.drive import Drive
 from lab.model.faults import Fault
 from lab.model.record import Event, Record
-from lab.model.spec import Io, Reservation
+from lab.model.spec import Ana, Io, Reservation
 
 
 @functools.cache
@@ -58,6 +58,9 @@ class State:
     acre: bool
     #: This and the following counts start when the drive is plugged in.
     commands: int
+    #: The Reads and the Writes that this controller has executed with success.
+    reads: int
+    writes: int
     enables: int
     shutdowns: int
     function_resets: int
@@ -77,54 +80,73 @@ class Reservations:
     persists: bool
 
 
-class Model:
-    """A running model. The constructor starts its process, and returns once that listens."""
+class _Process:
+    """The process that runs all the controllers of one subsystem."""
 
-    def __init__(self, drive: Drive, folder: Path) -> None:
-        self.drive = drive
-        self._folder = folder
-        self._log = folder / f"{drive.serial}.log"
-        socket = socket_path(folder, drive.serial)
-        socket.unlink(missing_ok=True)
-        with self._log.open("w") as log:
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        with log.open("w") as file:
             pipe = subprocess.PIPE
-            self._process = subprocess.Popen(
-                [program(), socket], stdin=pipe, stdout=pipe, stderr=log, text=True
+            self._child = subprocess.Popen(
+                [program()], stdin=pipe, stdout=pipe, stderr=file, text=True
             )
-        try:
-            self._exchange(self._to_json(drive))
-        except BaseException:
-            self.close()
-            raise
 
     def close(self) -> None:
-        """End the process."""
-        self._process.kill()
+        """End the process, unless it has ended."""
+        self._child.kill()
         # Leaving the block closes the pipes, and waits for the process.
-        with suppress(BrokenPipeError), self._process:
+        with suppress(BrokenPipeError), self._child:
             pass
 
-    def _to_json(self, drive: Drive) -> dict[str, object]:
-        major, minor = drive.version
-        prefix = f"{self._folder / drive.serial}-n"
-        return {**asdict(drive), "version": major << 16 | minor << 8, "image_prefix": prefix}
-
-    def _exchange(self, message: object) -> Any:
-        requests, replies = self._process.stdin, self._process.stdout
+    def exchange(self, serial: str, message: object) -> Any:
+        """Send a message on behalf of a drive, and return the value in the reply."""
+        requests, replies = self._child.stdin, self._child.stdout
         assert requests is not None
         assert replies is not None
         with suppress(BrokenPipeError):
             print(json.dumps(message, default=list), file=requests, flush=True)
         line = replies.readline()
         if not line:
-            raise LabError(f"the model of {self.drive.serial} died: {self._log.read_text()}")
+            raise LabError(f"the model of {serial} died: {self._log.read_text()}")
         reply = json.loads(line)
         if "error" in reply:
-            raise LabError(f"the model of {self.drive.serial} says: {reply['error']}")
+            raise LabError(f"the model of {serial} says: {reply['error']}")
         return reply["value"]
 
+
+class Model:
+    """A running controller. The constructor returns once it listens for QEMU."""
+
+    def __init__(self, drive: Drive, folder: Path, running: Mapping[str, "Model"] = {}) -> None:
+        """Start a process, or join that of the model in `running` that `Drive.joins` names."""
+        self.drive = drive
+        self._folder = folder
+        self._process: _Process = (
+            running[drive.joins]._process
+            if drive.joins
+            else _Process(folder / f"{drive.serial}.log")
+        )
+        socket = socket_path(folder, drive.serial)
+        socket.unlink(missing_ok=True)
+        try:
+            message = {"add": {"socket": str(socket), "drive": self._to_json(drive)}}
+            self._index = self._process.exchange(drive.serial, message)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """End the process, and with it every controller of the subsystem."""
+        self._process.close()
+
+    def _to_json(self, drive: Drive) -> dict[str, object]:
+        major, minor = drive.version
+        prefix = f"{self._folder / (drive.joins or drive.serial)}-n"
+        return {**asdict(drive), "version": major << 16 | minor << 8, "image_prefix": prefix}
+
     def _request(self, request: str, **arguments: object) -> Any:
-        return self._exchange({"request": request, **arguments})
+        message = {"to": [self._index, {"request": request, **arguments}]}
+        return self._process.exchange(self.drive.serial, message)
 
     def replace(self, drive: Drive) -> None:
         """Start over as another drive, with the same backing files."""
@@ -181,6 +203,18 @@ class Model:
         held = found["held"] and (found["held"]["kind"], found["held"]["acquirer"])
         return Reservations(found["generation"], keys, held, found["persists"])
 
+    def set_ana_state(self, state: Ana, group: int = 1, *, notice: bool = True) -> None:
+        """Set a group's state on this controller. It outlasts resets and unplugging."""
+        self._request("set_ana_state", group=group, state=state, notice=notice)
+
+    def set_ana_group(self, nsid: int, group: int, *, notice: bool = True) -> None:
+        """Move a namespace to another ANA group, on all the controllers that it is attached to."""
+        self._request("set_ana_group", nsid=nsid, group=group, notice=notice)
+
+    def force_ana_log(self, log: bytes | None) -> None:
+        """Return these bytes as the ANA log, or with None the true log again. Posts no notice."""
+        self._request("force_ana_log", log=log)
+
     def post_event(self, result: int) -> None:
         """Report an asynchronous event with this dword 0, once its type is not masked."""
         self._request("post_event", result=result)
@@ -206,7 +240,7 @@ class Model:
         self._request("reset_subsystem")
 
     def cut_power(self, seed: int) -> int:
-        """Take the drive off the bus, undo some unflushed writes, and return the blocks lost."""
+        """Take the subsystem off the bus, undo unflushed writes, and return the blocks lost."""
         return int(self._request("cut_power", seed=seed))
 
     def power_on(self) -> None:

@@ -18,6 +18,15 @@ WRITE_PROTECTED = 0x20
 NAMESPACE_NOT_READY = 0x82
 RESERVATION_CONFLICT = 0x83
 UNRECOVERED_READ = 0x281
+INTERNAL_PATH_ERROR = 0x300
+ANA_PERSISTENT_LOSS = 0x301
+ANA_INACCESSIBLE = 0x302
+ANA_TRANSITION = 0x303
+
+#: The identifier of the Asymmetric Namespace Access log page.
+ANA_LOG = 0x0C
+#: Dword 0 of the Asymmetric Namespace Access Change notice.
+ANA_NOTICE = 0x0C_03_02
 
 #: CAP.CSS of a controller that supports the NVM command set and other I/O command sets.
 COMMAND_SETS = 0x41
@@ -67,6 +76,21 @@ class Io(IntEnum):
     RESERVATION_RELEASE = 0x15
 
 
+class Ana(IntEnum):
+    """Asymmetric Namespace Access states."""
+
+    OPTIMIZED = 0x1
+    NON_OPTIMIZED = 0x2
+    INACCESSIBLE = 0x3
+    PERSISTENT_LOSS = 0x4
+    CHANGE = 0xF
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether a controller executes I/O in this state."""
+        return self in (Ana.OPTIMIZED, Ana.NON_OPTIMIZED)
+
+
 class Procedure(IntEnum):
     """The procedures that the model's vendor-specific command can run."""
 
@@ -103,6 +127,7 @@ class Feature(IntEnum):
     POWER_MANAGEMENT = 0x02
     TEMPERATURE_THRESHOLD = 0x04
     NUMBER_OF_QUEUES = 0x07
+    EVENT_CONFIGURATION = 0x0B
     APST = 0x0C
     HOST_MEMORY_BUFFER = 0x0D
     KEEP_ALIVE_TIMER = 0x0F

@@ -70,10 +70,14 @@ pub mod status {
     pub const INVALID_FORMAT: u16 = 0x10a;
     pub const NO_FREE_NSID: u16 = 0x116;
     pub const ALREADY_ATTACHED: u16 = 0x118;
+    pub const NAMESPACE_IS_PRIVATE: u16 = 0x119;
     pub const NOT_ATTACHED: u16 = 0x11a;
     pub const INVALID_CONTROLLER_LIST: u16 = 0x11c;
     pub const INVALID_COMMAND_SET: u16 = 0x12c;
     pub const ACCESS_DENIED: u16 = 0x286;
+    pub const ANA_PERSISTENT_LOSS: u16 = 0x301;
+    pub const ANA_INACCESSIBLE: u16 = 0x302;
+    pub const ANA_TRANSITION: u16 = 0x303;
 }
 
 /// Why a command fails.

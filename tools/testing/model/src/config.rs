@@ -22,6 +22,7 @@ const MPSMAX: u64 = 4;
 #[serde(deny_unknown_fields)]
 pub struct DriveConfig {
     pub serial: String,
+    pub joins: Option<String>,
     /// The file of a namespace is named `{image_prefix}{nsid}.img`.
     pub image_prefix: String,
     pub pci: Pci,
@@ -120,6 +121,7 @@ pub struct NamespaceConfig {
     pub identify: Overrides,
     pub uuid: Option<[u8; 16]>,
     pub attached: bool,
+    pub private_to: Option<u16>,
     pub no_write_cache: bool,
     pub rotational: bool,
     pub ready: bool,

@@ -5,13 +5,28 @@
 //! A request and its reply are one line of JSON each. The methods of `Model` in
 //! `lab/model/process.py` send the requests, and document them.
 
+use std::{path::PathBuf, sync::Arc};
+
 use serde::Deserialize;
 use serde_json::{json, Value};
 
 use crate::{
     admin::sanitize::Sanitize, command::Failure, config::DriveConfig, controller::Controller,
-    faults::Fault, memory::Access, reservations::Host,
+    faults::Fault, memory::Access, reservations::Host, timers::Shared, transport,
 };
+
+/// A line from the test.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Message {
+    /// Adds a controller that listens on a socket. The reply is its index.
+    Add {
+        socket: PathBuf,
+        drive: Box<DriveConfig>,
+    },
+    /// A request for the controller with this index.
+    To(usize, Request),
+}
 
 #[derive(Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case", deny_unknown_fields)]
@@ -24,6 +39,9 @@ pub enum Request {
     StopFetching { on: bool },
     ReserveAs(OtherHostCommand),
     Reservations { nsid: u32 },
+    SetAnaState { group: u32, state: u8, notice: bool },
+    SetAnaGroup { nsid: u32, group: u32, notice: bool },
+    ForceAnaLog { log: Option<Vec<u8>> },
     PostEvent { result: u32 },
     FinishSanitize,
     KeepRdySet,
@@ -48,6 +66,21 @@ pub struct OtherHostCommand {
     opcode: u8,
     dword10: u32,
     keys: (u64, u64),
+}
+
+/// Carries out the message in a line.
+pub fn handle(shared: &Arc<Shared>, line: &str) -> Result<Value, String> {
+    match serde_json::from_str(line).map_err(|error| error.to_string())? {
+        Message::Add { socket, drive } => {
+            let pci = drive.pci.clone();
+            let index = shared.with(|subsystem| subsystem.add(*drive))?;
+            transport::start(&socket, &pci, shared.clone(), index)?;
+            Ok(json!(index))
+        }
+        Message::To(index, request) => {
+            shared.with(|subsystem| subsystem.run(index, |model| model.serve(request)))
+        }
+    }
 }
 
 pub fn reply(result: Result<Value, String>) {
@@ -95,6 +128,17 @@ impl Controller {
                     self.active_namespace(nsid).map_err(describe)?.reservations
                 ));
             }
+            Request::SetAnaState {
+                group,
+                state,
+                notice,
+            } => self.set_ana_state(group, state, notice),
+            Request::SetAnaGroup {
+                nsid,
+                group,
+                notice,
+            } => self.set_ana_group(nsid, group, notice).map_err(describe)?,
+            Request::ForceAnaLog { log } => self.ana.forced_log = log,
             Request::PostEvent { result } => self.post_event(result),
             Request::FinishSanitize => self.sanitize = Sanitize::Complete,
             Request::KeepRdySet => self.registers.rdy_stuck = true,
@@ -116,11 +160,11 @@ impl Controller {
         Ok(Value::Null)
     }
 
-    /// Takes the drive off the bus, and returns the number of cached blocks that were lost.
+    /// Takes every controller off the bus, and returns the number of cached blocks that were lost.
     fn cut_power(&mut self, seed: u64) -> Result<Value, String> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut lost = 0;
-        self.removed = true;
+        self.for_each_controller(|controller| controller.removed = true);
         for namespace in self.namespaces.values_mut() {
             lost += namespace
                 .lose_cache(&mut random)

@@ -11,6 +11,7 @@ use crate::{
         events::Events, features::Features, firmware::Firmware, hmb::HostMemoryBuffer, identify,
         keep_alive::KeepAlive, sanitize::Sanitize,
     },
+    ana::Ana,
     arbitration::Arbiter,
     command::{status, Command, CommandResult, Failure},
     completion::{CompletionQueue, Delivery},
@@ -54,12 +55,19 @@ pub struct Runtime {
     pub fetching_stopped: bool,
     pub arbiter: Arbiter,
     pub replies: Replies,
+    /// How often each ANA group's descriptor has changed, by ANAGRPID.
+    pub ana_changes: BTreeMap<u32, u64>,
+    /// The commands that were unfinished when CC.EN was cleared, until CSTS.RDY is clear too.
+    pub being_reset: Vec<Command>,
 }
 
 /// How often each of these has happened since the drive was plugged in.
 #[derive(Default, Serialize)]
 pub struct Counts {
     pub commands: u64,
+    /// The Reads and the Writes that have succeeded.
+    pub reads: u64,
+    pub writes: u64,
     pub enables: u64,
     pub shutdowns: u64,
     pub function_resets: u64,
@@ -76,12 +84,15 @@ pub struct Controller {
     pub pci: ConfigSpace,
     pub registers: Registers,
     pub runtime: Runtime,
+    /// The subsystem's other controllers. `Subsystem::run` fills this and the next two fields.
+    pub peers: Vec<Controller>,
     /// The allocated namespaces by NSID, whether attached or not.
     pub namespaces: BTreeMap<u32, Namespace>,
+    pub sanitize: Sanitize,
+    pub ana: Ana,
     pub firmware: Firmware,
     pub hmb: HostMemoryBuffer,
     pub opal: Opal,
-    pub sanitize: Sanitize,
     pub memory: Memory,
     pub irq: Interrupts,
     pub timers: Timers,
@@ -101,18 +112,21 @@ pub struct Controller {
 }
 
 impl Controller {
-    pub fn new(drive: DriveConfig) -> Result<Self, String> {
+    /// Returns a controller that is complete once `load_drive` has run.
+    pub fn new(drive: DriveConfig) -> Self {
         let mut model = Self {
             id_ctrl: Page::default(),
             id_ctrl_nvm: None,
             pci: ConfigSpace::new(&drive.pci),
             registers: Registers::default(),
             runtime: Runtime::default(),
+            peers: Vec::new(),
             namespaces: BTreeMap::new(),
+            sanitize: Sanitize::default(),
+            ana: Ana::default(),
             firmware: Firmware::default(),
             hmb: HostMemoryBuffer::default(),
             opal: Opal::default(),
-            sanitize: Sanitize::default(),
             memory: Memory::default(),
             irq: Interrupts::default(),
             timers: Timers::default(),
@@ -126,24 +140,27 @@ impl Controller {
             drive,
         };
         model.memory.cmb = vec![0; model.drive.pci.cmb_size as usize];
-        model.load_drive()?;
-        Ok(model)
+        model
     }
 
     /// Starts over as the drive that `self.drive` describes. The namespace files keep their data.
     pub fn load_drive(&mut self) -> Result<(), String> {
         self.firmware = Firmware::default();
         self.hmb = HostMemoryBuffer::default();
-        self.sanitize = Sanitize::default();
+        self.ana = Ana::default();
         self.counts = Counts::default();
         self.faults = self.drive.faults.clone();
         let seed = self.drive.random_faults.map_or(0, |rates| rates.seed);
         self.random.seed(seed);
         self.apply_config()?;
-        self.namespaces.clear();
-        for config in &self.drive.namespaces {
-            let namespace = Namespace::new(config, &self.drive.image_prefix)?;
-            self.namespaces.insert(config.nsid, namespace);
+        // The subsystem's first controller describes the media.
+        if self.drive.joins.is_none() {
+            self.sanitize = Sanitize::default();
+            self.namespaces.clear();
+            for config in &self.drive.namespaces {
+                let namespace = Namespace::new(config, &self.drive.image_prefix)?;
+                self.namespaces.insert(config.nsid, namespace);
+            }
         }
         self.power_on();
         // An Opal drive starts unlocked, as if the boot firmware had asked for the password.
@@ -202,7 +219,10 @@ impl Controller {
         if !self.running() || !self.is_outstanding(command) {
             return;
         }
-        let outcome = match self.check_sanitize(command) {
+        let outcome = match self
+            .check_ana_state(command)
+            .and(self.check_sanitize(command))
+        {
             Err(failure) => Err(failure),
             Ok(()) if command.sqid == 0 => self.admin(command),
             Ok(()) => self.io(command),

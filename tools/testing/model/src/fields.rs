@@ -63,6 +63,7 @@ pub struct Flag(Field, u32);
 pub mod flag {
     use super::{ctrl, ns, Flag};
 
+    pub const ANA: Flag = Flag(ctrl::CMIC, 3);
     pub const DATASET_MANAGEMENT: Flag = Flag(ctrl::ONCS, 2);
     pub const WRITE_ZEROES: Flag = Flag(ctrl::ONCS, 3);
     pub const RESERVATIONS: Flag = Flag(ctrl::ONCS, 5);
@@ -73,6 +74,7 @@ pub mod flag {
     pub const EFFECTS_LOG: Flag = Flag(ctrl::LPA, 1);
     pub const SGL_LONGER_THAN_DATA: Flag = Flag(ctrl::SGLS, 18);
     pub const SGL_IN_METADATA_POINTER: Flag = Flag(ctrl::SGLS, 19);
+    pub const SHARED: Flag = Flag(ns::NMIC, 0);
     pub const WRITE_PROTECTED: Flag = Flag(ns::NSATTR, 0);
 }
 

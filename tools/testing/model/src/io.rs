@@ -33,8 +33,9 @@ impl Controller {
     /// An inactive NSID is an error but no violation, because a namespace can be detached at any
     /// time.
     pub fn active_namespace(&mut self, nsid: u32) -> CommandResult<&mut Namespace> {
+        let cntlid = self.cntlid();
         match self.namespaces.get_mut(&nsid) {
-            Some(namespace) if namespace.config.attached => Ok(namespace),
+            Some(namespace) if namespace.is_attached(cntlid) => Ok(namespace),
             _ => fail(status::INVALID_NAMESPACE),
         }
     }
@@ -74,6 +75,7 @@ impl Controller {
                 let data =
                     or_internal_error(self.active_namespace(command.nsid())?.read(offset, len))?;
                 self.copy_to_host(command, data, len)?;
+                self.counts.reads += 1;
             }
             nvm::WRITE => {
                 require!(cached || !fua, rule 49: "FUA without a volatile write cache");
@@ -83,6 +85,7 @@ impl Controller {
                     self.active_namespace(command.nsid())?
                         .write(offset, &data, volatile),
                 )?;
+                self.counts.writes += 1;
             }
             nvm::WRITE_ZEROES => self.write_zeroes(command, volatile)?,
             nvm::DATASET_MANAGEMENT => self.dataset_management(command, volatile)?,

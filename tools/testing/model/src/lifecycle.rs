@@ -126,8 +126,10 @@ impl Controller {
     }
 
     fn disable(&mut self) {
+        let unfinished = self.unfinished_commands();
         self.stop_dma();
         self.reset_runtime();
+        self.runtime.being_reset = unfinished;
         self.registers.left_enabled = false;
         self.registers.disabled_at = Some(Instant::now());
         self.schedule_disable();
@@ -152,6 +154,7 @@ impl Controller {
         regs.ready = false;
         regs.fatal = false;
         regs.shutdown = Shutdown::None;
+        self.runtime.being_reset.clear();
         self.record_state("idle");
     }
 
@@ -228,10 +231,12 @@ impl Controller {
     }
 
     pub fn reset_subsystem(&mut self) {
-        self.counts.subsystem_resets += 1;
-        self.reset_registers();
-        self.registers.nssro = true;
-        self.record_state("subsystem reset");
+        self.for_each_controller(|controller| {
+            controller.counts.subsystem_resets += 1;
+            controller.reset_registers();
+            controller.registers.nssro = true;
+            controller.record_state("subsystem reset");
+        });
     }
 
     /// Resets the controller as a function level or subsystem reset does, whatever CC says.
@@ -249,8 +254,11 @@ impl Controller {
         self.removed = false;
         self.refused_cns6 = false;
         self.opal.lose_power(&self.drive.opal_password);
-        for namespace in self.namespaces.values_mut() {
-            namespace.reservations.lose_power();
+        // The media have had power for as long as any controller has.
+        if self.peers.iter().all(|peer| peer.removed) {
+            for namespace in self.namespaces.values_mut() {
+                namespace.reservations.lose_power();
+            }
         }
         self.registers = Registers::default();
         let regs = &mut self.registers;

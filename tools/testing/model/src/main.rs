@@ -7,18 +7,19 @@
 //! lists. It shares no code with the driver, so that a wrong constant cannot be wrong on both
 //! sides.
 //!
-//! The only argument is the socket to listen on. Standard input and output are the control channel:
-//! the first line describes the drive, and each later one is a request. The process ends when its
-//! input does.
+//! A process is one NVM subsystem. Standard input and output are its control channel, on which a
+//! test adds the controllers and sends them requests. The process ends when its input does.
 //!
-//! Three threads share one `Controller` under one lock: the vfio-user server (`transport`), the
-//! timers (`timers`) and the control channel (`control`). A command passes through `submission`
-//! (doorbell, fetch and general checks), `faults`, `admin` or `io`, `completion`, and `irq`.
+//! The `Subsystem` has one lock, which is shared by each controller's vfio-user server
+//! (`transport`), the timers (`timers`) and the control channel (`control`). A command passes
+//! through `submission` (doorbell, fetch and general checks), `faults`, `admin` or `io`,
+//! `completion`, and `irq`.
 
 #[macro_use]
 mod journal;
 
 mod admin;
+mod ana;
 mod arbitration;
 mod command;
 mod completion;
@@ -26,6 +27,7 @@ mod config;
 mod control;
 mod controller;
 mod data_pointer;
+mod failover;
 mod faults;
 mod fields;
 mod io;
@@ -40,33 +42,24 @@ mod registers;
 mod reservations;
 mod reserved;
 mod submission;
+mod subsystem;
 mod timers;
 mod transport;
 mod vendor;
 mod zones;
 
-use std::{env, error::Error, io::stdin, path::PathBuf, sync::Arc, thread};
+use std::{
+    io::{stdin, Result},
+    sync::Arc,
+    thread,
+};
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let socket = PathBuf::from(env::args_os().nth(1).ok_or("usage: nvme-model SOCKET")?);
-    let mut lines = stdin().lines();
-    let drive: config::DriveConfig =
-        serde_json::from_str(&lines.next().ok_or("no drive was described")??)?;
-
-    let server = transport::listen(&socket, &drive.pci)?;
-    let shared = Arc::new(timers::Shared::new(controller::Controller::new(drive)?));
-    let mut backend = transport::Backend(shared.clone());
+fn main() -> Result<()> {
+    let shared = Arc::new(timers::Shared::default());
     let clock = shared.clone();
-    // The server fails when QEMU ends. The process stays, because the test may still ask for the
-    // record and the violations.
-    thread::spawn(move || server.run(&mut backend).is_ok());
     thread::spawn(move || clock.run_timer_thread());
-
-    // This first reply tells the test that the socket is listening.
-    control::reply(Ok(serde_json::Value::Null));
-    for line in lines {
-        let request = serde_json::from_str(&line?).map_err(|error| error.to_string());
-        control::reply(request.and_then(|request| shared.with(|model| model.serve(request))));
+    for line in stdin().lines() {
+        control::reply(control::handle(&shared, &line?));
     }
     Ok(())
 }

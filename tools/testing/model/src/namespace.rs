@@ -22,11 +22,13 @@ use crate::{
 };
 
 pub struct Namespace {
-    /// The test's description. Namespace Attachment changes `attached` in this copy.
+    /// The test's description.
     pub config: NamespaceConfig,
     /// Identify Namespace.
     pub id: Page,
     pub reservations: Reservations,
+    /// What Namespace Attachment has set, by CNTLID. It overrides `config`.
+    pub attachments: BTreeMap<u16, bool>,
     /// The backing file. A namespace of size 0 has none.
     file: Option<File>,
     /// The earlier contents of each block that has changed since the last flush, by byte offset.
@@ -66,9 +68,21 @@ impl Namespace {
             config: config.clone(),
             id,
             reservations: Reservations::default(),
+            attachments: BTreeMap::new(),
             file: file.map_err(|error| format!("{path}: {error}"))?,
             unflushed: BTreeMap::new(),
         })
+    }
+
+    /// Whether the namespace is attached to the controller with this CNTLID.
+    pub fn is_attached(&self, cntlid: u16) -> bool {
+        let config = &self.config;
+        let at_first = config.attached && config.private_to.is_none_or(|only| only == cntlid);
+        self.attachments.get(&cntlid).copied().unwrap_or(at_first)
+    }
+
+    pub fn ana_group(&self) -> u32 {
+        self.id.get(ns::ANAGRPID) as u32
     }
 
     /// Returns the block size of an LBA format, if it exists, has no metadata and is of a sane

@@ -9,7 +9,7 @@ pub use state::{Host, Reservations, THIS_HOST};
 use crate::{
     command::{bits, fail, little_endian, nvm, status, Command, CommandResult, Failure},
     controller::Controller,
-    fields::{ctrl, flag, ns},
+    fields::{flag, ns},
 };
 
 /// Ignore Existing Key (IEKEY), in dword 10.
@@ -104,7 +104,7 @@ impl Controller {
             // The C driver tries the other format only if Do Not Retry is clear.
             return Err(Failure::Retryable(status::HOST_ID_INCONSISTENT));
         }
-        let own_controller = self.id_ctrl.get(ctrl::CNTLID) as u16;
+        let own_controller = self.cntlid();
         let state = &self.active_namespace(command.nsid())?.reservations;
         // The size of a registrant's entry, and the offsets in it of the key and the host
         // identifier.

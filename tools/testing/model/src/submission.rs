@@ -143,30 +143,52 @@ impl Controller {
         self.check_first_use(cqid);
     }
 
+    /// Reads the dwords of the entry that is this many slots after a queue's head.
+    fn read_entry(&self, sqid: u16, ahead: u32) -> CommandResult<[u32; 16]> {
+        let sq = &self.runtime.sqs[&sqid];
+        let entry_size = if sqid == 0 {
+            64
+        } else {
+            self.drive.quirks.io_sqe_size
+        };
+        let slot = u64::from((sq.head + ahead) % sq.size);
+        let entry = self.memory.read(sq.base + slot * entry_size, 64)?;
+        Ok(std::array::from_fn(|n| {
+            little_endian(&entry[4 * n..][..4]) as u32
+        }))
+    }
+
+    /// Returns the commands that were submitted and not yet fetched. They have no number yet.
+    pub fn unfetched(&self) -> Vec<Command> {
+        let mut commands = Vec::new();
+        for (&sqid, sq) in &self.runtime.sqs {
+            let entries = (0..sq.waiting()).flat_map(|ahead| self.read_entry(sqid, ahead));
+            commands.extend(entries.map(|dw| Command {
+                number: 0,
+                sqid,
+                dw,
+            }));
+        }
+        commands
+    }
+
     /// Fetches and checks the next command from the queue that arbitration selects.
     pub fn fetch(&mut self) -> Option<Command> {
         if !self.running() {
             return None;
         }
         let sqid = self.arbitrate()?;
+        let entry = self.read_entry(sqid, 0);
         let sq = self.runtime.sqs.get_mut(&sqid)?;
         let priority = sq.priority as u8;
-        let entry_size = if sqid == 0 {
-            64
-        } else {
-            self.drive.quirks.io_sqe_size
-        };
-        let entry = self
-            .memory
-            .read(sq.base + u64::from(sq.head) * entry_size, 64);
         sq.head = (sq.head + 1) % sq.size;
-        let entry = self.or_fatal(entry)?;
+        let dw = self.or_fatal(entry)?;
 
         self.counts.commands += 1;
         let command = Command {
             number: self.counts.commands,
             sqid,
-            dw: std::array::from_fn(|n| little_endian(&entry[4 * n..][..4]) as u32),
+            dw,
         };
         self.journal.record("command", || {
             let Command { number, dw, .. } = command;
@@ -175,6 +197,7 @@ impl Controller {
         self.check_id(&command);
         self.check_reserved(&command);
         self.check_exclusion(&command);
+        self.check_failover(&command);
         self.runtime
             .sqs
             .get_mut(&sqid)?

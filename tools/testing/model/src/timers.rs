@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Timers, and the lock under which the three threads share the controller.
+//! Timers, and the lock under which the threads share the subsystem.
 
 use std::{
     sync::{Condvar, Mutex},
     time::{Duration, Instant},
 };
 
-use crate::{command::Command, controller::Controller};
+use crate::{command::Command, controller::Controller, subsystem::Subsystem};
 
 /// What a timer does when it expires.
 pub enum Task {
@@ -40,7 +40,7 @@ impl Timers {
         self.0.insert(index, (due, task));
     }
 
-    fn next(&self) -> Option<Instant> {
+    pub fn next(&self) -> Option<Instant> {
         self.0.first().map(|(due, _)| *due)
     }
 
@@ -60,31 +60,25 @@ impl Timers {
     }
 }
 
-/// The controller and its lock.
+/// The subsystem and its lock.
+#[derive(Default)]
 pub struct Shared {
-    model: Mutex<Controller>,
+    subsystem: Mutex<Subsystem>,
     /// Wakes the timer thread when the earliest deadline changes.
     new_deadline: Condvar,
 }
 
 impl Shared {
-    pub fn new(model: Controller) -> Self {
-        Self {
-            model: Mutex::new(model),
-            new_deadline: Condvar::new(),
-        }
-    }
-
-    /// Runs an action on the locked controller, and then processes whatever work it has caused.
-    pub fn with<T>(&self, action: impl FnOnce(&mut Controller) -> T) -> T {
-        let mut model = self.model.lock().unwrap();
-        let deadline = model.timers.next();
+    /// Runs an action on the locked subsystem, and then processes whatever work it has caused.
+    pub fn with<T>(&self, action: impl FnOnce(&mut Subsystem) -> T) -> T {
+        let mut subsystem = self.subsystem.lock().unwrap();
+        let deadline = subsystem.next_deadline();
         // The timer thread may be late on a busy host. Running due timers here hides that from the
         // guest.
-        model.run_timers();
-        let result = action(&mut model);
-        model.process();
-        if model.timers.next() != deadline {
+        subsystem.run_each(Controller::run_timers);
+        let result = action(&mut subsystem);
+        subsystem.process();
+        if subsystem.next_deadline() != deadline {
             self.new_deadline.notify_one();
         }
         result
@@ -92,15 +86,15 @@ impl Shared {
 
     /// Sleeps until each deadline, and processes it. This never returns.
     pub fn run_timer_thread(&self) {
-        let mut model = self.model.lock().unwrap();
+        let mut subsystem = self.subsystem.lock().unwrap();
         loop {
-            model.process();
-            model = match model.timers.next() {
+            subsystem.process();
+            subsystem = match subsystem.next_deadline() {
                 Some(due) => {
                     let left = due.saturating_duration_since(Instant::now());
-                    self.new_deadline.wait_timeout(model, left).unwrap().0
+                    self.new_deadline.wait_timeout(subsystem, left).unwrap().0
                 }
-                None => self.new_deadline.wait(model).unwrap(),
+                None => self.new_deadline.wait(subsystem).unwrap(),
             };
         }
     }

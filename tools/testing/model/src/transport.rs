@@ -5,7 +5,7 @@
 //! No handler returns an error. The library would send it as a reply, and QEMU expects no reply to
 //! a posted write.
 
-use std::{fs::File, io, path::Path, sync::Arc};
+use std::{fs::File, io, path::Path, sync::Arc, thread};
 
 use vfio_bindings::bindings::vfio::{
     vfio_region_info, VFIO_IRQ_INFO_AUTOMASKED, VFIO_IRQ_INFO_EVENTFD, VFIO_IRQ_INFO_MASKABLE,
@@ -14,7 +14,7 @@ use vfio_bindings::bindings::vfio::{
 };
 use vfio_user::{DmaMapFlags, DmaUnmapFlags, IrqInfo, Server, ServerBackend, ServerRegion};
 
-use crate::{config::Pci, memory::Permissions, pci, timers::Shared};
+use crate::{config::Pci, controller::Controller, memory::Permissions, pci, timers::Shared};
 
 fn region(index: u32, pci: &Pci) -> ServerRegion {
     let size = match index {
@@ -39,7 +39,7 @@ fn region(index: u32, pci: &Pci) -> ServerRegion {
 }
 
 /// Creates the socket, and describes the function's regions and interrupts.
-pub fn listen(socket: &Path, pci: &Pci) -> Result<Server, vfio_user::Error> {
+fn listen(socket: &Path, pci: &Pci) -> Result<Server, vfio_user::Error> {
     let level = VFIO_IRQ_INFO_MASKABLE | VFIO_IRQ_INFO_AUTOMASKED;
     // The count and flags of INTx, MSI, MSI-X, the error interrupt, which QEMU requires, and the
     // unplug request.
@@ -59,11 +59,32 @@ pub fn listen(socket: &Path, pci: &Pci) -> Result<Server, vfio_user::Error> {
     Server::new(socket, true, irqs.collect(), regions.collect())
 }
 
-pub struct Backend(pub Arc<Shared>);
+/// Serves the controller with this index on a new thread. The socket is listening on return.
+pub fn start(socket: &Path, pci: &Pci, shared: Arc<Shared>, index: usize) -> Result<(), String> {
+    let server = listen(socket, pci).map_err(|error| error.to_string())?;
+    let mut backend = Backend { shared, index };
+    // The server fails when QEMU ends. The process stays, because the test may still ask for the
+    // record and the violations.
+    thread::spawn(move || server.run(&mut backend).is_ok());
+    Ok(())
+}
+
+struct Backend {
+    shared: Arc<Shared>,
+    /// The controller's index in the subsystem.
+    index: usize,
+}
+
+impl Backend {
+    fn with<T>(&self, action: impl FnOnce(&mut Controller) -> T) -> T {
+        self.shared
+            .with(|subsystem| subsystem.run(self.index, action))
+    }
+}
 
 impl ServerBackend for Backend {
     fn region_read(&mut self, region: u32, offset: u64, data: &mut [u8]) -> io::Result<()> {
-        self.0.with(|model| match region {
+        self.with(|model| match region {
             0 => model.read_register(offset, data),
             _ if model.removed => data.fill(0xff),
             pci::CMB_BAR => {
@@ -76,7 +97,7 @@ impl ServerBackend for Backend {
     }
 
     fn region_write(&mut self, region: u32, offset: u64, data: &[u8]) -> io::Result<()> {
-        self.0.with(|model| match region {
+        self.with(|model| match region {
             0 => model.write_register(offset, data),
             pci::CMB_BAR => model.memory.cmb[offset as usize..][..data.len()].copy_from_slice(data),
             VFIO_PCI_CONFIG_REGION_INDEX => model.write_config(offset as usize, data),
@@ -99,9 +120,7 @@ impl ServerBackend for Backend {
             read: flags.contains(DmaMapFlags::READ),
             write: flags.contains(DmaMapFlags::WRITE),
         };
-        let mapped = self
-            .0
-            .with(|model| model.memory.map(address, size, file, offset, permissions));
+        let mapped = self.with(|model| model.memory.map(address, size, file, offset, permissions));
         mapped.expect("cannot map the guest's memory");
         Ok(())
     }
@@ -109,12 +128,12 @@ impl ServerBackend for Backend {
     fn dma_unmap(&mut self, flags: DmaUnmapFlags, address: u64, size: u64) -> io::Result<()> {
         let all = flags.contains(DmaUnmapFlags::UNMAP_ALL);
         let (address, size) = if all { (0, u64::MAX) } else { (address, size) };
-        self.0.with(|model| model.memory.unmap(address, size));
+        self.with(|model| model.memory.unmap(address, size));
         Ok(())
     }
 
     fn reset(&mut self) -> io::Result<()> {
-        self.0.with(|model| {
+        self.with(|model| {
             model.pci.reset();
             model.power_on();
         });
@@ -129,8 +148,7 @@ impl ServerBackend for Backend {
         count: u32,
         fds: Vec<File>,
     ) -> io::Result<()> {
-        self.0
-            .with(|model| model.set_irqs(index, flags, start, count, fds));
+        self.with(|model| model.set_irqs(index, flags, start, count, fds));
         Ok(())
     }
 }

@@ -30,6 +30,10 @@ pub const ACTIVATION_STARTING: Event = Event {
     result: 0x03_01_02,
     enable_bit: 9,
 };
+pub const ANA_CHANGE: Event = Event {
+    result: 0x0c_03_02,
+    enable_bit: 11,
+};
 
 #[derive(Default)]
 pub struct Events {

@@ -22,6 +22,7 @@ const CSI_CONTROLLER: u8 = 0x06;
 const INDEPENDENT_NAMESPACE: u8 = 0x08;
 const ALLOCATED_LIST: u8 = 0x10;
 const ALLOCATED_NAMESPACE: u8 = 0x11;
+const ATTACHED_CONTROLLERS: u8 = 0x12;
 const CONTROLLER_LIST: u8 = 0x13;
 
 /// Builds Identify Controller from the defaults and a test's overrides.
@@ -56,7 +57,9 @@ pub fn controller(drive: &DriveConfig) -> Result<Page, String> {
     ] {
         id.set(field, value);
     }
-    id.fill(ctrl::SN, drive.serial.as_bytes(), b' ');
+    // The serial number and the NQN name the subsystem, not the controller.
+    let serial = drive.joins.as_ref().unwrap_or(&drive.serial);
+    id.fill(ctrl::SN, serial.as_bytes(), b' ');
     id.fill(ctrl::MN, b"Strict NVMe model", b' ');
     id.fill(ctrl::FR, b"1.0", b' ');
     if drive.version >= V1_2 {
@@ -65,7 +68,7 @@ pub fn controller(drive: &DriveConfig) -> Result<Page, String> {
         id.set(ctrl::OAES, 0x300);
         // The Commands Supported and Effects log, and offsets in Get Log Page.
         id.set(ctrl::LPA, 0b110);
-        let name = format!("nqn.2014-08.org.example:model:{}", drive.serial);
+        let name = format!("nqn.2014-08.org.example:model:{serial}");
         id.fill(ctrl::SUBNQN, name.as_bytes(), 0);
     }
     // A power state descriptor has 32 bytes: MP, the non-operational flag, ENLAT and EXLAT.
@@ -90,6 +93,17 @@ pub fn nvm_controller(drive: &DriveConfig) -> Result<Option<Page>, String> {
     }
     let supported = drive.nvm_identify.is_some() || drive.version >= V2_0;
     Ok(supported.then_some(page))
+}
+
+/// Returns a Controller List of those of the CNTLIDs that are not below the command's CNTID.
+fn controller_list(command: &Command, mut cntlids: Vec<u16>) -> Page {
+    cntlids.retain(|&id| u32::from(id) >= command.dw[10] >> 16);
+    let mut page = Page::default();
+    page.put(0, 2, cntlids.len() as u64);
+    for (offset, id) in (2..).step_by(2).zip(cntlids) {
+        page.put(offset, 2, id.into());
+    }
+    page
 }
 
 impl Controller {
@@ -140,12 +154,11 @@ impl Controller {
                 None => return fail(status::INVALID_FIELD),
             },
             INDEPENDENT_NAMESPACE if nvme2 => (self.independent_page(nsid), &[]),
-            CONTROLLER_LIST => {
-                let mut page = Page::default();
-                // The list has one entry, which is this controller.
-                page.put(0, 4, 1 | (self.id_ctrl.get(ctrl::CNTLID) << 16));
-                (page, &[])
-            }
+            ATTACHED_CONTROLLERS => (
+                controller_list(command, self.attached_controllers(nsid)),
+                &[],
+            ),
+            CONTROLLER_LIST => (controller_list(command, self.cntlids()), &[]),
             _ => return fail(status::INVALID_FIELD),
         };
         self.corrupt_data(&mut page.0, layout);
@@ -168,12 +181,12 @@ impl Controller {
         let found = self
             .namespaces
             .get(&nsid)
-            .filter(|it| it.config.attached || even_detached);
+            .filter(|it| it.is_attached(self.cntlid()) || even_detached);
         match found {
             Some(it) if ![0, zones::COMMAND_SET].contains(&it.config.command_set) => {
                 fail(status::INVALID_COMMAND_SET)
             }
-            Some(it) if it.config.ready => Ok(it.id.clone()),
+            Some(it) if it.config.ready => Ok(self.identify_in_ana_state(it)),
             _ => Ok(Page::default()),
         }
     }
@@ -184,7 +197,7 @@ impl Controller {
             return fail(status::INVALID_NAMESPACE);
         }
         let listed = self.namespaces.range(after + 1..);
-        let listed = listed.filter(|(_, it)| it.config.attached || even_detached);
+        let listed = listed.filter(|(_, it)| it.is_attached(self.cntlid()) || even_detached);
         let mut page = Page::default();
         for (n, (&nsid, _)) in listed.take(1024).enumerate() {
             page.put(4 * n, 4, nsid.into());
@@ -220,13 +233,14 @@ impl Controller {
     fn independent_page(&mut self, nsid: u32) -> Page {
         let mut page = Page::default();
         if let Ok(namespace) = self.active_namespace(nsid) {
-            // The fields are NSFEAT (RMEDIA and VWCNP), NMIC, RESCAP, NSATTR and NSTAT.
+            // The fields are NSFEAT (RMEDIA and VWCNP), NMIC, RESCAP, ANAGRPID, NSATTR and NSTAT.
             let config = &namespace.config;
             let nsfeat =
                 (u64::from(config.rotational) << 4) | (u64::from(config.no_write_cache) << 5);
             page.put(0, 1, nsfeat);
             page.put(1, 1, namespace.id.get(ns::NMIC));
             page.put(2, 1, namespace.id.get(ns::RESCAP));
+            page.put(4, 4, namespace.id.get(ns::ANAGRPID));
             page.put(8, 1, namespace.id.get(ns::NSATTR));
             page.put(14, 1, config.ready.into());
         }

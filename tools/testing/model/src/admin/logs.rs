@@ -4,6 +4,7 @@
 
 use crate::{
     admin::sanitize,
+    ana,
     command::{admin, bits, fail, nvm, status, Command, Outcome, ALL_NAMESPACES, SUCCESS},
     controller::Controller,
     fields::{flag, Page},
@@ -66,6 +67,7 @@ impl Controller {
             FIRMWARE_SLOTS => self.firmware.log(),
             CHANGED_NAMESPACES => self.changed_namespaces_log(),
             EFFECTS if self.id_ctrl.has(flag::EFFECTS_LOG) => self.effects_log(),
+            ana::LOG if self.has_ana() => self.ana_log(command),
             sanitize::STATUS_LOG if self.supports_admin_opcode(admin::SANITIZE) => {
                 self.sanitize_log()
             }

@@ -3,6 +3,7 @@
 //! Sanitize. It erases at once, and is then in progress, even through resets, until a test ends it.
 
 use crate::{
+    ana,
     command::{admin, bits, fail, status, Command, CommandResult, Failure, Outcome, SUCCESS},
     controller::Controller,
     fields::{ctrl, Page},
@@ -16,8 +17,8 @@ const OVERWRITE: u32 = 3;
 const CRYPTO_ERASE: u32 = 4;
 
 pub const STATUS_LOG: u8 = 0x81;
-/// The logs that can be read during a sanitize: errors, health, changed namespaces and its status.
-const ALLOWED_LOGS: [u8; 4] = [0x01, 0x02, 0x04, STATUS_LOG];
+/// The logs that a sanitize leaves readable: errors, health, changed namespaces, ANA, its status.
+const ALLOWED_LOGS: [u8; 5] = [0x01, 0x02, 0x04, ana::LOG, STATUS_LOG];
 
 /// The status of the last sanitize, as SSTAT has it.
 #[derive(Clone, Copy, Default, PartialEq)]
