@@ -116,7 +116,7 @@ class Guest:
         self._console_checked = self._undefined_checked = 0
         try:
             for drive in self.machine.models:
-                self.models[drive.serial] = Model(drive, self.folder)
+                self.models[drive.serial] = Model(drive, self.folder, self.models)
             self.vm = VirtualMachine(self.machine, self.folder, _BOOT_SECONDS * self._slowdown)
         except BaseException:
             self._close_models()
