@@ -10,9 +10,11 @@ from collections.abc import Iterable, Iterator
 from lab import kernel, leaks, progress
 from lab.errors import LabError
 from lab.guest import Guest
-from stress import catalog, machines
+from stress import catalog, machines, paths
 from stress.catalog import Disturbance
 from stress.harness import Harness
+
+_NAMES = (*catalog.ALL, paths.NAME)
 
 
 def _parse() -> argparse.Namespace:
@@ -24,9 +26,7 @@ def _parse() -> argparse.Namespace:
     what.add_argument(
         "--soak", type=float, metavar="MINUTES", help="run all of them in random order"
     )
-    what.add_argument(
-        "names", nargs="*", choices=catalog.ALL, metavar="name", help=", ".join(catalog.ALL)
-    )
+    what.add_argument("names", nargs="*", choices=_NAMES, metavar="name", help=", ".join(_NAMES))
     return parser.parse_args()
 
 
@@ -55,12 +55,27 @@ def _run(flavour: str, seed: int, plan: Iterable[tuple[Disturbance, int]]) -> No
         leaks.check(guest)
 
 
+def _run_paths(flavour: str, seed: int, events: int) -> None:
+    with Guest(machines.multipath(flavour)) as guest:
+        start = time.monotonic()
+        kinds = paths.run(guest, seed, events)
+        counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+        print(
+            f"{paths.NAME:18}{events:4} in {time.monotonic() - start:.0f} s: {counts}", flush=True
+        )
+        leaks.check(guest)
+
+
 def _main(options: argparse.Namespace) -> None:
     print(f"seed {options.seed}", flush=True)
     if options.soak is None:
-        chosen = [catalog.ALL[name] for name in options.names or catalog.ALL]
+        names = options.names or _NAMES
+        chosen = [catalog.ALL[name] for name in names if name != paths.NAME]
         plan = [(disturbance, options.rounds or disturbance.rounds) for disturbance in chosen]
-        _run(options.kernel, options.seed, plan)
+        if plan:
+            _run(options.kernel, options.seed, plan)
+        if paths.NAME in names:
+            _run_paths(options.kernel, options.seed, options.rounds or paths.EVENTS)
     else:
         _run(options.kernel, options.seed, _soak(options.seed, options.soak))
     print(f"passed with seed {options.seed}")

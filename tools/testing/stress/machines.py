@@ -3,7 +3,8 @@
 
 import errno
 
-from lab.machine import GIB, MIB, Controller, Machine, Namespace
+from lab.machine import GIB, MIB, Controller, Machine, Namespace, modelled
+from lab.model import subsystem
 from stress import traffic
 
 #: Reads and writes fail at this byte offset of the standard machine's first namespace.
@@ -43,6 +44,12 @@ def many_namespaces(kernel: str) -> Machine:
     """Return a machine with 64 namespaces on one controller."""
     controller = Controller(namespaces=[Namespace(nsid, size=16 * MIB) for nsid in range(1, 65)])
     return Machine([controller], kernel=kernel, kmemleak=True, cmdline=_CMDLINE)
+
+
+def multipath(kernel: str) -> Machine:
+    """Return a machine with three modelled controllers that share a namespace."""
+    # With the longest ANATT, only the test resets a controller.
+    return modelled(*subsystem(3, identify={"anatt": 255}), kernel=kernel, kmemleak=True)
 
 
 def many_controllers(kernel: str) -> Machine:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from lab import leaks
-from stress import catalog, machines
+from stress import catalog, machines, paths
 from stress.harness import Harness
 
 full = pytest.mark.full
@@ -24,6 +24,15 @@ def test_disturbance(boot, is_full, name):
     # One with many rounds runs twice even without --full, since a round may break the next.
     disturbance.run(harness, disturbance.rounds if is_full else 1 + (disturbance.rounds >= 30))
     harness.close()
+
+
+@pytest.mark.parametrize("kernel", ["fast", pytest.param("debug", marks=full)])
+def test_paths_that_come_and_go(boot, is_full, kernel):
+    guest = boot(machines.multipath(kernel))
+    # With this seed, even the short run has every kind of event.
+    kinds = paths.run(guest, seed=3, events=paths.EVENTS if is_full else 45)
+    assert set(kinds) == {"ana", "silent ana", "reset", "unplug", "surprise", "plug"}
+    leaks.check(guest)
 
 
 def test_a_short_tour_on_the_debug_kernel(boot):
