@@ -52,6 +52,8 @@ pub(crate) struct Subsystem {
     firmware: SpinLock<AsciiString<8>>,
     /// Whether the module parameters asked for multipath when the subsystem was created.
     pub(crate) is_multipath: bool,
+    /// Whether namespaces with unique NSIDs get head disks.
+    pub(crate) may_have_heads: bool,
     /// The index of an [`IoPolicy`].
     io_policy: Atomic<u32>,
     /// This lock is held throughout a command that freezes the heads, and while a head is added.
@@ -67,11 +69,15 @@ impl Subsystem {
         identity: subsystem::SubsystemInfo,
         firmware: AsciiString<8>,
     ) -> Result<Arc<Self>> {
+        let always_on = params::MULTIPATH_ALWAYS_ON.get();
+        let is_multipath = always_on || params::MULTIPATH.get();
+        let may_have_heads = always_on || (is_multipath && identity.is_multi_controller);
         let init = try_pin_init!(Self {
             instance: instance.clone(),
             identity,
             firmware <- new_spinlock!(firmware),
-            is_multipath: params::MULTIPATH.get() || params::MULTIPATH_ALWAYS_ON.get(),
+            is_multipath,
+            may_have_heads,
             io_policy: Atomic::new(params::IOPOLICY.get()),
             exclusive <- new_mutex!(()),
             ns_instances: Ida::new()?,

@@ -50,6 +50,18 @@ __shim void kernel_ext_submit_bio_now(struct bio *bio)
 	current->bio_list = pending;
 }
 
+/* bio_split_to_limits(), without the call for a small read or write that no limit can split. */
+__shim struct bio *kernel_ext_bio_split_for_head(struct bio *bio, struct gendisk *head)
+{
+	unsigned int size = bio->bi_iter.bi_size;
+
+	if ((bio_op(bio) == REQ_OP_READ || bio_op(bio) == REQ_OP_WRITE) &&
+	    size && size <= PAGE_SIZE && !head->queue->limits.chunk_sectors &&
+	    size <= bio->bi_io_vec[bio->bi_iter.bi_idx].bv_len - bio->bi_iter.bi_offset)
+		return bio;
+	return bio_split_to_limits(bio);
+}
+
 __shim void kernel_ext_bio_set_dev(struct bio *bio, struct block_device *bdev)
 {
 	bio_set_dev(bio, bdev);

@@ -31,13 +31,11 @@ pub struct NamespaceIdentity {
 }
 
 impl NamespaceIdentity {
-    /// Returns whether this namespace of `controller` gets a multipath head disk.
+    /// Returns whether the NSID means this namespace on every controller, as it does on `controller`.
     ///
-    /// Its NSID must mean the same on every controller. Unless `always_on` is set, the subsystem
-    /// must also allow several controllers.
-    pub fn gets_head_disk(&self, controller: &ControllerInfo, always_on: bool) -> bool {
-        (always_on || controller.is_multi_controller)
-            && (self.shared || controller.has_unique_nsids)
+    /// Otherwise each controller may number its private namespaces as it likes.
+    pub fn has_unique_nsid(&self, controller: &ControllerInfo) -> bool {
+        self.shared || controller.has_unique_nsids
     }
 
     /// Checks this namespace of `subsystem` against `others`, which are the identifiers of the
@@ -68,10 +66,7 @@ impl NamespaceIdentity {
     ) -> Result<Option<T>, IdConflict> {
         let mut result = Ok(None);
         for (sibling, value) in siblings {
-            // Without unique NSIDs, each controller may number its private namespaces as it likes,
-            // so an equal NSID means nothing.
-            let nsid_is_unique = sibling.shared || controller.has_unique_nsids;
-            if sibling.nsid == self.nsid && nsid_is_unique {
+            if sibling.nsid == self.nsid && sibling.has_unique_nsid(controller) {
                 return match (self.shared && sibling.shared, self.ids == sibling.ids) {
                     (true, true) => Ok(Some(value)),
                     (true, false) => Err(IdConflict::IdsDiffer),

@@ -34,7 +34,7 @@ pub struct SubsystemInfo {
     /// PCI Vendor ID (VID).
     pub(super) vendor_id: u16,
     /// Whether the subsystem may contain more than one controller (CMIC).
-    pub(super) is_multi_controller: bool,
+    pub is_multi_controller: bool,
     /// The reported SUBNQN, or a generated one.
     nqn: AsciiString<NQN_SIZE>,
     has_discovery_controller: bool,

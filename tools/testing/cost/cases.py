@@ -25,6 +25,8 @@ class Platform:
 
     cpus: int = 1
     iommu: bool = False
+    #: Whether two controllers share the namespace, so that I/O goes through a head disk.
+    is_shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ _SMALL = Case("read-512", "read", 512, 0.92)
 _LARGE = Case("read-128k", "read", 128 * KIB, 0.65, batch=8, runs=7)
 _POLLED = Case("polled", "read", 4 * KIB, 0.98, polled=True)
 _IOMMU = Platform(iommu=True)
+_SHARED = Platform(is_shared=True)
 
 CASES = (
     Case("pread-4k", "pread", 4 * KIB, 0.65, batch=1, rounds=256),
@@ -96,4 +99,7 @@ CASES = (
         platform=Platform(cpus=16),
         smaller_case=_SMALL.name,
     ),
+    replace(_SMALL, name="shared-512", platform=_SHARED),
+    Case("shared-write", "write", 4 * KIB, 0.92, platform=_SHARED),
+    Case("shared-pass", "passthrough", 4 * KIB, 0.92, platform=_SHARED),
 )

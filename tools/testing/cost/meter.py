@@ -32,9 +32,15 @@ def _machine(counts: Path, platform: Platform, kernel: str) -> Machine:
     plugin = c_programs.build(_SOURCES / "plugin.c", "-shared", "-fPIC")
     # The backend is null-co with read-zeroes, so that the workload can check what it reads.
     namespace = Namespace(null=True, options={"drive": "zeroes"})
+    # Whether a shadow doorbell saves the MMIO write depends on the host's timing.
+    options: dict[str, object] = {"dbcs": False}
+    twins = []
+    if platform.is_shared:
+        options |= {"subsys": "twins", "serial": "lab0"}
+        twins = [Controller("twin", [], options)]
     return Machine(
-        # Whether a shadow doorbell saves the MMIO write depends on the host's timing.
-        [Controller(namespaces=[namespace], options={"dbcs": False})],
+        [Controller(namespaces=[namespace], options=options), *twins],
+        subsystems={"twins": {}} if twins else {},
         kernel=kernel,
         cpus=platform.cpus,
         iommu=platform.iommu,
@@ -71,9 +77,7 @@ class Meter:
         self.guest.set_timeout(DEFAULT_SECONDS)
         with Driver(self.guest, name).loaded(poll_queues=poll_queues) as driver:
             disk = driver.disk()
-            self._check_bound(name, disk)
-            for setting, value in _QUEUE_SETTINGS.items():
-                self.guest.write(f"{disk.sysfs}/queue/{setting}", value)
+            self._configure(name, disk)
             symbols = Symbols(demangle(self.guest.read("/proc/kallsyms")))
             profiles = {case: self._best_run(case, disk, symbols) for case in cases}
         for case, profile in profiles.items():
@@ -81,10 +85,17 @@ class Meter:
                 raise LabError(f"{case.name} on {name} ran the modules {sorted(profile.modules)}.")
         return profiles
 
-    def _check_bound(self, name: str, disk: Disk) -> None:
-        bound = PurePosixPath(self.guest.realpath(f"{disk.sysfs}/device/device/driver")).name
-        if bound != name:
-            raise LabError(f"{disk.name} is driven by {bound}, not by {name}.")
+    def _configure(self, name: str, disk: Disk) -> None:
+        """Apply the queue settings to a disk and its paths, which must belong to driver `name`."""
+        paths = self.guest.glob(f"{disk.sysfs}/multipath/*")
+        if paths:
+            self.guest.write(f"{disk.sysfs}/queue/iostats", _QUEUE_SETTINGS["iostats"])
+        for folder in paths or [disk.sysfs]:
+            bound = PurePosixPath(self.guest.realpath(f"{folder}/device/device/driver")).name
+            if bound != name:
+                raise LabError(f"{disk.name} is driven by {bound}, not by {name}.")
+            for setting, value in _QUEUE_SETTINGS.items():
+                self.guest.write(f"{folder}/queue/{setting}", value)
 
     def _best_run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
         runs = (self._run(case, disk, symbols) for _ in range(case.runs))

@@ -15,7 +15,9 @@ from lab.vm import GuestError
 _T = TypeVar("_T")
 
 # The C driver is two modules. These parameters belong to nvme_core, and the rest to nvme.
-_CORE_PARAMETERS = re.compile(r"\w+_timeout|max_retries|default_ps_\w+|\w*apst\w*|\w+_pi_\w+")
+_CORE_PARAMETERS = re.compile(
+    r"\w+_timeout|max_retries|default_ps_\w+|\w*apst\w*|\w+_pi_\w+|multipath\w*|iopolicy"
+)
 
 
 class NotFoundError(GuestError):
@@ -117,10 +119,13 @@ class Driver:
         return PurePosixPath(self.guest.realpath(f"{self.controller(serial)}/device")).name
 
     def disks(self, serial: str = "lab0") -> dict[int, Disk]:
-        """Return a controller's disks by NSID. With the C driver, nvme0n2 need not be NSID 2."""
+        """Return a controller's disks by NSID, with the head disk in the place of a path.
+
+        With the C driver, nvme0n2 need not be NSID 2.
+        """
         nsids = self.guest.read_all(f"{self.controller(serial)}/nvme*/nsid")
         found = sorted((int(nsid), PurePosixPath(path).parent.name) for path, nsid in nsids.items())
-        return {nsid: Disk(name) for nsid, name in found}
+        return {nsid: Disk(re.sub(r"c\d+n", "n", name)) for nsid, name in found}
 
     def disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
         """Return one disk."""

@@ -155,7 +155,8 @@ class Subsystem:
             raise AssertionError(f"{path} does not hold what was written")
         return counts
 
-    def start_write(self, cpu: int = 0) -> Job:
+    def start_write(self, cpu: int = 0, page: int = 0) -> Job:
         """Start a direct write of one page, away from those of `write_pages`."""
-        place = (f"of={self.disk().path}", f"seek={2 * QUIET // PAGE}", f"bs={PAGE}", "count=1")
+        seek = 2 * QUIET // PAGE + page
+        place = (f"of={self.disk().path}", f"seek={seek}", f"bs={PAGE}", "count=1")
         return self.guest.start("taskset", "-c", cpu, "dd", "if=/dev/zero", *place, "oflag=direct")

@@ -34,8 +34,9 @@ def ioctls(guest: Guest, numbering: Numbering) -> Observations:
     """Return the result of each ioctl on each kind of node."""
     # A target is NODE:NSID. These controllers have several namespaces, one and none.
     targets = ["nvme0:1", "nvme1:1", "nvme6:1", f"{numbering.disk(0, 1)}p1:1"]
-    for nsid in (1, 2, 9):
-        disk = numbering.disk(0, nsid)
+    # The last two are shared by two controllers, and attached to a subsystem's only one.
+    for controller, nsid in ((0, 1), (0, 2), (0, 9), (2, 1), (7, 1)):
+        disk = numbering.disk(controller, nsid)
         targets += [f"{disk}:{nsid}", f"{disk.replace('nvme', 'ng')}:{nsid}"]
     script = (*PYTHON, "passthrough.survey")
     nodes = json.loads(guest.run(*script, *(f"/dev/{target}" for target in targets)).stdout)
@@ -59,6 +60,10 @@ def sysfs_writes(guest: Guest, numbering: Numbering) -> Observations:
         f"{disk}/diag/command_error_count": numbers,
         f"{disk}/diag/command_retries_count": numbers,
     }
+    shared = f"/sys/block/{numbering.disk(2, 1)}"
+    for pattern in ("delayed_removal_secs", "diag/io_*", "multipath/*/diag/multipath_*"):
+        values |= dict.fromkeys(guest.glob(f"{shared}/{pattern}"), numbers)
+    values[f"{shared}/passthru_err_log_enabled"] = booleans
     seen = {}
     for path, texts in values.items():
         before = guest.read(path)
@@ -114,6 +119,7 @@ def changes(guest: Guest, numbering: Numbering, listener: Listener) -> Observati
     """
     guest.write(f"{_CONTROLLER}/reset_controller", "1")
     guest.run("nvme", "reset", "/dev/nvme0")
+    guest.run("nvme", "reset", "/dev/nvme7")
     seen = {"reset count": guest.read(f"{_CONTROLLER}/diag/reset_count")}
 
     disk = numbering.disk(2, 2)
@@ -127,11 +133,14 @@ def changes(guest: Guest, numbering: Numbering, listener: Listener) -> Observati
     # nvme2 and nvme3 share a subsystem. The commands go to nvme2, so that the driver can learn of
     # the change to nvme3 only from an asynchronous event.
     cntlid = guest.read("/sys/class/nvme/nvme3/cntlid")
+    number = 2 if guest.glob("/sys/block/nvme2c3n*") else 3
     for verb, action, last in (("attach", "add", "nvme-generic"), ("detach", "remove", "block")):
-        nodes = guest.glob("/dev/n[vg]*3n*")
+        nodes = guest.glob(f"/dev/n[vg]*{number}n*")
         guest.run("nvme", f"{verb}-ns", "/dev/nvme2", "-n5", f"-c{cntlid}")
-        listener.wait_for(ACTION=action, SUBSYSTEM=last, DEVNAME=_next_node_name(numbering, last))
-        seen[f"{verb} nodes"] = str(len(guest.glob("/dev/n[vg]*3n*")) - len(nodes))
+        listener.wait_for(
+            ACTION=action, SUBSYSTEM=last, DEVNAME=_next_node(numbering, number, last)
+        )
+        seen[f"{verb} nodes"] = str(len(guest.glob(f"/dev/n[vg]*{number}n*")) - len(nodes))
 
     # Enable temperature events, and set the threshold below the current temperature.
     guest.run("nvme", "set-feature", "/dev/nvme1", "-f11", "-V0x1ff")
@@ -149,7 +158,7 @@ def changes(guest: Guest, numbering: Numbering, listener: Listener) -> Observati
     return seen
 
 
-def _next_node_name(numbering: Numbering, subsystem: str) -> str:
-    """Return the name on nvme3 of the next namespace that its NVM subsystem gets."""
+def _next_node(numbering: Numbering, number: int, subsystem: str) -> str:
+    """Return the name, with this first number, of the next namespace of nvme2 and nvme3."""
     used = {nsid for name, nsid in numbering.nsids.items() if name.startswith(("nvme2n", "nvme3n"))}
-    return f"{'nvme' if subsystem == 'block' else 'ng'}3n{len(used) + 1}"
+    return f"{'nvme' if subsystem == 'block' else 'ng'}{number}n{len(used) + 1}"

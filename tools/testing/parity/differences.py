@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The accepted differences between rnvme and the C driver with multipath=N.
+"""The accepted differences between rnvme and the C driver.
 
 In these patterns, the last number of a disk's name is its NSID. drives.py describes each drive.
 An entry that matches nothing fails the test, so remove it together with the difference.
@@ -43,14 +43,6 @@ DIFFERENCES = [
         [r"ioctl \S+ SUBMIT_IO packed .*"],
         ours="0x0 .*",
         theirs="ENOTTY .*",
-    ),
-    AcceptedDifference(
-        "rnvme has no native multipath. C also lacks these if built without NVME_MULTIPATH.",
-        [
-            r"sysfs \S+/(numa_nodes|queue_depth|diag/multipath_failover_count)( mode)?",
-            "parameter (iopolicy|multipath|multipath_always_on)",
-        ],
-        ours=ABSENT,
     ),
     AcceptedDifference(
         "A disk of size 0 offers no flush, discard or special write, since it takes no request.",

@@ -11,12 +11,12 @@ from pathlib import PurePosixPath
 from lab.guest import Guest
 from parity import Observations
 
-_NAME = re.compile(r"(nvme|ng)(\d+)n(\d+)")
+_NAME = re.compile(r"(nvme|ng)(\d+)(c\d+)?n(\d+)")
 _DEVICE_NUMBER = re.compile(r"(?<![\d:])(\d{3}):(\d+)(?![\d:])")
 
 # Both drivers must have the observations with these names, but their values may differ.
 _VOLATILE = re.compile(
-    r"(sysfs|uevent|udev) .*(nvme|ng)\d+n.* (MINOR|DISKSEQ)"
+    r"(sysfs|uevent|udev) .*(nvme|ng)[\dc]+n.* (MINOR|DISKSEQ)"
     r"|uevent .* SEQNUM"
     r"|sysfs .*/(diskseq|stat)"
     r"|udev .* I"
@@ -34,14 +34,14 @@ class Numbering:
             files = guest.read_all(*patterns)
             return {PurePosixPath(path).parent.name: text for path, text in files.items()}
 
-        #: The NSID of each disk, by the disk's name.
-        self.nsids = by_device("/sys/block/nvme*/nsid")
+        #: The NSID of each disk, by the disk's name. Paths are left out.
+        self.nsids = {k: v for k, v in by_device("/sys/block/nvme*/nsid").items() if "c" not in k}
         numbers = by_device("/sys/class/block/nvme*/dev", "/sys/class/nvme-generic/*/dev")
         self._names_by_number = {number: name for name, number in numbers.items()}
         self._majors = dict(re.findall(r"(\d+) (nvme.*|blkext)", guest.read("/proc/devices")))
 
     def disk(self, controller: int, nsid: int) -> str:
-        """Return the name that the driver has given to a namespace's disk."""
+        """Return the name of a namespace's disk, on the first controller of a subsystem."""
         (name,) = (
             name
             for name, found in self.nsids.items()
@@ -50,8 +50,8 @@ class Numbering:
         return name
 
     def _replace_name(self, match: re.Match[str]) -> str:
-        nsid = self.nsids.get(f"nvme{match[2]}n{match[3]}", "-new")
-        return f"{match[1]}{match[2]}n{nsid}"
+        nsid = self.nsids.get(f"nvme{match[2]}n{match[4]}", "-new")
+        return f"{match[1]}{match[2]}{match[3] or ''}n{nsid}"
 
     def _replace_number(self, match: re.Match[str]) -> str:
         number, major, minor = match.group(0, 1, 2)

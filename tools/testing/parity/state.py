@@ -23,7 +23,7 @@ _TREES = (
     "/sys/devices/pci*/*/*/nvme",
 )
 # The JSON keys that identify an element of a list in the tools' output.
-_NAME_FIELDS = ("NameSpace", "Controller", "Subsystem", "Name", "name")
+_NAME_FIELDS = ("NameSpace", "Controller", "Subsystem", "NSID", "Path", "Name", "name")
 
 
 def _snapshot(guest: Guest, *patterns: str) -> dict[str, tuple[str, str]]:
@@ -111,6 +111,7 @@ def tools(guest: Guest, numbering: Numbering) -> Observations:
     commands = {
         "nvme-list": ["nvme", "list", "-v", "-o", "json"],
         "nvme-list-subsys": ["nvme", "list-subsys", "-v", "-o", "json"],
+        "nvme-show-topology": ["nvme", "show-topology", "-o", "json"],
         "lsblk": ["lsblk", "--json", "--output-all", "--bytes", *disks],
     }
     for node in ("nvme0", "nvme1", "nvme3", "nvme4", "nvme6", numbering.disk(0, 2)):

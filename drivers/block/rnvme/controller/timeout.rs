@@ -62,8 +62,12 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
         abort_sent: pdu.attempt.escalation != Escalation::None,
         health,
     };
-    if queue != 0 {
-        io::record_timeout(core);
+    if let Some(timer) = hw
+        .lock_cq()
+        .and_then(|cq| cq.timer(id))
+        .filter(|_| queue != 0)
+    {
+        io::record_timeout(core, timer.period);
     }
     let record = |to| update_pdu(hw, id, |pdu| pdu.attempt.escalation = to);
 

@@ -450,9 +450,15 @@ impl Builder<'_> {
             reserved_descriptors: limits.map_or(1, |limits| prp::lists_for(limits.max_hw_sectors)),
         };
         let binding = self.hardware.binding.clone();
-        match params::sqs_per_cq(self.info.quirks) {
-            SqsPerCq::One => TagSet::new::<SubmitOps<SingleSq>>(binding, config, map),
-            SqsPerCq::OnePerPriority => TagSet::new::<SubmitOps<ByPriority>>(binding, config, map),
+        let has_paths = self.hardware.core.subsystem()?.may_have_heads;
+        match (params::sqs_per_cq(self.info.quirks), has_paths) {
+            (SqsPerCq::One, false) => {
+                TagSet::new::<SubmitOps<SingleSq, false>>(binding, config, map)
+            }
+            (SqsPerCq::One, true) => TagSet::new::<SubmitOps<SingleSq, true>>(binding, config, map),
+            (SqsPerCq::OnePerPriority, _) => {
+                TagSet::new::<SubmitOps<ByPriority, true>>(binding, config, map)
+            }
         }
     }
 }

@@ -98,7 +98,7 @@ impl TagSets {
             reserved_descriptors: 0,
         };
         let map = CpuMap::new(QueueCounts::ONE, None)?;
-        let set = TagSet::new::<SubmitOps<SingleSq>>(binding.clone(), config, map)?;
+        let set = TagSet::new::<SubmitOps<SingleSq, false>>(binding.clone(), config, map)?;
         set.add_hw_queue(0, binding.node(), QueueInfo::new(0, core, &events))?;
         let limits = QueueLimits::admin(None, host).map_err(|_| EINVAL)?;
         Ok(Self {

@@ -39,11 +39,11 @@ use nvme_proto::multipath::{
 /// How long a path is avoided after a Path Related Status.
 const AVOID_AFTER_ERROR: Msecs = 5000;
 
-/// Has the head disks avoid the controller, one of whose I/O commands has timed out.
+/// Has the head disks avoid the controller, one of whose I/O commands has taken its `timeout`.
 ///
 /// A command that keeps timing out does so again within four timeouts, even by way of another path.
-pub(crate) fn record_timeout(core: &ControllerCore) {
-    let duration = core.io_timeout().saturating_mul(4);
+pub(crate) fn record_timeout(core: &ControllerCore, timeout: Msecs) {
+    let duration = timeout.saturating_mul(4);
     core.lifecycle.path_condition.record_error(
         Condition::TIMEOUTS,
         duration.saturating_add(AVOID_AFTER_ERROR),
@@ -125,7 +125,7 @@ pub(super) fn judge(done: &CompletedRequest<'_, Nvme>) -> Verdict {
     let has_lasted = if done.pdu().attempt.escalation != Escalation::None {
         // This is how long the retries would take on a disk without a head.
         let attempts = u32::from(params::max_retries()).saturating_mul(2);
-        let limit = core.io_timeout().saturating_mul(attempts);
+        let limit = done.timeout().saturating_mul(attempts);
         let controller = &core.lifecycle.path_condition;
         controller.has_lasted(Condition::TIMEOUTS, limit)
     } else if namespace.condition().is_usable() {
@@ -134,7 +134,7 @@ pub(super) fn judge(done: &CompletedRequest<'_, Nvme>) -> Verdict {
             path.set(Condition::ANA_PENDING);
             done.hw_queue().data().events.clone().ana_change();
         }
-        path.has_lasted(Condition::PATH_ERRORS, core.io_timeout())
+        path.has_lasted(Condition::PATH_ERRORS, done.timeout())
     } else {
         false
     };

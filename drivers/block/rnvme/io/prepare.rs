@@ -60,12 +60,12 @@ use nvme_proto::{
 
 /// Maps the buffers of `request`, and leaves its command in the PDU.
 #[inline(always)]
-pub(super) fn prepare(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
+pub(super) fn prepare<const PATHS: bool>(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
     request.pdu_mut().attempt = Attempt::default();
     if let (Some(op), Some(namespace)) = (request.read_or_write(), request.disk()) {
         let (nsid, packed) = (namespace.nsid(), namespace.packed_format());
         if let Some(format) = packed.fast_path_format() {
-            if packed.is_path() {
+            if PATHS && packed.is_path() {
                 check_path(namespace)?;
                 request.pdu_mut().attempt.check = CompletionCheck::OnPath;
             }

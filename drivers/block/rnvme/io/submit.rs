@@ -5,7 +5,6 @@
 use super::{
     failover,
     hw_queue::Nvme,
-    pdu::CompletionCheck,
     prepare::prepare,
     priority::SqSelector,
     trace, //
@@ -24,9 +23,11 @@ use kernel_ext::block::{
 use nvme_proto::status;
 
 /// Submits each request to the submission queue that `S` selects.
-pub(crate) struct SubmitOps<S>(PhantomData<S>);
+///
+/// `PATHS` must be set if a disk of the tag set may be a path. Other tag sets save the checks for that.
+pub(crate) struct SubmitOps<S, const PATHS: bool>(PhantomData<S>);
 
-impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
+impl<S: SqSelector, const PATHS: bool> Submit<Nvme> for SubmitOps<S, PATHS> {
     /// Returning the request hands it back to blk-mq, which offers it again later.
     #[inline(always)]
     fn queue_rq<'r>(
@@ -34,10 +35,10 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
         mut request: Request<'r, Nvme>,
         last: bool,
     ) -> Result<(), Request<'r, Nvme>> {
-        match prepare(&mut request) {
+        match prepare::<PATHS>(&mut request) {
             Ok(()) => match hw.lock_sq() {
                 Some(mut sqs) => {
-                    start_request::<S>(&mut sqs, request);
+                    start_request::<S, PATHS>(&mut sqs, request);
                     if last {
                         S::commit(&mut sqs);
                     }
@@ -57,11 +58,11 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
     /// Submits requests up to the first that cannot be prepared. The rest go to `queue_rq`.
     #[inline(always)]
     fn queue_rqs<'r>(hw: &Dispatch<'r, Nvme>, requests: &mut RequestList<'r, Nvme>) {
-        let prepared = requests.accept_while(|request| prepare(request).is_ok());
+        let prepared = requests.accept_while(|request| prepare::<PATHS>(request).is_ok());
         if let Some(mut sqs) = hw.lock_sq() {
             for _ in 0..prepared {
                 let Some(request) = requests.pop() else { break };
-                start_request::<S>(&mut sqs, request);
+                start_request::<S, PATHS>(&mut sqs, request);
             }
             S::commit(&mut sqs);
         }
@@ -77,12 +78,12 @@ impl<S: SqSelector> Submit<Nvme> for SubmitOps<S> {
 
 /// Marks `request` as in flight, and copies its command to a submission queue.
 #[inline(always)]
-fn start_request<'r, S: SqSelector>(
+fn start_request<'r, S: SqSelector, const PATHS: bool>(
     sqs: &mut SqGuard<'_, 'r, Nvme>,
     mut request: Request<'r, Nvme>,
 ) {
     let class = S::select(&mut request);
-    if request.pdu().attempt.check != CompletionCheck::OnError {
+    if PATHS {
         failover::start(&mut request);
     }
     sqs.start(request, |sqs, id, request| {

@@ -3,10 +3,7 @@
 //! The identity of a namespace within its subsystem.
 
 use super::Subsystem;
-use crate::base::{
-    diagnostics::Switch,
-    params, //
-};
+use crate::base::diagnostics::Switch;
 use kernel::{
     fmt,
     prelude::*,
@@ -47,12 +44,11 @@ impl NsHead {
         identity: &NamespaceIdentity,
         info: &ControllerInfo,
     ) -> Result<Arc<Self>> {
-        let always_on = params::MULTIPATH_ALWAYS_ON.get();
         let this = Self {
             subsystem: subsystem.clone(),
             instance: Id::new(&subsystem.ns_instances, 1)?,
             identity: *identity,
-            has_head_disk: subsystem.is_multipath && identity.gets_head_disk(info, always_on),
+            has_head_disk: subsystem.may_have_heads && identity.has_unique_nsid(info),
             logs_passthrough: Switch::new(),
             is_retired: AtomicFlag::new(false),
         };

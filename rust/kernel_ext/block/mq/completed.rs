@@ -15,6 +15,7 @@ use crate::{
         zone,
         Status, //
     },
+    time::to_msecs,
 };
 use core::{
     marker::PhantomData,
@@ -60,6 +61,12 @@ impl<T: Operations> CompletedRequest<'_, T> {
         // SAFETY: `self` owns the request, so it is valid and its tag does not change.
         let tag = unsafe { (*self.owned.as_raw()).tag };
         self.hw_queue().last_id(tag)
+    }
+
+    /// Returns the request's timeout.
+    pub fn timeout(&self) -> Msecs {
+        // SAFETY: `self` owns the request, so it is valid. Starting it has set the field.
+        to_msecs(unsafe { (*self.owned.as_raw()).timeout } as usize)
     }
 
     /// Records the sector at which a zone append has written its data.

@@ -259,12 +259,14 @@ impl<T: HeadOperations> HeadDisk<T> {
     ///
     /// Only the block layer may call this, for a bio of a disk that has [`Self::FOPS`].
     unsafe extern "C" fn submit_bio(bio: *mut bindings::bio) {
+        // SAFETY: The block layer passes a valid bio, whose submitter keeps its block device.
+        let disk = unsafe { (*(*bio).bi_bdev).bd_disk };
         // SAFETY: The block layer holds a usage count of the queue during this call. Deleting the
         // disk waits for that, so its private data outlive the call even if the bio ends.
-        let private = unsafe { DiskData::<T>::of((*(*bio).bi_bdev).bd_disk) };
+        let private = unsafe { DiskData::<T>::of(disk) };
         // SAFETY: We own the bio, and are in `submit_bio`. The function returns a bio that we own,
         // or null if it has ended it.
-        let bio = unsafe { bindings::bio_split_to_limits(bio) };
+        let bio = unsafe { bindings::bio_split_for_head(bio, disk) };
         if !bio.is_null() {
             // SAFETY: We own the bio, which is for this disk and in no list.
             T::submit_bio(&private.data, unsafe { Bio::from_raw(bio) });

@@ -22,7 +22,7 @@ def cheapest(first: Run, second: Run) -> Run:
     """Return the first run, with the second's profile for each case in which that costs less."""
     profiles = dict(first.profiles)
     for case, profile in second.profiles.items():
-        if profile.per_io(case.judged_by) < profiles[case].per_io(case.judged_by):
+        if profile.per_io(case.target_column) < profiles[case].per_io(case.target_column):
             profiles[case] = profile
     return Run(first.driver, profiles)
 

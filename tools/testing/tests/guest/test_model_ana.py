@@ -181,25 +181,18 @@ def test_a_corrupt_log_is_reported_and_io_goes_on(plug_paths):
         assert nvm.write_pages() == [4, 0]
 
 
-@pytest.mark.parametrize("mnan", [0, 9], ids=["zero", "above-nn"])
-def test_an_invalid_mnan_is_reported_and_io_goes_on(plug_paths, mnan):
-    nvm, a, _ = plug_paths()
-    a.model.change(identify={**a.model.drive.identify, "mnan": mnan})
-    nvm.guest.allow_warnings("MNAN", "probe.* failed")
+@pytest.mark.rnvme_only("the C driver refuses the controller, or turns ANA off")
+@pytest.mark.parametrize(
+    "fields",
+    [{"mnan": 0}, {"mnan": 9}, {"anagrpmax": 1 << 27, "nanagrpid": 1 << 27}],
+    ids=["mnan-zero", "mnan-above-nn", "log-beyond-mdts"],
+)
+def test_ana_is_followed_whatever_length_the_log_might_have(plug_paths, fields):
+    nvm, a, _ = plug_paths(Ana.INACCESSIBLE, Ana.NON_OPTIMIZED, identify=fields)
     with nvm.loaded():
-        assert logged(nvm, "MNAN")
-        assert sum(nvm.write_pages()) == 4
-
-
-def test_a_log_beyond_mdts_turns_ana_off(plug_paths):
-    # The descriptors of so many groups take 2 ** 32 bytes.
-    nvm, a, _ = plug_paths(identify={"anagrpmax": 1 << 27, "nanagrpid": 1 << 27})
-    nvm.guest.allow_warnings("ANA")
-    with a.model.record() as record, nvm.loaded():
-        assert logged(nvm, "MDTS")
-        assert nvm.guest.glob(a.file("ana_*")) == []
-        assert sum(nvm.write_pages()) == 4
-    assert log_reads(record) == []
+        assert nvm.write_pages() == [0, 4]
+        a.enter(Ana.OPTIMIZED)
+        assert nvm.write_pages() == [4, 0]
 
 
 def test_numa_takes_the_nearest_path(plug_paths):
@@ -262,7 +255,7 @@ def test_path_errors_use_up_no_retries_unless_they_forbid_one(plug_paths):
     nvm, a, _ = plug_paths(Ana.OPTIMIZED, Ana.NON_OPTIMIZED)
     with nvm.loaded():
         a.model.inject(io(Io.WRITE).fail(spec.INTERNAL_PATH_ERROR | spec.DNR))
-        nvm.guest.allow_warnings(*IO_ERRORS, r"nvme\d+c\d+n\d+: .* @ LBA")
+        nvm.guest.allow_warnings(*IO_ERRORS)
         with pytest.raises(OSError, match=rf"Errno {errno.EIO}\]"):
             nvm.write_pages()
         assert (nvm.writes(), a.read(FAILOVERS)) == ([0, 0], "0")

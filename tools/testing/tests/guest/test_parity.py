@@ -34,17 +34,19 @@ def check(boot, must_observe, *, act, **parameters):
     assert not [name for name in ours if name.endswith(f" {drives.FORGED}")]
 
 
-def test_parity(boot):
+@pytest.mark.parametrize("multipath", ["Y", pytest.param("N", marks=pytest.mark.full)])
+def test_parity(boot, multipath):
+    twin_link = "../../nvme2n1" if multipath == "Y" else "2 claims"
     must_observe = {
         "link /dev/disk/by-label/label": "../../nvme0n1p1",
         "link /dev/disk/by-path/pci-0000:01:00.0-nvme-7": "../../nvme0n7",
-        "link /dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_twin_1": "2 claims",
+        "link /dev/disk/by-id/nvme-QEMU_NVMe_Ctrl_twin_1": twin_link,
         "smartctl nvme0 serial_number": '"plain"',
         "lsblk blockdevices nvme0n2 log-sec": "4096",
         "failure read": "ENODATA",
         "alarm": "1",
     }
-    check(boot, must_observe, act=True)
+    check(boot, must_observe, act=True, multipath=multipath)
 
 
 def test_parity_with_identifiers(boot):
