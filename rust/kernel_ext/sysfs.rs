@@ -4,6 +4,8 @@
 //!
 //! C header: [`include/linux/sysfs.h`](srctree/include/linux/sysfs.h)
 
+pub mod foreign;
+
 use crate::bindings;
 use core::{
     fmt,

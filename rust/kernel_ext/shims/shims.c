@@ -26,5 +26,6 @@
 #include "opal.c"
 #include "pci.c"
 #include "power.c"
+#include "sysfs.c"
 #include "uring.c"
 #include "user.c"

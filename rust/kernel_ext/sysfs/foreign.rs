@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The parts of sysfs that other drivers own.
+//!
+//! Nothing here holds a reference to another driver's objects or to its module, so that driver can
+//! be unloaded at any time. Paths start below `/sys`, as in `class/block`.
+
+use crate::bindings;
+use core::ptr::NonNull;
+use kernel::{
+    device,
+    error::to_result,
+    fmt::Arguments,
+    prelude::*,
+    str::CString,
+    sync::aref::ARef, //
+};
+
+/// A file, link or directory, which may have been removed since it was found.
+///
+/// # Invariants
+///
+/// This value owns a reference to the node.
+struct Node(NonNull<bindings::kernfs_node>);
+
+// SAFETY: Any thread may use a node and drop a reference to it.
+unsafe impl Send for Node {}
+
+impl Node {
+    fn find(path: &CStr) -> Option<Self> {
+        // SAFETY: `path` is a C string.
+        let raw = unsafe { bindings::sysfs_find(path.as_char_ptr()) };
+        // INVARIANT: The shim returns null or a new reference.
+        NonNull::new(raw).map(Self)
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant we own this reference, and this is its last use.
+        unsafe { bindings::sysfs_put(self.0.as_ptr()) }
+    }
+}
+
+/// Returns whether `path` exists. It must not lead through a symbolic link.
+pub fn exists(path: Arguments<'_>) -> Result<bool> {
+    Ok(Node::find(&CString::try_from_fmt(path)?).is_some())
+}
+
+/// Returns whether a subdirectory of `directory` has an `attribute` that shows exactly `line`.
+///
+/// # Examples
+///
+/// ```ignore
+/// let has_loop_device = foreign::any_shows(c"devices/virtual/block", c"dev", b"7:0")?;
+/// ```
+pub fn any_shows(directory: &CStr, attribute: &CStr, line: &[u8]) -> Result<bool> {
+    if Node::find(directory).is_none() {
+        return Ok(false);
+    }
+    let (directory, attribute) = (directory.as_char_ptr(), attribute.as_char_ptr());
+    // SAFETY: The two names are C strings, and `line` is readable for its length. The shim has
+    // finished with all three when it returns.
+    let found = unsafe { bindings::sysfs_search(directory, attribute, line.as_ptr(), line.len()) };
+    to_result(found)?;
+    Ok(found != 0)
+}
+
+/// A symbolic link to a device, which has the device's name. It goes with its directory, if the
+/// owner removes that first.
+///
+/// # Invariants
+///
+/// This value has added the link to `directory`.
+pub(crate) struct Link {
+    directory: Node,
+    target: ARef<device::Device>,
+}
+
+impl Link {
+    /// Adds the link. If the directory is missing or the name is taken, this fails without a
+    /// warning.
+    ///
+    /// # Safety
+    ///
+    /// `target` must not be renamed while the link exists.
+    pub(crate) unsafe fn new(directory: &CStr, target: &device::Device) -> Result<Self> {
+        let directory = Node::find(directory).ok_or(ENOENT)?;
+        // SAFETY: We hold references to the node and the device, whose name does not change. The
+        // shim fails cleanly if either has left sysfs.
+        to_result(unsafe { bindings::sysfs_link(directory.0.as_ptr(), as_raw(target)) })?;
+        // INVARIANT: The link was added above.
+        Ok(Self {
+            directory,
+            target: target.into(),
+        })
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // SAFETY: We hold references to the node and the device. By the type invariant the node is
+        // a directory, in which the device's name is our link or nothing.
+        unsafe { bindings::sysfs_unlink(self.directory.0.as_ptr(), as_raw(&self.target)) }
+    }
+}
+
+fn as_raw(dev: &device::Device) -> *mut bindings::device {
+    core::ptr::from_ref(dev).cast_mut().cast()
+}
