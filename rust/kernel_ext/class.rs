@@ -5,6 +5,7 @@
 //! C header: [`include/linux/device/class.h`](srctree/include/linux/device/class.h)
 
 mod latency;
+mod mirror;
 
 pub use latency::LatencyTolerance;
 
@@ -31,6 +32,15 @@ use kernel::{
     str::CString,
     sync::Arc,
 };
+use mirror::Mirror;
+
+/// Another driver's class, in whose directory the devices of a [`Class`] are also listed.
+pub struct MirrorTarget {
+    /// The path below `/sys`, as in `class/block`.
+    pub directory: &'static CStr,
+    /// The module that registers the class. It may be loaded and unloaded at any time.
+    pub module: &'static CStr,
+}
 
 /// A class of devices.
 ///
@@ -43,6 +53,7 @@ pub struct Class {
     name: &'static CStr,
     /// A variable to add to every uevent.
     variable: Option<&'static CStr>,
+    mirror: Option<MirrorTarget>,
 }
 
 // SAFETY: A `Class` is never written, and points only to a function and to static strings.
@@ -62,7 +73,14 @@ impl Class {
             raw,
             name,
             variable,
+            mirror: None,
         }
+    }
+
+    /// Also lists each device in `target`, unless that has a device of the same name.
+    pub const fn mirrored_in(mut self, target: MirrorTarget) -> Self {
+        self.mirror = Some(target);
+        self
     }
 
     /// Returns the name.
@@ -93,16 +111,20 @@ impl Class {
 ///
 /// # Invariants
 ///
-/// This value registered the class.
-pub struct Registration(&'static Class);
+/// This value registered `class`.
+pub struct Registration {
+    class: &'static Class,
+    mirror: Option<Mirror>,
+}
 
 impl Registration {
     /// Registers `class`, which fails if its name is taken.
     pub fn new(class: &'static Class) -> Result<Arc<Self>> {
+        let mirror = class.mirror.as_ref().map(Mirror::new).transpose()?;
         // SAFETY: The class is static, and the driver core does not write to it.
         to_result(unsafe { bindings::class_register(&class.raw) })?;
         // INVARIANT: The class was registered above.
-        Ok(Arc::new(Self(class), GFP_KERNEL)?)
+        Ok(Arc::new(Self { class, mirror }, GFP_KERNEL)?)
     }
 }
 
@@ -110,7 +132,7 @@ impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: By the type invariant we registered the class. It has no devices left, because
         // each `Device` holds a reference to `self`.
-        unsafe { bindings::class_unregister(&self.0.raw) }
+        unsafe { bindings::class_unregister(&self.class.raw) }
     }
 }
 
@@ -129,7 +151,7 @@ pub struct Device<T> {
     optional_files: u32,
     _groups: Groups<T>,
     data: KBox<T>,
-    _class: Arc<Registration>,
+    class: Arc<Registration>,
 }
 
 // SAFETY: Any thread may unregister a device, and the bounds make the other fields `Send`.
@@ -156,7 +178,7 @@ impl<T: Send + Sync + 'static> Device<T> {
         // one C string. The class, `groups` and `data` are kept until the device is deleted.
         let raw = from_err_ptr(unsafe {
             bindings::device_create_with_groups(
-                &class.0.raw,
+                &class.class.raw,
                 parent.map_or(ptr::null_mut(), as_raw),
                 number.map_or(0, |number| number.0),
                 ptr::from_ref::<T>(&data).cast_mut().cast(),
@@ -166,14 +188,19 @@ impl<T: Send + Sync + 'static> Device<T> {
             )
         })?;
         // INVARIANT: The device was registered above, with this `drvdata`.
-        Ok(Self {
+        let this = Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             has_tolerance: false,
             optional_files: 0,
             _groups: groups,
             data,
-            _class: class.clone(),
-        })
+            class: class.clone(),
+        };
+        if let Some(mirror) = &class.mirror {
+            // SAFETY: The device is ours, and nothing in this crate renames it.
+            unsafe { mirror.add(this.as_ref()) }?;
+        }
+        Ok(this)
     }
 
     /// Adds and removes files, so that the device has exactly those of `attributes` whose
@@ -248,6 +275,9 @@ impl<T> AsRef<device::Device> for Device<T> {
 
 impl<T> Drop for Device<T> {
     fn drop(&mut self) {
+        if let Some(mirror) = &self.class.mirror {
+            mirror.remove(self.as_ref());
+        }
         self.hide_latency_tolerance();
         // SAFETY: By the type invariant we registered the device, and this is its last use.
         unsafe { bindings::device_unregister(self.raw.as_ptr()) }

@@ -3,11 +3,14 @@
 //! The kernel module that this crate is linked into, and other modules.
 
 #[cfg(CONFIG_MODULES)]
-mod blocker;
+mod notifier;
 mod reference;
 
 #[cfg(CONFIG_MODULES)]
-pub use blocker::LoadBlocker;
+pub use notifier::{
+    Notifier,
+    Observer, //
+};
 pub use reference::ModuleRef;
 
 use crate::bindings;

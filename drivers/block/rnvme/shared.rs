@@ -13,6 +13,7 @@ use crate::{
     registry::RegistryOwner, //
 };
 use kernel::{
+    device::Device,
     prelude::*,
     sync::Arc, //
 };
@@ -84,7 +85,22 @@ impl Shared {
 
     /// Allocates the lowest free instance number for a controller.
     pub(crate) fn new_instance(&self) -> Result<Arc<Id>> {
-        let id = Id::new(&self.instances, self.names_guard.names.first_instance)?;
+        let names = self.names_guard.names;
+        let mut id = Id::new(&self.instances, names.first_instance)?;
+        while names.c_has_instance(id.get())? {
+            id = Id::new(&self.instances, id.get().checked_add(1).ok_or(ENOSPC)?)?;
+        }
         Ok(Arc::new(id, GFP_KERNEL)?)
+    }
+
+    /// Fails if the C driver has the subsystem `nqn`, to which the controller `dev` belongs.
+    ///
+    /// Each driver would make its own disk for a shared namespace, with its own page cache.
+    pub(crate) fn require_sole_driver(&self, dev: &Device, nqn: &[u8]) -> Result {
+        if self.names_guard.names.c_has_subsystem(nqn)? {
+            dev_err!(dev, "the C driver already serves its subsystem\n");
+            return Err(EBUSY);
+        }
+        Ok(())
     }
 }

@@ -33,7 +33,8 @@ use kernel_ext::{
 };
 use nvme_proto::{
     identify::ControllerInfo,
-    lifecycle::Event, //
+    lifecycle::Event,
+    subsystem::SubsystemInfo, //
 };
 
 /// After this many attempts have run out of memory, the rest ask only for the previous queues.
@@ -145,14 +146,17 @@ fn init_subsystem(controller: &Controller, info: &ControllerInfo) -> Result {
         return Ok(());
     }
     core.set_effects(admin::read_effects(&controller.admin, info)?);
-    let registry = &controller.shared.subsystems;
-    core.set_subsystem(registry.add_controller(
+    let (shared, subsystem) = (&controller.shared, SubsystemInfo::new(info, core.quirks()));
+    shared.require_sole_driver(core.device(), subsystem.nqn())?;
+    core.set_subsystem(shared.subsystems.add_controller(
         core.device(),
         core.instance_id(),
         info,
         core.quirks(),
     )?);
-    Ok(())
+    // The C driver may have come meanwhile. From here on, udev sees our subsystem and removes any
+    // controller that the C driver adds to it.
+    shared.require_sole_driver(core.device(), subsystem.nqn())
 }
 
 /// Verifies that the existing disks have the same media as before, and moves them to `queues`.

@@ -41,16 +41,20 @@ def test_each_driver_has_its_own_drive(guest, c_first):
 
     assert names(guest, f"{theirs.sysfs}/0000:*") == [SYSTEM]
     assert names(guest, f"{ours.sysfs}/0000:*") == [TRIAL]
-    for prefix, number in (("nvme", 0), ("rnvme", 1000)):
-        assert names(guest, f"/sys/class/{prefix}/*") == [f"nvme{number}"]
-        assert names(guest, f"/sys/class/{prefix}-subsystem/*") == [f"nvme-subsys{number}"]
-        assert names(guest, f"/sys/class/{prefix}-generic/*") == [f"ng{number}n1"]
+    for prefix, numbers in (("nvme", (0, 1000)), ("rnvme", (1000,))):
+        for suffix, name in (
+            ("", "nvme{}"),
+            ("-subsystem", "nvme-subsys{}"),
+            ("-generic", "ng{}n1"),
+        ):
+            assert names(guest, f"/sys/class/{prefix}{suffix}/*") == list(map(name.format, numbers))
     for node in ("nvme1000", "nvme1000n1", "ng1000n1"):
         assert ": trial " in guest.run("nvme", "id-ctrl", f"/dev/{node}").stdout
     workloads.exercise(guest, Disk("nvme0n1"), Disk("nvme1000n1"))
 
     first, last, disk = (theirs, ours, "nvme1000n1") if c_first else (ours, theirs, "nvme0n1")
     first.unload()
+    assert names(guest, "/sys/class/nvme/*") == ([] if c_first else ["nvme0"])
     guest.read_direct(Disk(disk).path, 0, 4096)
     last.unload()
     guest.write(OVERRIDE, "\n")

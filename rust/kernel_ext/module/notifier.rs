@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeping another module from being loaded.
+//! Learning that another module is being loaded, and refusing it.
 
 use crate::bindings;
 use kernel::{
@@ -9,28 +9,38 @@ use kernel::{
     types::Opaque, //
 };
 
-/// Makes every attempt to load one module fail with `EBUSY`, before that module's init runs.
+/// What a [`Notifier`] calls. Both methods may sleep.
+pub trait Observer: Send + Sync + 'static {
+    /// Runs before the module's init. An error makes the load fail with that error.
+    fn coming(&self) -> Result {
+        Ok(())
+    }
+
+    /// Runs after the module's init has succeeded.
+    fn live(&self) {}
+}
+
+/// Tells an [`Observer`] of each attempt to load one module.
 ///
 /// # Invariants
 ///
 /// `block` is registered, unless registering it has just failed.
 #[repr(C)]
-pub struct LoadBlocker {
+pub struct Notifier<T> {
     /// This comes first, so that the callback can cast its argument to `Self`.
     block: Opaque<bindings::notifier_block>,
     name: &'static CStr,
-    on_refusal: fn(),
+    observer: T,
 }
 
-// SAFETY: Any thread may unregister the notifier, and the other fields are static.
-unsafe impl Send for LoadBlocker {}
-// SAFETY: Only the notifier chain touches the block, under its own lock.
-unsafe impl Sync for LoadBlocker {}
+// SAFETY: Any thread may unregister the notifier, and an `Observer` is `Send`.
+unsafe impl<T: Observer> Send for Notifier<T> {}
+// SAFETY: Only the notifier chain touches the block, under its own lock. An `Observer` is `Sync`.
+unsafe impl<T: Observer> Sync for Notifier<T> {}
 
-impl LoadBlocker {
-    /// Blocks the module `name`, and calls `on_refusal` for each attempt to load it. A module that
-    /// is already loaded is not affected.
-    pub fn new(name: &'static CStr, on_refusal: fn()) -> Result<Pin<KBox<Self>>> {
+impl<T: Observer> Notifier<T> {
+    /// Watches for the module `name`. If that is already loaded, `observer` is not told.
+    pub fn new(name: &'static CStr, observer: T) -> Result<Pin<KBox<Self>>> {
         let block = Opaque::new(bindings::notifier_block {
             notifier_call: Some(Self::callback),
             ..pin_init::zeroed()
@@ -38,7 +48,7 @@ impl LoadBlocker {
         let this = Self {
             block,
             name,
-            on_refusal,
+            observer,
         };
         let this = KBox::pin(this, GFP_KERNEL)?;
         // SAFETY: The block is pinned, and is unregistered before it is freed.
@@ -60,20 +70,26 @@ impl LoadBlocker {
         // SAFETY: The module notifier chain passes a valid `struct module`.
         let name = unsafe { &raw const (*module.cast::<bindings::module>()).name };
         // SAFETY: A module's name is NUL-terminated, and `this.name` is a `CStr`.
-        let is_blocked = unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } == 0;
-        if !is_blocked || state != bindings::module_state_MODULE_STATE_COMING as c_ulong {
+        if unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } != 0 {
             return bindings::NOTIFY_DONE as c_int;
         }
-        (this.on_refusal)();
-        REFUSED
+        if state == bindings::module_state_MODULE_STATE_LIVE as c_ulong {
+            this.observer.live();
+        } else if state == bindings::module_state_MODULE_STATE_COMING as c_ulong {
+            if let Err(error) = this.observer.coming() {
+                return notifier_from_errno(error);
+            }
+        }
+        bindings::NOTIFY_DONE as c_int
     }
 }
 
-/// `notifier_from_errno(-EBUSY)`.
-const REFUSED: c_int =
-    (bindings::NOTIFY_STOP_MASK | (bindings::NOTIFY_OK + bindings::EBUSY)) as c_int;
+fn notifier_from_errno(error: Error) -> c_int {
+    let code = (bindings::NOTIFY_OK as c_int).wrapping_sub(error.to_errno());
+    bindings::NOTIFY_STOP_MASK as c_int | code
+}
 
-impl Drop for LoadBlocker {
+impl<T> Drop for Notifier<T> {
     fn drop(&mut self) {
         // SAFETY: The block is pinned and initialised. If it is not registered, the call does
         // nothing.
