@@ -187,7 +187,8 @@ impl Driver for NvmePci {
     const ALLOWS_VIRTUAL_FUNCTIONS: bool = true;
 
     fn needs_override() -> bool {
-        params::BESIDE.get()
+        // Under the name `nvme`, no C driver is there to take the other drives.
+        params::BESIDE.get() && !params::AS_NVME.get()
     }
 
     fn dma_limits(function: &pci::Device) -> DmaLimits {

@@ -85,7 +85,7 @@ module_params! {
     IOPOLICY: "iopolicy" = choice("numa", IoPolicy::NAMES), Writable,
         "How a new subsystem chooses paths: numa, round-robin or queue-depth";
     BESIDE: "beside" = bool(false), ReadOnly,
-        "Leave the usual names to nvme-core, and take only drives named by driver_override";
+        "Leave the usual names to nvme-core; without as_nvme, take drives only by driver_override";
     AS_NVME: "as_nvme" = bool(false), ReadOnly,
         "Take drives only while the stand-in for nvme is loaded, and under its name";
 }
