@@ -8,7 +8,11 @@
 #include "../../rust/kernel_ext/stand_in/stand_in.h"
 
 /* Returns rnvme's operations, or NULL if rnvme has not offered them to its stand-ins. */
+#ifdef BESIDE_NVME_CORE
+#define nvme_core_driver kernel_ext_stand_in_offered
+#else
 const struct kernel_ext_stand_in_ops *nvme_core_driver(void);
+#endif
 
 /* A write through sysfs always applies. A load-time value yields to one that rnvme was given. */
 static int forward_set(const char *text, const struct kernel_param *kp)

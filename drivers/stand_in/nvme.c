@@ -34,6 +34,14 @@ static int __init stand_in_init(void)
 
 	if (error)
 		return error;
+	/* rnvme may have stayed loaded since the other kind of stand-in set this. */
+#ifdef BESIDE_NVME_CORE
+	error = nvme_core_driver()->set("beside", "1");
+#else
+	error = nvme_core_driver()->inherit_default("beside");
+#endif
+	if (error)
+		return error;
 	handle = nvme_core_driver()->attach(THIS_MODULE);
 	return PTR_ERR_OR_ZERO(handle);
 }
