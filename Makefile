@@ -67,6 +67,8 @@ modules:
 	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" modules
 	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD/drivers/stand_in" MO="$$RNVME_MO/stand_in" \
 		KBUILD_EXTRA_SYMBOLS="$$RNVME_MO/Module.symvers" modules
+	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD/drivers/stand_in/beside" MO="$$RNVME_MO/stand_in/beside" \
+		KBUILD_EXTRA_SYMBOLS="$$RNVME_MO/Module.symvers" modules
 
 install uninstall:
 	+@scripts/install.sh $@ "$$RNVME_KDIR" "$$RNVME_MO"

@@ -51,14 +51,15 @@ def _kbuild(kernel: Kernel, name: str, *options: str) -> Iterator[Path]:
 
 def _build_stand_ins(kernel: Kernel, built: Path, *options: str) -> None:
     """Build the stand-in modules where `make modules` would. The caller is within `_kbuild`."""
-    _make(
-        kernel,
-        "stand-ins",
-        *("-C", str(kernel.tree), f"M={paths.CHECKOUT}/drivers/stand_in"),
-        f"MO={built.with_name('stand_in')}",
-        f"KBUILD_EXTRA_SYMBOLS={built.with_name('Module.symvers')}",
-        *options,
-    )
+    for folder in ("stand_in", "stand_in/beside"):
+        _make(
+            kernel,
+            "stand-ins",
+            *("-C", str(kernel.tree), f"M={paths.CHECKOUT}/drivers/{folder}"),
+            f"MO={built.parent / folder}",
+            f"KBUILD_EXTRA_SYMBOLS={built.with_name('Module.symvers')}",
+            *options,
+        )
 
 
 @functools.cache

@@ -61,6 +61,7 @@ def test_options_reach_kbuild(tmp_path):
     assert result.stdout.splitlines() == [
         f"{paths.CHECKOUT} {paths.CHECKOUT}/build -19",
         f"{paths.CHECKOUT}/drivers/stand_in {paths.CHECKOUT}/build/stand_in -19",
+        f"{paths.CHECKOUT}/drivers/stand_in/beside {paths.CHECKOUT}/build/stand_in/beside -19",
     ]
 
 
