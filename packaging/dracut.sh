@@ -4,7 +4,8 @@
 # A dracut module, which adds what the initramfs needs to load rnvme.
 
 install() {
-	inst_multiple /usr/lib/rnvme/{load,load-c,load-for-nvme}.sh
+	inst_multiple /usr/lib/rnvme/{load,load-c,load-for-nvme,second-driver}.sh
+	inst_rules 59-rnvme.rules
 	# A generic image, unlike a host-only one, does not get /etc/modprobe.d by itself.
 	inst_multiple -o /etc/modprobe.d/rnvme-replaces-nvme.conf
 }

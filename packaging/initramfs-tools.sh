@@ -7,9 +7,10 @@
 # shellcheck source=/dev/null
 . /usr/share/initramfs-tools/hook-functions
 
-for script in load load-c load-for-nvme; do
+for script in load load-c load-for-nvme second-driver; do
 	copy_file script "/usr/lib/rnvme/$script.sh"
 done
+copy_file rules /usr/lib/udev/rules.d/59-rnvme.rules
 
 [ -e /etc/modprobe.d/rnvme-replaces-nvme.conf ] || exit 0
 

@@ -3,6 +3,7 @@
 #
 # Loads the C driver after `rnvmectl replace`, when the names nvme and nvme_core
 # lead to rnvme's stand-ins and the C modules are nvme-spare and nvme-core-spare.
+# On a machine that uses Fabrics, only nvme has changed its name.
 #
 # A plain `modprobe nvme-spare` would ignore the options, softdeps and install
 # commands that modprobe.d has for nvme, such as one that gives a drive to vfio-pci

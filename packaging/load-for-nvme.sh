@@ -18,13 +18,24 @@ for setting in $1; do
 	esac
 done
 
-# The stand-in is also called nvme_core, but it is loaded after rnvme. Test in this
-# order, since another modprobe may be loading the two at this moment.
-c_is_loaded() { [ -e /sys/module/nvme_core/initstate ] && [ ! -e /sys/module/rnvme ]; }
+# usage: c_has MODULE
+# A stand-in has the same name, but it is loaded after rnvme. Test in this order,
+# since another modprobe may be loading the two at this moment.
+c_has() { [ -e "/sys/module/$1/initstate" ] && [ ! -e /sys/module/rnvme ]; }
+
+# On a machine that uses Fabrics, nvme_core is the C driver's own.
+core_is_stand_in() {
+	case $(/sbin/modprobe -C /dev/null --show-depends nvme_core) in
+	*/rnvme.ko*) ;;
+	*) return 1 ;;
+	esac
+}
 
 if $is_beside; then
 	/usr/lib/rnvme/load.sh "$1" --alone
-elif ! c_is_loaded; then
+elif ! core_is_stand_in; then
+	c_has nvme || { /usr/lib/rnvme/load.sh "$1 as_nvme=1" --core && exit; }
+elif ! c_has nvme_core; then
 	# shellcheck disable=SC2086 # Each setting is a word.
 	/sbin/modprobe -C /dev/null -- rnvme $1 as_nvme=1 && exit
 fi

@@ -1,20 +1,22 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 #
-# usage: load.sh SETTINGS [--alone]
+# usage: load.sh SETTINGS [--alone | --core]
 #
 # `modprobe rnvme` runs this, with rnvme's own module parameters as SETTINGS.
 #
 # Normally it loads rnvme with the parameters that modprobe.d and the kernel's
 # command line have for nvme and nvme_core, followed by SETTINGS, which override
 # them. After `rnvmectl replace`, it loads rnvme and then its stand-in modules,
-# which pass those parameters on. --alone always takes the first way.
+# which pass those parameters on. --alone always takes the first way. So does
+# --core, which leaves out the parameters of nvme.
 #
 # This also runs in an initramfs, which may have nothing but sh and modprobe.
 set -f
 
 # If nvme depends on rnvme.ko, it is the stand-in.
-if [ "${2-}" != --alone ]; then
+way=${2-}
+if [ -z "$way" ]; then
 	case $(/sbin/modprobe -C /dev/null --show-depends nvme 2>/dev/null) in
 	*/rnvme.ko*)
 		/usr/lib/rnvme/load-for-nvme.sh "$1" && [ -e /sys/module/rnvme ] || exit 1
@@ -26,7 +28,8 @@ fi
 inherited=$(
 	/sbin/modprobe --showconfig 2>/dev/null | while read -r command module settings; do
 		case "$command $module" in
-		"options nvme" | "options nvme_core") printf '%s ' "$settings" ;;
+		"options nvme") [ "$way" = --core ] || printf '%s ' "$settings" ;;
+		"options nvme_core") printf '%s ' "$settings" ;;
 		# The options end at the first comment. Thousands of aliases follow it.
 		"# "*) break ;;
 		esac

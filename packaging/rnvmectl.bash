@@ -7,6 +7,7 @@ _rnvmectl() {
 	local words='' word=${COMP_WORDS[COMP_CWORD]} controller
 	case $COMP_CWORD:${COMP_WORDS[1]} in
 	1:*) words='list explain move replace restore check bench' ;;
+	2:replace) words='--fabrics --no-fabrics' ;;
 	2:bench) words='run report' ;;
 	3:move) words='nvme rnvme' ;;
 	2:move | 2:check | 3:bench)

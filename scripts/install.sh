@@ -6,8 +6,8 @@
 #
 # Installs or removes the modules in BUILD, for the kernel that was built in KDIR,
 # together with the files that all kernels share: rnvmectl, the configuration of
-# modprobe and depmod, and the initramfs hooks. install-shared installs only those
-# files, for the Debian package. Every path is below $DESTDIR.
+# modprobe, depmod and udev, and the initramfs hooks. install-shared installs only
+# those files, for the Debian package. Every path is below $DESTDIR.
 set -eu
 
 PATH=$PATH:/usr/sbin:/sbin
@@ -27,6 +27,8 @@ die() {
 for_each_system_file() {
 	"$1" 644 rnvme.conf usr/lib/modprobe.d/rnvme.conf
 	"$1" 644 depmod.conf usr/lib/depmod.d/rnvme.conf
+	"$1" 644 59-rnvme.rules usr/lib/udev/rules.d/59-rnvme.rules
+	"$1" 644 99-rnvme-short-names.rules usr/lib/udev/rules.d/99-rnvme-short-names.rules
 	"$1" 755 initramfs-tools.sh usr/share/initramfs-tools/hooks/rnvme
 	"$1" 755 dracut.sh usr/lib/dracut/modules.d/90rnvme/module-setup.sh
 	"$1" 644 rnvmectl.8 usr/share/man/man8/rnvmectl.8
@@ -56,7 +58,7 @@ kernel_checks_signatures() {
 }
 
 remove_modules() {
-	for name in rnvme nvme-spare nvme-core-spare; do
+	for name in rnvme nvme-spare nvme-core-spare nvme-beside-spare; do
 		rm -f "$modules/updates/$name".ko*
 	done
 }
@@ -74,6 +76,8 @@ install_modules() {
 	set -- -s -C "$kdir" "$@" MODLIB="$stage" INSTALL_MOD_DIR=. cmd_depmod=: modules_install
 	make M="$checkout" MO="$build" "$@"
 	make M="$checkout/drivers/stand_in" MO="$build/stand_in" "$@"
+	make M="$checkout/drivers/stand_in/beside" MO="$build/stand_in/beside" "$@" \
+		INSTALL_MOD_DIR=beside
 	if kernel_checks_signatures && [ -z "$(modinfo --field=signer "$stage"/rnvme.ko*)" ]; then
 		echo "rnvme is not signed, for want of the kernel's key. The kernel may refuse it." >&2
 	fi
@@ -83,6 +87,9 @@ install_modules() {
 	for file in "$stage"/nvme*.ko*; do
 		name=${file##*/}
 		install -m 644 "$file" "$modules/updates/${name%%.*}-spare.${name#*.}"
+	done
+	for file in "$stage"/beside/nvme.ko*; do
+		install -m 644 "$file" "$modules/updates/nvme-beside-spare.ko${file##*.ko}"
 	done
 }
 
@@ -94,7 +101,8 @@ install_shared() {
 	for_each_system_file install_file
 	cd "$checkout"
 	rm -rf "$libdir"
-	install -D -m 755 -t "$libdir" packaging/load*.sh
+	install -D -m 755 -t "$libdir" packaging/load*.sh packaging/second-driver.sh \
+		packaging/short-names.sh
 	install -m 644 -t "$libdir" packaging/rnvme-replaces-nvme.conf
 	install -D -m 755 -t "$libdir/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh \
 		scripts/link-modules.sh
@@ -142,7 +150,7 @@ if [ "$action" = uninstall ]; then
 	exit
 fi
 
-for module in rnvme.ko stand_in/nvme.ko stand_in/nvme-core.ko; do
+for module in rnvme.ko stand_in/nvme.ko stand_in/nvme-core.ko stand_in/beside/nvme.ko; do
 	check_module "$module"
 done
 check_other_kernels

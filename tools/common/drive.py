@@ -88,7 +88,8 @@ def _sysfs_folders(name: str) -> list[Path]:
         found = list(Path("/sys/class").glob(f"{kind}/{path.name}"))
     else:
         found = []
-    return [folder.resolve() for folder in found if folder.is_dir()]
+    # Beside nvme-core, each of rnvme's character devices is listed in two classes.
+    return sorted({folder.resolve() for folder in found if folder.is_dir()})
 
 
 def function_of(name: str) -> Path:

@@ -3,5 +3,6 @@
 
 rnvme can run in two ways. Beside the C driver, it has only the drives that `move` gives it. After
 `replace`, it has every drive, and two small stand-in modules named nvme and nvme_core load it
-whenever something asks for the C driver.
+whenever something asks for the C driver. On a machine that uses NVMe over Fabrics, only nvme is a
+stand-in, and rnvme has every PCI drive beside the real nvme_core.
 """

@@ -21,7 +21,15 @@ def _parse() -> argparse.Namespace:
     mover = commands.add_parser("move", help="give one drive to a driver, until the next boot")
     mover.add_argument("drive", help="such as 01:00.0, /dev/nvme0 or nvme0n1")
     mover.add_argument("driver", choices=DRIVERS, type=lambda word: word.strip().lower())
-    commands.add_parser("replace", help="use rnvme for all drives, from the next boot on")
+    replacer = commands.add_parser(
+        "replace", help="use rnvme for all PCI drives, from the next boot on", allow_abbrev=False
+    )
+    replacer.add_argument(
+        "--fabrics",
+        action=argparse.BooleanOptionalAction,
+        help="keep nvme-core for NVMe over Fabrics, and number the PCI drives from 1000; "
+        "by default this is done if the machine uses Fabrics",
+    )
     commands.add_parser("restore", help="go back to the C driver, from the next boot on")
     commands.add_parser("check", help="test a drive, and write a report")
     commands.add_parser("bench", help="compare both drivers with fio")
@@ -40,7 +48,7 @@ def _main() -> int:
         case "move":
             print(move.move(options.drive, options.driver))
         case "replace":
-            print(replace.replace())
+            print(replace.replace(wants_fabrics=options.fabrics))
         case "restore":
             print(replace.restore())
     return 0

@@ -29,7 +29,8 @@ def _load(driver: str) -> None:
     if is_rnvme_idle():
         # An idle rnvme has no drive, and was loaded with parameters that do not suit a move.
         LOCAL.run("rmmod", RNVME)
-    if driver == C_DRIVER and read_attribute(RNVME_MODULE / "parameters/beside") == "N":
+    owns_names = read_attribute(RNVME_MODULE / "parameters/beside") == "N"
+    if driver == C_DRIVER and (owns_names or name_on_bus(RNVME) == C_DRIVER):
         raise ToolError(
             "the C driver cannot be loaded while rnvme has its place: "
             "run 'rnvmectl restore', and boot again"

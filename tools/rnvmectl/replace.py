@@ -3,19 +3,21 @@
 
 One file in /etc/modprobe.d records the choice. scripts/link-modules.sh then makes the module names
 nvme and nvme_core lead to rnvme's stand-ins or to the C driver, and each initramfs is rebuilt.
+In Fabrics mode nvme_core stays the C driver's, and rnvme runs beside it.
 """
 
 import re
-import shutil
 from pathlib import Path
 
 from common.cli import ToolError
 from common.drive import C_DRIVER, DRIVERS, Drive, driver_of, read_attribute
 from common.system import LOCAL, find_program
-from rnvmectl import explain, listing
+from rnvmectl import explain, fabrics, listing
 
 _TEMPLATE = Path("/usr/lib/rnvme/rnvme-replaces-nvme.conf")
 _CONFIGURATION = Path("/etc/modprobe.d", _TEMPLATE.name)
+#: link-modules.sh looks for this line in the configuration.
+_FABRICS_MARK = "# mode: fabrics"
 #: The folder under /lib/modules/RELEASE in which link-modules.sh makes its symlinks.
 _LINKS = "updates/rnvme"
 #: The files that name the disks that are needed to boot.
@@ -27,6 +29,17 @@ From the next boot on, rnvme takes the C driver's place in every kernel that has
 The way back:
   for one boot   add module_blacklist=rnvme to the kernel's command line
   for good       rnvmectl restore"""
+
+_FABRICS_MESSAGE = """\
+nvme-core stays for NVMe over Fabrics, because {reason}.
+It keeps the usual device numbers, so the PCI drives will be nvme1000, nvme1001 and so on.
+To give up Fabrics for the usual numbers, run 'rnvmectl replace --no-fabrics'.
+"""
+
+_NO_FABRICS_MESSAGE = """\
+NVMe over Fabrics will not work under rnvme, although {reason}.
+To keep it, run 'rnvmectl replace --fabrics'.
+"""
 
 
 def is_linked_for_running_kernel() -> bool:
@@ -62,61 +75,80 @@ def _update_kernels() -> list[str]:
     return lines
 
 
-def _require_replaceable_c_driver() -> None:
+def _require_replaceable_c_driver(stand_in: str) -> None:
     """Raise unless udev would load a module named nvme, since that is how rnvme gets loaded."""
     if explain.is_built_in("nvme_core"):
         raise ToolError("the C driver is built into this kernel, and cannot be replaced")
     if not explain.module_field("license", C_DRIVER):
         raise ToolError("this kernel has no C driver, whose place rnvme could take")
-    if not explain.module_field("license", "nvme_spare"):
+    if not explain.module_field("license", stand_in):
         raise ToolError("rnvme's stand-ins are not installed for this kernel: install it again")
     if re.search(f"^blacklist {C_DRIVER}$", LOCAL.run("modprobe", "--showconfig"), re.MULTILINE):
         raise ToolError(f"{C_DRIVER} is blacklisted, which would keep rnvme from loading too")
 
 
-def _require_no_fabrics_or_multipath() -> None:
-    for file in Path("/sys/class/nvme").glob("*/transport"):
-        if read_attribute(file) != "pcie":
-            raise ToolError(f"{file.parent.name} is on a fabric, and needs the C driver")
+def _require_no_multipath() -> None:
     for function in listing.drives():
         if driver_of(function) in DRIVERS:
             Drive.find(function.name, DRIVERS).require_one_path()
 
 
-def _require_stable_disk_names() -> None:
+def _require_stable_disk_names(*, renumbers: bool) -> None:
     """Raise if booting relies on a name such as /dev/nvme1n1, which may change with the driver."""
     # This leaves out the paths that the C driver's multipath adds, such as nvme0c0n1.
     disks = [it for it in Path("/sys/block").iterdir() if re.fullmatch(r"nvme\d+n\d+", it.name)]
-    if len(listing.drives()) < 2 and len(disks) < 2:
+    if not renumbers and len(listing.drives()) < 2 and len(disks) < 2:
         return
     for file in _BOOT_FILES:
         if node := re.search(
             r"^[^#\n]*?(/dev/nvme\d\w*)", read_attribute(Path(file)), re.MULTILINE
         ):
             raise ToolError(
-                f"{file} names {node[1]}, which may be another disk under rnvme: "
+                f"{file} names {node[1]}, which may be another disk or none under rnvme: "
                 "name it by the UUID that blkid shows"
             )
 
 
-def replace() -> str:
-    """Make rnvme the driver from the next boot on, and return a message for the user."""
-    # A repeated `replace` only updates the images. It skips the checks, so that it works even
-    # after a boot that has fallen back to the C driver.
-    if not _CONFIGURATION.exists():
-        if unmet := [finding.text for finding in explain.requirements() if not finding.is_ok]:
-            raise ToolError(unmet[0].removesuffix("."))
-        _require_replaceable_c_driver()
-        _require_no_fabrics_or_multipath()
-        _require_stable_disk_names()
+def _require_replaceable(*, keeps_fabrics: bool, kept_fabrics: bool) -> None:
+    if unmet := [finding.text for finding in explain.requirements() if not finding.is_ok]:
+        raise ToolError(unmet[0].removesuffix("."))
+    _require_replaceable_c_driver("nvme_beside_spare" if keeps_fabrics else "nvme_spare")
+    fabrics.require_no_subsystem_also_on_pci()
+    _require_no_multipath()
+    _require_stable_disk_names(renumbers=keeps_fabrics or kept_fabrics)
+
+
+def replace(*, wants_fabrics: bool | None = None) -> str:
+    """Make rnvme the driver from the next boot on, and return a message for the user.
+
+    Without `wants_fabrics`, the first call chooses the mode that suits the machine. Later ones keep
+    the mode, because each upgrade makes such a call and must not renumber the disks.
+    """
+    is_repeated = _CONFIGURATION.exists()
+    kept_fabrics = _FABRICS_MARK in read_attribute(_CONFIGURATION).splitlines()
+    sign = fabrics.sign_of_use()
+    keeps_fabrics = kept_fabrics if is_repeated else bool(sign)
+    if wants_fabrics is not None:
+        keeps_fabrics = wants_fabrics
+    # Otherwise this only updates the images. It skips the checks, so that it works even after a
+    # boot that has fallen back to the C driver.
+    if not is_repeated or keeps_fabrics != kept_fabrics:
+        _require_replaceable(keeps_fabrics=keeps_fabrics, kept_fabrics=kept_fabrics)
     if not _TEMPLATE.exists():
         raise ToolError("run 'make install' first")
     _CONFIGURATION.parent.mkdir(exist_ok=True)
-    shutil.copyfile(_TEMPLATE, _CONFIGURATION)
+    mark = f"\n{_FABRICS_MARK}\n" if keeps_fabrics else ""
+    _CONFIGURATION.write_text(_TEMPLATE.read_text() + mark)
     try:
-        return "\n".join([*_update_kernels(), _REPLACED_MESSAGE])
+        notes = _update_kernels()
     except ToolError as error:
         raise ToolError(f"{error}\nFix that and try again, or run 'rnvmectl restore'") from None
+    if keeps_fabrics:
+        chosen = "you have asked for that" if wants_fabrics else "that was chosen before"
+        notes.append(_FABRICS_MESSAGE.format(reason=sign or chosen))
+    elif sign:
+        notes.append(_NO_FABRICS_MESSAGE.format(reason=sign))
+    return "\n".join([*notes, _REPLACED_MESSAGE])
 
 
 def restore() -> str:

@@ -37,6 +37,7 @@ def test_the_module_is_indexed_and_the_tools_run_from_their_place(root):
         "updates/rnvme.ko:",
         "updates/nvme-core-spare.ko: updates/rnvme.ko",
         "updates/nvme-spare.ko: updates/nvme-core-spare.ko updates/rnvme.ko",
+        "updates/nvme-beside-spare.ko: updates/rnvme.ko",
     }
     assert not (root / "etc").exists()
     for command, word in (
@@ -65,10 +66,11 @@ def test_udev_loads_the_stand_in_for_the_devices_of_rnvme(root):
         [path] = root.glob(f"lib/modules/*/updates/{name}.ko")
         return sorted(subprocess.check_output(["modinfo", "--field=alias", path]).split())
 
-    assert aliases("nvme-spare") == aliases("rnvme") != []
+    assert aliases("nvme-spare") == aliases("nvme-beside-spare") == aliases("rnvme") != []
 
 
-def test_an_upgrade_keeps_the_c_drivers_place_and_leaves_no_earlier_script(root):
+def upgrade(root, replacement):
+    """Install again where rnvme has replaced the C driver, and return the kernel's folder."""
     fast = kernel.ensure("fast")
     modules = root / "lib/modules" / fast.release
     (modules / "kernel").mkdir()
@@ -76,18 +78,36 @@ def test_an_upgrade_keeps_the_c_drivers_place_and_leaves_no_earlier_script(root)
         if path.stem in ("nvme", "nvme-core"):
             shutil.copy(path, modules / "kernel")
     (root / "etc/modprobe.d").mkdir(parents=True)
-    (root / "etc/modprobe.d/rnvme-replaces-nvme.conf").touch()
-    (root / "usr/lib/rnvme/take-over.sh").touch()
+    (root / "etc/modprobe.d/rnvme-replaces-nvme.conf").write_text(replacement)
     module.install(fast, root)
+    return modules
+
+
+def test_an_upgrade_keeps_the_c_drivers_place_and_leaves_no_earlier_script(root):
+    (root / "usr/lib/rnvme/take-over.sh").touch()
+    modules = upgrade(root, "")
     assert not (root / "usr/lib/rnvme/take-over.sh").exists()
-    assert index(root, fast.release) == {
+    assert index(root, modules.name) == {
         "updates/rnvme.ko:",
+        "updates/nvme-beside-spare.ko: updates/rnvme/nvme-core-spare.ko updates/rnvme.ko",
         "updates/rnvme/nvme-core.ko: updates/rnvme.ko",
         "updates/rnvme/nvme.ko: updates/rnvme/nvme-core.ko updates/rnvme.ko",
         "updates/rnvme/nvme-core-spare.ko:",
         "updates/rnvme/nvme-spare.ko: updates/rnvme/nvme-core-spare.ko",
     }
     assert (modules / "updates/rnvme/nvme-spare.ko").samefile(modules / "kernel/nvme.ko")
+
+
+def test_an_upgrade_keeps_nvme_core_for_fabrics(root):
+    modules = upgrade(root, "# mode: fabrics\n")
+    links = {path.name: path.resolve() for path in (modules / "updates/rnvme").iterdir()}
+    assert links == {
+        "nvme.ko": modules / "updates/nvme-beside-spare.ko",
+        "nvme-spare.ko": modules / "kernel/nvme.ko",
+    }
+    assert "updates/rnvme/nvme.ko: updates/rnvme.ko kernel/nvme-core.ko" in index(
+        root, modules.name
+    )
 
 
 def test_shared_files_go_with_the_last_kernel(root):
@@ -97,7 +117,7 @@ def test_shared_files_go_with_the_last_kernel(root):
     before = files(root)
     uninstall(root)
     updates = f"lib/modules/{kernel.ensure('fast').release}/updates"
-    names = ("rnvme", "nvme-spare", "nvme-core-spare")
+    names = ("rnvme", "nvme-spare", "nvme-core-spare", "nvme-beside-spare")
     assert before - files(root) == {f"{updates}/{name}.ko" for name in names}
     other.unlink()
     uninstall(root)
