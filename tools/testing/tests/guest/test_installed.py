@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """An installed rnvme: which driver gets the drives, with which settings, and rnvmectl."""
 
+import json
 import random
 import re
 
@@ -18,6 +19,7 @@ MACHINE = Machine(
 )
 SETTINGS = "/etc/modprobe.d/mine.conf"
 FSTAB = "/etc/fstab"
+DISCOVERY = "/etc/nvme/discovery.conf"
 MODULE = "/lib/modules/*/updates/rnvme.ko"
 
 
@@ -28,7 +30,7 @@ def guest(boot):
     yield guest
     if guest.vm.running:
         unload(guest)
-        guest.run("rm", "-f", SETTINGS, FSTAB)
+        guest.run("rm", "-f", SETTINGS, FSTAB, DISCOVERY)
         if guest.glob("/etc/modprobe.d/rnvme*"):
             guest.run("rnvmectl", "restore")
 
@@ -123,6 +125,74 @@ def test_a_drive_is_moved_there_and_back_with_its_data(guest):
     guest.run("rnvmectl", "move", "/dev/nvme1000", "nvme")
     assert drivers(guest) == ["nvme", "nvme"]
     assert guest.read(f"/sys/bus/pci/devices/{SECOND}/driver_override") == "(null)"
+
+
+def test_the_usual_tools_show_a_moved_drive(guest):
+    def by_path():
+        udev.settle(guest)
+        return {it: guest.realpath(it) for it in guest.glob("/dev/disk/by-path/*nvme*")}
+
+    def scanned():
+        return [it.split()[0] for it in guest.run("smartctl", "--scan").stdout.splitlines()]
+
+    link = f"/dev/disk/by-path/pci-{SECOND}-nvme-1"
+    with udev.running(guest):
+        guest.run("modprobe", "nvme")
+        under_c = by_path()
+        guest.run("rnvmectl", "move", SECOND, "rnvme")
+        assert link in under_c
+        assert by_path() == under_c | {link: "/dev/nvme1000n1"}
+        # A multipath disk inherits this path.
+        subsystem = guest.run("udevadm", "info", "/sys/class/nvme-subsystem/nvme-subsys1000")
+        assert f"ID_PATH=pci-{SECOND}\n" in subsystem.stdout
+
+        listed = json.loads(guest.run("nvme", "list", "--output-format=json").stdout)["Devices"]
+        assert sorted(it["SerialNumber"] for it in listed) == ["first", "second"]
+        assert scanned()[1:] == ["/dev/nvme99"]
+        assert guest.realpath("/dev/nvme99") == "/dev/nvme1000"
+        guest.run("rmmod", "rnvme")
+        udev.settle(guest)
+        assert not guest.glob("/dev/nvme9*")
+
+
+def test_replacing_keeps_nvme_core_where_a_target_is_configured(guest):
+    guest.write(DISCOVERY, "# --transport=<trtype>\n--transport=tcp --traddr=127.0.0.1\n")
+    guest.write(FSTAB, "/dev/nvme0n1 /home ext4 defaults 0 2\n")
+    assert "names /dev/nvme0n1" in guest.run("rnvmectl", "replace", check=False).stderr
+    guest.write(FSTAB, "")
+    assert f"because {DISCOVERY} names a target" in guest.run("rnvmectl", "replace").stdout
+
+    guest.write(SETTINGS, "options nvme io_queue_depth=32\n")
+    guest.run("modprobe", "nvme", "io_queue_depth=16")
+    assert drivers(guest) == ["rnvme", "rnvme"]
+    assert guest.read("/sys/class/nvme/nvme1001/sqsize") == "15"
+    assert guest.read("/sys/block/nvme1001n1/queue/io_timeout") == "77000"
+    assert "rnvmectl restore" in guest.run("rnvmectl", "move", FIRST, "nvme", check=False).stderr
+    guest.run("modprobe", "--remove", "rnvme")
+    assert guest.glob("/sys/module/*nvme*") == ["/sys/module/nvme_core"]
+
+    guest.allow_warnings("invalid for parameter")
+    guest.write(SETTINGS, "options rnvme io_queue_depth=1\n")
+    guest.run("modprobe", "nvme")
+    assert drivers(guest) == ["nvme", "nvme"]
+
+
+@pytest.mark.full
+def test_only_an_option_changes_the_mode_of_a_replacement(guest):
+    def first_controller_after(*options):
+        said = guest.run("rnvmectl", "replace", *options).stdout
+        guest.run("modprobe", "nvme")
+        name = guest.glob("/sys/class/nvme/*")[0].rpartition("/")[2]
+        # rnvme stays loaded, with what the stand-in has set.
+        guest.run("rmmod", "nvme", "nvme_core")
+        return name, said
+
+    assert first_controller_after("--fabrics")[0] == "nvme1000"
+    assert first_controller_after()[0] == "nvme1000"
+    assert first_controller_after("--no-fabrics")[0] == "nvme0"
+    guest.write(DISCOVERY, "-t tcp -a 127.0.0.1\n")
+    name, said = first_controller_after()
+    assert (name, "run 'rnvmectl replace --fabrics'" in said) == ("nvme0", True)
 
 
 def test_a_drive_is_found_however_its_name_is_typed(guest):

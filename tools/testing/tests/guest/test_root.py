@@ -61,6 +61,8 @@ class System:
 
     def __init__(self, guest):
         self.guest, self.kernel = guest, kernel.ensure(MACHINE.kernel)
+        #: The root file system's node after a boot.
+        self.node = ROOT
         self.initramfs = f"/boot/initrd.img-{self.kernel.release}"
 
     def create(self, preparation=""):
@@ -73,12 +75,12 @@ class System:
         guest.run("modprobe", "nvme")
         guest.run("sh", "-ec", COPY)
 
-    def replace_the_c_driver(self):
+    def replace_the_c_driver(self, *options):
         guest = self.guest
         guest.run("mount", ROOT, "/mnt")
         for folder in ("/dev", "/proc", "/sys"):
             guest.run("mount", "--bind", folder, f"/mnt{folder}")
-        guest.run("chroot", "/mnt", "rnvmectl", "replace")
+        guest.run("chroot", "/mnt", "rnvmectl", "replace", *options)
         guest.run("umount", "--recursive", "/mnt")
 
     def _start(self, files, options):
@@ -92,11 +94,13 @@ class System:
         guest.run("umount", "/mnt")
         reboot_with(guest, *KEXEC)
 
+        disk = self.node.removeprefix("/dev/").removesuffix("p1")
         assert guest.read("/proc/1/comm") == "systemd"
-        assert guest.run("findmnt", "-no", "SOURCE", "/").stdout == f"{ROOT}\n"
-        assert guest.read("/sys/block/nvme0n1/queue/io_timeout") == "77000"
+        source = guest.run("findmnt", "-no", "SOURCE", "/").stdout.strip()
+        assert guest.realpath(source) == self.node
+        assert guest.read(f"/sys/block/{disk}/queue/io_timeout") == "77000"
         guest.run("udevadm", "settle")
-        links = guest.run("udevadm", "info", "--query=symlink", ROOT).stdout.split()
+        links = guest.run("udevadm", "info", "--query=symlink", self.node).stdout.split()
         driver = installation.driver_of(guest, guest.address_of())
         return driver, {link for link in links if "diskseq" not in link}
 
@@ -153,6 +157,25 @@ def test_root_on_rnvme_and_the_ways_back(generator):
         assert system.boot() == ("nvme", links)
         system.reboot()
         assert system.boot(initramfs="/boot/upgraded") == ("nvme", links)
+
+
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_root_by_its_path_on_rnvme_beside_nvme_core(generator):
+    root = "root=/dev/disk/by-path/pci-0000:01:00.0-nvme-1-part1"
+    with Guest(MACHINE, seconds=3600) as guest:
+        system = System(guest)
+        system.create(GENERATORS[generator])
+        system.replace_the_c_driver("--fabrics")
+
+        system.node = "/dev/nvme1000n1p1"
+        driver, links = system.boot(root)
+        assert driver == "rnvme"
+        assert guest.realpath("/dev/nvme99") == "/dev/nvme1000"
+        system.reboot()
+
+        system.node = ROOT
+        assert system.boot(root, "module_blacklist=rnvme") == ("nvme", links)
+        guest.allow_warnings("rnvme is blacklisted")
 
 
 def test_built_in_it_needs_no_initramfs_and_takes_the_c_drivers_settings():
