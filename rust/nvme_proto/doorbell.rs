@@ -62,6 +62,11 @@ impl Doorbells {
         self.dwords_before(usize::from(last).saturating_add(1))
     }
 
+    /// Returns the offset in BAR 0 at which the doorbells of `io_queues` queue pairs end.
+    pub fn end(self, io_queues: u16) -> usize {
+        Doorbell(self.shadow_dwords(io_queues)).offset()
+    }
+
     /// Returns the offset of the first doorbell of queue pair `pair`, in dwords. It cannot saturate
     /// for a pair within the BAR, because the BAR's length is a `usize` too.
     fn dwords_before(self, pair: usize) -> usize {
