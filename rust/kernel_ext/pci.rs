@@ -12,6 +12,7 @@ mod binding;
 mod driver;
 mod driver_data;
 mod irq;
+mod peer_memory;
 mod register;
 
 pub use binding::{
@@ -33,4 +34,6 @@ pub use irq::{
     IrqTypes,
     IrqVectors, //
 };
+pub(crate) use peer_memory::PeerAllocation;
+pub use peer_memory::PeerMemory;
 pub use register::Register;

@@ -13,7 +13,10 @@ pub use cap::{
     CapError,
     Crto, //
 };
-pub use cmb::Cmb;
+pub use cmb::{
+    Cmb,
+    CmbRegion, //
+};
 
 use core::fmt;
 

@@ -6,6 +6,7 @@
 //! [`Hardware`] owns all of it. The procedures that change it have a file each: [`enable()`],
 //! [`create_io_queues`], [`remap()`] and [`disable()`].
 
+mod cmb;
 mod debugfs;
 mod disable;
 mod enable;

@@ -15,7 +15,8 @@ pub(crate) use cq::Cq;
 pub(crate) use doorbell::ShadowDoorbells;
 pub(crate) use layout::{
     QueueIds,
-    QueueLayout, //
+    QueueLayout,
+    SqArea, //
 };
 pub(crate) use memory::{
     QueueAddresses,

@@ -5,7 +5,11 @@
 use crate::{
     bindings,
     numa::Node,
-    pci::Binding, //
+    pci::{
+        Binding,
+        PeerAllocation,
+        PeerMemory, //
+    }, //
 };
 use core::{
     cell::UnsafeCell,
@@ -82,6 +86,9 @@ enum Backing {
     Bar {
         _mapping: BarMapping,
     },
+    Peer {
+        _allocation: PeerAllocation,
+    },
 }
 
 /// A page-aligned array that is shared with a device. Each entry is `N` words of type `W`.
@@ -100,7 +107,7 @@ pub struct SharedArray<W, const N: usize> {
     _backing: KBox<Backing>,
 }
 
-// SAFETY: Any thread may access and free either kind of backing, and the entries are `Send`.
+// SAFETY: Any thread may access and free every kind of backing, and the entries are `Send`.
 unsafe impl<W: Send, const N: usize> Send for SharedArray<W, N> {}
 // SAFETY: A shared reference gives only `Word`s, which are `Sync`.
 unsafe impl<W: Send, const N: usize> Sync for SharedArray<W, N> {}
@@ -142,12 +149,11 @@ impl<W: FromBytes, const N: usize> SharedArray<W, N> {
     /// The offset must be a multiple of 4 KiB. The entries are not cleared.
     pub fn in_bar(binding: &Arc<Binding>, bar: u8, offset: u64, len: usize) -> Result<Self> {
         let bytes = Self::bytes(len)?;
-        let (start, size) = binding.memory_bar(bar).ok_or(ENODEV)?;
-        let fits = offset
-            .checked_add(bytes as u64)
-            .is_some_and(|end| end <= size);
+        let address = binding
+            .memory_range(bar, offset, bytes as u64)
+            .ok_or(EINVAL)?;
         // On s390 a BAR mapping is a handle for special instructions, and cannot be dereferenced.
-        if !fits || offset % MIN_PAGE_SIZE != 0 || cfg!(CONFIG_S390) {
+        if offset % MIN_PAGE_SIZE != 0 || cfg!(CONFIG_S390) {
             return Err(EINVAL);
         }
         let (dev, from) = (binding.as_raw(), offset.try_into()?);
@@ -164,8 +170,19 @@ impl<W: FromBytes, const N: usize> SharedArray<W, N> {
         // size, which is at least that of an entry.
         Ok(Self {
             entries: NonNull::slice_from_raw_parts(base.cast(), len),
-            address: start.wrapping_add(offset),
+            address,
             _backing: KBox::new(Backing::Bar { _mapping: mapping }, GFP_KERNEL)?,
+        })
+    }
+
+    /// Allocates `len` entries of the device's own `memory`. They are uncached, and not cleared.
+    pub fn in_peer_memory(memory: &PeerMemory, len: usize) -> Result<Self> {
+        let _allocation = memory.alloc(Self::bytes(len)?.try_into()?)?;
+        // INVARIANT: The allocation is page-aligned and large enough, and `W` is `FromBytes`.
+        Ok(Self {
+            entries: NonNull::slice_from_raw_parts(_allocation.base().cast(), len),
+            address: _allocation.bus_address(),
+            _backing: KBox::new(Backing::Peer { _allocation }, GFP_KERNEL)?,
         })
     }
 }

@@ -25,6 +25,7 @@ use kernel::{
     prelude::*,
     sync::{
         aref::ARef,
+        atomic::AtomicFlag,
         Arc,
         Completion,
         Mutex,
@@ -69,6 +70,8 @@ pub struct Binding {
     /// everything that changes or restores it. It nests inside `enabled`.
     #[pin]
     pub(super) has_vectors: Mutex<bool>,
+    /// Whether [`PeerMemory::register`](super::PeerMemory::register) has called the PCI core.
+    pub(super) has_tried_peer_memory: AtomicFlag,
     _unbind: UnbindHold,
 }
 
@@ -156,6 +159,7 @@ impl Binding {
             enabled <- new_mutex!(false),
             node_lock <- new_mutex!(()),
             has_vectors <- new_mutex!(false),
+            has_tried_peer_memory: AtomicFlag::new(false),
             _unbind: unbind,
         }))?;
         Ok((this.into(), UnbindWait(released)))
@@ -200,6 +204,22 @@ impl Binding {
             )
         };
         (size != 0).then_some((start, size))
+    }
+
+    /// Returns the bus address of `len` bytes from `offset` in BAR `bar`.
+    ///
+    /// Returns `None` if the range is empty, is not within a memory BAR, or overlaps the MSI-X
+    /// structures, which belong to the PCI core.
+    pub fn memory_range(&self, bar: u8, offset: u64, len: u64) -> Option<u64> {
+        let (start, size) = self.memory_bar(bar)?;
+        if len == 0 || offset.checked_add(len)? > size {
+            return None;
+        }
+        // SAFETY: `self` holds a reference to the device, whose configuration the shim only reads.
+        if unsafe { bindings::pci_overlaps_msix(self.as_raw(), bar.into(), offset, len) } {
+            return None;
+        }
+        start.checked_add(offset)
     }
 
     /// Returns the mapping of the [register BAR](super::Driver::BAR).

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The Controller Memory Buffer (CMB): memory on the drive that the host accesses through a BAR.
-//! The driver can place I/O submission queues there.
+//! It can hold I/O submission queues, and the data of peer-to-peer transfers.
 
 use crate::{
     bit,
@@ -34,18 +34,53 @@ impl Cmb {
         Some(u64::from(register >> 12).wrapping_shl(shift))
     }
 
-    /// Returns the offset of the buffer in its BAR (OFST), or `None` if the driver cannot place
-    /// submission queues in it.
-    pub fn sq_area_offset(self) -> Option<u64> {
+    /// Returns the part of the buffer that the host can use, if there is any.
+    ///
+    /// `bar_len` is the size of the BAR that [`Self::bar`] names. The first `registers_len` bytes
+    /// of BAR 0 are registers and doorbells.
+    pub fn region(self, bar_len: u64, registers_len: u64) -> Option<CmbRegion> {
         // The C driver uses only buffers whose size is a multiple of this. Drives with other sizes
         // are therefore untested under Linux.
         const SIZE_MULTIPLE: u64 = 2 << 20;
 
-        let supports_sqs = bit(self.size, 0);
-        if !supports_sqs || self.bytes(self.size)? % SIZE_MULTIPLE != 0 {
+        let (offset, full_size) = (self.bytes(self.location)?, self.bytes(self.size)?);
+        // Behind some bridges, the BAR is shorter than the controller thinks.
+        let size = full_size.min(bar_len.checked_sub(offset)?);
+        let is_usual_size = full_size % SIZE_MULTIPLE == 0 || size % SIZE_MULTIPLE == 0;
+        let overlaps_registers = self.bar() == 0 && offset < registers_len;
+        if size < PAGE_SIZE.into() || !is_usual_size || overlaps_registers {
             return None;
         }
-        self.bytes(self.location)
+        Some(CmbRegion {
+            bar: self.bar(),
+            offset,
+            size,
+            holds_sqs: bit(self.size, 0),
+            holds_data: bit(self.size, 3) && bit(self.size, 4),
+        })
+    }
+}
+
+/// A Controller Memory Buffer that lies within its BAR, and clear of the registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CmbRegion {
+    /// The number of the BAR.
+    pub bar: u8,
+    /// The offset in the BAR, which is a multiple of 4 KiB.
+    pub offset: u64,
+    /// The size in bytes.
+    pub size: u64,
+    /// Whether submission queues may be placed here (SQS).
+    pub holds_sqs: bool,
+    /// Whether the data and metadata of both reads and writes may be placed here (RDS and WDS).
+    pub holds_data: bool,
+}
+
+impl CmbRegion {
+    /// Returns whether all of `other` lies within this region.
+    pub fn contains(self, other: Self) -> bool {
+        let end = |region: Self| region.offset.saturating_add(region.size);
+        self.bar == other.bar && self.offset <= other.offset && end(other) <= end(self)
     }
 
     /// Returns the offset in the BAR for I/O submission queue `id`, or `None` if it does not fit.
@@ -56,9 +91,9 @@ impl Cmb {
             .ok()?
             .checked_next_multiple_of(PAGE_SIZE)?;
         let offset = u64::from(stride).checked_mul(id.checked_sub(1)?.into())?;
-        if offset.checked_add(stride.into())? > self.bytes(self.size)? {
+        if !self.holds_sqs || offset.checked_add(stride.into())? > self.size {
             return None;
         }
-        self.sq_area_offset()?.checked_add(offset)
+        self.offset.checked_add(offset)
     }
 }

@@ -15,7 +15,8 @@ use crate::{
         QueueAddresses,
         QueueIds,
         QueueLayout,
-        QueueMemory, //
+        QueueMemory,
+        SqArea, //
     }, //
 };
 use kernel::prelude::*;
@@ -72,6 +73,7 @@ pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
             binding,
             binding.node(),
             QueueLayout::ADMIN,
+            &SqArea::Host,
         )?),
     };
     let QueueAddresses {

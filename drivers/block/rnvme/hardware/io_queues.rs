@@ -8,6 +8,7 @@
 //! again.
 
 use super::{
+    cmb,
     state::irq_types,
     Hardware, //
 };
@@ -33,7 +34,8 @@ use crate::{
         QueueIds,
         QueueLayout,
         QueueMemory,
-        ShadowDoorbells, //
+        ShadowDoorbells,
+        SqArea, //
     }, //
 };
 use kernel::{
@@ -71,10 +73,7 @@ use nvme_proto::{
         WantedQueues, //
     },
     quirks::Quirks,
-    regs::{
-        Cap,
-        Cmb, //
-    },
+    regs::Cap,
     ring::QueueDepth, //
 };
 
@@ -107,6 +106,8 @@ pub(crate) fn create_io_queues(
     reuse_old_queues: bool,
 ) -> Result<Option<IoQueues>> {
     let info = &identity.info;
+    // This comes first, because peers can use the buffer of a controller that has no I/O queues.
+    let sq_area = cmb::set_up(hardware, cap, identity)?;
     if info.controller_type == ControllerType::Admin {
         return Ok(None);
     }
@@ -115,12 +116,6 @@ pub(crate) fn create_io_queues(
     };
 
     let state = hardware.lock_enabled()?;
-    let cmb = match identity.cmb {
-        Some(cmb) if params::USE_CMB_SQES.get() && hardware.registers().enable_cmb(cap, cmb) => {
-            Some(cmb)
-        }
-        _ => None,
-    };
     let wanted = match state.wanted_queues {
         Some(before) if reuse_old_queues => before,
         _ => params::wanted_queues(info.quirks),
@@ -135,7 +130,7 @@ pub(crate) fn create_io_queues(
         sqs_per_cq: params::sqs_per_cq(info.quirks),
         doorbells: hardware.doorbells(cap)?,
         depth,
-        cmb,
+        sq_area,
     };
     let queues = builder.build()?;
     if queues.is_none() {
@@ -181,8 +176,7 @@ struct Builder<'a> {
     sqs_per_cq: SqsPerCq,
     doorbells: Doorbells,
     depth: QueueDepth,
-    /// The Controller Memory Buffer, if submission queues are to go there.
-    cmb: Option<Cmb>,
+    sq_area: SqArea,
 }
 
 impl Builder<'_> {
@@ -318,10 +312,16 @@ impl Builder<'_> {
     /// Allocates the memory of pair `id`, unless it has suitable memory, and returns the addresses.
     fn allocate_pair(&self, id: u16, node: Node) -> Result<QueueAddresses> {
         let mut state = self.hardware.lock_enabled()?;
-        let layout = QueueLayout::io(id, self.depth, self.sqs_per_cq, self.info.quirks, self.cmb);
+        let area = &self.sq_area;
+        let layout = QueueLayout::io(id, self.depth, self.sqs_per_cq, self.info.quirks, area);
         let memory = match &mut state.pair(id)?.memory {
             Some(memory) if memory.layout() == layout => memory,
-            other => other.insert(QueueMemory::new(&self.hardware.binding, node, layout)?),
+            other => other.insert(QueueMemory::new(
+                &self.hardware.binding,
+                node,
+                layout,
+                area,
+            )?),
         };
         Ok(memory.addresses())
     }

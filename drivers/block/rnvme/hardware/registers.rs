@@ -93,13 +93,9 @@ impl<'a> Registers<'a> {
         }))
     }
 
-    /// Lets commands refer to the Controller Memory Buffer, and returns whether they can.
-    pub(super) fn enable_cmb(self, cap: Cap, cmb: Cmb) -> bool {
-        let (Some((bar, _)), Some(start)) = (self.0.memory_bar(cmb.bar()), cmb.sq_area_offset())
-        else {
-            return false;
-        };
-        let address = bar.wrapping_add(start);
+    /// Lets commands refer to the Controller Memory Buffer at its bus `address`, and returns
+    /// whether they can.
+    pub(super) fn enable_cmb(self, cap: Cap, address: u64) -> bool {
         let enable = || {
             self.write(regs::CMBMSC_HIGH, (address >> 32) as u32)?;
             self.write(regs::CMBMSC_LOW, address as u32 | regs::CMBMSC_ENABLE)

@@ -23,14 +23,18 @@ use kernel_ext::{
         Irq,
         IrqContext,
         IrqTypes,
-        IrqVectors, //
+        IrqVectors,
+        PeerMemory, //
     }, //
 };
 use nvme_proto::{
     arbitration::SqNumbering,
     queue_count::WantedQueues,
     quirks::Quirks,
-    regs::Cc, //
+    regs::{
+        Cc,
+        CmbRegion, //
+    }, //
 };
 
 /// The resources of one queue pair.
@@ -39,6 +43,15 @@ pub(super) struct QueuePair {
     /// `None` before the first use, and while the pair is running and its hardware queue owns it.
     pub(super) memory: Option<QueueMemory>,
     pub(super) irq: Option<Irq<Interrupt>>,
+}
+
+/// A Controller Memory Buffer that is registered as peer-to-peer memory until the unbind.
+pub(super) struct SharedCmb {
+    pub(super) memory: PeerMemory,
+    /// Where the buffer was at probe.
+    pub(super) region: CmbRegion,
+    /// Whether the last bring-up found it still there.
+    pub(super) is_present: bool,
 }
 
 pub(super) struct HwState {
@@ -57,6 +70,7 @@ pub(super) struct HwState {
     pub(super) vectors: Option<Arc<IrqVectors>>,
     /// These are kept for as long as the controller may write to them.
     pub(super) shadow_doorbells: Option<Arc<ShadowDoorbells>>,
+    pub(super) shared_cmb: Option<SharedCmb>,
 }
 
 impl HwState {
@@ -75,6 +89,7 @@ impl HwState {
             pairs,
             vectors: None,
             shadow_doorbells: None,
+            shared_cmb: None,
         })
     }
 

@@ -2,6 +2,7 @@
 
 //! The sizes and identifiers of a queue pair.
 
+use kernel_ext::pci::PeerMemory;
 use nvme_proto::{
     arbitration::{
         SqNumbering,
@@ -9,9 +10,26 @@ use nvme_proto::{
     },
     command::Command,
     quirks::Quirks,
-    regs::Cmb,
+    regs::CmbRegion,
     ring::QueueDepth, //
 };
+
+/// The memory that a bring-up offers for submission queues. Those that do not fit use the host's.
+pub(crate) enum SqArea {
+    Host,
+    /// A Controller Memory Buffer that the driver has to itself.
+    Cmb(CmbRegion),
+    /// A Controller Memory Buffer that users and other drivers also allocate from.
+    SharedCmb(PeerMemory),
+}
+
+/// Where in an [`SqArea`] a submission queue goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SqPlace {
+    Host,
+    Cmb { bar: u8, offset: u64 },
+    SharedCmb,
+}
 
 /// How the rings of a queue pair lie in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,8 +38,8 @@ pub(crate) struct QueueLayout {
     /// The size of a submission queue entry, in commands. It is 2 where entries have 128 bytes.
     pub(super) stride: u8,
     pub(super) sqs_per_cq: SqsPerCq,
-    /// The BAR and the offset, if the first submission queue goes in the Controller Memory Buffer.
-    pub(super) in_cmb: Option<(u8, u64)>,
+    /// Where the first submission queue goes. Any others are in host memory.
+    pub(super) place: SqPlace,
 }
 
 impl QueueLayout {
@@ -29,16 +47,16 @@ impl QueueLayout {
         depth: QueueDepth::ADMIN,
         stride: 1,
         sqs_per_cq: SqsPerCq::One,
-        in_cmb: None,
+        place: SqPlace::Host,
     };
 
-    /// Returns the layout of I/O queue pair `id`, which uses `cmb` if that has room for it.
+    /// Returns the layout of I/O queue pair `id`, which uses `area` if that has room for it.
     pub(crate) fn io(
         id: u16,
         depth: QueueDepth,
         sqs_per_cq: SqsPerCq,
         quirks: Quirks,
-        cmb: Option<Cmb>,
+        area: &SqArea,
     ) -> Self {
         let stride = if quirks.contains(Quirks::WIDE_SQES) {
             2
@@ -49,10 +67,17 @@ impl QueueLayout {
             depth,
             stride,
             sqs_per_cq,
-            in_cmb: None,
+            place: SqPlace::Host,
         };
         let bytes = layout.sq_len().saturating_mul(size_of::<Command>());
-        layout.in_cmb = cmb.and_then(|cmb| Some((cmb.bar(), cmb.sq_offset(id, bytes)?)));
+        layout.place = match *area {
+            SqArea::Host => SqPlace::Host,
+            SqArea::Cmb(region @ CmbRegion { bar, .. }) => match region.sq_offset(id, bytes) {
+                Some(offset) => SqPlace::Cmb { bar, offset },
+                None => SqPlace::Host,
+            },
+            SqArea::SharedCmb(_) => SqPlace::SharedCmb,
+        };
         layout
     }
 

@@ -10,7 +10,9 @@ use super::{
     },
     layout::{
         QueueIds,
-        QueueLayout, //
+        QueueLayout,
+        SqArea,
+        SqPlace, //
     },
     sq::{
         Sq,
@@ -50,17 +52,28 @@ pub(crate) struct QueueMemory {
 }
 
 impl QueueMemory {
-    pub(crate) fn new(binding: &Arc<Binding>, node: Node, layout: QueueLayout) -> Result<Self> {
+    /// Allocates the rings. `area` is the one that `layout` was made for.
+    pub(crate) fn new(
+        binding: &Arc<Binding>,
+        node: Node,
+        layout: QueueLayout,
+        area: &SqArea,
+    ) -> Result<Self> {
         let in_host_memory = || -> Result<_> {
             Ok(Sq::new(
                 SharedArray::new(binding, node, layout.sq_len())?,
                 layout,
             ))
         };
-        // This fails if the BAR is shorter than the controller thinks, as behind some bridges.
-        let in_cmb = layout.in_cmb.and_then(|(bar, offset)| {
-            SharedArray::in_bar(binding, bar, offset, layout.sq_len()).ok()
-        });
+        let in_cmb = match (layout.place, area) {
+            (SqPlace::Cmb { bar, offset }, _) => {
+                SharedArray::in_bar(binding, bar, offset, layout.sq_len()).ok()
+            }
+            (SqPlace::SharedCmb, SqArea::SharedCmb(memory)) => {
+                SharedArray::in_peer_memory(memory, layout.sq_len()).ok()
+            }
+            _ => None,
+        };
         let medium = match in_cmb {
             Some(entries) => Sq::new(entries, layout),
             None => in_host_memory()?,

@@ -5,7 +5,10 @@
 use nvme_proto::{
     command::Command,
     host_memory::*,
-    regs::Cmb, //
+    regs::{
+        Cmb,
+        CmbRegion, //
+    }, //
 };
 use proptest::prelude::*;
 
@@ -94,15 +97,17 @@ fn host_memory_commands() {
     check(Command::disable_hmb(), &[(0, 9), (10, 0x0d)]);
 }
 
+/// Returns the usable part of a buffer whose BAR has 4 MiB, if 8 KiB of BAR 0 are registers.
+fn cmb(location: u32, size: u32) -> Option<CmbRegion> {
+    Cmb { location, size }.region(4 << 20, 0x2000)
+}
+
 #[test]
 fn queues_take_whole_pages_of_the_cmb() {
     // A buffer of two 1 MiB units, which starts 1 MiB into BAR 2.
-    let cmb = |flags: u32| Cmb {
-        location: 0x1002,
-        size: 0x2000 | flags,
-    };
-    assert_eq!(cmb(0x201).bar(), 2);
-    let offsets = [0, 1, 2, 32, 33].map(|id| cmb(0x201).sq_offset(id, 0xffc0));
+    let region = cmb(0x1002, 0x2201).unwrap();
+    assert_eq!(region.bar, 2);
+    let offsets = [0, 1, 2, 32, 33].map(|id| region.sq_offset(id, 0xffc0));
     assert_eq!(
         offsets,
         [
@@ -114,20 +119,45 @@ fn queues_take_whole_pages_of_the_cmb() {
         ]
     );
     assert_eq!(
-        cmb(0x21e).sq_offset(1, 64),
+        cmb(0x1002, 0x221e).unwrap().sq_offset(1, 64),
         None,
         "the buffer supports everything but submission queues"
     );
+}
+
+#[test]
+fn only_a_cmb_within_its_bar_and_clear_of_the_registers_is_used() {
+    let place = |location, size| cmb(location, size).map(|it| (it.offset, it.size));
+    assert_eq!(place(0x1002, 0x2701), None, "the size unit is reserved");
+    assert_eq!(place(0x1002, 0x2101), None, "it has only 128 KiB");
+    assert_eq!(place(0x0002, 0x0201), None, "it is empty");
+    assert_eq!(place(0x4002, 0x2201), None, "it starts at the BAR's end");
+    assert_eq!(place(0xffff_f002, 0xffff_f601), None, "it is far beyond");
+    assert_eq!(place(0x0000, 0x20_0001), None, "it covers the registers");
+    assert_eq!(place(0x1000, 0x20_0001), None, "it covers the doorbells");
+    assert_eq!(place(0x2000, 0x20_0001), Some((0x2000, 2 << 20)));
+    assert_eq!(place(0x2002, 0x9201), Some((2 << 20, 2 << 20)));
+    assert_eq!(place(0x3002, 0x2201), Some((3 << 20, 1 << 20)));
+}
+
+#[test]
+fn a_cmb_holds_data_only_if_it_does_in_both_directions() {
+    let holds_data = |flags: u32| cmb(2, 0x2200 | flags).unwrap().holds_data;
     assert_eq!(
-        cmb(0x701).sq_offset(1, 64),
-        None,
-        "the size unit is reserved"
+        [0x07, 0x0f, 0x17, 0x18].map(holds_data),
+        [false, false, false, true]
     );
-    assert_eq!(
-        cmb(0x101).sq_offset(1, 64),
-        None,
-        "the buffer has only 128 KiB"
-    );
+}
+
+#[test]
+fn a_cmb_that_has_moved_or_shrunk_does_not_contain_the_old_one() {
+    let old = cmb(0x1002, 0x2201).unwrap();
+    let contains_old = |location, size| cmb(location, size).unwrap().contains(old);
+    assert!(contains_old(0x1002, 0x2218));
+    assert!(contains_old(0x0002, 0x4201));
+    assert!(!contains_old(0x0002, 0x2201));
+    assert!(!contains_old(0x2002, 0x2201));
+    assert!(!contains_old(0x1004, 0x2201));
 }
 
 proptest! {
