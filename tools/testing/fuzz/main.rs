@@ -169,9 +169,12 @@ fn registers(cap: Cap, quirks: Quirks, input: &mut Unstructured<'_>) -> Result<(
     assert!(cap.ready_timeout_ms(Some(Crto::from_raw(first))) >= 1000);
 
     let (location, size) = (first, second);
-    let sq_offset = |id| Cmb { location, size }.sq_offset(id, 65536);
-    if let Some(later) = sq_offset(2) {
-        assert_eq!(sq_offset(1), Some(later - 65536));
+    if let Some(region) = (Cmb { location, size }).region(bar_len as u64, 0x2000) {
+        assert!(region.offset + region.size <= bar_len as u64);
+        assert!(region.bar != 0 || region.offset >= 0x2000);
+        if let Some(later) = region.sq_offset(2, 65536) {
+            assert_eq!(region.sq_offset(1, 65536), Some(later - 65536));
+        }
     }
 
     let status = CompletionDw3::from_le(first).status();
