@@ -42,6 +42,8 @@ pub struct HostLimits {
     pub has_metadata: bool,
     /// Whether protection information is used even if it is at the end of the metadata.
     pub has_protection_offsets: bool,
+    /// Whether the DMA layer can map peer-to-peer memory for the controller.
+    pub has_peer_to_peer: bool,
 }
 
 impl HostLimits {
@@ -115,6 +117,8 @@ pub struct QueueLimits {
     pub write_cache: bool,
     /// Whether to set `BLK_FEAT_ROTATIONAL`.
     pub rotational: bool,
+    /// Whether to set `BLK_FEAT_PCI_P2PDMA`.
+    pub peer_to_peer: bool,
     /// The largest number of segments in the metadata of a transfer.
     pub max_integrity_segments: u16,
     /// The metadata for the disk's integrity profile, if it gets one. It has at most 255 bytes for
@@ -177,6 +181,7 @@ impl QueueLimits {
         if controller.has_sgls {
             limits.virt_boundary_mask = 0;
         }
+        limits.peer_to_peer = host.has_peer_to_peer;
         Ok(limits)
     }
 

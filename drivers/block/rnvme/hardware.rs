@@ -248,6 +248,7 @@ fn host_limits(binding: &Binding) -> HostLimits {
         has_zones: cfg!(CONFIG_BLK_DEV_ZONED),
         has_metadata: cfg!(CONFIG_BLK_DEV_INTEGRITY),
         has_protection_offsets: !params::DISABLE_PI_OFFSETS.get(),
+        has_peer_to_peer: binding.can_map_peer_memory(),
     }
 }
 

@@ -66,6 +66,8 @@ pub struct Limits {
     pub fua: bool,
     /// Whether seeks are slow.
     pub rotational: bool,
+    /// Whether buffers may be in the memory of a PCI device (`BLK_FEAT_PCI_P2PDMA`).
+    pub peer_to_peer: bool,
     /// The most segments in a transfer's metadata, up to the number in [`Operations::DMA`].
     pub max_integrity_segments: u16,
     /// The integrity profile, if requests carry metadata.
@@ -131,6 +133,7 @@ impl Limits {
             (bindings::BLK_FEAT_WRITE_CACHE, self.write_cache),
             (bindings::BLK_FEAT_FUA, self.fua),
             (bindings::BLK_FEAT_ROTATIONAL, self.rotational),
+            (bindings::BLK_FEAT_PCI_P2PDMA, self.peer_to_peer),
             (bindings::BLK_FEAT_ZONED, self.zones.is_some()),
             (
                 bindings::BLK_FEAT_ATOMIC_WRITES,

@@ -255,6 +255,13 @@ impl Binding {
         unsafe { bindings::dma_opt_mapping_size(self.raw_device()) }
     }
 
+    /// Returns whether the DMA layer can map peer-to-peer memory for the device. Whether a given
+    /// peer can be reached shows only when its memory is mapped.
+    pub fn can_map_peer_memory(&self) -> bool {
+        // SAFETY: `self` holds a reference to the device.
+        cfg!(CONFIG_PCI_P2PDMA) && unsafe { bindings::dma_pci_p2pdma_supported(self.raw_device()) }
+    }
+
     /// Enables the device's memory space. Bus mastering stays off. Calls do not nest.
     pub fn enable(&self) -> Result {
         let mut enabled = self.enabled.lock();

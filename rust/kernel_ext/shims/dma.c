@@ -2,6 +2,7 @@
 
 #include <linux/blk-mq-dma.h>
 #include <linux/dma-mapping.h>
+#include <linux/iommu-dma.h>
 #include <linux/memremap.h>
 
 __shim void kernel_ext_dma_set_min_align_mask(struct device *dev, unsigned int mask)
@@ -27,6 +28,31 @@ __shim int kernel_ext_dma_mapping_error(struct device *dev, dma_addr_t addr)
 __shim bool kernel_ext_is_pci_p2pdma_page(const struct page *page)
 {
 	return is_pci_p2pdma_page(page);
+}
+
+/* Returns whether the bios of a request with data differ in which device provides their memory. */
+__shim bool kernel_ext_blk_rq_mixes_p2pdma(struct request *rq)
+{
+	struct bio *bio;
+
+	for (bio = rq->bio; bio->bi_next; bio = bio->bi_next) {
+		struct page *a = bio_page(bio), *b = bio_page(bio->bi_next);
+
+		if ((is_pci_p2pdma_page(a) || is_pci_p2pdma_page(b)) &&
+		    !zone_device_pages_have_same_pgmap(a, b))
+			return true;
+	}
+	return false;
+}
+
+__shim bool kernel_ext_dma_pci_p2pdma_supported(struct device *dev)
+{
+	return dma_pci_p2pdma_supported(dev);
+}
+
+__shim bool kernel_ext_use_dma_iommu(struct device *dev)
+{
+	return use_dma_iommu(dev);
 }
 
 __shim enum dma_data_direction kernel_ext_rq_dma_dir(struct request *rq)

@@ -8,8 +8,8 @@ __shim bool kernel_ext_blk_integrity_rq(struct request *rq)
 }
 
 /*
- * Attaches a kmalloc() buffer as the metadata of a request that has one bio.
- * Freeing the bio detaches it.
+ * Attaches a buffer in the linear mapping as the metadata of a request that has
+ * one bio. Freeing the bio detaches it.
  */
 __shim int kernel_ext_blk_rq_map_integrity(struct request *rq, void *data, unsigned int len)
 {
@@ -102,4 +102,58 @@ __shim const struct bio_vec *kernel_ext_bio_integrity_vectors(struct bio *bio,
 		return NULL;
 	*iter = bip->bip_iter;
 	return bip->bip_vec;
+}
+
+/* Returns whether a request has metadata that starts in peer-to-peer memory. */
+__shim bool kernel_ext_blk_rq_integrity_is_p2pdma(struct request *rq)
+{
+	struct bio_integrity_payload *bip = rq->bio ? bio_integrity(rq->bio) : NULL;
+
+	return bip && bip->bip_iter.bi_size &&
+	       is_pci_p2pdma_page(bip->bip_vec[bip->bip_iter.bi_idx].bv_page);
+}
+
+/*
+ * Checks what the integrity DMA iterator takes for granted: that all metadata
+ * is in the same device's memory, that it has no gap inside a page, and that it
+ * has the length which the profile implies. An IOVA range has only that length.
+ */
+__shim bool kernel_ext_blk_rq_integrity_fits_dma_iter(struct request *rq)
+{
+#ifdef CONFIG_BLK_DEV_INTEGRITY
+	struct bio_vec vec, last = {};
+	struct bvec_iter iter;
+	struct bio *bio;
+	u64 bytes = 0;
+
+	if (!blk_integrity_queue_supports_integrity(rq->q))
+		return false;
+	__rq_for_each_bio(bio, rq) {
+		if (!bio_integrity(bio))
+			return false;
+		bip_for_each_vec(vec, bio_integrity(bio), iter) {
+			if (bytes && (offset_in_page(last.bv_offset + last.bv_len) || vec.bv_offset ||
+				      !zone_device_pages_have_same_pgmap(last.bv_page, vec.bv_page)))
+				return false;
+			bytes += vec.bv_len;
+			last = vec;
+		}
+	}
+	return bytes && bytes == bio_integrity_bytes(&rq->q->limits.integrity, blk_rq_sectors(rq));
+#else
+	return false;
+#endif
+}
+
+__shim bool kernel_ext_blk_rq_integrity_dma_map_iter_start(struct request *rq, struct device *dev,
+							   struct dma_iova_state *state,
+							   struct blk_dma_iter *iter)
+{
+	return blk_rq_integrity_dma_map_iter_start(rq, dev, state, iter);
+}
+
+__shim bool kernel_ext_blk_rq_integrity_dma_map_iter_next(struct request *rq, struct device *dev,
+							  struct blk_dma_iter *iter)
+{
+	return blk_rq_integrity_dma_map_iter_next(rq, dev, iter);
 }

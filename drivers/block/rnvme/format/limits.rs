@@ -43,6 +43,7 @@ pub(crate) fn block_limits(limits: &QueueLimits) -> Limits {
         write_cache: limits.write_cache,
         fua: limits.write_cache,
         rotational: limits.rotational,
+        peer_to_peer: limits.peer_to_peer,
         max_integrity_segments: limits.max_integrity_segments,
         integrity: limits.integrity.map(integrity_profile),
         zones: limits.zones.map(|zones| zone::Limits {

@@ -221,8 +221,15 @@ impl Mapping {
         // SAFETY: The caller owns the request, and it has data as checked above.
         let (first_page, only_range) = unsafe { bvecs::first(request) };
 
-        // The block layer never mixes host and peer-to-peer memory in a request, so the first page
-        // decides for all.
+        // A bio never mixes the memory of the host and of peers, and one with a peer's is marked not
+        // to be merged. But md clears that mark, and one route would be wrong for part of the data.
+        #[cfg(CONFIG_PCI_P2PDMA)]
+        // SAFETY: The caller owns the request, and it has data.
+        if only_range.is_none() && unsafe { bindings::blk_rq_mixes_p2pdma(request) } {
+            // RAID 1 would take `Status::Invalid` for a write that has succeeded.
+            return Err(Status::IoError);
+        }
+        // The first page thus decides for all.
         // SAFETY: The request keeps its pages allocated.
         if unsafe { bindings::is_pci_p2pdma_page(first_page) } {
             // SAFETY: The caller passes matching arguments, and the request has data.

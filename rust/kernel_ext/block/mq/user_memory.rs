@@ -120,12 +120,42 @@ fn zeroed<T: Zeroable, A: Allocator>(len: usize, capacity: usize) -> Result<Vec<
     Ok(unsafe { Vec::from_raw_parts(memory.as_ptr().cast(), len.min(capacity), capacity) })
 }
 
+/// What a queue allows of a user's buffer.
+#[derive(Clone, Copy)]
+struct PinLimits {
+    max_bytes: usize,
+    /// Says whether the buffer may be in peer-to-peer memory.
+    #[cfg(CONFIG_PCI_P2PDMA)]
+    flags: bindings::iov_iter_extraction_t,
+}
+
+impl PinLimits {
+    #[inline(always)]
+    fn of<T: Operations>(queue: &RequestQueue<T>) -> Self {
+        Self {
+            max_bytes: queue.max_transfer(),
+            #[cfg(CONFIG_PCI_P2PDMA)]
+            // SAFETY: `queue` is a reference to the queue, so it is allocated.
+            flags: unsafe { bindings::blk_queue_extraction_flags(queue.as_raw()) },
+        }
+    }
+
+    #[inline(always)]
+    fn flags(self) -> bindings::iov_iter_extraction_t {
+        #[cfg(CONFIG_PCI_P2PDMA)]
+        return self.flags;
+        #[cfg(not(CONFIG_PCI_P2PDMA))]
+        0
+    }
+}
+
 /// Pinned user pages. Any task can access them without a page fault.
 ///
 /// # Invariants
 ///
 /// `iter` is over `bio_vec`s that stay valid for `'a`, as do their pages. They belong either to an
 /// io_uring registered buffer, or are the first `pinned` of `vecs`, whose pins this value owns.
+/// If one of the pages is peer-to-peer memory, then all are, and of the same device.
 pub(super) struct Pages<'a> {
     iter: bindings::iov_iter,
     /// Empty for a registered buffer.
@@ -142,7 +172,8 @@ impl Pages<'_> {
     /// # Safety
     ///
     /// `iter` must be over `bio_vec`s that stay valid, with their pages, for the result's lifetime.
-    /// Unless `is_write`, the pages must be writable.
+    /// Unless `is_write`, the pages must be writable. They must be host memory, which is all that
+    /// io_uring registers.
     pub(super) unsafe fn registered(iter: bindings::iov_iter, is_write: bool) -> Self {
         // INVARIANT: The caller keeps the vectors and their pages valid for `'a`.
         Self {
@@ -154,9 +185,8 @@ impl Pages<'_> {
         }
     }
 
-    /// Pins `buffer` in the current task's address space. Fails if it is longer than `max_bytes`
-    /// bytes.
-    pub(super) fn pin(buffer: UserBuffer, is_write: bool, max_bytes: usize) -> Result<Self> {
+    /// Pins `buffer` in the current task's address space. Fails if it is beyond `limits`.
+    fn pin(buffer: UserBuffer, is_write: bool, limits: PinLimits) -> Result<Self> {
         // Pinning dereferences the task's `mm`, which a kernel thread does not have.
         current!().mm().ok_or(EFAULT)?;
         let UserBuffer {
@@ -183,7 +213,7 @@ impl Pages<'_> {
         let _vectors = ScopeGuard::new(|| unsafe { bindings::kfree(vectors.cast()) });
         // SAFETY: `import_user` succeeded, so it initialised `source`.
         let source = unsafe { source.assume_init_mut() };
-        truncate(source, transfer, max_bytes)?;
+        truncate(source, transfer, limits.max_bytes)?;
 
         // SAFETY: `source` is an initialised iterator, whose `iovec`s `_vectors` keeps allocated.
         let capacity = unsafe { bindings::iov_iter_npages(source, u16::MAX.into()) } as u16;
@@ -198,13 +228,15 @@ impl Pages<'_> {
             _registered: PhantomData,
         };
         let (vecs, count, mut left) = (this.vecs.as_mut_ptr(), &mut this.pinned, bytes);
+        let flags = limits.flags();
         while left != 0 {
             // SAFETY: `source` is over the memory of the current task, which has an `mm`. `vecs`
             // has `capacity` entries, of which the first `count` are in use.
             let got = unsafe {
-                bindings::iov_iter_extract_bvecs(source, vecs, left, count, capacity, 0, 0)
+                bindings::iov_iter_extract_bvecs(source, vecs, left, count, capacity, 0, flags)
             };
             left = match usize::try_from(got) {
+                // INVARIANT: This also happens at a page of another device, or of the host.
                 Ok(0) => return Err(EFAULT),
                 Ok(got) => left.saturating_sub(got),
                 Err(_) => return Err(Error::from_errno(got as c_int)),
@@ -224,6 +256,14 @@ impl Pages<'_> {
     fn len(&self) -> usize {
         // SAFETY: `self.iter` is initialised, and the function only reads its count.
         unsafe { bindings::iov_iter_count(&self.iter) }
+    }
+
+    /// Returns the kernel address and the length, if this is one piece of peer-to-peer memory.
+    #[cfg(CONFIG_PCI_P2PDMA)]
+    pub(super) fn as_peer_memory(&self) -> Option<(ptr::NonNull<c_void>, u32)> {
+        // SAFETY: By the type invariant the vectors and their pages are valid.
+        let first = ptr::NonNull::new(unsafe { bindings::bvecs_p2pdma_address(&self.iter) })?;
+        Some((first, self.len().try_into().ok()?))
     }
 
     /// Copies the pages into a new bounce buffer.
@@ -332,7 +372,7 @@ impl UserMemory<'_> {
 impl<T: Operations> RequestQueue<T> {
     /// Pins `buffers` in the current task's address space.
     pub fn pin(&self, buffers: UserBuffers) -> Result<UserMemory<'static>> {
-        let pin = |data| Pages::pin(data, buffers.is_write, self.max_transfer());
+        let pin = |data| Pages::pin(data, buffers.is_write, PinLimits::of(self));
         self.user_memory(buffers, buffers.data.map(pin).transpose()?)
     }
 
@@ -349,7 +389,7 @@ impl<T: Operations> RequestQueue<T> {
                 is_vectored: false,
                 transfer: TransferLength::Whole,
             };
-            Pages::pin(buffer, buffers.is_write, self.max_transfer())
+            Pages::pin(buffer, buffers.is_write, PinLimits::of(self))
         };
         let metadata = buffers.metadata.filter(|_| data.is_some());
         Ok(UserMemory {

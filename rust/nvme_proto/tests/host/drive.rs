@@ -18,6 +18,7 @@ pub(crate) const HOST: HostLimits = HostLimits {
     has_zones: true,
     has_metadata: true,
     has_protection_offsets: true,
+    has_peer_to_peer: false,
 };
 
 /// Returns 4096 bytes that are zero except for the given `(offset, bytes)` fields.

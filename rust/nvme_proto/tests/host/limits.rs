@@ -61,6 +61,7 @@ fn qemu_default_disk() {
         max_hw_wzeroes_unmap_sectors: 1024,
         write_cache: true,
         rotational: false,
+        peer_to_peer: false,
     };
     assert_eq!(Drive::qemu().limits(), expected);
 }
@@ -228,4 +229,22 @@ fn the_write_cache_needs_both_controller_and_namespace() {
     ])));
     let limits = drive.limits();
     assert!(!limits.write_cache && limits.rotational);
+}
+
+#[test]
+fn only_the_queues_of_namespaces_take_peer_to_peer_memory() {
+    let controller = Drive::qemu().controller();
+    let host = HostLimits {
+        has_peer_to_peer: true,
+        ..HOST
+    };
+    let limits = [
+        QueueLimits::admin(Some(&controller), &host),
+        QueueLimits::passthrough(&controller, &host),
+        QueueLimits::passthrough(&controller, &HOST),
+    ];
+    assert_eq!(
+        limits.map(|limits| limits.unwrap().peer_to_peer),
+        [false, true, false]
+    );
 }

@@ -24,9 +24,10 @@ use crate::{
 /// # Invariants
 ///
 /// - `request` does not end while this value exists, and `mapper` is that of its hardware queue.
-/// - `iter` was started on that request, with `mapper`'s device.
+/// - `iter` was started on that request, with `mapper`'s device. It is over the metadata if
+///   `IS_METADATA`, and otherwise over the data.
 /// - `records` will become the request's, and is for the kind of memory that `iter` has found.
-struct RecordedSegments<'a> {
+struct RecordedSegments<'a, const IS_METADATA: bool> {
     records: &'a mut DmaVecs,
     mapper: &'a Mapper,
     request: *mut bindings::request,
@@ -37,7 +38,7 @@ struct RecordedSegments<'a> {
     outcome: Option<Result<(), Status>>,
 }
 
-impl RecordedSegments<'_> {
+impl<const IS_METADATA: bool> RecordedSegments<'_, IS_METADATA> {
     /// Records the mapping that `iter` has just made. If that fails, unmaps it.
     #[inline]
     fn record(&mut self) -> Result<Segment, Status> {
@@ -62,7 +63,7 @@ impl RecordedSegments<'_> {
     }
 }
 
-impl Iterator for RecordedSegments<'_> {
+impl<const IS_METADATA: bool> Iterator for RecordedSegments<'_, IS_METADATA> {
     type Item = Segment;
 
     #[inline]
@@ -70,11 +71,18 @@ impl Iterator for RecordedSegments<'_> {
         if self.first.is_some() || self.outcome.is_some() {
             return self.first.take();
         }
-        // SAFETY: By the type invariants `iter` was started on this request and device. It has not
-        // ended, since `outcome` is `None`.
-        if !unsafe { bindings::blk_rq_dma_map_iter_next(self.request, self.mapper.dev, self.iter) }
-        {
-            self.outcome = Some(check(self.iter.status));
+        let (request, dev) = (self.request, self.mapper.dev);
+        let is_mapped = if IS_METADATA {
+            // SAFETY: By the type invariants `iter` was started on the metadata of this request,
+            // with this device. It has not ended, since `outcome` is `None`.
+            unsafe { bindings::blk_rq_integrity_dma_map_iter_next(request, dev, self.iter) }
+        } else {
+            // SAFETY: By the type invariants `iter` was started on the data of this request, with
+            // this device. It has not ended, since `outcome` is `None`.
+            unsafe { bindings::blk_rq_dma_map_iter_next(request, dev, self.iter) }
+        };
+        if !is_mapped {
+            self.outcome = Some(check(self.iter, self.mapper));
             return None;
         }
         match self.record() {
@@ -87,7 +95,7 @@ impl Iterator for RecordedSegments<'_> {
     }
 }
 
-impl Segments for &mut RecordedSegments<'_> {}
+impl Segments for &mut RecordedSegments<'_, false> {}
 
 /// Returns whether `iter` is over peer-to-peer memory that is mapped through the host bridge.
 fn is_mmio(iter: &bindings::blk_dma_iter) -> bool {
@@ -95,9 +103,17 @@ fn is_mmio(iter: &bindings::blk_dma_iter) -> bool {
 }
 
 /// Converts the status of the block layer's iterator.
-fn check(status: bindings::blk_status_t) -> Result<(), Status> {
-    match status {
+#[inline(always)]
+fn check(iter: &bindings::blk_dma_iter, mapper: &Mapper) -> Result<(), Status> {
+    // SAFETY: A mapper keeps its device bound, and so valid.
+    let has_iommu = || unsafe { bindings::use_dma_iommu(mapper.dev) };
+    match iter.status {
         bindings::BLK_STS_OK => Ok(()),
+        // Without an IOMMU, nothing has run out. The device can only use bounce buffers, which
+        // peer-to-peer memory cannot have, so the request would be retried for ever.
+        bindings::BLK_STS_RESOURCE if cfg!(CONFIG_PCI_P2PDMA) && is_mmio(iter) && !has_iommu() => {
+            Err(Status::Invalid)
+        }
         bindings::BLK_STS_RESOURCE => Err(Status::Resource),
         bindings::BLK_STS_INVAL => Err(Status::Invalid),
         _ => Err(Status::IoError),
@@ -124,7 +140,7 @@ pub(super) unsafe fn map<T: Operations>(
     let mut iova = bindings::dma_iova_state::default();
     // SAFETY: The caller owns the request, which has data, and a mapper keeps its device bound.
     if !unsafe { bindings::blk_rq_dma_map_iter_start(request, mapper.dev, &mut iova, &mut iter) } {
-        check(iter.status)?;
+        check(&iter, mapper)?;
         // The iterator has found no segment, although the request has data.
         return Err(Status::IoError);
     }
@@ -139,7 +155,7 @@ pub(super) unsafe fn map<T: Operations>(
 
     state.record_each(is_mmio(&iter), |records| {
         // INVARIANT: The iterator was started above, and the records are for its kind of memory.
-        let mut segments = RecordedSegments {
+        let mut segments = RecordedSegments::<false> {
             records,
             mapper,
             request,
@@ -154,4 +170,63 @@ pub(super) unsafe fn map<T: Operations>(
         // A failure to map takes precedence, since it may be what made the description fail.
         segments.outcome.unwrap_or(Ok(())).and(result)
     })
+}
+
+/// Maps the metadata of `request`, records it in `state`, and returns the part of `buffer` that
+/// holds its segments. The caller has to release `state` after a failure too.
+///
+/// # Safety
+///
+/// The caller must own `request`. `state` must be empty and be for that request, and `mapper` must
+/// be that of its hardware queue.
+#[cfg(CONFIG_PCI_P2PDMA)]
+pub(super) unsafe fn map_metadata<'b>(
+    state: &mut DmaState,
+    mapper: &Mapper,
+    request: *mut bindings::request,
+    buffer: &'b mut [Segment],
+) -> Result<&'b [Segment], Status> {
+    // SAFETY: The caller owns the request, so it and its bios are valid.
+    if !unsafe { bindings::blk_rq_integrity_fits_dma_iter(request) } {
+        return Err(Status::Invalid);
+    }
+    // SAFETY: The structure holds only integers, booleans and pointers, for which zero is valid.
+    let mut iter: bindings::blk_dma_iter = unsafe { core::mem::zeroed() };
+    let (dev, mut iova) = (mapper.dev, bindings::dma_iova_state::default());
+    // SAFETY: The caller owns the request, whose metadata was checked above. A mapper keeps its
+    // device bound.
+    if !unsafe { bindings::blk_rq_integrity_dma_map_iter_start(request, dev, &mut iova, &mut iter) }
+    {
+        check(&iter, mapper)?;
+        return Err(Status::IoError);
+    }
+
+    // SAFETY: `iova` is a local, which starting the iterator has initialised.
+    if unsafe { bindings::blk_rq_dma_map_coalesce(&mut iova) } {
+        // SAFETY: A coalesced mapping has the whole buffer, of `iter.len` bytes, linked in `iova`.
+        unsafe { state.record_iova(iova, iter.len, is_mmio(&iter)) };
+        let only = buffer.first_mut().ok_or(Status::Invalid)?;
+        (only.address, only.len) = (crate::dma::widen(iter.addr), iter.len);
+        return Ok(core::slice::from_ref(only));
+    }
+
+    let count = state.record_each(is_mmio(&iter), |records| {
+        // INVARIANT: The iterator was started above, and the records are for its kind of memory.
+        let mut segments = RecordedSegments::<true> {
+            records,
+            mapper,
+            request,
+            iter: &mut iter,
+            first: None,
+            outcome: None,
+        };
+        segments.first = Some(segments.record()?);
+        let mut count: usize = 0;
+        for segment in &mut segments {
+            *buffer.get_mut(count).ok_or(Status::Invalid)? = segment;
+            count = count.wrapping_add(1);
+        }
+        segments.outcome.unwrap_or(Ok(())).map(|()| count)
+    })?;
+    buffer.get(..count).ok_or(Status::Invalid)
 }

@@ -27,6 +27,9 @@ use core::ptr::NonNull;
 pub(super) struct IntegrityRecord {
     /// The mappings of the data.
     data: DmaState,
+    /// The mappings of metadata in peer-to-peer memory, which has no `segments`.
+    #[cfg(CONFIG_PCI_P2PDMA)]
+    peer: DmaState,
     count: usize,
     segments: [Segment; 0],
 }
@@ -49,6 +52,8 @@ impl IntegrityRecord {
         let this = mapper.integrity.alloc().ok_or(Status::Resource)?;
         let record = Self {
             data: core::mem::replace(data, DmaState::EMPTY),
+            #[cfg(CONFIG_PCI_P2PDMA)]
+            peer: DmaState::EMPTY,
             count,
             segments: [],
         };
@@ -87,6 +92,11 @@ impl IntegrityRecord {
         unsafe { unmap(segments, mapper, request) };
         // SAFETY: The caller owns the record and the request, for which `mapper` mapped the data.
         unsafe { (*raw).data.release(mapper, request) };
+        // SAFETY: The caller owns the record and the request, for which `mapper` mapped this too.
+        #[cfg(CONFIG_PCI_P2PDMA)]
+        unsafe {
+            (*raw).peer.release(mapper, request)
+        };
         // SAFETY: The record is from this pool, and the caller does not use it again.
         unsafe { mapper.integrity.free(this) };
     }
@@ -196,6 +206,13 @@ pub(super) unsafe fn map<'b>(
     request: *mut bindings::request,
     buffer: &'b mut [Segment],
 ) -> Result<&'b [Segment], Status> {
+    #[cfg(CONFIG_PCI_P2PDMA)]
+    // SAFETY: The caller owns the request, so it and its bios are valid.
+    if unsafe { bindings::blk_rq_integrity_is_p2pdma(request) } {
+        // SAFETY: The caller makes the same guarantees.
+        return unsafe { map_peer(state, mapper, request, buffer) };
+    }
+
     // INVARIANT: The caller owns the request and passes its mapper. Nothing is mapped yet.
     let mut collector = Collector {
         mapper,
@@ -210,7 +227,7 @@ pub(super) unsafe fn map<'b>(
     if result.is_ok() && !mapper.needs_no_unmap() {
         // SAFETY: By the invariants of `Collector` these are live mappings of the request, and the
         // caller passes that request's state and mapper.
-        result = unsafe { state.record_metadata(mapper, segments) };
+        result = unsafe { state.record_metadata(mapper, segments) }.map(drop);
     }
     if let Err(status) = result {
         // SAFETY: By the invariants of `Collector` these are live mappings of the request. They
@@ -219,4 +236,31 @@ pub(super) unsafe fn map<'b>(
         return Err(status);
     }
     Ok(segments)
+}
+
+/// Like [`map`], for metadata in peer-to-peer memory. Only the block layer's iterator can find the
+/// route to that.
+///
+/// # Safety
+///
+/// The same as for [`map`].
+#[cfg(CONFIG_PCI_P2PDMA)]
+#[inline(never)]
+unsafe fn map_peer<'b>(
+    state: &mut DmaState,
+    mapper: &Mapper,
+    request: *mut bindings::request,
+    buffer: &'b mut [Segment],
+) -> Result<&'b [Segment], Status> {
+    // SAFETY: There are no segments, and the caller passes the request's mapper.
+    let record = unsafe { state.record_metadata(mapper, &[]) }?;
+    // SAFETY: `state` owns the new record, and is borrowed exclusively.
+    let peer = unsafe { &mut (*record.as_ptr()).peer };
+    // SAFETY: The caller owns the request and passes its mapper. A new record's `peer` is empty.
+    let result = unsafe { super::generic::map_metadata(peer, mapper, request, buffer) };
+    if result.is_err() {
+        // SAFETY: The caller owns the request, for which `mapper` has just filled `peer`.
+        unsafe { peer.release(mapper, request) };
+    }
+    result
 }

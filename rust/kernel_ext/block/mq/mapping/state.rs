@@ -194,7 +194,8 @@ impl DmaState {
         result
     }
 
-    /// Records the mappings of the metadata, in addition to those of the data.
+    /// Records the mappings of the metadata, in addition to those of the data. Returns the new
+    /// record, which `self` owns.
     ///
     /// # Safety
     ///
@@ -204,7 +205,7 @@ impl DmaState {
         &mut self,
         mapper: &Mapper,
         segments: &[Segment],
-    ) -> Result<(), Status> {
+    ) -> Result<NonNull<IntegrityRecord>, Status> {
         if matches!(self.0, Mapped::WithMetadata(_)) {
             return Err(Status::Invalid);
         }
@@ -212,7 +213,7 @@ impl DmaState {
         let record = unsafe { IntegrityRecord::new(mapper, self, segments) }?;
         // INVARIANT: The record holds the caller's mappings and those that `self` had.
         self.0 = Mapped::WithMetadata(record);
-        Ok(())
+        Ok(record)
     }
 
     /// Unmaps everything that is recorded.
