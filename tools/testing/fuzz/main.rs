@@ -152,6 +152,7 @@ fn host(input: &mut Unstructured<'_>) -> Result<HostLimits> {
         has_zones: input.arbitrary()?,
         has_metadata: input.arbitrary()?,
         has_protection_offsets: input.arbitrary()?,
+        has_peer_to_peer: true,
     })
 }
 
