@@ -236,6 +236,10 @@ impl<T: Operations> RequestQueue<T> {
         memory: &'a UserMemory<'_>,
         bounce: &'a mut BounceBuffer,
     ) -> Result<Passthrough<'a, T>> {
+        #[cfg(CONFIG_PCI_P2PDMA)]
+        if let Some(request) = self.prepare_peer_metadata(op, flags, command, memory)? {
+            return Ok(request);
+        }
         // Allocate bounce buffers while holding no request, because reclaim may wait for I/O to
         // this queue.
         *bounce = memory.bounce_metadata()?;
@@ -252,6 +256,43 @@ impl<T: Operations> RequestQueue<T> {
         let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
         request.map_bounce(bounce)?;
         Ok(request)
+    }
+
+    /// Builds a request that uses both buffers in place, if the metadata is in peer-to-peer memory
+    /// and both are fit for that. A device may refuse data in its own memory with metadata outside.
+    ///
+    /// `op` must have the direction of `memory`.
+    #[cfg(CONFIG_PCI_P2PDMA)]
+    fn prepare_peer_metadata<'a>(
+        &self,
+        op: bindings::blk_opf_t,
+        flags: bindings::blk_mq_req_flags_t,
+        command: UserCommand<T::Pdu>,
+        memory: &'a UserMemory<'_>,
+    ) -> Result<Option<Passthrough<'a, T>>> {
+        let metadata = memory.metadata.as_ref().and_then(|it| it.as_peer_memory());
+        let (Some(data), Some((first, len))) = (&memory.data, metadata) else {
+            return Ok(None);
+        };
+        // SAFETY: `self` is a reference to the queue, so it is allocated.
+        let alignment = unsafe { bindings::queue_dma_alignment(self.as_raw()) } as usize;
+        if memory.must_bounce || (first.addr().get() | len as usize) & alignment != 0 {
+            return Ok(None);
+        }
+        let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
+        // SAFETY: The request is new, so it has no data. `memory` is borrowed for `'a`, is not
+        // empty, and was pinned for the direction of `op`.
+        if !unsafe { request.map_pages(data.iter()) } {
+            return Ok(None);
+        }
+        // SAFETY: We own the request, which now has a bio. The buffer is contiguous in the linear
+        // mapping, and `memory` keeps it pinned for `'a`, in the direction of `op`.
+        to_result(unsafe { bindings::blk_rq_map_integrity(request.raw, first.as_ptr(), len) })?;
+        // SAFETY: We own the request, so it and its bio are valid.
+        if !unsafe { bindings::blk_rq_integrity_fits_dma_iter(request.raw) } {
+            return Ok(None);
+        }
+        Ok(Some(request))
     }
 }
 
