@@ -165,6 +165,8 @@ class Drive:
     cap: Cap = Cap()
     #: The value of the CRTO register.
     crto: int = 0
+    #: What CMBLOC and CMBSZ report, in place of the truth about `Pci.cmb_size`.
+    cmb_registers: tuple[int, int] | None = None
     #: Overrides for Identify Controller. model/src/admin/identify.rs has the defaults.
     identify: Fields = field(default_factory=dict)
     #: The fields of Identify CNS 6. With None, a drive before NVMe 2.0 fails that command.

@@ -29,6 +29,7 @@ pub struct DriveConfig {
     pub version: u32,
     pub cap: Cap,
     pub crto: u32,
+    pub cmb_registers: Option<(u32, u32)>,
     pub identify: Overrides,
     pub nvm_identify: Option<Overrides>,
     pub power_states: Vec<PowerState>,

@@ -150,6 +150,11 @@ impl Controller {
         // With CAP.CMBS, CMBLOC and CMBSZ read as zero until the host has set CMBMSC.CRE.
         let cmb =
             drive.pci.cmb_size > 0 && (!drive.cap.cmbs || regs.cmbmsc & CMB_REGISTERS_ENABLED != 0);
+        match (offset, drive.cmb_registers) {
+            (CMBLOC, Some((location, _))) => return location,
+            (CMBSZ, Some((_, size))) => return size,
+            _ => {}
+        }
         match offset {
             CAP | CAP_HIGH => half(drive.cap.bits()),
             VS => drive.version,
