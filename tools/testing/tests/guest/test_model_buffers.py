@@ -10,6 +10,8 @@ from lab.model.spec import DNR, INVALID_FIELD
 
 ENABLE, RETURNED = 1, 2
 WITH_CMB = Pci(cmb_size=2 * MIB)
+# In CMBSZ: submission queues, and data in both directions. The size counts units of 4 KiB.
+SQS, DATA = 0x01, 0x18
 
 
 def wants(preferred, least=0, **fields):
@@ -111,13 +113,24 @@ def test_a_drive_that_refuses_the_memory_works_without(plug):
         dut.round_trip()
 
 
-@pytest.mark.rnvme_only("the C driver needs PCI_P2PDMA, which this kernel lacks")
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param("fast", marks=pytest.mark.rnvme_only("C needs PCI_P2PDMA, which this lacks")),
+        pytest.param("debug", marks=pytest.mark.full),
+    ],
+)
+def with_cmb(request):
+    """Return a machine whose drive has memory. The debug kernel makes that peer-to-peer memory."""
+    return modelled(Drive(pci=WITH_CMB), kernel=request.param)
+
+
 @pytest.mark.parametrize(
     ("version", "wanted"), [((1, 3), True), ((1, 4), True), ((1, 4), False)], ids=str
 )
-def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
+def test_submission_queues_go_in_the_drives_memory(boot, with_cmb, version, wanted):
     drive = Drive(pci=WITH_CMB, version=version, cap=Cap(cmbs=version >= (1, 4), mqes=3))
-    dut = Dut(boot(modelled(Drive(pci=WITH_CMB))), drive)
+    dut = Dut(boot(with_cmb), drive)
     with dut.loaded(use_cmb_sqes=int(wanted)) as record:
         for _ in range(2):
             for _ in range(3):
@@ -126,9 +139,10 @@ def test_submission_queues_go_in_the_drives_memory(boot, version, wanted):
     assert [command.in_cmb for command in record.admin(Admin.CREATE_SQ)] == [wanted] * 6
 
 
-@pytest.mark.rnvme_only("the C driver needs PCI_P2PDMA, which this kernel lacks")
-def test_the_files_of_the_drives_memory_come_and_go_with_it(boot):
-    dut = Dut(boot(modelled(Drive(pci=WITH_CMB))), Drive(pci=WITH_CMB))
+@pytest.mark.rnvme_only("the C driver adds these files only at probe")
+def test_the_files_of_the_drives_memory_come_and_go_with_it(boot, with_cmb):
+    dut = Dut(boot(with_cmb), Drive(pci=WITH_CMB))
+    dut.guest.allow_warnings("the CMB has changed")
     with dut.loaded(use_cmb_sqes=0):
         files = f"{dut.controller}/cmb*"
         dut.guest.set_timeout(30)
@@ -138,3 +152,45 @@ def test_the_files_of_the_drives_memory_come_and_go_with_it(boot):
             dut.wait_until(lambda n=count: len(dut.guest.glob(files)) == n, "the files")
         assert int(dut.guest.read(f"{dut.controller}/cmbsz")) == MIB | 1
         dut.model.change(pci=WITH_CMB)
+
+
+@pytest.mark.rnvme_only("the C driver does not look for these mistakes")
+@pytest.mark.parametrize(
+    "location",
+    [0, PAGE, 4, 2, 7],
+    ids=["registers", "doorbells", "msi-x-table", "absent-bar", "reserved-bar"],
+)
+def test_no_queue_goes_where_the_drives_memory_cannot_be(plug, location):
+    dut = plug(cmb_registers=(location, 2 * MIB | SQS | DATA), cap=Cap(mqes=63))
+    dut.guest.set_timeout(30)
+    with dut.loaded():
+        dut.use_every_queue()
+
+
+@pytest.mark.full
+@pytest.mark.rnvme_only("the C driver looks at the drive's memory only once")
+def test_peers_and_queues_get_the_drives_memory_only_while_it_is_there(boot):
+    whole = 2 * MIB | SQS
+    drive = Drive(pci=Pci(cmb_size=4 * MIB), cap=Cap(cmbs=True), cmb_registers=(2, whole | DATA))
+    dut = Dut(boot(modelled(drive, kernel="debug", cpus=1)), drive)
+    folder = f"/sys/bus/pci/devices/{dut.guest.address_of()}/p2pmem"
+    dut.guest.allow_warnings("the CMB has changed")
+    # The registers after each reset, whether the memory is published, and whether it has the queue.
+    stages = {
+        "gone": ((0, 0), False, False),
+        "back": ((2, whole | DATA), True, True),
+        "moved": ((2 * MIB | 2, whole | DATA), False, False),
+        "grown": ((2, 4 * MIB | SQS | DATA), True, True),
+        "only for queues": ((2, whole), False, True),
+        "only for data": ((2, 2 * MIB | DATA), True, False),
+    }
+    with dut.loaded() as record:
+        for name, (registers, is_published, has_queue) in stages.items():
+            dut.model.change(cmb_registers=registers)
+            dut.reset()
+            dut.round_trip()
+            files = [int(dut.guest.read(f"{folder}/{it}")) for it in ("published", "available")]
+            assert files == [is_published, 2 * MIB - has_queue * 16 * PAGE], name
+    assert dut.logged("the CMB has changed") == 2
+    in_cmb = [command.in_cmb for command in record.admin(Admin.CREATE_SQ)]
+    assert in_cmb == [True, *(has_queue for *_, has_queue in stages.values())]
