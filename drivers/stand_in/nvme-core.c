@@ -2,8 +2,6 @@
 
 /* The stand-in for nvme_core, which forwards that module's parameters to rnvme. */
 
-#include <linux/string.h>
-
 #include "forward.h"
 
 FORWARD(admin_timeout, uint, 0644);
@@ -22,48 +20,9 @@ FORWARD(fail_request, charp, 0);
 #endif
 
 #ifdef CONFIG_NVME_MULTIPATH
-/* Programs read the multipath parameters to detect native multipath, so they always say "N". */
-static int stay_off(const char *text, const struct kernel_param *kp)
-{
-	bool is_wanted = true;
-
-	if (text && kstrtobool(text, &is_wanted))
-		return -EINVAL;
-	if (is_wanted)
-		pr_warn("nvme_core: %s is ignored, as rnvme has no native multipath\n", kp->name);
-	return 0;
-}
-
-static const struct kernel_param_ops off_ops = {
-	.flags = KERNEL_PARAM_OPS_FL_NOARG,
-	.set = stay_off,
-	.get = param_get_bool,
-};
-
-static bool off;
-module_param_cb(multipath, &off_ops, &off, 0444);
-module_param_cb(multipath_always_on, &off_ops, &off, 0444);
-
-/* The policy is only stored. Without multipath it has no effect in the C driver either. */
-static const char * const policies[] = { "numa", "round-robin", "queue-depth" };
-static int policy;
-
-static int set_policy(const char *text, const struct kernel_param *kp)
-{
-	int index = sysfs_match_string(policies, text);
-
-	if (index < 0)
-		return index;
-	policy = index;
-	return 0;
-}
-
-static int get_policy(char *page, const struct kernel_param *kp)
-{
-	return sysfs_emit(page, "%s\n", policies[policy]);
-}
-
-module_param_call(iopolicy, set_policy, get_policy, NULL, 0644);
+FORWARD(iopolicy, charp, 0644);
+FORWARD(multipath, bool, 0444);
+FORWARD(multipath_always_on, bool, 0444);
 #endif
 
 /*

@@ -39,7 +39,7 @@ def read_attribute(path: Path) -> str:
 def disk_name(namespace: str) -> str:
     """Return the name of the disk for a namespace folder of a controller.
 
-    With the C driver's multipath, the folder nvme0c1n2 is only a path, and its disk is nvme0n2.
+    With multipath, the folder nvme0c1n2 is only a path, and its disk is nvme0n2.
     """
     return re.sub(r"c\d+n", "n", namespace)
 
@@ -164,6 +164,6 @@ class Drive:
             remedy = f"run 'nvme disconnect --device {other.name}'"
         return (
             f"{self.controller.name} ({self.function.name}) and {other.name} ({address}) are two "
-            "paths to one drive, and rnvme has no native multipath. To go on with one path, "
+            "paths to one drive, which two drivers cannot share. To go on with one path, "
             f"stop using the other and {remedy}"
         )

@@ -10,7 +10,7 @@ import re
 from pathlib import Path
 
 from common.cli import ToolError
-from common.drive import C_DRIVER, DRIVERS, Drive, driver_of, read_attribute
+from common.drive import C_DRIVER, read_attribute
 from common.system import LOCAL, find_program
 from rnvmectl import explain, fabrics, listing
 
@@ -87,15 +87,9 @@ def _require_replaceable_c_driver(stand_in: str) -> None:
         raise ToolError(f"{C_DRIVER} is blacklisted, which would keep rnvme from loading too")
 
 
-def _require_no_multipath() -> None:
-    for function in listing.drives():
-        if driver_of(function) in DRIVERS:
-            Drive.find(function.name, DRIVERS).require_one_path()
-
-
 def _require_stable_disk_names(*, renumbers: bool) -> None:
     """Raise if booting relies on a name such as /dev/nvme1n1, which may change with the driver."""
-    # This leaves out the paths that the C driver's multipath adds, such as nvme0c0n1.
+    # This leaves out the paths of multipath disks, such as nvme0c0n1.
     disks = [it for it in Path("/sys/block").iterdir() if re.fullmatch(r"nvme\d+n\d+", it.name)]
     if not renumbers and len(listing.drives()) < 2 and len(disks) < 2:
         return
@@ -114,7 +108,6 @@ def _require_replaceable(*, keeps_fabrics: bool, kept_fabrics: bool) -> None:
         raise ToolError(unmet[0].removesuffix("."))
     _require_replaceable_c_driver("nvme_beside_spare" if keeps_fabrics else "nvme_spare")
     fabrics.require_no_subsystem_also_on_pci()
-    _require_no_multipath()
     _require_stable_disk_names(renumbers=keeps_fabrics or kept_fabrics)
 
 

@@ -58,7 +58,8 @@ pub trait MqDiskOperations:
 
     /// Returns the head disk of which this disk is a path. It is called once, when the disk is added.
     ///
-    /// A path is hidden. [`TagSet::quiesce`] leaves it out, so that its requests can fail over.
+    /// A path is hidden. [`TagSet::quiesce`] and [`TagSet::start_freeze`] leave it out, so that a bio
+    /// never waits on it for a reset. The driver has its requests fail over instead.
     fn head(&self) -> Option<&HeadRef> {
         None
     }
@@ -143,6 +144,9 @@ impl<T: MqDiskOperations> GenDisk<T> {
         // drains it. `queuedata` points to the driver's `Disk`.
         let queue_ref = unsafe { QueueRef::new(raw_queue) };
         let remove = ScopeGuard::new(|| set.queues().remove(queue_ref.raw_queue()));
+        if head.is_some() {
+            set.queues().exempt(queue_ref.raw_queue());
+        }
         // Set the timeout before the uevent is sent, because udev rules may override it.
         queue_ref.set_timeout(timeout);
 

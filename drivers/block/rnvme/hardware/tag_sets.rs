@@ -3,7 +3,8 @@
 //! A controller's two blk-mq tag sets: one for the admin queue, and one for all I/O queues.
 //!
 //! Two of the block layer's mechanisms hold I/O back. A *frozen* disk allocates no new requests. A
-//! *quiesced* disk dispatches none of the requests that it has.
+//! *quiesced* disk dispatches none of the requests that it has. A path of a head disk is neither,
+//! and refuses its requests instead.
 
 use crate::{
     common::ControllerCore,
@@ -202,7 +203,8 @@ impl TagSets {
         set.start_freeze();
         let mut grace = Deadline::after(DRAIN_TIMEOUT);
         let _ = Deadline::after(timeout).poll(|| {
-            if set.is_drained() {
+            // Paths are not frozen, but start no more commands.
+            if set.is_drained() && set.hw_queues().all(|hw| hw.in_flight().next().is_none()) {
                 return Some(());
             }
             let in_flight = self.count_in_flight();

@@ -77,7 +77,7 @@ pub(super) fn prepare<const PATHS: bool>(request: &mut Request<'_, Nvme>) -> Res
 
 /// Refuses a block request whose path has become unusable since it was chosen.
 ///
-/// This takes the place of quiescing, which would keep the request here until a reset has ended.
+/// This takes the place of freezing and quiescing, which would keep the request here until a reset has ended.
 #[inline(always)]
 fn check_path(namespace: &IoNamespace) -> Result<(), Status> {
     if !namespace.condition().is_usable() {
@@ -86,7 +86,7 @@ fn check_path(namespace: &IoNamespace) -> Result<(), Status> {
     Ok(())
 }
 
-/// Returns whether a user's command must not reach a path, whose media a bring-up has yet to verify.
+/// Returns whether a passthrough command must not reach a path, whose media a bring-up has yet to verify.
 #[inline(always)]
 fn is_stopped(core: &ControllerCore) -> bool {
     let condition = core.lifecycle.path_condition.load();
@@ -254,7 +254,7 @@ fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Statu
         &request.hw_queue().data().core,
     );
     let (packed, is_unavailable) = match request.disk().map(IoNamespace::packed_format) {
-        Some(packed) if from_user && packed.is_path() => (packed, is_stopped(core)),
+        Some(packed) if packed.is_path() => (packed, is_stopped(core)),
         Some(packed) => (packed, packed.is_stale()),
         // A bring-up must have the admin queue to itself.
         None => (PackedFormat::ADMIN, from_user && !core.is_live()),

@@ -26,11 +26,15 @@ use kernel_ext::{
             Zone, //
         }, //
     },
-    time, //
+    time::{
+        self,
+        Deadline, //
+    }, //
 };
 use nvme_proto::{
     block::BlockSize,
     command::Command,
+    multipath,
     status::Disposition,
     zone::{
         self,
@@ -82,7 +86,18 @@ pub(super) fn report(
 fn wait_to_retry(namespace: &IoNamespace, error: CommandError) -> bool {
     let status = match error {
         CommandError::Status(status) => status,
-        CommandError::Errno(errno) => return errno == ECANCELED,
+        CommandError::Errno(ECANCELED) => {
+            // Any other disk is frozen during a reset, but a path refuses commands.
+            let is_live = || {
+                !namespace
+                    .condition()
+                    .has_any(multipath::Condition::NOT_LIVE)
+            };
+            let deadline = Deadline::after(namespace.core.admin_timeout());
+            return namespace.path.head.is_none()
+                || deadline.poll(|| is_live().then_some(())).is_ok();
+        }
+        CommandError::Errno(_) => return false,
     };
     // The caller counts the retries, so this asks only whether the status allows a first one.
     match status.disposition(&namespace.core.retry_delays(), 0, 1, true) {

@@ -72,7 +72,7 @@ enum Freeze {
     Unfrozen,
     /// The tag set holds one freeze count of the queue.
     Frozen,
-    /// The queue is being removed, and must not be frozen again.
+    /// The queue is a path or is being removed, and must not be frozen.
     Exempt,
 }
 

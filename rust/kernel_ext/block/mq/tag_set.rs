@@ -295,6 +295,8 @@ impl<T: Operations> TagSet<T> {
 
     /// Starts to freeze every request queue, so that new I/O waits. No queue can be added until
     /// [`Self::unfreeze`]. Calls do not nest.
+    ///
+    /// The queues of [paths](crate::block::multipath) are left out.
     pub fn start_freeze(&self) {
         self.queues.set_frozen(true);
     }

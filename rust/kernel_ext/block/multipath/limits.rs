@@ -46,6 +46,7 @@ impl Limits {
             max_integrity_segments: self
                 .max_integrity_segments
                 .min(other.max_integrity_segments),
+            peer_to_peer: self.peer_to_peer && other.peer_to_peer,
             zones,
             ..*self
         }

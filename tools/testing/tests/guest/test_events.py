@@ -56,12 +56,14 @@ def nodes(events):
 def test_a_namespace_comes_and_goes(guest):
     with Driver(guest).loaded(), udev.listening(guest) as listener:
         pair = ControllerPair(guest)
-        disk = f"{pair.watcher}n2"
+        (subsystem,) = guest.glob("/sys/class/nvme-subsystem/*")
+        disk = f"nvme{subsystem[-1]}n2"
         generic = disk.replace("nvme", "ng")
         # The driver must renew its Asynchronous Event Request after each event and reset.
         for reset in (False, False, True):
             if reset:
                 guest.write(f"{pair.sysfs}/reset_controller", "1")
+                listener.wait_for(ACTION="change", DEVNAME=f"{disk[:-1]}1")
                 listener.take()
             pair.change_spare("attach")
             listener.wait_for(ACTION="add", DEVNAME=generic)
@@ -80,7 +82,7 @@ def test_a_namespace_changes_its_size(guest):
 
     Attaching or detaching the spare namespace then raises the event.
     """
-    with Driver(guest).loaded(), udev.listening(guest) as listener:
+    with Driver(guest).loaded(multipath="N"), udev.listening(guest) as listener:
         pair = ControllerPair(guest)
         disk = f"{pair.watcher}n1"
         for lbaf, verb, size in ((4, "attach", 16 * MIB), (0, "detach", SHARED.size)):

@@ -90,7 +90,7 @@ def test_it_takes_over_where_modprobe_heeds_blacklists_and_gives_way_again(guest
 
 
 def test_the_settings_of_c_count_unless_rnvme_has_its_own(guest):
-    guest.allow_warnings("unknown parameter '(multipath|nonsense)'")
+    guest.allow_warnings("unknown parameter 'nonsense'")
     guest.write(
         SETTINGS,
         "options rnvme io_queue_depth=64 nonsense=;touch${IFS}/tmp/ran\n"
@@ -105,6 +105,7 @@ def test_the_settings_of_c_count_unless_rnvme_has_its_own(guest):
         "poll_queues": "1",
         "write_queues": "2",
         "default_ps_max_latency_us": "0",
+        "multipath": "N",
     }
     assert {it: guest.read(f"/sys/module/rnvme/parameters/{it}") for it in expected} == expected
     assert not guest.glob("/tmp/ran")
@@ -142,9 +143,6 @@ def test_the_usual_tools_show_a_moved_drive(guest):
         guest.run("rnvmectl", "move", SECOND, "rnvme")
         assert link in under_c
         assert by_path() == under_c | {link: "/dev/nvme1000n1"}
-        # A multipath disk inherits this path.
-        subsystem = guest.run("udevadm", "info", "/sys/class/nvme-subsystem/nvme-subsys1000")
-        assert f"ID_PATH=pci-{SECOND}\n" in subsystem.stdout
 
         listed = json.loads(guest.run("nvme", "list", "--output-format=json").stdout)["Devices"]
         assert sorted(it["SerialNumber"] for it in listed) == ["first", "second"]
@@ -273,16 +271,25 @@ def test_replacing_is_refused_if_nothing_would_load_rnvme(guest):
     assert not guest.glob("/etc/modprobe.d/rnvme*")
 
 
-def test_replacing_is_refused_if_a_drive_has_two_paths(boot):
-    paths = [Controller(serial, [], {"subsys": "both", "serial": "one"}) for serial in "ab"]
+def test_a_drive_with_two_paths_can_be_replaced_but_moved_only_with_one(boot):
+    twin = {"subsys": "both", "serial": "one"}
+    paths = [Controller("a", options=twin), Controller("b", [], twin)]
     guest = boot(Machine(paths, subsystems={"both": {}}))
     installation.install(guest)
     guest.run("modprobe", "nvme")
     guest.vm.wait_until(lambda: len(guest.glob("/sys/class/nvme-subsystem/*/nvme?")) == 2, "both")
-    result = guest.run("rnvmectl", "replace", check=False)
+    guest.run("rnvmectl", "replace")
+    guest.run("rnvmectl", "restore")
+    result = guest.run("rnvmectl", "move", FIRST, "rnvme", check=False)
     assert result.status == 2
     assert re.search(rf"nvme\d \({FIRST}\) and nvme\d \({SECOND}\) are two", result.stderr)
     address, file = re.search(r"write (\S+) to (\S+unbind)", result.stderr).groups()
     guest.write(file, address)
-    guest.run("rnvmectl", "replace")
-    guest.run("rmmod", "nvme", "nvme_core")
+    with udev.running(guest):
+        guest.run("rnvmectl", "move", FIRST, "rnvme")
+        udev.settle(guest)
+        assert guest.realpath(f"/dev/disk/by-path/pci-{FIRST}-nvme-1") == "/dev/nvme1000n1"
+    assert guest.glob("/sys/block/nvme1000n1/multipath/*")
+    listed = json.loads(guest.run("nvme", "list", "--output-format=json").stdout)["Devices"]
+    assert [it["DevicePath"] for it in listed] == ["/dev/nvme1000n1"]
+    guest.run("rmmod", "rnvme", "nvme", "nvme_core")

@@ -108,7 +108,7 @@ def test_every_value_that_c_takes_is_taken_and_reads_the_same(guest):
     guest.rescan_bus()
 
     assert theirs["use_threaded_interrupts"][TEXTS.index("-1")] == "-1\n"
-    assert set(theirs) - set(ours) == {"iopolicy", "multipath", "multipath_always_on"}
+    assert set(theirs) - set(ours) == set()
     assert [
         (name, text, our, their)
         for name in set(theirs) & set(ours)

@@ -189,7 +189,7 @@ def test_sysfs_has_every_parameter_of_c_with_its_default_and_mode(guest):
         guest.run("modprobe", "--remove", "nvme", "rnvme")
         return found
 
-    guest.write(SETTINGS, "options nvme_core multipath=N\n")
+    guest.write(SETTINGS, "options nvme_core multipath=N iopolicy=queue-depth\n")
     was_rust, ours = parameters()
     guest.allow_warnings("invalid for parameter")
     guest.write(UNLOADABLE, "options rnvme io_queue_depth=1\n")
