@@ -99,7 +99,8 @@ def _flatten(name: str, value: object) -> Iterator[tuple[str, str]]:
     elif isinstance(value, list) and value:
         for index, member in enumerate(value):
             fields = member if isinstance(member, dict) else {}
-            label = next((fields[field] for field in _NAME_FIELDS if field in fields), index)
+            labels = (fields.get(field) for field in _NAME_FIELDS)
+            label = next((it for it in labels if isinstance(it, str | int)), index)
             yield from _flatten(f"{name} {label}", member)
     else:
         yield name, json.dumps(value)

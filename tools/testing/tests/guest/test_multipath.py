@@ -153,7 +153,8 @@ def test_io_uring_takes_both_paths_on_both_nodes(twins, polled):
         disk = twins.disk()
         for folder in (disk.sysfs, *guest.glob(f"{disk.sysfs}/multipath/*")):
             guest.write(f"{folder}/queue/iostats_passthrough", "1")
-        generic = {"filename": disk.path.replace("nvme", "ng"), "ioengine": "io_uring_cmd"}
+        node = disk.path.replace("nvme", "ng")
+        generic = {"filename": node, "ioengine": "io_uring_cmd", "direct": 0}
         jobs = {"block": {"filename": disk.path, "ioengine": "io_uring"}, "generic": generic}
         jobs["registered"] = {**generic, "fixedbufs": 1}
         for name, job in jobs.items():
