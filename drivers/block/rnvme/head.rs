@@ -46,7 +46,6 @@ use kernel_ext::{
         },
         Status, //
     },
-    log,
     numa::Node,
     ratelimit::RateLimit,
     workqueue, //
@@ -175,7 +174,7 @@ impl Head {
     fn fail(&self, bio: Bio) {
         self.failed_bios.increment();
         if self.log_limit.allows() {
-            log::error(fmt!("{}: no path is left: failing I/O\n", self.id()));
+            pr_err!("no path is left for {}: failing its I/O\n", self.id());
         }
         drop(bio);
     }

@@ -32,7 +32,10 @@ use crate::{
         Passthrough,
         UserCommands, //
     },
-    registry::Departure,
+    registry::{
+        Departure,
+        HeadDevices, //
+    },
     shared::Shared, //
 };
 use ana::Ana;
@@ -43,6 +46,7 @@ use kernel::{
     prelude::*,
     rbtree::RBTree,
     sync::{
+        atomic::Relaxed,
         Arc,
         Mutex, //
     },
@@ -57,6 +61,7 @@ use kernel::{
 use kernel_ext::{
     block::mq::PassthroughResult,
     memalloc,
+    time::Deadline,
     workqueue, //
 };
 use nvme_proto::{
@@ -191,6 +196,16 @@ impl Scanner {
 
     pub(crate) fn flush_work(&self) {
         workqueue::flush(&self.work);
+    }
+
+    /// Waits until the subsystem's heads have their partitions, as other disks have after a scan.
+    ///
+    /// The wait has a deadline, because a head holds I/O for as long as its paths are unusable.
+    pub(crate) fn wait_for_partitions(&self) -> Result {
+        let heads = self.shared.subsystems.heads(self.core.subsystem()?)?;
+        let is_reading = |head: &Arc<HeadDevices>| head.is_reading_partitions.load(Relaxed);
+        Deadline::after(self.core.io_timeout())
+            .poll(|| (!heads.iter().any(is_reading)).then_some(()))
     }
 
     /// Queues a scan of all namespaces. If the controller is not live, the scan follows when it is.

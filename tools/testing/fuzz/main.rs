@@ -22,6 +22,7 @@ use libfuzzer_sys::{
     fuzz_target,
 };
 use nvme_proto::{
+    ana::AnaLog,
     block::Nsid,
     completion::CompletionDw3,
     doorbell::Doorbells,
@@ -86,6 +87,7 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     power(&controller, parameter);
     host_memory(&controller, parameter);
     logs(other);
+    ana(&controller, other, parameter);
     active_list(other, more);
     reports(other, parameter);
 
@@ -111,6 +113,17 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn ana(controller: &ControllerInfo, page: &Data, parameter: u32) {
+    let Some(info) = controller.ana else { return };
+    match AnaLog::parse(&page[..info.log_bytes(DATA_SIZE)], &info) {
+        Ok(log) => {
+            let group = Nsid::new(parameter).and_then(|nsid| log.group_of(nsid));
+            assert!(group.is_none_or(|group| group.id != 0));
+        }
+        Err(reason) => assert_printable(reason),
+    }
 }
 
 /// Builds the pages from the rest of the input, four bytes for each patch.

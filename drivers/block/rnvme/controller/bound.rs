@@ -53,6 +53,8 @@ impl BoundController {
             return Err(error);
         }
         controller.scanner.flush_work();
+        // The partitions appear later if this fails.
+        let _ = controller.scanner.wait_for_partitions();
         Ok(this)
     }
 

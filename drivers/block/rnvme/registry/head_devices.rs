@@ -24,7 +24,10 @@ use kernel::{
     new_mutex,
     prelude::*,
     sync::{
-        atomic::Relaxed,
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
         Arc,
         Mutex, //
     },
@@ -73,6 +76,8 @@ pub(crate) struct HeadDevices {
     /// scan would add or delete.
     #[pin]
     partition_work: Work<Self>,
+    /// Whether that work has been queued and has not ended.
+    pub(crate) is_reading_partitions: AtomicFlag,
 }
 
 impl_has_work! {
@@ -110,6 +115,7 @@ impl HeadDevices {
             disk_ref: devices.disk.head_ref().clone(),
             devices <- new_mutex!(Some(devices)),
             partition_work <- new_work!("HeadDevices::partition_work"),
+            is_reading_partitions: AtomicFlag::new(false),
         });
         Arc::pin_init(init, GFP_KERNEL)
     }
@@ -240,6 +246,7 @@ impl HeadDevices {
                     self.retire(Some(source));
                     return Err(error);
                 }
+                self.is_reading_partitions.store(true, Relaxed);
                 queue.enqueue(self.clone());
             }
             if devices.generic.is_none() {
@@ -284,5 +291,6 @@ impl WorkItem for HeadDevices {
 
     fn run(this: Arc<Self>) {
         this.disk_ref.scan_partitions();
+        this.is_reading_partitions.store(false, Relaxed);
     }
 }

@@ -160,16 +160,15 @@ impl BioList {
     fn raw_bios(&self) -> impl Iterator<Item = *mut bindings::bio> + '_ {
         let valid = |bio: *mut bindings::bio| (!bio.is_null()).then_some(bio);
         // SAFETY: Each item is one of the list's bios, which it keeps while it is borrowed.
-        core::iter::successors(valid(self.first), move |&bio| {
-            valid(unsafe { (*bio).bi_next })
-        })
+        let next = move |&bio: &*mut bindings::bio| valid(unsafe { (*bio).bi_next });
+        core::iter::successors(valid(self.first), next)
     }
 
     /// Returns the first sector of each bio.
     pub fn sectors(&self) -> impl Iterator<Item = u64> + '_ {
         // SAFETY: Each item is one of the list's bios, which it keeps while it is borrowed.
-        self.raw_bios()
-            .map(|bio| unsafe { (*bio).bi_iter.bi_sector })
+        let sector = |bio: *mut bindings::bio| unsafe { (*bio).bi_iter.bi_sector };
+        self.raw_bios().map(sector)
     }
 
     /// Adds `bio` at the end. It can no longer be polled for, and no longer fails with `EAGAIN`.

@@ -252,10 +252,8 @@ pub(in crate::block) unsafe fn take_bios(
         unsafe { bindings::bio_set_dev(raw, (*head.0.disk.as_raw()).part0) };
         // SAFETY: A path is hidden, so a bio from any other pool has come through `Bio::submit`,
         // which checked that it was submitted to this head. We own it, and have unlinked it.
-        head.0
-            .requeue
-            .clone()
-            .requeue(unsafe { Bio::from_raw(raw) });
+        let bio = unsafe { Bio::from_raw(raw) };
+        head.0.requeue.clone().requeue(bio);
     }
     Status::Ok
 }

@@ -42,7 +42,8 @@ fn events_for_the_driver() {
         (0x04_0002, AsyncEvent::Rescan),
         (0x03_0102, AsyncEvent::FirmwareActivation),
         (0x01_0300, AsyncEvent::Reset),
-        (0x0c_0302, AsyncEvent::UnknownNotice(0x0c_0302)),
+        (0x0c_0302, AsyncEvent::AnaChange),
+        (0x0b_0402, AsyncEvent::UnknownNotice(0x0b_0402)),
         (0x00_0003, AsyncEvent::Ignore),
         (0x00_0000, AsyncEvent::Ignore),
     ] {

@@ -19,6 +19,7 @@ mod keep_alive;
 mod lengths;
 mod lifecycle;
 mod limits;
+mod multipath;
 mod passthrough;
 mod power;
 mod protection;

@@ -109,6 +109,19 @@ def test_the_parameters_choose_the_layout(twins, parameters, disks, paths):
         assert names(guest, "/sys/block/*n1/multipath/*") == paths
 
 
+@pytest.mark.rnvme_only("the C driver's probe does not wait for the partitions")
+def test_the_partitions_exist_once_a_path_is_bound(twins):
+    guest = twins.guest
+    with twins.loaded():
+        path = twins.disk().path
+        guest.run("sfdisk", "--wipe=always", path, stdin="size=4MiB\n")
+        twins.driver.unbind(FIRST)
+        twins.driver.unbind(SECOND)
+        bind = f"echo {FIRST} >{twins.driver.sysfs}/bind; set /dev/nvme0n*p1; test -b $1"
+        guest.run("taskset", "-c", 0, "chrt", "-f", 1, "sh", "-ec", bind)
+        guest.run("wipefs", "-a", path)
+
+
 def test_a_file_system_outlives_each_path_and_is_written_back_through_the_last(twins):
     guest, data = twins.guest, os.urandom(MIB)
     guest.allow_warnings("shut down requested", "Aborting journal", "JBD2", *IO_ERRORS)
