@@ -10,13 +10,20 @@
 # udev also runs this in an initramfs, which may have nothing but sh.
 action=$1 name=$2
 
+# Prints a subsystem's NQN, which can have several lines, and a final mark.
+nqn_of() {
+	while IFS= read -r line; do printf '%s\n' "$line"; done <"$1/subsysnqn" && echo .
+}
+
 is_served_by_rnvme() {
 	# Unlike /sys/class/nvme-subsystem, this directory lists none of rnvme's.
 	for theirs in /sys/devices/virtual/nvme-subsystem/*; do
 		[ "${theirs##*/}" = "$name" ] || [ -e "$theirs/$name" ] || continue
-		IFS= read -r nqn <"$theirs/subsysnqn" || continue
-		for file in /sys/class/rnvme-subsystem/*/subsysnqn; do
-			[ -e "$file" ] && IFS= read -r ours <"$file" && [ "$ours" = "$nqn" ] && return 0
+		nqn=$(nqn_of "$theirs") || continue
+		# All discovery subsystems share this NQN.
+		[ "${nqn%??}" != nqn.2014-08.org.nvmexpress.discovery ] || continue
+		for ours in /sys/class/rnvme-subsystem/*; do
+			[ -e "$ours" ] && [ "$(nqn_of "$ours")" = "$nqn" ] && return 0
 		done
 	done
 	return 1

@@ -8,7 +8,9 @@
 # while it has a number from 50 to 99, which is well before it needs one of them.
 set -u
 
-exec 9<"$0"
+# Nobody else may be able to hold the lock, since udev waits for this script.
+umask 077
+exec 9>/run/rnvme-short-names.lock
 flock 9
 
 is_crowded=false

@@ -44,6 +44,15 @@ def sign_of_use() -> str | None:
     return next(_signs(), None)
 
 
+def require_no_connection() -> None:
+    """Raise if a controller is on a fabric, since the machine may need its disks to boot."""
+    if controllers := _controllers(on_pci=False):
+        raise ToolError(
+            f"{controllers[0].name} is on a fabric, which the next boot could not reach. To give "
+            f"it up, first run 'nvme disconnect --device {controllers[0].name}'"
+        )
+
+
 def require_no_subsystem_also_on_pci() -> None:
     """Raise if a subsystem is reached over both PCI and a fabric, which would take two drivers."""
     drives = {read_attribute(it / "subsysnqn"): it for it in _controllers(on_pci=True)}

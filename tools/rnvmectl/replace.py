@@ -6,6 +6,7 @@ nvme and nvme_core lead to rnvme's stand-ins or to the C driver, and each initra
 In Fabrics mode nvme_core stays the C driver's, and rnvme runs beside it.
 """
 
+import os
 import re
 from pathlib import Path
 
@@ -87,20 +88,41 @@ def _require_replaceable_c_driver(stand_in: str) -> None:
         raise ToolError(f"{C_DRIVER} is blacklisted, which would keep rnvme from loading too")
 
 
-def _require_stable_disk_names(*, renumbers: bool) -> None:
-    """Raise if booting relies on a name such as /dev/nvme1n1, which may change with the driver."""
-    # This leaves out the paths of multipath disks, such as nvme0c0n1.
-    disks = [it for it in Path("/sys/block").iterdir() if re.fullmatch(r"nvme\d+n\d+", it.name)]
-    if not renumbers and len(listing.drives()) < 2 and len(disks) < 2:
-        return
+def _unstable_disk_name() -> str | None:
+    """Return a complaint if booting relies on a name such as /dev/nvme1n1."""
     for file in _BOOT_FILES:
         if node := re.search(
             r"^[^#\n]*?(/dev/nvme\d\w*)", read_attribute(Path(file)), re.MULTILINE
         ):
-            raise ToolError(
-                f"{file} names {node[1]}, which may be another disk or none under rnvme: "
-                "name it by the UUID that blkid shows"
+            return (
+                f"{file} names {node[1]}, which may be another disk or none under the other "
+                "driver: name it by the UUID that blkid shows"
             )
+    return None
+
+
+def _require_stable_disk_names(*, renumbers: bool) -> None:
+    """Raise if booting relies on a disk's name, and that may change with the driver."""
+    # This leaves out the paths of multipath disks, such as nvme0c0n1.
+    disks = [it for it in Path("/sys/block").iterdir() if re.fullmatch(r"nvme\d+n\d+", it.name)]
+    may_change = renumbers or len(listing.drives()) > 1 or len(disks) > 1
+    if may_change and (complaint := _unstable_disk_name()):
+        raise ToolError(complaint)
+
+
+def _keeps_fabrics() -> bool:
+    return _FABRICS_MARK in read_attribute(_CONFIGURATION).splitlines()
+
+
+def _write_configuration(*, keeps_fabrics: bool) -> None:
+    """Replace the file in one step, since a part of it would stand for the other mode."""
+    _CONFIGURATION.parent.mkdir(exist_ok=True)
+    new = _CONFIGURATION.with_suffix(".new")
+    with new.open("w") as file:
+        file.write(_TEMPLATE.read_text() + (f"\n{_FABRICS_MARK}\n" if keeps_fabrics else ""))
+        file.flush()
+        os.fsync(file)
+    new.replace(_CONFIGURATION)
 
 
 def _require_replaceable(*, keeps_fabrics: bool, kept_fabrics: bool) -> None:
@@ -108,6 +130,8 @@ def _require_replaceable(*, keeps_fabrics: bool, kept_fabrics: bool) -> None:
         raise ToolError(unmet[0].removesuffix("."))
     _require_replaceable_c_driver("nvme_beside_spare" if keeps_fabrics else "nvme_spare")
     fabrics.require_no_subsystem_also_on_pci()
+    if not keeps_fabrics:
+        fabrics.require_no_connection()
     _require_stable_disk_names(renumbers=keeps_fabrics or kept_fabrics)
 
 
@@ -118,7 +142,7 @@ def replace(*, wants_fabrics: bool | None = None) -> str:
     the mode, because each upgrade makes such a call and must not renumber the disks.
     """
     is_repeated = _CONFIGURATION.exists()
-    kept_fabrics = _FABRICS_MARK in read_attribute(_CONFIGURATION).splitlines()
+    kept_fabrics = _keeps_fabrics()
     sign = fabrics.sign_of_use()
     keeps_fabrics = kept_fabrics if is_repeated else bool(sign)
     if wants_fabrics is not None:
@@ -129,9 +153,7 @@ def replace(*, wants_fabrics: bool | None = None) -> str:
         _require_replaceable(keeps_fabrics=keeps_fabrics, kept_fabrics=kept_fabrics)
     if not _TEMPLATE.exists():
         raise ToolError("run 'make install' first")
-    _CONFIGURATION.parent.mkdir(exist_ok=True)
-    mark = f"\n{_FABRICS_MARK}\n" if keeps_fabrics else ""
-    _CONFIGURATION.write_text(_TEMPLATE.read_text() + mark)
+    _write_configuration(keeps_fabrics=keeps_fabrics)
     try:
         notes = _update_kernels()
     except ToolError as error:
@@ -146,5 +168,8 @@ def replace(*, wants_fabrics: bool | None = None) -> str:
 
 def restore() -> str:
     """Make the C driver the driver from the next boot on, and return a message for the user."""
+    # This must not refuse, because removing the package calls it.
+    complaint = _keeps_fabrics() and _unstable_disk_name()
     _CONFIGURATION.unlink(missing_ok=True)
-    return "\n".join([*_update_kernels(), "From the next boot on, the C driver has every drive."])
+    notes = _update_kernels() + ([f"{complaint}."] if complaint else [])
+    return "\n".join([*notes, "From the next boot on, the C driver has every drive."])

@@ -32,6 +32,7 @@ use kernel_ext::{
     },
     workqueue::ReclaimQueue, //
 };
+use nvme_proto::subsystem::SubsystemInfo;
 
 pub(crate) use names::NamesGuard;
 
@@ -93,10 +94,13 @@ impl Shared {
         Ok(Arc::new(id, GFP_KERNEL)?)
     }
 
-    /// Fails if the C driver has the subsystem `nqn`, to which the controller `dev` belongs.
+    /// Fails if the C driver has `subsystem`, to which the controller `dev` belongs.
     ///
     /// Each driver would make its own disk for a shared namespace, with its own page cache.
-    pub(crate) fn require_sole_driver(&self, dev: &Device, nqn: &[u8]) -> Result {
+    pub(crate) fn require_sole_driver(&self, dev: &Device, subsystem: &SubsystemInfo) -> Result {
+        let Some(nqn) = subsystem.unique_nqn() else {
+            return Ok(());
+        };
         if self.names_guard.names.c_has_subsystem(nqn)? {
             dev_err!(dev, "the C driver already serves its subsystem\n");
             return Err(EBUSY);

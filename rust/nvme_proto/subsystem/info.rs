@@ -77,7 +77,12 @@ impl SubsystemInfo {
     /// Returns whether the two are the same subsystem, which their NQNs decide. The discovery NQN
     /// is not unique, so it never matches.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.nqn() == other.nqn() && self.nqn() != DISCOVERY_NQN
+        self.unique_nqn() == Some(other.nqn())
+    }
+
+    /// Returns the NQN, unless it is the one that all discovery subsystems share.
+    pub fn unique_nqn(&self) -> Option<&[u8]> {
+        Some(self.nqn()).filter(|&nqn| nqn != DISCOVERY_NQN)
     }
 
     /// Checks that `controller` may join a subsystem whose controllers have the CNTLIDs in

@@ -146,17 +146,18 @@ fn init_subsystem(controller: &Controller, info: &ControllerInfo) -> Result {
         return Ok(());
     }
     core.set_effects(admin::read_effects(&controller.admin, info)?);
-    let (shared, subsystem) = (&controller.shared, SubsystemInfo::new(info, core.quirks()));
-    shared.require_sole_driver(core.device(), subsystem.nqn())?;
-    core.set_subsystem(shared.subsystems.add_controller(
-        core.device(),
-        core.instance_id(),
-        info,
-        core.quirks(),
-    )?);
-    // The C driver may have come meanwhile. From here on, udev sees our subsystem and removes any
-    // controller that the C driver adds to it.
-    shared.require_sole_driver(core.device(), subsystem.nqn())
+    let (shared, dev) = (&controller.shared, core.device());
+    let (registry, identity) = (&shared.subsystems, SubsystemInfo::new(info, core.quirks()));
+    shared.require_sole_driver(dev, &identity)?;
+    let subsystem = registry.add_controller(dev, core.instance_id(), info, core.quirks())?;
+    // The C driver may have come meanwhile. Since udev removes its controllers from any subsystem
+    // of ours, we have to leave at once in that case, or neither driver would be left.
+    if let Err(error) = shared.require_sole_driver(dev, &identity) {
+        registry.remove_controller(&subsystem, dev, core.instance());
+        return Err(error);
+    }
+    core.set_subsystem(subsystem);
+    Ok(())
 }
 
 /// Verifies that the existing disks have the same media as before, and moves them to `queues`.

@@ -43,6 +43,8 @@ def test_replacing_keeps_fabrics_and_gives_each_subsystem_one_driver(boot):
     file = target.export(guest, REMOTE)
     target.export(guest, LOCAL)
     assert target.connect(guest, REMOTE) == "nvme0"
+    refusal = guest.run("rnvmectl", "replace", "--no-fabrics", check=False).stderr
+    assert "nvme disconnect --device nvme0" in refusal
     said = guest.run("rnvmectl", "replace").stdout
     assert "because nvme0 is on a fabric" in said
     assert "nvme1000" in said
