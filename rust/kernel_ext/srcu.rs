@@ -100,7 +100,8 @@ impl<T> SrcuList<T> {
         Ok(())
     }
 
-    /// Drops the first item that `predicate` accepts, after waiting for those who may be reading it.
+    /// Drops the first item that `predicate` accepts, after waiting for those who may be reading
+    /// it.
     pub fn remove(&self, predicate: impl Fn(&T) -> bool) {
         let writer = self.writer.lock();
         // SAFETY: We hold the lock until after the last use of `link`.

@@ -35,7 +35,8 @@ pub struct AnaInfo {
     max_group: u32,
     /// Number of ANA Group Identifiers (NANAGRPID).
     groups: u32,
-    /// Maximum Number of Allowed Namespaces (MNAN), or Number of Namespaces (NN) if that is invalid.
+    /// Maximum Number of Allowed Namespaces (MNAN), or Number of Namespaces (NN) if that is
+    /// invalid.
     namespaces: u32,
 }
 

@@ -59,7 +59,8 @@ pub enum AsyncEvent {
     /// New firmware is being activated, and the controller may pause. Read the Firmware Slot
     /// Information log afterwards.
     FirmwareActivation,
-    /// An ANA state has changed. Read the ANA log, which lets the controller report the next change.
+    /// An ANA state has changed. Read the ANA log, which lets the controller report the next
+    /// change.
     AnaChange,
     /// The event is for user space. Send this variable in a `change` uevent of the controller.
     Report(Uevent),

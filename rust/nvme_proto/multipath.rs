@@ -39,8 +39,8 @@ impl IoPolicy {
 
     /// Returns the one of `paths` that the next command should take, unless none is usable.
     ///
-    /// `last` is the [`Candidate::id`] of the path that was chosen before. Of paths that are equally
-    /// good, the first is chosen.
+    /// `last` is the [`Candidate::id`] of the path that was chosen before. Of paths that are
+    /// equally good, the first is chosen.
     pub fn choose<P>(
         self,
         paths: impl Iterator<Item = (P, Candidate)>,
@@ -82,12 +82,13 @@ impl Condition {
     pub const GOOD: Self = Self(0);
     /// The ANA state is Non-Optimized.
     pub const NON_OPTIMIZED: Self = Self(1 << 0);
-    /// A command has recently failed with a Path Related Status.
-    pub const PATH_ERRORS: Self = Self(1 << 1);
+    /// The ANA log cannot be read or omits the namespace, so only trying the path can tell.
+    pub const ANA_UNKNOWN: Self = Self(1 << 1);
     /// An I/O command of the controller has recently timed out.
     pub const TIMEOUTS: Self = Self(1 << 2);
-    /// The ANA log cannot be read or does not list the namespace, so only trying the path can tell.
-    pub const ANA_UNKNOWN: Self = Self(1 << 3);
+    /// A command has recently failed with a Path Related Status. This ranks below the others, so
+    /// that every other path is tried before such errors reach the user.
+    pub const PATH_ERRORS: Self = Self(1 << 3);
     /// The driver is being unbound from the controller, which can still write dirty data back.
     pub const UNBINDING: Self = Self(1 << 4);
     /// The ANA state allows no I/O. This and the conditions below make a path unusable.
@@ -115,9 +116,9 @@ impl Condition {
         (Self::ANA_PENDING, "its ANA state is being read"),
         (Self::ANA_UNUSABLE, "its ANA state allows no I/O"),
         (Self::UNBINDING, "the driver is being unbound"),
-        (Self::ANA_UNKNOWN, "its ANA state is unknown"),
-        (Self::TIMEOUTS, "a command has timed out"),
         (Self::PATH_ERRORS, "a command has had a path error"),
+        (Self::TIMEOUTS, "a command has timed out"),
+        (Self::ANA_UNKNOWN, "its ANA state is unknown"),
         (Self::NON_OPTIMIZED, "it is not optimized"),
     ];
 

@@ -2,8 +2,9 @@
 
 //! The head disk of a namespace that may have several paths, as its open files and bios see it.
 //!
-//! [`paths`] chooses a path for each bio. A bio that finds none, or that comes back from a path that
-//! has failed, waits in a list. The requeue work submits it again whenever the paths have changed.
+//! [`paths`] chooses a path for each bio. A bio that finds none, or that comes back from a path
+//! that has failed, waits in a list. The requeue work submits it again whenever the paths have
+//! changed.
 
 mod debugfs;
 mod nodes;
@@ -60,7 +61,8 @@ pub(crate) use sysfs::{
     LINKS_GROUP, //
 };
 
-/// The data of a head disk and of its generic node. Open files keep it alive after both are deleted.
+/// The data of a head disk and of its generic node. Open files keep it alive after both are
+/// deleted.
 #[pin_data]
 pub(crate) struct Head {
     #[pin]

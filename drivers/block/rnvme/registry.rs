@@ -213,8 +213,12 @@ impl Registry {
                     nsid,
                     AsDisplay(conflict)
                 );
-                let may_pass = subsystem.is_multipath && conflict == IdConflict::IdsDiffer;
-                return if may_pass { Err(EAGAIN) } else { Ok(None) };
+                return match conflict {
+                    IdConflict::IdsDiffer | IdConflict::FormatDiffers if subsystem.is_multipath => {
+                        Err(EAGAIN)
+                    }
+                    _ => Ok(None),
+                };
             }
         };
         entry

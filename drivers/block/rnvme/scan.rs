@@ -334,7 +334,10 @@ impl WorkItem for Scanner {
             this.disks.lock().send_head_uevents();
         }
         this.scan_and_schedule_retry(tasks);
-        this.core.lifecycle.release_paths();
+        if this.core.lifecycle.release_paths() {
+            // No head could be published on a path that was being held.
+            this.request_scan();
+        }
         this.attached.paths_changed();
         // If the controller is no longer live, becoming live again asks for another update.
         if tasks.update_files && this.core.is_live() {

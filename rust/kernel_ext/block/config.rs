@@ -74,7 +74,8 @@ impl DiskConfig {
         unsafe { bindings::queue_limits_start_update(queue, &mut limits) };
         self.limits.update(old, &mut limits);
         edit(&mut limits);
-        // SAFETY: The disk has not been deleted, so its queue is live. This task unfreezes it below.
+        // SAFETY: The disk has not been deleted, so its queue is live. This task unfreezes it
+        // below.
         let flags = unsafe { bindings::blk_mq_freeze_queue(queue) };
         // SAFETY: The disk is valid, and its queue was frozen above.
         unsafe { bindings::disk_flush_integrity(disk) };

@@ -30,8 +30,9 @@ use kernel::{
 ///
 /// It is the disk's `private_data`, and open files keep it alive.
 pub trait DiskOperations: Sized + Send + Sync + 'static {
-    /// The queue that the methods get for their commands. That is a [`QueueRef`](super::mq::QueueRef)
-    /// for a [`GenDisk`](super::GenDisk), and nothing for a [`HeadDisk`](super::multipath::HeadDisk).
+    /// The queue that the methods get for their commands. That is a
+    /// [`QueueRef`](super::mq::QueueRef) for a [`GenDisk`](super::GenDisk), and nothing for a
+    /// [`HeadDisk`](super::multipath::HeadDisk).
     type Queue: Send + Sync;
 
     /// The heads and the sectors per track that `HDIO_GETGEO` reports.
@@ -263,8 +264,8 @@ impl<T: DiskOperations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn free(disk: *mut bindings::gendisk) {
-        // SAFETY: Whoever added the disk leaked this box into `private_data`, and a disk is released
-        // only once.
+        // SAFETY: Whoever added the disk leaked this box into `private_data`, and a disk is
+        // released only once.
         drop(unsafe { KBox::<DiskData<T>>::from_raw((*disk).private_data.cast()) });
     }
 }

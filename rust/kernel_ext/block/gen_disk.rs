@@ -56,10 +56,11 @@ pub trait MqDiskOperations:
     /// Returns the `queuedata` of the disk's queue. It is called once, when the disk is added.
     fn queue_data(&self) -> &<Self::Driver as Operations>::Disk;
 
-    /// Returns the head disk of which this disk is a path. It is called once, when the disk is added.
+    /// Returns the head disk of which this disk is a path. It is called once, when the disk is
+    /// added.
     ///
-    /// A path is hidden. [`TagSet::quiesce`] and [`TagSet::start_freeze`] leave it out, so that a bio
-    /// never waits on it for a reset. The driver has its requests fail over instead.
+    /// A path is hidden. [`TagSet::quiesce`] and [`TagSet::start_freeze`] leave it out, so that a
+    /// bio never waits on it for a reset. The driver has its requests fail over instead.
     fn head(&self) -> Option<&HeadRef> {
         None
     }

@@ -3,10 +3,10 @@
 //! One disk in front of several paths to the same device.
 //!
 //! A [`HeadDisk`] is a bio-based disk. Each of its *paths* is a hidden blk-mq disk: a
-//! [`GenDisk`](super::GenDisk) whose [`head`](super::MqDiskOperations::head) is that disk. The driver
-//! gets each [`Bio`] of the head, and sends it along the [`PathRef`] of its choice. If the path
-//! fails, the driver calls [`fail_over`](super::mq::CompletedRequest::fail_over) on the request, and
-//! gets the bio back through [`Requeue`].
+//! [`GenDisk`](super::GenDisk) whose [`head`](super::MqDiskOperations::head) is that disk. The
+//! driver gets each [`Bio`] of the head, and sends it along the [`PathRef`] of its choice. If the
+//! path fails, the driver calls [`fail_over`](super::mq::CompletedRequest::fail_over) on the
+//! request, and gets the bio back through [`Requeue`].
 //!
 //! A read or a write goes to the path itself, which costs no allocation. For any other bio a clone
 //! goes, since blk-mq does not give up a bio that is in a flush sequence or a zone write plug.

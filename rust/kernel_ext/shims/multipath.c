@@ -26,9 +26,14 @@ __shim void kernel_ext_disk_scan_suppressed_partitions(struct gendisk *disk)
 	mutex_unlock(&disk->open_mutex);
 }
 
-__shim unsigned int kernel_ext_disk_max_sectors(struct gendisk *disk)
+/* A split ends at a physical block, and so can come before max_sectors. */
+__shim bool kernel_ext_bio_fits_disk(struct bio *bio, struct gendisk *disk)
 {
-	return READ_ONCE(disk->queue->limits.max_sectors);
+	struct queue_limits *lim = &disk->queue->limits;
+	unsigned int mask = (READ_ONCE(lim->physical_block_size) >> SECTOR_SHIFT) - 1;
+	unsigned int start = bio->bi_iter.bi_sector & mask;
+
+	return start + bio_sectors(bio) <= (READ_ONCE(lim->max_sectors) & ~mask);
 }
 
 __shim bool kernel_ext_disk_has_poll_queues(struct gendisk *disk)

@@ -31,7 +31,8 @@ pub struct NamespaceIdentity {
 }
 
 impl NamespaceIdentity {
-    /// Returns whether the NSID means this namespace on every controller, as it does on `controller`.
+    /// Returns whether the NSID means this namespace on every controller, as it does on
+    /// `controller`.
     ///
     /// Otherwise each controller may number its private namespaces as it likes.
     pub fn has_unique_nsid(&self, controller: &ControllerInfo) -> bool {
@@ -111,6 +112,8 @@ pub enum IdConflict {
     NotShared,
     /// Another controller reports other identifiers for its NSID.
     IdsDiffer,
+    /// The shared disk has another size or format.
+    FormatDiffers,
 }
 
 impl fmt::Display for IdConflict {
@@ -119,6 +122,7 @@ impl fmt::Display for IdConflict {
             Self::IdsTaken => "another namespace of the subsystem has the same identifiers",
             Self::NotShared => "it is private, yet another controller has it",
             Self::IdsDiffer => "another controller reports other identifiers for it",
+            Self::FormatDiffers => "another controller reports another size or format for it",
         })
     }
 }

@@ -3,7 +3,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 
 from lab.drivers import Disk, Driver, NotFoundError
@@ -73,12 +73,15 @@ class Path:
         self.wait_for_ana_state(state)
 
     def wait_until_live(self) -> None:
-        """Wait until the controller is live and has a hidden disk."""
+        """Wait until the controller is live and has a hidden disk, and its probe has ended."""
 
         def is_live() -> bool:
             return bool(self.disks()) and self.guest.read(f"{self.controller}/state") == "live"
 
         self.guest.vm.wait_until(is_live, f"the path through {self.address}")
+        # Binding fails, but only after it has got the lock that the probe holds.
+        with suppress(OSError):
+            self.guest.write(f"{self.pci_sysfs}/driver/bind", self.address)
 
     def start_reset(self) -> Callable[[], object]:
         """Start a controller reset, and return a function that waits for its end."""

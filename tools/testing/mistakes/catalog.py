@@ -179,4 +179,34 @@ ALL = {
         "self.entries <= LINK_SLOT",
         "test_model_data.py::test_prp_lists_are_chained",
     ),
+    "flush_on_one_path": Mistake(
+        f"{_DRIVER}/head.rs",
+        "bio.flush(first, used)",
+        "bio.flush(first, used.take(0))",
+        "test_model_failover.py::test_a_flush_goes_to_every_controller_that_has_written",
+    ),
+    "endless_failover": Mistake(
+        f"{_DRIVER}/io/failover.rs",
+        "if has_lasted {",
+        "if has_lasted && false {",
+        "test_model_failover.py::test_a_path_that_keeps_failing_is_avoided_and_two_end_in_an_error",
+    ),
+    "path_to_other_media": Mistake(
+        f"{_DRIVER}/registry/entry.rs",
+        "if !head.config().has_format_of(config) {",
+        "if false {",
+        "test_model_failover.py::test_a_new_path_with_other_media_does_not_join_the_head",
+    ),
+    "passthrough_with_old_format": Mistake(
+        f"{_DRIVER}/io/prepare.rs",
+        "Condition::NEEDS_SCAN | Condition::OTHER_FORMAT",
+        "Condition::DEAD",
+        "test_model_failover.py::test_passthrough_stays_off_a_path_that_has_not_seen_a_format",
+    ),
+    "invalid_write_for_md": Mistake(
+        f"{_EXT}/block/mq/mapping.rs",
+        "REQ_OP_WRITE) => Status::IoError",
+        "REQ_OP_WRITE) => status",
+        "test_peer_to_peer.py::test_drives_copy_through_the_memory_of_one",
+    ),
 }

@@ -112,7 +112,7 @@ impl Lifecycle {
     pub(crate) fn is_resetting_for_vendor_command(&self) -> bool {
         let inner = self.inner.lock();
         inner.state == State::Resetting
-            && matches!(inner.last_reset, Some(ResetCause::Timeout(command)) if command.is_vendor_io())
+            && matches!(inner.last_reset, Some(ResetCause::Timeout(it)) if it.is_vendor_io())
     }
 
     /// Applies `event` and returns the previous state, or `None` if the state does not allow it.
@@ -202,12 +202,16 @@ impl Lifecycle {
         }
     }
 
-    /// Undoes [`Self::hold_paths_for_scan`], unless a scan has yet to start.
-    pub(crate) fn release_paths(&self) {
+    /// Undoes [`Self::hold_paths_for_scan`], unless a scan has yet to start. Returns whether it
+    /// has.
+    pub(crate) fn release_paths(&self) -> bool {
         let inner = self.inner.lock();
-        if !inner.scan_tasks.scan {
+        let is_held = self.path_condition.load().has_any(Condition::NEEDS_SCAN);
+        let releases = is_held && !inner.scan_tasks.scan;
+        if releases {
             self.path_condition.clear(Condition::NEEDS_SCAN);
         }
+        releases
     }
 
     /// Hands the scan work its tasks, if the controller is live.

@@ -87,6 +87,8 @@ pub(crate) struct Paths {
     joining: Atomic<u32>,
     /// How many seconds the disk outlasts its last path.
     pub(crate) delayed_removal_secs: Atomic<u32>,
+    /// False once the last controller has died with no such delay set. No timer would end a wait.
+    expects_path: AtomicFlag,
 }
 
 impl Paths {
@@ -97,6 +99,7 @@ impl Paths {
             last: Atomic::new(u32::MAX),
             joining: Atomic::new(0),
             delayed_removal_secs: Atomic::new(0),
+            expects_path: AtomicFlag::new(true),
         })
     }
 
@@ -110,7 +113,13 @@ impl Paths {
 
     /// Makes bios wait for a path that is still being created, until [`Self::end_joining`].
     pub(crate) fn start_joining(&self) {
+        self.expects_path.store(true, Relaxed);
         self.joining.fetch_add(1, Full);
+    }
+
+    /// Keeps a later change of `delayed_removal_secs` from making bios wait.
+    pub(crate) fn stop_expecting_path(&self) {
+        self.expects_path.store(false, Relaxed);
     }
 
     pub(crate) fn end_joining(&self) {
@@ -181,13 +190,16 @@ impl PathsGuard<'_> {
         Some(path)
     }
 
-    /// Returns the paths that have been chosen before and that are usable now. One that is having
-    /// errors is left out while there is a better one.
+    /// Returns the paths that have been chosen before and that are usable now.
+    ///
+    /// One that is having path errors cannot reach the namespace. It is left out unless all are.
     pub(super) fn used(&self) -> impl Iterator<Item = &Path> {
-        let best = self.best(Node::ANY).map(Path::condition);
-        let worst = best.map(|best| best.max(Condition::NON_OPTIMIZED));
-        self.iter()
-            .filter(move |path| path.is_used.load(Relaxed) && Some(path.condition()) <= worst)
+        let has_errors = |path: &Path| path.condition().has_any(Condition::PATH_ERRORS);
+        let all_have_errors = self.best(Node::ANY).is_some_and(has_errors);
+        self.iter().filter(move |path| {
+            let works = path.condition().is_usable() && (all_have_errors || !has_errors(path));
+            works && path.is_used.load(Relaxed)
+        })
     }
 
     /// Returns whether a bio that has found no usable path may yet get one.
@@ -195,7 +207,7 @@ impl PathsGuard<'_> {
         let paths = self.paths;
         // A path is in the list before it stops joining, so this order cannot miss it.
         let may_get_path = paths.joining.load(Acquire) != 0
-            || paths.delayed_removal_secs.load(Relaxed) != 0
+            || (paths.delayed_removal_secs.load(Relaxed) != 0 && paths.expects_path.load(Relaxed))
             || self.iter().any(|path| path.condition().is_available());
         may_get_path && !paths.id.is_retired()
     }

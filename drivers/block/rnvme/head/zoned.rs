@@ -3,18 +3,22 @@
 //! The bios that change the zones of a head disk.
 //!
 //! Writes must reach a zone in order, and only the queue of each path keeps them so. They therefore
-//! take one path at a time, whatever the I/O policy, and move to another only once none is in flight.
+//! take one path at a time, whatever the I/O policy, and move to another only once none is in
+//! flight.
 //!
-//! Each path also keeps its own copy of the write pointers, which goes out of date while another path
-//! is in use. The path then fails a write without sending it, and only after that agrees to read the
-//! pointer again. So a write that fails is tried again.
+//! Each path also keeps its own copy of the write pointers, which goes out of date while another
+//! path is in use. The path then fails a write without sending it, and only after that agrees to
+//! read the pointer again. So a write that fails is tried again.
 
 use super::paths::{
     Path,
     Paths,
     PathsGuard, //
 };
-use core::mem::take;
+use core::mem::{
+    replace,
+    take, //
+};
 use kernel::{
     new_spinlock_irq,
     prelude::*,
@@ -28,6 +32,7 @@ use kernel_ext::{
         },
         Status, //
     },
+    memalloc,
     numa::Node, //
 };
 
@@ -109,6 +114,19 @@ enum Step<'a> {
     NoPath(BioList),
 }
 
+/// Has `path` read the write pointer of each zone that the sorted `bios` write to.
+fn update_write_pointers(path: &Path, bios: &BioList) {
+    let zone_sectors = path.namespace.io.config().disk.limits.chunk_sectors;
+    let mut last_zone = None;
+    for sector in bios.sectors() {
+        let zone = sector.checked_div(zone_sectors.into());
+        if replace(&mut last_zone, zone) != zone && path.condition().is_usable() {
+            // If this fails, so does the write.
+            let _ = path.disk.update_write_pointer(sector);
+        }
+    }
+}
+
 #[pin_data]
 pub(super) struct ZoneWrites {
     #[pin]
@@ -138,8 +156,8 @@ impl ZoneWrites {
         }
     }
 
-    /// Takes a bio back from its path. Returns it if it is to end, and whether [`Self::run`] has to be
-    /// called.
+    /// Takes a bio back from its path. Returns it if it is to end, and whether [`Self::run`] has to
+    /// be called.
     pub(super) fn end(&self, bio: Bio, failure: Option<Status>) -> (Option<Bio>, bool) {
         let mut state = self.state.lock();
         state.in_flight = state.in_flight.saturating_sub(1);
@@ -148,7 +166,7 @@ impl ZoneWrites {
         }
         let bio = if failure.is_some() {
             state.is_plugged = true;
-            state.failed.insert_sorted(bio);
+            state.failed.push(bio);
             None
         } else {
             Some(bio)
@@ -160,7 +178,8 @@ impl ZoneWrites {
         self.state.lock().is_plugged
     }
 
-    /// Sends the bios that are being kept, as far as it can. `fail` gets those that have no path left.
+    /// Sends the bios that are being kept, as far as it can. `fail` gets those that have no path
+    /// left.
     pub(super) fn run(&self, paths: &Paths, fail: impl Fn(Bio)) {
         loop {
             let paths = paths.read();
@@ -174,9 +193,10 @@ impl ZoneWrites {
                     path,
                     is_retry,
                 }) => {
-                    for sector in bios.sectors().filter(|_| is_retry) {
-                        // If this fails, so does the write.
-                        let _ = path.disk.update_write_pointer(sector);
+                    if is_retry {
+                        bios.sort();
+                        // Memory reclaim could otherwise wait for one of these bios.
+                        memalloc::noio(|| update_write_pointers(path, &bios));
                     }
                     while let Some(bio) = bios.pop() {
                         bio.submit_clone(&path.disk);

@@ -36,18 +36,17 @@ use nvme_proto::multipath::{
     IoPolicy, //
 };
 
-/// How long a path is avoided after a Path Related Status.
-const AVOID_AFTER_ERROR: Msecs = 5000;
+/// Returns how long a path is avoided after an error that took `duration` to show.
+///
+/// A command that keeps failing does so again within that time, even by way of other paths.
+fn avoid_for(duration: Msecs) -> Msecs {
+    duration.saturating_mul(4).saturating_add(5000)
+}
 
 /// Has the head disks avoid the controller, one of whose I/O commands has taken its `timeout`.
-///
-/// A command that keeps timing out does so again within four timeouts, even by way of another path.
 pub(crate) fn record_timeout(core: &ControllerCore, timeout: Msecs) {
-    let duration = timeout.saturating_mul(4);
-    core.lifecycle.path_condition.record_error(
-        Condition::TIMEOUTS,
-        duration.saturating_add(AVOID_AFTER_ERROR),
-    );
+    let condition = &core.lifecycle.path_condition;
+    condition.record_error(Condition::TIMEOUTS, avoid_for(timeout));
 }
 
 /// Counts a request that is about to be started, if it is on a path.
@@ -129,7 +128,7 @@ pub(super) fn judge(done: &CompletedRequest<'_, Nvme>) -> Verdict {
         let controller = &core.lifecycle.path_condition;
         controller.has_lasted(Condition::TIMEOUTS, limit)
     } else if namespace.condition().is_usable() {
-        path.record_error(Condition::PATH_ERRORS, AVOID_AFTER_ERROR);
+        path.record_error(Condition::PATH_ERRORS, avoid_for(done.age()));
         if status.means_ana_state() && namespace.has_ana {
             path.set(Condition::ANA_PENDING);
             done.hw_queue().data().events.clone().ana_change();

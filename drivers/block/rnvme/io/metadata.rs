@@ -30,7 +30,12 @@ pub(super) fn add_to_command(
 ) -> Result<(), Status> {
     let bytes = format.metadata_bytes;
     if bytes == 0 {
-        return Ok(());
+        // A Format does not wait for a bio that is between two paths. If this one succeeded, the
+        // block layer would verify it against an integrity profile that no longer exists.
+        return match request.has_metadata() {
+            true => Err(Status::IoError),
+            false => Ok(()),
+        };
     }
     let checks = if request.has_metadata() {
         let blocks = format.block_size.blocks(request.extent().bytes);

@@ -22,7 +22,6 @@ use super::{
 };
 use crate::{
     base::params,
-    common::ControllerCore,
     format::{
         IoFormat,
         PackedFormat, //
@@ -67,6 +66,9 @@ pub(super) fn prepare<const PATHS: bool>(request: &mut Request<'_, Nvme>) -> Res
         if let Some(format) = packed.fast_path_format() {
             if PATHS && packed.is_path() {
                 check_path(namespace)?;
+                if request.has_metadata() {
+                    return prepare_other(request);
+                }
                 request.pdu_mut().attempt.check = CompletionCheck::OnPath;
             }
             return prepare_rw(request, op, nsid, format, false);
@@ -77,7 +79,7 @@ pub(super) fn prepare<const PATHS: bool>(request: &mut Request<'_, Nvme>) -> Res
 
 /// Refuses a block request whose path has become unusable since it was chosen.
 ///
-/// This takes the place of freezing and quiescing, which would keep the request here until a reset has ended.
+/// Freezing or quiescing the path instead would keep the request here until a reset has ended.
 #[inline(always)]
 fn check_path(namespace: &IoNamespace) -> Result<(), Status> {
     if !namespace.condition().is_usable() {
@@ -86,11 +88,15 @@ fn check_path(namespace: &IoNamespace) -> Result<(), Status> {
     Ok(())
 }
 
-/// Returns whether a passthrough command must not reach a path, whose media a bring-up has yet to verify.
+/// Returns whether a passthrough command must not reach a path.
+///
+/// A bring-up has to verify the media first. A user's buffer is checked against the path's format,
+/// so that must be up to date, which it is not just after a Format through another controller.
 #[inline(always)]
-fn is_stopped(core: &ControllerCore) -> bool {
-    let condition = core.lifecycle.path_condition.load();
+fn is_stopped(path: &IoNamespace, from_user: bool) -> bool {
+    let condition = path.condition();
     condition.has_any(Condition::NOT_LIVE)
+        || (from_user && condition.has_any(Condition::NEEDS_SCAN | Condition::OTHER_FORMAT))
 }
 
 /// Converts sectors and bytes to logical blocks.
@@ -231,7 +237,7 @@ fn prepare_passthrough(request: &mut Request<'_, Nvme>) -> Result<(), Status> {
             if DataLength::of_read_write(&pdu.command, format.block_size) == Some(bytes.into()) =>
         {
             if packed.is_path() {
-                if is_stopped(&request.hw_queue().data().core) {
+                if request.disk().is_some_and(|path| is_stopped(path, true)) {
                     return prepare_passthrough_slow(request);
                 }
                 request.pdu_mut().attempt.check = CompletionCheck::OnPath;
@@ -253,9 +259,9 @@ fn prepare_passthrough_slow(request: &mut Request<'_, Nvme>) -> Result<(), Statu
         request.pdu().is_from_user(),
         &request.hw_queue().data().core,
     );
-    let (packed, is_unavailable) = match request.disk().map(IoNamespace::packed_format) {
-        Some(packed) if packed.is_path() => (packed, is_stopped(core)),
-        Some(packed) => (packed, packed.is_stale()),
+    let (packed, is_unavailable) = match request.disk().map(|ns| (ns, ns.packed_format())) {
+        Some((path, packed)) if packed.is_path() => (packed, is_stopped(path, from_user)),
+        Some((_, packed)) => (packed, packed.is_stale()),
         // A bring-up must have the admin queue to itself.
         None => (PackedFormat::ADMIN, from_user && !core.is_live()),
     };

@@ -24,7 +24,8 @@ use nvme_proto::status;
 
 /// Submits each request to the submission queue that `S` selects.
 ///
-/// `PATHS` must be set if a disk of the tag set may be a path. Other tag sets save the checks for that.
+/// `PATHS` must be set if a disk of the tag set may be a path. Other tag sets save the checks for
+/// that.
 pub(crate) struct SubmitOps<S, const PATHS: bool>(PhantomData<S>);
 
 impl<S: SqSelector, const PATHS: bool> Submit<Nvme> for SubmitOps<S, PATHS> {
@@ -95,9 +96,9 @@ fn start_request<'r, S: SqSelector, const PATHS: bool>(
 /// Fails a request that has found its hardware queue stopped, or defers it during a remap.
 ///
 /// Disks are quiesced during a reset, so a block request fails here only if the controller is dead,
-/// is being removed, or has been shut down to be powered off. One on a path fails over instead. The admin queue is never quiesced,
-/// because a command that waited through a reset could do harm: an Abort or a Delete would hit a
-/// command or queue that it was not meant for.
+/// is being removed, or has been shut down to be powered off. One on a path fails over instead. The
+/// admin queue is never quiesced, because a command that waited through a reset could do harm: an
+/// Abort or a Delete would hit a command or queue that it was not meant for.
 #[cold]
 fn handle_stopped_queue(mut request: Request<'_, Nvme>) -> Result<(), Request<'_, Nvme>> {
     if request.hw_queue().data().try_defer() {

@@ -112,8 +112,8 @@ pub(crate) static ATTRIBUTES: &[Group<Namespace>] = &[
     },
 ];
 
-/// As in the C driver, a disk has these even if it is no path, and each policy's file is empty under
-/// the other policies.
+/// As in the C driver, a disk has these even if it is no path, and each policy's file is empty
+/// under the other policies.
 static PATH_FILES: &[File] = &[
     File::read_only(c"ana_grpid", |this, out| {
         out.show(this.io.path.ana_group().map_or(0, |group| group.id))

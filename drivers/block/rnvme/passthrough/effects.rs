@@ -39,8 +39,8 @@ pub(crate) trait EffectsHandler: Send + Sync {
         sender: &mut dyn Execute,
     ) -> Result<PassthroughResult<Pdu>>;
 
-    /// Queues a scan, because another controller has seen a namespace change. With `holds_paths`, the
-    /// heads keep I/O off this controller until the scan has ended.
+    /// Queues a scan, because another controller has seen a namespace change. With `holds_paths`,
+    /// the heads keep I/O off this controller until the scan has ended.
     fn rescan(self: Arc<Self>, holds_paths: bool);
 }
 

@@ -122,6 +122,9 @@ impl Entry {
     }
 
     /// Returns the namespace that is already known as `identity`, if there is one.
+    ///
+    /// Its head must have the format `config`, or else the writes that it holds would reach other
+    /// media.
     pub(super) fn find(
         &self,
         info: &ControllerInfo,
@@ -134,9 +137,18 @@ impl Entry {
             if self.subsystem.is_multipath && !id.has_head_disk {
                 return Err(IdConflict::NotShared);
             }
+            // If the media have changed, scans of the other paths replace the head, or update it.
+            let head = self.heads.get(&id.instance.get());
+            if let Some(head) = head.map(|entry| &entry.devices.head) {
+                if !head.config().has_format_of(config) {
+                    for path in head.paths.read().iter() {
+                        path.namespace.passthrough.request_scan(false);
+                    }
+                    return Err(IdConflict::FormatDiffers);
+                }
+            }
             return Ok(Some(id.clone()));
         }
-        // The writes that a head without paths is holding must not reach other media.
         let pathless = self.heads.values().find(|HeadEntry { id, devices, .. }| {
             id.identity == *identity
                 && !id.is_retired()
@@ -179,8 +191,8 @@ impl Entry {
         Ok(Membership { id, head })
     }
 
-    /// Undoes [`Self::add_namespace`], unless that has been undone already. Returns the head if it is
-    /// to be deleted now.
+    /// Undoes [`Self::add_namespace`], unless that has been undone already. Returns the head if it
+    /// is to be deleted now.
     pub(super) fn remove_namespace(
         &mut self,
         instance: u32,
@@ -206,7 +218,11 @@ impl Entry {
                 _module: module,
             });
         }
-        if head.removal.is_some() || departure == Departure::ControllerDead {
+        if head.removal.is_some() {
+            return None;
+        }
+        if departure == Departure::ControllerDead {
+            head.devices.head.paths.stop_expecting_path();
             return None;
         }
         self.heads.remove(&key)

@@ -62,6 +62,7 @@ struct Devices {
     disk: HeadDisk<Head>,
     generic_class: Arc<GenericClass>,
     parent: Arc<SubsystemDevice>,
+    needs_partitions: bool,
 }
 
 /// A head's disk and generic node, which become visible once a path is usable.
@@ -72,8 +73,8 @@ pub(crate) struct HeadDevices {
     /// `None` once the head has been deleted. A reset never takes this lock, nor does a sysfs file.
     #[pin]
     devices: Mutex<Option<Devices>>,
-    /// Reads the partition table. A scan cannot, because the read may wait for a path that only that
-    /// scan would add or delete.
+    /// Reads the partition table. A scan cannot, because the read may wait for a path that only
+    /// that scan would add or delete.
     #[pin]
     partition_work: Work<Self>,
     /// Whether that work has been queued and has not ended.
@@ -109,6 +110,7 @@ impl HeadDevices {
             )?,
             generic_class: generic_class.clone(),
             parent: parent.clone(),
+            needs_partitions: true,
         };
         let init = pin_init!(Self {
             head,
@@ -165,7 +167,8 @@ impl HeadDevices {
         self.head.paths.synchronize();
     }
 
-    /// Gives the disk limits that suit every path that has its format, and keeps I/O off the others.
+    /// Gives the disk limits that suit every path that has its format, and keeps I/O off the
+    /// others.
     ///
     /// If a path disagrees with the news that `source` has brought, its controller is scanned.
     fn fit_to_paths(&self, devices: &mut Devices, source: Option<&Namespace>) -> Result {
@@ -217,7 +220,8 @@ impl HeadDevices {
         Ok(())
     }
 
-    /// Gives up on a disk that cannot serve its paths. Scans then replace them, and with them the head.
+    /// Gives up on a disk that cannot serve its paths. Scans then replace them, and with them the
+    /// head.
     ///
     /// The scan of `source` is left to its caller, who repeats it less and less often.
     fn retire(&self, source: Option<&Namespace>) {
@@ -246,8 +250,6 @@ impl HeadDevices {
                     self.retire(Some(source));
                     return Err(error);
                 }
-                self.is_reading_partitions.store(true, Relaxed);
-                queue.enqueue(self.clone());
             }
             if devices.generic.is_none() {
                 let file = GenericFile::Head(self.head.clone());
@@ -258,6 +260,11 @@ impl HeadDevices {
                     devices.disk.add_link(head::LINKS_GROUP, &path.disk)?;
                     path.is_linked.store(true, Relaxed);
                 }
+            }
+            // This comes last, since a failure flushes the work, and may do so from its own queue.
+            if core::mem::take(&mut devices.needs_partitions) {
+                self.is_reading_partitions.store(true, Relaxed);
+                queue.enqueue(self.clone());
             }
             Ok(())
         })

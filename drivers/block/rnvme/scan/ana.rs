@@ -36,8 +36,8 @@ const RETRY_DELAYS: (Msecs, Msecs) = (1000, 60_000);
 struct State {
     /// The last log, for the namespaces that are attached later. It is empty if it was of no use.
     log: KVec<u8>,
-    /// While a group is in the Change state: the log's Change Count, and the uptime by which the log
-    /// must have changed again.
+    /// While a group is in the Change state: the log's Change Count, and the uptime by which the
+    /// log must have changed again.
     transition: Option<(u64, u64)>,
     /// The last delay, or zero if the last log was valid.
     retry_delay: Msecs,
@@ -56,7 +56,8 @@ pub(crate) struct AnaOutcome {
 
 #[pin_data]
 pub(crate) struct Ana {
-    /// This lock is held around the command, so that logs are applied in the order that they were read.
+    /// This lock is held around the command, so that logs are applied in the order that they were
+    /// read.
     #[pin]
     state: Mutex<State>,
 }

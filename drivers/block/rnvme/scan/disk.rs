@@ -113,8 +113,10 @@ impl Disk {
     ///
     /// A path has none, and must go on taking bios in order to hand them back to its head.
     pub(super) fn mark_dead(&self) {
-        if self.head().is_none() {
-            self.gendisk.mark_dead();
+        match self.head() {
+            // A path with another format may be the only one left. A failure retires the head.
+            Some(head) => _ = head.update_path(self.namespace(), false),
+            None => self.gendisk.mark_dead(),
         }
     }
 

@@ -34,8 +34,8 @@ use nvme_proto::{
     status::Status, //
 };
 
-/// Freezes all disks and heads, has `sender` send `command`, and unfreezes them. If `effects` call for a
-/// scan, each disk is updated before it is unfrozen.
+/// Freezes all disks and heads, has `sender` send `command`, and unfreezes them. If `effects` call
+/// for a scan, each disk is updated before it is unfrozen.
 ///
 /// I/O that reached a disk before its update would be sized for the old logical blocks.
 pub(super) fn run(

@@ -69,6 +69,12 @@ impl<T: Operations> CompletedRequest<'_, T> {
         to_msecs(unsafe { (*self.owned.as_raw()).timeout } as usize)
     }
 
+    /// Returns how long the request's timer has been running.
+    pub fn age(&self) -> Msecs {
+        // SAFETY: `self` owns the request, so it is valid. Starting it has set its deadline.
+        to_msecs(unsafe { bindings::blk_rq_timer_age(self.owned.as_raw()) })
+    }
+
     /// Records the sector at which a zone append has written its data.
     ///
     /// Fails with [`EINVAL`] unless the request is a zone append and the data lies within its zone.
@@ -129,7 +135,8 @@ impl<T: Operations> CompletedRequest<'_, T> {
         }
     }
 
-    /// Ends a request of a [path](crate::block::multipath), and has the head disk try its bios again.
+    /// Ends a request of a [path](crate::block::multipath), and has the head disk try its bios
+    /// again.
     pub fn fail_over(self) {
         self.owned.fail_over();
     }

@@ -221,12 +221,12 @@ impl Mapping {
         // SAFETY: The caller owns the request, and it has data as checked above.
         let (first_page, only_range) = unsafe { bvecs::first(request) };
 
-        // A bio never mixes the memory of the host and of peers, and one with a peer's is marked not
-        // to be merged. But md clears that mark, and one route would be wrong for part of the data.
+        // A bio never mixes the memory of the host and of peers, and one with a peer's is marked
+        // not to be merged. But md clears that mark, and one route would be wrong for part of the
+        // data.
         #[cfg(CONFIG_PCI_P2PDMA)]
         // SAFETY: The caller owns the request, and it has data.
         if only_range.is_none() && unsafe { bindings::blk_rq_mixes_p2pdma(request) } {
-            // RAID 1 would take `Status::Invalid` for a write that has succeeded.
             return Err(Status::IoError);
         }
         // The first page thus decides for all.
@@ -362,7 +362,10 @@ impl Mapping {
         let pool = unsafe { DescriptorPool::new(&mut self.descriptors, mapper) };
         // SAFETY: The caller passes matching arguments, and the request has data. `release` has
         // emptied the state.
-        unsafe { generic::map(&mut self.state, mapper, request, describer, pdu, pool) }
+        let result =
+            unsafe { generic::map(&mut self.state, mapper, request, describer, pdu, pool) };
+        // SAFETY: The caller owns the request.
+        result.map_err(|status| unsafe { visible_to_md(request, status) })
     }
 
     /// Maps the request's metadata, and returns the part of `buffer` that holds its segments.
@@ -377,7 +380,9 @@ impl Mapping {
         buffer: &'b mut [Segment],
     ) -> Result<&'b [Segment], Status> {
         // SAFETY: The caller passes matching arguments, so this is the request's own state.
-        unsafe { integrity::map(&mut self.state, mapper, request, buffer) }
+        let result = unsafe { integrity::map(&mut self.state, mapper, request, buffer) };
+        // SAFETY: The caller owns the request.
+        result.map_err(|status| unsafe { visible_to_md(request, status) })
     }
 
     /// Unmaps everything and frees the descriptors.
@@ -396,5 +401,20 @@ impl Mapping {
             // `Descriptor` refers to them any more, because each borrows `self`.
             unsafe { self.descriptors.free_all() };
         }
+    }
+}
+
+/// Replaces [`Status::Invalid`] for a write, which RAID 1 and RAID 10 would take for a success.
+///
+/// # Safety
+///
+/// `request` must be valid.
+#[cold]
+unsafe fn visible_to_md(request: *mut bindings::request, status: Status) -> Status {
+    // SAFETY: The caller passes a valid request.
+    let op = unsafe { (*request).cmd_flags } & bindings::REQ_OP_MASK;
+    match (status, op) {
+        (Status::Invalid, bindings::req_op_REQ_OP_WRITE) => Status::IoError,
+        _ => status,
     }
 }

@@ -156,8 +156,8 @@ impl<T: Operations> OwnedRequest<T> {
         unsafe { this.end_in_place(status) }
     }
 
-    /// Unmaps the request, hands its bios back to the head disk, and ends it. If it is on no path, it
-    /// ends with [`Status::Transport`].
+    /// Unmaps the request, hands its bios back to the head disk, and ends it. If it is on no path,
+    /// it ends with [`Status::Transport`].
     pub(super) fn fail_over(mut self) {
         self.unmap();
         // SAFETY: The request keeps its queue alive, and the disk of that if it has one.

@@ -49,7 +49,8 @@ struct CommandState {
     pinned: *mut c_void,
     /// The address of the request queue, which may be gone before the command is done.
     queue: usize,
-    /// The hardware queue to poll. Both are written before the request is submitted and never after.
+    /// The hardware queue to poll. Both are written before the request is submitted and never
+    /// after.
     poll_index: Option<u16>,
     /// The `res` field of the completion entry.
     result: i32,

@@ -124,8 +124,8 @@ pub(super) unsafe fn end(bio: *mut bindings::bio, status: bindings::blk_status_t
 ///
 /// # Invariants
 ///
-/// The list owns `len` bios from `first` to `last`, which are linked through `bi_next` and otherwise
-/// meet the invariants of [`Bio`]. Both pointers are null if there are none.
+/// The list owns `len` bios from `first` to `last`, which are linked through `bi_next` and
+/// otherwise meet the invariants of [`Bio`]. Both pointers are null if there are none.
 pub struct BioList {
     first: *mut bindings::bio,
     last: *mut bindings::bio,
@@ -172,41 +172,38 @@ impl BioList {
     }
 
     /// Adds `bio` at the end. It can no longer be polled for, and no longer fails with `EAGAIN`.
-    pub fn push(&mut self, bio: Bio) {
-        // SAFETY: `last` is null or in the list.
-        unsafe { self.insert_after(self.last, bio) }
-    }
-
-    /// As [`Self::push`], but keeps the list in the order of the sectors.
-    pub fn insert_sorted(&mut self, bio: Bio) {
-        let earlier = self
-            .raw_bios()
-            .zip(self.sectors())
-            .take_while(|&(_, sector)| sector <= bio.sector());
-        let previous = earlier.last().map_or(ptr::null_mut(), |(raw, _)| raw);
-        // SAFETY: `previous` is null or in the list.
-        unsafe { self.insert_after(previous, bio) }
-    }
-
-    /// # Safety
-    ///
-    /// `previous` must be in the list, or be null, which stands for its start.
-    unsafe fn insert_after(&mut self, previous: *mut bindings::bio, mut bio: Bio) {
+    pub fn push(&mut self, mut bio: Bio) {
         bio.make_async();
         let bio = bio.into_raw();
-        let link = if previous.is_null() {
-            &mut self.first
-        } else {
-            // SAFETY: The caller passes one of the list's bios, and the list is borrowed exclusively.
-            unsafe { &mut (*previous).bi_next }
-        };
-        // SAFETY: We own the bio, which is in no list, so its link is unused.
-        unsafe { (*bio).bi_next = core::mem::replace(link, bio) };
-        // INVARIANT: The list has taken one more bio.
-        if previous == self.last {
-            self.last = bio;
+        // INVARIANT: The list takes one more bio, whose link is null since it was in no list.
+        match core::mem::replace(&mut self.last, bio) {
+            last if last.is_null() => self.first = bio,
+            // SAFETY: `last` is one of the list's bios, and the list is borrowed exclusively.
+            last => unsafe { (*last).bi_next = bio },
         }
         self.len = self.len.wrapping_add(1);
+    }
+
+    /// Sorts the bios by sector. Those with the same sector keep their order.
+    pub fn sort(&mut self) {
+        if self.len < 2 {
+            return;
+        }
+        let (mut front, mut back) = (Self::default(), core::mem::take(self));
+        while front.len < back.len {
+            front.extend(back.pop());
+        }
+        front.sort();
+        back.sort();
+        while !front.is_empty() || !back.is_empty() {
+            let first = |list: &Self| (list.is_empty(), list.sectors().next());
+            let is_front_next = first(&front) <= first(&back);
+            self.extend(if is_front_next {
+                front.pop()
+            } else {
+                back.pop()
+            });
+        }
     }
 
     /// Removes the first bio.
@@ -221,6 +218,12 @@ impl BioList {
         self.len = self.len.wrapping_sub(1);
         // SAFETY: The bio has been unlinked, so by the type invariants it is fit to be a `Bio`.
         Some(unsafe { Bio::from_raw(bio) })
+    }
+}
+
+impl Extend<Bio> for BioList {
+    fn extend<I: IntoIterator<Item = Bio>>(&mut self, bios: I) {
+        bios.into_iter().for_each(|bio| self.push(bio));
     }
 }
 

@@ -38,16 +38,16 @@ impl Bio {
         let (head, disk) = (path.head.0.disk.as_raw(), path.disk.as_raw());
         let uncommon = bindings::REQ_OP_MASK & !bindings::req_op_REQ_OP_WRITE;
         // The path must not split the bio, since the parts would be from a pool that goes with it.
-        // SAFETY: `path` holds a reference to its disk.
-        let fits = self.sectors() <= unsafe { bindings::disk_max_sectors(disk) };
+        // SAFETY: We own the bio, and `path` holds a reference to its disk.
+        let fits = unsafe { bindings::bio_fits_disk(self.as_raw(), disk) };
         if self.opf() & (uncommon | bindings::REQ_PREFLUSH) != 0 || !fits {
             return self.submit_other(path);
         }
         let raw = self.into_raw();
         // SAFETY: We own the bio, and `path` holds references to both disks.
         unsafe { bindings::bio_remap(raw, head, disk) };
-        // SAFETY: We transfer the bio. `path` keeps its disk until the bio has failed or has entered
-        // the queue, for which deleting the disk then waits.
+        // SAFETY: We transfer the bio. `path` keeps its disk until the bio has failed or has
+        // entered the queue, for which deleting the disk then waits.
         unsafe { bindings::submit_bio_now(raw) };
     }
 
@@ -127,8 +127,9 @@ impl Bio {
         let others = others.filter(|path| ptr::eq(&*path.head.0, &**head));
         for path in Iterator::chain(core::iter::once(first), others) {
             let disk = path.disk.as_raw();
-            // SAFETY: `path` keeps its disk and so the pool. An empty bio is never split, so it does
-            // not wait for that pool while it holds a part of it. `origin` lasts as long as `parent`.
+            // SAFETY: `path` keeps its disk and so the pool. An empty bio is never split, so it
+            // does not wait for that pool while it holds a part of it. `origin` lasts as long as
+            // `parent`.
             let bio =
                 unsafe { bindings::bio_alloc_flush(disk, origin, &raw mut (*disk).bio_split) };
             // SAFETY: We own the new bio, and `parent` has not ended.
@@ -159,8 +160,9 @@ unsafe fn finish<'a>(clone: *mut bindings::bio) -> (&'a Head, Bio, bindings::blk
             (*clone).bi_status,
         )
     };
-    let is_append = bio.opf() & bindings::REQ_OP_MASK == bindings::req_op_REQ_OP_ZONE_APPEND;
-    if is_append && status == bindings::BLK_STS_OK {
+    // SAFETY: We own the clone.
+    let op = unsafe { (*clone).bi_opf } & bindings::REQ_OP_MASK;
+    if op == bindings::req_op_REQ_OP_ZONE_APPEND && status == bindings::BLK_STS_OK {
         // SAFETY: We own both bios.
         unsafe { (*bio.as_raw()).bi_iter.bi_sector = (*clone).bi_iter.bi_sector };
     }

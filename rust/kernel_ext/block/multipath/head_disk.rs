@@ -86,7 +86,8 @@ enum Stage<T: DiskOperations> {
 ///
 /// # Invariants
 ///
-/// - The disk of `head` has a pinned `DiskData<T>` as its `private_data`, whose `T` is its `drvdata`.
+/// - The disk of `head` has a pinned `DiskData<T>` as its `private_data`, whose `T` is its
+///   `drvdata`.
 /// - `config` has been applied to it last, and `zone_layout` is that of `config`.
 pub struct HeadDisk<T: HeadOperations> {
     head: HeadRef,
@@ -218,8 +219,8 @@ impl<T: HeadOperations> HeadDisk<T> {
         if !self.is_added() {
             return Err(ENODEV);
         }
-        // SAFETY: This disk is in sysfs, and `path` holds a reference to a disk that has a name. The
-        // function fails cleanly if the group does not exist or the path has been deleted.
+        // SAFETY: This disk is in sysfs, and `path` holds a reference to a disk that has a name.
+        // The function fails cleanly if the group does not exist or the path has been deleted.
         to_result(unsafe {
             let target = &raw mut (*bindings::disk_to_dev(path.disk.as_raw())).kobj;
             let (kobj, group) = (&raw mut (*self.device()).kobj, group.as_char_ptr());
@@ -230,7 +231,8 @@ impl<T: HeadOperations> HeadDisk<T> {
     /// Undoes [`Self::add_link`], if that has succeeded.
     pub fn remove_link(&self, group: &CStr, path: &PathRef) {
         if self.is_added() {
-            // SAFETY: This disk is in sysfs, and `path` holds a reference to a disk that has a name.
+            // SAFETY: This disk is in sysfs, and `path` holds a reference to a disk that has a
+            // name.
             unsafe {
                 let name = (*bindings::disk_to_dev(path.disk.as_raw())).kobj.name;
                 let kobj = &raw mut (*self.device()).kobj;

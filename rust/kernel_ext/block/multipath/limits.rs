@@ -8,7 +8,8 @@ use crate::block::{
 };
 
 impl Limits {
-    /// Returns the limits within which a bio suits both `self` and `other`, two paths to one device.
+    /// Returns the limits within which a bio suits both `self` and `other`, two paths to one
+    /// device.
     ///
     /// What describes the device and not the path, such as the block size, is taken from `self`.
     pub fn common_with(&self, other: &Self) -> Self {

@@ -162,8 +162,8 @@ impl HeadRef {
     /// This waits for as long as the driver holds the bios, so the task that looks for new paths
     /// must not call it.
     pub fn scan_partitions(&self) {
-        // SAFETY: `self` holds a reference to the disk. The shim does nothing to a disk that has not
-        // been added, and `bdev_disk_changed` nothing to one that has been deleted.
+        // SAFETY: `self` holds a reference to the disk. The shim does nothing to a disk that has
+        // not been added, and `bdev_disk_changed` nothing to one that has been deleted.
         unsafe { bindings::disk_scan_suppressed_partitions(self.0.disk.as_raw()) }
     }
 
@@ -210,15 +210,16 @@ impl PathRef {
 
     /// Returns whether the path has poll queues.
     pub fn can_poll(&self) -> bool {
-        // SAFETY: `self` holds a reference to the disk, and `queue` keeps the memory of its tag set.
+        // SAFETY: `self` holds a reference to the disk, and `queue` keeps the memory of its tag
+        // set.
         unsafe { bindings::disk_has_poll_queues(self.disk.as_raw()) }
     }
 
     /// Has the block layer read the write pointer of the zone at `sector`. It refuses to write to a
     /// zone in which a write has failed until it has done so.
     pub fn update_write_pointer(&self, sector: u64) -> Result {
-        // SAFETY: `self` holds a reference to the disk, and the private data of a disk that has been
-        // added lives as long. The block layer accepts a report without a callback.
+        // SAFETY: `self` holds a reference to the disk, and the private data of a disk that has
+        // been added lives as long. The block layer accepts a report without a callback.
         to_result(unsafe { bindings::disk_report_one_zone(self.disk.as_raw(), sector) })
     }
 
@@ -235,7 +236,8 @@ impl PathRef {
 /// This value holds one freeze count of the queue of `disk`.
 pub struct FreezeGuard {
     disk: DiskRef,
-    /// Keeps the memory of a path's tag set, which freezing reads even if the path is being deleted.
+    /// Keeps the memory of a path's tag set, which freezing reads even if the path is being
+    /// deleted.
     _queue: Option<Arc<RawQueueRef>>,
 }
 

@@ -165,7 +165,11 @@ proptest! {
 
     #[test]
     fn an_hmb_keeps_to_every_limit(
-        sizes in [prop_oneof![1..5000u32, Just(u32::MAX)], prop_oneof![0..5000u32, Just(u32::MAX)], prop_oneof![0..70u32, Just(u32::MAX)]],
+        sizes in [
+            prop_oneof![1..5000u32, Just(u32::MAX)],
+            prop_oneof![0..5000u32, Just(u32::MAX)],
+            prop_oneof![0..70u32, Just(u32::MAX)],
+        ],
         most in 0..20u16,
         limit in prop_oneof![0..5000u32, Just(u32::MAX)],
         largest in 0..2000u32,

@@ -165,7 +165,9 @@ proptest! {
     }
 
     #[test]
-    fn sgls_cover_exactly_the_buffer(buffer in prop_oneof![dword_aligned(3), dword_aligned(40), dword_aligned(256)]) {
+    fn sgls_cover_exactly_the_buffer(
+        buffer in prop_oneof![dword_aligned(3), dword_aligned(40), dword_aligned(256)],
+    ) {
         let lists = match merged(&buffer).len() {
             1 => vec![],
             2..=16 => vec![256],
@@ -180,7 +182,8 @@ proptest! {
         prop_assume!(claimed != total(&buffer));
         let expected = Err(if error > 0 { TooShort } else { TooLong });
         prop_assert_eq!(by_prp_with_len(claimed, &buffer, &mut Memory::default()), expected);
-        prop_assert_eq!(sgl::build(claimed, 16, buffer.iter().copied(), &mut Memory::default()), expected);
+        let built = sgl::build(claimed, 16, buffer.iter().copied(), &mut Memory::default());
+        prop_assert_eq!(built, expected);
     }
 
     #[test]

@@ -76,6 +76,7 @@ proptest! {
             SearchStep::Next(next) => Some(next),
             _ => None,
         };
-        prop_assert!(std::iter::successors(ConfigSearch::new(1, result), next).take(257).count() <= 256);
+        let steps = std::iter::successors(ConfigSearch::new(1, result), next);
+        prop_assert!(steps.take(257).count() <= 256);
     }
 }

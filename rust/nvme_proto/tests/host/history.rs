@@ -12,7 +12,9 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn the_newest_are_kept_with_the_oldest_first(items in prop::collection::vec(any::<u32>(), 0..20)) {
+    fn the_newest_are_kept_with_the_oldest_first(
+        items in prop::collection::vec(any::<u32>(), 0..20),
+    ) {
         let mut buffer = RingBuffer::<u32, 5>::default();
         items.iter().for_each(|&item| buffer.push(item));
         prop_assert_eq!(Vec::from_iter(buffer.iter()), &items[items.len().saturating_sub(5)..]);

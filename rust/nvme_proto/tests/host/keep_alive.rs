@@ -32,7 +32,9 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn the_interval_is_at_most_half_the_timeout_and_at_least_50_ms(ms in prop_oneof![1..300u32, 1u32..]) {
+    fn the_interval_is_at_most_half_the_timeout_and_at_least_50_ms(
+        ms in prop_oneof![1..300u32, 1u32..],
+    ) {
         let timeout = KeepAliveTimeout::from_result(ms).unwrap();
         prop_assert!((50..=ms.max(100) / 2).contains(&timeout.period_ms()));
         let shown = 1000 * u64::from(timeout.seconds());

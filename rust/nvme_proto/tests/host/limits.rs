@@ -25,7 +25,8 @@ proptest! {
         dma_mapping_size in prop_oneof![Just(usize::MAX), 0..1usize << 19],
         page_size in prop_oneof![Just(4096u32), Just(65536)],
     ) {
-        let host = HostLimits { dma_mapping_size, page_size, max_block_size: page_size.max(16384), ..HOST };
+        let max_block_size = page_size.max(16384);
+        let host = HostLimits { dma_mapping_size, page_size, max_block_size, ..HOST };
         let model = drive.controller().model.to_string();
         prop_assert!(model.bytes().all(|byte| matches!(byte, b' '..=b'~')));
         if drive.namespace().is_ok() {

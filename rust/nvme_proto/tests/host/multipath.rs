@@ -76,7 +76,8 @@ proptest! {
     #[test]
     fn a_policy_takes_the_first_cheapest_of_the_best_paths(paths in paths()) {
         let best = best(&paths).into_iter();
-        prop_assert_eq!(choose(IoPolicy::Numa, &paths, 0), best.clone().min_by_key(|it| it.distance));
+        let nearest = best.clone().min_by_key(|it| it.distance);
+        prop_assert_eq!(choose(IoPolicy::Numa, &paths, 0), nearest);
         prop_assert_eq!(choose(IoPolicy::QueueDepth, &paths, 0), best.min_by_key(|it| it.depth));
     }
 
@@ -112,11 +113,15 @@ proptest! {
         cut in 1..50usize,
     ) {
         let members = |group| (1..).zip(&homes).filter(move |(_, &home)| home == group);
-        let group = |(index, &state)| (index as u32 + 1, state, members(index).map(|it| it.0).collect());
-        let (data, info) = (log(&Vec::from_iter(states.iter().enumerate().map(group))), info(&[]).unwrap());
+        let group = |(index, &state)| {
+            (index as u32 + 1, state, members(index).map(|it| it.0).collect())
+        };
+        let groups = Vec::from_iter(states.iter().enumerate().map(group));
+        let (data, info) = (log(&groups), info(&[]).unwrap());
         let parsed = AnaLog::parse(&data, &info).unwrap();
         for (nsid, &home) in (1..).zip(&homes) {
-            let found = parsed.group_of(Nsid::new(nsid).unwrap()).map(|it| (it.id, it.state.name()));
+            let group = parsed.group_of(Nsid::new(nsid).unwrap());
+            let found = group.map(|it| (it.id, it.state.name()));
             let names = ["optimized", "non-optimized", "inaccessible", "persistent-loss", "change"];
             let name = |&state: &u8| names[usize::from(state.min(5)) - 1];
             prop_assert_eq!(found, states.get(home).map(|state| (home as u32 + 1, name(state))));

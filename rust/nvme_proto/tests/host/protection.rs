@@ -194,7 +194,8 @@ proptest! {
         pieces in prop::collection::vec((0..1u64 << 40, 1..4096u32), 1..=16),
         wants_length: bool,
     ) {
-        let segments = Vec::from_iter(pieces.iter().map(|&(at, len)| Segment { address: at * 4, len }));
+        let segment = |&(at, len): &(u64, u32)| Segment { address: at * 4, len };
+        let segments = Vec::from_iter(pieces.iter().map(segment));
         let mut memory = Memory::default();
         match MetadataPointer::build(&segments, wants_length, &mut memory) {
             Err(error) => prop_assert_eq!((error, segments.len()), (BuildError::ListFull, 16)),

@@ -72,6 +72,7 @@ proptest! {
             _ => (0..vectors as u16).map(Some).collect(),
         };
         expected.extend(vec![None; layout.poll.into()]);
-        prop_assert_eq!(Vec::from_iter((0..=layout.queues()).map(|id| layout.vector(id))), expected);
+        let vectors = (0..=layout.queues()).map(|id| layout.vector(id));
+        prop_assert_eq!(Vec::from_iter(vectors), expected);
     }
 }

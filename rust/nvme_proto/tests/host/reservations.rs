@@ -130,7 +130,8 @@ proptest! {
         for (format, unit) in [(ReportFormat::Short, 24), (ReportFormat::Extended, 64)] {
             let report = Report { data: &page[..len], format };
             let room = (len / unit).saturating_sub(1);
-            prop_assert_eq!(report.registrants().count(), room.min(report.registrant_count().into()));
+            let expected = room.min(report.registrant_count().into());
+            prop_assert_eq!(report.registrants().count(), expected);
         }
     }
 }

@@ -181,7 +181,10 @@ proptest! {
     #![proptest_config(crate::config())]
 
     #[test]
-    fn a_report_has_no_more_zones_than_fit(report in random_page(), len in 0..=4096usize, start: u64, size: u64) {
-        prop_assert!(parse_report(&report[..len], start, size).count() <= (len / 64).saturating_sub(1));
+    fn a_report_has_no_more_zones_than_fit(
+        report in random_page(), len in 0..=4096usize, start: u64, size: u64,
+    ) {
+        let zones = parse_report(&report[..len], start, size);
+        prop_assert!(zones.count() <= (len / 64).saturating_sub(1));
     }
 }

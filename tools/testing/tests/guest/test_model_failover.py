@@ -9,7 +9,7 @@ import pytest
 from lab.dut import PAGE, QUIET
 from lab.klog import IO_ERRORS
 from lab.machine import MIB, modelled
-from lab.model import Ana, Delays, Io, io, shared, spec, subsystem
+from lab.model import Admin, Ana, Delays, Io, admin, io, shared, spec, subsystem
 from lab.multipath import PATH_WARNINGS, Subsystem
 
 pytestmark = pytest.mark.rnvme_only("the C driver does none of this")
@@ -58,6 +58,9 @@ def test_the_first_timeout_sends_new_io_elsewhere(nvm):
         job = nvm.start_write()
         nvm.guest.vm.wait_until(lambda: "timed out" in verdicts(nvm)[0], "the timeout")
         assert nvm.write_pages() == [0, 4]
+        with a.model.record() as record:
+            nvm.guest.fsync(nvm.disk().path)
+        assert len(record.io(Io.FLUSH)) == 1
         assert a.model.state().enables == 1
         job.wait()
 
@@ -118,6 +121,16 @@ def test_a_path_that_keeps_failing_is_avoided_and_two_end_in_an_error(nvm):
             nvm.write_pages()
 
 
+def test_a_path_without_an_ana_log_is_tried_before_an_error(nvm):
+    a, b = nvm.paths
+    nvm.guest.allow_warnings(*PATH_WARNINGS)
+    b.model.inject(admin(Admin.GET_LOG_PAGE, spec.ANA_LOG).fail(spec.INVALID_FIELD, times=None))
+    with nvm.loaded():
+        nvm.guest.write(a.file("queue/io_timeout"), "1000")
+        a.model.inject(io(Io.WRITE).fail(spec.INTERNAL_PATH_ERROR, times=None))
+        assert nvm.write_pages() == [0, 4]
+
+
 def test_a_write_that_times_out_on_every_path_ends_in_an_error(nvm):
     nvm.guest.allow_warnings(*PATH_WARNINGS, *IO_ERRORS)
     with nvm.loaded(max_retries=2):
@@ -137,6 +150,10 @@ def test_a_dead_controller_costs_no_error_until_it_is_the_last(nvm):
             path.model.inject(io(Io.WRITE).surprise_remove())
             assert nvm.start_write().wait(check=False).status == status
         assert nvm.guest.read(f"{disk.sysfs}/diag/io_fail_no_available_path_count") == "1"
+        # It is too late for this to start a timer, so it must not make I/O wait either.
+        nvm.guest.write(f"{disk.sysfs}/delayed_removal_secs", "1000")
+        assert nvm.start_write().wait(check=False).status
+        nvm.guest.write(f"{disk.sysfs}/delayed_removal_secs", "0")
 
 
 def test_a_path_that_has_not_seen_a_resize_is_scanned(nvm):
@@ -152,3 +169,34 @@ def test_a_path_that_has_not_seen_a_resize_is_scanned(nvm):
         a.enter(Ana.INACCESSIBLE)
         nvm.guest.write_direct(disk.path, size - PAGE, bytes(PAGE))
         assert nvm.writes() == [0, 1]
+
+
+def test_a_new_path_with_other_media_does_not_join_the_head(nvm):
+    a, b = nvm.paths
+    refusal = "another controller reports another size or format"
+    nvm.guest.allow_warnings(*PATH_WARNINGS)
+    with nvm.loaded():
+        nvm.driver.unbind(b.address)
+        a.model.inject(admin(Admin.IDENTIFY).hold())
+        b.model.change(namespaces=[replace(shared(), block_size=PAGE)])
+        nvm.driver.bind(b.address)
+        assert (b.disks(), any(refusal in line for line in nvm.guest.log())) == ({}, True)
+        a.model.release()
+        b.wait_until_live()
+
+
+def test_passthrough_stays_off_a_path_that_has_not_seen_a_format(nvm):
+    """With the old block size, the controller would transfer eight times the buffer."""
+    a, b = nvm.paths
+    nvm.guest.allow_warnings(*PATH_WARNINGS)
+    with nvm.loaded(), b.model.record() as record:
+        first, second = (f"/dev/{path.controller.rpartition('/')[2]}" for path in nvm.paths)
+        b.model.inject(admin(Admin.IDENTIFY).hold())
+        nvm.guest.run("nvme", "admin-passthru", first, "-O128", "-n1", "--cdw10=1")
+        read = ("nvme", "io-passthru", second, "-O2", "-n1", "--read")
+        assert nvm.guest.run(*read, "-l512", check=False).status
+        assert not record.io(Io.READ)
+        b.model.release()
+        nvm.guest.vm.wait_until(
+            lambda: not nvm.guest.run(*read, f"-l{PAGE}", check=False).status, "the new format"
+        )

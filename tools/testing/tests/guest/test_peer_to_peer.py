@@ -3,7 +3,7 @@
 
 import json
 import random
-from errno import EFAULT, EINVAL
+from errno import EFAULT, EINVAL, EIO
 from typing import NamedTuple
 
 import pytest
@@ -148,6 +148,10 @@ class Plan:
         self.guest.allow_warnings(r"invalid error, dev nvme\d")
         for copy in (ONE_PAGE, PASSTHROUGH, ONLY_METADATA, PASSTHROUGH._replace(how="uring")):
             self.transfer(copy, serial, is_write=False, result=-EINVAL)
+        if self.driver.name != C_DRIVER:
+            # RAID 1 would take EINVAL for a write that has succeeded.
+            self.guest.allow_warnings(r"I/O error, dev nvme\d")
+            self.transfer(ONE_PAGE, serial, is_write=True, result=-EIO)
 
     def run(self):
         """Run the steps, and check their results and what they have copied."""
