@@ -197,7 +197,7 @@ ALL = {
         "if false {",
         "test_model_failover.py::test_a_new_path_with_other_media_does_not_join_the_head",
     ),
-    "passthrough_with_old_format": Mistake(
+    "old_format_passthrough": Mistake(
         f"{_DRIVER}/io/prepare.rs",
         "Condition::NEEDS_SCAN | Condition::OTHER_FORMAT",
         "Condition::DEAD",
