@@ -249,9 +249,9 @@ impl Registry {
     pub(crate) fn heads(&self, subsystem: &Subsystem) -> Result<KVec<Arc<HeadDevices>>> {
         let entries = self.entries.lock();
         let heads = &entries.get(&subsystem.instance()).ok_or(ENODEV)?.heads;
-        let mut list = KVec::with_capacity(heads.values().count(), GFP_KERNEL)?;
+        let mut list = KVec::new();
         for head in heads.values() {
-            list.push_within_capacity(head.devices.clone())?;
+            list.push(head.devices.clone(), GFP_KERNEL)?;
         }
         Ok(list)
     }

@@ -23,6 +23,8 @@ __shim void kernel_ext_disk_scan_suppressed_partitions(struct gendisk *disk)
 	mutex_lock(&disk->open_mutex);
 	if (test_and_clear_bit(GD_SUPPRESS_PART_SCAN, &disk->state))
 		bdev_disk_changed(disk, false);
+	/* No close follows that would drop the pages, which another host may change. */
+	invalidate_bdev(disk->part0);
 	mutex_unlock(&disk->open_mutex);
 }
 

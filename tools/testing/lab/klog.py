@@ -10,7 +10,12 @@ WARNING = 4
 _NO_LEVEL = 7
 
 #: Patterns for the messages that the kernel logs when I/O fails.
-IO_ERRORS = (r"error,? (on )?dev nvme", r"nvme[\dc]+n\d+: .* @ LBA", "callbacks suppressed")
+IO_ERRORS = (
+    r"error,? (on )?dev nvme",
+    r"nvme[\dc]+n\d+: .* @ LBA",
+    "callbacks suppressed",
+    "no path is left",
+)
 
 _RECORD = re.compile(r"<(\d+)>\[ *[\d.]+\] ?(.*)")
 

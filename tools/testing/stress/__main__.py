@@ -22,6 +22,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--kernel", choices=kernel.DISTURBABLE, default="fast")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
     parser.add_argument("--rounds", type=int, help="repeat each this often, not its full count")
+    parser.add_argument("--multipath", action="store_true", help="do the I/O through head disks")
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "--soak", type=float, metavar="MINUTES", help="run all of them in random order"
@@ -39,9 +40,9 @@ def _soak(seed: int, minutes: float) -> Iterator[tuple[Disturbance, int]]:
             return
 
 
-def _run(flavour: str, seed: int, plan: Iterable[tuple[Disturbance, int]]) -> None:
-    with Guest(machines.standard(flavour)) as guest:
-        harness = Harness(guest, seed)
+def _run(options: argparse.Namespace, plan: Iterable[tuple[Disturbance, int]]) -> None:
+    with Guest(machines.standard(options.kernel)) as guest:
+        harness = Harness(guest, options.seed, multipath=int(options.multipath))
         for disturbance, rounds in plan:
             # A new kernel would not know of the old one's memory leaks, so look for them first.
             if disturbance in catalog.RESTARTS:
@@ -73,11 +74,11 @@ def _main(options: argparse.Namespace) -> None:
         chosen = [catalog.ALL[name] for name in names if name != paths.NAME]
         plan = [(disturbance, options.rounds or disturbance.rounds) for disturbance in chosen]
         if plan:
-            _run(options.kernel, options.seed, plan)
+            _run(options, plan)
         if paths.NAME in names:
             _run_paths(options.kernel, options.seed, options.rounds or paths.EVENTS)
     else:
-        _run(options.kernel, options.seed, _soak(options.seed, options.soak))
+        _run(options, _soak(options.seed, options.soak))
     print(f"passed with seed {options.seed}")
 
 

@@ -30,7 +30,7 @@ _MEMORY_SPACE_ENABLE, _BUS_MASTER_ENABLE = 0x2, 0x4
 def short_io_timeout(harness: Harness) -> Iterator[None]:
     """Set the disk's I/O timeout to one second, and allow the log messages of a timeout."""
     harness.guest.allow_warnings(_RESETTING, _ABORTING, _POLLED, "callbacks suppressed")
-    with harness.override(f"{harness.driver.disk().sysfs}/queue/io_timeout", 1000):
+    with harness.override(f"{harness.mq_folders()[0]}/queue/io_timeout", 1000):
         yield
 
 
@@ -77,7 +77,7 @@ def dropping_completions(harness: Harness, times: int) -> Iterator[None]:
     """Make blk-mq drop the disk's next `times` completions, or all of them for -1."""
     for name, value in {"verbose": 0, "probability": 100, "times": times}.items():
         harness.guest.write(f"{_FAIL_IO_TIMEOUT}/{name}", str(value))
-    with harness.override(f"{harness.driver.disk().sysfs}/io-timeout-fail", 1):
+    with harness.override(f"{harness.mq_folders()[0]}/io-timeout-fail", 1):
         yield
 
 

@@ -33,14 +33,19 @@ class Harness:
     """
 
     def __init__(self, guest: Guest, seed: int = 0, **parameters: object) -> None:
-        """Load the driver with these module parameters."""
+        """Load the driver with these module parameters.
+
+        QEMU needs a subsystem to plug a controller in again, and so calls its namespaces shared.
+        Most drives get no head disk, so these get one only with `multipath=1`.
+        """
         self.guest = guest
         self.driver = Driver(guest)
         self.random = random.Random(seed)
         #: The serial number of each controller, which is how the lab identifies one.
         self.serials = [controller.serial for controller in guest.machine.controllers]
         self._traffic: Traffic | None = None
-        self.driver.load(**parameters)
+        self._parameters = {"multipath": 0, **parameters}
+        self.load()
         #: The PCI address of the first controller.
         self.address = self.driver.pci_address()
         #: The sysfs folder of that PCI function.
@@ -48,6 +53,14 @@ class Harness:
         #: The PCI address of the root port above it.
         self.root_port = PurePosixPath(guest.realpath(self.pci_sysfs)).parent.name
         self._allow_c_warnings()
+
+    def load(self) -> None:
+        """Load the driver, with the same parameters each time."""
+        self.driver.load(**self._parameters)
+
+    def mq_folders(self) -> list[str]:
+        """Return the sysfs folders of the first controller's disks, or else of its paths."""
+        return self.guest.glob(f"{self.driver.controller()}/nvme*n*")
 
     def _allow_c_warnings(self) -> None:
         if self.driver.name == module.C_DRIVER:
@@ -119,7 +132,7 @@ class Harness:
         yield
         self._traffic = None
         traffic.verify_after_reboot()
-        self.driver.load()
+        self.load()
         self.check_disks()
 
     def check_disks(self) -> None:

@@ -126,7 +126,7 @@ def hibernate(harness: Harness) -> None:
     ):
         wait_for_resume = guest.start_write("/sys/power/state", "disk")
         _power_on(harness)
-        harness.driver.load()
+        harness.load()
         # This write never returns, because the hibernated kernel replaces the new one.
         guest.start_write("/sys/power/resume", harness.idle_disk().path)
         wait_for_resume()

@@ -43,7 +43,7 @@ def reload(harness: Harness) -> None:
     harness.stop_traffic()
     harness.driver.unload()
     assert not harness.guest.glob("/dev/nvme*")
-    harness.driver.load()
+    harness.load()
     harness.check_disks()
 
 
@@ -125,7 +125,7 @@ def failed_reset(harness: Harness) -> None:
     guest.allow_warnings(*_START_FAILED, *_COMMANDS_FAILED)
     controller, disk = harness.driver.controller(), harness.driver.disk()
     # The failed reset must be what ends the I/O, so rule out a timeout.
-    guest.write(f"{disk.sysfs}/queue/io_timeout", str(3_600_000))
+    guest.write(f"{harness.mq_folders()[0]}/queue/io_timeout", str(3_600_000))
     with harness.expect_disk_removal():
         guest.run("setpci", "-s", harness.root_port, "COMMAND=0:2")
         assert errno_of(lambda: guest.write(f"{controller}/reset_controller", "1"))

@@ -89,7 +89,7 @@ def out_of_memory(harness: Harness) -> None:
     guest = harness.guest
     # Any part of the kernel may warn of a failed allocation. A bug report still fails the test.
     guest.allow_warnings("")
-    schedulers = [f"{disk.sysfs}/queue/scheduler" for disk in harness.driver.disks().values()]
+    schedulers = [f"{folder}/queue/scheduler" for folder in harness.mq_folders()]
     harness.ensure_traffic()
     for path in schedulers:
         guest.write(path, "mq-deadline")

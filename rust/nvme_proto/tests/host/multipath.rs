@@ -36,7 +36,7 @@ fn paths() -> impl Strategy<Value = Vec<Candidate>> {
 }
 
 fn choose(policy: IoPolicy, paths: &[Candidate], last: u32) -> Option<Candidate> {
-    let (_, path) = policy.choose(paths.iter().map(|&path| ((), path)), last)?;
+    let ((), path) = policy.choose(paths.iter().map(|&path| ((), path)), last)?;
     Some(path)
 }
 

@@ -142,7 +142,7 @@ def test_a_write_that_times_out_on_every_path_ends_in_an_error(nvm):
 
 
 def test_a_dead_controller_costs_no_error_until_it_is_the_last(nvm):
-    nvm.guest.allow_warnings(*PATH_WARNINGS, *IO_ERRORS, "no path is left", "device inaccessible")
+    nvm.guest.allow_warnings(*PATH_WARNINGS, *IO_ERRORS, "device inaccessible")
     with nvm.loaded():
         disk = nvm.disk()
         for path, status in zip(nvm.paths, (0, 1), strict=True):
@@ -187,7 +187,7 @@ def test_a_new_path_with_other_media_does_not_join_the_head(nvm):
 
 def test_passthrough_stays_off_a_path_that_has_not_seen_a_format(nvm):
     """With the old block size, the controller would transfer eight times the buffer."""
-    a, b = nvm.paths
+    _, b = nvm.paths
     nvm.guest.allow_warnings(*PATH_WARNINGS)
     with nvm.loaded(), b.model.record() as record:
         first, second = (f"/dev/{path.controller.rpartition('/')[2]}" for path in nvm.paths)

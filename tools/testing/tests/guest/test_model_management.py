@@ -178,7 +178,7 @@ def test_a_dead_controller_lets_its_drive_join_again(boot):
         dut.wait_until(lambda: guest.read(size) == "0", "the first disk to die")
         guest.rescan_bus()
         guest.set_timeout(30)
-        dut.wait_until(lambda: guest.glob("/dev/nvme1n*"), "the second disk")
-        (disk,) = guest.glob("/sys/block/nvme1n*")
-        assert guest.read(f"{disk}/wwid") == "eui.0100000000000000"
+        wwid = "/sys/class/nvme/nvme1/nvme*n*/wwid"
+        dut.wait_until(lambda: guest.glob(wwid), "the second disk")
+        assert list(guest.read_all(wwid).values()) == ["eui.0100000000000000"]
         assert len(guest.glob("/sys/class/nvme-subsystem/*")) == 1

@@ -35,6 +35,13 @@ def test_paths_that_come_and_go(boot, is_full, kernel):
     leaks.check(guest)
 
 
+def test_disturbances_under_a_head_disk(boot, is_full):
+    harness = Harness(boot(machines.standard("fast")), multipath=1)
+    for name in catalog.ALL if is_full else ("surprise_mounted", "failed_reset", "kexec"):
+        catalog.ALL[name].run(harness)
+    harness.close()
+
+
 def test_a_short_tour_on_the_debug_kernel(boot):
     harness = Harness(boot(replace(machines.standard("debug"), kmemleak=False)))
     for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle", "surprise"):
