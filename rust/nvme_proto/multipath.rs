@@ -4,7 +4,10 @@
 
 use core::{
     fmt,
-    ops::BitOr, //
+    ops::{
+        BitOr,
+        RangeInclusive, //
+    }, //
 };
 
 /// How I/O is spread over the paths that are in the best [`Condition`].
@@ -160,6 +163,55 @@ impl fmt::Display for Condition {
             }
         }
         Ok(())
+    }
+}
+
+/// One command that keeps failing on a path. It is known by a sector, since each attempt is a new
+/// request, which may have merged with others.
+///
+/// A series of errors of different commands, each of which then succeeds, is no reason to give up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailingCommand {
+    sector: u64,
+    error: Condition,
+    first_ms: u64,
+    last_ms: u64,
+    /// If it has not failed again by then, it has ended on another path.
+    expiry_ms: u64,
+}
+
+impl FailingCommand {
+    /// Records that a command for `sectors` has had `error` at the start of `window_ms`, and
+    /// would have it again by the end. It is kept in `slot` unless another command is.
+    ///
+    /// Returns for how many milliseconds the command in `slot` has been having that error.
+    pub fn record_error(
+        slot: &mut Option<Self>,
+        sectors: &RangeInclusive<u64>,
+        error: Condition,
+        window_ms: RangeInclusive<u64>,
+    ) -> u64 {
+        let (now_ms, expiry_ms) = window_ms.into_inner();
+        slot.take_if(|known| now_ms >= known.expiry_ms);
+        let known = slot.get_or_insert(Self {
+            sector: *sectors.start(),
+            error,
+            first_ms: now_ms,
+            last_ms: now_ms,
+            expiry_ms,
+        });
+        if known.error != error {
+            return 0;
+        }
+        if sectors.contains(&known.sector) {
+            (known.last_ms, known.expiry_ms) = (now_ms, expiry_ms);
+        }
+        known.last_ms.saturating_sub(known.first_ms)
+    }
+
+    /// Empties `slot` if its command is among the `sectors` that have succeeded, or has expired.
+    pub fn record_success(slot: &mut Option<Self>, sectors: &RangeInclusive<u64>, now_ms: u64) {
+        slot.take_if(|known| sectors.contains(&known.sector) || now_ms >= known.expiry_ms);
     }
 }
 

@@ -18,9 +18,7 @@ use nvme_proto::multipath::Condition;
 /// Whoever makes a path usable or unavailable has to kick its head afterwards.
 pub(crate) struct AtomicCondition {
     bits: Atomic<u32>,
-    /// The uptime in milliseconds at which the first of the recent errors happened.
-    errors_start: Atomic<u64>,
-    /// The uptime at which they stop counting against the path.
+    /// The uptime in milliseconds at which the recent errors stop counting against the path.
     errors_end: Atomic<u64>,
 }
 
@@ -28,7 +26,6 @@ impl AtomicCondition {
     pub(crate) fn new(condition: Condition) -> Self {
         Self {
             bits: Atomic::new(condition.0),
-            errors_start: Atomic::new(0),
             errors_end: Atomic::new(0),
         }
     }
@@ -67,17 +64,8 @@ impl AtomicCondition {
     /// Sets `error`, which is `PATH_ERRORS` or `TIMEOUTS`, for the next `duration`.
     pub(crate) fn record_error(&self, error: Condition, duration: Msecs) {
         let now = time::uptime_ms();
-        if !self.current().has_any(error) {
-            self.errors_start.store(now, Relaxed);
-        }
         self.errors_end
             .store(now.saturating_add(duration.into()), Relaxed);
         self.set(error);
-    }
-
-    /// Returns whether `error` has been set for `duration` without a break.
-    pub(crate) fn has_lasted(&self, error: Condition, duration: Msecs) -> bool {
-        let lasted = time::uptime_ms().saturating_sub(self.errors_start.load(Relaxed));
-        self.current().has_any(error) && lasted >= duration.into()
     }
 }

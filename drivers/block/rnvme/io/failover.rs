@@ -4,8 +4,8 @@
 //! another path if its own fails.
 //!
 //! A request that moves starts its retries again, so those cannot bound the attempts. Instead, a
-//! path that has had errors is avoided for a while. If its errors go on all the same, the head has
-//! had no better path, and after some time they are passed on to the user.
+//! path that has had errors is avoided for a while. If one command keeps failing there all the
+//! same, the head has had no better path, and after some time the errors are passed on to the user.
 
 use super::{
     hw_queue::Nvme,
@@ -83,6 +83,9 @@ pub(super) fn end(done: &OwnedRequest<Nvme>) {
         namespace.core.queue_depth.fetch_sub(1, Relaxed);
     }
     head.end_accounting(done, attempt.accounting);
+    if namespace.path.has_failing_command() && done.pdu().status.is_success() {
+        namespace.path.record_success(done.extent());
+    }
 }
 
 /// Returns the namespace of a request that can move to another path.
@@ -120,20 +123,20 @@ pub(super) fn judge(done: &CompletedRequest<'_, Nvme>) -> Verdict {
     let Some(namespace) = movable(done).filter(|_| status.blames_path()) else {
         return Verdict::Stay;
     };
-    let (core, path) = (&namespace.core, &namespace.path.condition);
+    let (path, timeout) = (&namespace.path, done.timeout());
     let has_lasted = if done.pdu().attempt.escalation != Escalation::None {
         // This is how long the retries would take on a disk without a head.
         let attempts = u32::from(params::max_retries()).saturating_mul(2);
-        let limit = done.timeout().saturating_mul(attempts);
-        let controller = &core.lifecycle.path_condition;
-        controller.has_lasted(Condition::TIMEOUTS, limit)
+        let limit = timeout.saturating_mul(attempts);
+        path.record_error(done.extent(), Condition::TIMEOUTS, avoid_for(timeout)) >= limit.into()
     } else if namespace.condition().is_usable() {
-        path.record_error(Condition::PATH_ERRORS, avoid_for(done.age()));
+        let (error, window) = (Condition::PATH_ERRORS, avoid_for(done.age()));
+        path.condition.record_error(error, window);
         if status.means_ana_state() && namespace.has_ana {
-            path.set(Condition::ANA_PENDING);
+            path.condition.set(Condition::ANA_PENDING);
             done.hw_queue().data().events.clone().ana_change();
         }
-        path.has_lasted(Condition::PATH_ERRORS, done.timeout())
+        path.record_error(done.extent(), error, window) >= timeout.into()
     } else {
         false
     };

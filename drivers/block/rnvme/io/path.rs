@@ -6,15 +6,34 @@ use crate::{
     base::diagnostics::Counter,
     common::AtomicCondition, //
 };
+use core::ops::RangeInclusive;
 use kernel::{
     new_spinlock,
+    new_spinlock_irq,
     prelude::*,
-    sync::SpinLock, //
+    sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
+        SpinLock,
+        SpinLockIrq, //
+    },
+    time::Msecs, //
 };
-use kernel_ext::block::multipath::HeadRef;
+use kernel_ext::{
+    block::{
+        mq::Extent,
+        multipath::HeadRef, //
+    },
+    time, //
+};
 use nvme_proto::{
     ana::AnaGroup,
-    multipath::Condition, //
+    multipath::{
+        Condition,
+        FailingCommand, //
+    }, //
 };
 
 #[pin_data]
@@ -26,6 +45,10 @@ pub(crate) struct PathState {
     /// The group in which a valid ANA log has last listed the namespace.
     #[pin]
     ana_group: SpinLock<Option<AnaGroup>>,
+    #[pin]
+    failing: SpinLockIrq<Option<FailingCommand>>,
+    /// Whether there is such a command. This spares the other completions the lock.
+    has_failing: AtomicFlag,
     /// Counts the requests that have been moved off this path.
     pub(crate) failovers: Counter,
 }
@@ -37,8 +60,30 @@ impl PathState {
             // The head clears this once its limits suit the path.
             condition: AtomicCondition::new(Condition::OTHER_FORMAT),
             ana_group <- new_spinlock!(None),
+            failing <- new_spinlock_irq!(None),
+            has_failing: AtomicFlag::new(false),
             failovers: Counter::new(),
         })
+    }
+
+    /// See [`FailingCommand::record_error`]. The command would fail again within `window`.
+    pub(super) fn record_error(&self, extent: Extent, error: Condition, window: Msecs) -> u64 {
+        let (mut failing, now) = (self.failing.lock(), time::uptime_ms());
+        self.has_failing.store(true, Relaxed);
+        let window = now..=now.saturating_add(window.into());
+        FailingCommand::record_error(&mut failing, &sectors(extent), error, window)
+    }
+
+    #[inline(always)]
+    pub(super) fn has_failing_command(&self) -> bool {
+        self.has_failing.load(Relaxed)
+    }
+
+    #[cold]
+    pub(super) fn record_success(&self, extent: Extent) {
+        let mut failing = self.failing.lock();
+        FailingCommand::record_success(&mut failing, &sectors(extent), time::uptime_ms());
+        self.has_failing.store(failing.is_some(), Relaxed);
     }
 
     pub(crate) fn ana_group(&self) -> Option<AnaGroup> {
@@ -66,4 +111,10 @@ impl PathState {
         self.condition.replace(outdated, group.state.condition());
         !was_accessible && group.state.condition().is_usable()
     }
+}
+
+/// An empty request, such as a flush, counts as one sector.
+fn sectors(extent: Extent) -> RangeInclusive<u64> {
+    let others = extent.bytes.saturating_sub(1) / 512;
+    extent.sector..=extent.sector.saturating_add(others.into())
 }

@@ -188,3 +188,23 @@ fn io_waits_only_for_a_path_that_may_come_back() {
     }
     assert!(Condition::UNBINDING.is_available());
 }
+
+#[test]
+fn only_the_errors_of_one_command_add_up() {
+    let mut slot = None;
+    let fail = |slot: &mut _, sectors, now| {
+        FailingCommand::record_error(slot, &sectors, Condition::TIMEOUTS, now..=now + 10)
+    };
+    assert_eq!(fail(&mut slot, 8..=15, 0), 0);
+    assert_eq!(fail(&mut slot, 16..=23, 4), 0);
+    assert_eq!(fail(&mut slot, 0..=15, 5), 5);
+    assert_eq!(fail(&mut slot, 16..=23, 7), 5);
+    let other_error =
+        FailingCommand::record_error(&mut slot, &(8..=15), Condition::PATH_ERRORS, 8..=18);
+    assert_eq!(other_error, 0);
+    FailingCommand::record_success(&mut slot, &(16..=23), 8);
+    assert_eq!(fail(&mut slot, 8..=15, 14), 14);
+    FailingCommand::record_success(&mut slot, &(8..=15), 15);
+    assert_eq!(fail(&mut slot, 8..=15, 16), 0);
+    assert_eq!(fail(&mut slot, 8..=15, 26), 0);
+}

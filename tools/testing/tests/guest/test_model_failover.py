@@ -2,6 +2,7 @@
 """Where rnvme's failover goes beyond the C driver's, on a subsystem of two modelled controllers."""
 
 import errno
+import time
 from dataclasses import replace
 
 import pytest
@@ -129,6 +130,17 @@ def test_a_path_without_an_ana_log_is_tried_before_an_error(nvm):
         nvm.guest.write(a.file("queue/io_timeout"), "1000")
         a.model.inject(io(Io.WRITE).fail(spec.INTERNAL_PATH_ERROR, times=None))
         assert nvm.write_pages() == [0, 4]
+
+
+def test_errors_that_each_pass_do_not_add_up(nvm):
+    a, b = nvm.paths
+    with nvm.loaded():
+        b.enter(Ana.INACCESSIBLE)
+        nvm.guest.write(a.file("queue/io_timeout"), "1000")
+        end = time.monotonic() + 1.5
+        while time.monotonic() < end:
+            a.model.inject(io(Io.WRITE).fail(spec.INTERNAL_PATH_ERROR))
+            assert nvm.write_pages(1) == [1, 0]
 
 
 def test_a_write_that_times_out_on_every_path_ends_in_an_error(nvm):
