@@ -146,7 +146,7 @@ impl<T: MqDiskOperations> GenDisk<T> {
         let queue_ref = unsafe { QueueRef::new(raw_queue) };
         let remove = ScopeGuard::new(|| set.queues().remove(queue_ref.raw_queue()));
         if head.is_some() {
-            set.queues().exempt(queue_ref.raw_queue());
+            set.queues().mark_path(queue_ref.raw_queue());
         }
         // Set the timeout before the uevent is sent, because udev rules may override it.
         queue_ref.set_timeout(timeout);

@@ -72,13 +72,14 @@ enum Freeze {
     Unfrozen,
     /// The tag set holds one freeze count of the queue.
     Frozen,
-    /// The queue is a path or is being removed, and must not be frozen.
+    /// The queue is being removed, and must not be frozen.
     Exempt,
 }
 
 struct Entry {
     raw_queue: Arc<RawQueueRef>,
     freeze: Freeze,
+    is_path: bool,
 }
 
 impl Entry {
@@ -160,6 +161,7 @@ impl QueueList {
         let entry = Entry {
             raw_queue: raw_queue.clone(),
             freeze: Freeze::Unfrozen,
+            is_path: false,
         };
         let node = RBTreeNode::new(raw_queue.key(), entry, GFP_KERNEL)?;
         let mut state = self.state.lock();
@@ -169,6 +171,14 @@ impl QueueList {
         // INVARIANT: The caller guarantees that the queue belongs to this set.
         state.entries.insert(node);
         Ok(raw_queue)
+    }
+
+    /// Makes a queue that has just been added one for [`Self::set_paths_frozen`].
+    pub(in crate::block) fn mark_path(&self, raw_queue: &RawQueueRef) {
+        if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
+            entry.is_path = true;
+        }
+        self.unfreeze(raw_queue);
     }
 
     /// Unfreezes a queue if the set has frozen it, and leaves it out of later freezes.
@@ -193,16 +203,27 @@ impl QueueList {
         self.state.lock().entries.remove(&raw_queue.key());
     }
 
-    /// Freezes or unfreezes every queue that is not exempt.
+    /// Freezes or unfreezes every queue that is neither exempt nor a path.
     pub(super) fn set_frozen(&self, frozen: bool) {
+        self.change_all(false, frozen);
+    }
+
+    /// Freezes or unfreezes every path that is not exempt.
+    pub(super) fn set_paths_frozen(&self, frozen: bool) {
+        self.change_all(true, frozen);
+    }
+
+    fn change_all(&self, paths: bool, frozen: bool) {
         let mut state = self.state.lock();
-        state.frozen = frozen;
+        if !paths {
+            state.frozen = frozen;
+        }
         let to = if frozen {
             Freeze::Frozen
         } else {
             Freeze::Unfrozen
         };
-        for entry in state.entries.values_mut() {
+        for entry in state.entries.values_mut().filter(|it| it.is_path == paths) {
             // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
             unsafe { entry.change(to) };
         }

@@ -261,9 +261,13 @@ impl<T: Operations> TagSet<T> {
             remaps: map_state.remaps.saturating_add(1),
         };
         drop(map_state);
+        // blk-mq adds a scheduler's sysfs files while the next queue is still frozen. Lockdep
+        // reports that unless the driver has frozen the queues first, as it has all but these.
+        self.queues.set_paths_frozen(true);
         // SAFETY: The set is allocated by the type invariants. `fill_maps` writes a valid map for
         // whatever number of queues blk-mq manages to allocate.
         unsafe { bindings::blk_mq_update_nr_hw_queues(self.as_raw(), total) };
+        self.queues.set_paths_frozen(false);
         let mut map_state = self.map_state.lock();
         map_state.remaps = map_state.remaps.saturating_sub(1);
         if !map_state.is_applied {

@@ -35,8 +35,9 @@ def test_paths_that_come_and_go(boot, is_full, kernel):
     leaks.check(guest)
 
 
-def test_disturbances_under_a_head_disk(boot, is_full):
-    harness = Harness(boot(machines.standard("fast")), multipath=1)
+@pytest.mark.parametrize("kernel", ["fast", pytest.param("debug", marks=full)])
+def test_disturbances_under_a_head_disk(boot, is_full, kernel):
+    harness = Harness(boot(machines.standard(kernel)), multipath=1)
     for name in catalog.ALL if is_full else ("surprise_mounted", "failed_reset", "kexec"):
         catalog.ALL[name].run(harness)
     harness.close()
