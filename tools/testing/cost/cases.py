@@ -99,7 +99,7 @@ CASES = (
         platform=Platform(cpus=16),
         smaller_case=_SMALL.name,
     ),
-    replace(_SMALL, name="shared-512", platform=_SHARED),
-    Case("shared-write", "write", 4 * KIB, 0.92, platform=_SHARED),
+    replace(_SMALL, name="shared-512", runs=7, platform=_SHARED),
+    Case("shared-write", "write", 4 * KIB, 0.92, runs=7, platform=_SHARED),
     Case("shared-pass", "passthrough", 4 * KIB, 0.92, platform=_SHARED),
 )
