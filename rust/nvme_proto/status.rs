@@ -82,8 +82,7 @@ impl Status {
     /// Returns whether another path may succeed where this one has failed.
     ///
     /// That is so for a Path Related Status and for a command that an Abort or the deletion of its
-    /// queue has ended. DNR
-    /// rules it out, because it speaks for every controller of the subsystem.
+    /// queue has ended. DNR rules it out, because it speaks for every controller of the subsystem.
     pub fn blames_path(self) -> bool {
         matches!(self.code(), 0x007 | 0x008 | 0x300..=0x3ff) && !self.do_not_retry()
     }

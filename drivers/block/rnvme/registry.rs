@@ -43,7 +43,6 @@ use kernel_ext::{
 };
 use nvme_proto::{
     identify::ControllerInfo,
-    quirks::Quirks,
     subsystem::{
         DuplicateAction,
         IdConflict,
@@ -125,15 +124,14 @@ impl Registry {
         Entry::new(subsystem, device)
     }
 
-    /// Adds a controller to the subsystem that it reports, and creates the subsystem if need be.
+    /// Adds a controller to the subsystem `identity`, and creates that if need be.
     pub(crate) fn add_controller(
         &self,
         dev: &Device,
         instance: &Arc<Id>,
         info: &ControllerInfo,
-        quirks: Quirks,
+        identity: &SubsystemInfo,
     ) -> Result<Arc<Subsystem>> {
-        let identity = SubsystemInfo::new(info, quirks);
         if identity.lacks_nqn {
             dev_warn!(
                 dev,
@@ -144,12 +142,12 @@ impl Registry {
         let mut entries = self.entries.lock();
         let existing = entries
             .values_mut()
-            .find(|entry| entry.subsystem.identity.is_same_as(&identity));
+            .find(|entry| entry.subsystem.identity.is_same_as(identity));
         if let Some(entry) = existing {
             entry.add_controller(dev, instance.get(), info)?;
             return Ok(entry.subsystem.clone());
         }
-        let subsystem = Subsystem::new(instance, identity, info.firmware)?;
+        let subsystem = Subsystem::new(instance, identity.clone(), info.firmware)?;
         let mut entry = self.new_entry(subsystem.clone())?;
         entry.add_controller(dev, instance.get(), info)?;
         // A subsystem takes the instance number of its first controller.

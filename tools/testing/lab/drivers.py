@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from common.drive import disk_name
 from lab.guest import Guest
 from lab.module import C_DRIVER, driver_under_test
 from lab.vm import GuestError
@@ -125,7 +126,7 @@ class Driver:
         """
         nsids = self.guest.read_all(f"{self.controller(serial)}/nvme*/nsid")
         found = sorted((int(nsid), PurePosixPath(path).parent.name) for path, nsid in nsids.items())
-        return {nsid: Disk(re.sub(r"c\d+n", "n", name)) for nsid, name in found}
+        return {nsid: Disk(disk_name(name)) for nsid, name in found}
 
     def disk(self, serial: str = "lab0", nsid: int = 1) -> Disk:
         """Return one disk."""

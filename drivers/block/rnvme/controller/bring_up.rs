@@ -149,7 +149,7 @@ fn init_subsystem(controller: &Controller, info: &ControllerInfo) -> Result {
     let (shared, dev) = (&controller.shared, core.device());
     let (registry, identity) = (&shared.subsystems, SubsystemInfo::new(info, core.quirks()));
     shared.require_sole_driver(dev, &identity)?;
-    let subsystem = registry.add_controller(dev, core.instance_id(), info, core.quirks())?;
+    let subsystem = registry.add_controller(dev, core.instance_id(), info, &identity)?;
     // The C driver may have come meanwhile. Since udev removes its controllers from any subsystem
     // of ours, we have to leave at once in that case, or neither driver would be left.
     if let Err(error) = shared.require_sole_driver(dev, &identity) {

@@ -51,12 +51,6 @@ impl Bio {
         unsafe { (*self.raw).bi_opf }
     }
 
-    /// Returns the first sector.
-    pub fn sector(&self) -> u64 {
-        // SAFETY: `self` owns the bio, so it is valid and nothing else changes it.
-        unsafe { (*self.raw).bi_iter.bi_sector }
-    }
-
     /// Returns the length in sectors.
     #[inline(always)]
     pub fn sectors(&self) -> u32 {

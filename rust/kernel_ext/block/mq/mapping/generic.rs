@@ -38,7 +38,31 @@ struct RecordedSegments<'a, const IS_METADATA: bool> {
     outcome: Option<Result<(), Status>>,
 }
 
-impl<const IS_METADATA: bool> RecordedSegments<'_, IS_METADATA> {
+impl<'a, const IS_METADATA: bool> RecordedSegments<'a, IS_METADATA> {
+    /// Records the segment that starting `iter` has mapped.
+    ///
+    /// # Safety
+    ///
+    /// The arguments must meet the type invariants, and `iter` must be at its first segment.
+    #[inline]
+    unsafe fn new(
+        records: &'a mut DmaVecs,
+        mapper: &'a Mapper,
+        request: *mut bindings::request,
+        iter: &'a mut bindings::blk_dma_iter,
+    ) -> Result<Self, Status> {
+        let mut this = Self {
+            records,
+            mapper,
+            request,
+            iter,
+            first: None,
+            outcome: None,
+        };
+        this.first = Some(this.record()?);
+        Ok(this)
+    }
+
     /// Records the mapping that `iter` has just made. If that fails, unmaps it.
     #[inline]
     fn record(&mut self) -> Result<Segment, Status> {
@@ -154,16 +178,10 @@ pub(super) unsafe fn map<T: Operations>(
     }
 
     state.record_each(is_mmio(&iter), |records| {
-        // INVARIANT: The iterator was started above, and the records are for its kind of memory.
-        let mut segments = RecordedSegments::<false> {
-            records,
-            mapper,
-            request,
-            iter: &mut iter,
-            first: None,
-            outcome: None,
-        };
-        segments.first = Some(segments.record()?);
+        // SAFETY: The caller owns the request and passes its mapper. The iterator was started
+        // above, and the records are for its kind of memory.
+        let new = unsafe { RecordedSegments::<false>::new(records, mapper, request, &mut iter) };
+        let mut segments = new?;
         // SAFETY: The caller owns the request.
         let layout = unsafe { BufferLayout::of(request) };
         let result = describer.scattered(pdu, layout, &mut segments, pool);
@@ -211,16 +229,10 @@ pub(super) unsafe fn map_metadata<'b>(
     }
 
     let count = state.record_each(is_mmio(&iter), |records| {
-        // INVARIANT: The iterator was started above, and the records are for its kind of memory.
-        let mut segments = RecordedSegments::<true> {
-            records,
-            mapper,
-            request,
-            iter: &mut iter,
-            first: None,
-            outcome: None,
-        };
-        segments.first = Some(segments.record()?);
+        // SAFETY: The caller owns the request and passes its mapper. The iterator was started
+        // above, and the records are for its kind of memory.
+        let new = unsafe { RecordedSegments::<true>::new(records, mapper, request, &mut iter) };
+        let mut segments = new?;
         let mut count: usize = 0;
         for segment in &mut segments {
             *buffer.get_mut(count).ok_or(Status::Invalid)? = segment;
