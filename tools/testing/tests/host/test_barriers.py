@@ -14,7 +14,11 @@ from lab import kernel, module
 pytestmark = [pytest.mark.full, pytest.mark.rnvme_only("it reads rnvme itself")]
 
 PRIORITY_COMMIT = "ByPriority as rnvme::io::priority::SqSelector>::commit"
-SUBMITTERS = ("SingleSq>>>::queue_rq", "SingleSq>>>::queue_rqs", PRIORITY_COMMIT)
+SUBMITTERS = (
+    *("SingleSq, false>>>::queue_rq", "SingleSq, false>>>::queue_rqs"),
+    *("SingleSq, true>>>::queue_rq", "SingleSq, true>>>::queue_rqs"),
+    PRIORITY_COMMIT,
+)
 COMPLETERS = ("complete::process_cq", "::callback::<true>", "Operations>::poll")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
@@ -66,5 +70,5 @@ def test_a_shadow_is_written_between_barriers_before_its_event_is_read(functions
 
 
 def test_the_priority_queues_ring_their_doorbells_through_commit(functions):
-    callbacks = [f"ByPriority>>>::{name}" for name in ("queue_rq", "queue_rqs", "commit_rqs")]
+    callbacks = [f"ByPriority, true>>>::{it}" for it in ("queue_rq", "queue_rqs", "commit_rqs")]
     check(functions, callbacks, rf"^bl? .*{PRIORITY_COMMIT}>$")
