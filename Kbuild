@@ -14,6 +14,8 @@ else
 rnvme-dir	:= driver
 endif
 
+include $(src)/rust/kernel_ext/compat/Makefile
+
 rnvme-name	:= $(or $(rnvme-sample),rnvme)
 rnvme-driver	:= $(if $(rnvme-sample),samples/$(rnvme-sample),$(rnvme-dir))/$(rnvme-name)
 rnvme-ext	:= rust/kernel_ext/lib
@@ -58,7 +60,7 @@ rnvme-library = --crate-name $(1) --emit=metadata=$(obj)/rust/$(1)/lib$(1).rmeta
 rnvme-extern = --extern $(1)=$(obj)/rust/$(1)/lib$(1).rmeta
 
 RUSTFLAGS_$(rnvme-proto).o := $(call rnvme-library,nvme_proto)
-RUSTFLAGS_$(rnvme-ext).o := $(call rnvme-library,kernel_ext)
+RUSTFLAGS_$(rnvme-ext).o := $(call rnvme-library,kernel_ext) $(kernel-ext-features:%=--cfg %)
 RUSTFLAGS_$(rnvme-trace).o := $(call rnvme-library,nvme_trace)
 RUSTFLAGS_$(rnvme-driver).o := $(foreach crate,$(rnvme-crates),$(call rnvme-extern,$(crate)))
 
@@ -78,6 +80,7 @@ quiet_cmd_rnvme_rustdoc = RUSTDOC $*
 	KERNEL_EXT_SHIMS=$(abspath $(obj)/$(rnvme-bindings)) \
 	RNVME_UAPI=$(abspath $(obj)/$(rnvme-uapi)) RUST_MODFILE=rnvme OBJTREE=$(abspath $(objtree)) \
 	$(RUSTDOC) $(filter --edition=% --target=% @%,$(rust_flags)) --cfg MODULE -Dwarnings \
+		$(kernel-ext-features:%=--cfg %) \
 		-Zunstable-options -Zcrate-attr=no_std \
 		-Zcrate-attr='feature($(rust_allowed_features))' --sysroot=/dev/null \
 		$(addprefix --extern ,pin_init kernel zerocopy zerocopy_derive) -L $(objtree)/rust/ \
@@ -92,11 +95,15 @@ $(addprefix $(obj)/,$(rnvme-pages)): $(obj)/rustdoc/%/index.html: $(call rnvme-f
 
 # The shims, and bindings for what the kernel's own lack
 
+CFLAGS_$(rnvme-shims).o := $(kernel-ext-features:%=-D%)
+ifneq ($(and $(KBUILD_EXTMOD),$(wildcard $(objtree)/include/generated/utsversion.h)),)
+CFLAGS_$(rnvme-shims).o += -DKERNEL_EXT_HAS_UTS_VERSION
+endif
 CFLAGS_REMOVE_$(rnvme-shims).o := -Wmissing-prototypes -Wmissing-declarations
 
 # libclang may not know the compiler's options. Only these bear on layout.
 rnvme-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
-	-include $(srctree)/include/linux/compiler_types.h $(modname_flags) \
+	-include $(srctree)/include/linux/compiler_types.h $(modname_flags) $(CFLAGS_$(rnvme-shims).o) \
 	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char -m%-endian -frandomize-layout-%, \
 		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) $(modkern_cflags)) \
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -w -fno-builtin -D__BINDGEN__

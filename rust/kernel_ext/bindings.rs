@@ -43,6 +43,12 @@ pub(crate) mod cfi {
     }
 
     #[repr(C)]
+    pub(crate) enum irqreturn {
+        None = super::IRQ_NONE as isize,
+        Handled = super::IRQ_HANDLED as isize,
+    }
+
+    #[repr(C)]
     pub(crate) enum blk_unique_id {
         T10 = super::blk_unique_id_BLK_UID_T10 as isize,
         Eui64 = super::blk_unique_id_BLK_UID_EUI64 as isize,
@@ -72,5 +78,15 @@ pub(crate) mod cfi {
         // SAFETY: Only C calls the result, and `EndIo` is the C prototype. The two Rust types
         // differ only in how they spell the enum that is returned.
         unsafe { core::mem::transmute::<EndIo, super::rq_end_io_fn>(callback) }
+    }
+
+    type IrqHandler =
+        unsafe extern "C" fn(kernel::ffi::c_int, *mut kernel::ffi::c_void) -> irqreturn;
+
+    /// Converts `callback` to the type that the functions for requesting an interrupt take.
+    pub(crate) fn irq_handler(callback: IrqHandler) -> super::irq_handler_t {
+        // SAFETY: Only C calls the result, and `IrqHandler` is the C prototype. The two Rust types
+        // differ only in how they spell the enum that is returned.
+        unsafe { core::mem::transmute::<IrqHandler, super::irq_handler_t>(callback) }
     }
 }

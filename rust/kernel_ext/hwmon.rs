@@ -4,9 +4,12 @@
 //!
 //! C header: [`include/linux/hwmon.h`](srctree/include/linux/hwmon.h)
 
-use crate::bindings::{
-    self,
-    cfi, //
+use crate::{
+    bindings::{
+        self,
+        cfi, //
+    },
+    compat::EOPNOTSUPP, //
 };
 use core::{
     mem::transmute,

@@ -24,6 +24,7 @@ mod bindings;
 pub mod block;
 pub mod chrdev;
 pub mod class;
+pub mod compat;
 pub mod cpu;
 pub mod debugfs;
 pub mod dma;

@@ -24,6 +24,19 @@ pub(crate) const fn this_module() -> *mut bindings::module {
     return core::ptr::null_mut();
 }
 
+/// Returns what `uname -v` prints, which tells two builds of one kernel release apart.
+pub fn running_uts_version() -> &'static CStr {
+    // SAFETY: The shim returns a static C string that never changes.
+    unsafe { CStr::from_char_ptr(bindings::running_uts_version()) }
+}
+
+/// Returns that text for the kernel that this was compiled against, or for the running one if the
+/// headers lack it.
+pub fn compiled_uts_version() -> &'static CStr {
+    // SAFETY: The shim returns a static C string that never changes.
+    unsafe { CStr::from_char_ptr(bindings::compiled_uts_version()) }
+}
+
 /// Returns whether the kernel or a loaded module exports `symbol` to GPL modules.
 pub fn is_exported(symbol: &CStr) -> bool {
     // SAFETY: `symbol` is a C string, and the shim drops the module reference that its lookup

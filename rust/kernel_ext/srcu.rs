@@ -2,12 +2,17 @@
 
 //! A list whose readers take no lock and may sleep.
 
+use crate::compat::srcu::{
+    new_srcu,
+    Guard,
+    Srcu, //
+};
 use core::{
     marker::PhantomData,
     ptr, //
 };
 use kernel::{
-    new_mutex, new_srcu,
+    new_mutex,
     prelude::*,
     sync::{
         atomic::{
@@ -15,10 +20,8 @@ use kernel::{
             Atomic,
             Release, //
         },
-        srcu::Guard,
-        Mutex,
-        Srcu, //
-    },
+        Mutex, //
+    }, //
 };
 
 type Link<T> = Atomic<*mut Node<T>>;

@@ -22,7 +22,6 @@ use history::RecentEvents;
 use kernel::{
     device,
     new_spinlock,
-    new_spinlock_irq,
     prelude::*,
     sync::{
         aref::ARef,
@@ -33,12 +32,16 @@ use kernel::{
         },
         Arc,
         SetOnce,
-        SpinLock,
-        SpinLockIrq, //
+        SpinLock, //
     },
     time::Msecs, //
 };
 use kernel_ext::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq,
+        ENODATA, //
+    },
     ida::Id,
     numa::Node,
     pci::Binding,

@@ -67,6 +67,7 @@ use kernel::{
 };
 use kernel_ext::{
     class::LatencyTolerance,
+    compat::ENETRESET,
     pci::Binding,
     workqueue, //
 };

@@ -21,6 +21,10 @@ use kernel::{
 use kernel_ext::{
     chrdev::Node,
     class,
+    compat::{
+        ECANCELED,
+        EOPNOTSUPP, //
+    },
     debugfs::Dir, //
 };
 

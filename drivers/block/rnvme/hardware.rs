@@ -49,6 +49,7 @@ use kernel_ext::{
         self,
         mq::QueueRef, //
     },
+    compat::ECANCELED,
     pci::Binding, //
 };
 use nvme_proto::{

@@ -23,12 +23,10 @@ use crate::{
 };
 use kernel::{
     new_spinlock,
-    new_spinlock_irq,
     prelude::*,
     sync::{
         Arc,
-        SpinLock,
-        SpinLockIrq, //
+        SpinLock, //
     },
     workqueue::{
         impl_has_work,
@@ -46,6 +44,10 @@ use kernel_ext::{
             Requeue, //
         },
         Status, //
+    },
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
     },
     numa::Node,
     ratelimit::RateLimit,

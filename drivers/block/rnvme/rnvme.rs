@@ -113,18 +113,14 @@ module! {
 }
 
 // The table's symbol is named after the Rust module that it is in, so it has to be in this file.
-kernel::pci_device_table!(
+kernel_ext::pci_device_table!(
     PCI_TABLE,
-    (),
     [
         // These controllers do not report the NVMe class code.
-        (DeviceId::from_id(Vendor::APPLE, 0x2001), ()),
-        (DeviceId::from_id(Vendor::APPLE, 0x2003), ()),
-        (DeviceId::from_id(Vendor::APPLE, 0x2005), ()),
-        (
-            DeviceId::from_class(Class::STORAGE_EXPRESS.as_raw(), ClassMask::Full.as_raw()),
-            ()
-        ),
+        DeviceId::from_id(Vendor::APPLE, 0x2001),
+        DeviceId::from_id(Vendor::APPLE, 0x2003),
+        DeviceId::from_id(Vendor::APPLE, 0x2005),
+        DeviceId::from_class(Class::STORAGE_EXPRESS.as_raw(), ClassMask::Full.as_raw()),
     ]
 );
 
@@ -135,6 +131,7 @@ struct Rnvme {
 
 impl kernel::Module for Rnvme {
     fn init(module: &'static ThisModule) -> Result<Self> {
+        require_matching_kernel()?;
         #[cfg(MODULE)]
         if params::AS_NVME.get() {
             stand_in::offer::<NvmePci>();
@@ -145,6 +142,17 @@ impl kernel::Module for Rnvme {
             _driver: Some(KBox::pin_init(driver, GFP_KERNEL)?),
         })
     }
+}
+
+/// Refuses to run on another build of the kernel, in which any structure may have another layout.
+/// The module loader compares only the release.
+fn require_matching_kernel() -> Result {
+    let compiled = kernel_ext::module::compiled_uts_version();
+    if compiled != kernel_ext::module::running_uts_version() {
+        pr_err!("built for another build of this kernel, {compiled:?}; run 'rnvmectl explain'\n");
+        return Err(ENOEXEC);
+    }
+    Ok(())
 }
 
 /// What exists for as long as the PCI driver is registered.

@@ -60,6 +60,7 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::PassthroughResult,
+    compat::ECANCELED,
     memalloc,
     time::Deadline,
     workqueue, //

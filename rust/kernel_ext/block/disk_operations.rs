@@ -8,12 +8,13 @@ use crate::{
         self,
         cfi, //
     },
+    compat::EOPNOTSUPP,
     module::this_module,
     stand_in::InUse,
     user::{
         Access,
         Ioctl, //
-    },
+    }, //
 };
 use core::{
     marker::PhantomData,

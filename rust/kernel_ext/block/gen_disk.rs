@@ -118,9 +118,6 @@ impl<T: MqDiskOperations> GenDisk<T> {
         let queue_data = ptr::from_ref(data.queue_data()).cast_mut().cast();
         let mut limits = config.limits.to_raw::<T::Driver>()?;
         let head = data.head().cloned();
-        if head.is_some() {
-            limits.features |= bindings::BLK_FEAT_SKIP_TAGSET_QUIESCE;
-        }
         // SAFETY: The tag set is allocated, and is kept until the disk has been deleted or
         // abandoned.
         let raw = from_err_ptr(unsafe {

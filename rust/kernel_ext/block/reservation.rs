@@ -11,9 +11,12 @@ use super::{
     disk_operations::parts,
     DiskOperations, //
 };
-use crate::bindings::{
-    self,
-    cfi, //
+use crate::{
+    bindings::{
+        self,
+        cfi, //
+    },
+    compat::EOPNOTSUPP, //
 };
 use core::{
     marker::PhantomData,

@@ -7,10 +7,11 @@
 use super::DiskConfig;
 use crate::{
     bindings,
+    compat::EOPNOTSUPP,
     time::{
         self,
         Deadline, //
-    },
+    }, //
 };
 use core::marker::PhantomData;
 use kernel::{

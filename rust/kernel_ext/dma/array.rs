@@ -4,6 +4,7 @@
 
 use crate::{
     bindings,
+    compat::dma_address,
     numa::Node,
     pci::{
         Binding,
@@ -131,7 +132,7 @@ impl<W: FromBytes, const N: usize> SharedArray<W, N> {
             Coherent::<u8>::zeroed_slice(binding.bound(), bytes, GFP_KERNEL | __GFP_NOWARN)
         })?;
         let first = NonNull::new(memory.as_mut_ptr().cast()).ok_or(ENOMEM)?;
-        let address = super::widen(memory.dma_address());
+        let address = super::widen(dma_address(&memory));
         let backing = Backing::Host {
             _memory: memory,
             _binding: binding.clone(),

@@ -6,6 +6,11 @@
 //! device can overwrite even behind an IOMMU. This pool keeps its links in ordinary memory.
 
 use crate::{
+    compat::{
+        dma_address,
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
     numa::Node,
     pci::Binding, //
 };
@@ -19,13 +24,9 @@ use kernel::{
         Coherent,
         DmaAddress, //
     },
-    new_spinlock_irq,
     page::PAGE_SIZE,
     prelude::*,
-    sync::{
-        Arc,
-        SpinLockIrq, //
-    },
+    sync::Arc, //
 };
 
 /// The header of a block, which the device cannot reach. Only its link ever changes.
@@ -136,7 +137,7 @@ impl Pool {
         let page = KBox::new_uninit(flags)?;
         let coherent = Coherent::<u8>::zeroed_slice(self.binding.bound(), PAGE_SIZE, flags)?;
         let memory = NonNull::new(coherent.as_mut_ptr().cast::<u8>()).ok_or(ENOMEM)?;
-        let address = coherent.dma_address();
+        let address = dma_address(&coherent);
 
         let first = headers.as_mut_ptr();
         let mut state = self.state.lock();

@@ -5,6 +5,7 @@
 use super::Driver;
 use crate::{
     bindings,
+    compat::pci::mapping,
     numa::Node, //
 };
 use core::ptr;
@@ -226,6 +227,11 @@ impl Binding {
     #[inline]
     pub fn bar(&self) -> &pci::Bar<'_> {
         &self.bar
+    }
+
+    /// Returns the length of [`Self::bar`].
+    pub fn bar_len(&self) -> usize {
+        mapping(&self.bar).1
     }
 
     /// Returns the NUMA node that the device is attached to.

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     bindings,
-    block::ReleaseGuard, //
+    block::ReleaseGuard,
+    compat::pci::IdInfo, //
 };
 use core::{
     marker::PhantomData,
@@ -167,7 +168,7 @@ impl<T: Driver> pci::Driver for Adapter<T> {
 
     fn probe<'bound>(
         dev: &'bound pci::Device<Core<'_>>,
-        _info: Option<&'bound ()>,
+        _info: IdInfo<'bound>,
     ) -> impl PinInit<DeviceState<T>, Error> + 'bound {
         const {
             let size = size_of::<driver::Registration<Self>>();

@@ -5,11 +5,16 @@
 //! `kernel::pci` cannot spread vectors over the CPUs, and its vectors borrow the bound device.
 
 use super::Binding;
-use crate::bindings;
+use crate::{
+    bindings::{
+        self,
+        cfi, //
+    },
+    compat::LocalInterruptDisabled, //
+};
 use core::ptr;
 use kernel::{
     error::to_result,
-    interrupt::LocalInterruptDisabled,
     prelude::*,
     str::CString,
     sync::Arc, //
@@ -246,13 +251,17 @@ impl<H: Handler> Irq<H> {
         }
         let name = CString::try_from_fmt(name)?;
         let handler = KBox::new(handler, GFP_KERNEL)?;
-        let (hard_irq, in_thread): (bindings::irq_handler_t, bindings::irq_handler_t) =
-            match context {
-                IrqContext::Thread if !vectors.is_intx => (None, Some(Self::callback::<false>)),
-                // `threadirqs` may force this handler into a thread too, but only `PREEMPT_RT`
-                // leaves interrupts enabled there.
-                _ => (Some(Self::callback::<{ !cfg!(CONFIG_PREEMPT_RT) }>), None),
-            };
+        let (hard_irq, in_thread) = match context {
+            IrqContext::Thread if !vectors.is_intx => {
+                (None, cfi::irq_handler(Self::callback::<false>))
+            }
+            // `threadirqs` may force this handler into a thread too, but only `PREEMPT_RT` leaves
+            // interrupts enabled there.
+            _ => (
+                cfi::irq_handler(Self::callback::<{ !cfg!(CONFIG_PREEMPT_RT) }>),
+                None,
+            ),
+        };
         // SAFETY: The vector is allocated, as checked above, and the format takes one C string. The
         // result keeps both the vectors and the handler until `drop` has freed the interrupt.
         to_result(unsafe {
@@ -281,16 +290,16 @@ impl<H: Handler> Irq<H> {
     unsafe extern "C" fn callback<const IRQS_OFF: bool>(
         _irq: c_int,
         handler: *mut c_void,
-    ) -> bindings::irqreturn_t {
+    ) -> cfi::irqreturn {
         // SAFETY: `new` sets `IRQS_OFF` only for a handler that the kernel calls with interrupts
         // disabled.
         let context = IRQS_OFF.then(|| unsafe { LocalInterruptDisabled::assume_disabled() });
         // SAFETY: The kernel passes the `dev_id` from `new`, which points to the boxed `H`. `drop`
         // waits for this call before it frees the box.
         if unsafe { &*handler.cast::<H>() }.handle(context) {
-            bindings::irqreturn::IRQ_HANDLED
+            cfi::irqreturn::Handled
         } else {
-            bindings::irqreturn::IRQ_NONE
+            cfi::irqreturn::None
         }
     }
 }

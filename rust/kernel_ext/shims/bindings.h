@@ -6,6 +6,7 @@
  * KERNEL_EXT_ prefix from the generated names.
  */
 
+#include <linux/irqreturn.h>
 #include <linux/pr.h>
 
 #include "shims.c"
@@ -42,7 +43,6 @@ CONSTANT(blk_opf_t, REQ_FAILFAST_DRIVER);
 CONSTANT(blk_features_t, BLK_FEAT_IO_STAT);
 CONSTANT(blk_features_t, BLK_FEAT_NOWAIT);
 CONSTANT(blk_features_t, BLK_FEAT_POLL);
-CONSTANT(blk_features_t, BLK_FEAT_SKIP_TAGSET_QUIESCE);
 CONSTANT(blk_features_t, BLK_FEAT_WRITE_CACHE);
 CONSTANT(blk_features_t, BLK_FEAT_FUA);
 CONSTANT(blk_features_t, BLK_FEAT_ROTATIONAL);
@@ -73,6 +73,9 @@ CONSTANT(int, DMI_SYS_VENDOR);
 CONSTANT(int, DMI_PRODUCT_NAME);
 CONSTANT(int, DMI_BOARD_VENDOR);
 CONSTANT(int, DMI_BOARD_NAME);
+
+CONSTANT(int, IRQ_NONE);
+CONSTANT(int, IRQ_HANDLED);
 
 CONSTANT(gfp_t, GFP_NOIO);
 const gfp_t KERNEL_EXT_GFP_NORETRY = __GFP_NORETRY;

@@ -15,7 +15,10 @@
 #define __shim __always_inline
 #endif
 
+#include "../compat/shims.c"
+
 #include "blk.c"
+#include "build.c"
 #include "debugfs.c"
 #include "dma.c"
 #include "file.c"

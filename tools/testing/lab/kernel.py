@@ -126,7 +126,8 @@ def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
     make = [*recipe.make, "-C", str(source), f"O={tree}"]
     log = tree / "log"
     wanted = tree / "wanted.config"
-    wanted.write_text(recipe.config)
+    # Linux 7.2 sets CONFIG_SYSCTL through this option. Later versions ignore the line.
+    wanted.write_text(f"{recipe.config}CONFIG_PROC_SYSCTL=y\n")
     configure = [*make, f"KCONFIG_ALLCONFIG={wanted}", "allnoconfig"]
     progress.step(f"configuring the {flavour} kernel", configure, log)
     if lost := unmet(recipe.options, parse_config((tree / ".config").read_text())):

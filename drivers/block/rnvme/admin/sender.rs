@@ -18,6 +18,7 @@ use kernel_ext::{
         RequestQueue,
         TagPool, //
     },
+    compat::ECANCELED,
     time::Deadline, //
 };
 use nvme_proto::{
@@ -183,7 +184,7 @@ fn execute(
 /// Returns a zeroed buffer that has its pages to itself, since an IOMMU maps whole pages.
 fn dma_buffer(len: usize) -> Result<KVec<u8>> {
     let capacity = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
-    let mut buffer = KVec::zeroed(capacity, GFP_KERNEL)?;
+    let mut buffer = KVec::from_elem(0, capacity, GFP_KERNEL)?;
     buffer.truncate(len);
     Ok(buffer)
 }

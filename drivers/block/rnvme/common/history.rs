@@ -4,13 +4,17 @@
 
 use crate::base::AsDisplay;
 use kernel::{
-    new_spinlock_irq,
     prelude::*,
     seq_file::SeqFile,
-    seq_print,
-    sync::SpinLockIrq, //
+    seq_print, //
 };
-use kernel_ext::time;
+use kernel_ext::{
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
+    },
+    time, //
+};
 use nvme_proto::{
     history::{
         ErrorRecord,

@@ -9,10 +9,10 @@ use crate::{
     common::ControllerCore,
     hardware::Hardware, //
 };
-use kernel::{
+use kernel::prelude::*;
+use kernel_ext::compat::{
     new_spinlock_irq,
-    prelude::*,
-    sync::SpinLockIrq, //
+    SpinLockIrq, //
 };
 use nvme_proto::{
     command::Command,

@@ -26,10 +26,11 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::{
-        CommandId, //
-        HwQueue,
+        CommandId,
+        HwQueue, //
     },
     class,
+    compat::ECANCELED,
     workqueue, //
 };
 use nvme_proto::{

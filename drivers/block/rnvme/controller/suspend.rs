@@ -15,11 +15,12 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::{
+    compat::EOPNOTSUPP,
     memalloc,
     pci::{
         Binding,
         SleepState, //
-    },
+    }, //
 };
 use nvme_proto::{
     command::Command,

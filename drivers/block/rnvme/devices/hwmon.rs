@@ -10,10 +10,16 @@ use kernel::{
     prelude::*,
     sync::Arc, //
 };
-use kernel_ext::hwmon::{
-    self,
-    Mode, //
-    TempAttribute,
+use kernel_ext::{
+    compat::{
+        ECANCELED,
+        EOPNOTSUPP, //
+    },
+    hwmon::{
+        self,
+        Mode,
+        TempAttribute, //
+    }, //
 };
 use nvme_proto::{
     command::{

@@ -16,6 +16,7 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::{
+    compat::ENODATA,
     memalloc,
     sysfs::{
         Attribute,

@@ -20,8 +20,11 @@ use kernel::{
     sync::{
         Arc,
         SpinLock, //
-    },
-    workqueue, //
+    }, //
+};
+use kernel_ext::compat::{
+    system_dfl,
+    ECANCELED, //
 };
 use nvme_proto::{
     command::Command,
@@ -52,7 +55,7 @@ impl KeepAlive {
 
     /// Allows commands to be scheduled, until [`Self::stop_timer`].
     pub(crate) fn start_timer(self: &Arc<Self>) -> Result {
-        self.timer.start(workqueue::system_dfl(), Self::send, self)
+        self.timer.start(system_dfl(), Self::send, self)
     }
 
     pub(crate) fn stop_timer(&self) {

@@ -24,6 +24,7 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::QueueRef,
+    compat::ECANCELED,
     opal::{
         Opal,
         SecurityProtocol,

@@ -15,7 +15,10 @@ use crate::{
     queue::SqArea, //
 };
 use kernel::prelude::*;
-use kernel_ext::pci::PeerMemory;
+use kernel_ext::{
+    compat::EOPNOTSUPP,
+    pci::PeerMemory, //
+};
 use nvme_proto::regs::{
     Cap,
     CmbRegion, //

@@ -20,7 +20,10 @@ use crate::{
     }, //
 };
 use kernel::prelude::*;
-use kernel_ext::pci::IrqVectors;
+use kernel_ext::{
+    compat::ECANCELED,
+    pci::IrqVectors, //
+};
 use nvme_proto::{
     arbitration::SqsPerCq,
     regs::{

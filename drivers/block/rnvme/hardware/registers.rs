@@ -65,7 +65,7 @@ impl<'a> Registers<'a> {
     }
 
     pub(super) fn doorbells(self, cap: Cap) -> Result<Doorbells, CapError> {
-        Doorbells::new(cap, self.0.bar().size())
+        Doorbells::new(cap, self.0.bar_len())
     }
 
     /// Clears CSTS.NSSRO, which says that an NVM Subsystem Reset has occurred.

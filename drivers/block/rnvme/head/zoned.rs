@@ -19,11 +19,7 @@ use core::mem::{
     replace,
     take, //
 };
-use kernel::{
-    new_spinlock_irq,
-    prelude::*,
-    sync::SpinLockIrq, //
-};
+use kernel::prelude::*;
 use kernel_ext::{
     block::{
         multipath::{
@@ -31,6 +27,10 @@ use kernel_ext::{
             BioList, //
         },
         Status, //
+    },
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
     },
     memalloc,
     numa::Node, //

@@ -18,7 +18,6 @@ use crate::{
     queue::QueueMemory, //
 };
 use kernel::{
-    interrupt::LocalInterruptDisabled,
     prelude::*,
     sync::lock::Backend, //
 };
@@ -35,6 +34,7 @@ use kernel_ext::{
             TakeError,
         }, //
     },
+    compat::LocalInterruptDisabled,
     pci::DmaOff, //
 };
 use nvme_proto::{

@@ -19,10 +19,7 @@ use crate::queue::{
     Cq,
     SqSet, //
 };
-use kernel::{
-    interrupt::LocalInterruptDisabled,
-    sync::Arc, //
-};
+use kernel::sync::Arc;
 use kernel_ext::{
     block::mq::{
         Batch,
@@ -34,6 +31,7 @@ use kernel_ext::{
         Operations, //
         PassthroughResult,
     },
+    compat::LocalInterruptDisabled,
     pci, //
 };
 

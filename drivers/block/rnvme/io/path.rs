@@ -9,15 +9,13 @@ use crate::{
 use core::ops::RangeInclusive;
 use kernel::{
     new_spinlock,
-    new_spinlock_irq,
     prelude::*,
     sync::{
         atomic::{
             AtomicFlag,
             Relaxed, //
         },
-        SpinLock,
-        SpinLockIrq, //
+        SpinLock, //
     },
     time::Msecs, //
 };
@@ -25,6 +23,10 @@ use kernel_ext::{
     block::{
         mq::Extent,
         multipath::HeadRef, //
+    },
+    compat::{
+        new_spinlock_irq,
+        SpinLockIrq, //
     },
     time, //
 };

@@ -14,18 +14,21 @@ use crate::{
     }, //
 };
 use kernel::prelude::*;
-use kernel_ext::block::{
-    mq::{
-        QueueRef,
-        RequestQueue, //
+use kernel_ext::{
+    block::{
+        mq::{
+            QueueRef,
+            RequestQueue, //
+        },
+        reservation::{
+            Change,
+            Failure,
+            HeldReservation,
+            RegisteredKeys,
+            Reservations, //
+        }, //
     },
-    reservation::{
-        Change,
-        Failure,
-        HeldReservation,
-        RegisteredKeys,
-        Reservations, //
-    }, //
+    compat::ECANCELED, //
 };
 use nvme_proto::{
     reservation as proto,

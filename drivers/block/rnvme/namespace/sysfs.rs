@@ -16,10 +16,13 @@ use kernel::{
     prelude::*,
     sync::atomic::Relaxed, //
 };
-use kernel_ext::sysfs::{
-    Attribute,
-    Group,
-    Output, //
+use kernel_ext::{
+    compat::ENODATA,
+    sysfs::{
+        Attribute,
+        Group,
+        Output, //
+    }, //
 };
 use nvme_proto::{
     identify::NamespaceIds,

@@ -26,6 +26,7 @@ use kernel_ext::{
             Zone, //
         }, //
     },
+    compat::ECANCELED,
     time::{
         self,
         Deadline, //

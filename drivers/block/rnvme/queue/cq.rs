@@ -3,11 +3,13 @@
 //! Completion queues.
 
 use super::doorbell::Doorbell;
-use kernel::sync::barrier::{
-    self,
-    dma_mb, //
+use kernel_ext::{
+    compat::barrier::{
+        self,
+        dma_mb, //
+    },
+    dma::SharedArray, //
 };
-use kernel_ext::dma::SharedArray;
 use nvme_proto::{
     completion::CompletionDw3,
     ring::{

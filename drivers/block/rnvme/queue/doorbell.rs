@@ -4,15 +4,13 @@
 
 use kernel::{
     prelude::*,
-    sync::{
-        barrier::{
-            self,
-            dma_mb, //
-        },
-        Arc, //
-    }, //
+    sync::Arc, //
 };
 use kernel_ext::{
+    compat::barrier::{
+        self,
+        dma_mb, //
+    },
     dma::SharedArray,
     pci::{
         Binding,

@@ -31,6 +31,7 @@ use kernel::{
 };
 use kernel_ext::{
     block::mq::TagSet,
+    compat::ECANCELED,
     workqueue, //
 };
 use nvme_proto::block::Nsid;

@@ -18,6 +18,7 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::{
+    compat::ECANCELED,
     memalloc,
     time, //
 };

@@ -27,7 +27,10 @@ use kernel::{
     prelude::*,
     sync::atomic::Relaxed, //
 };
-use kernel_ext::block::mq::PassthroughResult;
+use kernel_ext::{
+    block::mq::PassthroughResult,
+    compat::ECANCELED, //
+};
 use nvme_proto::{
     command::Command,
     passthrough::Effects,

@@ -37,6 +37,7 @@ use kernel::{
     rbtree::RBTree,
     sync::Arc, //
 };
+use kernel_ext::compat::ECANCELED;
 use nvme_proto::{
     block::Nsid,
     identify::{

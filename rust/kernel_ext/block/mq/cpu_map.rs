@@ -87,7 +87,7 @@ impl CpuMap {
         let mut queues = [KVec::new(), KVec::new(), KVec::new()];
         let types = counts.by_type().into_iter().zip(counts.offsets());
         for (queues, (nr_queues, queue_offset)) in queues.iter_mut().zip(types) {
-            *queues = KVec::zeroed(nr_cpu_ids() as usize, GFP_KERNEL)?;
+            *queues = KVec::from_elem(0, nr_cpu_ids() as usize, GFP_KERNEL)?;
             let mut map = bindings::blk_mq_queue_map {
                 mq_map: queues.as_mut_ptr(),
                 nr_queues,
@@ -115,7 +115,7 @@ impl CpuMap {
     pub fn try_clone(&self) -> Result<Self> {
         let mut queues = [KVec::new(), KVec::new(), KVec::new()];
         for (copy, original) in queues.iter_mut().zip(&self.queues) {
-            *copy = KVec::zeroed(original.len(), GFP_KERNEL)?;
+            *copy = KVec::from_elem(0, original.len(), GFP_KERNEL)?;
             for (to, from) in copy.iter_mut().zip(original) {
                 *to = *from;
             }

@@ -12,7 +12,20 @@ use super::{
     OwnedRequest,
     TagSetConfig, //
 };
-use crate::{bindings, numa::Node, pci::DmaOff, time::to_msecs};
+use crate::{
+    bindings,
+    compat::{
+        self,
+        new_spinlock_irq,
+        IrqsOffBackend,
+        LocalInterruptDisabled,
+        SpinLockIrq,
+        SpinLockIrqBackend, //
+    },
+    numa::Node,
+    pci::DmaOff,
+    time::to_msecs, //
+};
 use core::{
     ops::{
         Deref,
@@ -21,8 +34,7 @@ use core::{
     ptr::NonNull,
 };
 use kernel::{
-    interrupt::LocalInterruptDisabled,
-    new_spinlock, new_spinlock_irq,
+    new_spinlock,
     prelude::*,
     sync::{
         atomic::{
@@ -32,16 +44,10 @@ use kernel::{
             Release, //
         },
         lock::{
-            spinlock::{
-                SpinLockBackend,
-                SpinLockIrqBackend, //
-            },
             Backend,
             Guard, //
         },
-        SpinLock,
-        SpinLockGuard,
-        SpinLockIrq, //
+        SpinLock, SpinLockGuard,
     },
     time::Msecs,
 };
@@ -291,8 +297,8 @@ impl<T: Operations> HwQueue<T> {
     pub fn lock_cq_with<'a>(
         &'a self,
         context: &'a LocalInterruptDisabled,
-    ) -> Option<CqGuard<'a, T, SpinLockBackend>> {
-        CqGuard::new(self, self.cq.lock_with(context))
+    ) -> Option<CqGuard<'a, T, IrqsOffBackend>> {
+        CqGuard::new(self, compat::lock_with(&self.cq, context))
     }
 
     /// Like [`Self::lock_cq`], but also returns `None` if the lock is contended.

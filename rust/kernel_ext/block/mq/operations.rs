@@ -14,9 +14,12 @@ use super::{
     PassthroughResult,
     TagSet, //
 };
-use crate::bindings::{
-    self,
-    cfi, //
+use crate::{
+    bindings::{
+        self,
+        cfi, //
+    },
+    compat::EOPNOTSUPP, //
 };
 use core::{
     marker::PhantomData,

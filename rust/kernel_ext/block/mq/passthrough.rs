@@ -11,10 +11,11 @@ use super::{
 };
 use crate::{
     bindings,
+    compat::ECANCELED,
     time::{
         timeout_jiffies,
         to_msecs, //
-    },
+    }, //
 };
 use core::{
     marker::PhantomData,

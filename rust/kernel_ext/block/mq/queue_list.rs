@@ -2,7 +2,10 @@
 
 //! The list of a tag set's request queues, and which of them the set has frozen.
 
-use crate::bindings;
+use crate::{
+    bindings,
+    compat::ECANCELED, //
+};
 use core::ptr::NonNull;
 use kernel::{
     new_mutex,
@@ -79,10 +82,29 @@ enum Freeze {
 struct Entry {
     raw_queue: Arc<RawQueueRef>,
     freeze: Freeze,
+    /// Whether the tag set holds one quiesce count of the queue.
+    is_quiesced: bool,
     is_path: bool,
 }
 
 impl Entry {
+    /// Quiesces or unquiesces the queue, without waiting for running dispatches.
+    ///
+    /// # Safety
+    ///
+    /// The queue's tag set must be alive.
+    unsafe fn set_quiesced(&mut self, to: bool) {
+        let queue = self.raw_queue.as_raw();
+        match (core::mem::replace(&mut self.is_quiesced, to), to) {
+            // SAFETY: The entry holds a reference to the queue.
+            (false, true) => unsafe { bindings::blk_mq_quiesce_queue_nowait(queue) },
+            // SAFETY: The entry holds a reference to the queue, and held a quiesce count. The
+            // caller keeps the tag set alive.
+            (true, false) => unsafe { bindings::blk_mq_unquiesce_queue(queue) },
+            _ => {}
+        }
+    }
+
     /// Freezes or unfreezes the queue to reach the state `to`, unless the queue is exempt.
     ///
     /// # Safety
@@ -109,6 +131,8 @@ struct State {
     entries: RBTree<usize, Entry>,
     /// Whether the whole set is frozen.
     frozen: bool,
+    /// Whether the whole set is quiesced.
+    quiesced: bool,
 }
 
 /// The request queues of a tag set.
@@ -130,6 +154,7 @@ impl QueueList {
         let state = State {
             entries: RBTree::new(),
             frozen: false,
+            quiesced: false,
         };
         pin_init!(Self { state <- new_mutex!(state), set })
     }
@@ -161,6 +186,7 @@ impl QueueList {
         let entry = Entry {
             raw_queue: raw_queue.clone(),
             freeze: Freeze::Unfrozen,
+            is_quiesced: false,
             is_path: false,
         };
         let node = RBTreeNode::new(raw_queue.key(), entry, GFP_KERNEL)?;
@@ -170,13 +196,21 @@ impl QueueList {
         }
         // INVARIANT: The caller guarantees that the queue belongs to this set.
         state.entries.insert(node);
+        let quiesced = state.quiesced;
+        if let Some(entry) = state.entries.get_mut(&raw_queue.key()) {
+            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
+            unsafe { entry.set_quiesced(quiesced) };
+        }
         Ok(raw_queue)
     }
 
-    /// Makes a queue that has just been added one for [`Self::set_paths_frozen`].
+    /// Makes a queue that has just been added one for [`Self::set_paths_frozen`], and one that is
+    /// never quiesced.
     pub(in crate::block) fn mark_path(&self, raw_queue: &RawQueueRef) {
         if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
             entry.is_path = true;
+            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
+            unsafe { entry.set_quiesced(false) };
         }
         self.unfreeze(raw_queue);
     }
@@ -201,6 +235,19 @@ impl QueueList {
     pub(in crate::block) fn remove(&self, raw_queue: &RawQueueRef) {
         self.exempt(raw_queue);
         self.state.lock().entries.remove(&raw_queue.key());
+    }
+
+    /// Quiesces or unquiesces every queue that is not a path, and those that are added later.
+    ///
+    /// Not every supported kernel has a `blk_mq_quiesce_tagset` that covers a queue which is added
+    /// later. `blk_mq_unquiesce_tagset` then warns about it.
+    pub(super) fn set_quiesced(&self, quiesced: bool) {
+        let mut state = self.state.lock();
+        state.quiesced = quiesced;
+        for entry in state.entries.values_mut().filter(|it| !it.is_path) {
+            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
+            unsafe { entry.set_quiesced(quiesced) };
+        }
     }
 
     /// Freezes or unfreezes every queue that is neither exempt nor a path.

@@ -78,7 +78,6 @@ struct MapState {
 ///   `Callbacks::<T, _>::OPS`, a `RequestData<T>` behind each request, and `self` as `driver_data`.
 /// - Each hardware queue has a slot for each tag, and is neither moved nor freed until the set is
 ///   dropped.
-/// - `quiesced` is true exactly while this value holds one quiesce count of the set.
 /// - Each `GenDisk` and `PassthroughQueue` holds a reference until blk-mq has removed its queue
 ///   from the set.
 #[pin_data(PinnedDrop)]
@@ -91,6 +90,7 @@ pub struct TagSet<T: Operations> {
     /// The request queues that use this set.
     #[pin]
     queues: QueueList,
+    /// Whether the set is quiesced. The lock is held while waiting for dispatches to end.
     #[pin]
     quiesced: Mutex<bool>,
     config: TagSetConfig,
@@ -282,8 +282,9 @@ impl<T: Operations> TagSet<T> {
     pub fn quiesce(&self) {
         let mut quiesced = self.quiesced.lock();
         if !core::mem::replace(&mut *quiesced, true) {
+            self.queues.set_quiesced(true);
             // SAFETY: The set is allocated by the type invariants.
-            unsafe { bindings::blk_mq_quiesce_tagset(self.as_raw()) };
+            unsafe { bindings::blk_mq_wait_quiesce_done(self.as_raw()) };
         }
     }
 
@@ -291,9 +292,7 @@ impl<T: Operations> TagSet<T> {
     pub fn unquiesce(&self) {
         let mut quiesced = self.quiesced.lock();
         if core::mem::take(&mut *quiesced) {
-            // SAFETY: By the type invariants the set is allocated, and we hold a quiesce count
-            // because the flag was set.
-            unsafe { bindings::blk_mq_unquiesce_tagset(self.as_raw()) };
+            self.queues.set_quiesced(false);
         }
     }
 

@@ -21,9 +21,12 @@ use super::{
     UserCommand,
     UserMemory, //
 };
-use crate::bindings::{
-    self,
-    cfi, //
+use crate::{
+    bindings::{
+        self,
+        cfi, //
+    },
+    compat::EOPNOTSUPP, //
 };
 use core::{
     marker::PhantomData,

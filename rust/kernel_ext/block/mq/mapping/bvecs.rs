@@ -5,7 +5,10 @@
 //! The block layer's iterator spends most of its time on merging adjacent vectors and on applying
 //! the queue's limits. This one does neither.
 
-use crate::bindings;
+use crate::{
+    bindings,
+    compat::bi_offset, //
+};
 use core::num::NonZeroU32;
 
 /// A part of a request's buffer that is physically contiguous.
@@ -98,7 +101,7 @@ impl BvecIter {
                 if iter.bi_size != 0 {
                     self.vector = (*bio).bi_io_vec.add(iter.bi_idx as usize);
                     self.left = iter.bi_size;
-                    return Some(PhysRange::of(self.vector, iter.bi_offset, self.left));
+                    return Some(PhysRange::of(self.vector, bi_offset(&iter), self.left));
                 }
             }
         }
@@ -143,8 +146,8 @@ pub(super) unsafe fn first(
         // The segment count does not decide this, but is the quickest way to rule it out.
         let is_whole = (*request).nr_phys_segments <= 1
             && iter.bi_size == len
-            && (*vector).bv_len.wrapping_sub(iter.bi_offset) >= len;
-        let whole = is_whole.then(|| PhysRange::of(vector, iter.bi_offset, len));
+            && (*vector).bv_len.wrapping_sub(bi_offset(&iter)) >= len;
+        let whole = is_whole.then(|| PhysRange::of(vector, bi_offset(&iter), len));
         ((*vector).bv_page, whole)
     }
 }

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     bindings,
     block::Status,
+    compat::bi_offset,
     dma::Segment, //
 };
 use core::ptr::NonNull;
@@ -148,7 +149,7 @@ impl Collector<'_> {
             // SAFETY: The bios of an owned request are valid.
             let vectors = unsafe { bindings::bio_integrity_vectors(bio, &mut iter) };
             let mut vector = vectors.wrapping_add(iter.bi_idx as usize);
-            let (mut skip, mut left) = (iter.bi_offset, iter.bi_size);
+            let (mut skip, mut left) = (bi_offset(&iter), iter.bi_size);
             while left != 0 {
                 // SAFETY: The bio's iterator has bytes left, so `vector` is one of its vectors.
                 if unsafe { bindings::is_pci_p2pdma_page((*vector).bv_page) } {
