@@ -111,8 +111,8 @@ rnvme-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 quiet_cmd_rnvme_bindgen = BINDGEN $@
       cmd_rnvme_bindgen = \
 	$(BINDGEN) $< -o $@ --rust-target 1.85 --use-core --ctypes-prefix kernel::ffi \
-		--no-layout-tests --no-doc-comments --no-derive-debug --wrap-unsafe-ops \
-		$(rnvme-bindgen-flags) -- $(rnvme-bindgen-cflags) $(rnvme-bindgen-headers); \
+		--formatter prettyplease --no-layout-tests --no-doc-comments --no-derive-debug \
+		--wrap-unsafe-ops $(rnvme-bindgen-flags) -- $(rnvme-bindgen-cflags) $(rnvme-bindgen-headers); \
 	sed -Ei -e 's/pub fn kernel_ext_(\w+)/$(pound)[link_name = "kernel_ext_\1"] pub fn \1/g' \
 		-e 's/pub const KERNEL_EXT_/pub const /g' $@
 

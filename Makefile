@@ -15,6 +15,7 @@ export LAB_PRESET = $(PRESET)
 export LAB_PARTS = $(PARTS)
 export LAB_RERUN = $(RERUN)
 
+kbuild := scripts/kbuild.sh "$$RNVME_KDIR"
 lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
@@ -24,9 +25,9 @@ stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%
 .NOTPARALLEL:
 
 help:
-	@echo 'For your own kernel, with your own toolchain:'
-	@echo '  modules   build build/rnvme.ko; KDIR=<kernel build tree>, and LLVM=1 and the like'
-	@echo '  install   install it and rnvmectl, which gives it no drive; KDIR=, DESTDIR='
+	@echo 'For the running kernel, or for the one whose headers or build tree KDIR= names:'
+	@echo '  modules   build build/rnvme.ko, with the compilers that built the kernel'
+	@echo '  install   install it and rnvmectl, which gives it no drive; DESTDIR='
 	@echo '  uninstall remove it from that kernel, and with the last kernel all the rest'
 	@echo '            KERNELRELEASE=<uname -r> names a kernel whose build tree is gone'
 	@echo '  deb       make a Debian package for DKMS, in build/'
@@ -63,11 +64,10 @@ help:
 	@echo '  LAB_MIRROR=URL         a Debian mirror (default: that of the host)'
 
 modules:
-	@scripts/check-kdir.sh "$$RNVME_KDIR"
-	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" modules
-	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD/drivers/stand_in" MO="$$RNVME_MO/stand_in" \
+	+@$(kbuild) "$$RNVME_MO" M="$$PWD" modules
+	+@$(kbuild) "$$RNVME_MO/stand_in" M="$$PWD/drivers/stand_in" \
 		KBUILD_EXTRA_SYMBOLS="$$RNVME_MO/Module.symvers" modules
-	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD/drivers/stand_in/beside" MO="$$RNVME_MO/stand_in/beside" \
+	+@$(kbuild) "$$RNVME_MO/stand_in/beside" M="$$PWD/drivers/stand_in/beside" \
 		KBUILD_EXTRA_SYMBOLS="$$RNVME_MO/Module.symvers" modules
 
 install uninstall:
@@ -80,11 +80,10 @@ add-to-tree:
 	@scripts/add-to-tree.sh "$$RNVME_KSRC"
 
 ramdisk:
-	@scripts/check-kdir.sh "$$RNVME_KDIR"
-	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO/$@" RNVME_SAMPLE=$@ modules
+	+@$(kbuild) "$$RNVME_MO/$@" M="$$PWD" RNVME_SAMPLE=$@ modules
 
 rust-analyzer: modules
-	@$(MAKE) -C "$$RNVME_KDIR" M="$$PWD" MO="$$RNVME_MO" rust-analyzer
+	+@$(kbuild) "$$RNVME_MO" M="$$PWD" rust-analyzer
 	@python3 scripts/rust_analyzer.py "$$RNVME_MO"
 
 clean:

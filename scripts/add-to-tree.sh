@@ -9,8 +9,9 @@
 set -eu
 
 tree=$1
-wanted=7.3
 checkout=$(realpath "$(dirname "$0")/..")
+versions=$checkout/rust/kernel_ext/compat/versions
+wanted=$(paste -sd/ "$versions" | sed 's,/, or ,g')
 block=$tree/drivers/block
 target=$block/rnvme
 
@@ -22,7 +23,7 @@ die() {
 # Prints the module's source files, relative to the checkout.
 sources() (
 	cd "$checkout"
-	printf '%s\n' Kbuild Kconfig
+	printf '%s\n' Kbuild Kconfig rust/kernel_ext/compat/Makefile
 	find drivers/block/rnvme rust \( -name target -o -name tests \) -prune -o \
 		\( -name '*.rs' -o -name '*.[ch]' \) -print
 )
@@ -31,7 +32,7 @@ if [ -z "$tree" ] || [ ! -f "$block/Kconfig" ] || [ ! -f "$tree/Makefile" ]; the
 	die "Set KSRC to a source tree of Linux $wanted."
 fi
 version=$(sed -n 's/^\(VERSION\|PATCHLEVEL\) = //p' "$tree/Makefile" | paste -sd.)
-[ "$version" = "$wanted" ] || die "$tree is Linux $version, and rnvme is written for $wanted."
+grep -qxF -- "$version" "$versions" || die "$tree is Linux $version, and rnvme is written for $wanted."
 grep -q '^endif # BLK_DEV$' "$block/Kconfig" || die "$block/Kconfig has no place for rnvme."
 
 copied=$(sources | while read -r source; do

@@ -19,9 +19,9 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 umask 022
 mkdir "$work/rnvme"
-tar -cC "$checkout" --exclude=target --exclude=tests --exclude='Cargo.*' \
+tar -cC "$checkout" --exclude=target --exclude=tests --exclude='Cargo.*' --exclude=__pycache__ \
 	Kbuild Makefile drivers packaging rust scripts \
-	tools/benchmark tools/check_drive tools/common tools/rnvmectl |
+	tools/benchmark tools/check_drive tools/common tools/kbuild tools/rnvmectl |
 	tar -xC "$work/rnvme"
 mv "$work/rnvme/packaging/debian" "$work/rnvme"
 (cd "$work/rnvme" && MAKEFLAGS='' dpkg-buildpackage --build=binary --no-sign --no-pre-clean)

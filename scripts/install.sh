@@ -57,6 +57,11 @@ kernel_checks_signatures() {
 	grep -qx CONFIG_MODULE_SIG=y "$kdir/include/config/auto.conf"
 }
 
+has_signing_key() (
+	key=$(sed -n 's/^CONFIG_MODULE_SIG_KEY=//p' "$kdir/include/config/auto.conf")
+	cd "$kdir" && { [ -f "$key" ] || [ "${key%%:*}" = pkcs11 ]; }
+)
+
 remove_modules() {
 	for name in rnvme nvme-spare nvme-core-spare nvme-beside-spare; do
 		rm -f "$modules/updates/$name".ko*
@@ -65,8 +70,9 @@ remove_modules() {
 
 install_modules() {
 	# Kbuild signs modules only with CONFIG_MODULE_SIG_ALL, which this kernel may not have set.
-	set --
-	if kernel_checks_signatures; then
+	# Header packages set it, but lack the key.
+	set -- CONFIG_MODULE_SIG_ALL=
+	if kernel_checks_signatures && has_signing_key; then
 		set -- CONFIG_MODULE_SIG_ALL=y
 	fi
 	# Let Kbuild sign and compress the modules, but in a temporary folder. It would install the
@@ -104,9 +110,9 @@ install_shared() {
 	install -D -m 755 -t "$libdir" packaging/load*.sh packaging/second-driver.sh \
 		packaging/short-names.sh
 	install -m 644 -t "$libdir" packaging/rnvme-replaces-nvme.conf
-	install -D -m 755 -t "$libdir/scripts" scripts/rnvmectl.sh scripts/check-kdir.sh \
-		scripts/link-modules.sh
-	find tools/benchmark tools/check_drive tools/common tools/rnvmectl \
+	install -D -m 755 -t "$libdir/scripts" scripts/rnvmectl.sh scripts/link-modules.sh
+	install -D -m 644 -t "$libdir/rust/kernel_ext/compat" rust/kernel_ext/compat/versions
+	find tools/benchmark tools/check_drive tools/common tools/kbuild tools/rnvmectl \
 		\( -name '*.py' -o -name '*.toml' \) -exec install -D -m 644 {} "$libdir/{}" \;
 	mkdir -p "$root/usr/sbin"
 	ln -sf ../lib/rnvme/scripts/rnvmectl.sh "$root/usr/sbin/rnvmectl"
@@ -138,9 +144,14 @@ done
 
 if [ "$action" = uninstall ] && [ -n "${KERNELRELEASE-}" ]; then
 	release=$KERNELRELEASE
-else
-	"$checkout/scripts/check-kdir.sh" "$kdir"
+elif [ -f "$kdir/include/config/kernel.release" ]; then
 	release=$(cat "$kdir/include/config/kernel.release")
+else
+	# If a kernel's headers are not installed, `make modules` has fetched them.
+	release=${kdir#/lib/modules/}
+	release=${release%/build}
+	[ "$kdir" = "/lib/modules/$release/build" ] || die "$kdir is not a kernel build tree."
+	kdir=$build/kdir
 fi
 modules=$root/lib/modules/$release
 [ -n "$root" ] || [ "$(id -u)" -eq 0 ] || die "Run 'make $action' as root, or set DESTDIR."

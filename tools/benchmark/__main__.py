@@ -2,13 +2,11 @@
 """Compare the C driver and rnvme on real drives, or draw a report from saved samples."""
 
 import argparse
-import signal
 from collections.abc import Sequence
 from pathlib import Path
-from types import FrameType
 
 from benchmark import options, sampler
-from benchmark.drives import STOP_SIGNALS, Drives
+from benchmark.drives import Drives, stop_on_signals
 from benchmark.results import Results
 from common import binding
 from common.cli import ToolError, run_main
@@ -39,13 +37,6 @@ def _parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _stop(_number: int, _frame: FrameType | None) -> None:
-    # Ignore further signals, so that they cannot interrupt restoring the drives.
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
-
-
 def _draw(files: Sequence[Results], args: argparse.Namespace) -> None:
     # This is imported late, so that taking samples works without scipy and matplotlib.
     from benchmark import report  # noqa: PLC0415
@@ -73,10 +64,7 @@ def _run(args: argparse.Namespace) -> None:
     LOCAL.run("fio", "--version")
     results = options.open_results(args.out, preset, args)
 
-    for number in STOP_SIGNALS:
-        # If nohup has made the run ignore SIGHUP, leave it so.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
+    stop_on_signals()
     for setup in setups:
         sampler.sample(drives, results, setup, may_destroy=args.destroy)
     print(f"The samples are in {results.path}.")

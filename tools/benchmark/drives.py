@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from types import FrameType
 
 from common import binding
 from common.cli import ToolError
@@ -23,12 +24,27 @@ from common.drive import (
 from common.system import System
 
 #: The signals on which a run restores the drives and exits.
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # How long a drive may take to show a disk after it is bound.
 _DISK_SECONDS = 120
 # How long to wait for another program to close a drive, before giving up on restoring it.
 _BUSY_SECONDS = 5
+
+
+def _stop(_number: int, _frame: FrameType | None) -> None:
+    # Ignore further signals, so that they cannot interrupt restoring the drives.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def stop_on_signals() -> None:
+    """Make the signals that end a program raise KeyboardInterrupt, which restores the drives."""
+    for number in _STOP_SIGNALS:
+        # If nohup has made the run ignore SIGHUP, leave it so.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
 
 
 @dataclass(frozen=True)
@@ -83,9 +99,8 @@ class Drives:
             with suppress(ToolError):
                 self.system.run("udevadm", "settle")
 
-    @contextmanager
-    def bound_to(self, driver: str) -> Iterator[list[Disk]]:
-        """Bind every drive to a driver, and hold its disks exclusively during the with block.
+    def bind(self, driver: str) -> list[Disk]:
+        """Bind every drive to a driver, and return its disk.
 
         A drive is rebound even if it has that driver, so that both drivers start from a probe.
         """
@@ -93,8 +108,14 @@ class Drives:
         for address in self.addresses:
             self._move(address, driver)
         disks = [self._wait_for_disk(address) for address in self.addresses]
-        # udev may mount a new disk, or assemble RAID or LVM on it. The check below must see that.
+        # udev may mount a new disk, or assemble RAID or LVM on it. The next open must see that.
         self._wait_for_udev()
+        return disks
+
+    @contextmanager
+    def bound_to(self, driver: str) -> Iterator[list[Disk]]:
+        """Like `bind`, but hold the disks exclusively during the with block."""
+        disks = self.bind(driver)
         with ExitStack() as held:
             for address in self.addresses:
                 held.enter_context(self.system.open_exclusively(address))
@@ -122,6 +143,7 @@ class Drives:
         try:
             if driver:
                 self._move_when_unused(address, driver)
+                self._wait_for_udev()
         except (ToolError, OSError) as error:
             raise ToolError(
                 f"{address} is left with {self._driver(address) or 'no driver'}, since {error}. "
@@ -138,7 +160,7 @@ class Drives:
         The callbacks below run in reverse order when the with block ends.
         """
         with ExitStack() as undo:
-            undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, STOP_SIGNALS)
+            undo.callback(signal.pthread_sigmask, signal.SIG_UNBLOCK, _STOP_SIGNALS)
             # Each controller takes the lowest free number, so restore them in the user's order.
             for address in reversed(self.addresses):
                 undo.callback(self._report_new_name, address, self._controller(address))
@@ -150,5 +172,5 @@ class Drives:
                     undo.callback(self.system.write, path, self.system.read(path))
                     self.system.write(path, str(value))
             # Block signals while restoring, so that none comes between an unbind and its bind.
-            undo.callback(signal.pthread_sigmask, signal.SIG_BLOCK, STOP_SIGNALS)
+            undo.callback(signal.pthread_sigmask, signal.SIG_BLOCK, _STOP_SIGNALS)
             yield

@@ -2,14 +2,13 @@
 """Test one drive through rnvme, and write a report. The report has no serial numbers."""
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
 
-from check_drive import admin, checks, kernel_log, report
-from check_drive.disk import Disk
-from common.cli import ToolError, run_main
+from check_drive import checks, kernel_log
+from check_drive.disk import open_all
+from check_drive.report import Report
+from common.cli import run_main
 from common.drive import DESTROY_OPTION, Drive
-from common.exclusive import open_disks
 
 
 def _parse() -> argparse.Namespace:
@@ -28,36 +27,23 @@ def _parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _run_checks(drive: Drive, disks: list[Disk], *, destroy: bool) -> Iterator[checks.Result]:
-    skip = None if destroy else f"needs {DESTROY_OPTION}"
-    errors_before = admin.error_counts(drive)
-    for disk in disks:
-        yield from (checks.run(check, drive, disk) for check in checks.READ_ONLY)
-        yield from (checks.run(check, drive, disk, skip) for check in checks.DESTRUCTIVE)
-    yield checks.compare_errors(drive, errors_before)
-
-
 def _main() -> int:
     options = _parse()
     drive = Drive.find(options.drive)
     if options.destroy:
         drive.require_named_as_a_whole(options.drive)
-    if options.report.exists() and not options.report.is_file():
-        raise ToolError(f"the report cannot go to {options.report}, which is no plain file")
     with (
-        open_disks(drive, writable=options.destroy) as descriptors,
-        options.report.open("w", encoding="ascii") as file,
+        open_all(drive, writable=options.destroy) as disks,
+        Report.create(options.report, "drive check", drive) as report,
     ):
-        disks = [Disk(folder, descriptor) for folder, descriptor in descriptors.items()]
-        document = report.Report(drive, file)
-        failed = False
-        for result in _run_checks(drive, disks, destroy=options.destroy):
-            print(result, flush=True)
-            document.add(str(result))
-            failed |= result.verdict == checks.FAILED
-        document.finish(kernel_log.lines(drive))
+        report.describe(drive)
+        report.section("Checks", ())
+        for result in checks.run_all(drive, disks, destroy=options.destroy):
+            report.add_result(result)
+        report.add_state(drive)
+        report.section("Kernel log", kernel_log.lines(drive))
     print(f"The report is in {options.report}.")
-    return int(failed)
+    return int(report.has_failed)
 
 
 if __name__ == "__main__":

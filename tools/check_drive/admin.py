@@ -14,7 +14,7 @@ from common.nvme_ioctl import Request
 _PASSTHRU_CMD = struct.Struct("=B3xI16xQ4xII28x")
 
 _GET_LOG_PAGE, _IDENTIFY = 0x02, 0x06
-_CNS_CONTROLLER, _IDENTIFY_BYTES = 0x01, 4096
+_CNS_NAMESPACE, _CNS_CONTROLLER, _IDENTIFY_BYTES = 0x00, 0x01, 4096
 _SMART_LOG, _SMART_LOG_BYTES = 0x02, 512
 _NSID_ALL = 0xFFFFFFFF
 
@@ -33,6 +33,11 @@ def _read(drive: Drive, opcode: int, nsid: int, cdw10: int, length: int) -> byte
 def identify_controller(drive: Drive) -> bytes:
     """Return the Identify Controller data structure."""
     return _read(drive, _IDENTIFY, 0, _CNS_CONTROLLER, _IDENTIFY_BYTES)
+
+
+def identify_namespace(drive: Drive, nsid: int) -> bytes:
+    """Return the Identify Namespace data structure."""
+    return _read(drive, _IDENTIFY, nsid, _CNS_NAMESPACE, _IDENTIFY_BYTES)
 
 
 def error_counts(drive: Drive) -> dict[str, int]:

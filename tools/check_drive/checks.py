@@ -4,13 +4,13 @@
 import os
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from check_drive import admin
 from check_drive.disk import BLKDISCARD, BLKZEROOUT, Disk
-from common.drive import Drive, read_attribute
+from common.drive import DESTROY_OPTION, Drive, read_attribute
 
 PASSED, FAILED, SKIPPED = "ok", "FAILED", "skipped"
 
@@ -152,11 +152,11 @@ def _reset(drive: Drive, disk: Disk) -> None:
 
 Check = Callable[[Drive, Disk], None]
 
-READ_ONLY: tuple[Check, ...] = (_read_layouts, _all_queues, _idle)
-DESTRUCTIVE: tuple[Check, ...] = (_writes, _zeroes, _discard, _reset)
+_READ_ONLY: tuple[Check, ...] = (_read_layouts, _all_queues, _idle)
+_DESTRUCTIVE: tuple[Check, ...] = (_writes, _zeroes, _discard, _reset)
 
 
-def run(check: Check, drive: Drive, disk: Disk, skip: str | None = None) -> Result:
+def _run(check: Check, drive: Drive, disk: Disk, skip: str | None = None) -> Result:
     """Run a check, unless `skip` gives a reason not to, or the driver cannot use the namespace."""
     subject = f"{disk.folder.name}: {check.__doc__}"
     # A disk of size 0 is skipped if the driver gives a reason for that. Otherwise it has failed.
@@ -174,7 +174,7 @@ def run(check: Check, drive: Drive, disk: Disk, skip: str | None = None) -> Resu
     return Result(PASSED, subject)
 
 
-def compare_errors(drive: Drive, before: dict[str, int]) -> Result:
+def _compare_errors(drive: Drive, before: dict[str, int]) -> Result:
     """Return a failure if any error count has grown since `before`."""
     subject = "no error was counted"
     try:
@@ -183,3 +183,13 @@ def compare_errors(drive: Drive, before: dict[str, int]) -> Result:
         return Result(FAILED, subject, str(error))
     grown = ", ".join(f"{n - before[name]} {name}" for name, n in now.items() if n > before[name])
     return Result(FAILED if grown else PASSED, subject, grown)
+
+
+def run_all(drive: Drive, disks: list[Disk], *, destroy: bool) -> Iterator[Result]:
+    """Run the checks on each disk. Those that write are skipped unless `destroy` is set."""
+    skip = None if destroy else f"needs {DESTROY_OPTION}"
+    errors_before = admin.error_counts(drive)
+    for disk in disks:
+        yield from (_run(check, drive, disk) for check in _READ_ONLY)
+        yield from (_run(check, drive, disk, skip) for check in _DESTRUCTIVE)
+    yield _compare_errors(drive, errors_before)

@@ -7,10 +7,13 @@ import math
 import mmap
 import os
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from common.drive import read_attribute
+from common.drive import Drive, read_attribute
+from common.exclusive import open_disks
 
 BLKDISCARD, BLKZEROOUT = 0x1277, 0x127F
 
@@ -68,3 +71,10 @@ class Disk:
     def erase(self, request: int, offset: int, length: int) -> None:
         """Run the ioctl BLKDISCARD or BLKZEROOUT on a range of bytes."""
         fcntl.ioctl(self.descriptor, request, struct.pack("=QQ", offset, length))
+
+
+@contextmanager
+def open_all(drive: Drive, *, writable: bool) -> Iterator[list[Disk]]:
+    """Open a drive's disks exclusively. Raise if it is in use."""
+    with open_disks(drive, writable=writable) as descriptors:
+        yield [Disk(folder, descriptor) for folder, descriptor in descriptors.items()]

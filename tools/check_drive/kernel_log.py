@@ -25,9 +25,13 @@ def _records() -> Iterator[str]:
         os.close(descriptor)
 
 
-def lines(drive: Drive) -> list[str]:
-    """Return the messages since boot that name the controller, its disks or its function."""
-    names = rf"\b({drive.controller.name}(n\d+)?|{re.escape(drive.function.name)})\b"
+def lines(*drives: Drive) -> list[str]:
+    """Return the messages since boot that name a controller, its disks or its function.
+
+    This includes what rnvme says about no drive, and its frames in a stack trace.
+    """
+    each = (rf"{it.controller.name}(n\d+)?|{re.escape(it.function.name)}" for it in drives)
+    names = rf"\b({'|'.join(each)})\b|^rnvme: |\[rnvme\]"
     # A record is "PREFIX;MESSAGE\n", followed by lines of metadata.
     messages = (record.partition(";")[2].partition("\n")[0] for record in _records())
     return [message for message in messages if re.search(names, message)]

@@ -3,11 +3,14 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from check_drive import admin
+from check_drive.checks import FAILED, Result
+from common.cli import ToolError
 from common.drive import RNVME_MODULE, Drive, read_attribute
 
 # The sysfs attributes that the report shows for each object.
@@ -43,54 +46,77 @@ _IDENTIFY_FIELDS = {
 _IDENTIFIER_PATTERN = r"\bnqn\.\S+|\b\w{8}(-\w{4}){3}-\w{12}\b|(?<=label )\S+|(?<=ommand line: ).*"
 
 
-def _identifiers(drive: Drive) -> list[str]:
-    """Return the drive's unique identifiers, longest first, since one may contain another."""
+def _identifiers(drive: Drive) -> set[str]:
+    """Return the drive's unique identifiers."""
     files = [drive.controller / name for name in ("serial", "subsysnqn")]
     files += [disk / name for disk in drive.disks for name in ("wwid", "eui", "nguid", "uuid")]
-    return sorted(filter(None, map(read_attribute, files)), key=len, reverse=True)
+    return set(filter(None, map(read_attribute, files)))
+
+
+def _identify(drive: Drive) -> list[str]:
+    try:
+        data = admin.identify_controller(drive)
+    except OSError as error:
+        return [str(error)]
+    fields = ((name, data[at : at + size]) for name, (at, size) in _IDENTIFY_FIELDS.items())
+    return [f"{name}: {int.from_bytes(value, 'little'):#x}" for name, value in fields]
 
 
 class Report:
-    """A report that is flushed after each line, so that it is useful even if a check hangs."""
+    """A report that is synced after each result, so that it is useful even if the kernel dies."""
 
     def __init__(self, drive: Drive, file: TextIO) -> None:
-        self._drive, self._file, self._identifiers = drive, file, _identifiers(drive)
-        system = os.uname()
-        self.add(f"rnvme drive check, on Linux {system.release} for {system.machine}")
-        self._attributes("Machine", Path("/sys/class/dmi/id"), _MACHINE)
+        self._file, self._identifiers = file, _identifiers(drive)
+        self.has_failed = False
+
+    @classmethod
+    @contextmanager
+    def create(cls, path: Path, title: str, drive: Drive) -> Iterator["Report"]:
+        """Start a report with what does not depend on the driver."""
+        if path.exists() and not path.is_file():
+            raise ToolError(f"the report cannot go to {path}, which is no plain file")
+        with path.open("w", encoding="ascii") as file:
+            report, system = cls(drive, file), os.uname()
+            report.add(f"rnvme {title}, on Linux {system.release} for {system.machine}")
+            report._attributes("Machine", Path("/sys/class/dmi/id"), _MACHINE)
+            report._attributes("PCI function", drive.function, _FUNCTION)
+            report.section("Identify Controller", _identify(drive))
+            yield report
+
+    def describe(self, drive: Drive) -> None:
+        """Append what rnvme makes of the drive."""
+        self._identifiers |= _identifiers(drive)
         parameters = RNVME_MODULE / "parameters"
         self._attributes("Parameters", parameters, sorted(os.listdir(parameters)))
-        self._attributes("PCI function", drive.function, _FUNCTION)
         self._attributes("Controller", drive.controller, _CONTROLLER)
         for disk in drive.disks:
             self._attributes(disk.name, disk, _DISK)
-        self._section("Identify Controller", self._identify())
-        self._section("Checks", ())
 
     def add(self, line: str) -> None:
         """Append a line, with identifiers hidden and control characters escaped."""
-        for identifier in self._identifiers:
+        # The longest comes first, since one may contain another.
+        for identifier in sorted(self._identifiers, key=len, reverse=True):
             line = line.replace(identifier, "[hidden]")
         line = re.sub(_IDENTIFIER_PATTERN, "[hidden]", line)
         print(line.encode("unicode_escape").decode(), file=self._file, flush=True)
 
-    def finish(self, log: Iterable[str]) -> None:
-        """Append the controller's final state, and the kernel's messages about it."""
-        self._attributes("Afterwards", self._drive.controller, ("state", "last_reset_cause"))
-        self._section("Kernel log", log)
+    def add_result(self, result: Result) -> None:
+        """Append the result of a check, and print it."""
+        print(result, flush=True)
+        self.add(str(result))
+        os.fsync(self._file)
+        self.has_failed |= result.verdict == FAILED
 
-    def _identify(self) -> list[str]:
-        try:
-            data = admin.identify_controller(self._drive)
-        except OSError as error:
-            return [str(error)]
-        fields = ((name, data[at : at + size]) for name, (at, size) in _IDENTIFY_FIELDS.items())
-        return [f"{name}: {int.from_bytes(value, 'little'):#x}" for name, value in fields]
+    def add_state(self, drive: Drive) -> None:
+        """Append the state in which the checks have left the controller."""
+        self._attributes("Afterwards", drive.controller, ("state", "last_reset_cause"))
 
-    def _section(self, title: str, lines: Iterable[str]) -> None:
+    def section(self, title: str, lines: Iterable[str]) -> None:
+        """Append lines under a heading."""
         for line in ("", title, "-" * len(title), *lines):
             self.add(line)
+        os.fsync(self._file)
 
     def _attributes(self, title: str, folder: Path, names: Iterable[str]) -> None:
         values = ((name, read_attribute(folder / name)) for name in names)
-        self._section(title, (f"{name}: {value}" for name, value in values if value))
+        self.section(title, (f"{name}: {value}" for name, value in values if value))

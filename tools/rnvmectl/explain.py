@@ -3,7 +3,6 @@
 
 import gzip
 import os
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +10,17 @@ from pathlib import Path
 from common.cli import ToolError
 from common.drive import RNVME, RNVME_MODULE, driver_of, read_attribute
 from common.system import LOCAL
+from kbuild.tree import MODULES, VERSIONS, version_of
 from rnvmectl import listing
 
-MODULES = Path("/lib/modules")
+#: A file for each kernel that `rnvmectl build` has tried: empty, or the reason why it has failed.
+BUILD_RECORDS = Path("/var/lib/rnvme")
 #: The checkout, or /usr/lib/rnvme once installed. Both have the folders scripts and tools.
 PROJECT_ROOT = Path(__file__).parents[2]
 
-_SERIES = "7.3"
+#: How to make a machine with Secure Boot trust the key with which DKMS signs.
+ENROL_KEY = "run 'sudo mokutil --import /var/lib/dkms/mok.pub', reboot, and choose 'Enroll MOK'"
+
 _REQUIRED_OPTIONS = ("RUST", "BLOCK", "PCI")
 
 
@@ -57,8 +60,8 @@ def _configuration() -> list[str]:
 
 
 def _kernel() -> list[Finding]:
-    fits = running_release().startswith(f"{_SERIES}.")
-    found = [Finding(fits, f"This is Linux {running_release()}. rnvme is written for {_SERIES}.")]
+    text = f"This is Linux {running_release()}. rnvme supports {' and '.join(VERSIONS)}."
+    found = [Finding(version_of(running_release()) in VERSIONS, text)]
     configuration = _configuration()
     if not configuration:
         return found
@@ -69,16 +72,22 @@ def _kernel() -> list[Finding]:
 
 
 def _missing_module() -> list[Finding]:
-    check = [PROJECT_ROOT / "scripts/check-kdir.sh", MODULES / running_release() / "build"]
-    result = subprocess.run(check, capture_output=True, text=True, check=False)
-    return [
-        Finding(False, "rnvme is not installed for this kernel."),
-        Finding(not result.returncode, result.stderr.strip() or "It can be built for it."),
-    ]
+    if failure := read_attribute(BUILD_RECORDS / running_release()):
+        return [Finding(False, failure)]
+    cure = "run 'sudo rnvmectl build', or without the package 'make modules' and 'make install'"
+    return [Finding(False, f"rnvme is not installed for this kernel: {cure}.")]
 
 
 def _installed_module(path: str) -> list[Finding]:
     found = [Finding(True, f"rnvme is installed: {path}")]
+    if (built_for := module_field("uts_version")) and built_for != os.uname().version:
+        found.append(
+            Finding(
+                False,
+                f"It is for the build {built_for!r} of this kernel, but {os.uname().version!r} is "
+                "running: reboot if the kernel was upgraded, or else build rnvme again.",
+            )
+        )
     wants_signature = read_attribute(Path("/sys/module/module/parameters/sig_enforce")) == "Y"
     lockdown = read_attribute(Path("/sys/kernel/security/lockdown"))
     is_locked_down = bool(lockdown) and "[none]" not in lockdown
@@ -110,6 +119,13 @@ def requirements() -> list[Finding]:
     """Return the findings that must all be ok for modprobe to load rnvme."""
     path = _installed_path()
     return [*_kernel(), *(_installed_module(path) if path else _missing_module())]
+
+
+def require_loadable() -> None:
+    """Raise the first requirement that is not met."""
+    for finding in requirements():
+        if not finding.is_ok:
+            raise ToolError(finding.text.removesuffix("."))
 
 
 def findings() -> list[Finding]:

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """`rnvmectl move`: gives one drive to the other driver, until the next boot."""
 
+import errno
+import os
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -21,10 +23,21 @@ from common.drive import (
     read_attribute,
 )
 from common.system import LOCAL
-from rnvmectl import listing, replace
+from rnvmectl import explain, listing, replace
 
 
-def _load(driver: str) -> None:
+def _load_rnvme() -> None:
+    try:
+        # Without beside=1, rnvme would take every unbound drive, or refuse to load next to C.
+        LOCAL.run("modprobe", RNVME, "beside=1")
+    except ToolError as error:
+        explain.require_loadable()
+        if os.strerror(errno.EKEYREJECTED) in str(error):
+            raise ToolError(f"the kernel does not trust rnvme's key: {explain.ENROL_KEY}") from None
+        raise
+
+
+def load(driver: str) -> None:
     """Load a driver unless it is loaded already."""
     if is_rnvme_idle():
         # An idle rnvme has no drive, and was loaded with parameters that do not suit a move.
@@ -38,8 +51,7 @@ def _load(driver: str) -> None:
     if (PCI_DRIVERS / name_on_bus(driver)).exists():
         return
     if driver == RNVME:
-        # Without beside=1, rnvme would take every unbound drive, or refuse to load next to C.
-        LOCAL.run("modprobe", RNVME, "beside=1")
+        _load_rnvme()
     elif replace.is_linked_for_running_kernel():
         # `modprobe nvme` would load rnvme's stand-in.
         LOCAL.run("/usr/lib/rnvme/load-c.sh")
@@ -85,7 +97,7 @@ def move(name: str, driver: str) -> str:
     if old != driver:
         if old:
             _require_safe_to_unbind(function)
-        _load(driver)
+        load(driver)
     # If the drive had no driver, the one that was just loaded may have bound it already.
     if driver_of(function) != driver:
         if old:

@@ -13,6 +13,7 @@ from pathlib import Path
 from common.cli import ToolError
 from common.drive import C_DRIVER, read_attribute
 from common.system import LOCAL, find_program
+from kbuild.tree import MODULES
 from rnvmectl import explain, fabrics, listing
 
 _TEMPLATE = Path("/usr/lib/rnvme/rnvme-replaces-nvme.conf")
@@ -45,7 +46,7 @@ To keep it, run 'rnvmectl replace --fabrics'.
 
 def is_linked_for_running_kernel() -> bool:
     """Return whether `modprobe nvme` would load rnvme's stand-in."""
-    return (explain.MODULES / explain.running_release() / _LINKS).exists()
+    return (MODULES / explain.running_release() / _LINKS).exists()
 
 
 def _initramfs_times(release: str) -> dict[Path, int]:
@@ -65,12 +66,19 @@ def _rebuild_initramfs(release: str) -> list[str]:
     return [f"If Linux {release} has an initramfs, rebuild it with initramfs-tools or dracut."]
 
 
+def update_initramfs(release: str) -> None:
+    """Rebuild a kernel's initramfs, if it has one and that should load rnvme."""
+    if _CONFIGURATION.exists():
+        _rebuild_initramfs(release)
+
+
 def _update_kernels() -> list[str]:
     """Update the symlinks and the initramfs of each kernel, and return any notes for the user."""
     lines = []
-    for folder in sorted(explain.MODULES.glob("*")):
-        # A kernel that has neither rnvme nor leftover symlinks uses the C driver in any case.
-        if (folder / _LINKS).exists() or explain.module_field("filename", kernel=folder.name):
+    for folder in sorted(MODULES.glob("*")):
+        # Any other kernel has never had rnvme, so its initramfs has the C driver in any case.
+        traces = (folder / _LINKS, explain.BUILD_RECORDS / folder.name)
+        if any(map(Path.exists, traces)) or explain.module_field("filename", kernel=folder.name):
             LOCAL.run(str(explain.PROJECT_ROOT / "scripts/link-modules.sh"), folder.name)
             lines += _rebuild_initramfs(folder.name)
     return lines
@@ -126,8 +134,7 @@ def _write_configuration(*, keeps_fabrics: bool) -> None:
 
 
 def _require_replaceable(*, keeps_fabrics: bool, kept_fabrics: bool) -> None:
-    if unmet := [finding.text for finding in explain.requirements() if not finding.is_ok]:
-        raise ToolError(unmet[0].removesuffix("."))
+    explain.require_loadable()
     _require_replaceable_c_driver("nvme_beside_spare" if keeps_fabrics else "nvme_spare")
     fabrics.require_no_subsystem_also_on_pci()
     if not keeps_fabrics:

@@ -2,9 +2,7 @@
 #
 # Probes the kernel for what differs between its versions. Each feature that it
 # has becomes kernel_has_<feature>: a cfg option in Rust, and a macro in C.
-
-# The scripts and rnvmectl read this line. See Documentation/kernels.rst.
-kernel-ext-versions := 7.2 7.3
+# Documentation/kernels.rst says how to add a version.
 
 # $(1) is the feature, and $(2) a word that occurs in the file $(3) if the kernel has it.
 kernel-ext-probe = $(shell grep -qsF $(2) $(3) && echo kernel_has_$(1))

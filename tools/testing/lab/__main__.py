@@ -42,7 +42,8 @@ def _main(command: str, arguments: list[str]) -> NoReturn:
         from lab import commands  # noqa: PLC0415
 
         sys.exit(commands.COMMANDS[command](arguments))
-    sandbox = dataclasses.replace(setup.ensure(), may_edit_checkout=command == "format")
+    sandbox = setup.ensure(full=command == "test-all" or "--full" in arguments)
+    sandbox = dataclasses.replace(sandbox, may_edit_checkout=command == "format")
     argv = sandbox.wrap(["python3", "-m", "lab", command, *arguments])
     os.execvp(argv[0], tuple(argv))
 

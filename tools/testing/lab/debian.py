@@ -2,12 +2,13 @@
 """The Debian root file systems: the sandbox's, which has the tools, and the guests'."""
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import progress
+from lab import paths, progress
 
 SUITE = "trixie"
 
@@ -25,6 +26,9 @@ _TOOL_PACKAGES = (
     *("python3-scipy", "python3-matplotlib"),
     # For the Debian package.
     *("build-essential", "debhelper", "dh-dkms", "dkms", "git", "lintian"),
+    # For Debian's own kernels, and for booting them with Secure Boot.
+    *("busybox-static", "pahole", "e2fsprogs", "libarchive13t64"),
+    *("ovmf", "shim-signed", "python3-virt-firmware"),
 )
 
 _ANY_GUEST = ("python3", "kmod", "util-linux", "mount", "fio", "nvme-cli", "e2fsprogs")
@@ -72,19 +76,46 @@ _OPTIONS = (
 )
 
 
+# Installs the oldest kernel of a version, and keeps the packages of the newest one for an upgrade.
+_TWO_KERNELS = r"""
+cd /srv
+apt-cache pkgnames linux-image-7.3. | sed -n "s/^linux-image-\([^-]*-amd64\)$/\1/p" |
+    sort -V | sed -n "1p;\$p" >releases
+apt-get install --yes "linux-image-$(head -1 releases)"
+apt-get clean
+apt-get install --yes --download-only "linux-image-$(tail -1 releases)" \
+    "linux-headers-$(tail -1 releases)"
+mv /var/cache/apt/archives/*.deb .
+"""
+# depmod reads every module, which for all of Debian's takes an emulated guest more than a minute.
+_FEWER_MODULES = (
+    "--dpkgopt=path-exclude=/usr/lib/modules/*/kernel/*.ko.xz",
+    *(
+        f"--dpkgopt=path-include=/usr/lib/modules/*/kernel/{name}"
+        for name in (
+            *("arch/*", "crypto/*", "lib/*", "fs/ext4/*", "fs/jbd2/*", "fs/mbcache*"),
+            *("fs/configfs/*", "fs/efivarfs/*", "fs/autofs/*", "drivers/nvme/*"),
+            *("drivers/virtio/*", "drivers/char/virtio*"),
+        )
+    ),
+)
+
+
 @dataclass(frozen=True)
 class Root:
     """Everything that decides what a root file system contains."""
 
     packages: Sequence[str]
     architecture: str = "amd64"
+    #: Further options of mmdebstrap.
+    options: Sequence[str] = ()
 
     @property
     def arguments(self) -> list[str]:
         """The arguments that make mmdebstrap install it."""
         variant = ("--variant=apt",) if self.architecture == "amd64" else _ONLY_UNPACK
         return [
-            *(*variant, f"--architectures={self.architecture}", *_OPTIONS),
+            *(*variant, f"--architectures={self.architecture}", *_OPTIONS, *self.options),
             *(f"--include={','.join(sorted(self.packages))}", SUITE),
         ]
 
@@ -92,6 +123,16 @@ class Root:
 TOOLS = Root(_TOOL_PACKAGES)
 #: By the kernel's name for each architecture.
 GUESTS = {"x86": Root(_GUEST_PACKAGES), "arm64": Root(_ARM64_GUEST_PACKAGES, "arm64")}
+
+
+def users_machine() -> Root:
+    """Return a system that boots by itself, with no tool but those that rnvme-dkms depends on."""
+    control = (paths.CHECKOUT / "packaging/debian/control").read_text()
+    (depends,) = re.findall(r"(?ms)^Depends:(.*?)\$", control)
+    packages = [*re.findall(r" ([a-z][\w-]+)", depends), "dkms", *_ANY_GUEST]
+    packages += ["systemd-sysv", "udev", "initramfs-tools"]
+    kernels = f"--customize-hook=chroot \"$1\" sh -ec '{_TWO_KERNELS}'"
+    return Root(sorted(set(packages)), options=(*_FEWER_MODULES, kernels))
 
 
 def _mirror() -> list[str]:

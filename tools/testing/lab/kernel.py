@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import cache, paths, progress
+from kbuild.tree import VERSIONS
+from lab import cache, debian_kernel, paths, progress
 from lab.errors import LabError
 
 _IMAGES = {"x86": "bzImage", "arm64": "Image"}
@@ -34,7 +35,10 @@ class Recipe:
     def make(self) -> list[str]:
         """The make command, with the architecture, the toolchain and the number of jobs."""
         llvm = ["LLVM=1"] if self.compiler == "clang" else []
-        return ["make", f"ARCH={self.architecture}", *llvm, f"-j{len(os.sched_getaffinity(0))}"]
+        # Only Debian's kernels have BTF. The others must not depend on the version of pahole.
+        pahole = ["PAHOLE=false"] if self.fragments else []
+        jobs = f"-j{len(os.sched_getaffinity(0))}"
+        return ["make", f"ARCH={self.architecture}", *llvm, *pahole, jobs]
 
     @property
     def options(self) -> dict[str, str]:
@@ -60,13 +64,17 @@ FLAVOURS = {
     "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
 }
 
+#: Debian's own kernels, which are fetched and not built, and their versions of Linux.
+DEBIAN = {f"debian-{version}": version for version in VERSIONS}
+FLAVOURS |= dict.fromkeys(DEBIAN, Recipe((), compiler="gcc"))
+
 #: The kernels that have the options which the stress tests and the fuzzer need.
 DISTURBABLE = [name for name, recipe in FLAVOURS.items() if "tested" in recipe.fragments]
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel that has been built."""
+    """A kernel that the lab has built."""
 
     flavour: str
     tree: Path
@@ -83,6 +91,16 @@ class Kernel:
         return self.tree / "arch" / architecture / "boot" / _IMAGES[architecture]
 
     @property
+    def initramfs(self) -> Path | None:
+        """The initramfs, if the kernel needs one to mount its root."""
+        return None
+
+    @property
+    def indexes(self) -> Path:
+        """The folder with modules.order and modules.builtin."""
+        return self.tree
+
+    @property
     def release(self) -> str:
         """What `uname -r` prints."""
         return (self.tree / "include/config/kernel.release").read_text().strip()
@@ -96,6 +114,26 @@ class Kernel:
     def has(self, option: str) -> bool:
         """Whether CONFIG_<option> is on."""
         return f"CONFIG_{option}" in parse_config((self.tree / ".config").read_text())
+
+
+class DebianKernel(Kernel):
+    """One of Debian's kernels, unchanged. Its tree is its headers, with the Rust metadata."""
+
+    @property
+    def indexes(self) -> Path:
+        return debian_kernel.image(self.release)
+
+    @property
+    def image(self) -> Path:
+        return self.indexes / "vmlinuz"
+
+    @property
+    def initramfs(self) -> Path:
+        return self.indexes / "initramfs"
+
+    @property
+    def modules(self) -> list[Path]:
+        return sorted(self.indexes.glob("*.ko"))
 
 
 def parse_config(text: str) -> dict[str, str]:
@@ -141,7 +179,13 @@ def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
 
 @functools.cache
 def ensure(flavour: str) -> Kernel:
-    """Return a kernel, building it if need be."""
+    """Return a kernel, building it if need be. $LAB_FAST_KERNEL takes the place of the fast one."""
+    if flavour == "fast":
+        flavour = os.environ.get("LAB_FAST_KERNEL") or flavour
+    if flavour in DEBIAN:
+        release = debian_kernel.newest_release(DEBIAN[flavour])
+        debian_kernel.image(release)
+        return DebianKernel(flavour, debian_kernel.headers(release))
     if flavour not in FLAVOURS:
         raise LabError(f"there is no {flavour} kernel; choose from {', '.join(FLAVOURS)}.")
     builder = functools.partial(build, flavour, FLAVOURS[flavour], paths.SANDBOX_LINUX)

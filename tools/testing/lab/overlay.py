@@ -45,7 +45,7 @@ def _add_modules(root: Path, kernel: Kernel) -> None:
     for path in kernel.modules:
         shutil.copy(path, modules / "kernel")
     for index in ("modules.order", "modules.builtin", "modules.builtin.modinfo"):
-        shutil.copy(kernel.tree / index, modules)
+        shutil.copy(kernel.indexes / index, modules)
     if module.driver_under_test() == module.RNVME:
         (modules / f"{module.RNVME}.ko").write_bytes(module.snapshot(kernel))
     (root / "lib").symlink_to("usr/lib")

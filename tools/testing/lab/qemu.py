@@ -200,5 +200,6 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     if built.has("DEBUG_KMEMLEAK") and not machine.kmemleak:
         cmdline += ("kmemleak=off",)
     argv += ["-kernel", str(built.image)]
+    argv += ["-initrd", str(built.initramfs)] if built.initramfs else []
     argv += ["-append", " ".join((*_CMDLINE, *cmdline, *machine.cmdline, _INIT))]
     return [*argv, *machine.qemu_args]

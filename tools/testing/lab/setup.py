@@ -39,8 +39,16 @@ def _build_guest(sandbox: Sandbox, architecture: str, folder: Path) -> None:
     tarball.unlink()
 
 
-def ensure() -> Sandbox:
-    """Install the roots and the kernel source, and return a sandbox that has them."""
+def _build_users_machine(folder: Path) -> None:
+    host.prepare(bootstrap=True)
+    debian.bootstrap("installing a user's machine", debian.users_machine(), folder / "root.tar")
+
+
+def ensure(*, full: bool = False) -> Sandbox:
+    """Install the roots and the kernel source, and return a sandbox that has them.
+
+    With `full`, also install the root that only the long tests need.
+    """
     if not _TOOLS.done:
         progress.say(host.first_run_notice())
     host.prepare(bootstrap=not all(stage.done for stage in (_TOOLS, *_GUESTS.values())))
@@ -50,4 +58,7 @@ def ensure() -> Sandbox:
     for architecture, stage in _GUESTS.items():
         guest = stage.ensure(functools.partial(_build_guest, Sandbox(root), architecture))
         env[f"LAB_ROOT_{architecture.upper()}"] = str(inside(guest / "root.img"))
+    if full:
+        stage = cache.Stage.of("users-machine", *debian.users_machine().arguments)
+        env["LAB_USERS_MACHINE"] = str(inside(stage.ensure(_build_users_machine) / "root.tar"))
     return Sandbox(root, linux.tree, env)

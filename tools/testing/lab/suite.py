@@ -33,6 +33,8 @@ class Part:
     patterns: tuple[str, ...]
     #: Built beforehand, where the progress shows. A test builds any other kernel that it needs.
     kernels: tuple[str, ...]
+    #: Run the guest tests of `make test` again, with this kernel in the place of the fast one.
+    fast_kernel: str | None = None
 
 
 _LINT = "lint"
@@ -45,17 +47,21 @@ PARTS = {
     ),
     "kernels": Part(("guest/test_kernels.py", "guest/test_allocations.py"), tuple(kernel.FLAVOURS)),
     "install": Part(
-        ("guest/test_dkms.py", "guest/test_own_kernel.py", "guest/test_root.py"), ("fast",)
+        tuple(f"guest/test_{name}.py" for name in ("debian", "dkms", "own_kernel", "root")),
+        ("fast",),
     ),
     "guest": Part(("**/test_*.py",), (*_USUAL_KERNELS, "dma-debug")),
+    **{name: Part((), (name,), fast_kernel=name) for name in kernel.DEBIAN},
 }
 
 
 def files_of_parts() -> dict[str, list[Path]]:
-    """Return each part's test files."""
+    """Return the test files of each part that has its own."""
     taken: set[Path] = set()
     files = {}
     for name, part in PARTS.items():
+        if part.fast_kernel:
+            continue
         matches = {path for pattern in part.patterns for path in _TESTS.glob(pattern)}
         files[name] = sorted(matches - taken)
         taken |= matches
@@ -89,7 +95,7 @@ def _lint_and_cargo_test(flavours: Sequence[str]) -> tuple[Counts, list[str]]:
     return cargo_tests.result() + Counts(failed=len(failed)), failed
 
 
-def _pytest(name: str, arguments: Sequence[str]) -> Counts:
+def _pytest(name: str, arguments: Sequence[str], fast_kernel: str | None = None) -> Counts:
     """Run pytest, and keep its JUnit report, which has each test's time, as <name>.xml."""
     report = cache.scratch("reports") / f"{name}.xml"
     options = ["-o", f"cache_dir={cache.scratch('pytest')}"]
@@ -97,7 +103,8 @@ def _pytest(name: str, arguments: Sequence[str]) -> Counts:
     with tempfile.TemporaryDirectory(dir=report.parent) as folder:
         fresh = Path(folder, report.name)
         status = subprocess.call(
-            [sys.executable, "-m", "pytest", f"--junitxml={fresh}", *options, *arguments]
+            [sys.executable, "-m", "pytest", f"--junitxml={fresh}", *options, *arguments],
+            env=os.environ | ({"LAB_FAST_KERNEL": fast_kernel} if fast_kernel else {}),
         )
         if not fresh.exists():
             return Counts().with_exit_status(status)
@@ -153,10 +160,13 @@ def _pytest_part(name: str, state: Path, arguments: list[str]) -> Counts:
     passed = state / name
     passed.touch()
     earlier = Counts(passed=len(set(passed.read_text().splitlines())))
-    _build(PARTS[name].kernels)
-    options = (_PARALLEL, "--full", "-p", "lab.resume", f"--resume={passed}")
-    files = map(str, files_of_parts()[name])
-    return earlier + _pytest(f"test-all-{name}", [*options, *files, *arguments])
+    part = PARTS[name]
+    _build(part.kernels)
+    options = [_PARALLEL, "-p", "lab.resume", f"--resume={passed}"]
+    options += (
+        ["-m", "guest"] if part.fast_kernel else ["--full", *map(str, files_of_parts()[name])]
+    )
+    return earlier + _pytest(f"test-all-{name}", [*options, *arguments], part.fast_kernel)
 
 
 def test_all(arguments: list[str]) -> int:

@@ -231,7 +231,7 @@ def test_it_explains_what_is_missing(guest):
     guest.run("mv", "/tmp/aside", path)
     assert (explained.status, refused.status) == (1, 2)
     assert "NO  rnvme is not installed" in explained.stdout
-    assert "is not a kernel build tree" in explained.stdout
+    assert "run 'sudo rnvmectl build'" in explained.stdout
     assert not guest.glob("/etc/modprobe.d/rnvme*")
 
 
