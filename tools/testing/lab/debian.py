@@ -28,7 +28,7 @@ _TOOL_PACKAGES = (
     *("build-essential", "debhelper", "dh-dkms", "dkms", "git", "lintian"),
     # For Debian's own kernels, and for booting them with Secure Boot.
     *("busybox-static", "pahole", "e2fsprogs", "libarchive13t64"),
-    *("ovmf", "shim-signed", "python3-virt-firmware"),
+    *("ovmf", "shim-signed", "grub-efi-amd64-signed", "python3-virt-firmware"),
 )
 
 _ANY_GUEST = ("python3", "kmod", "util-linux", "mount", "fio", "nvme-cli", "e2fsprogs")
@@ -81,9 +81,9 @@ _TWO_KERNELS = r"""
 cd /srv
 apt-cache pkgnames linux-image-7.3. | sed -n "s/^linux-image-\([^-]*-amd64\)$/\1/p" |
     sort -V | sed -n "1p;\$p" >releases
-apt-get install --yes "linux-image-$(head -1 releases)"
+apt-get install --yes -t trixie-backports "linux-image-$(head -1 releases)"
 apt-get clean
-apt-get install --yes --download-only "linux-image-$(tail -1 releases)" \
+apt-get install --yes -t trixie-backports --download-only "linux-image-$(tail -1 releases)" \
     "linux-headers-$(tail -1 releases)"
 mv /var/cache/apt/archives/*.deb .
 """

@@ -32,6 +32,8 @@ class Namespace:
     null: bool = False
     #: The inject-error rules of QEMU's blkdebug backend.
     faults: Sequence[Properties] = ()
+    #: A file that has its contents, in place of a new one.
+    image: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Machine:
     models: Sequence[Drive] = ()
     #: Read-only file systems, which the guest finds as /dev/vdc and on.
     images: Sequence[Path] = ()
+    #: QEMU's arguments for firmware that boots a system by itself, in place of `kernel`.
+    firmware: Sequence[str] = ()
 
     @property
     def architecture(self) -> str:

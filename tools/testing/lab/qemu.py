@@ -74,7 +74,7 @@ def _controller(controller: Controller, index: int, folder: Path) -> Iterator[st
     yield from _device(device)
     for namespace in controller.namespaces:
         node = f"{serial}-n{namespace.nsid}"
-        backend = _backend(namespace, image_path(folder, serial, namespace.nsid))
+        backend = _backend(namespace, namespace.image or image_path(folder, serial, namespace.nsid))
         yield from ("-blockdev", json.dumps({"node-name": node, **backend}))
         yield from _device(
             {
@@ -196,6 +196,8 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
     for index, controller in enumerate(machine.controllers):
         argv += _controller(controller, index, folder)
     argv += _models(machine, folder)
+    if machine.firmware:
+        return [*argv, *machine.firmware, *machine.qemu_args]
     built = kernel.ensure(machine.kernel)
     if built.has("DEBUG_KMEMLEAK") and not machine.kmemleak:
         cmdline += ("kmemleak=off",)

@@ -7,6 +7,16 @@ from lab import klog
 from lab.guest import Guest
 
 KEXEC = ("kexec", "--exec", "--no-ifdown")
+# A getty would take the console, and systemd's status lines would cut into the kernel's.
+SYSTEMD_QUIET = ("systemd.show_status=0", "systemd.getty_auto=0")
+#: Starts the agent on a system that boots with systemd.
+AGENT_SERVICE = """
+[Unit]
+After=multi-user.target
+[Service]
+Environment=PATH=/usr/sbin:/usr/bin
+ExecStart=python3 -I -S /opt/lab/agent.pyc
+"""
 
 
 def reboot_with(guest: Guest, *argv: str) -> None:

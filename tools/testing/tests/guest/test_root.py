@@ -11,7 +11,7 @@ import pytest
 from lab import in_tree, installation, kernel
 from lab.guest import Guest
 from lab.machine import GIB, Controller, Machine, Namespace
-from lab.reboot import KEXEC, reboot_with
+from lab.reboot import AGENT_SERVICE, KEXEC, SYSTEMD_QUIET, reboot_with
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it needs both drivers")]
 
@@ -19,15 +19,6 @@ MACHINE = Machine([Controller(namespaces=[Namespace(size=2 * GIB)])], cpus=1)
 UUID = "5b7c1f0e-3f1d-4c55-9d0a-7e2a9c4b6d18"
 PARTUUID = "0d6e4a52-8c1b-47f3-a9e0-3b5d7c2f1e84"
 ROOT = "/dev/nvme0n1p1"
-# A getty would take the console, and systemd's status lines would cut into the kernel's.
-QUIET = ("systemd.show_status=0", "systemd.getty_auto=0")
-AGENT = """
-[Unit]
-After=multi-user.target
-[Service]
-Environment=PATH=/usr/sbin:/usr/bin
-ExecStart=python3 -I -S /opt/lab/agent.pyc
-"""
 COPY = f"""
 echo uuid={PARTUUID} | sfdisk --quiet --label=gpt /dev/nvme0n1
 mkfs.ext4 -qF -U {UUID} {ROOT}
@@ -68,7 +59,7 @@ class System:
     def create(self, preparation=""):
         guest = self.guest
         installation.install(guest)
-        guest.write("/etc/systemd/system/agent.service", AGENT)
+        guest.write("/etc/systemd/system/agent.service", AGENT_SERVICE)
         guest.write("/boot/vmlinuz", self.kernel.image.read_bytes())
         guest.write(self.initramfs, "")
         guest.run("sh", "-ec", preparation)
@@ -89,7 +80,7 @@ class System:
         guest.run("modprobe", "nvme")
         guest.run("mount", "-r", ROOT, "/mnt")
         kept = re.findall(r"\b(?:console|loglevel|no_timer|tsc)\S+", guest.read("/proc/cmdline"))
-        line = " ".join([*kept, *QUIET, "ro", "nvme_core.io_timeout=77", *options])
+        line = " ".join([*kept, *SYSTEMD_QUIET, "ro", "nvme_core.io_timeout=77", *options])
         guest.run("kexec", "-s", "-l", *files, f"--command-line={line}")
         guest.run("umount", "/mnt")
         reboot_with(guest, *KEXEC)
