@@ -123,7 +123,12 @@ def _find_spare_drive(name: str, *, destroy: bool) -> Drive:
 def trial(name: str, report_path: Path, *, destroy: bool) -> int:
     """Run the trial, print its verdict, and return the exit status."""
     drive = _find_spare_drive(name, destroy=destroy)
-    survey = _survey(drive)
+    try:
+        survey = _survey(drive)
+    except PermissionError:
+        raise
+    except OSError as error:
+        raise ToolError(f"the C driver cannot read {drive.controller.name}: {error}") from None
     was_loaded = RNVME_MODULE.exists()
     with Report.create(report_path, "trial", drive) as report:
         move.load(RNVME)

@@ -62,7 +62,9 @@ def make_disk(folder):
 
     archive, image = shutil.copy(system, folder), folder / "root.img"
     added = [path.relative_to(extra) for path in extra.glob("*")]
-    subprocess.run(["tar", "-rf", archive, "--owner=0", "--group=0", "-C", extra, *added], check=True)
+    subprocess.run(
+        ["tar", "-rf", archive, "--owner=0", "--group=0", "-C", extra, *added], check=True
+    )
     subprocess.run(["mkfs.ext4", "-q", "-U", UUID, "-d", archive, image, "6G"], check=True)
     os.unlink(archive)
     return image, releases

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The Debian package, installed in a guest that builds the module for itself."""
+"""The Debian package, installed in a guest whose kernel is built from its own tree."""
 
 import subprocess
 
@@ -59,7 +59,7 @@ def test_it_builds_loads_keeps_data_and_goes_again(guest, obtain, tmp_path):
 
     chroot.run("rnvmectl replace")
     # As for a new kernel, DKMS alone has to put the stand-ins in place.
-    chroot.run("dkms uninstall rnvme/0.1.0; dkms install rnvme/0.1.0; modprobe nvme")
+    chroot.run("dkms uninstall rnvme/0.2.0; dkms install rnvme/0.2.0; modprobe nvme")
     assert driver(guest) == "rnvme"
     job = {"rw": "randwrite", "bsrange": "4k-256k", "size": "16m", **fio.VERIFY}
     fio.run(guest, {"verify": job}, filename="/dev/nvme0n1")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""`make deb`: the package's contents, and the kernels for which DKMS builds the module."""
+"""`make deb`: the package's contents."""
 
 import os
 import subprocess
@@ -27,18 +27,6 @@ def package(tmp_path_factory):
 def root(package, tmp_path):
     subprocess.run(["dpkg-deb", "--raw-extract", package, tmp_path / "root"], check=True)
     return tmp_path / "root"
-
-
-def dkms_verdict(root, kdir):
-    """Return whether DKMS would build for a tree, and the messages that it would print."""
-    [conf] = root.glob("usr/src/*/dkms.conf")
-    script = '. "$0"; [[ $kernelver =~ $BUILD_EXCLUSIVE_KERNEL ]]'
-    given = {"source_tree": root / "usr/src", "kernel_source_dir": kdir, "kernelver": "7.3.8"}
-    argv = ["bash", "-c", script, conf]
-    result = subprocess.run(
-        argv, env=os.environ | given, capture_output=True, text=True, check=False
-    )
-    return not result.returncode, result.stderr
 
 
 def test_lintian_finds_nothing(package):
@@ -70,34 +58,16 @@ def test_it_has_every_source_of_the_module(root):
     assert sources(packaged) == sources(paths.CHECKOUT) != set()
 
 
-def test_dkms_builds_for_a_tree_that_can_have_it(root):
-    assert dkms_verdict(root, kernel.ensure("fast").tree) == (True, "")
+def test_its_copy_of_the_build_scripts_runs_by_itself(root):
+    [packaged] = root.glob("usr/src/rnvme-*")
+    argv = ["make", "-sC", packaged, "modules", "KDIR=/lib/modules/6.12.4-amd64/build"]
+    result = subprocess.run(argv, capture_output=True, text=True, check=False)
+    assert "Linux 6.12.4-amd64 is not supported" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("file", "text", "reason"),
-    [
-        ("rust/libkernel.rmeta", None, "lacks rust/*.rmeta"),
-        ("include/config/kernel.release", "6.12.4", "is Linux 6.12.4"),
-        ("include/config/auto.conf", "CONFIG_RUSTC_VERSION_TEXT=rustc 1.0", "not the rustc"),
-    ],
-)
-def test_dkms_passes_over_a_tree_that_cannot(root, tmp_path, file, text, reason):
-    fast, kdir = kernel.ensure("fast").tree, tmp_path / "kdir"
-    for name in ("include/config/auto.conf", "include/config/kernel.release"):
-        (kdir / name).parent.mkdir(parents=True, exist_ok=True)
-        (kdir / name).write_text((fast / name).read_text())
-    (kdir / "rust").mkdir()
-    for name in ("rust/libkernel.rmeta", "Module.symvers"):
-        (kdir / name).touch()
-    if text:
-        (kdir / file).write_text(f"{text}\n{(kdir / file).read_text()}")
-    else:
-        (kdir / file).unlink()
-    builds, shown = dkms_verdict(root, kdir)
-    assert not builds
-    assert reason in shown
-    assert "keeps the C driver" in shown
+def test_its_kernel_hook_runs_before_an_initramfs_is_made(root):
+    [hook] = root.glob("etc/kernel/postinst.d/*")
+    assert hook.name < min("dracut", "initramfs-tools")
 
 
 @pytest.mark.parametrize("target", ["install", "uninstall"])

@@ -9,13 +9,29 @@ import pytest
 
 from lab import cache, kernel, paths
 
-CONFIG = "CONFIG_RUST=y\nCONFIG_MODULES=y\nCONFIG_BLOCK=y\nCONFIG_PCI=y\n"
+
+def version(tool):
+    return subprocess.check_output([tool, "--version"], text=True).splitlines()[0]
+
+
+CONFIG = f"""
+CONFIG_RUST=y
+CONFIG_MODULES=y
+CONFIG_BLOCK=y
+CONFIG_PCI=y
+CONFIG_RUSTC_VERSION_TEXT={version("rustc")}
+CONFIG_BINDGEN_VERSION_TEXT={version("bindgen")}
+CONFIG_CC_VERSION_TEXT={version("gcc")}
+"""
+CLANG = (
+    f"{CONFIG}CONFIG_CC_IS_CLANG=y\nCONFIG_LD_IS_LLD=y\nCONFIG_CC_VERSION_TEXT={version('clang')}"
+)
 GOOD = {
     "include/config/kernel.release": "7.3.8-mine\n",
     "include/config/auto.conf": CONFIG,
     "rust/libkernel.rmeta": "",
     "Module.symvers": "",
-    "Makefile": "modules:\n\t@echo $(M) $(MO) $(LLVM)\n",
+    "Makefile": "modules:\n\t@mkdir -p $(MO); echo $(M) $(MO) $(CC) $(RUSTC) $(LLVM) $(V)\n",
 }
 
 
@@ -27,6 +43,10 @@ def tree(folder, changes):
     return folder
 
 
+def built_with(tool, text):
+    return {"include/config/auto.conf": f"{CONFIG}CONFIG_{tool}_VERSION_TEXT={text}\n"}
+
+
 def make_modules(kdir, *options):
     argv = ["make", "--silent", "-C", paths.CHECKOUT, "modules", f"KDIR={kdir}", *options]
     return subprocess.run(argv, capture_output=True, text=True, check=False)
@@ -36,14 +56,18 @@ def make_modules(kdir, *options):
     ("changes", "reason"),
     [
         (dict.fromkeys(GOOD), "is not a kernel build tree"),
-        ({"include/config/kernel.release": "6.12.4\n"}, "is Linux 6.12.4"),
-        ({"include/config/kernel.release": "7.30.1\n"}, "is Linux 7.30.1"),
+        ({"include/config/kernel.release": "6.12.4\n"}, "Linux 6.12.4 is not supported"),
+        ({"include/config/kernel.release": "7.30.1\n"}, "Linux 7.30.1 is not supported"),
         (
             {"include/config/auto.conf": CONFIG.replace("RUST=", "RUST_IS_AVAILABLE=")},
             "without CONFIG_RUST",
         ),
         ({"rust/libkernel.rmeta": None}, "lacks rust/*.rmeta"),
         ({"Module.symvers": None}, "lacks Module.symvers"),
+        (built_with("RUSTC", "rustc 1.2.3"), "rustc 1.2.3, but this machine has rustc 1."),
+        (built_with("BINDGEN", "bindgen 0.1.2"), "name it with BINDGEN="),
+        (built_with("CC", "gcc (Debian 1.2.3-4) 1.2.3"), "name it with CC="),
+        (built_with("CC", "gcc-1 (Debian 1.2.3-4) 1.2.3"), "this machine has no gcc-1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -52,17 +76,28 @@ def test_an_unfit_tree_is_refused_in_one_sentence(tmp_path, changes, reason):
     result = make_modules(kdir)
     (sentence,) = (line for line in result.stderr.splitlines() if not line.startswith("make"))
     assert result.returncode
-    assert sentence.startswith(str(kdir))
     assert reason in sentence
 
 
 def test_options_reach_kbuild(tmp_path):
-    result = make_modules(tree(tmp_path, {}), "LLVM=-19")
+    kdir = tree(tmp_path, {"include/config/auto.conf": CLANG})
+    result = make_modules(kdir, f"MO={tmp_path}", "LLVM=-19", "V=2")
     assert result.stdout.splitlines() == [
-        f"{paths.CHECKOUT} {paths.CHECKOUT}/build -19",
-        f"{paths.CHECKOUT}/drivers/stand_in {paths.CHECKOUT}/build/stand_in -19",
-        f"{paths.CHECKOUT}/drivers/stand_in/beside {paths.CHECKOUT}/build/stand_in/beside -19",
+        f"{paths.CHECKOUT}{source} {tmp_path}{output} clang-19 rustc -19 2"
+        for source, output in (
+            ("", ""),
+            ("/drivers/stand_in", "/stand_in"),
+            ("/drivers/stand_in/beside", "/stand_in/beside"),
+        )
     ]
+
+
+def test_it_finds_the_kernels_compilers_behind_others(tmp_path, monkeypatch):
+    (tmp_path / "rustc").write_text("#!/bin/sh\necho rustc 1.99.0\n")
+    (tmp_path / "rustc").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    result = make_modules(tree(tmp_path, {"include/config/auto.conf": CLANG}), f"MO={tmp_path}")
+    assert result.stdout.split()[2:5] == ["clang", "/usr/bin/rustc", "1"]
 
 
 @pytest.fixture
@@ -86,7 +121,7 @@ def test_a_real_tree_gives_a_module_and_a_project_for_rust_analyzer(out):
     earlier = f"{folder}/rnvme.o: {paths.CHECKOUT}/{folder}/admin.rs\n"
     (out / folder / ".rnvme.o.cmd").write_text(earlier)
     (out / folder / "rnvme.o").touch()
-    result = make_modules(fast.tree, "rust-analyzer", "LLVM=1", f"MO={out}")
+    result = make_modules(fast.tree, "rust-analyzer", "PAHOLE=false", f"MO={out}")
     assert (result.returncode, result.stderr) == (0, "")
     vermagic = subprocess.check_output(["modinfo", "-F", "vermagic", out / "rnvme.ko"], text=True)
     assert vermagic.split()[0] == fast.release
