@@ -47,8 +47,8 @@ help:
 	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
 	@echo '  check     linters and host tests, with no guest'
 	@echo '  test      check, and the guest tests'
-	@echo '  test-all  test, at full length and on six more kernels; a second run resumes'
-	@echo '            PARTS="lint host model stress kernels install guest", RERUN=1'
+	@echo '  test-all  test, at full length and on eight more kernels; a second run resumes'
+	@echo '            PARTS="lint host model stress kernels install guest debian-7.3", RERUN=1'
 	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'
@@ -60,7 +60,7 @@ help:
 	@echo '  DRIVER=nvme            put the C driver in the place of rnvme'
 	@echo '  REQUIRE_SUITES=1       fail, and do not skip, if blktests or xfstests is missing'
 	@echo '  LAB_CACHE=DIR          where the lab lives (default ~/.cache/rnvme)'
-	@echo '  LAB_KERNEL_SOURCE=DIR  a Linux 7.3 source tree to use in place of Debian'"'"'s'
+	@echo '  LAB_KERNEL_SOURCE=DIR  a Linux source tree to use in place of Debian'"'"'s'
 	@echo '  LAB_MIRROR=URL         a Debian mirror (default: that of the host)'
 
 modules:
