@@ -28,7 +28,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # How long a drive may take to show a disk after it is bound.
 _DISK_SECONDS = 120
-# How long to wait for another program to close a drive, before giving up on restoring it.
+# How long to wait for another program to close a drive, before giving up on moving it.
 _BUSY_SECONDS = 5
 
 
@@ -106,7 +106,7 @@ class Drives:
         """
         self._wait_for_udev()
         for address in self.addresses:
-            self._move(address, driver)
+            self._move_when_unused(address, driver)
         disks = [self._wait_for_disk(address) for address in self.addresses]
         # udev may mount a new disk, or assemble RAID or LVM on it. The next open must see that.
         self._wait_for_udev()

@@ -20,6 +20,10 @@ _IN_KERNEL_USERS = (
 )
 
 
+class InUseError(ToolError):
+    """Something else uses the drive."""
+
+
 def _device_id(path: Path) -> tuple[int, int]:
     """Return a node's file type and device number, which identify it under any path."""
     status = path.stat()
@@ -47,12 +51,12 @@ def _require_no_open_node(drive: Drive) -> None:
         for descriptor in descriptors:
             with suppress(OSError):
                 if node := nodes.get(_device_id(descriptor)):
-                    raise ToolError(f"process {process.name} has {node} open")
+                    raise InUseError(f"process {process.name} has {node} open")
     for pattern in _IN_KERNEL_USERS:
         for file in Path("/sys").glob(pattern):
             with suppress(OSError):
                 if node := nodes.get(_device_id(Path(read_attribute(file)))):
-                    raise ToolError(f"{file.parent} is set up on {node}")
+                    raise InUseError(f"{file.parent} is set up on {node}")
 
 
 @contextmanager
@@ -72,7 +76,7 @@ def open_disks(drive: Drive, *, writable: bool) -> Iterator[dict[Path, int]]:
             except OSError as error:
                 if error.errno != errno.EBUSY:
                     raise
-                raise ToolError(
+                raise InUseError(
                     f"{folder.name} is mounted, or in use for swap, RAID or device mapper"
                 ) from None
             cleanup.callback(os.close, descriptors[folder])

@@ -103,5 +103,5 @@ def cure(tree: Tree) -> str:
     if not tree.debian_version:
         return "install the headers again, or build the kernel again"
     common = re.sub(r"-[a-z].*", "-common", tree.release)
-    packages = (f"linux-{name}" for name in (f"headers-{tree.release}", f"headers-{common}"))
-    return f"run 'sudo apt install --reinstall linux-image-{tree.release} {' '.join(packages)}'"
+    packages = [f"linux-{part}-{tree.release}" for part in ("base", "binary", "image", "headers")]
+    return f"run 'sudo apt install --reinstall {' '.join(packages)} linux-headers-{common}'"

@@ -5,7 +5,6 @@ Kconfig does not run. The crates are compiled against the files that it generate
 build, so no option can change unnoticed.
 """
 
-import fcntl
 import filecmp
 import os
 import re
@@ -16,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common.cli import ToolError
+from common.lock import locked
 from kbuild import debian, layouts, toolchain
 from kbuild.tree import MODULES, Tree, read_config, require_supported
 
@@ -146,29 +146,30 @@ def _cached(release: str, version: str) -> Tree | None:
     )
 
 
-def _cached_or_new(headers: Tree, release: str, version: str) -> Tree:
-    if tree := _cached(release, version):
-        return tree
-    final, work = _caches()[-1] / release, _caches()[-1] / f"{release}.new"
-    final.parent.mkdir(parents=True, exist_ok=True)
-    lock = os.open(final.parent, os.O_RDONLY)
+def _build_into(final: Path, headers: Tree, version: str) -> Tree:
+    _say(f"making the Rust metadata for Linux {final.name}, in {final}")
+    work = final.with_name(f"{final.name}.new")
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir()
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if tree := _cached(release, version):
-            return tree
-        _say(f"making the Rust metadata for Linux {release}, in {final}")
-        shutil.rmtree(work, ignore_errors=True)
-        work.mkdir()
-        tree = _build(headers, release, version, work)
+        tree = _build(headers, final.name, version, work)
         shutil.rmtree(final, ignore_errors=True)
         # After a power cut, a tree under its final name must be whole.
         subprocess.run(["sync", "--file-system", tree.path], check=True)
         return Tree(tree.path.rename(final))
     except subprocess.CalledProcessError as error:
-        raise ToolError(f"{error.cmd[0]} failed while making the Rust metadata") from None
+        raise ToolError(f"{error.cmd[0]} has failed while making the Rust metadata") from None
     finally:
         shutil.rmtree(work, ignore_errors=True)
-        os.close(lock)
+
+
+def _cached_or_new(headers: Tree, release: str, version: str) -> Tree:
+    if tree := _cached(release, version):
+        return tree
+    cache = _caches()[-1]
+    cache.mkdir(parents=True, exist_ok=True)
+    with locked(cache):
+        return _cached(release, version) or _build_into(cache / release, headers, version)
 
 
 def tree_for(kdir: Path) -> Tree:

@@ -89,7 +89,8 @@ def _c_compiler(tree: Tree) -> list[str]:
 
 def variables(tree: Tree) -> list[str]:
     """Return the arguments that make Kbuild use the kernel's compilers. Raise if one is missing."""
-    return [f"RUSTC={_rustc(tree)}", f"BINDGEN={_bindgen(tree)}", *_c_compiler(tree)]
+    rustc = _rustc(tree)
+    return [f"RUSTC={rustc}", f"HOSTRUSTC={rustc}", f"BINDGEN={_bindgen(tree)}", *_c_compiler(tree)]
 
 
 def require_core_source(tree: Tree) -> None:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A kernel's build tree or headers, and whether rnvme can be built against it."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,13 +22,21 @@ def version_of(release: str) -> str:
     return ".".join(re.findall(r"\d+", release)[:2])
 
 
+def numbers(release: str) -> list[int]:
+    """Return what orders releases. It is the same for two flavours of one."""
+    return list(map(int, re.findall(r"\d+", release.partition("-")[0])))
+
+
 def require_supported(release: str) -> None:
     """Raise unless rnvme supports this release of Linux."""
-    if version_of(release) not in VERSIONS:
-        raise ToolError(
-            f"Linux {release} is not supported, but only {' and '.join(VERSIONS)}. On Debian 13, "
-            "run 'sudo apt install -t trixie-backports linux-image-amd64', and reboot"
-        )
+    if version_of(release) in VERSIONS:
+        return
+    if numbers(version_of(release)) > numbers(VERSIONS[-1]):
+        cure = f"boot {VERSIONS[-1]}, or install a newer rnvme"
+    else:
+        flavour = release.partition("-")[2] or "amd64"
+        cure = f"on Debian 13, run 'sudo apt install -t trixie-backports linux-image-{flavour}'"
+    raise ToolError(f"Linux {release} is not supported, but only {' and '.join(VERSIONS)}: {cure}")
 
 
 def read_config(path: Path) -> dict[str, str]:
@@ -71,7 +80,7 @@ class Tree:
     @property
     def has_metadata(self) -> bool:
         """Whether rustc finds the kernel's crates here."""
-        return (self.path / "rust/libkernel.rmeta").exists()
+        return os.path.exists(self.path / "rust/libkernel.rmeta")
 
     def require_fit(self) -> None:
         """Raise unless this is a finished build of a kernel that can load rnvme."""

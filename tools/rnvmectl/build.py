@@ -6,16 +6,17 @@ needs the headers installed, and on a failure stops a kernel's installation befo
 """
 
 import os
-import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from common.cli import ToolError
 from common.drive import RNVME
+from common.lock import locked
 from common.system import LOCAL, find_program
 from kbuild import metadata, toolchain
-from kbuild.tree import MODULES, VERSIONS, version_of
+from kbuild.tree import MODULES, VERSIONS, Tree, numbers, version_of
 from rnvmectl import explain, replace
 
 
@@ -27,62 +28,83 @@ def _package() -> str:
 
 
 def _installed_kernels() -> list[str]:
-    """Return the releases that have an image, and not only headers, the oldest first."""
-    releases = (folder.parent.name for folder in MODULES.glob("*/kernel"))
-    return sorted(releases, key=lambda release: list(map(int, re.findall(r"\d+", release))))
+    """Return the releases that have an image, and not only headers."""
+    return sorted(folder.parent.name for folder in MODULES.glob("*/kernel"))
 
 
 def _default_kernels() -> list[str]:
-    """Return the running kernel, and the newest supported one, which the next boot may start."""
+    """Return the running kernel, the newest supported one, and those that may have had rnvme."""
     installed = _installed_kernels()
-    running = [release for release in installed if release == explain.running_release()]
     supported = [release for release in installed if version_of(release) in VERSIONS]
-    return list(dict.fromkeys(running + supported[-1:])) or installed[-1:]
+    newest = max(map(numbers, supported or installed), default=None)
+    return [
+        release
+        for release in installed
+        if release == explain.running_release()
+        or numbers(release) == newest
+        or (explain.BUILD_RECORDS / release).exists()
+        or Tree(MODULES / release / "build").has_metadata
+    ]
 
 
-def _install(package: str, release: str) -> None:
+def _install(package: str, release: str) -> bool:
+    """Install a module that matches a kernel. Return False if it has one already."""
     tree = metadata.tree_for(MODULES / release / "build")
+    status = LOCAL.run("dkms", "status", package, "-k", release)
+    built_for = explain.module_field("uts_version", kernel=release)
+    if status.endswith(": installed") and built_for == tree.uts_version:
+        return False
     # Refuse here, since DKMS would hide the reason in its log.
     toolchain.variables(tree)
+    # DKMS would keep a module from an earlier build of this release.
+    if release in status:
+        LOCAL.run("dkms", "unbuild", package, "-k", release)
     argv = [find_program("dkms") or "dkms", "install", package, "-k", release]
     argv += ["--kernelsourcedir", str(tree.path)]
     # DKMS looks for the signing tool only in installed headers. Its own settings override this.
     env = {"sign_file": str(tree.path / "scripts/sign-file"), **os.environ}
     if subprocess.call(argv, env=env, stdin=subprocess.DEVNULL):
         raise ToolError(f"DKMS has failed: see /var/lib/dkms/{package}/build/make.log")
+    return True
+
+
+def _failure(release: str, cause: object) -> str:
+    return (
+        f"Linux {release} has no rnvme, and keeps the C driver. The cause: {cause}. "
+        f"To try again, run 'sudo rnvmectl build {release}'.\n"
+    )
 
 
 def _build_for(package: str, release: str) -> bool:
-    """Build for one kernel unless that is done, record the outcome, and return whether it worked."""
-    if release not in _installed_kernels():
-        raise ToolError(f"Linux {release} is not installed: choose from {_installed_kernels()}")
-    explain.BUILD_RECORDS.mkdir(exist_ok=True)
+    """Build for one kernel, record the outcome, and return whether it has worked."""
     record = explain.BUILD_RECORDS / release
-    if ": installed" in LOCAL.run("dkms", "status", package, "-k", release):
-        record.write_text("")
-        return True
-    reason = "the build was interrupted"
+    was_done = record.exists() and not record.read_text()
+    record.write_text(_failure(release, "the build was interrupted"))
     try:
-        _install(package, release)
-        reason = ""
+        if _install(package, release) or not was_done:
+            replace.update_kernel(release)
     except (ToolError, OSError) as error:
-        reason = str(error)
-    finally:
-        text = (
-            f"Linux {release} has no rnvme, and keeps the C driver. The cause: {reason}. "
-            f"To try again, run 'sudo rnvmectl build {release}'.\n"
-        )
-        record.write_text(text if reason else "")
-    if reason:
-        print(text, end="", file=sys.stderr)
-    replace.update_initramfs(release)
-    return not reason
+        print(_failure(release, error), end="", file=sys.stderr)
+        record.write_text(_failure(release, error))
+        # The initramfs may have a module that has just been removed.
+        with suppress(ToolError):
+            replace.update_kernel(release)
+        return False
+    record.write_text("")
+    return True
 
 
 def build(releases: list[str]) -> int:
     """Build for these kernels or else the usual ones, and return the exit status."""
-    package = _package()
+    package, installed = _package(), _installed_kernels()
+    releases = [release.strip() for release in releases] or _default_kernels()
+    for release in set(releases).difference(installed):
+        raise ToolError(f"Linux {release} is not installed: choose from {', '.join(installed)}")
     if os.geteuid():
         raise ToolError("only root can build and install the module")
-    outcomes = [_build_for(package, it.strip()) for it in releases or _default_kernels()]
+    os.umask(0o022)
+    explain.BUILD_RECORDS.mkdir(exist_ok=True)
+    # DKMS builds for every kernel in one folder, and takes no lock.
+    with locked(explain.BUILD_RECORDS):
+        outcomes = [_build_for(package, release) for release in releases]
     return 0 if all(outcomes) else 1

@@ -66,10 +66,15 @@ def _rebuild_initramfs(release: str) -> list[str]:
     return [f"If Linux {release} has an initramfs, rebuild it with initramfs-tools or dracut."]
 
 
-def update_initramfs(release: str) -> None:
-    """Rebuild a kernel's initramfs, if it has one and that should load rnvme."""
+def _update_kernel(release: str) -> list[str]:
+    LOCAL.run(str(explain.PROJECT_ROOT / "scripts/link-modules.sh"), release)
+    return _rebuild_initramfs(release)
+
+
+def update_kernel(release: str) -> None:
+    """After `replace`, bring a kernel's symlinks and initramfs in line with its modules."""
     if _CONFIGURATION.exists():
-        _rebuild_initramfs(release)
+        _update_kernel(release)
 
 
 def _update_kernels() -> list[str]:
@@ -79,8 +84,7 @@ def _update_kernels() -> list[str]:
         # Any other kernel has never had rnvme, so its initramfs has the C driver in any case.
         traces = (folder / _LINKS, explain.BUILD_RECORDS / folder.name)
         if any(map(Path.exists, traces)) or explain.module_field("filename", kernel=folder.name):
-            LOCAL.run(str(explain.PROJECT_ROOT / "scripts/link-modules.sh"), folder.name)
-            lines += _rebuild_initramfs(folder.name)
+            lines += _update_kernel(folder.name)
     return lines
 
 
@@ -177,6 +181,13 @@ def restore() -> str:
     """Make the C driver the driver from the next boot on, and return a message for the user."""
     # This must not refuse, because removing the package calls it.
     complaint = _keeps_fabrics() and _unstable_disk_name()
+    was_replaced, kept_fabrics = _CONFIGURATION.exists(), _keeps_fabrics()
     _CONFIGURATION.unlink(missing_ok=True)
-    notes = _update_kernels() + ([f"{complaint}."] if complaint else [])
+    try:
+        notes = _update_kernels() + ([f"{complaint}."] if complaint else [])
+    except BaseException:
+        # An initramfs may still load rnvme, and only this file makes the package try again.
+        if was_replaced:
+            _write_configuration(keeps_fabrics=kept_fabrics)
+        raise
     return "\n".join([*notes, "From the next boot on, the C driver has every drive."])

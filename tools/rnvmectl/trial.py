@@ -4,8 +4,8 @@
 import random
 import statistics
 import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing, suppress
 from pathlib import Path
 
 from benchmark import sampler
@@ -19,8 +19,11 @@ from check_drive.report import Report
 from check_drive.survey import Survey
 from common.cli import ToolError, format_table
 from common.drive import C_DRIVER, DRIVERS, RNVME, RNVME_MODULE, Drive, driver_of, read_attribute
+from common.exclusive import InUseError
 from common.system import LOCAL, find_program
 from rnvmectl import move
+
+_Step = Generator[Result, None, None]
 
 _BUG_COUNTS = (Path("/sys/kernel/warn_count"), Path("/sys/kernel/oops_count"))
 
@@ -61,14 +64,19 @@ class _Trial:
         self.seen.append(Drive.find(self._address, [driver]))
         return self.seen[-1]
 
-    def _run(self, subject: str, step: Iterator[Result]) -> None:
+    def _run(self, subject: str, step: _Step) -> None:
         try:
-            for result in step:
-                self._report.add_result(result)
+            # A step that is left suspended would keep the disks open, and so on rnvme.
+            with closing(step):
+                for result in step:
+                    self._report.add_result(result)
+        except InUseError:
+            # This is no fault of rnvme, so there is no verdict.
+            raise
         except (ToolError, OSError) as error:
             self._report.add_result(Result(FAILED, subject, str(error)))
 
-    def _under_rnvme(self) -> Iterator[Result]:
+    def _under_rnvme(self) -> _Step:
         self._drives.bind(RNVME)
         drive = self._find(RNVME)
         self._report.describe(drive)
@@ -82,13 +90,13 @@ class _Trial:
             self._survey = _survey(drive)
         self._report.add_state(drive)
 
-    def _benchmark(self) -> Iterator[Result]:
+    def _benchmark(self) -> _Step:
         table = _speeds(self._drives)
         print(*table, sep="\n")
         self._report.section("Speed", table)
         yield Result(PASSED, "the benchmark runs with both drivers")
 
-    def _away_and_back(self) -> Iterator[Result]:
+    def _away_and_back(self) -> _Step:
         bugs = list(map(read_attribute, _BUG_COUNTS))
         with self._drives.with_parameters({}):
             self._run("rnvme takes the drive, and can be checked", self._under_rnvme())
@@ -115,6 +123,10 @@ def _find_spare_drive(name: str, *, destroy: bool) -> Drive:
     drive.require_one_path()
     if not drive.disks:
         raise ToolError(f"{drive.controller.name} has no namespace to read")
+    nodes = (f"/dev/{disk.name}" for disk in drive.disks)
+    for kind in LOCAL.run("lsblk", "--noheadings", "--raw", "--output=FSTYPE", *nodes).split():
+        if kind.endswith("_member") or kind == "bcache":
+            raise ToolError(f"the drive holds a {kind}, which udev would activate after the move")
     if not find_program("fio"):
         raise ToolError("the benchmark needs fio: run 'sudo apt install fio'")
     return drive

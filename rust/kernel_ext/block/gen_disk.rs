@@ -120,14 +120,15 @@ impl<T: MqDiskOperations> GenDisk<T> {
         let head = data.head().cloned();
         // SAFETY: The tag set is allocated, and is kept until the disk has been deleted or
         // abandoned.
-        let raw = from_err_ptr(unsafe {
+        let raw = from_err_ptr(set.without_remap(|| unsafe {
             bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, queue_data)
-        })?;
+        }))?;
         let raw = NonNull::new(raw).ok_or(ENOMEM)?;
         let disk = raw.as_ptr();
         // SAFETY: We hold the disk's first reference, and the guard is dismissed if the disk is
         // added.
-        let release = ScopeGuard::new(move || unsafe { bindings::blk_mq_abandon_disk(disk) });
+        let abandon = move || unsafe { bindings::blk_mq_abandon_disk(disk) };
+        let release = ScopeGuard::new(move || set.without_remap(abandon));
 
         // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
         unsafe { config.set_up(disk, name, Self::FOPS, &*data) }?;

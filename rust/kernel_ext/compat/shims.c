@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
+#include <linux/blk-mq.h>
 #include <linux/bvec.h>
+#include <linux/cpu.h>
 #include <linux/percpu.h>
 #include <linux/spinlock.h>
 #include <linux/srcu.h>
@@ -8,6 +10,35 @@
 #ifndef kernel_has_bi_offset
 #define bi_offset bi_bvec_done
 #endif
+
+/*
+ * blk_mq_update_nr_hw_queues() of older kernels forgets that the new hardware
+ * queues share their tags, and leaves one inactive if it reuses that of an
+ * offline CPU. Either can stall I/O for good. No probe can tell, and on a newer
+ * kernel this changes nothing. The flag may change only while a queue is empty.
+ */
+__shim void kernel_ext_blk_mq_finish_hw_queue_update(struct blk_mq_tag_set *set)
+{
+	struct blk_mq_hw_ctx *hctx;
+	struct request_queue *q;
+	unsigned long i;
+
+	mutex_lock(&set->tag_list_lock);
+	list_for_each_entry(q, &set->tag_list, tag_set_list) {
+		mutex_lock(&q->mq_freeze_lock);
+		if (percpu_ref_is_zero(&q->q_usage_counter))
+			queue_for_each_hw_ctx(q, hctx, i)
+				hctx->flags |= set->flags & BLK_MQ_F_TAG_QUEUE_SHARED;
+		mutex_unlock(&q->mq_freeze_lock);
+
+		cpus_read_lock();
+		queue_for_each_hw_ctx(q, hctx, i)
+			if (cpumask_intersects(hctx->cpumask, cpu_online_mask))
+				clear_bit(BLK_MQ_S_INACTIVE, &hctx->state);
+		cpus_read_unlock();
+	}
+	mutex_unlock(&set->tag_list_lock);
+}
 
 #ifndef kernel_has_dma_mb
 

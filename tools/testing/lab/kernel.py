@@ -67,6 +67,8 @@ FLAVOURS = {
 #: Debian's own kernels, which are fetched and not built, and their versions of Linux.
 DEBIAN = {f"debian-{version}": version for version in VERSIONS}
 FLAVOURS |= dict.fromkeys(DEBIAN, Recipe((), compiler="gcc"))
+#: A kernel that takes the place of the fast one in this run.
+IN_PLACE_OF_FAST = os.environ.get("LAB_FAST_KERNEL")
 
 #: The kernels that have the options which the stress tests and the fuzzer need.
 DISTURBABLE = [name for name, recipe in FLAVOURS.items() if "tested" in recipe.fragments]
@@ -179,9 +181,9 @@ def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
 
 @functools.cache
 def ensure(flavour: str) -> Kernel:
-    """Return a kernel, building it if need be. $LAB_FAST_KERNEL takes the place of the fast one."""
-    if flavour == "fast":
-        flavour = os.environ.get("LAB_FAST_KERNEL") or flavour
+    """Return a kernel, building it if need be."""
+    if flavour == "fast" and IN_PLACE_OF_FAST:
+        flavour = IN_PLACE_OF_FAST
     if flavour in DEBIAN:
         release = debian_kernel.newest_release(DEBIAN[flavour])
         debian_kernel.image(release)

@@ -37,6 +37,9 @@ class Part:
     fast_kernel: str | None = None
 
 
+#: The guest tests of the lab's own tools and measurements, and those that fail allocations.
+_LAB_ONLY = ("allocations", "benchmark", "cost", "fuzz", "getting_started", "lab", "suites")
+
 _LINT = "lint"
 PARTS = {
     "host": Part(("host/test_*.py",), (*_USUAL_KERNELS, "arm64")),
@@ -163,9 +166,10 @@ def _pytest_part(name: str, state: Path, arguments: list[str]) -> Counts:
     part = PARTS[name]
     _build(part.kernels)
     options = [_PARALLEL, "-p", "lab.resume", f"--resume={passed}"]
-    options += (
-        ["-m", "guest"] if part.fast_kernel else ["--full", *map(str, files_of_parts()[name])]
-    )
+    if part.fast_kernel:
+        options += ["-m", "guest", *(f"--ignore={_TESTS}/guest/test_{it}.py" for it in _LAB_ONLY)]
+    else:
+        options += ["--full", *map(str, files_of_parts()[name])]
     return earlier + _pytest(f"test-all-{name}", [*options, *arguments], part.fast_kernel)
 
 

@@ -3,7 +3,7 @@
 
 import pytest
 
-from lab import module
+from lab import kernel, module
 from lab.dut import MACHINE, Dut
 from lab.guest import DEFAULT_SECONDS, Guest
 from lab.model import Drive
@@ -21,6 +21,13 @@ def pytest_collection_modifyitems(config, items):
         only = item.get_closest_marker("rnvme_only")
         if only and module.driver_under_test() != module.RNVME:
             item.add_marker(pytest.mark.skip(reason=f"DRIVER=nvme: {only.args[0]}"))
+        for needs in item.iter_markers("kernel_option"):
+            option, is_on = needs.args
+            if kernel.IN_PLACE_OF_FAST and kernel.ensure("fast").has(option) != is_on:
+                reason = (
+                    f"CONFIG_{option} is {'off' if is_on else 'on'} in {kernel.IN_PLACE_OF_FAST}"
+                )
+                item.add_marker(pytest.mark.skip(reason=reason))
     if not config.getoption("full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
         items[:] = [item for item in items if not item.get_closest_marker("full")]
@@ -39,6 +46,8 @@ class GuestCache:
         self.current = None
 
     def get(self, machine, seconds=DEFAULT_SECONDS):
+        if kernel.IN_PLACE_OF_FAST and machine.kernel != "fast":
+            pytest.skip(f"it is for the {machine.kernel} kernel, and not {kernel.IN_PLACE_OF_FAST}")
         if self.current and (self.current.machine != machine or not self.current.vm.running):
             self.check_log()
         guest = self._take(machine) or Guest(machine)

@@ -72,16 +72,16 @@ impl<T: Operations> PassthroughQueue<T> {
         let mut limits = limits.to_raw::<T>()?;
         // SAFETY: The tag set is allocated, and the `set` field keeps it until the queue has been
         // destroyed.
-        let raw = from_err_ptr(unsafe {
+        let raw = from_err_ptr(set.without_remap(|| unsafe {
             bindings::blk_mq_alloc_queue(set.as_raw(), &mut limits, ptr::null_mut())
-        })?;
+        }))?;
         // SAFETY: The queue was just allocated on this set, and we hold its first reference. `add`
         // takes a reference of its own, so ours can be put. If that fails, nothing else knows the
         // queue.
         let raw_queue = unsafe {
             let raw_queue = set.queues().add(raw);
             if raw_queue.is_err() {
-                bindings::blk_mq_destroy_queue(raw);
+                set.without_remap(|| bindings::blk_mq_destroy_queue(raw));
             }
             bindings::blk_put_queue(raw);
             raw_queue?
@@ -168,7 +168,8 @@ impl<T: Operations> PassthroughQueue<T> {
         if !self.closed.xchg(true, Full) {
             // SAFETY: `closed` was clear, so by the type invariant the queue is not destroyed. The
             // exchange lets only one caller get here.
-            unsafe { bindings::blk_mq_destroy_queue(self.queue_ref.as_raw()) };
+            let destroy = || unsafe { bindings::blk_mq_destroy_queue(self.queue_ref.as_raw()) };
+            self.set.without_remap(destroy);
             self.set.queues().remove(self.queue_ref.raw_queue());
         }
     }

@@ -93,6 +93,9 @@ pub struct TagSet<T: Operations> {
     /// Whether the set is quiesced. The lock is held while waiting for dispatches to end.
     #[pin]
     quiesced: Mutex<bool>,
+    /// Is held while blk-mq replaces the hardware queues. See [`Self::without_remap`].
+    #[pin]
+    remap_lock: Mutex<()>,
     config: TagSetConfig,
     device: T::Device,
 }
@@ -146,6 +149,7 @@ impl<T: Operations> TagSet<T> {
             map_state <- new_mutex!(map_state),
             queues <- QueueList::new(raw.clone()),
             quiesced <- new_mutex!(false),
+            remap_lock <- new_mutex!(()),
             config,
             device,
             // INVARIANT: The template supplies what the invariant lists. This field is initialised
@@ -171,6 +175,15 @@ impl<T: Operations> TagSet<T> {
 
     pub(in crate::block) fn queues(&self) -> &QueueList {
         &self.queues
+    }
+
+    /// Runs `f`, which allocates or destroys a request queue, while no [`Self::remap`] runs.
+    ///
+    /// Not every supported kernel serialises the two itself. I/O may be waiting for the remap, so
+    /// `f` runs in a scope in which reclaim starts none.
+    pub(in crate::block) fn without_remap<R>(&self, f: impl FnOnce() -> R) -> R {
+        let _guard = self.remap_lock.lock();
+        crate::memalloc::noio(f)
     }
 
     /// Implements the `map_queues` callback.
@@ -264,9 +277,13 @@ impl<T: Operations> TagSet<T> {
         // blk-mq adds a scheduler's sysfs files while the next queue is still frozen. Lockdep
         // reports that unless the driver has frozen the queues first, as it has all but these.
         self.queues.set_paths_frozen(true);
+        let remap_guard = self.remap_lock.lock();
         // SAFETY: The set is allocated by the type invariants. `fill_maps` writes a valid map for
         // whatever number of queues blk-mq manages to allocate.
         unsafe { bindings::blk_mq_update_nr_hw_queues(self.as_raw(), total) };
+        // SAFETY: The set is allocated, and the lock keeps its queues from being destroyed.
+        unsafe { bindings::blk_mq_finish_hw_queue_update(self.as_raw()) };
+        drop(remap_guard);
         self.queues.set_paths_frozen(false);
         let mut map_state = self.map_state.lock();
         map_state.remaps = map_state.remaps.saturating_sub(1);

@@ -128,6 +128,8 @@ def install_and_move_one_drive(debian, release):
 
 
 def fail_a_rebuild(debian, release):
+    # The kernel is upgraded under the same release, and rnvme does not compile for it.
+    debian.run(f"sed -i s/#1/#2/ /var/cache/rnvme/{release}/include/generated/utsversion.h")
     debian.run("sed -i '$a not Rust' /usr/src/rnvme-*/rust/kernel_ext/lib.rs")
     shown = debian.run(f"apt install --yes --reinstall /srv/linux-image-{release}_*.deb")
     reason = f"Linux {release} has no rnvme, and keeps the C driver. The cause: DKMS has failed"

@@ -3,9 +3,13 @@
 
 import errno
 
+import pytest
+
 from lab import klog
 from lab.drivers import Driver, under_both
 from lab.machine import KIB, MIB, Machine
+
+pytestmark = pytest.mark.kernel_option("FAULT_INJECTION", True)
 
 UNRECOVERED_READ, READ, WRITE = 0x281, 0x02, 0x01
 

@@ -89,6 +89,7 @@ def test_the_memory_and_its_file_follow_what_each_bring_up_asks_for(plug):
             dut.wait_until(lambda it=expected: dut.guest.read_all(path) == it, "the file")
 
 
+@pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_without_large_allocations_the_pieces_are_smaller(plug):
     dut = plug(identify=wants(8 * MIB, 8 * MIB))
     folder = "/sys/kernel/debug/fail_page_alloc"

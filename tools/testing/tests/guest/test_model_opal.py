@@ -73,6 +73,7 @@ def test_a_drive_is_found_locked_and_unlocked_and_unlocked_again_after_resume(bo
     assert not record.admin(Admin.SECURITY_RECEIVE)
 
 
+@pytest.mark.kernel_option("BLK_SED_OPAL", False)
 def test_a_kernel_without_opal_leaves_security_to_user_space(plug):
     dut = plug(**OPAL)
     with dut.loaded() as record:

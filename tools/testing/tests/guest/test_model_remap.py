@@ -4,7 +4,7 @@
 import pytest
 
 from lab.dut import PAGE, QUIET
-from lab.model import Io, io
+from lab.model import Io, Namespace, io
 
 
 def reads_on_every_queue(dut):
@@ -41,3 +41,13 @@ def test_requests_of_a_queue_that_has_lost_its_interrupt_complete(plug):
         for job in jobs:
             job.wait()
         dut.use_every_queue()
+
+
+@pytest.mark.rnvme_only("C leaves this to blk-mq, which forgets it on Linux 7.2")
+def test_two_disks_still_share_the_tags_of_new_queues(plug):
+    dut = plug(namespaces=[Namespace(1), Namespace(2)])
+    with dut.loaded(max_queues=1):
+        dut.guest.write(dut.driver.parameter_path("max_queues"), "4")
+        dut.reset()
+        flags = dut.guest.read_all("/sys/kernel/debug/block/nvme*/hctx*/flags").values()
+        assert ["TAG_QUEUE_SHARED" in text for text in flags] == [True] * 8

@@ -172,6 +172,7 @@ def test_cached_writes_stay_off_other_media(guest, way, identifier):
         assert_blank_and_usable(guest, new, *images)
 
 
+@pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_waiting_writes_stay_off_other_media(guest):
     """A write that the reset cancels is sent again before any scan could run."""
     hotplug = NamespaceHotplug(guest)

@@ -10,6 +10,7 @@ from stress import catalog, machines, paths
 from stress.harness import Harness
 
 full = pytest.mark.full
+injects = pytest.mark.kernel_option("FAULT_INJECTION", True)
 
 
 @pytest.fixture
@@ -17,7 +18,9 @@ def is_full(request):
     return request.config.getoption("full")
 
 
-@pytest.mark.parametrize("name", catalog.ALL)
+@pytest.mark.parametrize(
+    "name", [pytest.param(it, marks=injects) if it == "fake_timeout" else it for it in catalog.ALL]
+)
 def test_disturbance(boot, is_full, name):
     disturbance = catalog.ALL[name]
     harness = Harness(boot(machines.standard("fast")))

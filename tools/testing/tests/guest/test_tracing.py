@@ -47,6 +47,7 @@ def test_the_fields_are_those_of_c(guest):
 
 
 @pytest.mark.rnvme_only("trace-cmd cannot apply the C driver's formats")
+@pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_trace_cmd_shows_a_retried_read_and_an_event(guest):
     guest.allow_warnings(*klog.IO_ERRORS)
     with Driver(guest).loaded():

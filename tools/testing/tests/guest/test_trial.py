@@ -16,13 +16,14 @@ SERIAL, SPARE, DAMAGED = "S3CR3T", "0000:01:00.0", "0000:02:00.0"
 BAD_SECTOR = {"event": "read_aio", "iotype": "read", "errno": errno.EIO, "sector": 3000}
 MACHINE = Machine(
     [
-        Controller(SERIAL, [Namespace(size=2 * MIB)]),
+        Controller(SERIAL, [Namespace(size=4 * MIB)]),
         Controller("damaged", [Namespace(size=2 * MIB, faults=[BAD_SECTOR])]),
     ]
 )
 REPORT = "/tmp/report.txt"
 TRIAL = ("rnvmectl", "trial", "--report", REPORT)
 PRESET = "/usr/lib/rnvme/tools/benchmark/presets/trial.toml"
+NODE = f"/dev/$(ls /sys/bus/pci/devices/{SPARE}/nvme/* | grep nvme.n)"
 SETTINGS = "/etc/modprobe.d/mine.conf"
 
 
@@ -72,7 +73,7 @@ def test_it_writes_when_told_to_and_the_c_driver_reads_that(guest):
 
 def test_data_that_rnvme_reads_differently_fails_it_before_any_write(guest):
     # The command that loads rnvme changes a block, between the two surveys.
-    change = "dd if=/dev/urandom of=/dev/$(ls /sys/bus/pci/devices/*01:00.0/nvme/* | grep nvme.n)"
+    change = f"dd if=/dev/urandom of={NODE}"
     load = "modprobe -C /dev/null rnvme beside=1"
     guest.write(SETTINGS, f"install rnvme {change} count=1 conv=fsync; {load}\n")
     result = guest.run(*TRIAL, SPARE, "--destroy-all-data-on-this-drive", check=False)
@@ -91,6 +92,11 @@ def test_a_drive_that_rnvme_does_not_take_goes_back_with_a_report(guest):
     assert "ok      the C driver reads the same data" in guest.read(REPORT)
 
 
+def test_a_closed_output_does_not_keep_the_drive_on_rnvme(guest):
+    shown = guest.run("sh", "-c", '"$@" | head -n 2', "sh", *TRIAL, SPARE).stdout
+    assert shown.count("ok ") == 2
+
+
 def test_an_interrupted_trial_gives_the_drive_back(guest):
     trial = guest.start(*TRIAL, SPARE)
     guest.vm.wait_until(lambda: guest.glob("/dev/nvme1000n1"), "the move")
@@ -104,8 +110,12 @@ def test_an_interrupted_trial_gives_the_drive_back(guest):
         (f"rnvmectl trial {DAMAGED}", "the C driver cannot read"),
         (f"exec 3</dev/$(ls /sys/bus/pci/devices/{SPARE}/nvme); rnvmectl trial {SPARE}", "open"),
         (f"rnvmectl trial {SPARE} --report /dev/null", "no plain file"),
+        (
+            f"pvcreate {NODE}; rnvmectl trial {SPARE}; s=$?; wipefs -a {NODE}; exit $s",
+            "LVM2_member",
+        ),
     ],
-    ids=["unreadable", "in-use", "report"],
+    ids=["unreadable", "in-use", "report", "lvm"],
 )
 def test_what_is_refused_is_not_moved(guest, script, words):
     guest.allow_warnings(*IO_ERRORS)

@@ -7,6 +7,7 @@ import pytest
 
 from lab import fio
 from lab.drivers import Driver
+from lab.kernel import IN_PLACE_OF_FAST
 from lab.machine import KIB, Machine
 
 pytestmark = pytest.mark.rnvme_only("C always uses the iterator")
@@ -104,7 +105,9 @@ def test_the_list_is_the_buffer(boot, kernel, iommu, iterator, threshold, kind):
     guest = boot(Machine(kernel=kernel, iommu=iommu, cpus=1, cmdline=["hugepages=1"]))
     with Driver(guest).loaded(sgl_threshold=threshold) as driver:
         disk = driver.disk()
-        assert uses_iterator(guest, disk) == iterator
+        # Debian's kernels lack the fault injection that tells the two apart.
+        if not IN_PLACE_OF_FAST:
+            assert uses_iterator(guest, disk) == iterator
         kinds = {name: transfer(guest, disk, *buffer) for name, buffer in WITHOUT_GAPS.items()}
         # An IOMMU joins such a buffer into one segment, and the threshold has no say on that.
         assert iommu or kinds["scattered"] == kinds["huge, vectored"] == {kind}

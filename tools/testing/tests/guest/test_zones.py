@@ -146,6 +146,7 @@ def test_btrfs_finds_what_it_has_appended(driver):
 
 
 @pytest.mark.rnvme_only("C goes on without the order of writes")
+@pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_a_report_is_retried_and_zones_that_cannot_be_read_cost_the_disk(driver):
     guest = driver.guest
     guest.allow_warnings("failed to revalidate zones", "namespace 1 is gone or has changed")

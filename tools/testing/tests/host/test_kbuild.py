@@ -13,8 +13,8 @@ from lab import debian_kernel, kernel, module, paths
 
 RELEASE = "7.3.8+deb13-cloud-amd64"
 REINSTALL = (
-    f"sudo apt install --reinstall linux-image-{RELEASE} linux-headers-{RELEASE} "
-    "linux-headers-7.3.8+deb13-common"
+    f"sudo apt install --reinstall linux-base-{RELEASE} linux-binary-{RELEASE} "
+    f"linux-image-{RELEASE} linux-headers-{RELEASE} linux-headers-7.3.8+deb13-common"
 )
 HEADERS = {
     "include/config/kernel.release": RELEASE,

@@ -56,8 +56,8 @@ def make_modules(kdir, *options):
     ("changes", "reason"),
     [
         (dict.fromkeys(GOOD), "is not a kernel build tree"),
-        ({"include/config/kernel.release": "6.12.4\n"}, "Linux 6.12.4 is not supported"),
-        ({"include/config/kernel.release": "7.30.1\n"}, "Linux 7.30.1 is not supported"),
+        ({"include/config/kernel.release": "6.12.4-rt-amd64\n"}, "backports linux-image-rt-amd64"),
+        ({"include/config/kernel.release": "7.30.1\n"}, "install a newer rnvme"),
         (
             {"include/config/auto.conf": CONFIG.replace("RUST=", "RUST_IS_AVAILABLE=")},
             "without CONFIG_RUST",
