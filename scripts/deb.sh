@@ -9,8 +9,8 @@ set -eu
 build=$1
 checkout=$(realpath "$(dirname "$0")/..")
 
-if ! command -v dpkg-buildpackage >/dev/null || ! command -v dh_dkms >/dev/null; then
-	echo "Install the packages build-essential, debhelper and dh-dkms first." >&2
+if ! command -v dpkg-buildpackage >/dev/null || ! command -v dh >/dev/null; then
+	echo "Install the packages build-essential and debhelper first." >&2
 	exit 1
 fi
 

@@ -93,7 +93,7 @@ _FEWER_MODULES = (
     *(
         f"--dpkgopt=path-include=/usr/lib/modules/*/kernel/{name}"
         for name in (
-            *("arch/*", "crypto/*", "lib/*", "fs/ext4/*", "fs/jbd2/*", "fs/mbcache*"),
+            *("arch/x86/crypto/*", "crypto/*", "lib/*", "fs/ext4/*", "fs/jbd2/*", "fs/mbcache*"),
             *("fs/configfs/*", "fs/efivarfs/*", "fs/autofs/*", "drivers/nvme/*"),
             *("drivers/virtio/*", "drivers/char/virtio*"),
         )
@@ -129,7 +129,7 @@ def users_machine() -> Root:
     """Return a system that boots by itself, with no tool but those that rnvme-dkms depends on."""
     control = (paths.CHECKOUT / "packaging/debian/control").read_text()
     (depends,) = re.findall(r"(?ms)^Depends:(.*?)\$", control)
-    packages = [*re.findall(r" ([a-z][\w-]+)", depends), "dkms", *_ANY_GUEST]
+    packages = [*re.findall(r" ([a-z][\w-]+)", depends), *_ANY_GUEST]
     packages += ["systemd-sysv", "udev", "initramfs-tools"]
     kernels = f"--customize-hook=chroot \"$1\" sh -ec '{_TWO_KERNELS}'"
     return Root(sorted(set(packages)), options=(*_FEWER_MODULES, kernels))

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The user's path: the package on a Debian machine that boots its own kernel with Secure Boot.
 
-The machine has no network and no headers. Its cache has the Rust metadata, which the same scripts
-have made outside the emulator. It compiles the module itself.
+The machine has no network, and at first no headers. Compiling the module would take it a quarter of
+an hour, so the Rust metadata and the modules are made outside the emulator, by `make modules`.
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import debian_kernel, fio, installation, paths, secure_boot
+from lab import cache, debian_kernel, fio, installation, paths, secure_boot
 from lab.guest import Guest
 from lab.machine import GIB, Controller, Machine, Namespace
 from lab.reboot import AGENT_SERVICE, SYSTEMD_QUIET, reboot_with
@@ -36,12 +36,18 @@ boot
 """
 FILES = {
     "etc/fstab": f"UUID={UUID} / ext4 defaults 0 1\n",
+    "etc/dkms/rnvme.conf": 'MAKE[0]="cp -r /srv/built/$kernelver build"\n',
     "etc/modprobe.d/mine.conf": "options nvme io_queue_depth=32\n",
     "etc/initramfs-tools/conf.d/lab": "COMPRESS=gzip\nCOMPRESSLEVEL=1\nRESUME=none\n",
     "etc/systemd/system/agent.service": AGENT_SERVICE,
     "etc/systemd/system/graphical.target.d/agent.conf": "[Unit]\nWants=agent.service\n",
 }
+ONLY_MODULES = shutil.ignore_patterns("*.o", "kdir", "source", "rust", "drivers")
 TRACES = "(find /etc /usr /var; lsinitramfs /boot/initrd*) | grep -E 'rnvme|nvme.*spare'"
+
+
+def make(*arguments):
+    subprocess.run(["make", "--silent", "-C", paths.CHECKOUT, *arguments], check=True)
 
 
 def make_disk(folder):
@@ -57,8 +63,12 @@ def make_disk(folder):
     for name in ("mok", "other"):
         secure_boot.make_key(extra / "var/lib/dkms", name)
     for release in releases:
-        shutil.copytree(debian_kernel.headers(release), extra / "var/cache/rnvme" / release)
-    subprocess.run(["make", "-C", paths.CHECKOUT, "deb", f"MO={extra}/root"], check=True)
+        headers = debian_kernel.headers(release)
+        shutil.copytree(headers, extra / "var/cache/rnvme" / release)
+        built = cache.scratch(f"modules-{release}")
+        make("modules", f"KDIR={headers}", f"MO={built}")
+        shutil.copytree(built, extra / "srv/built" / release, ignore=ONLY_MODULES)
+    make("deb", f"MO={extra}/root")
 
     archive, image = shutil.copy(system, folder), folder / "root.img"
     added = [path.relative_to(extra) for path in extra.glob("*")]
@@ -128,9 +138,9 @@ def install_and_move_one_drive(debian, release):
 
 
 def fail_a_rebuild(debian, release):
-    # The kernel is upgraded under the same release, and rnvme does not compile for it.
+    # The kernel is upgraded under the same release, and DKMS cannot make rnvme for it.
     debian.run(f"sed -i s/#1/#2/ /var/cache/rnvme/{release}/include/generated/utsversion.h")
-    debian.run("sed -i '$a not Rust' /usr/src/rnvme-*/rust/kernel_ext/lib.rs")
+    debian.run(f"rm -r /srv/built/{release}")
     shown = debian.run(f"apt install --yes --reinstall /srv/linux-image-{release}_*.deb")
     reason = f"Linux {release} has no rnvme, and keeps the C driver. The cause: DKMS has failed"
     assert reason in shown
@@ -160,6 +170,6 @@ def test_from_installing_through_an_upgrade_and_a_failed_rebuild_to_purging(tmp_
         fail_a_rebuild(debian, newer)
 
         assert debian.boot(older) == "rnvme"
-        debian.run("apt purge --yes rnvme-dkms")
+        debian.run("apt purge --yes rnvme-dkms; rm /etc/dkms/rnvme.conf")
         assert debian.boot(older) == "nvme"
         assert debian.run(TRACES, check=False) == ""
