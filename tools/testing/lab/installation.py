@@ -34,3 +34,8 @@ def driver_of(guest: Guest, address: str) -> str:
     if guest.glob(f"{function}/*nvme/nvme*/last_reset_cause"):
         return module.RNVME
     return guest.realpath(f"{function}/driver").rpartition("/")[2]
+
+
+def loaded_modules(guest: Guest) -> list[str]:
+    """Return which of rnvme and the C driver's two modules, or their stand-ins, are loaded."""
+    return [name for name in ("nvme", "nvme_core", "rnvme") if guest.glob(f"/sys/module/{name}")]

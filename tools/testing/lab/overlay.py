@@ -40,6 +40,8 @@ def _add_programs(root: Path) -> None:
 def _add_modules(root: Path, kernel: Kernel) -> None:
     (root / "etc/modprobe.d").mkdir(parents=True)
     (root / "etc/modprobe.d/lab.conf").write_text(_MODPROBE_CONF)
+    (root / "boot").mkdir()
+    shutil.copy(kernel.tree / ".config", root / f"boot/config-{kernel.release}")
     modules = root / "usr/lib/modules" / kernel.release
     (modules / "kernel").mkdir(parents=True)
     for path in kernel.modules:

@@ -63,7 +63,9 @@ def test_only_a_synchronous_write_has_fua(guest):
     with drive.record() as commands:
         guest.write_direct(drive.paths[1], MIB, bytes(4 * KIB), os.O_DSYNC)
         guest.write_direct(drive.paths[1], MIB, bytes(4 * KIB))
-    assert [(c.opcode, c.fua) for c in commands] == [(Io.WRITE, True), (Io.WRITE, False)]
+    # Linux 7.2 also asks for a flush after such a write.
+    flush = [(Io.FLUSH, False)] * guest.read("/proc/sys/kernel/osrelease").startswith("7.2.")
+    assert [(c.opcode, c.fua) for c in commands] == [(Io.WRITE, True), *flush, (Io.WRITE, False)]
     drive.driver.unload()
 
 

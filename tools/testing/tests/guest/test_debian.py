@@ -106,6 +106,7 @@ class Debian:
         self.guest.write("/boot/choice", f"set release={release}\n")
         reboot_with(self.guest, "systemctl", "reboot")
         assert self.run("uname -r") == f"{release}\n"
+        assert "nvm" not in self.run("systemctl --failed")
         self.check_settings(ROOT)
         return self.driver(ROOT)
 
@@ -161,6 +162,7 @@ def test_from_installing_through_an_upgrade_and_a_failed_rebuild_to_purging(tmp_
 
         debian.run("rnvmectl replace")
         assert debian.boot(older) == "rnvme"
+        assert "replace --fabrics" in debian.run("modprobe nvme-fabrics", check=False)
         debian.verify_data("/root")
 
         debian.run("apt install --yes /srv/*.deb")

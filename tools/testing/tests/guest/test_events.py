@@ -107,6 +107,7 @@ def test_overheating_is_a_uevent(guest):
             assert nodes(listener.take()) == [("change", name)]
 
 
+@pytest.mark.kernel_option("IO_STRICT_DEVMEM", False)
 def test_an_error_is_a_uevent(guest):
     guest.allow_warnings("pci_nvme_ub_db_wr_invalid_sq")
     with Driver(guest).loaded(), udev.listening(guest) as listener:

@@ -20,7 +20,7 @@ MACHINE = Machine(
 SETTINGS = "/etc/modprobe.d/mine.conf"
 FSTAB = "/etc/fstab"
 DISCOVERY = "/etc/nvme/discovery.conf"
-MODULE = "/lib/modules/*/updates/rnvme.ko"
+MODULE = "/lib/modules/*/updates/rnvme.ko*"
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def coldplug(guest):
     guest.run("udevadm", "control", "--reload")
     guest.run("udevadm", "trigger", "--action=add", "--attr-match=class=0x010802")
     udev.settle(guest)
-    return [path.split("/")[3] for path in guest.glob("/sys/module/*nvme*/initstate")]
+    return installation.loaded_modules(guest)
 
 
 def test_only_replacing_gives_it_the_drives_and_c_steps_in_when_it_cannot(guest):
@@ -167,7 +167,7 @@ def test_replacing_keeps_nvme_core_where_a_target_is_configured(guest):
     assert guest.read("/sys/block/nvme1001n1/queue/io_timeout") == "77000"
     assert "rnvmectl restore" in guest.run("rnvmectl", "move", FIRST, "nvme", check=False).stderr
     guest.run("modprobe", "--remove", "rnvme")
-    assert guest.glob("/sys/module/*nvme*") == ["/sys/module/nvme_core"]
+    assert installation.loaded_modules(guest) == ["nvme_core"]
 
     guest.allow_warnings("invalid for parameter")
     guest.write(SETTINGS, "options rnvme io_queue_depth=1\n")
@@ -237,10 +237,11 @@ def test_it_explains_what_is_missing(guest):
 
 def test_it_explains_a_module_that_is_loaded_and_not_installed(guest):
     [path] = guest.glob(MODULE)
-    guest.run("mv", path, "/tmp/rnvme.ko")
-    guest.run("insmod", "/tmp/rnvme.ko")
+    aside = f"/tmp/{path.rpartition('/')[2]}"
+    guest.run("mv", path, aside)
+    guest.run("insmod", aside)
     explained, refused = (guest.run("rnvmectl", it, check=False) for it in ("explain", "replace"))
-    guest.run("mv", "/tmp/rnvme.ko", path)
+    guest.run("mv", aside, path)
     assert (explained.status, refused.status) == (0, 2)
     assert f"rnvme is loaded, and has {FIRST}, {SECOND}." in explained.stdout
 
@@ -253,7 +254,7 @@ def test_a_drive_that_appears_does_not_bring_c_in_on_top_of_rnvme(guest):
         udev.settle(guest)
     guest.vm.wait_until(lambda: len(guest.glob("/dev/ng*")) == 2, "the drive")
     assert drivers(guest) == ["rnvme", "rnvme"]
-    assert not guest.glob("/sys/module/nvme*")
+    assert installation.loaded_modules(guest) == ["rnvme"]
     assert any("nvme-core cannot be loaded while rnvme" in line for line in guest.log())
 
 

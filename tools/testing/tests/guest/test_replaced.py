@@ -141,7 +141,8 @@ def test_modprobe_loads_and_removes_the_two_modules(guest):
     guest.run("modprobe", "nvme")
     assert of_disk(guest, "queue/io_timeout") == "44000"
     guest.run("modprobe", "--remove", "nvme")
-    assert not guest.glob("/sys/module/nvme*") + guest.glob("/sys/class/nvme*")
+    assert installation.loaded_modules(guest) == ["rnvme"]
+    assert not guest.glob("/sys/class/nvme*")
     assert drivers(guest) == [None, None]
 
 
@@ -206,7 +207,7 @@ def test_its_own_name_loads_it_and_its_own_settings_override(guest):
     expected = {"poll_queues": "1", "write_queues": "1", "max_queues": "1", "admin_timeout": "77"}
     assert {it: guest.read(f"/sys/module/rnvme/parameters/{it}") for it in expected} == expected
     guest.run("modprobe", "--remove", "rnvme")
-    assert not guest.glob("/sys/module/*nvme*")
+    assert not installation.loaded_modules(guest)
 
 
 @needs_rnvme
