@@ -56,7 +56,7 @@ unsafe impl Backend for SpinLockIrqBackend {
     }
 
     #[inline]
-    unsafe fn unlock(ptr: *mut Self::State, _: &()) {
+    unsafe fn unlock(ptr: *mut Self::State, (): &()) {
         // SAFETY: The caller owns the lock, so `lock` or `try_lock` has taken it on this CPU.
         unsafe { bindings::spin_unlock_irq_enable(ptr) }
     }

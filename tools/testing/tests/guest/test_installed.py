@@ -2,12 +2,13 @@
 """An installed rnvme: which driver gets the drives, with which settings, and rnvmectl."""
 
 import json
+import lzma
 import random
 import re
 
 import pytest
 
-from lab import installation, udev
+from lab import installation, kernel, module, udev
 from lab.machine import KIB, MIB, Controller, Machine, Namespace
 
 pytestmark = pytest.mark.rnvme_only("it needs both drivers")
@@ -233,6 +234,23 @@ def test_it_explains_what_is_missing(guest):
     assert "NO  rnvme is not installed" in explained.stdout
     assert "run 'sudo rnvmectl build'" in explained.stdout
     assert not guest.glob("/etc/modprobe.d/rnvme*")
+
+
+def test_a_module_for_another_build_of_the_kernel_is_refused(guest):
+    [path] = guest.glob(MODULE)
+    build = guest.read("/proc/sys/kernel/version").encode()
+    other = module.snapshot(kernel.ensure(MACHINE.kernel)).replace(build, b"#X" + build[2:])
+    ours = guest.read_bytes(path)
+    guest.write(
+        path,
+        lzma.compress(other, check=lzma.CHECK_CRC32, preset=0) if path.endswith(".xz") else other,
+    )
+    guest.run("modprobe", "nvme")
+    guest.allow_warnings("built for another build of this kernel")
+    refused = guest.run("rnvmectl", "move", FIRST, "rnvme", check=False)
+    guest.write(path, ours)
+    assert "It is for the build '#X" in refused.stderr
+    assert drivers(guest) == ["nvme", "nvme"]
 
 
 def test_it_explains_a_module_that_is_loaded_and_not_installed(guest):

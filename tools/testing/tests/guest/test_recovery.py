@@ -33,6 +33,7 @@ def test_there_is_no_cause_before_the_first_reset(guest):
 
 
 @pytest.mark.parametrize("retries", [0, 2])
+@pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_a_command_that_resets_keep_cancelling_runs_out_of_retries(guest, retries):
     harness = Harness(guest, max_retries=retries)
     guest.allow_warnings(*IO_ERRORS)
@@ -49,6 +50,7 @@ def test_a_command_that_resets_keep_cancelling_runs_out_of_retries(guest, retrie
     harness.close()
 
 
+@pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_a_fail_fast_request_is_not_sent_again_after_a_reset(guest):
     """Read-ahead is fail-fast. Closing the disk waits for it."""
     harness = Harness(guest)

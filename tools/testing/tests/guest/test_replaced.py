@@ -75,6 +75,7 @@ def ask_as_udev_does(guest):
     guest.run("modprobe", "--use-blacklist", alias, check=False)
 
 
+@pytest.mark.kernel_option("VFIO_NOIOMMU", True)
 def test_a_softdep_gives_vfio_its_drive_first(guest, is_rust):
     guest.allow_warnings("vfio-noiommu")
     guest.write(SETTINGS, f"softdep nvme pre: vfio-pci\n{VFIO}")
