@@ -112,6 +112,17 @@ class _Trial:
         self._run("the C driver has the drive again", self._away_and_back())
 
 
+def _require_no_member(drive: Drive) -> None:
+    """Raise if udev would build something on the drive, such as RAID, whenever it appears."""
+    for folder in (it for disk in drive.disks for it in (disk, *disk.glob("nvme*"))):
+        kind = ""
+        # blkid fails if it finds nothing.
+        with suppress(ToolError):
+            kind = LOCAL.run("blkid", "--probe", "-o", "value", "-s", "TYPE", f"/dev/{folder.name}")
+        if kind.endswith("_member") or kind == "bcache":
+            raise ToolError(f"{folder.name} is a {kind}, which udev would activate after the move")
+
+
 def _find_spare_drive(name: str, *, destroy: bool) -> Drive:
     drive = Drive.find(name, DRIVERS)
     if driver_of(drive.function) != C_DRIVER:
@@ -123,10 +134,7 @@ def _find_spare_drive(name: str, *, destroy: bool) -> Drive:
     drive.require_one_path()
     if not drive.disks:
         raise ToolError(f"{drive.controller.name} has no namespace to read")
-    nodes = (f"/dev/{disk.name}" for disk in drive.disks)
-    for kind in LOCAL.run("lsblk", "--noheadings", "--raw", "--output=FSTYPE", *nodes).split():
-        if kind.endswith("_member") or kind == "bcache":
-            raise ToolError(f"the drive holds a {kind}, which udev would activate after the move")
+    _require_no_member(drive)
     if not find_program("fio"):
         raise ToolError("the benchmark needs fio: run 'sudo apt install fio'")
     return drive

@@ -136,12 +136,16 @@ def hibernate(harness: Harness) -> None:
 def kexec(harness: Harness) -> None:
     """Jump into a new kernel, with no firmware to reset the drive in between."""
     guest = harness.guest
-    image = kernel.ensure(guest.machine.kernel).image.read_bytes()
+    built, options = kernel.ensure(guest.machine.kernel), []
+    image = built.image.read_bytes()
     # Copying the kernel through a disk is much faster than sending it to the guest's agent.
     with guest.image(nsid=machines.IDLE_NSID).open("r+b") as file:
         file.write(image)
-    script = 'head -c "$1" "$0" >/tmp/kernel && kexec -s -l /tmp/kernel --command-line="$2"'
-    guest.run("sh", "-c", script, harness.idle_disk().path, len(image), guest.read("/proc/cmdline"))
+    guest.run("sh", "-c", 'head -c "$1" "$0" >/tmp/kernel', harness.idle_disk().path, len(image))
+    if built.initramfs:
+        guest.write("/tmp/initramfs", built.initramfs.read_bytes())
+        options = ["--initrd=/tmp/initramfs"]
+    guest.run("kexec", "-sl", "/tmp/kernel", f"--append={guest.read('/proc/cmdline')}", *options)
     with harness.expect_reboot(), _expect_clean_shutdown(harness):
         _start_without_reply(harness, "kexec", "--exec", "--no-sync", "--no-ifdown")
         _wait_for_boot(harness)

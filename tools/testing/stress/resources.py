@@ -63,7 +63,11 @@ def swap(harness: Harness) -> None:
     def write_and_verify(size: int) -> None:
         hog = {"filename": "/tmp/hog", "size": size, "direct": 0, "bs": "64k"}
         job = fio.start(guest, {"hog": hog}, rw="write", fallocate="none", **traffic.VERIFY)
-        guest.vm.wait_until(lambda: pages("out") > written, "swapping")
+        # A file that fits in memory after all causes no swapping.
+        open_files = f"/proc/{job.pid}/fd/*"
+        guest.vm.wait_until(
+            lambda: pages("out") > written or not guest.glob(open_files), "swapping"
+        )
         resets.reset(harness)
         fio.finish(job)
 

@@ -51,6 +51,7 @@ def test_list(guest, prefix):
         }
 
 
+@pytest.mark.kernel_option("IO_STRICT_DEVMEM", False)
 def test_identify_logs_and_registers(guest):
     with Driver(guest).loaded() as driver:
         disk = driver.disk(nsid=6)

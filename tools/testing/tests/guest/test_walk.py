@@ -102,7 +102,8 @@ def uses_iterator(guest, disk):
     ],
 )
 def test_the_list_is_the_buffer(boot, kernel, iommu, iterator, threshold, kind):
-    guest = boot(Machine(kernel=kernel, iommu=iommu, cpus=1, cmdline=["hugepages=1"]))
+    cmdline = ["hugepages=1", "transparent_hugepage=never"]
+    guest = boot(Machine(kernel=kernel, iommu=iommu, cpus=1, cmdline=cmdline))
     with Driver(guest).loaded(sgl_threshold=threshold) as driver:
         disk = driver.disk()
         # Debian's kernels lack the fault injection that tells the two apart.
