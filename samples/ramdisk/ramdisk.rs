@@ -77,7 +77,7 @@ impl kernel::Module for RamDisk {
     fn init(_module: &'static ThisModule) -> Result<Self> {
         let release = ReleaseGuard::new()?;
         let bytes = SIZE_MB.get() << 20;
-        let data = VVec::zeroed(bytes as usize, GFP_KERNEL)?;
+        let data = VVec::from_elem(0, bytes as usize, GFP_KERNEL)?;
         let data = pin_init!(Storage { bytes <- new_spinlock!(data) });
         let data = Arc::pin_init(data, GFP_KERNEL)?;
 

@@ -75,7 +75,8 @@ def test_with_a_header_package_it_says_so_and_c_keeps_the_drive(guest, tmp_path)
     chroot.run(f"rm {chroot.kdir}/rust/*.rmeta")
     assert "lacks rust/*.rmeta" in chroot.run(INSTALL).stdout
     # What a kernel's package runs before it makes an initramfs. A failure would end it there.
-    assert "keeps the C driver" in chroot.run("/etc/kernel/postinst.d/dkms $(uname -r)").stderr
+    hooks = "run-parts --exit-on-error --arg=$(uname -r) /etc/kernel/postinst.d"
+    assert "keeps the C driver" in chroot.run(hooks).stderr
     assert chroot.run("rnvmectl replace", check=False).status == 2
     chroot.run("modprobe nvme")
     assert driver(guest) == "nvme"
