@@ -10,7 +10,7 @@ from pathlib import Path
 from common.cli import ToolError
 from common.drive import RNVME, RNVME_MODULE, driver_of, read_attribute
 from common.system import LOCAL
-from kbuild.tree import MODULES, VERSIONS, version_of
+from kbuild.tree import VERSIONS, version_of
 from rnvmectl import listing
 
 #: A file for each kernel that `rnvmectl build` has tried: empty, or the reason why it has failed.

@@ -122,7 +122,8 @@ def install_and_move_one_drive(debian, release):
 
     module = f"/lib/modules/{release}/updates/dkms/rnvme.ko.xz"
     debian.run(f"""
-        cp {module} /tmp/enrolled; cd /var/lib/dkms; xz -dc {module} >/tmp/other; strip -g /tmp/other
+        cp {module} /tmp/enrolled; xz -dc {module} >/tmp/other; strip -g /tmp/other
+        cd /var/lib/dkms
         /var/cache/rnvme/{release}/scripts/sign-file sha256 other.key other.pub /tmp/other
         xz -0c --check=crc32 /tmp/other >{module}
     """)

@@ -23,7 +23,7 @@ HEADERS = {
     "include/linux/bio.h": "struct bio;",
     "scripts/checkstack.pl": "#!/usr/bin/perl",
     "rust/exports_core_generated.h": "EXPORT_SYMBOL_RUST_GPL(_RCore);\n",
-    "Module.symvers": "0x0\t_RCore\tvmlinux\tGPL\n0x0\tprintk\tvmlinux\tGPL\n0x0\t_ROwn\tphy\tGPL\n",
+    "Module.symvers": "0x0\t_RCore\tvmlinux\tGPL\n0x0\tprintk\tvmlinux\tGPL\n0x0\t_ROwn\tx\tGPL\n",
 }
 
 
