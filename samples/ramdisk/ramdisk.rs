@@ -103,7 +103,8 @@ impl kernel::Module for RamDisk {
             read_only: false,
         };
         let parent = faux::Registration::new(c"ramdisk", None)?;
-        let device: &kernel::device::Device = parent.as_ref();
+        #[allow(clippy::useless_asref, reason = "on Linux 7.2 the first call suffices")]
+        let device = parent.as_ref().as_ref();
         Ok(Self {
             _disk: GenDisk::add(&set, device, fmt!("ramdisk0"), &config, TIMEOUT, data, &[])?,
             _parent: parent,
