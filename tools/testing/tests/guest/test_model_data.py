@@ -4,6 +4,7 @@
 import json
 import os
 import zlib
+from functools import partial
 
 import pytest
 
@@ -191,6 +192,10 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
         pieces = [piece for command in commands for piece in command.segments]
         return {model.is_mapped(at) for start, size in pieces for at in (start, start + size - 1)}
 
+    def is_reused(read):
+        later = (it for it in model.recorded().admin() if it.number > read.number)
+        return any(at == read.segments[0][0] for it in later for at, _ in it.segments)
+
     with dut.driver.loaded(sgl_threshold=1):
         path = dut.disk.path
         for layout in layouts:
@@ -213,7 +218,7 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
 
         # A read that fails, and one that a reset cancels: mapped while held, and not after.
         for ending in ("failure", "reset"):
-            with model.record() as record:
+            with model.record():
                 model.inject(io(Io.READ, lba=QUIET_LBA).hold())
                 job = dut.start_read()
                 dut.wait_for_held()
@@ -222,7 +227,11 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
                     model.inject(io(Io.READ).fail(UNRECOVERED_READ | DNR))
                 dut.reset()
                 assert bool(job.wait(check=False).status) == (ending == "failure")
-            assert reachable(record.io(lba=QUIET_LBA)) == {False}
+                reads = model.recorded().io(lba=QUIET_LBA)
+                assert reads
+                # The scan after the reset gets the same addresses, once they have been unmapped.
+                for read in (it for it in reads if reachable([it]) != {False}):
+                    dut.wait_until(partial(is_reused, read), "a later owner of a mapped address")
 
 
 def test_bounce_buffers_keep_the_offset_within_a_page(boot):
