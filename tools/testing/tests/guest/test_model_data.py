@@ -228,9 +228,9 @@ def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot,
                 dut.reset()
                 assert bool(job.wait(check=False).status) == (ending == "failure")
                 reads = model.recorded().io(lba=QUIET_LBA)
-                assert reads
+                assert reads[0].segments
                 # The scan after the reset gets the same addresses, once they have been unmapped.
-                for read in (it for it in reads if reachable([it]) != {False}):
+                for read in (it for it in reads if True in reachable([it])):
                     dut.wait_until(partial(is_reused, read), "a later owner of a mapped address")
 
 
