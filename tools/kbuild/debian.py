@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from common.cli import ToolError
+from kbuild.progress import say
 from kbuild.tree import Tree, version_of
 
 #: What the kernel's crates are built from, and what is compared with the headers.
@@ -40,7 +41,7 @@ def suite_with(package: str, upstream_version: str) -> str | None:
 def download(package: str, version: str, folder: Path) -> Path:
     """Have apt download and authenticate a package, in this version or else in its newest."""
     wanted = f"{package}={version}" if version else package
-    print(f"rnvme: downloading {wanted}", file=sys.stderr, flush=True)
+    say(f"downloading {wanted}")
     folder = folder / package
     folder.mkdir()
     # apt gives up root's rights for a download only if this user can write the file.
@@ -85,6 +86,6 @@ def unpack_source(headers: Tree, folder: Path) -> Path:
     else:
         deb = download(package, version, folder)
         argv = ["bash", "-c", _FROM_PACKAGE, "unpack", str(deb), tarball, *tar]
-    print(f"rnvme: unpacking {package}", file=sys.stderr, flush=True)
+    say(f"unpacking {package}")
     subprocess.run(argv, check=True)
     return source

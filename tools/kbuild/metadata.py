@@ -17,6 +17,7 @@ from pathlib import Path
 from common.cli import ToolError
 from common.lock import locked
 from kbuild import debian, layouts, toolchain
+from kbuild.progress import say
 from kbuild.tree import MODULES, Tree, read_config, require_supported
 
 SYSTEM_CACHE = Path("/var/cache/rnvme")
@@ -33,10 +34,6 @@ rust-metadata:
 \t$(Q)$(MAKE) $(build)=rust
 endif
 """
-
-
-def _say(text: str) -> None:
-    print(f"rnvme: {text}", file=sys.stderr, flush=True)
 
 
 def _caches() -> list[Path]:
@@ -128,9 +125,9 @@ def _build(headers: Tree, release: str, version: str, work: Path) -> Tree:
 
     tree = _join(headers, root, work / "tree")
     add_source(tree, debian.unpack_source(headers, work))
-    _say("compiling the kernel's Rust crates, which takes about a minute")
+    say("compiling the kernel's Rust crates, which takes about a minute")
     _compile(tree, variables)
-    _say("comparing their symbols and structures with the kernel's")
+    say("comparing their symbols and structures with the kernel's")
     require_same_exports(tree)
     layouts.require_match(tree, tree.path / "rust/helpers/helpers.o")
     for pattern in ("*.o", "*.rlib"):
@@ -147,7 +144,7 @@ def _cached(release: str, version: str) -> Tree | None:
 
 
 def _build_into(final: Path, headers: Tree, version: str) -> Tree:
-    _say(f"making the Rust metadata for Linux {final.name}, in {final}")
+    say(f"making the Rust metadata for Linux {final.name}, in {final}")
     work = final.with_name(f"{final.name}.new")
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir()

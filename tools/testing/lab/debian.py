@@ -25,7 +25,7 @@ _TOOL_PACKAGES = (
     # For the benchmark's report.
     *("python3-scipy", "python3-matplotlib"),
     # For the Debian package.
-    *("build-essential", "debhelper", "dh-dkms", "dkms", "git", "lintian"),
+    *("build-essential", "debhelper", "dkms", "git", "lintian"),
     # For Debian's own kernels, and for booting them with Secure Boot.
     *("busybox-static", "pahole", "e2fsprogs", "libarchive13t64"),
     *("ovmf", "shim-signed", "grub-efi-amd64-signed", "python3-virt-firmware"),
