@@ -104,7 +104,7 @@ CFLAGS_REMOVE_$(rnvme-shims).o := -Wmissing-prototypes -Wmissing-declarations
 # libclang may not know the compiler's options. Only these bear on layout.
 rnvme-bindgen-cflags = -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 	-include $(srctree)/include/linux/compiler_types.h $(modname_flags) $(CFLAGS_$(rnvme-shims).o) \
-	$(filter -D% -std=% -fms-% -fshort-wchar -funsigned-char -m%-endian -frandomize-layout-%, \
+	$(filter -D% -I% -std=% -fms-% -fshort-wchar -funsigned-char -m%-endian -frandomize-layout-%, \
 		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) $(modkern_cflags)) \
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -w -fno-builtin -D__BINDGEN__
 

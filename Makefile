@@ -20,7 +20,7 @@ lab := scripts/lab.sh
 stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%)
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
-.PHONY: bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
+.PHONY: rate bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
 .PHONY: add-to-tree deb ramdisk
 .NOTPARALLEL:
 
@@ -39,6 +39,7 @@ help:
 	@echo 'In the lab, which sets itself up on first use:'
 	@echo '  run       drive a disk in a guest with rnvme and with the C driver'
 	@echo '  shell     open a root shell in a guest with a drive; KERNEL=debug, arm64 and so on'
+	@echo '  rate      time each I/O at native speed, for IOPS per core; KERNEL=tuned'
 	@echo '  cost      count kernel instructions per I/O; BREAKDOWN=1 lists the functions'
 	@echo '  footprint measure memory per controller, and start-up and pauses with 256 namespaces'
 	@echo '  bench     fio on both drivers, and a report; PRESET=NAME or FILE, KERNEL=, ARGS=--help'
@@ -98,6 +99,9 @@ shell:
 cost:
 	@$(lab) exec python3 -m cost $(if $(filter-out 0,$(BREAKDOWN)),--breakdown) \
 		$(KERNEL:%=--kernel=%) $(ARGS)
+
+rate:
+	@$(lab) exec python3 -m cost.rate $(KERNEL:%=--kernel=%) $(ARGS)
 
 footprint:
 	@$(lab) exec python3 -m cost.footprint

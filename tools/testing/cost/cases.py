@@ -24,9 +24,13 @@ class Platform:
     """The settings of the guest machine. Cases with the same platform share a boot."""
 
     cpus: int = 1
-    iommu: bool = False
+    iommu: Literal["strict", "lazy"] | None = None
     #: Whether two controllers share the namespace, so that I/O goes through a head disk.
     is_shared: bool = False
+    #: Whether the drive takes so long over a command that polls find nothing.
+    is_slow: bool = False
+    #: Whether the disk keeps data, and the I/O goes to a file on ext4.
+    has_ext4: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Case:
     """A workload. It runs in rounds, each of which submits a batch and waits for all of it."""
 
     name: str
-    operation: Literal["pread", "read", "write", "passthrough"]
+    operation: Literal["pread", "read", "write", "passthrough", "libaio", "buffered", "empty-poll"]
     #: The size of each I/O in bytes.
     size: int
     #: The highest ratio of rnvme's count to the C driver's that passes, in target_column.
@@ -56,6 +60,12 @@ class Case:
         return self.batch * self.rounds
 
     @property
+    def can_be_timed(self) -> bool:
+        """Whether User-Mode Linux and the null controller have all that the case needs."""
+        is_plain = self.platform in (Platform(), Platform(is_shared=True))
+        return is_plain and not self.huge_pages
+
+    @property
     def target_column(self) -> Column:
         """The column that `limit` applies to: the whole kernel, if that count is repeatable."""
         return Column.KERNEL if self.is_repeatable(Column.KERNEL) else Column.DRIVER
@@ -68,29 +78,39 @@ class Case:
         """
         if column in (Column.DRIVER, Column.MMIO, Column.INTERRUPTS):
             return True
-        return self.operation != "pread" and self.platform.cpus == 1
+        return self.operation not in ("pread", "buffered") and self.platform.cpus == 1
 
 
 _SMALL = Case("read-512", "read", 512, 0.92)
 _LARGE = Case("read-128k", "read", 128 * KIB, 0.65, batch=8, runs=7)
 _POLLED = Case("polled", "read", 4 * KIB, 0.98, polled=True)
-_IOMMU = Platform(iommu=True)
+_IOMMU = Platform(iommu="strict")
+_LAZY = Platform(iommu="lazy")
+_SLOW = Platform(is_slow=True)
 _SHARED = Platform(is_shared=True)
 
 CASES = (
     Case("pread-4k", "pread", 4 * KIB, 0.65, batch=1, rounds=256),
+    Case("read-1", "read", 4 * KIB, 1.0, batch=1, rounds=256),
     _SMALL,
     Case("write-4k", "write", 4 * KIB, 0.92),
     Case("read-16k", "read", 16 * KIB, 0.80, runs=7),
     _LARGE,
     replace(_LARGE, name="huge-128k", limit=0.98, huge_pages=True),
+    Case("libaio", "libaio", 4 * KIB, 1.0),
+    Case("ext4", "buffered", 4 * KIB, 1.0, platform=Platform(has_ext4=True)),
     Case("passthru", "passthrough", 4 * KIB, 0.98),
     _POLLED,
     replace(_POLLED, name="depth-1023", batch=1023, rounds=2, smaller_case=_POLLED.name),
+    replace(_POLLED, name="polled-1", batch=1, runs=5),
     Case("passthru-1", "passthrough", 4 * KIB, 0.98, batch=1, runs=5, polled=True),
     Case("passthru-32", "passthrough", 4 * KIB, 0.98, polled=True),
     Case("iommu-4k", "read", 4 * KIB, 0.98, platform=_IOMMU),
     replace(_LARGE, name="iommu-128k", limit=0.98, platform=_IOMMU),
+    Case("lazy-4k", "read", 4 * KIB, 1.0, platform=_LAZY),
+    Case("lazy-16k", "read", 16 * KIB, 0.85, platform=_LAZY),
+    replace(_LARGE, name="lazy-128k", limit=0.85, platform=_LAZY),
+    Case("empty-poll", "empty-poll", 4 * KIB, 1.0, 1, 64, polled=True, platform=_SLOW),
     replace(
         _SMALL,
         name="queues-16",

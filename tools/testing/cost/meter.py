@@ -31,9 +31,11 @@ _QUEUE_SETTINGS = {"scheduler": "none", "iostats": "0", "nomerges": "2"}
 def _machine(counts: Path, platform: Platform, kernel: str) -> Machine:
     plugin = c_programs.build(_SOURCES / "plugin.c", "-shared", "-fPIC")
     # The backend is null-co with read-zeroes, so that the workload can check what it reads.
-    namespace = Namespace(null=True, options={"drive": "zeroes"})
+    zeroes = Namespace(null=True, options={"drive": "zeroes"})
+    namespace = Namespace() if platform.has_ext4 else zeroes
     # Whether a shadow doorbell saves the MMIO write depends on the host's timing.
     options: dict[str, object] = {"dbcs": False}
+    latency_ns = 200_000_000 if platform.is_slow else 0
     twins = []
     if platform.is_shared:
         options |= {"subsys": "twins", "serial": "lab0"}
@@ -43,11 +45,12 @@ def _machine(counts: Path, platform: Platform, kernel: str) -> Machine:
         subsystems={"twins": {}} if twins else {},
         kernel=kernel,
         cpus=platform.cpus,
-        iommu=platform.iommu,
+        iommu=platform.iommu is not None,
+        is_iommu_lazy=platform.iommu == "lazy",
         # Reserve spare huge pages, since io_uring frees a run's pages some time after it exits.
         cmdline=["nokaslr", "hugepages=32"],
         qemu_args=[
-            *("-blockdev", "null-co,node-name=zeroes,read-zeroes=on"),
+            *("-blockdev", f"null-co,node-name=zeroes,read-zeroes=on,latency-ns={latency_ns}"),
             *("-plugin", f"{plugin},out={counts}"),
         ],
         # Guest time then follows the instruction count, so a slow host adds no timer ticks.
@@ -79,7 +82,8 @@ class Meter:
             disk = driver.disk()
             self._configure(name, disk)
             symbols = Symbols(demangle(self.guest.read("/proc/kallsyms")))
-            profiles = {case: self._best_run(case, disk, symbols) for case in cases}
+            with self._file_on(disk, cases[0].platform) as path:
+                profiles = {case: self._best_run(case, path, symbols) for case in cases}
         for case, profile in profiles.items():
             if profile.modules != _MODULES[name]:
                 raise LabError(f"{case.name} on {name} ran the modules {sorted(profile.modules)}.")
@@ -97,13 +101,25 @@ class Meter:
             for setting, value in _QUEUE_SETTINGS.items():
                 self.guest.write(f"{folder}/queue/{setting}", value)
 
-    def _best_run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
-        runs = (self._run(case, disk, symbols) for _ in range(case.runs))
+    @contextmanager
+    def _file_on(self, disk: Disk, platform: Platform) -> Iterator[str]:
+        """Provide the file that the workload opens."""
+        if not platform.has_ext4:
+            yield disk.path
+            return
+        self.guest.run("mkfs.ext4", "-qF", "-E", "lazy_itable_init=0", disk.path)
+        self.guest.run("mount", "-o", "noatime", disk.path, "/mnt")
+        self.guest.run("dd", "if=/dev/zero", "of=/mnt/file", "bs=1M", "count=1", "conv=fsync")
+        yield "/mnt/file"
+        self.guest.run("umount", "/mnt")
+
+    def _best_run(self, case: Case, path: str, symbols: Symbols) -> Profile:
+        runs = (self._run(case, path, symbols) for _ in range(case.runs))
         return min(runs, key=lambda profile: profile.per_io(case.target_column))
 
-    def _run(self, case: Case, disk: Disk, symbols: Symbols) -> Profile:
+    def _run(self, case: Case, path: str, symbols: Symbols) -> Profile:
         self.counts.unlink(missing_ok=True)
-        node = disk.path.replace("nvme", "ng") if case.operation == "passthrough" else disk.path
+        node = path.replace("nvme", "ng") if case.operation == "passthrough" else path
         options = ["polled"] * case.polled + ["huge"] * case.huge_pages
         self.guest.run(WORKLOAD, node, case.operation, case.size, case.batch, case.rounds, *options)
         return Profile.parse(self.counts.read_text(), symbols, case.ios)

@@ -12,7 +12,8 @@ from kbuild.tree import VERSIONS
 from lab import cache, debian_kernel, paths, progress
 from lab.errors import LabError
 
-_IMAGES = {"x86": "bzImage", "arm64": "Image"}
+_IMAGES = {"x86": "arch/x86/boot/bzImage", "arm64": "arch/arm64/boot/Image", "um": "vmlinux"}
+_UML_PATCH = paths.PACKAGE / "configs/uml.patch"
 # With huge pages and larger caches in glibc's allocator, the compiler is several percent faster.
 _FAST_MALLOC = (
     "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"
@@ -53,6 +54,7 @@ class Recipe:
 
 
 _PC = ("base", "x86", "usual", "pc")
+_UML = ("base", "usual", "uml")
 
 FLAVOURS = {
     "fast": Recipe((*_PC, "tested", "disks", "stacks")),
@@ -62,6 +64,9 @@ FLAVOURS = {
     "minimal": Recipe(("base", "x86", "minimal")),
     "everything": Recipe((*_PC, "tested", "extras", "everything")),
     "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
+    "tuned": Recipe((*_PC, "tuned")),
+    "uml-distribution": Recipe((*_UML, "uml-distribution"), architecture="um", compiler="gcc"),
+    "uml-tuned": Recipe(_UML, architecture="um"),
 }
 
 #: Debian's own kernels, which are fetched and not built, and their versions of Linux.
@@ -88,9 +93,8 @@ class Kernel:
 
     @property
     def image(self) -> Path:
-        """The file that QEMU boots."""
-        architecture = self.recipe.architecture
-        return self.tree / "arch" / architecture / "boot" / _IMAGES[architecture]
+        """The file that QEMU boots, or the program that is User-Mode Linux."""
+        return self.tree / _IMAGES[self.recipe.architecture]
 
     @property
     def initramfs(self) -> Path | None:
@@ -158,7 +162,20 @@ def stage(flavour: str) -> cache.Stage:
     recipe = FLAVOURS[flavour]
     versions = map(_version, (recipe.compiler, "rustc", "bindgen"))
     inputs = (os.environ["LAB_SOURCE_IDENTITY"], recipe.config, *versions)
-    return cache.Stage.of(f"kernel-{flavour}", *inputs)
+    patches = [_UML_PATCH.read_text()] if recipe.architecture == "um" else []
+    return cache.Stage.of(f"kernel-{flavour}", *inputs, *patches)
+
+
+def _patched_source() -> Path:
+    """Return the source for User-Mode Linux: links to the usual one, but for the patched files."""
+
+    def patch(folder: Path) -> None:
+        script = 'cp -as "$1" "$2" && patch --follow-symlinks -p1 -d "$2" -i "$3"'
+        argv = ("sh", "-c", script, "sh", paths.SANDBOX_LINUX, folder / "linux", _UML_PATCH)
+        progress.step("patching User-Mode Linux", argv, folder / "log")
+
+    inputs = (os.environ["LAB_SOURCE_IDENTITY"], _UML_PATCH.read_text())
+    return cache.Stage.of("uml-source", *inputs).ensure(patch) / "linux"
 
 
 def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
@@ -172,9 +189,9 @@ def build(flavour: str, recipe: Recipe, source: Path, tree: Path) -> None:
     progress.step(f"configuring the {flavour} kernel", configure, log)
     if lost := unmet(recipe.options, parse_config((tree / ".config").read_text())):
         raise LabError(f"this source and toolchain cannot build a kernel with {' '.join(lost)}.")
-    targets = (_IMAGES[recipe.architecture], "modules")
+    targets = (Path(_IMAGES[recipe.architecture]).name, "modules")
     # Looking for warnings takes a tenth of the compiler's time. The module's own builds keep them.
-    quiet = ["KCFLAGS=-w"] if source == paths.SANDBOX_LINUX else []
+    quiet = [] if "CONFIG_BLK_DEV_RNVME" in recipe.options else ["KCFLAGS=-w"]
     argv = ["env", _FAST_MALLOC, *make, *quiet, *targets]
     progress.step(f"building the {flavour} kernel", argv, log)
 
@@ -190,5 +207,7 @@ def ensure(flavour: str) -> Kernel:
         return DebianKernel(flavour, debian_kernel.headers(release))
     if flavour not in FLAVOURS:
         raise LabError(f"there is no {flavour} kernel; choose from {', '.join(FLAVOURS)}.")
-    builder = functools.partial(build, flavour, FLAVOURS[flavour], paths.SANDBOX_LINUX)
+    recipe = FLAVOURS[flavour]
+    source = _patched_source() if recipe.architecture == "um" else paths.SANDBOX_LINUX
+    builder = functools.partial(build, flavour, recipe, source)
     return Kernel(flavour, stage(flavour).ensure(builder, resumable=True))

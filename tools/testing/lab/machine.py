@@ -58,8 +58,10 @@ class Machine:
     memory: int = GIB
     #: CPUs and memory are split evenly, and in order, between the nodes.
     numa_nodes: int = 1
-    #: A strict VT-d IOMMU that also remaps interrupts.
+    #: A VT-d IOMMU that also remaps interrupts.
     iommu: bool = False
+    #: Flush its TLB some time after each unmapping, as distributions do, and not at once.
+    is_iommu_lazy: bool = False
     #: Leave kmemleak on, for `leaks.check`, if the kernel has it. It makes a guest much slower.
     kmemleak: bool = False
     cmdline: Sequence[str] = ()

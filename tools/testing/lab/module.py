@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lab import cache, paths
+from lab import cache, paths, progress
 from lab.errors import LabError
 from lab.kernel import Kernel
 
@@ -102,6 +102,18 @@ def ramdisk(kernel: Kernel) -> bytes:
     """Build the sample driver with Clippy, and return it."""
     with _kbuild(kernel, "ramdisk", "RNVME_SAMPLE=ramdisk", *_STRICT) as path:
         return path.with_name("ramdisk.ko").read_bytes()
+
+
+def build_helper(kernel: Kernel, source: Path) -> Path:
+    """Return a module of the lab's own, built from the C file that is named after its folder."""
+
+    def build(folder: Path) -> None:
+        options = (f"M={source}", f"MO={folder}", "KCFLAGS=-Werror", "modules")
+        argv: progress.Argv = [*kernel.recipe.make, "-C", kernel.tree, *options]
+        progress.step(f"building {source.name}.ko", argv, folder / "log")
+
+    text = (source / f"{source.name}.c").read_text()
+    return cache.Stage.of(source.name, kernel.tree.name, text).ensure(build) / f"{source.name}.ko"
 
 
 def lint(kernel: Kernel) -> Path:

@@ -32,7 +32,7 @@ _EMULATED_CPUS = {
 _CONSOLES = {"x86": "ttyS0", "arm64": "ttyAMA0"}
 # As configs/base.config sets it.
 _HZ = 250
-_IOMMU_CMDLINE = ("intel_iommu=on", "iommu.strict=1", "iommu.passthrough=0")
+_IOMMU_CMDLINE = ("intel_iommu=on", "iommu.passthrough=0")
 _INIT = f'init=/bin/sh -- -c "mount -r -t erofs /dev/vdb /mnt && exec /mnt/{overlay.INIT}"'
 
 
@@ -182,7 +182,7 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         # Only in caching mode does the guest tell QEMU, and so a model, of each new mapping.
         caching = {"caching-mode": True} if machine.models else {}
         argv += _device({"driver": "intel-iommu", "intremap": "on", **caching})
-        cmdline += _IOMMU_CMDLINE
+        cmdline += [*_IOMMU_CMDLINE, f"iommu.strict={int(not machine.is_iommu_lazy)}"]
     for name, image in (
         ("root", os.environ[f"LAB_ROOT_{machine.architecture.upper()}"]),
         ("overlay", folder / overlay.IMAGE),

@@ -5,28 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lab import cache, kernel, progress
+from lab import kernel, module
 from lab.guest import Guest
 
 _SOURCE = Path(__file__).parent
 _PARAMETERS = "/sys/module/races/parameters"
 
 
-def _build(guest: Guest) -> bytes:
-    target = kernel.ensure(guest.machine.kernel)
-
-    def build(folder: Path) -> None:
-        options = (f"M={_SOURCE}", f"MO={folder}", "KCFLAGS=-Werror", "modules")
-        argv: progress.Argv = [*target.recipe.make, "-C", target.tree, *options]
-        progress.step("building races.ko", argv, folder / "log")
-
-    stage = cache.Stage.of("races", target.tree.name, (_SOURCE / "races.c").read_text())
-    return (stage.ensure(build) / "races.ko").read_bytes()
-
-
 @contextmanager
 def _loaded(guest: Guest, *parameters: str) -> Iterator[None]:
-    guest.write("/tmp/races.ko", _build(guest))
+    built = module.build_helper(kernel.ensure(guest.machine.kernel), _SOURCE)
+    guest.write("/tmp/races.ko", built.read_bytes())
     guest.run("insmod", "/tmp/races.ko", *parameters)
     yield
     # A task that was held keeps a reference to the module until the probed function returns.
