@@ -120,7 +120,7 @@ $(obj)/$(rnvme-bindings): private rnvme-bindgen-flags := --no-recursive-allowlis
 	--allowlist-item '(kernel_ext|KERNEL_EXT)_.*' \
 	--allowlist-item 'blk_(dma|map)_iter|blk_rq_dma_map_iter_.*' \
 	--allowlist-type 'pr_(ops|keys|held_reservation|type)' \
-	--allowlist-type 'io_(tw_req|tw_state|tw_token_t|req_tw_func_t)' \
+	--allowlist-type 'io_(uring_cmd|tw_req|tw_state|tw_token_t|req_tw_func_t)' \
 	--allowlist-type 'hwmon_(ops|chip_info|channel_info|sensor_types|temp_attributes)'
 $(obj)/$(rnvme-bindings): private rnvme-bindgen-headers := -include $(src)/$(rnvme-stand-in).h
 $(obj)/$(rnvme-bindings): $(src)/rust/kernel_ext/shims/bindings.h FORCE

@@ -26,6 +26,10 @@ include!(env!("KERNEL_EXT_SHIMS"));
 #[repr(C)]
 pub struct io_kiocb([u8; 0]);
 
+/// An opaque submission entry of io_uring.
+#[repr(C)]
+pub struct io_uring_sqe([u8; 0]);
+
 /// C enums that appear in the prototypes of callbacks.
 ///
 /// The kernel's bindings turn C enums into integers, but control-flow integrity (CFI) compares the
@@ -78,6 +82,26 @@ pub(crate) mod cfi {
         // SAFETY: Only C calls the result, and `EndIo` is the C prototype. The two Rust types
         // differ only in how they spell the enum that is returned.
         unsafe { core::mem::transmute::<EndIo, super::rq_end_io_fn>(callback) }
+    }
+
+    type UringCmd<Command> = unsafe extern "C" fn(*mut Command, u32) -> i32;
+    type UringPoll<Command> =
+        unsafe extern "C" fn(*mut Command, *mut super::io_comp_batch, u32) -> i32;
+
+    /// Converts `callback` for `file_operations`, in whose bindings the command is opaque.
+    pub(crate) const fn uring_cmd(
+        callback: UringCmd<super::io_uring_cmd>,
+    ) -> UringCmd<kernel::bindings::io_uring_cmd> {
+        // SAFETY: Both types are the C prototype, and the pointers are to the same C structure.
+        unsafe { core::mem::transmute(callback) }
+    }
+
+    /// As [`uring_cmd`], for `uring_cmd_iopoll`.
+    pub(crate) const fn uring_poll(
+        callback: UringPoll<super::io_uring_cmd>,
+    ) -> UringPoll<kernel::bindings::io_uring_cmd> {
+        // SAFETY: Both types are the C prototype, and the pointers are to the same C structure.
+        unsafe { core::mem::transmute(callback) }
     }
 
     type IrqHandler =

@@ -140,8 +140,8 @@ impl<T: File> Callbacks<T> {
         unlocked_ioctl: Some(Self::ioctl),
         #[cfg(CONFIG_COMPAT)]
         compat_ioctl: bindings::compat_ptr_ioctl,
-        uring_cmd: Some(Self::uring_cmd),
-        uring_cmd_iopoll: if T::CAN_POLL { Some(Self::poll) } else { None },
+        uring_cmd: Some(bindings::cfi::uring_cmd(Self::uring_cmd)),
+        uring_cmd_iopoll: if T::CAN_POLL { Some(bindings::cfi::uring_poll(Self::poll)) } else { None },
         ..pin_init::zeroed()
     };
 
@@ -169,7 +169,7 @@ impl<T: File> Callbacks<T> {
         let (data, can_write) = unsafe {
             (
                 &*(*file).private_data.cast(),
-                bindings::file_is_writable(file),
+                (&raw const (*file).f_mode).read_volatile() & bindings::FMODE_WRITE != 0,
             )
         };
         let access = Access {
@@ -229,7 +229,7 @@ impl<T: File> Callbacks<T> {
         // SAFETY: io_uring is issuing the command with `flags`, and gets our result. It holds the
         // file until this call returns, even if the command completes earlier.
         unsafe {
-            let (data, access) = Self::opened(bindings::uring_cmd_file(command));
+            let (data, access) = Self::opened((*command).file);
             UringCmd::issue(command, flags, |command| data.uring_cmd(command, access))
         }
     }
@@ -245,7 +245,7 @@ impl<T: File> Callbacks<T> {
         // SAFETY: io_uring polls only for a command that `uring_cmd` has queued, and keeps the
         // command and its file alive meanwhile. `batch` belongs to the polling task.
         unsafe {
-            let (data, _) = Self::opened(bindings::uring_cmd_file(command));
+            let (data, _) = Self::opened((*command).file);
             data.poll(&UringPoll::new(command, batch))
                 .map_or(0, c_int::from)
         }

@@ -20,6 +20,7 @@
     clippy::unwrap_used
 )]
 
+pub mod atomic;
 mod bindings;
 pub mod block;
 pub mod chrdev;

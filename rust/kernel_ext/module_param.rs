@@ -17,6 +17,7 @@ pub use charp::Charp;
 pub use choice::Choice;
 
 use crate::{
+    atomic::InlineAccess,
     bindings,
     module::this_module, //
 };
@@ -197,7 +198,7 @@ impl Uint {
     /// Returns the current value.
     #[inline]
     pub fn get(&self) -> u32 {
-        self.value.load(Relaxed)
+        self.value.read_once()
     }
 
     /// # Safety

@@ -112,6 +112,7 @@ impl CqHead {
     }
 
     /// Returns the phase tag that the next entry will have.
+    #[inline]
     pub fn phase(&self) -> bool {
         self.phase != 0
     }
@@ -121,6 +122,24 @@ impl CqHead {
     #[inline]
     pub fn is_new(&self, dw3: CompletionDw3) -> bool {
         dw3.phase() == self.phase
+    }
+
+    /// Returns the slot and the phase tag in one word, which other CPUs can read at once.
+    #[inline]
+    pub fn pack(&self) -> u32 {
+        (u32::from(self.slot) << 1) | u32::from(self.phase())
+    }
+
+    /// Returns the slot in a word from [`Self::pack`].
+    #[inline]
+    pub fn packed_slot(packed: u32) -> usize {
+        (packed >> 1) as usize
+    }
+
+    /// As [`Self::is_new`], for a word from [`Self::pack`].
+    #[inline]
+    pub fn is_new_at(packed: u32, dw3: CompletionDw3) -> bool {
+        (dw3.phase() != 0) == (packed & 1 != 0)
     }
 
     /// Moves past an entry that has been consumed, and inverts the phase tag when the head wraps.

@@ -59,7 +59,8 @@ pub struct TimedOutCommand {
     pub id: u16,
     /// The opcode.
     pub opcode: u8,
-    /// Whether an Abort has already been sent for the command.
+    /// Whether an Abort has already been sent for the command, or an earlier attempt at it has
+    /// needed a reset.
     pub abort_sent: bool,
     /// The condition of the controller when the timeout was handled.
     pub health: ControllerHealth,

@@ -7,10 +7,12 @@
 //!
 //! A request goes through [`submit`], which has [`prepare`] build its command, and ends in
 //! [`complete`]. On a path of a head disk, [`failover`] may move it to another path.
+//! Most Reads and Writes from io_uring's passthrough have no request, and go through [`direct`].
 //! Timeouts and asynchronous events go to a higher layer through [`QueueEvents`].
 
 mod complete;
 mod data;
+mod direct;
 mod failover;
 mod hw_queue;
 mod metadata;
@@ -29,6 +31,7 @@ pub(crate) use complete::{
     cancel_all,
     process_cq, //
 };
+pub(crate) use direct::try_submit as try_submit_direct;
 pub(crate) use failover::record_timeout;
 pub(crate) use hw_queue::{
     Nvme,

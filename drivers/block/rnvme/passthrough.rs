@@ -67,7 +67,7 @@ impl Passthrough {
         }
     }
 
-    pub(crate) fn admin(&self) -> &AdminQueue {
+    pub(crate) fn admin(&self) -> &Arc<AdminQueue> {
         &self.commands.admin
     }
 

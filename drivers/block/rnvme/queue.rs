@@ -11,7 +11,10 @@ mod layout;
 mod memory;
 mod sq;
 
-pub(crate) use cq::Cq;
+pub(crate) use cq::{
+    Cq,
+    CqRing, //
+};
 pub(crate) use doorbell::ShadowDoorbells;
 pub(crate) use layout::{
     QueueIds,

@@ -10,6 +10,7 @@ mod disk;
 mod disks;
 mod exclusive;
 mod freeze;
+mod lookahead;
 mod pass;
 mod verify;
 
@@ -301,7 +302,7 @@ impl Scanner {
             &self.ana,
             &passthrough,
             &hardware,
-            &identity.info,
+            &identity,
             &mut disks,
             not_ready,
         )

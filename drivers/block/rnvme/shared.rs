@@ -56,10 +56,11 @@ pub(crate) struct Shared {
     pub(crate) subsystems: RegistryOwner,
     /// Allocates the instance numbers of controllers.
     instances: Arc<Ida>,
-    // There are three workqueues because each must be able to run while the next one waits for it.
-    // A scan waits for disks to be added, and that may wait for I/O which only a reset can finish.
+    // Each workqueue must be able to run while a later one waits for it. A scan waits for namespaces
+    // to be identified and disks to be added, and those may wait for what only a reset can finish.
     pub(crate) reset_queue: ReclaimQueue,
     pub(crate) add_disk_queue: ReclaimQueue,
+    pub(crate) identify_queue: ReclaimQueue,
     /// This also runs the work for asynchronous events and for paths.
     pub(crate) scan_queue: ReclaimQueue,
     /// This comes last, so that it is dropped after the classes.
@@ -78,6 +79,7 @@ impl Shared {
             instances: Ida::new()?,
             reset_queue: ReclaimQueue::new(c"rnvme-reset")?,
             add_disk_queue: ReclaimQueue::new(c"rnvme-add")?,
+            identify_queue: ReclaimQueue::new(c"rnvme-identify")?,
             scan_queue: ReclaimQueue::new(c"rnvme-scan")?,
             names_guard: names_guard.clone(),
         });

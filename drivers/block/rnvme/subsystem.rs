@@ -20,6 +20,7 @@ use kernel::{
     }, //
 };
 use kernel_ext::{
+    atomic::InlineAccess,
     class,
     ida::{
         Id,
@@ -91,7 +92,7 @@ impl Subsystem {
 
     #[inline(always)]
     pub(crate) fn io_policy(&self) -> IoPolicy {
-        IoPolicy::from_index(self.io_policy.load(Relaxed))
+        IoPolicy::from_index(self.io_policy.read_once())
     }
 
     pub(crate) fn firmware(&self) -> AsciiString<8> {

@@ -10,6 +10,8 @@
 //! 3. [`CqGuard::take`] or [`HwQueue::stop`] moves it out as a [`CompletedRequest`], to be ended or
 //!    requeued.
 //!
+//! An io_uring command on a registered buffer can do without a request. See [`DirectCommand`].
+//!
 //! A driver that does no DMA uses [`NoDevice`], copies the data and calls [`Request::end_ok`].
 //!
 //! A request owns its DMA mappings, which are unmapped before blk-mq gets the request back.
@@ -23,7 +25,9 @@
 
 mod completed;
 mod cpu_map;
+mod cq_guard;
 mod device;
+mod direct;
 mod dispatch;
 mod flags;
 mod hw_queue;
@@ -46,10 +50,20 @@ pub use cpu_map::{
     CpuMap,
     QueueCounts, //
 };
+pub use cq_guard::{
+    CqGuard,
+    TakeError,
+    Timer, //
+};
 pub use device::{
     Device,
     DmaOperations,
     NoDevice, //
+};
+pub use direct::{
+    CompletedDirect,
+    DirectCommand,
+    NewDirect, //
 };
 pub use dispatch::{
     Dispatch,
@@ -63,10 +77,7 @@ pub use flags::{
 };
 pub use hw_queue::{
     CommandId,
-    CqGuard,
-    HwQueue,
-    TakeError,
-    Timer, //
+    HwQueue, //
 };
 pub use mapping::{
     BufferLayout,

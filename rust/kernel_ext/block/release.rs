@@ -26,7 +26,7 @@ static DISKS: Atomic<usize> = Atomic::new(0);
 /// 1 while a [`ReleaseGuard`] exists, and so disks may be added. Otherwise 0.
 static HAS_GUARD: Atomic<u32> = Atomic::new(0);
 
-/// 1 once a disk has outlived its `GenDisk`, so that a task outside the module will release it.
+/// 1 once a task that holds no reference to the module may be the last to use a disk.
 static HAS_LATE_RELEASE: Atomic<u32> = Atomic::new(0);
 
 /// Allows the module to add disks. Dropping it waits until all of them have been released.
@@ -73,7 +73,8 @@ impl DiskCount {
         }
     }
 
-    /// Records that a disk has outlived its [`GenDisk`](super::GenDisk).
+    /// Records that a disk has outlived its [`GenDisk`](super::GenDisk), or has had a direct command,
+    /// for which a plug calls into the module.
     pub(super) fn expect_late_release() {
         HAS_LATE_RELEASE.store(1, Relaxed);
     }

@@ -69,6 +69,12 @@ CONSTANT(unsigned int, BLK_MAX_BLOCK_SIZE);
 CONSTANT(int, GENHD_FL_HIDDEN);
 CONSTANT(blk_mode_t, BLK_OPEN_WRITE);
 
+CONSTANT(fmode_t, FMODE_WRITE);
+
+const unsigned long KERNEL_EXT_QUEUE_QUIESCED = BIT(QUEUE_FLAG_QUIESCED);
+const size_t KERNEL_EXT_RQ_NEXT_OFFSET = offsetof(struct request, rq_next);
+const size_t KERNEL_EXT_STRUCT_PAGE_SIZE = sizeof(struct page);
+
 CONSTANT(int, DMI_SYS_VENDOR);
 CONSTANT(int, DMI_PRODUCT_NAME);
 CONSTANT(int, DMI_BOARD_VENDOR);
@@ -93,7 +99,9 @@ const unsigned int KERNEL_EXT_URING_CQE32 = IO_URING_F_CQE32;
 const unsigned int KERNEL_EXT_URING_NONBLOCK = IO_URING_F_NONBLOCK;
 const unsigned int KERNEL_EXT_URING_IOPOLL = IO_URING_F_IOPOLL;
 const unsigned int KERNEL_EXT_URING_IN_TASK_WORK = IO_URING_CMD_TASK_WORK_ISSUE_FLAGS;
+const u32 KERNEL_EXT_URING_CMD_FIXED = IORING_URING_CMD_FIXED;
 const size_t KERNEL_EXT_URING_PDU_SIZE = sizeof_field(struct io_uring_cmd, pdu);
+const size_t KERNEL_EXT_URING_PAYLOAD_OFFSET = offsetof(struct io_uring_sqe, cmd);
 /* The largest power of two that divides both the structure's alignment and the offset. */
 const size_t KERNEL_EXT_URING_PDU_ALIGN =
 	1UL << __builtin_ctzl(__alignof__(struct io_uring_cmd) | offsetof(struct io_uring_cmd, pdu));

@@ -135,11 +135,8 @@ __shim bool kernel_ext_blk_noretry_request(struct request *rq)
 	return blk_noretry_request(rq);
 }
 
-/* Test for reads and writes first, because the general test compiles to a table look-up. */
 __shim bool kernel_ext_blk_rq_has_data(struct request *rq)
 {
-	if (likely(req_op(rq) == REQ_OP_READ || req_op(rq) == REQ_OP_WRITE))
-		return blk_rq_bytes(rq);
 	return blk_rq_has_data(rq);
 }
 
@@ -153,26 +150,26 @@ __shim phys_addr_t kernel_ext_bvec_phys(const struct bio_vec *bvec)
 	return bvec_phys(bvec);
 }
 
+/* Where the array of all pages would start, if the memory model has one. */
+__shim unsigned long kernel_ext_page_array(void)
+{
+#if defined(CONFIG_SPARSEMEM_VMEMMAP) || defined(CONFIG_FLATMEM)
+	return (unsigned long)pfn_to_page(0);
+#else
+	return 0;
+#endif
+}
+
 __shim void kernel_ext_rq_list_add_tail(struct rq_list *list, struct request *rq)
 {
 	rq_list_add_tail(list, rq);
 }
 
-__shim struct request *kernel_ext_rq_list_next(struct request *rq)
+/* The request must have succeeded, and @complete must unmap it unless it is unmapped. */
+__shim bool kernel_ext_blk_mq_add_to_batch(struct request *rq, struct io_comp_batch *iob,
+					   void (*complete)(struct io_comp_batch *))
 {
-	return rq->rq_next;
-}
-
-__shim struct request *kernel_ext_rq_list_pop(struct rq_list *list)
-{
-	return rq_list_pop(list);
-}
-
-/* The request must have succeeded, and must be unmapped. */
-__shim bool kernel_ext_blk_mq_add_to_batch(struct request *rq,
-					   struct io_comp_batch *iob)
-{
-	return blk_mq_add_to_batch(rq, iob, false, blk_mq_end_request_batch);
+	return blk_mq_add_to_batch(rq, iob, false, complete);
 }
 
 /* The timeout work may write rq_flags at any time, so only C reads them, with READ_ONCE(). */

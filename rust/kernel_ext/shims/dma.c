@@ -15,6 +15,27 @@ __shim bool kernel_ext_dma_need_unmap(struct device *dev)
 	return dma_need_unmap(dev);
 }
 
+/*
+ * Returns whether the DMA address of all memory is its physical address. That
+ * holds for a device that needs no unmapping if it can reach every address, if
+ * nothing translates by range, and if one page gets no offset or encryption bit.
+ */
+__shim bool kernel_ext_dma_is_identity(struct device *dev)
+{
+	phys_addr_t phys = page_to_phys(ZERO_PAGE(0));
+	dma_addr_t address;
+
+	if (!IS_ENABLED(CONFIG_64BIT) || IS_ENABLED(CONFIG_ARCH_HAS_PHYS_TO_DMA) ||
+	    IS_ENABLED(CONFIG_KMSAN) || dev->dma_range_map || dev->bus_dma_limit ||
+	    dma_get_mask(dev) != DMA_BIT_MASK(64))
+		return false;
+	address = dma_map_phys(dev, phys, PAGE_SIZE, DMA_TO_DEVICE, 0);
+	if (dma_mapping_error(dev, address))
+		return false;
+	dma_unmap_phys(dev, address, PAGE_SIZE, DMA_TO_DEVICE, 0);
+	return address == phys;
+}
+
 __shim bool kernel_ext_dma_dev_need_sync(struct device *dev)
 {
 	return dma_dev_need_sync(dev);
@@ -53,11 +74,6 @@ __shim bool kernel_ext_dma_pci_p2pdma_supported(struct device *dev)
 __shim bool kernel_ext_use_dma_iommu(struct device *dev)
 {
 	return use_dma_iommu(dev);
-}
-
-__shim enum dma_data_direction kernel_ext_rq_dma_dir(struct request *rq)
-{
-	return rq_dma_dir(rq);
 }
 
 __shim bool kernel_ext_blk_rq_dma_map_coalesce(struct dma_iova_state *state)

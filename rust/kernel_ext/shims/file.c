@@ -18,11 +18,6 @@ __shim dev_t kernel_ext_mkdev(unsigned int major, unsigned int minor)
 	return MKDEV(major, minor);
 }
 
-__shim bool kernel_ext_file_is_writable(const struct file *file)
-{
-	return file->f_mode & FMODE_WRITE;
-}
-
 /* A 32-bit caller may have left garbage in the upper half of the address. */
 __shim unsigned long kernel_ext_user_address(u64 address)
 {

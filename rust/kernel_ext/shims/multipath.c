@@ -111,6 +111,11 @@ __shim void kernel_ext_blk_rq_set_quiet(struct request *rq)
 	rq->rq_flags |= RQF_QUIET;
 }
 
+__shim bool kernel_ext_disk_has_passthrough_stat(struct gendisk *disk)
+{
+	return blk_queue_passthrough_stat(disk->queue);
+}
+
 /* A bio-based disk counts a flush as an empty write. */
 static __always_inline enum req_op head_stat_op(struct request *rq)
 {

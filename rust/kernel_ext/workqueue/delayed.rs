@@ -34,7 +34,8 @@ const _: () = assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
 /// `inner.work` is initialised with `Self::callback`, and `inner` is neither moved nor changed.
 pub struct DelayedWork<T> {
     inner: Pin<KBox<Inner<T>>>,
-    queue: &'static Queue,
+    /// `None` stands for kblockd, which is not exported.
+    queue: Option<&'static Queue>,
 }
 
 // SAFETY: Any thread may cancel delayed work. The `T` is shared with a worker and dropped by the
@@ -46,6 +47,15 @@ unsafe impl<T: Send + Sync> Sync for DelayedWork<T> {}
 impl<T: Send + Sync + 'static> DelayedWork<T> {
     /// Creates work that runs `call` on `queue`. It is not scheduled yet.
     pub fn new(queue: &'static Queue, call: fn(&T), data: T) -> Result<Self> {
+        Self::on(Some(queue), call, data)
+    }
+
+    /// As [`Self::new`], on the block layer's workqueue, which makes progress without free memory.
+    pub(crate) fn on_kblockd(call: fn(&T), data: T) -> Result<Self> {
+        Self::on(None, call, data)
+    }
+
+    fn on(queue: Option<&'static Queue>, call: fn(&T), data: T) -> Result<Self> {
         let work = Opaque::zeroed();
         let inner = KBox::pin(Inner { work, call, data }, GFP_KERNEL)?;
         // SAFETY: The work is pinned, valid for writes, and not in use yet.
@@ -56,13 +66,26 @@ impl<T: Send + Sync + 'static> DelayedWork<T> {
 
     /// Schedules a call after `delay`, in place of any pending one. This does not sleep.
     pub fn schedule(&self, delay: Msecs) {
-        let queue = ptr::from_ref(self.queue).cast_mut().cast();
         let work = ptr::from_ref::<Inner<T>>(&self.inner).cast_mut().cast();
         let cpu = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
+        let delay = timeout_jiffies(delay) as usize;
+        let Some(queue) = self.queue else {
+            // SAFETY: `Inner` starts with the work, which is initialised by the type invariant.
+            // `drop` cancels it before it is freed.
+            unsafe { bindings::kblockd_mod_delayed_work_on(cpu, work, delay) };
+            return;
+        };
+        let queue = ptr::from_ref(queue).cast_mut().cast();
         // SAFETY: `Queue` is a transparent wrapper of a workqueue, and this one is static. `Inner`
         // starts with the work, which is initialised by the type invariant. `drop` cancels it
         // before it is freed.
-        unsafe { bindings::mod_delayed_work_on(cpu, queue, work, timeout_jiffies(delay) as usize) };
+        unsafe { bindings::mod_delayed_work_on(cpu, queue, work, delay) };
+    }
+
+    /// Makes a pending call now, and waits for it or for a running one.
+    pub(crate) fn flush(&self) {
+        // SAFETY: By the type invariant the work is initialised and has not moved.
+        unsafe { bindings::flush_delayed_work(self.inner.work.get()) };
     }
 
     /// # Safety
@@ -76,9 +99,16 @@ impl<T: Send + Sync + 'static> DelayedWork<T> {
     }
 }
 
-impl<T> Drop for DelayedWork<T> {
-    fn drop(&mut self) {
+impl<T> DelayedWork<T> {
+    /// Cancels a pending call, waits for a running one, and makes [`Self::schedule`] do nothing.
+    pub(crate) fn disable(&self) {
         // SAFETY: By the type invariant the work is initialised and has not moved.
         unsafe { bindings::disable_delayed_work_sync(self.inner.work.get()) };
+    }
+}
+
+impl<T> Drop for DelayedWork<T> {
+    fn drop(&mut self) {
+        self.disable();
     }
 }

@@ -7,9 +7,12 @@ import sys
 
 from cost import meter, report, targets
 from cost.cases import CASES
-from lab import progress
+from lab import kernel, progress
 from lab.errors import LabError
 from lab.module import C_DRIVER, RNVME, driver_under_test
+
+#: These configure the C driver as distributions do. The first is the one that the limits are for.
+KERNELS = ("distribution", "tuned", *kernel.DEBIAN)
 
 
 def _parse() -> argparse.Namespace:
@@ -22,7 +25,7 @@ def _parse() -> argparse.Namespace:
         help="run this case only; may be repeated",
     )
     parser.add_argument("--driver", choices=(C_DRIVER, RNVME), help="run this driver only")
-    parser.add_argument("--kernel", choices=("fast", "distribution"), default="fast")
+    parser.add_argument("--kernel", choices=KERNELS, default=KERNELS[0])
     return parser.parse_args()
 
 

@@ -20,10 +20,6 @@ load() {
 	fi
 }
 
-unload() {
-	if [ "$1" = nvme ]; then rmmod nvme nvme_core; else rmmod rnvme; fi
-}
-
 # Prints the numbers in the name of null controller $1's disk, and turns off accounting and merging.
 disk_of() {
 	path=$(basename "$(function_of "$1")"/*nvme/nvme*/nvme*n1)

@@ -22,7 +22,7 @@ from lab.module import C_DRIVER, RNVME
 WORKLOAD = "/tmp/workload"
 
 _SOURCES = Path(__file__).parent
-# The modules, and the only ones, whose code must run under each driver.
+# The only modules whose code may run under each driver. That of the driver's name must.
 _MODULES = {C_DRIVER: {"nvme", "nvme_core"}, RNVME: {"rnvme"}}
 # These turn off the block layer's scheduling, accounting and merging.
 _QUEUE_SETTINGS = {"scheduler": "none", "iostats": "0", "nomerges": "2"}
@@ -85,7 +85,7 @@ class Meter:
             with self._file_on(disk, cases[0].platform) as path:
                 profiles = {case: self._best_run(case, path, symbols) for case in cases}
         for case, profile in profiles.items():
-            if profile.modules != _MODULES[name]:
+            if name not in profile.modules or not profile.modules <= _MODULES[name]:
                 raise LabError(f"{case.name} on {name} ran the modules {sorted(profile.modules)}.")
         return profiles
 

@@ -75,7 +75,8 @@ def measure(target: Kernel, driver: str, cases: Sequence[TimedCase], boots: int)
         outputs = uml.run(target, _io_script(drivers, cases))
         for case in cases:
             if isinstance(case, StartUpCase):
-                outputs |= uml.run(target, case.script(drivers))
+                runs = (uml.run(target, case.script(name)) for name in drivers)
+                outputs[case.name] = "".join(run[case.name] for run in runs)
             first, second = case.parse(outputs[case.name])
             pairs[case].append((second, first) if is_swapped else (first, second))
     level = 1 - (1 - _CONFIDENCE) / len(cases)

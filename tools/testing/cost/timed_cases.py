@@ -92,29 +92,26 @@ class FioCase:
 
 @dataclass(frozen=True)
 class StartUpCase:
-    """The time from loading a driver until its disks exist. It needs a boot of its own."""
+    """The time from loading a driver until its disks exist. Each side needs a boot of its own."""
 
     name: str = "start-up"
     limit: float | None = 0.50
     disks: int = 256
     latency_us: int = 1000
 
-    def script(self, drivers: tuple[str, str]) -> str:
+    def script(self, driver: str) -> str:
         """Return the guest's whole script."""
         return f"""
             insmod null_controller.ko shared=0 namespaces={self.disks} latency_us={self.latency_us}
-            for driver in {" ".join(drivers)}; do
-                echo $driver >"$(function_of 0)/driver_override"
-                start=$(date +%s%N)
-                load $driver
-                echo $(($(date +%s%N) - start)) >>out/{self.name}
-                [ "$(echo /sys/block/nvme* | wc -w)" = {self.disks} ]
-                unload $driver
-            done
+            echo {driver} >"$(function_of 0)/driver_override"
+            start=$(date +%s%N)
+            load {driver}
+            echo $(($(date +%s%N) - start)) >out/{self.name}
+            [ "$(echo /sys/block/nvme* | wc -w)" = {self.disks} ]
         """
 
     def parse(self, output: str) -> Pair:
-        """Return the whole time."""
+        """Return the whole time, given the output of both boots."""
         first, second = map(float, output.split())
         return first, second
 

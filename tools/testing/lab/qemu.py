@@ -182,7 +182,7 @@ def command(machine: Machine, folder: Path, *cmdline: str) -> list[str]:
         # Only in caching mode does the guest tell QEMU, and so a model, of each new mapping.
         caching = {"caching-mode": True} if machine.models else {}
         argv += _device({"driver": "intel-iommu", "intremap": "on", **caching})
-        cmdline += [*_IOMMU_CMDLINE, f"iommu.strict={int(not machine.is_iommu_lazy)}"]
+        cmdline += (*_IOMMU_CMDLINE, f"iommu.strict={int(not machine.is_iommu_lazy)}")
     for name, image in (
         ("root", os.environ[f"LAB_ROOT_{machine.architecture.upper()}"]),
         ("overlay", folder / overlay.IMAGE),

@@ -10,7 +10,10 @@ use kernel::{
     },
     time::Msecs, //
 };
-use kernel_ext::time;
+use kernel_ext::{
+    atomic::InlineAccess,
+    time, //
+};
 use nvme_proto::multipath::Condition;
 
 /// A [`Condition`] that any context can read and change without a lock.
@@ -33,7 +36,7 @@ impl AtomicCondition {
     /// Returns the condition. It may include errors that are no longer recent.
     #[inline(always)]
     pub(crate) fn load(&self) -> Condition {
-        Condition(self.bits.load(Relaxed))
+        Condition(self.bits.read_once())
     }
 
     /// Returns the condition, after clearing errors that are no longer recent.

@@ -55,16 +55,17 @@ pub(super) fn handle(controller: &Arc<Controller>, hw: &HwQueue<Nvme>, id: Comma
         }
         return;
     };
+    let was_stuck = pdu.was_stuck && hw.lock_cq().is_some_and(|cq| cq.was_requeued(id));
     let command = TimedOutCommand {
         queue,
         id: id.0,
         opcode: pdu.command.opcode(),
-        abort_sent: pdu.attempt.escalation != Escalation::None,
+        abort_sent: was_stuck || pdu.attempt.escalation != Escalation::None,
         health,
     };
     if let Some(timer) = hw
         .lock_cq()
-        .and_then(|cq| cq.timer(id))
+        .and_then(|mut cq| cq.timer(id))
         .filter(|_| queue != 0)
     {
         io::record_timeout(core, timer.period);

@@ -12,6 +12,8 @@ use super::config::{
 };
 use nvme_proto::{
     block::BlockSize,
+    command::Command,
+    passthrough::DataLength,
     protection::{
         GuardType,
         Protection, //
@@ -19,7 +21,7 @@ use nvme_proto::{
 };
 
 /// An [`IoFormat`] and some flags, packed so that reading them takes one load and no lock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct PackedFormat(pub(crate) u32);
 
 impl PackedFormat {
@@ -103,6 +105,12 @@ impl PackedFormat {
     pub(crate) fn fast_path_format(self) -> Option<IoFormat> {
         // The low byte includes `SLOW_PATH`, with which it is no valid block shift.
         self.unpack(self.0 as u8)
+    }
+
+    /// Returns how much `command` transfers if it is a Read or a Write that may take the fast path.
+    #[inline(always)]
+    pub(crate) fn fast_path_length(self, command: &Command) -> Option<u64> {
+        DataLength::of_read_write(command, self.fast_path_format()?.block_size)
     }
 
     #[inline(always)]

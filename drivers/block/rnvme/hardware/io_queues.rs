@@ -410,7 +410,8 @@ impl Builder<'_> {
 
         for id in 1..=counts.queues() {
             if set.hw_queue(hw_index(id)).is_none() {
-                let data = QueueInfo::new(id, core, &tag_sets.events);
+                let cq_ring = state.pair(id)?.memory.as_ref().map(QueueMemory::cq_ring);
+                let data = QueueInfo::new(id, core, &tag_sets.events, cq_ring);
                 set.add_hw_queue(hw_index(id), self.node(&map, id), data)?;
             }
             let hw = HwQueueRef::new(set, hw_index(id)).ok_or(EINVAL)?;

@@ -100,7 +100,7 @@ impl TagSets {
         };
         let map = CpuMap::new(QueueCounts::ONE, None)?;
         let set = TagSet::new::<SubmitOps<SingleSq, false>>(binding.clone(), config, map)?;
-        set.add_hw_queue(0, binding.node(), QueueInfo::new(0, core, &events))?;
+        set.add_hw_queue(0, binding.node(), QueueInfo::new(0, core, &events, None))?;
         let limits = QueueLimits::admin(None, host).map_err(|_| EINVAL)?;
         Ok(Self {
             admin: PassthroughQueue::new(&set, &block_limits(&limits))?,

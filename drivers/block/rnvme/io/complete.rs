@@ -3,6 +3,7 @@
 //! Processing completion queues, and ending or retrying the requests.
 
 use super::{
+    direct,
     failover::{
         self,
         Verdict, //
@@ -40,7 +41,6 @@ use kernel_ext::{
 use nvme_proto::{
     completion::CompletionDw3,
     event,
-    history::ErrorRecord,
     status::{
         Disposition,
         ErrorKind,
@@ -65,9 +65,16 @@ pub(super) fn process_cq_in_irq(hw: &HwQueue<Nvme>, context: &LocalInterruptDisa
     })
 }
 
+/// As [`process_cq`], for a poller, which has its own batch and does not wait for the lock.
+#[inline(never)]
+pub(super) fn try_process_cq(hw: &HwQueue<Nvme>, batch: Option<&Batch>) -> bool {
+    hw.try_lock_cq()
+        .is_some_and(|cq| process_and_commit(hw, cq, batch))
+}
+
 /// As [`process_cq`], for a caller that has locked the completion queue.
 #[inline(always)]
-pub(super) fn process_and_commit(
+fn process_and_commit(
     hw: &HwQueue<Nvme>,
     mut cq: CqGuard<'_, Nvme, impl Backend>,
     batch: Option<&Batch>,
@@ -96,7 +103,14 @@ fn process_entries(
             }
             // The block layer's `fail_io_timeout` has dropped the completion.
             Err(TakeError::FakeTimeout) => {}
-            Err(TakeError::UnknownId) => handle_entry_without_request(hw, dw3, result),
+            Err(TakeError::UnknownId) => match cq.take_direct(CommandId(dw3.id())) {
+                Some(mut done) => {
+                    let pdu = done.pdu_mut();
+                    (pdu.status, pdu.result) = (dw3.status(), result);
+                    direct::end(done, Ok(()), batch);
+                }
+                None => handle_entry_without_request(hw, dw3, result),
+            },
         }
         budget = budget.wrapping_sub(1);
         if budget == 0 {
@@ -137,16 +151,20 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
     // A user's vendor-specific commands may time out again and again. The resets that follow must
     // not use up the retries of other I/O.
     let counts_as_retry = !hw.data().core.lifecycle.is_resetting_for_vendor_command();
-    let queues = hw.stop(dma_off, |mut done| {
+    let cancel = |mut done: CompletedRequest<'_, Nvme>| {
         done.pdu_mut().status = Status::HOST_ABORTED;
         trace::completion(&done);
         failover::end(&done);
         if done.is_passthrough() {
-            report::failed_passthrough(&done);
+            report::failed_passthrough(&hw.data().core, done.disk(), done.pdu());
             done.end(block::Status::IoError);
         } else {
             retry_or_fail(done, counts_as_retry);
         }
+    };
+    let queues = hw.stop(dma_off, cancel, |mut done| {
+        done.pdu_mut().status = Status::HOST_ABORTED;
+        direct::end(done, Err(EIO), None);
     })?;
     Some(QueueMemory::from_stopped(queues))
 }
@@ -172,19 +190,14 @@ fn end_request_slow(mut done: CompletedRequest<'_, Nvme>) {
     let injected = report::diagnostics(&done).faults.inject(command.opcode());
     let status = injected.unwrap_or(done.pdu().status);
     if !status.is_success() {
-        queue.core.history.record_error(ErrorRecord::Failed {
-            queue: queue.id,
-            opcode: command.opcode(),
-            nsid: command.nsid(),
-            status,
-        });
+        report::record_failure(queue, &command, status);
     }
     done.pdu_mut().status = status;
     trace::completion(&done);
 
     match done.op() {
         Op::Passthrough if !status.is_success() => {
-            report::failed_passthrough(&done);
+            report::failed_passthrough(&done.hw_queue().data().core, done.disk(), done.pdu());
             // The command was delivered, and its sender reads the NVMe status from the PDU.
             done.end(block::Status::Ok);
         }
@@ -209,7 +222,11 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
         // One retry is left, so that the status and the request's flags alone decide.
         (0, 1)
     };
+    let is_stuck = counts_as_retry && status == Status::HOST_ABORTED && has_expired(&done);
+    let was_stuck = done.was_requeued() && done.pdu().was_stuck;
     let may_retry = match failover::judge(&done) {
+        // A reset has not helped this command once, and each further one would hold up all I/O.
+        Verdict::Stay if is_stuck && was_stuck => false,
         Verdict::Stay => done.may_retry(),
         Verdict::FailOver => return done.fail_over(),
         Verdict::GiveUp => false,
@@ -220,6 +237,7 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
                 namespace.retries.increment();
             }
             done.pdu_mut().retries = retries.saturating_add(counts_as_retry.into());
+            done.pdu_mut().was_stuck = was_stuck || is_stuck;
             done.requeue(delay_ms);
         }
         Disposition::Complete => {
@@ -232,6 +250,11 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
             });
         }
     }
+}
+
+/// Returns whether a request's timer has expired, whether or not its handler has run yet.
+fn has_expired(done: &CompletedRequest<'_, Nvme>) -> bool {
+    done.pdu().attempt.expiries != 0 || done.age() >= done.timeout()
 }
 
 fn block_status(error: ErrorKind) -> block::Status {

@@ -58,15 +58,28 @@ pub(super) fn start(request: &mut Request<'_, Nvme>) {
     let Some(head) = &namespace.path.head else {
         return;
     };
-    // CPUs share this count, so it is kept only for the policy that needs it.
-    let adds_to_depth = namespace.head.subsystem.io_policy() == IoPolicy::QueueDepth;
-    if adds_to_depth {
-        namespace.core.queue_depth.add(1, Relaxed);
-    }
+    let adds_to_depth = add_to_depth(namespace);
     request.pdu_mut().path = PathAttempt {
         accounting: head.start_accounting(request),
         adds_to_depth,
     };
+}
+
+/// Counts a command on a path in its controller's depth, and returns whether it did.
+///
+/// CPUs share this count, so it is kept only for the policy that needs it.
+#[inline(always)]
+pub(super) fn add_to_depth(path: &IoNamespace) -> bool {
+    let is_needed = path.head.subsystem.io_policy() == IoPolicy::QueueDepth;
+    if is_needed {
+        path.core.queue_depth.add(1, Relaxed);
+    }
+    is_needed
+}
+
+#[inline(always)]
+pub(super) fn remove_from_depth(core: &ControllerCore) {
+    core.queue_depth.fetch_sub(1, Relaxed);
 }
 
 /// Undoes [`start`].
@@ -80,7 +93,7 @@ pub(super) fn end(done: &OwnedRequest<Nvme>) {
     };
     let attempt = done.pdu().path;
     if attempt.adds_to_depth {
-        namespace.core.queue_depth.fetch_sub(1, Relaxed);
+        remove_from_depth(&namespace.core);
     }
     head.end_accounting(done, attempt.accounting);
     if namespace.path.has_failing_command() && done.pdu().status.is_success() {
@@ -125,7 +138,7 @@ pub(super) fn judge(done: &CompletedRequest<'_, Nvme>) -> Verdict {
     };
     let (path, timeout) = (&namespace.path, done.timeout());
     let has_lasted = if done.pdu().attempt.escalation != Escalation::None {
-        // This is how long the retries would take on a disk without a head.
+        // This is how long `max_retries` attempts take, each of which ends in a reset.
         let attempts = u32::from(params::max_retries()).saturating_mul(2);
         let limit = timeout.saturating_mul(attempts);
         path.record_error(done.extent(), Condition::TIMEOUTS, avoid_for(timeout)) >= limit.into()

@@ -2,7 +2,10 @@
 
 //! The driver's data for each hardware queue of blk-mq.
 
-use crate::common::ControllerCore;
+use crate::{
+    common::ControllerCore,
+    queue::CqRing, //
+};
 use kernel::sync::{
     atomic::{
         AtomicFlag,
@@ -37,6 +40,9 @@ pub(crate) struct QueueInfo {
     pub(crate) id: u16,
     pub(crate) core: Arc<ControllerCore>,
     pub(super) events: Arc<dyn QueueEvents>,
+    /// The ring of the first queue pair that this has run. A reset reuses it unless the pair's
+    /// layout changes, and then it is never idle again.
+    pub(super) cq_ring: Option<Arc<CqRing>>,
     /// Normally a request fails if it finds the hardware queue stopped. While this is set, it goes
     /// back to blk-mq instead, because `hardware/remap.rs` is going to lend the queue a queue pair.
     is_remapping: AtomicFlag,
@@ -45,11 +51,12 @@ pub(crate) struct QueueInfo {
 }
 
 impl QueueInfo {
-    pub(crate) fn new(id: u16, core: &Arc<ControllerCore>, events: &Arc<dyn QueueEvents>) -> Self {
+    pub(crate) fn new(id: u16, core: &Arc<ControllerCore>, events: &Arc<dyn QueueEvents>, cq_ring: Option<Arc<CqRing>>) -> Self {
         Self {
             id,
             core: core.clone(),
             events: events.clone(),
+            cq_ring,
             is_remapping: AtomicFlag::new(false),
             has_deferred: AtomicFlag::new(false),
         }

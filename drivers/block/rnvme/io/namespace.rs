@@ -30,7 +30,10 @@ use kernel::{
         SpinLock, //
     }, //
 };
-use kernel_ext::block::multipath::HeadRef;
+use kernel_ext::{
+    atomic::InlineAccess,
+    block::multipath::HeadRef, //
+};
 use nvme_proto::{
     block::Nsid,
     command::Command,
@@ -149,21 +152,12 @@ impl IoNamespace {
 
     #[inline(always)]
     pub(crate) fn packed_format(&self) -> PackedFormat {
-        PackedFormat(self.packed.load(Relaxed))
+        PackedFormat(self.packed.read_once())
     }
 
     /// Returns the format, or `None` if it is unsupported or the namespace is stale.
     pub(crate) fn format(&self) -> Option<IoFormat> {
         self.packed_format().format()
-    }
-
-    /// Returns how much `command` transfers if it is a Read or a Write that may take the fast path.
-    ///
-    /// Unlike [`Self::length_of`], this takes no lock.
-    #[inline(always)]
-    pub(crate) fn fast_path_length(&self, command: &Command) -> Option<u64> {
-        let format = self.packed_format().fast_path_format()?;
-        DataLength::of_read_write(command, format.block_size)
     }
 
     /// Computes the packed format again, after one of its inputs has changed.

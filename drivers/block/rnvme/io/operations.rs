@@ -55,9 +55,11 @@ impl Operations for Nvme {
     /// The extra word carries the command's result.
     const URING_CQE32: bool = true;
 
+    /// Most polls of a real drive find nothing, and those take no lock.
+    #[inline(always)]
     fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool {
-        hw.try_lock_cq()
-            .is_some_and(|cq| complete::process_and_commit(hw, cq, batch))
+        let is_idle = hw.data().cq_ring.as_ref().is_some_and(|ring| ring.is_idle());
+        !is_idle && complete::try_process_cq(hw, batch)
     }
 
     fn complete(done: CompletedRequest<'_, Self>) {

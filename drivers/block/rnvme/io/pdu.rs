@@ -25,6 +25,9 @@ pub(crate) struct Pdu {
     pub(crate) status: Status,
     /// How often the command has been retried. It is valid only in a request that was requeued.
     pub(crate) retries: u8,
+    /// Whether an earlier attempt has timed out, and has stayed in flight until a reset. It is valid
+    /// only in a request that was requeued.
+    pub(crate) was_stuck: bool,
     /// It is valid only in a passthrough request.
     pub(crate) source: Source,
     /// It is valid only in a request that has been started on a path.

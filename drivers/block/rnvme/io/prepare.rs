@@ -93,7 +93,7 @@ fn check_path(namespace: &IoNamespace) -> Result<(), Status> {
 /// A bring-up has to verify the media first. A user's buffer is checked against the path's format,
 /// so that must be up to date, which it is not just after a Format through another controller.
 #[inline(always)]
-fn is_stopped(path: &IoNamespace, from_user: bool) -> bool {
+pub(super) fn is_stopped(path: &IoNamespace, from_user: bool) -> bool {
     let condition = path.condition();
     condition.has_any(Condition::NOT_LIVE)
         || (from_user && condition.has_any(Condition::NEEDS_SCAN | Condition::OTHER_FORMAT))

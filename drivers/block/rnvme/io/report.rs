@@ -2,10 +2,20 @@
 
 //! Counting and logging the commands that have failed.
 
-use super::hw_queue::Nvme;
-use crate::base::{
-    diagnostics::Diagnostics,
-    AsDisplay, //
+use super::{
+    hw_queue::{
+        Nvme,
+        QueueInfo, //
+    },
+    namespace::IoNamespace,
+    pdu::Pdu, //
+};
+use crate::{
+    base::{
+        diagnostics::Diagnostics,
+        AsDisplay, //
+    },
+    common::ControllerCore, //
 };
 use kernel::prelude::*;
 use kernel_ext::{
@@ -16,11 +26,14 @@ use kernel_ext::{
     log, //
 };
 use nvme_proto::{
+    command::Command,
     failure::{
         FailedIo,
         FailedPassthrough, //
     },
-    passthrough::QueueType, //
+    history::ErrorRecord,
+    passthrough::QueueType,
+    status::Status, //
 };
 
 /// Whether messages name the opcode and the status. Tools match on these messages, so they follow
@@ -42,6 +55,16 @@ pub(super) fn retries(done: &CompletedRequest<'_, Nvme>) -> u8 {
     } else {
         0
     }
+}
+
+/// Adds a command that the drive has failed to the controller's history.
+pub(super) fn record_failure(queue: &QueueInfo, command: &Command, status: Status) {
+    queue.core.history.record_error(ErrorRecord::Failed {
+        queue: queue.id,
+        opcode: command.opcode(),
+        nsid: command.nsid(),
+        status,
+    });
 }
 
 /// Counts and logs a failed block request, unless its submitter has asked for quiet.
@@ -70,19 +93,16 @@ pub(super) fn failed_request(request: &OwnedRequest<Nvme>) {
 }
 
 /// Counts and logs a failed passthrough command, if root has turned that on.
-pub(super) fn failed_passthrough(request: &OwnedRequest<Nvme>) {
-    let core = &request.hw_queue().data().core;
-    let switch = request
-        .disk()
-        .map_or(&core.logs_passthrough, |ns| &ns.head.logs_passthrough);
+pub(super) fn failed_passthrough(core: &ControllerCore, disk: Option<&IoNamespace>, pdu: &Pdu) {
+    let switch = disk.map_or(&core.logs_passthrough, |ns| &ns.head.logs_passthrough);
     if !switch.is_on() {
         return;
     }
-    diagnostics(request).errors.increment();
+    let diagnostics = disk.map_or(&core.diagnostics, |ns| &ns.diagnostics);
+    diagnostics.errors.increment();
     if !core.may_log() {
         return;
     }
-    let pdu = request.pdu();
     let failure = |queue| {
         AsDisplay(FailedPassthrough {
             queue,
@@ -92,7 +112,7 @@ pub(super) fn failed_passthrough(request: &OwnedRequest<Nvme>) {
             verbose: VERBOSE,
         })
     };
-    match request.disk() {
+    match disk {
         Some(namespace) => log::error(fmt!("{}: {}\n", namespace, failure(QueueType::Io))),
         None => log::error(fmt!(
             "nvme{}: {}\n",

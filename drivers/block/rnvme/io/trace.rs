@@ -8,30 +8,34 @@ use super::{
 };
 use kernel_ext::block::mq::{
     CommandId,
+    CompletedDirect,
     CompletedRequest,
+    DirectCommand,
+    HwQueue,
     OwnedRequest, //
 };
 use nvme_proto::status::Status;
 use nvme_trace::{
     CommandSource,
     Completion,
+    DiskName,
     Submission, //
 };
 
-fn source(request: &OwnedRequest<Nvme>, id: CommandId) -> CommandSource {
-    let queue = request.hw_queue().data();
+fn source(hw: &HwQueue<Nvme>, disk: DiskName, id: Option<CommandId>) -> CommandSource {
+    let queue = hw.data();
     CommandSource {
         controller: queue.core.instance(),
-        disk: request.disk_name(),
+        disk,
         queue: queue.id,
-        id: id.0,
+        id: id.map_or(u16::MAX, |id| id.0),
     }
 }
 
 #[inline(always)]
 pub(super) fn submission(request: &OwnedRequest<Nvme>, id: CommandId) {
     nvme_trace::setup_cmd(|| Submission {
-        source: source(request, id),
+        source: source(request.hw_queue(), request.disk_name(), Some(id)),
         has_metadata: request.has_metadata(),
         words: zerocopy::transmute!(request.pdu().command),
     });
@@ -40,11 +44,32 @@ pub(super) fn submission(request: &OwnedRequest<Nvme>, id: CommandId) {
 #[inline(always)]
 pub(super) fn completion(done: &CompletedRequest<'_, Nvme>) {
     nvme_trace::complete_rq(|| Completion {
-        source: source(done, done.id().unwrap_or(CommandId(u16::MAX))),
+        source: source(done.hw_queue(), done.disk_name(), done.id()),
         result: done.pdu().result,
         retries: report::retries(done),
         is_cancelled: done.pdu().status == Status::HOST_ABORTED,
         is_from_user: done.is_passthrough() && done.pdu().is_from_user(),
+        status: done.pdu().status.raw(),
+    });
+}
+
+#[inline(always)]
+pub(super) fn direct_submission(command: &DirectCommand<Nvme>, id: CommandId) {
+    nvme_trace::setup_cmd(|| Submission {
+        source: source(command.hw_queue(), command.disk_name(), Some(id)),
+        has_metadata: false,
+        words: zerocopy::transmute!(command.pdu().command),
+    });
+}
+
+#[inline(always)]
+pub(super) fn direct_completion(done: &CompletedDirect<'_, Nvme>) {
+    nvme_trace::complete_rq(|| Completion {
+        source: source(done.hw_queue(), done.disk_name(), done.id()),
+        result: done.pdu().result,
+        retries: 0,
+        is_cancelled: done.pdu().status == Status::HOST_ABORTED,
+        is_from_user: true,
         status: done.pdu().status.raw(),
     });
 }

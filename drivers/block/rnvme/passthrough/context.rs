@@ -103,7 +103,7 @@ impl<'a> CommandContext<'a> {
         let Some(namespace) = self.namespace else {
             return DataLength::of_admin(command);
         };
-        match namespace.fast_path_length(command) {
+        match namespace.packed_format().fast_path_length(command) {
             Some(data) => DataLength::Blocks { data, metadata: 0 },
             None => namespace.length_of(command),
         }

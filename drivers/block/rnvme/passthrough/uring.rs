@@ -9,6 +9,7 @@ use super::{
     Passthrough, //
 };
 use crate::io::{
+    self,
     IoNamespace,
     Nvme, //
 };
@@ -78,7 +79,7 @@ pub(crate) fn try_io_command(
 /// Submits the command if it can take the fast path, and returns whether it did.
 ///
 /// That path is for a Read or a Write with a registered buffer of exactly the right length, with no
-/// metadata, no timeout and no effects.
+/// metadata, no timeout and no effects. Such a command usually needs no request.
 #[inline(always)]
 fn try_submit_fast(
     context: &CommandContext<'_>,
@@ -87,10 +88,10 @@ fn try_submit_fast(
 ) -> Result<bool> {
     let fields: uapi::nvme_uring_cmd = uring.payload()?;
     let command = context.command(&fields)?;
-    let data = u64::from(fields.data_len);
+    let (data, packed) = (u64::from(fields.data_len), namespace.packed_format());
     let is_simple = fields.metadata_len == 0
         && fields.timeout_ms == 0
-        && namespace.fast_path_length(&command) == Some(data);
+        && packed.fast_path_length(&command) == Some(data);
     let (true, Some(len)) = (is_simple, NonZeroU32::new(fields.data_len)) else {
         return Ok(false);
     };
@@ -99,9 +100,11 @@ fn try_submit_fast(
         return Ok(false);
     }
     let pdu = context.request(command, length, 0).pdu;
-    context
-        .queue
-        .submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))
+    let (queue, buffer) = (context.queue, (fields.addr, len.get()));
+    if io::try_submit_direct(namespace, packed, queue, uring, pdu, buffer)? {
+        return Ok(true);
+    }
+    queue.submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))
 }
 
 /// Submits any command.

@@ -3,7 +3,10 @@
 //! Allocating the rings of a queue pair, and reusing them after a reset.
 
 use super::{
-    cq::Cq,
+    cq::{
+        Cq,
+        CqRing, //
+    },
     doorbell::{
         Doorbell,
         ShadowDoorbells, //
@@ -48,7 +51,7 @@ pub(crate) struct QueueAddresses {
 /// The memory of a queue pair that is not running. It is kept, so that a reset need not allocate.
 pub(crate) struct QueueMemory {
     sqs: SqSet,
-    cq_entries: SharedArray<u32, 4>,
+    cq_ring: Arc<CqRing>,
 }
 
 impl QueueMemory {
@@ -87,29 +90,29 @@ impl QueueMemory {
         };
         Ok(Self {
             sqs: SqSet::new(medium, high_and_low, layout),
-            cq_entries: SharedArray::new(binding, node, layout.depth.slots())?,
+            cq_ring: CqRing::new(SharedArray::new(binding, node, layout.depth.slots())?)?,
         })
     }
 
     /// Takes back the memory of a queue pair that has been stopped.
     pub(crate) fn from_stopped((mut sqs, cq): (SqSet, Cq)) -> Self {
-        let cq_entries = cq.into_entries();
-        // An old phase tag would otherwise look like a new completion.
-        for word in cq_entries.entries().iter().flatten() {
-            word.set(0);
-        }
+        let cq_ring = cq.into_ring();
         sqs.iter_mut().for_each(Sq::detach);
-        Self { sqs, cq_entries }
+        Self { sqs, cq_ring }
     }
 
     pub(crate) fn layout(&self) -> QueueLayout {
         self.sqs.layout()
     }
 
+    pub(crate) fn cq_ring(&self) -> Arc<CqRing> {
+        self.cq_ring.clone()
+    }
+
     pub(crate) fn addresses(&mut self) -> QueueAddresses {
         QueueAddresses {
             sqs: SqPriority::ALL.map(|class| (class, self.sqs.for_class(class).address())),
-            cq: self.cq_entries.address(),
+            cq: self.cq_ring.address(),
         }
     }
 
@@ -137,7 +140,7 @@ impl QueueMemory {
         let doorbell = doorbell(doorbells.pair(ids.cq).map(|pair| pair.completion));
         (
             self.sqs,
-            Cq::new(self.cq_entries, depth, ids.vector, doorbell),
+            Cq::new(self.cq_ring, depth, ids.vector, doorbell),
         )
     }
 }

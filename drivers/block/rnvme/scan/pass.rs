@@ -14,7 +14,8 @@ use super::{
         warn_if_unsupported,
         Comparison, //
     },
-    disks::Disks, //
+    disks::Disks,
+    lookahead::Lookahead, //
 };
 use crate::{
     admin::{
@@ -23,7 +24,10 @@ use crate::{
         NamespaceStatus, //
     },
     base::AsDisplay,
-    common::ControllerCore,
+    common::{
+        ControllerCore,
+        ControllerIdentity, //
+    },
     format::{
         NsConfig,
         WriteStreams, //
@@ -42,7 +46,6 @@ use nvme_proto::{
     block::Nsid,
     identify::{
         ActiveList,
-        ControllerInfo,
         Identify,
         NamespaceInfo,
         Unsupported, //
@@ -68,7 +71,7 @@ pub(super) struct ScanPass<'a> {
     /// Each new namespace gets a copy of this.
     passthrough: &'a Passthrough,
     hardware: &'a Hardware,
-    info: &'a ControllerInfo,
+    identity: &'a ControllerIdentity,
     disks: &'a mut Disks,
     /// The namespaces that were not ready when they were last visited.
     not_ready: &'a mut RBTree<Nsid, ()>,
@@ -84,7 +87,7 @@ impl<'a> ScanPass<'a> {
         ana: &'a Ana,
         passthrough: &'a Passthrough,
         hardware: &'a Hardware,
-        info: &'a ControllerInfo,
+        identity: &'a ControllerIdentity,
         disks: &'a mut Disks,
         not_ready: &'a mut RBTree<Nsid, ()>,
     ) -> Self {
@@ -94,7 +97,7 @@ impl<'a> ScanPass<'a> {
             ana,
             passthrough,
             hardware,
-            info,
+            identity,
             disks,
             not_ready,
             last: None,
@@ -118,7 +121,7 @@ impl<'a> ScanPass<'a> {
 
     fn visit_all(&mut self) -> Result {
         *self.not_ready = RBTree::new();
-        if self.info.supports(Identify::ActiveList { after: None }) {
+        if self.identity.info.supports(Identify::ActiveList { after: None }) {
             match self.visit_active_list() {
                 Ok(()) => return Ok(()),
                 Err(CommandError::Status(status)) => self.has_failed |= status.is_transient(),
@@ -126,7 +129,7 @@ impl<'a> ScanPass<'a> {
             }
         }
         // Without the list, each NSID is tried, from wherever the list broke off.
-        for nsid in self.info.possible_nsids() {
+        for nsid in self.identity.info.possible_nsids() {
             if Some(nsid) > self.last {
                 self.visit(nsid)?;
             }
@@ -143,9 +146,12 @@ impl<'a> ScanPass<'a> {
         let mut sender = self.passthrough.admin().for_driver()?;
         let mut list = ActiveList::default();
         while let Some(request) = list.request() {
-            for nsid in list.parse(sender.identify(request)?) {
+            let nsids = list.parse(sender.identify(request)?);
+            let (admin, queue) = (self.passthrough.admin(), &self.attached.shared.identify_queue);
+            let mut lookahead = Lookahead::new(admin, self.identity, queue, nsids);
+            while let Some((nsid, status)) = lookahead.next()? {
                 self.disks.remove_between(self.last, Some(nsid));
-                self.visit(nsid)?;
+                self.apply(nsid, status)?;
             }
         }
         self.disks.remove_between(self.last, None);
@@ -164,9 +170,14 @@ impl<'a> ScanPass<'a> {
         if !self.core.is_live() {
             return Err(ECANCELED);
         }
-        self.last = Some(nsid);
+        let status = admin::identify_namespace(self.passthrough.admin(), &self.identity.info, nsid)?;
+        self.apply(nsid, status)
+    }
 
-        match admin::identify_namespace(self.passthrough.admin(), self.info, nsid)? {
+    /// As [`Self::visit`], for a namespace that has been identified.
+    fn apply(&mut self, nsid: Nsid, status: NamespaceStatus) -> Result {
+        self.last = Some(nsid);
+        match status {
             NamespaceStatus::Active(found) => {
                 if let Err(Unsupported::ZonedIdentifyFailed(status)) = found.format {
                     self.has_failed |= status.is_transient();
@@ -195,9 +206,9 @@ impl<'a> ScanPass<'a> {
     }
 
     fn update_or_add_disk(&mut self, nsid: Nsid, found: &NamespaceInfo) -> Result {
-        let mut config = NsConfig::new(self.info, found, &self.hardware.host_limits())?;
+        let mut config = NsConfig::new(&self.identity.info, found, &self.hardware.host_limits())?;
         if let Some(disk) = self.disks.get_mut(nsid) {
-            match disk.compare(self.info, found, &config) {
+            match disk.compare(&self.identity.info, found, &config) {
                 Comparison::SameMedia => {
                     config.set_write_streams(&disk.namespace().io.streams);
                     disk.update(&config)?;
@@ -219,8 +230,8 @@ impl<'a> ScanPass<'a> {
     fn add_disk(&mut self, nsid: Nsid, found: &NamespaceInfo, config: &mut NsConfig) -> Result {
         warn_if_unsupported(self.core, nsid, config);
         let tag_set = self.hardware.tag_sets.io().ok_or(ENODEV)?.clone();
-        let streams = match QueueLimits::passthrough(self.info, &self.hardware.host_limits()) {
-            Ok(limits) if self.info.has_fdp => {
+        let streams = match QueueLimits::passthrough(&self.identity.info, &self.hardware.host_limits()) {
+            Ok(limits) if self.identity.info.has_fdp => {
                 let (admin, group) = (self.passthrough.admin(), found.attributes.endurance_group);
                 namespace::read_write_streams(admin, &tag_set, &limits, nsid, group)?
             }
@@ -231,7 +242,7 @@ impl<'a> ScanPass<'a> {
         let attachment = Attachment::new(
             self.attached,
             self.passthrough,
-            self.info,
+            &self.identity.info,
             nsid,
             found,
             config,

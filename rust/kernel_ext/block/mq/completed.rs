@@ -2,6 +2,11 @@
 
 //! Requests that the device has completed and that blk-mq has not got back yet.
 
+#[cfg(CONFIG_IOMMU_DMA)]
+use super::mapping::{
+    gather,
+    Mapper, //
+};
 use super::{
     CommandId,
     HwQueue,
@@ -19,7 +24,8 @@ use crate::{
 };
 use core::{
     marker::PhantomData,
-    ops::Deref, //
+    ops::Deref,
+    ptr, //
 };
 use kernel::{
     prelude::*,
@@ -123,16 +129,32 @@ impl<T: Operations> CompletedRequest<'_, T> {
     /// Ends the request with success, as part of `batch` if blk-mq allows that.
     #[inline(always)]
     pub fn end_batched(mut self, batch: Option<&Batch>) {
+        let batch = batch.map_or(ptr::null_mut(), |batch| batch.0.get());
+        #[cfg(CONFIG_IOMMU_DMA)]
+        if self.can_gather() {
+            let raw = self.owned.as_raw();
+            // SAFETY: We own the request, which is fit for this callback as checked above. The
+            // batch is null, or by its invariant is valid and will be ended.
+            if unsafe { bindings::blk_mq_add_to_batch(raw, batch, Some(gather::end_batch::<T>)) } {
+                return core::mem::forget(self);
+            }
+        }
         self.owned.unmap();
-        let raw = self.owned.into_raw();
-        let batch = batch.map_or(core::ptr::null_mut(), |batch| batch.0.get());
+        let (raw, end) = (self.owned.into_raw(), bindings::blk_mq_end_request_batch);
         // SAFETY: We own the request, and exactly one of the two calls takes it. The batch is null,
         // or by its invariant is valid and will be ended.
         unsafe {
-            if !bindings::blk_mq_add_to_batch(raw, batch) {
+            if !bindings::blk_mq_add_to_batch(raw, batch, Some(end)) {
                 bindings::blk_mq_end_request(raw, Status::Ok.as_raw());
             }
         }
+    }
+
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    fn can_gather(&self) -> bool {
+        let mapping = &self.owned.data().mapping;
+        mapping.has_iova() && (self.hw_queue().mapper_if_any()).is_some_and(Mapper::can_gather)
     }
 
     /// Ends a request of a [path](crate::block::multipath), and has the head disk try its bios
@@ -167,6 +189,11 @@ impl<T: Operations> Deref for CompletedRequest<'_, T> {
 pub struct Batch(Opaque<bindings::io_comp_batch>);
 
 impl Batch {
+    #[inline(always)]
+    pub(super) fn as_raw(&self) -> *const bindings::io_comp_batch {
+        self.0.get()
+    }
+
     /// Calls `fill` with an empty batch, and then ends the requests that it has added.
     #[inline(always)]
     pub fn with<R>(fill: impl FnOnce(&Self) -> R) -> R {
@@ -175,11 +202,11 @@ impl Batch {
         let result = fill(&batch);
         let raw = batch.0.get();
         // SAFETY: The batch is a local that is no longer borrowed. Only
-        // `CompletedRequest::end_batched` adds to it, which gives it unmapped requests that it then
-        // owns.
+        // `CompletedRequest::end_batched` adds to it, which gives it requests and the function that
+        // ends them.
         unsafe {
-            if !(*raw).req_list.head.is_null() {
-                bindings::blk_mq_end_request_batch(raw);
+            if let Some(end) = (*raw).complete {
+                end(raw);
             }
         }
         result

@@ -8,7 +8,7 @@
 
 use super::{
     mapping::Mapper,
-    request::RequestData,
+    request::{next_in_list, RequestData},
     CommandId,
     Describe,
     DescriptorPool,
@@ -264,6 +264,7 @@ impl<T: Operations> Deref for Request<'_, T> {
 /// `'r` is that of `hctx`.
 pub struct RequestList<'r, T: Operations> {
     /// The rest of the plug list. This value ends at the first request that is not for `hctx`.
+    /// Nothing is added to it, so its tail is not kept up to date.
     requests: bindings::rq_list,
     hctx: *mut bindings::blk_mq_hw_ctx,
     _item: PhantomData<Request<'r, T>>,
@@ -322,7 +323,7 @@ impl<'r, T: Operations> RequestList<'r, T> {
                 && (*next).mq_hctx == self.hctx
                 && accept(&mut ManuallyDrop::new(Request::from_raw(next)))
             {
-                (count, next) = (count.wrapping_add(1), bindings::rq_list_next(next));
+                (count, next) = (count.wrapping_add(1), next_in_list(next));
             }
         }
         count
@@ -332,11 +333,14 @@ impl<'r, T: Operations> RequestList<'r, T> {
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Request<'r, T>> {
         let next = self.requests.head;
-        // SAFETY: By the type invariant the list is valid and owns requests that are not started.
-        // Unlinking one transfers it to the result, and the check proves that it is for `hctx`.
-        unsafe {
-            (!next.is_null() && (*next).mq_hctx == self.hctx)
-                .then(|| Request::from_raw(bindings::rq_list_pop(&mut self.requests)))
+        // SAFETY: By the type invariant the list owns its requests, so they are valid.
+        if next.is_null() || unsafe { (*next).mq_hctx } != self.hctx {
+            return None;
         }
+        // SAFETY: By the type invariant the list is ours, and `next` is on it.
+        self.requests.head = unsafe { next_in_list(next) };
+        // SAFETY: By the type invariant the request is not started. Unlinking it has transferred it
+        // to us, and the check proves that it is for `hctx`.
+        Some(unsafe { Request::from_raw(next) })
     }
 }

@@ -4,52 +4,41 @@
 
 use super::{
     device::sealed::Device,
+    direct::{
+        DirectTable,
+        Entry, //
+    },
     mapping::Mapper,
-    request::RequestData,
+    CompletedDirect,
     CompletedRequest,
+    CqGuard,
     DmaOperations,
     Operations,
     OwnedRequest,
     TagSetConfig, //
 };
 use crate::{
+    atomic::InlineAccess,
     bindings,
     compat::{
         self,
         new_spinlock_irq,
         IrqsOffBackend,
         LocalInterruptDisabled,
-        SpinLockIrq,
-        SpinLockIrqBackend, //
+        SpinLockIrq, //
     },
     numa::Node,
-    pci::DmaOff,
-    time::to_msecs, //
-};
-use core::{
-    ops::{
-        Deref,
-        DerefMut, //
-    },
-    ptr::NonNull,
+    pci::DmaOff, //
 };
 use kernel::{
     new_spinlock,
     prelude::*,
     sync::{
-        atomic::{
-            Acquire,
-            Atomic,
-            Relaxed,
-            Release, //
-        },
-        lock::{
-            Backend,
-            Guard, //
-        },
-        SpinLock, SpinLockGuard,
+        atomic::Atomic,
+        SetOnce,
+        SpinLock,
+        SpinLockGuard, //
     },
-    time::Msecs,
 };
 
 /// The command id of one attempt at a request, by which the device names it in its completion.
@@ -61,40 +50,24 @@ use kernel::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CommandId(pub u16);
 
-/// The reason why [`CqGuard::take`] returned no request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TakeError {
-    /// No request is in flight under this id.
-    UnknownId,
-    /// Fault injection (`fail_io_timeout`) wants the request to time out, so it stays in flight.
-    FakeTimeout,
-}
-
-/// The state of a request's timer, which restarts after each call of [`Operations::timeout`].
-#[derive(Clone, Copy)]
-pub struct Timer {
-    /// The time since the timer last started.
-    pub age: Msecs,
-    /// The request's timeout.
-    pub period: Msecs,
-}
-
 /// An occupied slot of the in-flight table, and its decoded contents.
-struct InFlight<'a> {
-    slot: &'a Atomic<usize>,
-    generation: usize,
-    request: *mut bindings::request,
+pub(super) struct InFlight<'a, O> {
+    pub(super) slot: &'a Atomic<usize>,
+    pub(super) generation: usize,
+    pub(super) owned: *mut O,
 }
 
 /// One hardware queue of a [`TagSet`](super::TagSet), shared by all of the set's disks.
 ///
 /// The queue is *running* while it holds the driver's submission and completion queues, and is
 /// *stopped* otherwise. Its in-flight table has one slot for each tag. A slot holds the address of
-/// the request that is in flight, or zero, with the tag's generation in the low bits.
+/// the request that is in flight, or zero, with the tag's generation in the low bits. For a
+/// [direct command](super::DirectCommand) it holds the address of an entry, and a flag as well.
 ///
 /// # Invariants
 ///
-/// - A slot that holds an address owns that request, which is started and belongs to this queue.
+/// - A slot that holds an address owns that request or entry, which is started and belongs to this
+///   queue.
 /// - Only the owner of a tag fills its slot, with `sq` locked. Only the holder of `cq` empties a
 ///   slot or touches its request. The two therefore never write the same slot at the same time.
 #[pin_data]
@@ -113,15 +86,22 @@ pub struct HwQueue<T: Operations> {
     cq: SpinLockIrq<Option<T::Cq>>,
     /// The queue's `Mapper`, if the driver does DMA.
     per_queue: <T::Device as Device>::PerQueue,
+    pub(super) direct: SetOnce<KBox<DirectTable<T>>>,
 }
 
 impl<T: Operations> HwQueue<T> {
+    /// The bit of a slot that marks a direct command.
+    pub(super) const DIRECT: usize = 1 << 4;
+
+    /// The bits of a slot that are not part of the address.
+    const LOW_BITS: usize = 2 * Self::DIRECT - 1;
+
     /// The number of bits of a [`CommandId`] that hold the tag.
     const TAG_BITS: u32 = {
         // blk-mq aligns requests to a cache line, which this takes to have at least 32 bytes.
         // `init_request` checks each address all the same.
         assert!(
-            T::ID_GENERATION_BITS <= 5,
+            1 << T::ID_GENERATION_BITS <= Self::DIRECT,
             "a generation must fit in the low bits of a request's address"
         );
         u16::BITS - T::ID_GENERATION_BITS
@@ -154,6 +134,7 @@ impl<T: Operations> HwQueue<T> {
             sq <- new_spinlock!(None),
             cq <- new_spinlock_irq!(None),
             per_queue: device.per_queue::<T>(node, config.reserved_descriptors)?,
+            direct: SetOnce::new(),
         }))
     }
 
@@ -171,7 +152,7 @@ impl<T: Operations> HwQueue<T> {
 
     /// Returns whether the low bits of `request`'s address are free for a generation.
     pub(super) fn is_aligned(request: *mut bindings::request) -> bool {
-        request.addr() & Self::GENERATION_MASK == 0
+        request.addr() & Self::LOW_BITS == 0
     }
 
     /// Returns the driver's data for this queue.
@@ -188,6 +169,27 @@ impl<T: Operations> HwQueue<T> {
     #[inline(always)]
     pub(super) fn sq_guard(&self) -> SpinLockGuard<'_, Option<T::Sq>> {
         self.sq.lock()
+    }
+
+    pub(super) fn tags(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn direct_table(&self) -> Option<&DirectTable<T>> {
+        self.direct.as_ref().map(|table| &**table)
+    }
+
+    #[inline(always)]
+    pub(super) fn slot(&self, tag: usize) -> Option<&Atomic<usize>> {
+        self.slots.get(tag)
+    }
+
+    /// Returns the id and the generation for the next use of `tag`, whose `slot` must be empty.
+    #[inline(always)]
+    pub(super) fn next_id(&self, slot: &Atomic<usize>, tag: usize) -> (CommandId, usize) {
+        let generation = slot.read_once().wrapping_add(self.generation_step) & Self::GENERATION_MASK;
+        (Self::make_id(tag, generation), generation)
     }
 
     /// Starts `request`, calls `write` with its id, and moves it into the in-flight table.
@@ -209,52 +211,67 @@ impl<T: Operations> HwQueue<T> {
             return;
         };
         // The slot is empty, because blk-mq gives a tag to one request at a time.
-        let generation =
-            slot.load(Relaxed).wrapping_add(self.generation_step) & Self::GENERATION_MASK;
+        let (id, generation) = self.next_id(slot, tag);
         // SAFETY: We own the request, and the caller guarantees that it is not started yet.
         unsafe { bindings::blk_mq_start_request(raw) };
-        write(Self::make_id(tag, generation), &request);
+        write(id, &request);
         // INVARIANT: The slot takes ownership of the started request. The release store pairs with
         // the acquire load in `find`.
-        slot.store(request.into_raw().expose_provenance() | generation, Release);
+        slot.store_release(request.into_raw().expose_provenance() | generation);
     }
 
     /// Returns the id of `request`, if it is in flight under `tag`.
     pub(super) fn id_of(&self, request: *mut bindings::request, tag: c_int) -> Option<CommandId> {
         let tag = usize::try_from(tag).ok()?;
-        let word = self.slots.get(tag)?.load(Relaxed);
+        let word = self.slots.get(tag)?.read_once();
         (word & !Self::GENERATION_MASK == request.addr()).then(|| Self::make_id(tag, word))
     }
 
     /// Returns the id under which `tag` was last started.
     pub(super) fn last_id(&self, tag: c_int) -> Option<CommandId> {
         let tag = usize::try_from(tag).ok()?;
-        Some(Self::make_id(tag, self.slots.get(tag)?.load(Relaxed)))
+        Some(Self::make_id(tag, self.slots.get(tag)?.read_once()))
     }
 
     /// Returns the ids that are in flight. Any of them may complete before the caller uses it.
     pub fn in_flight(&self) -> impl Iterator<Item = CommandId> + '_ {
         (self.slots.iter().zip(0..usize::MAX)).filter_map(|(slot, tag)| {
-            let word = slot.load(Relaxed);
+            let word = slot.read_once();
             (word & !Self::GENERATION_MASK != 0).then(|| Self::make_id(tag, word))
         })
     }
 
+    /// As [`Self::in_flight`], for the direct commands alone.
+    pub(super) fn direct_in_flight(&self) -> impl Iterator<Item = CommandId> + '_ {
+        (self.in_flight()).filter(|&id| self.find_direct(id).is_some())
+    }
+
     /// Looks up the request that `id` names. The result is valid only while the caller holds `cq`.
     #[inline(always)]
-    fn find(&self, id: CommandId) -> Option<InFlight<'_>> {
+    pub(super) fn find_request(&self, id: CommandId) -> Option<InFlight<'_, bindings::request>> {
+        self.find(id, 0)
+    }
+
+    /// As [`Self::find_request`], for a direct command.
+    #[inline(always)]
+    pub(super) fn find_direct(&self, id: CommandId) -> Option<InFlight<'_, Entry<T>>> {
+        self.find(id, Self::DIRECT)
+    }
+
+    #[inline(always)]
+    fn find<O>(&self, id: CommandId, flag: usize) -> Option<InFlight<'_, O>> {
         let tag = usize::from(id.0) & const { Self::MAX_TAGS as usize - 1 };
         let generation = usize::from(id.0) >> Self::TAG_BITS;
         let slot = self.slots.get(tag)?;
-        // The XOR clears the low bits exactly if the generation matches.
-        let address = slot.load(Acquire) ^ generation;
-        if address & Self::GENERATION_MASK != 0 || address == 0 {
+        // The XOR clears the low bits exactly if the generation and the flag match.
+        let address = slot.load_acquire() ^ generation ^ flag;
+        if address & Self::LOW_BITS != 0 || address == 0 {
             return None;
         }
         Some(InFlight {
             slot,
             generation,
-            request: core::ptr::with_exposed_provenance_mut(address),
+            owned: core::ptr::with_exposed_provenance_mut(address),
         })
     }
 
@@ -314,15 +331,17 @@ impl<T: DmaOperations> HwQueue<T> {
         &self.per_queue
     }
 
-    /// Stops the queue, passes each request in flight to `cancel`, and returns the SQ and the CQ.
+    /// Stops the queue, passes each request in flight to `cancel` and each direct command to
+    /// `cancel_direct`, and returns the SQ and the CQ.
     ///
-    /// `cancel` runs with the CQ lock held and interrupts disabled.
+    /// Both run with the CQ lock held and interrupts disabled.
     ///
     /// Returns `None` if the queue is already stopped, or if `off` is for another device.
     pub fn stop(
         &self,
         off: &DmaOff<'_>,
         mut cancel: impl FnMut(CompletedRequest<'_, T>),
+        mut cancel_direct: impl FnMut(CompletedDirect<'_, T>),
     ) -> Option<(T::Sq, T::Cq)> {
         if !off.is_for(self.mapper().binding()) {
             return None;
@@ -331,122 +350,14 @@ impl<T: DmaOperations> HwQueue<T> {
         let sq = self.sq.lock().take()?;
         for id in self.in_flight() {
             // Take the lock for each request, so that interrupts are disabled only briefly.
-            if let Some(done) = self.lock_cq()?.take_for_cancel(id) {
+            let mut cq = self.lock_cq()?;
+            if let Some(done) = cq.take_for_cancel(id) {
                 cancel(done);
+            } else if let Some(done) = cq.take_direct(id) {
+                cancel_direct(done);
             }
         }
         let cq = self.cq.lock().take()?;
         Some((sq, cq))
-    }
-}
-
-/// The guard of a running queue's CQ lock. Its holder may take requests out of the in-flight table.
-///
-/// It dereferences to the driver's completion queue. Interrupts are disabled while it exists.
-///
-/// # Invariants
-///
-/// `_guard` is the guard of `hw.cq`. `cq` points to the value that it protects, which is accessed
-/// only through that pointer.
-pub struct CqGuard<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
-    cq: NonNull<T::Cq>,
-    _guard: Guard<'q, Option<T::Cq>, B>,
-    hw: &'q HwQueue<T>,
-}
-
-impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
-    #[inline(always)]
-    fn new(hw: &'q HwQueue<T>, mut guard: Guard<'q, Option<T::Cq>, B>) -> Option<Self> {
-        // INVARIANT: Every caller passes the guard of `hw.cq`, which is not dereferenced again.
-        Some(Self {
-            cq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
-            _guard: guard,
-            hw,
-        })
-    }
-
-    /// Takes a request that the device has completed out of the in-flight table.
-    ///
-    /// The device must have finished with the request's buffer, so only pass an `id` that was read
-    /// from a completion entry.
-    #[inline(always)]
-    pub fn take(&mut self, id: CommandId) -> Result<CompletedRequest<'q, T>, TakeError> {
-        let found = self.hw.find(id).ok_or(TakeError::UnknownId)?;
-        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
-        // lock. The request keeps its queue alive.
-        if unsafe { bindings::blk_should_fake_timeout((*found.request).q) } {
-            return Err(TakeError::FakeTimeout);
-        }
-        // SAFETY: `find` returned this above, while `self` held the CQ lock.
-        Ok(unsafe { self.empty_slot(found) })
-    }
-
-    /// Like [`Self::take`], but ignores fault injection.
-    fn take_for_cancel(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
-        let found = self.hw.find(id)?;
-        // SAFETY: `find` returned this above, while `self` held the CQ lock.
-        Some(unsafe { self.empty_slot(found) })
-    }
-
-    /// Empties the slot of `found`, and returns the request that it owned.
-    ///
-    /// # Safety
-    ///
-    /// `find` must have returned `found` for this queue while `self` existed, and the slot must not
-    /// have been emptied since.
-    #[inline(always)]
-    unsafe fn empty_slot(&mut self, found: InFlight<'_>) -> CompletedRequest<'q, T> {
-        // A relaxed store is enough, because the tag cannot be reused before the request has ended.
-        found.slot.store(found.generation, Relaxed);
-        // SAFETY: By the invariants of `HwQueue` the slot owned this started request. The store
-        // above ended that ownership.
-        unsafe { CompletedRequest::new(OwnedRequest::from_raw(found.request)) }
-    }
-
-    /// Returns the driver's data for a request that is in flight, without taking the request.
-    pub fn pdu_mut(&mut self, id: CommandId) -> Option<&mut T::Pdu> {
-        let raw = self.hw.find(id)?.request;
-        // SAFETY: The table owns the request. The result borrows `self` exclusively, so the CQ lock
-        // stays held and nothing can take the request or its PDU meanwhile.
-        Some(unsafe { &mut (*RequestData::<T>::of(raw)).pdu })
-    }
-
-    /// Returns whether a request that is in flight is a passthrough request.
-    pub fn is_passthrough(&self, id: CommandId) -> Option<bool> {
-        let raw = self.hw.find(id)?.request;
-        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
-        // lock.
-        Some(unsafe { bindings::blk_rq_is_passthrough(raw) })
-    }
-
-    /// Returns the timer of a request that is in flight.
-    pub fn timer(&self, id: CommandId) -> Option<Timer> {
-        let raw = self.hw.find(id)?.request;
-        // SAFETY: The table owns the request, so it is started and has a deadline. Only we can take
-        // it out while we hold the CQ lock.
-        let (age, period) = unsafe { (bindings::blk_rq_timer_age(raw), (*raw).timeout) };
-        Some(Timer {
-            age: to_msecs(age),
-            period: to_msecs(period as usize),
-        })
-    }
-}
-
-impl<T: Operations, B: Backend> Deref for CqGuard<'_, T, B> {
-    type Target = T::Cq;
-
-    #[inline(always)]
-    fn deref(&self) -> &T::Cq {
-        // SAFETY: By the type invariant, `cq` points to the value that `_guard` keeps locked.
-        unsafe { self.cq.as_ref() }
-    }
-}
-
-impl<T: Operations, B: Backend> DerefMut for CqGuard<'_, T, B> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut T::Cq {
-        // SAFETY: By the type invariant, `cq` is the only path to the value that `_guard` keeps
-        // locked, and `self` is borrowed exclusively.
-        unsafe { self.cq.as_mut() }
     }
 }

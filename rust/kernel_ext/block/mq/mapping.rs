@@ -6,10 +6,12 @@
 //!
 //! | The buffer | The device | How it is mapped |
 //! |---|---|---|
-//! | One `bio_vec` | Any | With one `dma_map_phys` |
+//! | One `bio_vec` | Any | With one `dma_map_phys`, or as `iova` behind a strict IOMMU |
 //! | Several | Needs no unmapping | `direct`: one `bio_vec` at a time, and nothing is recorded |
 //! | Several | Behind an IOMMU | `iova`: as one contiguous range of DMA addresses |
 //! | Any other, or peer-to-peer memory | Any | `generic`: with the block layer's DMA iterator |
+//!
+//! Where DMA addresses are physical addresses, the first two ways call nothing.
 //!
 //! The driver's [`Describe`] then turns the mapped segments into the device's own format.
 //!
@@ -19,10 +21,13 @@
 mod bvecs;
 mod descriptors;
 mod direct;
+#[cfg(CONFIG_IOMMU_DMA)]
+pub(super) mod gather;
 mod generic;
 mod integrity;
 mod iova;
 mod mapper;
+mod registered;
 mod state;
 
 use super::Operations;
@@ -46,6 +51,7 @@ pub use descriptors::{
 use direct::DirectSegments;
 pub use mapper::DmaConfig;
 pub(super) use mapper::Mapper;
+pub(super) use registered::RegisteredMapping;
 use state::{
     DmaState,
     DmaVec, //
@@ -142,12 +148,48 @@ fn describe_with_descriptor<T: Operations>(
     describer.scattered(pdu, layout, core::iter::once(segment), pool)
 }
 
+#[inline(always)]
+fn direction(is_write: bool) -> bindings::dma_data_direction {
+    if is_write {
+        bindings::dma_data_direction::DMA_TO_DEVICE
+    } else {
+        bindings::dma_data_direction::DMA_FROM_DEVICE
+    }
+}
+
+/// Returns the direction of a request's data (`rq_dma_dir`).
+///
+/// # Safety
+///
+/// The caller must own `request`.
+#[inline(always)]
+unsafe fn direction_of(request: *mut bindings::request) -> bindings::dma_data_direction {
+    // SAFETY: The caller owns the request, so it is valid. The lowest bit is the direction.
+    direction(unsafe { (*request).cmd_flags } & bindings::req_op_REQ_OP_WRITE != 0)
+}
+
+/// Returns whether a request has data (`blk_rq_has_data`), with no call for a read or a write.
+///
+/// # Safety
+///
+/// The caller must own `request`.
+#[inline(always)]
+unsafe fn has_data(request: *mut bindings::request) -> bool {
+    // SAFETY: The caller owns the request, so it is valid and these fields do not change.
+    let (flags, bytes) = unsafe { ((*request).cmd_flags, (*request).__data_len) };
+    match flags & bindings::REQ_OP_MASK {
+        bindings::req_op_REQ_OP_READ | bindings::req_op_REQ_OP_WRITE => bytes != 0,
+        // SAFETY: The caller owns the request, so it is valid.
+        _ => unsafe { bindings::blk_rq_has_data(request) },
+    }
+}
+
 /// Maps `range` for `dev`, or returns `None` if the DMA layer cannot.
 ///
 /// # Safety
 ///
-/// `dev` must be bound. `range` must be part of a request that the caller owns, and must be host
-/// memory as opposed to peer-to-peer memory.
+/// `dev` must be bound. `range` must stay allocated while it is mapped, and must be host memory as
+/// opposed to peer-to-peer memory.
 #[inline(always)]
 unsafe fn map_range(
     dev: *mut bindings::device,
@@ -156,7 +198,7 @@ unsafe fn map_range(
 ) -> Option<bindings::dma_addr_t> {
     let (phys, len) = (range.phys, range.len as usize);
     // SAFETY: The caller keeps the device bound. The range is host memory, which needs no
-    // attributes, and its request keeps it allocated.
+    // attributes, and the caller keeps it allocated.
     let address = unsafe { bindings::dma_map_phys(dev, phys, len, direction, 0) };
     // SAFETY: The caller keeps the device bound, and the address was just returned for it.
     let failed = unsafe { bindings::dma_mapping_error(dev, address) } != 0;
@@ -184,6 +226,13 @@ impl Mapping {
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.state.is_empty() && self.descriptors.is_empty()
+    }
+
+    /// Returns whether the data is one range of IOMMU addresses for host memory, with no metadata.
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    pub(super) fn has_iova(&self) -> bool {
+        self.state.has_iova()
     }
 
     /// Returns the allocator of this request's descriptors.
@@ -215,11 +264,11 @@ impl Mapping {
         pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
         // SAFETY: The caller owns the request, so it is valid.
-        if !unsafe { bindings::blk_rq_has_data(request) } {
+        if !unsafe { has_data(request) } {
             return Err(Status::Invalid);
         }
         // SAFETY: The caller owns the request, and it has data as checked above.
-        let (first_page, only_range) = unsafe { bvecs::first(request) };
+        let (first_page, only_range) = unsafe { bvecs::first(mapper, request) };
 
         // A bio never mixes the memory of the host and of peers, and one with a peer's is marked
         // not to be merged. But md clears that mark, and one route would be wrong for part of the
@@ -231,12 +280,17 @@ impl Mapping {
         }
         // The first page thus decides for all.
         // SAFETY: The request keeps its pages allocated.
-        if unsafe { bindings::is_pci_p2pdma_page(first_page) } {
+        if unsafe { bvecs::is_peer_memory(first_page) } {
             // SAFETY: The caller passes matching arguments, and the request has data.
             return unsafe { self.map_generic(mapper, request, describer, pdu) };
         }
 
         match only_range {
+            // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
+            Some(range) if mapper.is_identity => describe_segment(describer, pdu, range.as_segment(), unsafe { self.pool(mapper) }),
+            // SAFETY: The caller passes matching arguments, and the request has data in host
+            // memory.
+            Some(_) if mapper.prefers_iova() => unsafe { self.map_iova(mapper, request, describer, pdu) },
             // SAFETY: The caller passes matching arguments, and `range` is the request's whole
             // buffer, which is host memory as checked above.
             Some(range) => unsafe { self.map_single(mapper, request, range, describer, pdu) },
@@ -256,7 +310,7 @@ impl Mapping {
     /// # Safety
     ///
     /// The same as for [`Self::map`]. `range` must be the request's buffer, and be host memory.
-    #[inline(always)]
+    #[inline]
     unsafe fn map_single<T: Operations>(
         &mut self,
         mapper: &Mapper,
@@ -266,7 +320,7 @@ impl Mapping {
         pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
         // SAFETY: The caller owns the request, so it is valid.
-        let direction = unsafe { bindings::rq_dma_dir(request) };
+        let direction = unsafe { direction_of(request) };
         // SAFETY: A mapper keeps its device bound, and the caller passes host memory of a request
         // that it owns.
         let address = unsafe { map_range(mapper.dev, range, direction) }.ok_or(Status::Resource)?;
@@ -303,7 +357,7 @@ impl Mapping {
         let mut failed = false;
         // SAFETY: The caller owns the request throughout this call, which consumes the iterator.
         // It guarantees that the data is in host memory, and passes the request's mapper.
-        let segments = unsafe { DirectSegments::new(mapper, request, &mut failed) };
+        let segments = unsafe { DirectSegments::new(mapper, BvecIter::new(mapper, request), direction_of(request), &mut failed) };
         // SAFETY: The caller owns the request.
         let layout = unsafe { BufferLayout::of(request) };
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.

@@ -48,7 +48,7 @@ pub trait Operations: Sized + 'static {
     /// How many of the upper bits of a [`CommandId`] hold a generation. The other bits hold the
     /// tag.
     ///
-    /// The generation is stored in the low bits of a request's address, so at most 5 are allowed.
+    /// The generation is stored in the low bits of a request's address, so at most 4 are allowed.
     const ID_GENERATION_BITS: u32 = 0;
 
     /// The sizes for which DMA mappings are built. A driver that does DMA must set this.
@@ -61,7 +61,8 @@ pub trait Operations: Sized + 'static {
     /// carry the extra word of [`Self::uring_result`].
     const URING_CQE32: bool = false;
 
-    /// Processes the completions of a poll queue, and returns whether there were any.
+    /// Processes the completions of a poll queue, or of any queue that has direct commands. Returns
+    /// whether there were any.
     fn poll(_hw: &HwQueue<Self>, _batch: Option<&Batch>) -> bool {
         false
     }
@@ -69,9 +70,10 @@ pub trait Operations: Sized + 'static {
     /// Ends a request that [`CompletedRequest::complete_remote`] has sent to this CPU.
     fn complete(_done: CompletedRequest<'_, Self>) {}
 
-    /// Handles a request that has timed out. The request may complete at any time during the call.
+    /// Handles a request or a direct command that has timed out. It may complete at any time during
+    /// the call.
     ///
-    /// If the request is still in flight afterwards, its timer restarts.
+    /// If it is still in flight afterwards, its timer restarts.
     fn timeout(_hw: &HwQueue<Self>, _id: CommandId) {}
 
     /// Returns the result and the extra word of the io_uring completion for a passthrough command.

@@ -51,6 +51,36 @@ impl<T: Operations> RequestData<T> {
     }
 }
 
+/// Returns the request after `request` in its `rq_list`, without the call that a shim would cost.
+///
+/// # Safety
+///
+/// The caller must own the list.
+#[inline(always)]
+pub(super) unsafe fn next_in_list(request: *mut bindings::request) -> *mut bindings::request {
+    // The link is in an anonymous union, which has no stable name in the bindings.
+    let link = request.wrapping_byte_add(bindings::RQ_NEXT_OFFSET);
+    // SAFETY: The request is on the caller's list, so the link is initialised and does not change.
+    unsafe { link.cast::<*mut bindings::request>().read() }
+}
+
+/// Returns the name of the disk of `queue`, padded with NUL. It is empty if there is no disk.
+///
+/// # Safety
+///
+/// The caller must hold a usage count of the queue.
+pub(super) unsafe fn disk_name(
+    queue: *mut bindings::request_queue,
+) -> [u8; bindings::DISK_NAME_LEN as usize] {
+    // SAFETY: The usage count keeps the queue alive.
+    let disk = unsafe { (*queue).disk };
+    if disk.is_null() {
+        return Default::default();
+    }
+    // SAFETY: The usage count keeps the disk alive too, which gets its name before it has I/O.
+    unsafe { (*disk).disk_name }
+}
+
 /// The operation of a request (`enum req_op`).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {
@@ -121,7 +151,7 @@ impl<T: Operations> OwnedRequest<T> {
     }
 
     #[inline(always)]
-    fn data(&self) -> &RequestData<T> {
+    pub(super) fn data(&self) -> &RequestData<T> {
         // SAFETY: `self` is the only owner of the request, and `init_request` initialised the data.
         unsafe { &*RequestData::of(self.raw) }
     }
@@ -203,13 +233,8 @@ impl<T: Operations> OwnedRequest<T> {
 
     /// Returns the name of the request's disk, padded with NUL. It is empty if there is no disk.
     pub fn disk_name(&self) -> [u8; bindings::DISK_NAME_LEN as usize] {
-        // SAFETY: The request keeps its queue alive, and the disk of that if it has one.
-        let disk = unsafe { (*(*self.raw).q).disk };
-        if disk.is_null() {
-            return Default::default();
-        }
-        // SAFETY: The disk is alive, and gets its name before it has requests.
-        unsafe { (*disk).disk_name }
+        // SAFETY: `self` owns the request, which holds a usage count of its queue.
+        unsafe { disk_name((*self.raw).q) }
     }
 
     /// Returns the driver's data for this request.

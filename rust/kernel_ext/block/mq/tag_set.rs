@@ -4,6 +4,7 @@
 
 use super::{
     device::sealed::Device as _,
+    direct::Watchdog,
     queue_list::{
         QueueList,
         RawTagSet, //
@@ -361,12 +362,18 @@ impl<T: Operations> TagSet<T> {
             // SAFETY: `raw_queue` holds a reference to the queue.
             unsafe { bindings::blk_sync_queue(raw_queue.as_raw()) };
         }
+        self.watchdogs().for_each(Watchdog::flush);
+    }
+
+    fn watchdogs(&self) -> impl Iterator<Item = &Watchdog<T>> {
+        (self.hw_queues()).filter_map(|hw| Some(&hw.direct_table()?.watchdog))
     }
 }
 
 #[pinned_drop]
 impl<T: Operations> PinnedDrop for TagSet<T> {
     fn drop(self: Pin<&mut Self>) {
+        self.watchdogs().for_each(Watchdog::stop);
         // SAFETY: By the type invariants the set is allocated, and has no request queues once its
         // last reference is gone. A dispatch can outlast its last request, so the first call waits
         // for those before the hardware queues are freed.

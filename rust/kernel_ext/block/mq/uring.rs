@@ -15,7 +15,6 @@ use super::{
     Operations,
     PassthroughResult,
     RequestQueue,
-    TransferLength,
     UserBuffer,
     UserBuffers,
     UserCommand,
@@ -73,8 +72,8 @@ impl CommandState {
             assert!(size_of::<Self>() <= bindings::URING_PDU_SIZE);
             assert!(bindings::URING_PDU_ALIGN % align_of::<Self>() == 0);
         }
-        // SAFETY: The caller passes a valid command, and the shim only computes an address in it.
-        unsafe { bindings::uring_cmd_pdu(command) }.cast()
+        // SAFETY: The caller passes a valid command, and this only computes an address in it.
+        unsafe { &raw mut (*command).pdu }.cast()
     }
 }
 
@@ -155,7 +154,7 @@ impl<T: Operations> UringCmd<'_, T> {
     pub fn op(&self) -> Result<u32> {
         let raw = self.raw.ok_or(EINVAL)?;
         // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
-        Ok(unsafe { bindings::uring_cmd_op(raw) })
+        Ok(unsafe { (*raw).cmd_op })
     }
 
     /// Returns a copy of the submission entry's payload. User space can change the original at any
@@ -170,7 +169,7 @@ impl<T: Operations> UringCmd<'_, T> {
         // SAFETY: By the type invariants and the assertion, the payload is at least as large as
         // `P`, and it is aligned for `u64`. The loop writes all of `copy`, and `P` is `FromBytes`.
         unsafe {
-            let from = bindings::uring_cmd_payload(raw).cast::<u64>();
+            let from = (*raw).sqe.byte_add(bindings::URING_PAYLOAD_OFFSET).cast::<u64>();
             for word in 0..size_of::<P>() / 8 {
                 let value = from.add(word).read_volatile();
                 copy.as_mut_ptr()
@@ -189,6 +188,42 @@ impl<T: Operations> UringCmd<'_, T> {
         self.flags & bindings::URING_NONBLOCK == 0
     }
 
+    #[inline(always)]
+    pub(super) fn as_raw(&self) -> Result<*mut bindings::io_uring_cmd> {
+        self.raw.ok_or(EINVAL)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_polled(&self) -> bool {
+        self.flags & bindings::URING_IOPOLL != 0
+    }
+
+    /// Makes [`Self::issue`] report the command as queued, and initialises its state.
+    ///
+    /// # Safety
+    ///
+    /// The caller must see to it that the command is completed exactly once, and not before this
+    /// call. `pinned` must be as [`CommandState::pinned`] describes.
+    #[inline(always)]
+    pub(super) unsafe fn mark_queued(
+        &mut self,
+        queue: *mut bindings::request_queue,
+        poll_index: Option<u32>,
+        pinned: *mut c_void,
+    ) {
+        // INVARIANT: The caller queues the command.
+        let Some(raw) = self.raw.take() else { return };
+        let state = CommandState {
+            pinned,
+            queue: queue.addr(),
+            poll_index: poll_index.and_then(|index| index.try_into().ok()),
+            result: 0,
+            extra: 0,
+        };
+        // SAFETY: The command is being issued, and its `pdu` is the driver's until it is done.
+        unsafe { CommandState::of(raw).write(state) }
+    }
+
     /// Returns the operation and the flags with which to allocate the command's request.
     #[inline(always)]
     fn request_flags(&self, is_write: bool) -> (bindings::blk_opf_t, bindings::blk_mq_req_flags_t) {
@@ -197,7 +232,7 @@ impl<T: Operations> UringCmd<'_, T> {
             op |= bindings::REQ_NOWAIT;
             flags = bindings::BLK_MQ_REQ_NOWAIT;
         }
-        if self.flags & bindings::URING_IOPOLL != 0 {
+        if self.is_polled() {
             op |= bindings::REQ_POLLED;
         }
         (op, flags)
@@ -208,7 +243,7 @@ impl<T: Operations> UringCmd<'_, T> {
     ///
     /// The iterator is over `bio_vec`s, which stay valid until the command is done.
     #[inline(always)]
-    fn import_registered<'i>(
+    pub(super) fn import_registered<'i>(
         &mut self,
         buffer: UserBuffer,
         is_write: bool,
@@ -216,16 +251,21 @@ impl<T: Operations> UringCmd<'_, T> {
     ) -> Result<Option<&'i mut bindings::iov_iter>> {
         let (raw, flags) = (self.raw.ok_or(EINVAL)?, self.flags);
         // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
-        if !unsafe { bindings::uring_cmd_is_fixed(raw) } {
+        if unsafe { (*raw).flags } & bindings::URING_CMD_FIXED == 0 {
             return Ok(None);
         }
-        let (address, len, vectored) = (buffer.address, buffer.len, buffer.is_vectored);
+        let import = if buffer.is_vectored {
+            bindings::uring_cmd_import_fixed_vec
+        } else {
+            bindings::uring_cmd_import_fixed
+        };
         let to = iter.as_mut_ptr();
         // SAFETY: io_uring is issuing the command with `flags`, and it uses a registered buffer.
         // The result of an earlier import, which this would invalidate, cannot be in use:
-        // `pin_uring` ties it to a borrow of `self`, and a submission sets `raw` to `None`.
+        // `pin_uring` and `alloc_direct` tie it to a borrow of `self`, and a submission sets `raw`
+        // to `None`.
         to_result(unsafe {
-            bindings::uring_cmd_import_fixed(raw, address, len, vectored, is_write, to, flags)
+            import(raw, buffer.address, buffer.len, is_write, to, flags)
         })?;
         // SAFETY: The import succeeded, so it initialised `iter`.
         Ok(Some(unsafe { iter.assume_init_mut() }))
@@ -288,13 +328,7 @@ impl<T: Operations> RequestQueue<T> {
         (address, len): (u64, NonZeroU32),
     ) -> Result<bool> {
         let raw = uring.raw.ok_or(EINVAL)?;
-        let buffer = UserBuffer {
-            address,
-            len: len.get(),
-            is_vectored: false,
-            transfer: TransferLength::Whole,
-        };
-        let mut iter = MaybeUninit::uninit();
+        let (buffer, mut iter) = (UserBuffer::whole(address, len.get()), MaybeUninit::uninit());
         let Some(iter) = uring.import_registered(buffer, is_write, &mut iter)? else {
             return Ok(false);
         };
@@ -305,11 +339,8 @@ impl<T: Operations> RequestQueue<T> {
         if !unsafe { request.map_pages(iter) } {
             return Ok(false);
         }
-        // INVARIANT: The command is queued below, and may complete at once.
-        uring.raw = None;
-        // SAFETY: io_uring is issuing the command, and `issue` will report it as queued because
-        // `raw` is `None`. We own the request, whose only memory is the command's buffer.
-        unsafe { Self::queue(raw, request.into_raw(), ptr::null_mut()) };
+        // SAFETY: `uring` has `raw`. We own the request, whose only memory is the command's buffer.
+        unsafe { Self::queue(uring, raw, request.into_raw(), ptr::null_mut()) };
         Ok(true)
     }
 
@@ -335,12 +366,9 @@ impl<T: Operations> RequestQueue<T> {
         // This erases the borrow of `uring`, which stands for "until the command is done". `finish`
         // frees the box before then.
         let pinned = KBox::into_raw(pinned).cast();
-        // INVARIANT: The command is queued below, and may complete at once.
-        uring.raw = None;
-        // SAFETY: io_uring is issuing the command, and `issue` will report it as queued because
-        // `raw` is `None`. We own the request and `pinned`, which has all the memory that the
-        // request uses.
-        unsafe { Self::queue(raw, request, pinned) };
+        // SAFETY: `uring` has `raw`. We own the request and `pinned`, which has all the memory that
+        // the request uses.
+        unsafe { Self::queue(uring, raw, request, pinned) };
         Ok(())
     }
 
@@ -348,13 +376,14 @@ impl<T: Operations> RequestQueue<T> {
     ///
     /// # Safety
     ///
-    /// - io_uring must be issuing `command`, and must be told that it is queued.
+    /// - `command` must be the one that `uring` is issuing.
     /// - `request` must be a passthrough request of this queue, whose ownership the caller
     ///   transfers.
     /// - The request's memory must belong to the command or to `pinned`, which must be as
     ///   [`CommandState::pinned`] describes.
     #[inline(always)]
     unsafe fn queue(
+        uring: &mut UringCmd<'_, T>,
         command: *mut bindings::io_uring_cmd,
         request: *mut bindings::request,
         pinned: *mut c_void,
@@ -362,16 +391,8 @@ impl<T: Operations> RequestQueue<T> {
         // SAFETY: The caller transfers the request and lets us use the command's `pdu`. Nothing
         // else accesses either before the last call submits the request.
         unsafe {
-            let index = (*(*request).mq_hctx).queue_num;
-            CommandState::of(command).write(CommandState {
-                pinned,
-                queue: (*request).q.addr(),
-                poll_index: u16::try_from(index)
-                    .ok()
-                    .filter(|_| bindings::blk_rq_is_poll(request)),
-                result: 0,
-                extra: 0,
-            });
+            let index = bindings::blk_rq_is_poll(request).then(|| (*(*request).mq_hctx).queue_num);
+            uring.mark_queued((*request).q, index, pinned);
             (*request).end_io = cfi::end_io(Self::end_callback);
             (*request).end_io_data = command.cast();
             bindings::blk_execute_rq_nowait(request, false);
@@ -393,31 +414,11 @@ impl<T: Operations> RequestQueue<T> {
         };
         // SAFETY: blk-mq lends us the request, which is from a `TagSet<T>`. `queue` stored the
         // command in it, and that is not done before we complete it below.
-        let (command, state, pdu) = unsafe {
-            let command = (*request).end_io_data.cast();
-            (
-                command,
-                CommandState::of(command),
-                (*RequestData::<T>::of(request)).pdu,
-            )
-        };
-        // SAFETY: `queue` initialised the state. A concurrent poll reads neither of these fields.
-        unsafe {
-            ((*state).result, (*state).extra) = T::uring_result(&PassthroughResult { pdu, result })
-        };
-
-        // SAFETY: The command is not done yet and has a `CommandState`. blk-mq passes null or the
+        let (command, pdu) = unsafe { ((*request).end_io_data.cast(), (*RequestData::<T>::of(request)).pdu) };
+        let outcome = T::uring_result(&PassthroughResult { pdu, result });
+        // SAFETY: The request has ended, and this callback runs once. blk-mq passes null or the
         // batch that it is ending.
-        if unsafe { can_finish_inline(command, batch) } {
-            // SAFETY: The request has ended, and this callback runs once. The current task is
-            // polling the command's ring, and so may complete it without issue flags. It need not
-            // be the submitter, because the user's pages are pinned.
-            unsafe { finish::<T>(command, 0) };
-        } else {
-            // SAFETY: The request has ended, and this callback runs once, so nothing else will
-            // complete the command.
-            unsafe { bindings::io_uring_cmd_do_in_task_lazy(command, Some(finish_in_task::<T>)) };
-        }
+        unsafe { complete::<T>(command, outcome, batch) };
         cfi::rq_end_io_ret::Free
     }
 }
@@ -465,6 +466,34 @@ impl UringPoll {
     }
 }
 
+/// Completes `command` with a result and an extra word, now or in task work.
+///
+/// # Safety
+///
+/// `command` must have been queued, the device must have finished with its memory, and this must be
+/// the only call for it. `batch` must be null or belong to the current task.
+#[inline(always)]
+pub(super) unsafe fn complete<T: Operations>(
+    command: *mut bindings::io_uring_cmd,
+    outcome: (i32, u64),
+    batch: *const bindings::io_comp_batch,
+) {
+    // SAFETY: The command is not done yet, so it is valid.
+    let state = unsafe { CommandState::of(command) };
+    // SAFETY: Queueing initialised the state. A concurrent poll reads neither of these fields.
+    unsafe { ((*state).result, (*state).extra) = outcome };
+    // SAFETY: The command has been queued and is not done, and the batch is null or valid.
+    if unsafe { can_finish_inline(command, batch) } {
+        // SAFETY: This is the only call. The current task is polling the command's ring, and so may
+        // complete it without issue flags. It need not be the submitter, because the user's pages
+        // are pinned.
+        unsafe { finish::<T>(command, 0) };
+    } else {
+        // SAFETY: This is the only call, so nothing else will complete the command.
+        unsafe { bindings::io_uring_cmd_do_in_task_lazy(command, Some(finish_in_task::<T>)) };
+    }
+}
+
 /// Returns whether the current task is polling the ring of `command`, and can complete the command
 /// without task work.
 ///
@@ -481,8 +510,7 @@ unsafe fn can_finish_inline(
     // SAFETY: The caller passes null or a valid batch.
     let polled_ring = unsafe { batch.as_ref() }.map_or(ptr::null_mut(), |batch| batch.poll_ctx);
     // SAFETY: The command is not done, so it is valid.
-    let ring = unsafe { bindings::io_uring_cmd_ctx_handle(command) };
-    if state.poll_index.is_none() || polled_ring != ring {
+    if state.poll_index.is_none() || polled_ring != unsafe { bindings::io_uring_cmd_ctx_handle(command) } {
         return false;
     }
     // SAFETY: `pinned` is null or valid until the command is done.
@@ -496,8 +524,8 @@ unsafe fn can_finish_inline(
 ///
 /// # Safety
 ///
-/// The request of `command` must have ended, and this must be the only call for it. io_uring must
-/// allow the current task to complete the command with `flags`.
+/// The device must have finished with `command`, and this must be the only call for it. io_uring
+/// must allow the current task to complete the command with `flags`.
 #[inline]
 unsafe fn finish<T: Operations>(command: *mut bindings::io_uring_cmd, flags: c_uint) {
     // SAFETY: The command is not done before the last call below, so it is valid.
@@ -531,7 +559,7 @@ unsafe fn release(pinned: *mut PinnedMemory<'_>) {
 
 /// # Safety
 ///
-/// io_uring must be running the task work that `end_callback` or [`UringCmd::complete`] added.
+/// io_uring must be running the task work that [`complete`] or [`UringCmd::complete`] added.
 unsafe extern "C" fn finish_in_task<T: Operations>(
     work: bindings::io_tw_req,
     _token: bindings::io_tw_token_t,

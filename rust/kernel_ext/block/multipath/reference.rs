@@ -142,6 +142,13 @@ impl HeadRef {
         Ok(Self(Arc::pin_init(init, GFP_KERNEL)?))
     }
 
+    /// Returns whether the head disk's statistics include passthrough commands.
+    #[inline(always)]
+    pub fn counts_passthrough(&self) -> bool {
+        // SAFETY: `self` holds a reference to the disk.
+        unsafe { bindings::disk_has_passthrough_stat(self.0.disk.as_raw()) }
+    }
+
     /// Counts `request`, which is about to be started, as in flight on the head disk.
     #[inline(always)]
     pub fn start_accounting<T: Operations>(&self, request: &OwnedRequest<T>) -> Accounting {

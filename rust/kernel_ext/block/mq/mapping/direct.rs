@@ -14,13 +14,14 @@ use crate::{
     dma::Segment, //
 };
 
-/// An iterator that maps each `bio_vec` of a request as one segment.
+/// An iterator that maps each `bio_vec` of a buffer as one segment.
 ///
 /// # Invariants
 ///
-/// `bvecs` returns host memory of an owned request, whose direction is `direction`. `dev` stays
-/// bound while this value exists.
+/// `bvecs` returns host memory that allows `direction`. `dev` stays bound while this value exists,
+/// and `is_identity` is its mapper's.
 pub(super) struct DirectSegments<'a> {
+    is_identity: bool,
     dev: *mut bindings::device,
     direction: bindings::dma_data_direction,
     bvecs: BvecIter,
@@ -33,19 +34,17 @@ impl<'a> DirectSegments<'a> {
     ///
     /// # Safety
     ///
-    /// The caller must own `request` for as long as the result exists. The request must have data,
-    /// in host memory, and `mapper` must be that of its hardware queue.
+    /// `bvecs` must return host memory that allows `direction`.
     #[inline(always)]
     pub(super) unsafe fn new(
-        mapper: &Mapper,
-        request: *mut bindings::request,
+        mapper: &'a Mapper,
+        bvecs: BvecIter,
+        direction: bindings::dma_data_direction,
         failed: &'a mut bool,
     ) -> Self {
-        // SAFETY: The caller owns the request for as long as the iterator exists, and it has data.
-        let (direction, bvecs) = unsafe { (bindings::rq_dma_dir(request), BvecIter::new(request)) };
-        // INVARIANT: The caller guarantees host memory. The request keeps its hardware queue's
-        // mapper alive, and that keeps the device bound.
+        // INVARIANT: The caller guarantees host memory, and the mapper keeps the device bound.
         Self {
+            is_identity: mapper.is_identity,
             dev: mapper.dev,
             direction,
             bvecs,
@@ -64,8 +63,11 @@ impl<'a> DirectSegments<'a> {
     /// `range` must be from `self.bvecs`.
     #[inline(always)]
     unsafe fn map(&mut self, range: PhysRange) -> Option<Segment> {
+        if self.is_identity {
+            return Some(range.as_segment());
+        }
         // SAFETY: By the type invariants the device is bound, and what `bvecs` returns is host
-        // memory of an owned request.
+        // memory that stays allocated.
         let Some(address) = (unsafe { map_range(self.dev, range, self.direction) }) else {
             return self.fail();
         };

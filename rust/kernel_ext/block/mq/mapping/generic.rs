@@ -75,7 +75,7 @@ impl<'a, const IS_METADATA: bool> RecordedSegments<'a, IS_METADATA> {
             if let Err(status) = pushed {
                 let (dev, attrs) = (self.mapper.dev, attributes(is_mmio(self.iter)));
                 // SAFETY: By the type invariants the request has not ended, so it is valid.
-                let direction = unsafe { bindings::rq_dma_dir(self.request) };
+                let direction = unsafe { super::direction_of(self.request) };
                 // SAFETY: `iter` has just made this mapping with these values. It is neither
                 // recorded nor returned, so nothing else uses it.
                 unsafe { bindings::dma_unmap_phys(dev, address, len as usize, direction, attrs) };

@@ -125,7 +125,7 @@ impl Collector<'_> {
     unsafe fn push(&mut self, range: PhysRange) -> Result<(), Status> {
         let segment = self.segments.get_mut(self.count).ok_or(Status::Invalid)?;
         // SAFETY: By the type invariants the request is owned, so it is valid.
-        let direction = unsafe { bindings::rq_dma_dir(self.request) };
+        let direction = unsafe { super::direction_of(self.request) };
         // SAFETY: A mapper keeps its device bound, and the caller passes the request's host memory.
         let address = unsafe { map_range(self.mapper.dev, range, direction) };
         // INVARIANT: The segment is counted only if it has been mapped.
@@ -152,11 +152,11 @@ impl Collector<'_> {
             let (mut skip, mut left) = (bi_offset(&iter), iter.bi_size);
             while left != 0 {
                 // SAFETY: The bio's iterator has bytes left, so `vector` is one of its vectors.
-                if unsafe { bindings::is_pci_p2pdma_page((*vector).bv_page) } {
+                if unsafe { super::bvecs::is_peer_memory((*vector).bv_page) } {
                     return Err(Status::Invalid);
                 }
                 // SAFETY: `vector` is valid, and `skip` is zero or the iterator's offset into it.
-                let next = unsafe { PhysRange::of(vector, skip, left) };
+                let next = unsafe { PhysRange::of(self.mapper.pages, vector, skip, left) };
                 match &mut pending {
                     // Both are part of one request, whose length has 32 bits, so this cannot wrap.
                     Some(range) if range.is_followed_by(next) => {
@@ -183,7 +183,7 @@ impl Collector<'_> {
 /// with `mapper`'s device, and must not be used again.
 unsafe fn unmap(segments: &[Segment], mapper: &Mapper, request: *mut bindings::request) {
     // SAFETY: The caller owns the request, so it is valid.
-    let direction = unsafe { bindings::rq_dma_dir(request) };
+    let direction = unsafe { super::direction_of(request) };
     for segment in segments {
         let address = segment.address as bindings::dma_addr_t;
         // SAFETY: The caller gives up this live mapping, which `map_range` made with this device,

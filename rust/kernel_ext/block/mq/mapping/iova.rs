@@ -46,17 +46,15 @@ pub(super) unsafe fn map(
     request: *mut bindings::request,
 ) -> Option<Segment> {
     let (dev, mut iova) = (mapper.dev, bindings::dma_iova_state::default());
-    // SAFETY: The caller owns the request, and a mapper keeps its device bound.
-    let has_gap = unsafe {
-        bindings::req_phys_gap_mask(request) & bindings::dma_get_merge_boundary(dev) != 0
-    };
+    // SAFETY: The caller owns the request, so it is valid.
+    let has_gap = unsafe { bindings::req_phys_gap_mask(request) } & mapper.merge_boundary != 0;
     if has_gap {
         return None;
     }
     // SAFETY: The caller owns the request, so it is valid.
-    let (len, direction) = unsafe { ((*request).__data_len, bindings::rq_dma_dir(request)) };
+    let (len, direction) = unsafe { ((*request).__data_len, super::direction_of(request)) };
     // SAFETY: The caller owns the request throughout this call, and it has data.
-    let mut bvecs = unsafe { BvecIter::new(request) };
+    let mut bvecs = unsafe { BvecIter::new(mapper, request) };
     let mut ahead = bvecs.next();
     let first = ahead?.phys;
     // SAFETY: The device is bound, and `iova` is a local that holds no range yet.

@@ -3,6 +3,7 @@
 //! What each hardware queue keeps in order to map its requests.
 
 use super::{
+    bvecs::PageArray,
     integrity::IntegrityRecord,
     state::{
         DmaVec,
@@ -64,13 +65,22 @@ impl DmaConfig {
 ///
 /// - `dev` is the device of `binding`, and so is bound.
 /// - If `direct` is set, a mapping needs no unmapping for as long as `dma_dev_need_sync` is false.
+/// - `domain` is null or the device's DMA domain, which cannot change while the device is bound.
 /// - The blocks of `small` and `large` have the sizes in `T::DMA`, for the `T` given to `new`. They
 ///   are at least as large and as aligned as a `u64`.
 /// - An element of `overflow` has room for `overflow_len` values, and one of `integrity` has room
 ///   for `integrity_len` segments behind the record.
 pub struct Mapper {
     pub(super) dev: *mut bindings::device,
+    pub(super) pages: PageArray,
+    /// Whether DMA addresses are physical addresses, so that mapping has nothing to do.
+    pub(super) is_identity: bool,
     direct: bool,
+    /// The address bits below the IOMMU's page size, or zero if there is no IOMMU.
+    pub(super) merge_boundary: usize,
+    /// The IOMMU's domain, or null if there is none or the device is not trusted.
+    #[cfg(CONFIG_IOMMU_DMA)]
+    pub(super) domain: *mut bindings::iommu_domain,
     pub(super) overflow_len: u16,
     pub(super) integrity_len: u16,
     pub(super) small: Pool,
@@ -122,7 +132,15 @@ impl Mapper {
         // - The pools are created here with those sizes, and the assertion bounds the descriptors'.
         Ok(Self {
             dev,
+            pages: PageArray::new(),
+            // SAFETY: `binding` keeps the device bound.
+            is_identity: direct && unsafe { bindings::dma_is_identity(dev) },
             direct,
+            // SAFETY: `binding` keeps the device bound.
+            merge_boundary: unsafe { bindings::dma_get_merge_boundary(dev) },
+            #[cfg(CONFIG_IOMMU_DMA)]
+            // SAFETY: `binding` keeps the device bound.
+            domain: unsafe { bindings::trusted_dma_domain(binding.as_raw()) },
             overflow_len,
             integrity_len,
             small: Pool::new(
@@ -146,6 +164,24 @@ impl Mapper {
     #[inline(always)]
     pub(super) fn needs_no_unmap(&self) -> bool {
         // SAFETY: By the type invariants the device is bound, and so valid.
-        self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) }
+        self.is_identity || (self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) })
+    }
+
+    /// Returns whether the ranges that have been linked so far can be unmapped by [`super::gather`].
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    pub(in crate::block::mq) fn can_gather(&self) -> bool {
+        // SAFETY: By the type invariants the device is bound, and so valid.
+        !self.domain.is_null() && !unsafe { bindings::dma_dev_need_sync(self.dev) }
+    }
+
+    /// Returns whether even one segment is better linked, so that it can share a flush.
+    #[inline(always)]
+    pub(super) fn prefers_iova(&self) -> bool {
+        #[cfg(CONFIG_IOMMU_DMA)]
+        // SAFETY: The domain is not null, so by the type invariants it is valid.
+        return self.can_gather() && unsafe { bindings::iommu_is_strict(self.domain) };
+        #[cfg(not(CONFIG_IOMMU_DMA))]
+        false
     }
 }

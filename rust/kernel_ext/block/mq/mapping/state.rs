@@ -149,6 +149,41 @@ impl DmaState {
         matches!(self.0, Mapped::Nothing)
     }
 
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    pub(super) fn has_iova(&self) -> bool {
+        matches!(self.0, Mapped::Iova { is_mmio: false, .. })
+    }
+
+    /// Returns the range of IOMMU addresses, if [`Self::has_iova`]. All of it is linked.
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    pub(super) fn iova_mut(&mut self) -> Option<&mut bindings::dma_iova_state> {
+        match &mut self.0 {
+            Mapped::Iova {
+                state,
+                is_mmio: false,
+                ..
+            } => Some(state),
+            _ => None,
+        }
+    }
+
+    /// Frees the range of [`Self::iova_mut`], if there is one.
+    ///
+    /// # Safety
+    ///
+    /// The range must have been unlinked and flushed, and `mapper` must have made it.
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    pub(super) unsafe fn free_unlinked(&mut self, mapper: &Mapper) {
+        if let Some(iova) = self.iova_mut() {
+            // SAFETY: The range was allocated for this device, and nothing is linked in it.
+            unsafe { bindings::dma_iova_free(mapper.dev, iova) };
+            self.0 = Mapped::Nothing;
+        }
+    }
+
     /// # Safety
     ///
     /// `record` must be a live mapping of the request's host memory, made with its mapper.
@@ -225,7 +260,7 @@ impl DmaState {
     #[inline(never)]
     pub(super) unsafe fn release(&mut self, mapper: &Mapper, request: *mut bindings::request) {
         // SAFETY: The caller owns the request, so it is valid.
-        let (dev, direction) = (mapper.dev, unsafe { bindings::rq_dma_dir(request) });
+        let (dev, direction) = (mapper.dev, unsafe { super::direction_of(request) });
         match &mut self.0 {
             Mapped::Nothing => return,
             // SAFETY: By the type invariant the mapping is live, and was made with this device and

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Unmapping a batch of requests with one flush of the IOMMU's TLB.
+//!
+//! The DMA API flushes once for each range that `dma_iova_link` has made, and in strict mode for
+//! every other mapping too. Here all ranges of a batch leave the page tables first, and one flush
+//! follows. Only then are their addresses freed and their requests ended, so nobody gets a buffer
+//! back while the device can reach it.
+
+use super::{
+    Mapper,
+    Mapping, //
+};
+use crate::{
+    bindings,
+    block::mq::{
+        request::{
+            next_in_list,
+            RequestData, //
+        },
+        HwQueue,
+        Operations, //
+    },
+};
+use core::mem::MaybeUninit;
+
+/// Unmaps the requests of `batch`, and ends them. This is a `complete` callback of the batch.
+///
+/// # Safety
+///
+/// The caller must transfer the batch's requests, which must be completed requests of a
+/// `TagSet<T>` whose mappers have returned true from [`Mapper::can_gather`] since they were mapped.
+pub(in crate::block::mq) unsafe extern "C" fn end_batch<T: Operations>(
+    batch: *mut bindings::io_comp_batch,
+) {
+    // SAFETY: The caller passes a valid batch.
+    let first = unsafe { (*batch).req_list.head };
+    let mut storage = MaybeUninit::uninit();
+    let (gather, mut domain) = (storage.as_mut_ptr(), None);
+    // SAFETY: `gather` points to a local of the right type.
+    unsafe { bindings::iommu_iotlb_gather_init(gather) };
+
+    let unlink = |request, mapping: &mut Mapping, mapper: &Mapper| match mapping.state.iova_mut() {
+        Some(iova) if *domain.get_or_insert(mapper.domain) == mapper.domain => {
+            // SAFETY: By `can_gather` the range is live in this domain, and needs no sync. It is
+            // only freed below, after the flush.
+            unsafe { bindings::dma_iova_unlink_fast(mapper.domain, iova, gather) }
+        }
+        // SAFETY: We own the request, and these are its mapping and its mapper.
+        _ => unsafe { mapping.release(mapper, request) },
+    };
+    // SAFETY: The caller transfers the requests, which are from a `TagSet<T>`.
+    unsafe { for_each::<T>(first, unlink) };
+    if let Some(domain) = domain {
+        // SAFETY: The requests keep their device bound, and so its domain alive.
+        unsafe { bindings::iommu_iotlb_sync(domain, gather) };
+    }
+    let free = |request, mapping: &mut Mapping, mapper: &Mapper| {
+        // SAFETY: Any range that is still recorded was unlinked and flushed above.
+        unsafe { mapping.state.free_unlinked(mapper) };
+        // SAFETY: We own the request, and these are its mapping and its mapper.
+        unsafe { mapping.release(mapper, request) };
+    };
+    // SAFETY: We still own the requests.
+    unsafe { for_each::<T>(first, free) };
+    // SAFETY: The requests are unmapped, and we transfer them.
+    unsafe { bindings::blk_mq_end_request_batch(batch) };
+}
+
+/// Calls `f` with each request of a list, its mapping and its mapper.
+///
+/// # Safety
+///
+/// The caller must own the requests from `request` on, which must be from a `TagSet<T>`.
+#[inline(always)]
+unsafe fn for_each<T: Operations>(
+    mut request: *mut bindings::request,
+    mut f: impl FnMut(*mut bindings::request, &mut Mapping, &Mapper),
+) {
+    while !request.is_null() {
+        // SAFETY: The caller owns the request, which keeps its `TagSet<T>` alive.
+        let hw = unsafe { HwQueue::<T>::of((*request).mq_hctx) };
+        if let Some(mapper) = hw.mapper_if_any() {
+            // SAFETY: The caller owns the request, so nothing else refers to its data.
+            f(request, unsafe { &mut (*RequestData::<T>::of(request)).mapping }, mapper);
+        }
+        // SAFETY: The caller owns the request, which is on a list.
+        request = unsafe { next_in_list(request) };
+    }
+}
