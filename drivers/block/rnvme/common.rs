@@ -180,7 +180,7 @@ impl ControllerCore {
     }
 
     /// Returns the effects of the admin commands, and of the I/O commands of command set `csi`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn effects(&self, csi: u8) -> Option<&EffectsLog> {
         match csi {
             0 => self.effects.as_ref(),

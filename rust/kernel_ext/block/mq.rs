@@ -63,7 +63,7 @@ pub use device::{
 pub use direct::{
     CompletedDirect,
     DirectCommand,
-    NewDirect, //
+    StartDirect, //
 };
 pub use dispatch::{
     Dispatch,

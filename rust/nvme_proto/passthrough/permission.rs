@@ -43,7 +43,7 @@ pub enum Permission {
 
 impl Access {
     /// Decides who may send `command`, which has `effects` and transfers `length`.
-    #[inline]
+    #[inline(always)]
     pub fn permission(self, command: &Command, effects: Effects, length: DataLength) -> Permission {
         match self.queue {
             QueueType::Admin => admin_permission(command),
@@ -55,7 +55,7 @@ impl Access {
     }
 
     /// Returns whether an unprivileged caller may send this I/O command.
-    #[inline]
+    #[inline(always)]
     fn allows_io(self, command: &Command, effects: Effects) -> bool {
         let writes = command.sends_data() || effects.changes_blocks();
         !self.through_partition

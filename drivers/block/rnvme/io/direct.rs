@@ -15,12 +15,18 @@ use super::{
     report,
     trace, //
 };
-use crate::format::PackedFormat;
+use crate::{
+    format::PackedFormat,
+    queue::SqSet, //
+};
 use kernel::prelude::*;
 use kernel_ext::block::mq::{
     Batch,
+    CommandId,
     CompletedDirect,
+    DirectCommand,
     RequestQueue,
+    StartDirect,
     UringCmd, //
 };
 use nvme_proto::{
@@ -42,10 +48,10 @@ pub(crate) fn try_submit(
     uring: &mut UringCmd<'_, Nvme>,
     pdu: Pdu,
     buffer: (u64, u32),
-) -> Result<bool> {
+) -> bool {
     let head = namespace.path.head.as_ref();
     if head.is_some_and(|head| head.counts_passthrough()) {
-        return Ok(false);
+        return false;
     }
     // If another host has formatted the namespace with larger blocks, the length in an SGL makes
     // the controller fail the command. With PRPs it would overrun the buffer.
@@ -54,30 +60,41 @@ pub(crate) fn try_submit(
         wants_sgl: true,
     };
     let is_write = pdu.command.sends_data();
-    let Some(command) = queue.alloc_direct(uring, pdu, is_write, buffer, describer)? else {
-        return Ok(false);
-    };
-    // A Format, a reset or an unbind may have come since the caller's checks. None can pass now.
-    let may_start = |pdu: &mut Pdu| {
-        if namespace.packed_format() != packed {
+    let start = Start { namespace, packed };
+    queue.submit_direct(uring, pdu, is_write, buffer, describer, start)
+}
+
+struct Start<'a> {
+    namespace: &'a IoNamespace,
+    packed: PackedFormat,
+}
+
+impl StartDirect<Nvme> for Start<'_> {
+    /// A Format, a reset or an unbind may have come since the first checks. None can pass now.
+    #[inline(always)]
+    fn may_start(&self, pdu: &mut Pdu) -> bool {
+        if self.namespace.packed_format() != self.packed {
             return false;
         }
-        if packed.is_path() {
-            if is_stopped(namespace, true) {
+        if self.packed.is_path() {
+            if is_stopped(self.namespace, true) {
                 return false;
             }
-            pdu.path.adds_to_depth = failover::add_to_depth(namespace);
+            pdu.path.adds_to_depth = failover::add_to_depth(self.namespace);
         }
         true
-    };
-    Ok(command.start(
-        may_start,
-        |sqs, id, command| {
-            trace::direct_submission(command, id);
-            sqs.for_class(CLASS).push(&command.pdu().command, id.0);
-        },
-        |sqs| sqs.for_class(CLASS).commit(),
-    ))
+    }
+
+    #[inline(always)]
+    fn write(&self, sqs: &mut SqSet, id: CommandId, command: &DirectCommand<Nvme>) {
+        trace::direct_submission(command, id);
+        sqs.for_class(CLASS).push(&command.pdu().command, id.0);
+    }
+
+    #[inline(always)]
+    fn commit(&self, sqs: &mut SqSet) {
+        sqs.for_class(CLASS).commit();
+    }
 }
 
 /// Ends a command with the status in its PDU. `result` is an error if the driver has cancelled it.

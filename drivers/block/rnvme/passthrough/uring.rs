@@ -101,7 +101,7 @@ fn try_submit_fast(
     }
     let pdu = context.request(command, length, 0).pdu;
     let (queue, buffer) = (context.queue, (fields.addr, len.get()));
-    if io::try_submit_direct(namespace, packed, queue, uring, pdu, buffer)? {
+    if io::try_submit_direct(namespace, packed, queue, uring, pdu, buffer) {
         return Ok(true);
     }
     queue.submit_registered(uring, pdu, command.sends_data(), (fields.addr, len))

@@ -117,11 +117,11 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
 
     /// As [`Self::take`], for a direct command.
     #[inline(always)]
-    pub fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'q, T>> {
+    pub fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'_, T>> {
         let found = self.hw.find_direct(id)?;
         found.slot.write_once(found.generation);
-        // SAFETY: We hold the CQ lock, and the store above has ended the slot's ownership.
-        Some(unsafe { CompletedDirect::new(self.hw, found.owned) })
+        // SAFETY: The store above has ended the slot's ownership, and the result borrows the guard.
+        Some(unsafe { CompletedDirect::new(found.owned) })
     }
 
     pub(super) fn entry_mut(&mut self, id: CommandId) -> Option<&mut Entry<T>> {

@@ -4,8 +4,8 @@
 //!
 //! A direct command takes from blk-mq only what keeps the rest of the driver right:
 //!
-//! - **A tag.** It thus shares the in-flight table and the device's queues with requests, and
-//!   whatever cancels or counts those finds it too.
+//! - **A tag**, by way of [`tags`]. It thus shares the in-flight table and the device's queues with
+//!   requests, and whatever cancels or counts those finds it too.
 //! - **A usage count** of its request queue, so that a freeze or a removal waits for it.
 //!
 //! blk-mq does not time it out, and does not wait for it before a CPU goes offline. The
@@ -13,6 +13,7 @@
 //!
 //! Nothing here waits or requeues. Whenever a command cannot be direct, the driver makes a request.
 
+mod tags;
 mod watchdog;
 
 use super::{
@@ -26,8 +27,7 @@ use super::{
     Operations,
     PassthroughResult,
     RequestQueue,
-    UringCmd,
-    UserBuffer, //
+    UringCmd, //
 };
 use crate::{
     atomic::InlineAccess,
@@ -43,13 +43,52 @@ use core::{
         MaybeUninit, //
     },
     ops::Deref,
-    ptr, //
+    ptr::{
+        self,
+        NonNull, //
+    }, //
 };
-use kernel::{
-    prelude::*,
-    sync::atomic::Atomic, //
-};
+use kernel::prelude::*;
+use tags::BorrowedTags;
 pub(super) use watchdog::Watchdog;
+
+/// A usage count of a request queue. It keeps the queue from being frozen, and so keeps its disk's
+/// data, its tag set and its hardware queues alive and unchanged.
+///
+/// # Invariants
+///
+/// This value owns one count of the queue of this `hctx`.
+struct Usage(NonNull<bindings::blk_mq_hw_ctx>);
+
+impl Usage {
+    #[inline(always)]
+    fn hctx(&self) -> *mut bindings::blk_mq_hw_ctx {
+        self.0.as_ptr()
+    }
+
+    #[inline(always)]
+    fn queue(&self) -> *mut bindings::request_queue {
+        // SAFETY: The count keeps the `hctx` alive, whose queue never changes.
+        unsafe { (*self.hctx()).queue }
+    }
+}
+
+impl Clone for Usage {
+    fn clone(&self) -> Self {
+        // SAFETY: By the type invariant we own a count.
+        unsafe { bindings::blk_queue_get_usage(self.queue()) };
+        // INVARIANT: The count was taken above.
+        Self(self.0)
+    }
+}
+
+impl Drop for Usage {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: By the type invariant we own a count.
+        unsafe { bindings::blk_queue_put_usage(self.queue()) }
+    }
+}
 
 /// What a direct command has in place of a request. Its address leaves the low bits of a slot free.
 #[repr(C, align(32))]
@@ -57,9 +96,10 @@ pub(super) struct Entry<T: Operations> {
     pub(super) pdu: T::Pdu,
     mapping: RegisteredMapping,
     command: *mut bindings::io_uring_cmd,
-    pub(super) hctx: *mut bindings::blk_mq_hw_ctx,
+    table: *const DirectTable<T>,
+    usage: Usage,
     /// The low bits of `jiffies` when the command's timer last started.
-    pub(super) timer_start: u32,
+    timer_start: u32,
     tag: u32,
 }
 
@@ -71,17 +111,12 @@ pub(super) struct Entry<T: Operations> {
 pub(super) struct DirectTable<T: Operations> {
     pub(super) watchdog: Watchdog<T>,
     entries: KVVec<UnsafeCell<MaybeUninit<Entry<T>>>>,
-    /// How many commands have been started. The SQ lock guards writes.
-    started: Atomic<u32>,
-    /// How many have been taken out of the in-flight table. The CQ lock guards writes.
-    taken: Atomic<u32>,
-    /// Half of the tags. blk-mq shares tags fairly between disks, but does not count these.
-    limit: u32,
+    tags: BorrowedTags,
 }
 
 // SAFETY: An entry holds a PDU, which is `Send`, and pointers that any thread may use.
 unsafe impl<T: Operations> Send for DirectTable<T> {}
-// SAFETY: By the type invariant an entry has one owner at a time. The other fields are `Sync`.
+// SAFETY: By the type invariant an entry has one owner at a time. The queue's locks guard the tags.
 unsafe impl<T: Operations> Sync for DirectTable<T> {}
 
 impl<T: Operations> DirectTable<T> {
@@ -100,9 +135,7 @@ impl<T: Operations> DirectTable<T> {
                 // whose tag set stops the watchdog before it drops the queue.
                 watchdog: unsafe { Watchdog::new(hw) }?,
                 entries,
-                started: Atomic::new(0),
-                taken: Atomic::new(0),
-                limit: (hw.tags() / 2) as u32,
+                tags: BorrowedTags::new(hw.tags())?,
             };
             Ok(KBox::new(table, flags)?)
         };
@@ -112,21 +145,31 @@ impl<T: Operations> DirectTable<T> {
         hw.direct_table()
     }
 
-    /// Returns how many commands are in flight, or more. The caller must hold the SQ lock.
+    /// # Safety
+    ///
+    /// As for [`BorrowedTags::borrow`].
     #[inline(always)]
-    fn in_flight(&self) -> u32 {
-        (self.started.read_once()).wrapping_sub(self.taken.read_once())
+    unsafe fn take_tag(&self, hctx: *mut bindings::blk_mq_hw_ctx) -> Option<u32> {
+        // SAFETY: The caller holds the SQ lock.
+        if let Some(tag) = unsafe { self.tags.reuse() } {
+            return Some(tag);
+        }
+        // The watchdog runs for as long as any tag is borrowed.
+        if !self.tags.is_any_held() {
+            self.watchdog.schedule();
+        }
+        // SAFETY: The caller holds the SQ lock and a usage count.
+        unsafe { self.tags.borrow(hctx) }
     }
 }
 
-/// A direct command that the driver owns. [`NewDirect`] and [`CompletedDirect`] dereference to it.
+/// A direct command that the driver owns. A [`CompletedDirect`] dereferences to it.
 ///
 /// # Invariants
 ///
-/// - `entry` is initialised, and is the entry for its `tag` in the table of its `hctx`, which is
-///   from a `TagSet<T>`. This value is its only owner.
-/// - The entry owns that tag and a usage count of the request queue, from `blk_mq_get_direct_tag`.
-///   The count keeps the `hctx`, the disk's data and the tag set alive.
+/// - `entry` is initialised, and this value is its only owner. It owns its `tag`, and is the entry
+///   for that tag in its `table`.
+/// - Its `usage` is for the hardware queue of that table, which is from a `TagSet<T>`.
 /// - Its mapping holds only what the `Mapper` of that hardware queue has made.
 pub struct DirectCommand<T: Operations> {
     entry: *mut Entry<T>,
@@ -146,12 +189,6 @@ impl<T: Operations> DirectCommand<T> {
         unsafe { &mut *self.entry }
     }
 
-    #[inline(always)]
-    fn queue(&self) -> *mut bindings::request_queue {
-        // SAFETY: By the type invariants the `hctx` is alive. Its queue never changes.
-        unsafe { (*self.entry().hctx).queue }
-    }
-
     /// Returns the driver's data for this command.
     #[inline(always)]
     pub fn pdu(&self) -> &T::Pdu {
@@ -162,7 +199,7 @@ impl<T: Operations> DirectCommand<T> {
     #[inline(always)]
     pub fn hw_queue(&self) -> &HwQueue<T> {
         // SAFETY: By the type invariants the `hctx` is from a `TagSet<T>` that outlives `self`.
-        unsafe { HwQueue::of(self.entry().hctx) }
+        unsafe { HwQueue::of(self.entry().usage.hctx()) }
     }
 
     /// As [`OwnedRequest::disk`](super::OwnedRequest::disk).
@@ -170,179 +207,144 @@ impl<T: Operations> DirectCommand<T> {
     pub fn disk(&self) -> Option<&T::Disk> {
         // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `PassthroughQueue` leaves it null.
         // By the type invariants the data outlives `self`.
-        unsafe { (*self.queue()).queuedata.cast::<T::Disk>().as_ref() }
+        unsafe { (*self.entry().usage.queue()).queuedata.cast::<T::Disk>().as_ref() }
     }
 
     /// As [`OwnedRequest::disk_name`](super::OwnedRequest::disk_name).
     pub fn disk_name(&self) -> [u8; bindings::DISK_NAME_LEN as usize] {
         // SAFETY: By the type invariants the entry owns a usage count of the queue.
-        unsafe { super::request::disk_name(self.queue()) }
+        unsafe { super::request::disk_name(self.entry().usage.queue()) }
     }
 
-    /// Unmaps the command, and gives back its tag and its usage count.
+    /// Unmaps the command, and returns its tag and its usage count.
     ///
     /// # Safety
     ///
     /// `self` must not be used afterwards, and the device must not be using the buffer.
     #[inline(always)]
-    unsafe fn release(&mut self) {
-        let (hctx, tag) = (self.entry().hctx, self.entry().tag);
-        // SAFETY: By the type invariants the `hctx` is from a `TagSet<T>` that is alive until the
-        // tag is put below.
-        if let Some(mapper) = unsafe { HwQueue::<T>::of(hctx) }.mapper_if_any() {
+    unsafe fn release(&mut self) -> (u32, Usage) {
+        // SAFETY: The entry is initialised, and the caller does not use it again.
+        let usage = unsafe { ptr::read(&self.entry().usage) };
+        // SAFETY: By the type invariants the `hctx` is from a `TagSet<T>`, which `usage` keeps.
+        if let Some(mapper) = unsafe { HwQueue::<T>::of(usage.hctx()) }.mapper_if_any() {
             // SAFETY: By the type invariants this mapper made the mapping.
             unsafe { self.entry_mut().mapping.release(mapper) };
         }
-        // SAFETY: The entry owns the tag and the usage count, and the caller does not use it again.
-        unsafe { bindings::blk_mq_put_direct_tag(hctx, tag) }
+        (self.entry().tag, usage)
     }
 }
 
-/// A direct command that has not been started. Dropping it leaves the io_uring command as it was.
+/// The driver's part in starting a direct command.
 ///
-/// # Invariants
-///
-/// The entry's `command` is the one that `uring` is issuing, and its mapping is of that command's
-/// registered buffer. `table` contains the entry.
-pub struct NewDirect<'a, 'u, T: Operations> {
-    owned: DirectCommand<T>,
-    table: *const DirectTable<T>,
-    uring: &'a mut UringCmd<'u, T>,
-    is_polled: bool,
+/// The methods run under the SQ lock, so quiescing waits for them as it does for a dispatch.
+pub trait StartDirect<T: Operations> {
+    /// Decides whether the command is started.
+    fn may_start(&self, pdu: &mut T::Pdu) -> bool;
+
+    /// Writes the command, and does not ring the doorbell.
+    fn write(&self, sq: &mut T::Sq, id: CommandId, command: &DirectCommand<T>);
+
+    /// Rings the doorbell. This is not called if the task's plug is going to call
+    /// [`Submit::commit_rqs`](super::Submit::commit_rqs).
+    fn commit(&self, sq: &mut T::Sq);
 }
 
 impl<T: DmaOperations> RequestQueue<T> {
-    /// Makes `uring` a direct command. Maps `len` bytes at `address` in its registered buffer, and
-    /// has `describer` describe them in `pdu`.
+    /// Queues `uring` as a direct command, for `len` bytes at `address` in its registered buffer.
     ///
-    /// Returns `None` if the command needs a request: because it has no registered buffer or one
-    /// that is hard to map, or because the queue is frozen, has no free tag or is being observed.
+    /// Returns false, and leaves `uring` as it was, if the command needs a request. That is so if it
+    /// has no registered buffer or one that is hard to map, and if the queue is frozen or quiesced,
+    /// has no tag to spare or is being observed.
     #[inline(always)]
-    pub fn alloc_direct<'a, 'u>(
+    pub fn submit_direct(
         &self,
-        uring: &'a mut UringCmd<'u, T>,
+        uring: &mut UringCmd<'_, T>,
         pdu: T::Pdu,
         is_write: bool,
         (address, len): (u64, u32),
         describer: impl Describe<T>,
-    ) -> Result<Option<NewDirect<'a, 'u, T>>> {
-        let (command, mut iter) = (uring.as_raw()?, MaybeUninit::uninit());
-        let buffer = UserBuffer::whole(address, len);
-        let Some(iter) = uring.import_registered(buffer, is_write, &mut iter)? else {
-            return Ok(None);
+        driver: impl StartDirect<T>,
+    ) -> bool {
+        let Some((command, buffer)) = uring.import_direct(self, address, len, is_write) else {
+            return false;
         };
         // SAFETY: The queue is allocated. If its tag set is gone, then by the type invariants it is
         // frozen for good, and the call fails without touching the set.
-        let got = unsafe { bindings::blk_mq_get_direct_tag(self.as_raw(), uring.is_polled()) };
-        let (hctx, tag) = (got.hctx, got.tag);
-        if hctx.is_null() {
-            return Ok(None);
-        }
-        // SAFETY: The queue is from a `TagSet<T>`. The usage count keeps that alive, and `hw` is
-        // not used once it has been put.
+        let entered = unsafe { bindings::blk_mq_enter_direct(self.as_raw(), uring.is_polled()) };
+        // INVARIANT: The shim returns an `hctx` only with a usage count.
+        let Some(usage) = NonNull::new(entered.hctx).map(Usage) else {
+            return false;
+        };
+        let hctx = usage.hctx();
+        // SAFETY: The queue is from a `TagSet<T>`, which `usage` keeps alive. Once that has been
+        // dropped or passed on, we only finish an RCU read-side critical section, for which
+        // `TagSet::drop` waits.
         let hw = unsafe { HwQueue::<T>::of(hctx) };
-        let table = hw.direct_table().or_else(|| DirectTable::add_to(hw));
-        let entry = table.and_then(|table| table.entries.get(tag as usize));
-        let (Some(table), Some(entry)) = (table, entry) else {
-            // SAFETY: We got the tag and the usage count above, and have not passed them on.
-            unsafe { bindings::blk_mq_put_direct_tag(hctx, tag) };
-            return Ok(None);
+        let (table, is_plugged) = match hw.direct_table() {
+            Some(table) => (table, entered.is_plugged),
+            // This may sleep, and so flush the plug.
+            None => match DirectTable::add_to(hw) {
+                Some(table) => (table, false),
+                None => return false,
+            },
+        };
+        // Elsewhere the lock itself is such a section.
+        #[cfg(CONFIG_PREEMPT_RT)]
+        let _rcu = kernel::sync::rcu::read_lock();
+        let mut guard = hw.sq_guard();
+        // SAFETY: The queue is allocated. Its flags are changed with atomic operations.
+        let flags = unsafe { (&raw const (*self.as_raw()).queue_flags).read_volatile() };
+        let (Some(sq), 0) = (guard.as_mut().get_mut(), flags & bindings::QUEUE_QUIESCED) else {
+            return false;
+        };
+        // SAFETY: We hold the SQ lock and a usage count of this queue's `hctx`.
+        let Some(tag) = (unsafe { table.take_tag(hctx) }) else {
+            return false;
+        };
+        let (Some(entry), Some(slot)) = (table.entries.get(tag as usize), hw.slot(tag as usize)) else {
+            // This does not happen, since every tag has both.
+            return false;
         };
         let entry = entry.get().cast::<Entry<T>>();
         let value = Entry {
             pdu,
             mapping: RegisteredMapping::empty(is_write),
             command,
-            hctx,
-            timer_start: 0,
+            table,
+            usage,
+            timer_start: watchdog::now(),
             tag,
         };
         // SAFETY: We own the tag, so by the invariant of the table nothing else uses its entry.
         unsafe { entry.write(value) };
-        // INVARIANT: The entry was initialised above with the tag, and its mapping is still empty.
-        let mut new = NewDirect {
-            owned: DirectCommand { entry },
-            table,
-            uring,
-            is_polled: got.is_polled,
-        };
-        let Entry { pdu, mapping, .. } = new.owned.entry_mut();
-        // SAFETY: The mapping is empty, and the mapper is that of the entry's `HwQueue<T>`. We hold
-        // a usage count. The iterator stays valid until the io_uring command is done, which is after
-        // the mapping has been released, and io_uring has checked that it allows the direction.
-        let is_mapped = unsafe { mapping.map(hw.mapper(), self.as_raw(), iter, describer, pdu) };
-        Ok(is_mapped.then_some(new))
-    }
-}
-
-impl<T: Operations> NewDirect<'_, '_, T> {
-    /// Starts the command and queues its io_uring command, or returns false.
-    ///
-    /// The closures run under the SQ lock, so quiescing waits for them as for a dispatch. If
-    /// `may_start` agrees, `write` writes the command. `commit` then rings the doorbell, unless the
-    /// task's plug is going to call [`Submit::commit_rqs`](super::Submit::commit_rqs).
-    #[inline(always)]
-    pub fn start(
-        mut self,
-        may_start: impl FnOnce(&mut T::Pdu) -> bool,
-        write: impl FnOnce(&mut T::Sq, CommandId, &DirectCommand<T>),
-        commit: impl FnOnce(&mut T::Sq),
-    ) -> bool {
-        let (hctx, tag, queue) = (self.entry().hctx, self.entry().tag, self.queue());
-        // SAFETY: The entry owns a usage count, and nothing below sleeps.
-        let is_plugged = unsafe { bindings::blk_mq_plug_direct(hctx) };
-        // Elsewhere the lock itself is a read-side critical section.
-        #[cfg(CONFIG_PREEMPT_RT)]
-        let _rcu = kernel::sync::rcu::read_lock();
-        // SAFETY: The entry keeps its `TagSet<T>` alive until it is in the table. From then on we
-        // are in an RCU read-side critical section, for which `TagSet::drop` waits.
-        let (hw, table) = unsafe { (HwQueue::<T>::of(hctx), &*self.table) };
-        let mut guard = hw.sq_guard();
-        let (Some(sq), Some(slot)) = (guard.as_mut().get_mut(), hw.slot(tag as usize)) else {
-            return false;
-        };
-        // SAFETY: The entry owns a usage count. The flags are changed with atomic operations.
-        let flags = unsafe { (&raw const (*queue).queue_flags).read_volatile() };
-        if flags & bindings::QUEUE_QUIESCED != 0
-            || table.in_flight() >= table.limit
-            || !may_start(&mut self.owned.entry_mut().pdu)
-        {
+        // INVARIANT: The entry was initialised above, and its mapping is still empty.
+        let mut new = DirectCommand { entry };
+        let Entry { pdu, mapping, .. } = new.entry_mut();
+        // SAFETY: The mapping is empty, and the mapper is that of the entry's `HwQueue<T>`. The
+        // buffer has `len` bytes that allow the direction, and stays valid until the io_uring
+        // command is done, which is after the mapping has been released.
+        let is_mapped = unsafe { mapping.map(hw.mapper(), buffer, len, describer, pdu) };
+        if !is_mapped || !driver.may_start(pdu) {
+            // SAFETY: The command was not started, and is not used again.
+            let (tag, usage) = unsafe { new.release() };
+            // SAFETY: We hold the SQ lock and a usage count, and have got the tag from this table.
+            unsafe { table.tags.give_back(usage.hctx(), tag) };
             return false;
         }
-        self.owned.entry_mut().timer_start = watchdog::now();
         let (id, generation) = hw.next_id(slot, tag as usize);
-        write(sq, id, &self.owned);
+        driver.write(sq, id, &new);
 
-        let mut this = ManuallyDrop::new(self);
-        // SAFETY: The `hctx` is alive, and its number changes only while its queue is frozen.
-        let poll_index = this.is_polled.then(|| unsafe { (*hctx).queue_num });
-        // SAFETY: By the type invariants the entry has this command, so ending it completes that.
-        unsafe { this.uring.mark_queued(queue, poll_index, ptr::null_mut()) };
-        (table.started).write_once(table.started.read_once().wrapping_add(1));
-        table.watchdog.arm();
+        // SAFETY: The entry's usage count keeps the `hctx` alive and unchanged.
+        let (kind, index) = unsafe { ((*hctx).type_, (*hctx).queue_num) };
+        let poll_index = (u32::from(kind) == bindings::hctx_type_HCTX_TYPE_POLL).then_some(index);
+        // SAFETY: The entry has this command, which ending the entry completes.
+        unsafe { uring.mark_queued(self.as_raw(), poll_index, ptr::null_mut()) };
         // INVARIANT: We own the tag and hold the SQ lock. The slot takes ownership of the entry.
-        slot.store_release(this.owned.entry.expose_provenance() | HwQueue::<T>::DIRECT | generation);
+        slot.store_release(entry.expose_provenance() | HwQueue::<T>::DIRECT | generation);
         if !is_plugged {
-            commit(sq);
+            driver.commit(sq);
         }
         true
-    }
-}
-
-impl<T: Operations> Deref for NewDirect<'_, '_, T> {
-    type Target = DirectCommand<T>;
-
-    #[inline(always)]
-    fn deref(&self) -> &DirectCommand<T> {
-        &self.owned
-    }
-}
-
-impl<T: Operations> Drop for NewDirect<'_, '_, T> {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: `self` is being dropped, and the command was never started.
-        unsafe { self.owned.release() }
     }
 }
 
@@ -350,25 +352,24 @@ impl<T: Operations> Drop for NewDirect<'_, '_, T> {
 ///
 /// # Invariants
 ///
-/// The entry's io_uring command has been queued, and only this value completes it.
-pub struct CompletedDirect<'q, T: Operations> {
+/// - The entry's io_uring command has been queued, and only this value completes it.
+/// - The CQ lock of its hardware queue is held throughout `'a`.
+pub struct CompletedDirect<'a, T: Operations> {
     owned: DirectCommand<T>,
-    _queue: PhantomData<&'q HwQueue<T>>,
+    _guard: PhantomData<&'a mut ()>,
 }
 
 impl<T: Operations> CompletedDirect<'_, T> {
     /// # Safety
     ///
-    /// The caller must hold the CQ lock of `hw`, and must just have taken `entry` out of its slot.
+    /// The caller must just have taken `entry` out of its slot, and must hold the CQ lock for as
+    /// long as the result exists.
     #[inline(always)]
-    pub(super) unsafe fn new(hw: &HwQueue<T>, entry: *mut Entry<T>) -> Self {
-        if let Some(table) = hw.direct_table() {
-            (table.taken).write_once(table.taken.read_once().wrapping_add(1));
-        }
-        // INVARIANT: The slot owned the entry, whose io_uring command `NewDirect::start` queued.
+    pub(super) unsafe fn new(entry: *mut Entry<T>) -> Self {
+        // INVARIANT: The slot owned the entry, whose io_uring command `submit_direct` queued.
         Self {
             owned: DirectCommand { entry },
-            _queue: PhantomData,
+            _guard: PhantomData,
         }
     }
 
@@ -397,10 +398,13 @@ impl<T: Operations> CompletedDirect<'_, T> {
     /// `self` must not be used afterwards.
     #[inline(always)]
     unsafe fn end_in_place(&mut self, result: Result, batch: Option<&Batch>) {
-        let (pdu, command) = (*self.pdu(), self.entry().command);
+        let Entry { pdu, command, table, .. } = *self.entry();
         let outcome = T::uring_result(&PassthroughResult { pdu, result });
         // SAFETY: The device has finished with the command, and the caller does not use it again.
-        unsafe { self.owned.release() };
+        let (tag, usage) = unsafe { self.owned.release() };
+        // SAFETY: By the type invariants we hold the CQ lock of the table's queue, which is thus
+        // alive. The tag and the usage count were the entry's.
+        unsafe { (*table).tags.keep(tag, usage) };
         let batch = batch.map_or(ptr::null(), Batch::as_raw);
         // SAFETY: By the type invariant the command is queued, and this is the only call for it. Its
         // buffer is unmapped. By the invariant of `Batch`, the batch is the current task's.

@@ -171,6 +171,13 @@ impl<T: Operations> HwQueue<T> {
         self.sq.lock()
     }
 
+    /// Calls `f` with the SQ lock and the CQ lock held, even if the queue is stopped.
+    pub(super) fn with_both_locks(&self, f: impl FnOnce()) {
+        let _sq = self.sq.lock();
+        let _cq = self.cq.lock();
+        f();
+    }
+
     pub(super) fn tags(&self) -> usize {
         self.slots.len()
     }
@@ -355,7 +362,7 @@ impl<T: DmaOperations> HwQueue<T> {
                 cancel(done);
             } else if let Some(done) = cq.take_direct(id) {
                 cancel_direct(done);
-            }
+            };
         }
         let cq = self.cq.lock().take()?;
         Some((sq, cq))

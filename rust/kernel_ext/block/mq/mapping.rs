@@ -288,9 +288,9 @@ impl Mapping {
         match only_range {
             // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
             Some(range) if mapper.is_identity => describe_segment(describer, pdu, range.as_segment(), unsafe { self.pool(mapper) }),
-            // SAFETY: The caller passes matching arguments, and the request has data in host
-            // memory.
-            Some(_) if mapper.prefers_iova() => unsafe { self.map_iova(mapper, request, describer, pdu) },
+            // SAFETY: The caller passes matching arguments, and `range` is the request's whole
+            // buffer, which is host memory as checked above.
+            Some(range) if mapper.prefers_iova() => unsafe { self.link_single(mapper, request, range, describer, pdu) },
             // SAFETY: The caller passes matching arguments, and `range` is the request's whole
             // buffer, which is host memory as checked above.
             Some(range) => unsafe { self.map_single(mapper, request, range, describer, pdu) },
@@ -338,6 +338,29 @@ impl Mapping {
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
         let pool = unsafe { self.pool(mapper) };
         describe_segment(describer, pdu, Segment { address, len }, pool)
+    }
+
+    /// Maps a buffer that is one `bio_vec` as a range of IOMMU addresses.
+    ///
+    /// # Safety
+    ///
+    /// The same as for [`Self::map_single`].
+    #[inline(never)]
+    unsafe fn link_single<T: Operations>(
+        &mut self,
+        mapper: &Mapper,
+        request: *mut bindings::request,
+        range: PhysRange,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
+    ) -> Result<(), Status> {
+        // SAFETY: The caller passes matching arguments.
+        unsafe { self.release(mapper, request) };
+        // SAFETY: The caller passes matching arguments, and the request's only range, which is host
+        // memory. `release` has emptied the state.
+        let segment = unsafe { iova::map_ranges(&mut self.state, mapper, request, range, core::iter::empty()) };
+        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
+        describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, unsafe { self.pool(mapper) })
     }
 
     /// Maps one `bio_vec` at a time, and records nothing.

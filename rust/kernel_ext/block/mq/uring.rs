@@ -15,6 +15,7 @@ use super::{
     Operations,
     PassthroughResult,
     RequestQueue,
+    TransferLength,
     UserBuffer,
     UserBuffers,
     UserCommand,
@@ -188,9 +189,29 @@ impl<T: Operations> UringCmd<'_, T> {
         self.flags & bindings::URING_NONBLOCK == 0
     }
 
+    /// Imports `len` bytes of the command's registered buffer, if it has one that `queue` can take.
+    ///
+    /// The vectors allow the direction, and stay valid until the command is done.
     #[inline(always)]
-    pub(super) fn as_raw(&self) -> Result<*mut bindings::io_uring_cmd> {
-        self.raw.ok_or(EINVAL)
+    pub(super) fn import_direct(
+        &mut self,
+        queue: &RequestQueue<T>,
+        address: u64,
+        len: u32,
+        is_write: bool,
+    ) -> Option<(*mut bindings::io_uring_cmd, bindings::kernel_ext_bvecs)> {
+        let (raw, queue) = (self.registered()?, queue.as_raw());
+        // SAFETY: io_uring is issuing the command with these flags, and it uses a registered
+        // buffer. The queue is allocated.
+        let buffer = unsafe { bindings::uring_cmd_import_direct(raw, queue, address, len, is_write, self.flags) };
+        (!buffer.first.is_null()).then_some((raw, buffer))
+    }
+
+    /// Returns the command, if it has not been queued and uses a registered buffer.
+    #[inline(always)]
+    fn registered(&self) -> Option<*mut bindings::io_uring_cmd> {
+        // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
+        self.raw.filter(|&raw| unsafe { (*raw).flags } & bindings::URING_CMD_FIXED != 0)
     }
 
     #[inline(always)]
@@ -243,17 +264,15 @@ impl<T: Operations> UringCmd<'_, T> {
     ///
     /// The iterator is over `bio_vec`s, which stay valid until the command is done.
     #[inline(always)]
-    pub(super) fn import_registered<'i>(
+    fn import_registered<'i>(
         &mut self,
         buffer: UserBuffer,
         is_write: bool,
         iter: &'i mut MaybeUninit<bindings::iov_iter>,
     ) -> Result<Option<&'i mut bindings::iov_iter>> {
-        let (raw, flags) = (self.raw.ok_or(EINVAL)?, self.flags);
-        // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
-        if unsafe { (*raw).flags } & bindings::URING_CMD_FIXED == 0 {
+        let (Some(raw), flags) = (self.registered(), self.flags) else {
             return Ok(None);
-        }
+        };
         let import = if buffer.is_vectored {
             bindings::uring_cmd_import_fixed_vec
         } else {
@@ -262,11 +281,8 @@ impl<T: Operations> UringCmd<'_, T> {
         let to = iter.as_mut_ptr();
         // SAFETY: io_uring is issuing the command with `flags`, and it uses a registered buffer.
         // The result of an earlier import, which this would invalidate, cannot be in use:
-        // `pin_uring` and `alloc_direct` tie it to a borrow of `self`, and a submission sets `raw`
-        // to `None`.
-        to_result(unsafe {
-            import(raw, buffer.address, buffer.len, is_write, to, flags)
-        })?;
+        // `pin_uring` ties it to a borrow of `self`, and a submission sets `raw` to `None`.
+        to_result(unsafe { import(raw, buffer.address, buffer.len, is_write, to, flags) })?;
         // SAFETY: The import succeeded, so it initialised `iter`.
         Ok(Some(unsafe { iter.assume_init_mut() }))
     }
@@ -328,7 +344,13 @@ impl<T: Operations> RequestQueue<T> {
         (address, len): (u64, NonZeroU32),
     ) -> Result<bool> {
         let raw = uring.raw.ok_or(EINVAL)?;
-        let (buffer, mut iter) = (UserBuffer::whole(address, len.get()), MaybeUninit::uninit());
+        let buffer = UserBuffer {
+            address,
+            len: len.get(),
+            is_vectored: false,
+            transfer: TransferLength::Whole,
+        };
+        let mut iter = MaybeUninit::uninit();
         let Some(iter) = uring.import_registered(buffer, is_write, &mut iter)? else {
             return Ok(false);
         };

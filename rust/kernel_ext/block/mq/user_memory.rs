@@ -59,19 +59,6 @@ pub struct UserBuffer {
     pub transfer: TransferLength,
 }
 
-impl UserBuffer {
-    /// Returns a buffer that is not vectored, and that the command transfers whole.
-    #[inline(always)]
-    pub(super) fn whole(address: u64, len: u32) -> Self {
-        Self {
-            address,
-            len,
-            is_vectored: false,
-            transfer: TransferLength::Whole,
-        }
-    }
-}
-
 /// The metadata buffer that goes with a [`UserBuffer`]. Its address and length are not trusted.
 #[derive(Clone, Copy)]
 pub struct UserMetadata {

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The work that looks after a hardware queue's direct commands while any is in flight.
+//! The work that looks after a hardware queue's direct commands while any tag is borrowed.
 //!
-//! It times them out. It also polls the queue if one has waited for a whole period, because the
+//! It times them out, and gives back the tags that are not in use. It also polls the queue if one has waited for a whole period, because the
 //! queue's interrupt is shut down with its last CPU, and blk-mq delays that only for requests.
 
 use super::{
     Entry,
     HwQueue,
-    Operations, //
+    Operations,
+    Usage, //
 };
 use crate::{
-    atomic::InlineAccess,
     bindings,
     block::mq::Timer,
     time::to_msecs,
@@ -19,11 +19,12 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::atomic::Atomic,
     time::Msecs, //
 };
 
-const PERIOD: Msecs = 100;
+/// A freeze waits for the unused tags to go back. This is about as long as the RCU grace period
+/// that it waits for anyway.
+const PERIOD: Msecs = 10;
 
 /// Returns the low bits of `jiffies`, which are enough for any timeout of a queue.
 #[inline(always)]
@@ -44,8 +45,6 @@ unsafe impl<T: Operations> Sync for Watched<T> {}
 
 pub(in crate::block::mq) struct Watchdog<T: Operations> {
     work: DelayedWork<Watched<T>>,
-    /// 1 while the work is going to look at the commands that are started. The SQ lock guards it.
-    is_armed: Atomic<u32>,
 }
 
 impl<T: Operations> Watchdog<T> {
@@ -56,17 +55,11 @@ impl<T: Operations> Watchdog<T> {
         Ok(Self {
             // INVARIANT: The caller keeps `hw` until the work has ended for good.
             work: DelayedWork::on_kblockd(Self::run, Watched(hw))?,
-            is_armed: Atomic::new(0),
         })
     }
 
-    /// Makes sure that the work runs within a period. The caller must hold the SQ lock.
-    #[inline(always)]
-    pub(super) fn arm(&self) {
-        if self.is_armed.read_once() == 0 {
-            self.is_armed.write_once(1);
-            self.work.schedule(PERIOD);
-        }
+    pub(super) fn schedule(&self) {
+        self.work.schedule(PERIOD);
     }
 
     /// Waits for a timeout handler that the work is running.
@@ -88,40 +81,28 @@ impl<T: Operations> Watchdog<T> {
         }
         for id in hw.direct_in_flight() {
             let expired = hw.lock_cq().and_then(|mut cq| cq.entry_mut(id)?.expire());
+            // As in blk-mq, the disk and the tag set outlive the handler.
             if let Some(_usage) = expired {
                 T::timeout(hw, id);
             }
         }
-        let _sq = hw.sq_guard();
-        if let Some(table) = hw.direct_table() {
-            table.watchdog.is_armed.write_once(0);
-            if table.in_flight() != 0 {
-                table.watchdog.arm();
+        let Some(table) = hw.direct_table() else {
+            return;
+        };
+        hw.with_both_locks(|| {
+            // SAFETY: We hold both locks of the table's queue.
+            unsafe { table.tags.give_back_unused() };
+            if table.tags.is_any_held() {
+                table.watchdog.schedule();
             }
-        }
+        });
     }
 }
 
-/// A usage count of a request queue. As in blk-mq, a timeout handler runs with one, so that the
-/// disk and the tag set outlive it.
-///
-/// # Invariants
-///
-/// This value owns one count of the queue.
-struct Usage(*mut bindings::request_queue);
-
-impl Drop for Usage {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant we own a count.
-        unsafe { bindings::blk_queue_put_usage(self.0) }
-    }
-}
-
-// A reference to an entry exists only while the entry owns a usage count.
 impl<T: Operations> Entry<T> {
     pub(in crate::block::mq) fn timer(&self) -> Timer {
-        // SAFETY: The entry's usage count keeps the `hctx` and its queue alive.
-        let period = unsafe { bindings::blk_queue_timeout((*self.hctx).queue) };
+        // SAFETY: The entry's usage count keeps the queue alive.
+        let period = unsafe { bindings::blk_queue_timeout(self.usage.queue()) };
         Timer {
             age: to_msecs(now().wrapping_sub(self.timer_start) as usize),
             period: to_msecs(period as usize),
@@ -135,11 +116,6 @@ impl<T: Operations> Entry<T> {
             return None;
         }
         self.timer_start = now();
-        // SAFETY: The entry's usage count keeps the `hctx` alive.
-        let queue = unsafe { (*self.hctx).queue };
-        // SAFETY: The entry owns a usage count of the queue.
-        unsafe { bindings::blk_queue_get_usage(queue) };
-        // INVARIANT: The count was taken above.
-        Some(Usage(queue))
+        Some(self.usage.clone())
     }
 }

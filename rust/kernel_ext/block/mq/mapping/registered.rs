@@ -56,34 +56,29 @@ impl RegisteredMapping {
 
     /// Maps the buffer, has `describer` describe it in `pdu`, and returns whether that has worked.
     ///
-    /// It has not if the buffer breaks the queue's limits or is peer-to-peer memory, or if it has
-    /// several segments that would need unmapping.
+    /// It has not if the buffer is peer-to-peer memory, or has several segments that would need
+    /// unmapping.
     ///
     /// # Safety
     ///
     /// `self` must be empty. `mapper` must be that of a `HwQueue<T>`, and must outlive the mapping.
-    /// The caller must hold a usage count of `queue`. `iter` must be over `bio_vec`s that outlive
-    /// the mapping, and whose pages allow its direction.
+    /// `buffer` must be from `uring_cmd_import_direct` for `bytes` and the mapping's direction, and
+    /// must outlive the mapping.
     #[inline(always)]
     pub(in crate::block::mq) unsafe fn map<T: Operations>(
         &mut self,
         mapper: &Mapper,
-        queue: *mut bindings::request_queue,
-        iter: &bindings::iov_iter,
+        buffer: bindings::kernel_ext_bvecs,
+        bytes: u32,
         describer: impl Describe<T>,
         pdu: &mut T::Pdu,
     ) -> bool {
-        // SAFETY: The caller passes a valid queue, and an iterator over `bio_vec`s.
-        let buffer = unsafe { bindings::blk_queue_check_bvecs(queue, iter) };
-        if buffer.first.is_null() {
-            return false;
-        }
         // SAFETY: The buffer is not empty, so its first vector and that vector's page are valid.
         if unsafe { is_peer_memory((*buffer.first).bv_page) } {
             return false;
         }
         // SAFETY: The shim has checked that the offset is within the vector.
-        let range = unsafe { PhysRange::of(mapper.pages, buffer.first, buffer.offset, buffer.bytes) };
+        let range = unsafe { PhysRange::of(mapper.pages, buffer.first, buffer.offset, bytes) };
         let (direction, mut first) = (self.direction(), range.as_segment());
         if !mapper.is_identity {
             // SAFETY: A mapper keeps its device bound, and the caller keeps this host memory.
@@ -98,20 +93,19 @@ impl RegisteredMapping {
         }
         // SAFETY: The caller passes the mapper of a `HwQueue<T>`, which outlives the descriptors.
         let pool = unsafe { DescriptorPool::new(&mut self.descriptors, mapper) };
-        if first.len == buffer.bytes {
+        if first.len == bytes {
             return describe_segment(describer, pdu, first, pool).is_ok();
         }
         if !mapper.needs_no_unmap() {
             return false;
         }
         let layout = BufferLayout {
-            bytes: buffer.bytes,
-            // SAFETY: The caller passes a valid iterator.
-            segments: unsafe { bindings::iov_iter_nr_segs(iter) } as u16,
+            bytes,
+            segments: buffer.count as u16,
             // A user's buffer has no gaps. If another has, a describer that minds them fails.
             gap_mask: 0,
         };
-        let left = buffer.bytes.wrapping_sub(first.len);
+        let left = bytes.wrapping_sub(first.len);
         // SAFETY: The rest of the buffer follows its first vector, and the caller keeps it.
         let bvecs = unsafe { BvecIter::after(mapper, buffer.first, left) };
         let mut failed = false;
