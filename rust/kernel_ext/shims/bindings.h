@@ -6,6 +6,7 @@
  * KERNEL_EXT_ prefix from the generated names.
  */
 
+#include <linux/iommu.h>
 #include <linux/irqreturn.h>
 #include <linux/pr.h>
 
@@ -70,6 +71,7 @@ CONSTANT(int, GENHD_FL_HIDDEN);
 CONSTANT(blk_mode_t, BLK_OPEN_WRITE);
 
 CONSTANT(fmode_t, FMODE_WRITE);
+CONSTANT(unsigned int, IOMMU_DOMAIN_DMA);
 
 const unsigned long KERNEL_EXT_QUEUE_QUIESCED = BIT(QUEUE_FLAG_QUIESCED);
 const size_t KERNEL_EXT_RQ_NEXT_OFFSET = offsetof(struct request, rq_next);

@@ -28,33 +28,37 @@ use core::mem::MaybeUninit;
 ///
 /// # Safety
 ///
-/// The caller must transfer the batch's requests, which must be completed requests of a
-/// `TagSet<T>` whose mappers have returned true from [`Mapper::can_gather`] since they were mapped.
+/// The caller must transfer the batch's requests, which must be one or more completed requests of a
+/// `TagSet<T>` whose mappers [can gather](Mapper::can_gather).
 pub(in crate::block::mq) unsafe extern "C" fn end_batch<T: Operations>(
     batch: *mut bindings::io_comp_batch,
 ) {
     // SAFETY: The caller passes a valid batch.
     let first = unsafe { (*batch).req_list.head };
     let mut storage = MaybeUninit::uninit();
-    let (gather, mut domain) = (storage.as_mut_ptr(), None);
+    let gather = storage.as_mut_ptr();
+    // SAFETY: A batch with a callback has a request, which keeps its `TagSet<T>` alive.
+    let hw = unsafe { HwQueue::<T>::of((*first).mq_hctx) };
+    let domain = hw.mapper_if_any().map_or(core::ptr::null_mut(), |mapper| mapper.domain);
     // SAFETY: `gather` points to a local of the right type.
     unsafe { bindings::iommu_iotlb_gather_init(gather) };
 
     let unlink = |request, mapping: &mut Mapping, mapper: &Mapper| match mapping.state.iova_mut() {
-        Some(iova) if *domain.get_or_insert(mapper.domain) == mapper.domain => {
+        Some((iova, len)) if mapper.domain == domain => {
+            // The range was linked in whole pages of the IOMMU.
+            let (address, mask) = (iova.addr as usize, mapper.merge_boundary);
+            let bytes = ((address & mask).wrapping_add(len as usize).wrapping_sub(1) | mask).wrapping_add(1);
             // SAFETY: By `can_gather` the range is live in this domain, and needs no sync. It is
             // only freed below, after the flush.
-            unsafe { bindings::dma_iova_unlink_fast(mapper.domain, iova, gather) }
+            unsafe { bindings::iommu_unmap_fast(mapper.domain, address & !mask, bytes, gather) };
         }
         // SAFETY: We own the request, and these are its mapping and its mapper.
         _ => unsafe { mapping.release(mapper, request) },
     };
     // SAFETY: The caller transfers the requests, which are from a `TagSet<T>`.
     unsafe { for_each::<T>(first, unlink) };
-    if let Some(domain) = domain {
-        // SAFETY: The requests keep their device bound, and so its domain alive.
-        unsafe { bindings::iommu_iotlb_sync(domain, gather) };
-    }
+    // SAFETY: The first request has this domain, and keeps its device bound.
+    unsafe { bindings::iommu_iotlb_sync(domain, gather) };
     let free = |request, mapping: &mut Mapping, mapper: &Mapper| {
         // SAFETY: Any range that is still recorded was unlinked and flushed above.
         unsafe { mapping.state.free_unlinked(mapper) };

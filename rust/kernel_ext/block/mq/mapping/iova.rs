@@ -12,6 +12,10 @@ use crate::{
     bindings,
     dma::Segment, //
 };
+use core::num::NonZeroU32;
+
+/// Most vectors of a scattered buffer are this long, and such ones are quicker to take.
+const PAGE: NonZeroU32 = NonZeroU32::MIN.saturating_add(kernel::page::PAGE_SIZE as u32 - 1);
 
 /// Maps the whole buffer as one segment. If that is not possible, nothing is left mapped.
 ///
@@ -31,8 +35,13 @@ pub(super) unsafe fn map(
     }
     // SAFETY: The caller owns the request throughout this call, and it has data.
     let mut bvecs = unsafe { BvecIter::new(mapper, request) };
+    let first = bvecs.next()?;
+    let rest = core::iter::from_fn(
+        #[inline(always)]
+        || bvecs.next_of_len(PAGE).or_else(|| bvecs.next()),
+    );
     // SAFETY: The caller's promises are those that this needs, and the buffer has no gap.
-    unsafe { map_ranges(state, mapper, request, bvecs.next()?, bvecs) }
+    unsafe { map_ranges(state, mapper, request, first, rest) }
 }
 
 /// As [`map`], for a buffer that consists of `first` and then of `rest`.

@@ -78,7 +78,7 @@ pub struct Mapper {
     direct: bool,
     /// The address bits below the IOMMU's page size, or zero if there is no IOMMU.
     pub(super) merge_boundary: usize,
-    /// The IOMMU's domain, or null if there is none or the device is not trusted.
+    /// The IOMMU's domain, or null if there is none or if unmapping may have to sync or copy.
     #[cfg(CONFIG_IOMMU_DMA)]
     pub(super) domain: *mut bindings::iommu_domain,
     pub(super) overflow_len: u16,
@@ -140,7 +140,7 @@ impl Mapper {
             merge_boundary: unsafe { bindings::dma_get_merge_boundary(dev) },
             #[cfg(CONFIG_IOMMU_DMA)]
             // SAFETY: `binding` keeps the device bound.
-            domain: unsafe { bindings::trusted_dma_domain(binding.as_raw()) },
+            domain: unsafe { bindings::coherent_dma_domain(binding.as_raw()) },
             overflow_len,
             integrity_len,
             small: Pool::new(
@@ -167,21 +167,23 @@ impl Mapper {
         self.is_identity || (self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) })
     }
 
-    /// Returns whether the ranges that have been linked so far can be unmapped by [`super::gather`].
+    /// Returns whether linked ranges can be unmapped by [`super::gather`].
     #[cfg(CONFIG_IOMMU_DMA)]
     #[inline(always)]
     pub(in crate::block::mq) fn can_gather(&self) -> bool {
-        // SAFETY: By the type invariants the device is bound, and so valid.
-        !self.domain.is_null() && !unsafe { bindings::dma_dev_need_sync(self.dev) }
+        !self.domain.is_null()
     }
 
     /// Returns whether even one segment is better linked, so that it can share a flush.
     #[inline(always)]
     pub(super) fn prefers_iova(&self) -> bool {
         #[cfg(CONFIG_IOMMU_DMA)]
-        // SAFETY: The domain is not null, so by the type invariants it is valid.
-        return self.can_gather() && unsafe { bindings::iommu_is_strict(self.domain) };
-        #[cfg(not(CONFIG_IOMMU_DMA))]
+        if self.can_gather() {
+            // SAFETY: The domain is not null, so by the type invariants it is valid. The read is
+            // volatile, because sysfs can make a strict domain lazy at any time.
+            let kind = unsafe { (&raw const (*self.domain).type_).read_volatile() };
+            return kind == bindings::IOMMU_DOMAIN_DMA;
+        }
         false
     }
 }

@@ -155,16 +155,16 @@ impl DmaState {
         matches!(self.0, Mapped::Iova { is_mmio: false, .. })
     }
 
-    /// Returns the range of IOMMU addresses, if [`Self::has_iova`]. All of it is linked.
+    /// Returns the range of IOMMU addresses and its length, if [`Self::has_iova`].
     #[cfg(CONFIG_IOMMU_DMA)]
     #[inline(always)]
-    pub(super) fn iova_mut(&mut self) -> Option<&mut bindings::dma_iova_state> {
+    pub(super) fn iova_mut(&mut self) -> Option<(&mut bindings::dma_iova_state, u32)> {
         match &mut self.0 {
             Mapped::Iova {
                 state,
+                len,
                 is_mmio: false,
-                ..
-            } => Some(state),
+            } => Some((state, *len)),
             _ => None,
         }
     }
@@ -177,7 +177,7 @@ impl DmaState {
     #[cfg(CONFIG_IOMMU_DMA)]
     #[inline(always)]
     pub(super) unsafe fn free_unlinked(&mut self, mapper: &Mapper) {
-        if let Some(iova) = self.iova_mut() {
+        if let Some((iova, _)) = self.iova_mut() {
             // SAFETY: The range was allocated for this device, and nothing is linked in it.
             unsafe { bindings::dma_iova_free(mapper.dev, iova) };
             self.0 = Mapped::Nothing;
