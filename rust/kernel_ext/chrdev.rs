@@ -141,7 +141,11 @@ impl<T: File> Callbacks<T> {
         #[cfg(CONFIG_COMPAT)]
         compat_ioctl: bindings::compat_ptr_ioctl,
         uring_cmd: Some(bindings::cfi::uring_cmd(Self::uring_cmd)),
-        uring_cmd_iopoll: if T::CAN_POLL { Some(bindings::cfi::uring_poll(Self::poll)) } else { None },
+        uring_cmd_iopoll: if T::CAN_POLL {
+            Some(bindings::cfi::uring_poll(Self::poll))
+        } else {
+            None
+        },
         ..pin_init::zeroed()
     };
 

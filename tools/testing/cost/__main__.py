@@ -42,8 +42,8 @@ def _main(options: argparse.Namespace) -> int:
             for run in runs:
                 print(report.breakdown(run.driver, case, run.profiles[case]), end="\n\n")
     print(report.table(runs))
-    # The targets apply only to rnvme against the C driver, on the fast kernel.
-    if drivers != [C_DRIVER, RNVME] or options.kernel != "fast":
+    # The targets apply only to rnvme against the C driver, on the first kernel.
+    if drivers != [C_DRIVER, RNVME] or options.kernel != KERNELS[0]:
         return 0
     misses = targets.misses(runs[0], runs[1], targets.recorded())
     for miss in misses:

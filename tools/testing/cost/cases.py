@@ -68,7 +68,9 @@ class Case:
     @property
     def target_column(self) -> Column:
         """The column that `limit` applies to: the whole kernel, if that count is repeatable."""
-        return Column.KERNEL if self.is_repeatable(Column.KERNEL) else Column.DRIVER
+        # Nearly all of an empty poll is its system call.
+        is_telling = self.is_repeatable(Column.KERNEL) and self.operation != "empty-poll"
+        return Column.KERNEL if is_telling else Column.DRIVER
 
     def is_repeatable(self, column: Column) -> bool:
         """Return whether a column has the same value in every run.
@@ -99,17 +101,17 @@ CASES = (
     replace(_LARGE, name="huge-128k", limit=0.98, huge_pages=True),
     Case("libaio", "libaio", 4 * KIB, 1.0),
     Case("ext4", "buffered", 4 * KIB, 1.0, platform=Platform(has_ext4=True)),
-    Case("passthru", "passthrough", 4 * KIB, 0.98),
+    Case("passthru", "passthrough", 4 * KIB, 0.56),
     _POLLED,
     replace(_POLLED, name="depth-1023", batch=1023, rounds=2, smaller_case=_POLLED.name),
     replace(_POLLED, name="polled-1", batch=1, runs=5),
-    Case("passthru-1", "passthrough", 4 * KIB, 0.98, batch=1, runs=5, polled=True),
-    Case("passthru-32", "passthrough", 4 * KIB, 0.98, polled=True),
-    Case("iommu-4k", "read", 4 * KIB, 0.98, platform=_IOMMU),
-    replace(_LARGE, name="iommu-128k", limit=0.98, platform=_IOMMU),
+    Case("passthru-1", "passthrough", 4 * KIB, 0.60, batch=1, runs=5, polled=True),
+    Case("passthru-32", "passthrough", 4 * KIB, 0.56, polled=True),
+    Case("iommu-4k", "read", 4 * KIB, 0.86, platform=_IOMMU),
+    replace(_LARGE, name="iommu-128k", limit=0.92, platform=_IOMMU),
     Case("lazy-4k", "read", 4 * KIB, 1.0, platform=_LAZY),
-    Case("lazy-16k", "read", 16 * KIB, 0.85, platform=_LAZY),
-    replace(_LARGE, name="lazy-128k", limit=0.85, platform=_LAZY),
+    Case("lazy-16k", "read", 16 * KIB, 0.86, runs=7, platform=_LAZY),
+    replace(_LARGE, name="lazy-128k", limit=0.92, platform=_LAZY),
     Case("empty-poll", "empty-poll", 4 * KIB, 1.0, 1, 64, polled=True, platform=_SLOW),
     replace(
         _SMALL,
@@ -121,5 +123,5 @@ CASES = (
     ),
     replace(_SMALL, name="shared-512", runs=7, platform=_SHARED),
     Case("shared-write", "write", 4 * KIB, 0.92, runs=7, platform=_SHARED),
-    Case("shared-pass", "passthrough", 4 * KIB, 0.92, platform=_SHARED),
+    Case("shared-pass", "passthrough", 4 * KIB, 0.62, platform=_SHARED),
 )

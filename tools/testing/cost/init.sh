@@ -34,7 +34,7 @@ disk_of() {
 export PATH=/usr/sbin:/usr/bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
-mount -t tmpfs tmpfs /tmp
+mount -t tmpfs -o size=100% tmpfs /tmp
 cd /mnt || exit
 (
 	set -eu

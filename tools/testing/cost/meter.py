@@ -126,7 +126,7 @@ class Meter:
 
 
 @contextmanager
-def boot(platform: Platform, kernel: str = "fast") -> Iterator[Meter]:
+def boot(platform: Platform, kernel: str) -> Iterator[Meter]:
     """Boot the guest, with no driver loaded."""
     workload = c_programs.build(_SOURCES / "workload.c", "-luring")
     with tempfile.TemporaryDirectory(prefix="cost-") as folder:
@@ -136,7 +136,7 @@ def boot(platform: Platform, kernel: str = "fast") -> Iterator[Meter]:
             yield Meter(guest, counts)
 
 
-def compare(drivers: Sequence[str], cases: Sequence[Case], kernel: str = "fast") -> list[Run]:
+def compare(drivers: Sequence[str], cases: Sequence[Case], kernel: str) -> list[Run]:
     """Run cases under each driver in turn, with one boot for each platform."""
     profiles: list[dict[Case, Profile]] = [{} for _ in drivers]
     for platform in dict.fromkeys(case.platform for case in cases):

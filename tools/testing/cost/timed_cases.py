@@ -76,7 +76,7 @@ class FioCase:
         node = "/dev/ng" if self.is_passthrough else "/dev/nvme"
         order = ("first", "second", "second", "first")
         jobs = {f"{side} {n}": {"filename": f"{node}${side}"} for n, side in enumerate(order)}
-        return f"echo \"{fio.job_file(shared, jobs)}\" | {' '.join(fio.COMMAND)} -"
+        return f'echo "{fio.job_file(shared, jobs)}" | {" ".join(fio.COMMAND)} -'
 
     def parse(self, output: str) -> Pair:
         """Return the time of one I/O."""
@@ -104,6 +104,8 @@ class StartUpCase:
         return f"""
             insmod null_controller.ko shared=0 namespaces={self.disks} latency_us={self.latency_us}
             echo {driver} >"$(function_of 0)/driver_override"
+            # The host provides each page when it is first touched, which a real machine need not.
+            head -c 150M /dev/zero >/tmp/pages && rm /tmp/pages
             start=$(date +%s%N)
             load {driver}
             echo $(($(date +%s%N) - start)) >out/{self.name}

@@ -75,6 +75,9 @@ FLAVOURS |= dict.fromkeys(DEBIAN, Recipe((), compiler="gcc"))
 #: A kernel that takes the place of the fast one in this run.
 IN_PLACE_OF_FAST = os.environ.get("LAB_FAST_KERNEL")
 
+#: The kernels that only `make cost` and `make rate` use.
+ONLY_MEASURED = ("tuned", "uml-distribution", "uml-tuned")
+
 #: The kernels that have the options which the stress tests and the fuzzer need.
 DISTURBABLE = [name for name, recipe in FLAVOURS.items() if "tested" in recipe.fragments]
 

@@ -20,8 +20,9 @@ _CORES = len(os.sched_getaffinity(0))
 # keeps the cores busy. The limit bounds the memory that the guests take.
 _PARALLEL = f"--numprocesses={min(_CORES + 1, 8)}"
 
-#: The kernels of `make test`. Only these two differ in a way that the module's source can see.
+#: The kernels that `make test` lints for. Only these two differ in a way that the module's source can see.
 _USUAL_KERNELS = ("fast", "debug")
+_TESTED_KERNELS = tuple(name for name in kernel.FLAVOURS if name not in kernel.ONLY_MEASURED)
 _TESTS = paths.CHECKOUT / "tools/testing/tests"
 
 
@@ -48,7 +49,7 @@ PARTS = {
         ("guest/test_stress.py", "guest/test_soak.py", "guest/test_fuzz.py"),
         (*_USUAL_KERNELS, "dma-debug"),
     ),
-    "kernels": Part(("guest/test_kernels.py", "guest/test_allocations.py"), tuple(kernel.FLAVOURS)),
+    "kernels": Part(("guest/test_kernels.py", "guest/test_allocations.py"), _TESTED_KERNELS),
     "install": Part(
         tuple(f"guest/test_{name}.py" for name in ("debian", "dkms", "own_kernel", "root")),
         ("fast",),
@@ -138,6 +139,7 @@ def check(arguments: list[str]) -> int:
 
 def test(arguments: list[str]) -> int:
     """Run all but the tests marked `full`."""
+    _build((*_USUAL_KERNELS, "distribution"))
     return _run("test", _USUAL_KERNELS, arguments)
 
 

@@ -23,6 +23,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 32))
     parser.add_argument("--rounds", type=int, help="repeat each this often, not its full count")
     parser.add_argument("--multipath", action="store_true", help="do the I/O through head disks")
+    parser.add_argument("--direct", action="store_true", help="add passthrough without requests")
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         "--soak", type=float, metavar="MINUTES", help="run all of them in random order"
@@ -42,7 +43,9 @@ def _soak(seed: int, minutes: float) -> Iterator[tuple[Disturbance, int]]:
 
 def _run(options: argparse.Namespace, plan: Iterable[tuple[Disturbance, int]]) -> None:
     with Guest(machines.standard(options.kernel)) as guest:
-        harness = Harness(guest, options.seed, multipath=int(options.multipath))
+        harness = Harness(
+            guest, options.seed, is_direct=options.direct, multipath=int(options.multipath)
+        )
         for disturbance, rounds in plan:
             # A new kernel would not know of the old one's memory leaks, so look for them first.
             if disturbance in catalog.RESTARTS:
@@ -56,10 +59,10 @@ def _run(options: argparse.Namespace, plan: Iterable[tuple[Disturbance, int]]) -
         leaks.check(guest)
 
 
-def _run_paths(flavour: str, seed: int, events: int) -> None:
+def _run_paths(flavour: str, seed: int, events: int, *, is_direct: bool) -> None:
     with Guest(machines.multipath(flavour)) as guest:
         start = time.monotonic()
-        kinds = paths.run(guest, seed, events)
+        kinds = paths.run(guest, seed, events, is_direct=is_direct)
         counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
         print(
             f"{paths.NAME:18}{events:4} in {time.monotonic() - start:.0f} s: {counts}", flush=True
@@ -76,7 +79,12 @@ def _main(options: argparse.Namespace) -> None:
         if plan:
             _run(options, plan)
         if paths.NAME in names:
-            _run_paths(options.kernel, options.seed, options.rounds or paths.EVENTS)
+            _run_paths(
+                options.kernel,
+                options.seed,
+                options.rounds or paths.EVENTS,
+                is_direct=options.direct,
+            )
     else:
         _run(options, _soak(options.seed, options.soak))
     print(f"passed with seed {options.seed}")

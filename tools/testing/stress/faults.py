@@ -104,6 +104,11 @@ def lost_interrupt(harness: Harness) -> None:
     """Mask interrupts until the timeout handler has found a completion by polling."""
     with harness.expect_io_continues(), harness.expect_no_reset(), short_io_timeout(harness):
         harness.ensure_traffic()
+        if harness.is_direct:
+            # The watchdog of those commands polls before any timeout, and logs nothing.
+            with interrupts_masked(harness):
+                harness.ensure_traffic()
+            return
         with interrupts_masked(harness), harness.expect_message(_POLLED):
             pass
 

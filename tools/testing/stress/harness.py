@@ -32,7 +32,9 @@ class Harness:
     disturbance to the next.
     """
 
-    def __init__(self, guest: Guest, seed: int = 0, **parameters: object) -> None:
+    def __init__(
+        self, guest: Guest, seed: int = 0, *, is_direct: bool = False, **parameters: object
+    ) -> None:
         """Load the driver with these module parameters.
 
         QEMU needs a subsystem to plug a controller in again, and so calls its namespaces shared.
@@ -43,6 +45,8 @@ class Harness:
         self.random = random.Random(seed)
         #: The serial number of each controller, which is how the lab identifies one.
         self.serials = [controller.serial for controller in guest.machine.controllers]
+        #: Whether the background I/O includes passthrough commands that have no request.
+        self.is_direct = is_direct
         self._traffic: Traffic | None = None
         self._parameters = {"multipath": 0, **parameters}
         self.load()
@@ -98,7 +102,9 @@ class Harness:
         load = load or (Load.DEEP if count <= 2 else Load.LIGHT)
         if not self._traffic or self._traffic.load != load:
             self.stop_traffic()
-            self._traffic = Traffic(self.guest, self._traffic_disks(), load)
+            self._traffic = Traffic(
+                self.guest, self._traffic_disks(), load, is_direct=self.is_direct
+            )
         self._traffic.wait_for_progress()
         return self._traffic
 

@@ -150,7 +150,7 @@ def _restore(targets: list[_Target]) -> None:
         target.path.wait_for_ana_state(Ana.OPTIMIZED)
 
 
-def run(guest: Guest, seed: int, events: int = EVENTS) -> Counter[str]:
+def run(guest: Guest, seed: int, events: int = EVENTS, *, is_direct: bool = False) -> Counter[str]:
     """Cause the events in a guest of `machines.multipath`, and return the count of each kind."""
     nvm, rng = Subsystem(guest, guest.machine.models), random.Random(seed)
     targets = [_Target(path) for path in nvm.paths]
@@ -158,7 +158,7 @@ def run(guest: Guest, seed: int, events: int = EVENTS) -> Counter[str]:
     for path in nvm.paths:
         path.model.inject(io().delay(_LATENCY_MS, times=None))
     with nvm.loaded():
-        traffic = Traffic(guest, {guest.image(): nvm.disk()}, Load.LIGHT)
+        traffic = Traffic(guest, {guest.image(): nvm.disk()}, Load.LIGHT, is_direct=is_direct)
         policies = itertools.cycle(_POLICIES)
         for number in range(events):
             try:

@@ -12,10 +12,11 @@ from enum import Enum
 from pathlib import Path
 
 from common.fio import parse_output
-from lab import fio
+from lab import fio, progress
 from lab.drivers import Disk
 from lab.guest import Guest
 from lab.machine import KIB, MIB
+from stress.direct_writer import DirectWriter
 from stress.sequence_writer import SequenceWriter
 
 #: The background I/O stays below this byte offset of each disk.
@@ -90,8 +91,13 @@ class Load(Enum):
 class Traffic:
     """Background I/O that is running in a guest."""
 
-    def __init__(self, guest: Guest, disks: Mapping[Path, Disk], load: Load) -> None:
-        """Start I/O on the disks, which are keyed by their image files on the host."""
+    def __init__(
+        self, guest: Guest, disks: Mapping[Path, Disk], load: Load, *, is_direct: bool
+    ) -> None:
+        """Start I/O on the disks, which are keyed by their image files on the host.
+
+        If it `is_direct`, each disk also gets passthrough commands that have no request.
+        """
         self.load = load
         self._guest = guest
         self._images = list(disks)
@@ -105,11 +111,13 @@ class Traffic:
         # fio has the lowest priority, so that it does not starve the test's own commands.
         self._fio = fio.start(guest, jobs, rw="randwrite", nice=19, **endless)
         self._writer = SequenceWriter(guest, disks)
+        self._direct = [DirectWriter(guest, *each) for each in disks.items() if is_direct]
 
     def _media_state(self) -> list[object]:
         """Return a value for each job and writer, which changes whenever that one writes."""
         headers = [region.headers(image) for image in self._images for region in self._regions]
-        return [*headers, *map(self._writer.newest, self._images)]
+        sequences = [value for writer in self._direct for value in writer.sequences()]
+        return [*headers, *sequences, *map(self._writer.newest, self._images)]
 
     def wait_for_progress(self) -> None:
         """Wait until every job has written to the media again."""
@@ -135,8 +143,13 @@ class Traffic:
         assert errno.EILSEQ not in errors, messages
         return errors, messages
 
+    def _stop_direct_writers(self) -> None:
+        for writer in self._direct:
+            progress.say(f"{writer.stop()} passthrough commands failed and were repeated")
+
     def stop(self) -> None:
         """Stop the I/O, and assert that it had no error."""
+        self._stop_direct_writers()
         with suppress(ProcessLookupError):
             self._fio.signal(signal.SIGTERM)
         errors, messages = self._wait_for_fio()
@@ -146,6 +159,7 @@ class Traffic:
 
     def verify_after_removal(self) -> None:
         """Assert that every job has failed with its disk, and that none saw wrong data."""
+        self._stop_direct_writers()
         # fio exits by itself, and can hang if it gets a signal while it does so.
         errors, messages = self._wait_for_fio()
         assert all(errors), messages

@@ -48,7 +48,7 @@ pub(crate) fn identify_namespace(
     info: &ControllerInfo,
     nsid: Nsid,
 ) -> Result<NamespaceStatus> {
-    let sender = admin.for_driver()?;
+    let sender = CommandSender::with_any_tag(admin.queue_ref()?);
     let mut query = Query {
         admin,
         sender,
@@ -124,7 +124,7 @@ impl Query<'_> {
         }
 
         // A second sender holds Identify Namespace while the first reads more structures.
-        let mut base_sender = self.admin.for_driver()?;
+        let mut base_sender = CommandSender::with_any_tag(self.admin.queue_ref()?);
         let what = Identify::Namespace(self.nsid);
         let base = if !extra.is_other_command_set() {
             base_sender.identify(what)?

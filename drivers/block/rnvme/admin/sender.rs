@@ -117,6 +117,14 @@ impl<'a> CommandSender<'a> {
         }
     }
 
+    /// As [`Self::reserved`], but it leaves the reserved tags alone while there are others.
+    pub(crate) fn with_any_tag(admin_queue: &'a RequestQueue<Nvme>) -> Self {
+        Self {
+            tag: TagPool::Either,
+            ..Self::new(admin_queue)
+        }
+    }
+
     /// Sends a command that has no data, and returns dword 0 of its completion.
     pub(crate) fn run(&self, command: Command) -> Result<u32, CommandError> {
         execute(self.queue, self.tag, command, Buffer::None)

@@ -51,7 +51,12 @@ pub(crate) struct QueueInfo {
 }
 
 impl QueueInfo {
-    pub(crate) fn new(id: u16, core: &Arc<ControllerCore>, events: &Arc<dyn QueueEvents>, cq_ring: Option<Arc<CqRing>>) -> Self {
+    pub(crate) fn new(
+        id: u16,
+        core: &Arc<ControllerCore>,
+        events: &Arc<dyn QueueEvents>,
+        cq_ring: Option<Arc<CqRing>>,
+    ) -> Self {
         Self {
             id,
             core: core.clone(),

@@ -58,7 +58,11 @@ impl Operations for Nvme {
     /// Most polls of a real drive find nothing, and those take no lock.
     #[inline(always)]
     fn poll(hw: &HwQueue<Self>, batch: Option<&Batch>) -> bool {
-        let is_idle = hw.data().cq_ring.as_ref().is_some_and(|ring| ring.is_idle());
+        let is_idle = hw
+            .data()
+            .cq_ring
+            .as_ref()
+            .is_some_and(|ring| ring.is_idle());
         !is_idle && complete::try_process_cq(hw, batch)
     }
 

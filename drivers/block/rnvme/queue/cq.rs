@@ -105,7 +105,11 @@ impl Cq {
 
     /// Returns whether [`Self::pop`] would return an entry.
     pub(crate) fn has_new_entry(&self) -> bool {
-        let entry = self.ring.entries.entries().get(usize::from(self.head.slot()));
+        let entry = self
+            .ring
+            .entries
+            .entries()
+            .get(usize::from(self.head.slot()));
         entry.is_some_and(|[.., dw3]| self.head.is_new(CompletionDw3::from_le(dw3.get())))
     }
 
@@ -118,7 +122,11 @@ impl Cq {
     /// Takes the next entry. Returns its last dword, and the result from its first two.
     #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<(CompletionDw3, u64)> {
-        let [low, high, _, dw3] = self.ring.entries.entries().get(usize::from(self.head.slot()))?;
+        let [low, high, _, dw3] = self
+            .ring
+            .entries
+            .entries()
+            .get(usize::from(self.head.slot()))?;
         let dw3 = CompletionDw3::from_le(dw3.get());
         if !self.head.is_new(dw3) {
             return None;

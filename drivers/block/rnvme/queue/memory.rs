@@ -138,9 +138,6 @@ impl QueueMemory {
             self.sqs.for_class(class).attach(id, depth, doorbell);
         }
         let doorbell = doorbell(doorbells.pair(ids.cq).map(|pair| pair.completion));
-        (
-            self.sqs,
-            Cq::new(self.cq_ring, depth, ids.vector, doorbell),
-        )
+        (self.sqs, Cq::new(self.cq_ring, depth, ids.vector, doorbell))
     }
 }

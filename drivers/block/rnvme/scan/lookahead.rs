@@ -35,12 +35,14 @@ use kernel_ext::{
 };
 use nvme_proto::{
     block::Nsid,
-    ring::RESERVED_ADMIN_TAGS, //
+    ring::{
+        ADMIN_TAGS,
+        RESERVED_ADMIN_TAGS, //
+    }, //
 };
 
-/// How many namespaces are identified at a time. This leaves reserved tags for Aborts, Keep Alive
-/// and the deletion of queues.
-const WINDOW: usize = RESERVED_ADMIN_TAGS as usize / 2;
+/// How many namespaces are identified at a time. This leaves users two of the admin queue's tags.
+const WINDOW: usize = (ADMIN_TAGS - RESERVED_ADMIN_TAGS - 2) as usize;
 
 #[pin_data]
 struct IdentifyWork {

@@ -121,7 +121,11 @@ impl<'a> ScanPass<'a> {
 
     fn visit_all(&mut self) -> Result {
         *self.not_ready = RBTree::new();
-        if self.identity.info.supports(Identify::ActiveList { after: None }) {
+        if self
+            .identity
+            .info
+            .supports(Identify::ActiveList { after: None })
+        {
             match self.visit_active_list() {
                 Ok(()) => return Ok(()),
                 Err(CommandError::Status(status)) => self.has_failed |= status.is_transient(),
@@ -147,7 +151,10 @@ impl<'a> ScanPass<'a> {
         let mut list = ActiveList::default();
         while let Some(request) = list.request() {
             let nsids = list.parse(sender.identify(request)?);
-            let (admin, queue) = (self.passthrough.admin(), &self.attached.shared.identify_queue);
+            let (admin, queue) = (
+                self.passthrough.admin(),
+                &self.attached.shared.identify_queue,
+            );
             let mut lookahead = Lookahead::new(admin, self.identity, queue, nsids);
             while let Some((nsid, status)) = lookahead.next()? {
                 self.disks.remove_between(self.last, Some(nsid));
@@ -170,7 +177,8 @@ impl<'a> ScanPass<'a> {
         if !self.core.is_live() {
             return Err(ECANCELED);
         }
-        let status = admin::identify_namespace(self.passthrough.admin(), &self.identity.info, nsid)?;
+        let status =
+            admin::identify_namespace(self.passthrough.admin(), &self.identity.info, nsid)?;
         self.apply(nsid, status)
     }
 
@@ -230,13 +238,15 @@ impl<'a> ScanPass<'a> {
     fn add_disk(&mut self, nsid: Nsid, found: &NamespaceInfo, config: &mut NsConfig) -> Result {
         warn_if_unsupported(self.core, nsid, config);
         let tag_set = self.hardware.tag_sets.io().ok_or(ENODEV)?.clone();
-        let streams = match QueueLimits::passthrough(&self.identity.info, &self.hardware.host_limits()) {
-            Ok(limits) if self.identity.info.has_fdp => {
-                let (admin, group) = (self.passthrough.admin(), found.attributes.endurance_group);
-                namespace::read_write_streams(admin, &tag_set, &limits, nsid, group)?
-            }
-            _ => WriteStreams::default(),
-        };
+        let streams =
+            match QueueLimits::passthrough(&self.identity.info, &self.hardware.host_limits()) {
+                Ok(limits) if self.identity.info.has_fdp => {
+                    let (admin, group) =
+                        (self.passthrough.admin(), found.attributes.endurance_group);
+                    namespace::read_write_streams(admin, &tag_set, &limits, nsid, group)?
+                }
+                _ => WriteStreams::default(),
+            };
         config.set_write_streams(&streams);
         // The disk gets its name here, so it does not matter in which order the workers finish.
         let attachment = Attachment::new(

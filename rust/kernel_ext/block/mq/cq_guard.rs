@@ -86,7 +86,9 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
         let found = self.hw.find_request(id).ok_or(TakeError::UnknownId)?;
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock. The request keeps its queue alive.
-        if cfg!(CONFIG_FAIL_IO_TIMEOUT) && unsafe { bindings::blk_should_fake_timeout((*found.owned).q) } {
+        if cfg!(CONFIG_FAIL_IO_TIMEOUT)
+            && unsafe { bindings::blk_should_fake_timeout((*found.owned).q) }
+        {
             return Err(TakeError::FakeTimeout);
         }
         // SAFETY: `find_request` returned this above, while `self` held the CQ lock.
@@ -107,7 +109,10 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     /// `find_request` must have returned `found` for this queue while `self` existed, and the slot must not
     /// have been emptied since.
     #[inline(always)]
-    unsafe fn empty_slot(&mut self, found: InFlight<'_, bindings::request>) -> CompletedRequest<'q, T> {
+    unsafe fn empty_slot(
+        &mut self,
+        found: InFlight<'_, bindings::request>,
+    ) -> CompletedRequest<'q, T> {
         // A relaxed store is enough, because the tag cannot be reused before the request has ended.
         found.slot.write_once(found.generation);
         // SAFETY: By the invariants of `HwQueue` the slot owned this started request. The store
@@ -145,7 +150,8 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     pub fn was_requeued(&self, id: CommandId) -> bool {
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock.
-        (self.hw.find_request(id)).is_some_and(|it| unsafe { bindings::blk_rq_was_requeued(it.owned) })
+        (self.hw.find_request(id))
+            .is_some_and(|it| unsafe { bindings::blk_rq_was_requeued(it.owned) })
     }
 
     /// Returns whether what is in flight as `id` is a passthrough request or a direct command.

@@ -207,7 +207,12 @@ impl<T: Operations> DirectCommand<T> {
     pub fn disk(&self) -> Option<&T::Disk> {
         // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `PassthroughQueue` leaves it null.
         // By the type invariants the data outlives `self`.
-        unsafe { (*self.entry().usage.queue()).queuedata.cast::<T::Disk>().as_ref() }
+        unsafe {
+            (*self.entry().usage.queue())
+                .queuedata
+                .cast::<T::Disk>()
+                .as_ref()
+        }
     }
 
     /// As [`OwnedRequest::disk_name`](super::OwnedRequest::disk_name).
@@ -301,7 +306,8 @@ impl<T: DmaOperations> RequestQueue<T> {
         let Some(tag) = (unsafe { table.take_tag(hctx) }) else {
             return false;
         };
-        let (Some(entry), Some(slot)) = (table.entries.get(tag as usize), hw.slot(tag as usize)) else {
+        let (Some(entry), Some(slot)) = (table.entries.get(tag as usize), hw.slot(tag as usize))
+        else {
             // This does not happen, since every tag has both.
             return false;
         };
@@ -398,7 +404,12 @@ impl<T: Operations> CompletedDirect<'_, T> {
     /// `self` must not be used afterwards.
     #[inline(always)]
     unsafe fn end_in_place(&mut self, result: Result, batch: Option<&Batch>) {
-        let Entry { pdu, command, table, .. } = *self.entry();
+        let Entry {
+            pdu,
+            command,
+            table,
+            ..
+        } = *self.entry();
         let outcome = T::uring_result(&PassthroughResult { pdu, result });
         // SAFETY: The device has finished with the command, and the caller does not use it again.
         let (tag, usage) = unsafe { self.owned.release() };

@@ -195,7 +195,8 @@ impl<T: Operations> HwQueue<T> {
     /// Returns the id and the generation for the next use of `tag`, whose `slot` must be empty.
     #[inline(always)]
     pub(super) fn next_id(&self, slot: &Atomic<usize>, tag: usize) -> (CommandId, usize) {
-        let generation = slot.read_once().wrapping_add(self.generation_step) & Self::GENERATION_MASK;
+        let generation =
+            slot.read_once().wrapping_add(self.generation_step) & Self::GENERATION_MASK;
         (Self::make_id(tag, generation), generation)
     }
 

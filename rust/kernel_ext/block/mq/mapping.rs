@@ -287,10 +287,16 @@ impl Mapping {
 
         match only_range {
             // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-            Some(range) if mapper.is_identity => describe_segment(describer, pdu, range.as_segment(), unsafe { self.pool(mapper) }),
+            Some(range) if mapper.is_identity => {
+                describe_segment(describer, pdu, range.as_segment(), unsafe {
+                    self.pool(mapper)
+                })
+            }
             // SAFETY: The caller passes matching arguments, and `range` is the request's whole
             // buffer, which is host memory as checked above.
-            Some(range) if mapper.prefers_iova() => unsafe { self.link_single(mapper, request, range, describer, pdu) },
+            Some(range) if mapper.prefers_iova() => unsafe {
+                self.link_single(mapper, request, range, describer, pdu)
+            },
             // SAFETY: The caller passes matching arguments, and `range` is the request's whole
             // buffer, which is host memory as checked above.
             Some(range) => unsafe { self.map_single(mapper, request, range, describer, pdu) },
@@ -358,9 +364,13 @@ impl Mapping {
         unsafe { self.release(mapper, request) };
         // SAFETY: The caller passes matching arguments, and the request's only range, which is host
         // memory. `release` has emptied the state.
-        let segment = unsafe { iova::map_ranges(&mut self.state, mapper, request, range, core::iter::empty()) };
+        let segment = unsafe {
+            iova::map_ranges(&mut self.state, mapper, request, range, core::iter::empty())
+        };
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-        describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, unsafe { self.pool(mapper) })
+        describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, unsafe {
+            self.pool(mapper)
+        })
     }
 
     /// Maps one `bio_vec` at a time, and records nothing.
@@ -380,7 +390,14 @@ impl Mapping {
         let mut failed = false;
         // SAFETY: The caller owns the request throughout this call, which consumes the iterator.
         // It guarantees that the data is in host memory, and passes the request's mapper.
-        let segments = unsafe { DirectSegments::new(mapper, BvecIter::new(mapper, request), direction_of(request), &mut failed) };
+        let segments = unsafe {
+            DirectSegments::new(
+                mapper,
+                BvecIter::new(mapper, request),
+                direction_of(request),
+                &mut failed,
+            )
+        };
         // SAFETY: The caller owns the request.
         let layout = unsafe { BufferLayout::of(request) };
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.

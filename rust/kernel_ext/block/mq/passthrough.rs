@@ -50,6 +50,8 @@ pub enum TagPool {
     Shared,
     /// The [reserved tags](super::TagSetConfig::reserved_tags), which users cannot exhaust.
     Reserved,
+    /// A shared tag if one is free, and otherwise a reserved one.
+    Either,
 }
 
 /// A command from user space.
@@ -138,8 +140,8 @@ impl<T: Operations> RequestQueue<T> {
         // constant.
         match (tag, unsafe { (*(*self.as_raw()).tag_set).reserved_tags }) {
             (TagPool::Shared, _) => Ok(0),
-            (TagPool::Reserved, 0) => Err(EINVAL),
-            (TagPool::Reserved, _) => Ok(bindings::BLK_MQ_REQ_RESERVED),
+            (TagPool::Reserved | TagPool::Either, 0) => Err(EINVAL),
+            (TagPool::Reserved | TagPool::Either, _) => Ok(bindings::BLK_MQ_REQ_RESERVED),
         }
     }
 
@@ -181,7 +183,12 @@ impl<T: Operations> RequestQueue<T> {
         tag: TagPool,
     ) -> Result<PassthroughResult<T::Pdu>> {
         let is_write = matches!(buffer, Buffer::Out(_));
-        let mut request = self.alloc(direction(is_write), self.flag_for(tag)?, pdu, 0)?;
+        let alloc = |flags| self.alloc(direction(is_write), flags, pdu, 0);
+        let shared = matches!(tag, TagPool::Either).then(|| alloc(bindings::BLK_MQ_REQ_NOWAIT));
+        let mut request = match shared {
+            Some(Ok(request)) => request,
+            _ => alloc(self.flag_for(tag)?)?,
+        };
         let (data, len) = match buffer {
             Buffer::None => (core::ptr::null_mut(), 0),
             Buffer::In(data) => (data.as_mut_ptr(), data.len()),

@@ -170,7 +170,10 @@ impl<T: Operations> UringCmd<'_, T> {
         // SAFETY: By the type invariants and the assertion, the payload is at least as large as
         // `P`, and it is aligned for `u64`. The loop writes all of `copy`, and `P` is `FromBytes`.
         unsafe {
-            let from = (*raw).sqe.byte_add(bindings::URING_PAYLOAD_OFFSET).cast::<u64>();
+            let from = (*raw)
+                .sqe
+                .byte_add(bindings::URING_PAYLOAD_OFFSET)
+                .cast::<u64>();
             for word in 0..size_of::<P>() / 8 {
                 let value = from.add(word).read_volatile();
                 copy.as_mut_ptr()
@@ -203,7 +206,9 @@ impl<T: Operations> UringCmd<'_, T> {
         let (raw, queue) = (self.registered()?, queue.as_raw());
         // SAFETY: io_uring is issuing the command with these flags, and it uses a registered
         // buffer. The queue is allocated.
-        let buffer = unsafe { bindings::uring_cmd_import_direct(raw, queue, address, len, is_write, self.flags) };
+        let buffer = unsafe {
+            bindings::uring_cmd_import_direct(raw, queue, address, len, is_write, self.flags)
+        };
         (!buffer.first.is_null()).then_some((raw, buffer))
     }
 
@@ -211,7 +216,8 @@ impl<T: Operations> UringCmd<'_, T> {
     #[inline(always)]
     fn registered(&self) -> Option<*mut bindings::io_uring_cmd> {
         // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
-        self.raw.filter(|&raw| unsafe { (*raw).flags } & bindings::URING_CMD_FIXED != 0)
+        self.raw
+            .filter(|&raw| unsafe { (*raw).flags } & bindings::URING_CMD_FIXED != 0)
     }
 
     #[inline(always)]
@@ -436,7 +442,12 @@ impl<T: Operations> RequestQueue<T> {
         };
         // SAFETY: blk-mq lends us the request, which is from a `TagSet<T>`. `queue` stored the
         // command in it, and that is not done before we complete it below.
-        let (command, pdu) = unsafe { ((*request).end_io_data.cast(), (*RequestData::<T>::of(request)).pdu) };
+        let (command, pdu) = unsafe {
+            (
+                (*request).end_io_data.cast(),
+                (*RequestData::<T>::of(request)).pdu,
+            )
+        };
         let outcome = T::uring_result(&PassthroughResult { pdu, result });
         // SAFETY: The request has ended, and this callback runs once. blk-mq passes null or the
         // batch that it is ending.
@@ -532,7 +543,9 @@ unsafe fn can_finish_inline(
     // SAFETY: The caller passes null or a valid batch.
     let polled_ring = unsafe { batch.as_ref() }.map_or(ptr::null_mut(), |batch| batch.poll_ctx);
     // SAFETY: The command is not done, so it is valid.
-    if state.poll_index.is_none() || polled_ring != unsafe { bindings::io_uring_cmd_ctx_handle(command) } {
+    if state.poll_index.is_none()
+        || polled_ring != unsafe { bindings::io_uring_cmd_ctx_handle(command) }
+    {
         return false;
     }
     // SAFETY: `pinned` is null or valid until the command is done.

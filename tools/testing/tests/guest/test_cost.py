@@ -5,15 +5,18 @@ from collections.abc import Iterator
 
 import pytest
 
-from cost import meter, report, targets
+from cost import meter, rate, report, targets, timed_cases
 from cost.cases import CASES, Column, Platform
 from cost.profile import Run, ratio
+from lab import kernel
 from lab.errors import LabError
 from lab.module import C_DRIVER, RNVME
 
 pytestmark = pytest.mark.guest
 
 PLAIN = [case for case in CASES if case.name in ("pread-4k", "read-512", "read-128k")]
+#: The fast kernel would not do for the targets, because it gives the C driver a hook for faults.
+KERNEL = "distribution"
 #: How many more times a case is measured if it misses a target.
 REPEATS = 2
 
@@ -38,7 +41,7 @@ def measure(booted: meter.Meter, driver: str) -> Run:
 
 @pytest.fixture(scope="module")
 def booted() -> Iterator[meter.Meter]:
-    with meter.boot(Platform()) as running:
+    with meter.boot(Platform(), "fast") as running:
         yield running
 
 
@@ -49,14 +52,16 @@ def baseline(booted: meter.Meter) -> Run:
 
 @pytest.mark.rnvme_only("C against itself falls on either side of 1")
 def test_the_targets_are_met_and_no_ratio_has_slipped() -> None:
-    runs = meter.compare([C_DRIVER, RNVME], CASES)
+    runs = meter.compare([C_DRIVER, RNVME], CASES, KERNEL)
     # A busy host can add timer ticks to every run of a case, but it never takes instructions
     # away. Further runs of both drivers thus remove noise, and cannot hide a real cost.
     for _ in range(REPEATS):
         missed = {miss.partition(",")[0] for miss in targets.misses(*runs, targets.recorded())}
         if not missed:
             break
-        again = meter.compare([C_DRIVER, RNVME], [case for case in CASES if case.name in missed])
+        again = meter.compare(
+            [C_DRIVER, RNVME], [case for case in CASES if case.name in missed], KERNEL
+        )
         runs = list(map(cheapest, runs, again))
     assert not targets.misses(*runs, targets.recorded()), report.table(runs)
 
@@ -119,3 +124,10 @@ def test_the_workload_checks_its_reads(
     result = booted.guest.run(meter.WORKLOAD, "/tmp/disk", operation, 4096, 1, 1, check=False)
     assert result.status == 1
     assert complaint in result.stderr
+
+
+@pytest.mark.full
+@pytest.mark.rnvme_only("it needs both drivers")
+def test_make_rate_times_every_case() -> None:
+    results = rate.measure(kernel.ensure("uml-distribution"), RNVME, timed_cases.CASES, boots=2)
+    assert [it.case for it in results if it.c_ns and it.our_ns] == list(timed_cases.CASES)

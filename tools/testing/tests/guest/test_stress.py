@@ -33,7 +33,7 @@ def test_disturbance(boot, is_full, name):
 def test_paths_that_come_and_go(boot, is_full, kernel):
     guest = boot(machines.multipath(kernel))
     # With this seed, even the short run has every kind of event.
-    kinds = paths.run(guest, seed=3, events=paths.EVENTS if is_full else 45)
+    kinds = paths.run(guest, seed=3, events=paths.EVENTS if is_full else 45, is_direct=is_full)
     assert set(kinds) == {"ana", "silent ana", "reset", "unplug", "surprise", "plug"}
     leaks.check(guest)
 
@@ -49,6 +49,14 @@ def test_disturbances_under_a_head_disk(boot, is_full, kernel):
 def test_a_short_tour_on_the_debug_kernel(boot):
     harness = Harness(boot(replace(machines.standard("debug"), kmemleak=False)))
     for name in ("reset", "aer_fatal", "fake_timeout", "cpu_hotplug", "s2idle", "surprise"):
+        catalog.ALL[name].run(harness)
+    harness.close()
+
+
+@pytest.mark.parametrize("kernel", ["fast", pytest.param("debug", marks=full)])
+def test_disturbances_of_passthrough_without_requests(boot, is_full, kernel):
+    harness = Harness(boot(machines.standard(kernel)), is_direct=True)
+    for name in catalog.ALL if is_full else ("reset", "stall", "cpu_hotplug", "surprise"):
         catalog.ALL[name].run(harness)
     harness.close()
 

@@ -58,7 +58,10 @@ impl BorrowedTags {
     #[inline(always)]
     fn element(&self, index: usize) -> Option<(&Atomic<u32>, usize)> {
         let next = index.wrapping_add(1);
-        Some((self.ring.get(index)?, if next < self.ring.len() { next } else { 0 }))
+        Some((
+            self.ring.get(index)?,
+            if next < self.ring.len() { next } else { 0 },
+        ))
     }
 
     /// Returns whether any tag is borrowed. The answer holds while the caller has the SQ lock.
@@ -91,7 +94,9 @@ impl BorrowedTags {
     pub(super) unsafe fn borrow(&self, hctx: *mut bindings::blk_mq_hw_ctx) -> Option<u32> {
         let held = self.held.read_once();
         // SAFETY: The caller's usage count keeps the `hctx` and its tags alive.
-        let tag = unsafe { bindings::blk_mq_borrow_tag(hctx, held) }.try_into().ok()?;
+        let tag = unsafe { bindings::blk_mq_borrow_tag(hctx, held) }
+            .try_into()
+            .ok()?;
         // INVARIANT: The shim lends no more than half of the tags.
         self.held.write_once(held.wrapping_add(1));
         Some(tag)

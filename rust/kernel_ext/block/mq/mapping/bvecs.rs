@@ -86,7 +86,12 @@ impl PhysRange {
     ///
     /// `vector` must be valid, and `skip` must be within it.
     #[inline(always)]
-    pub(super) unsafe fn of(pages: PageArray, vector: *const bindings::bio_vec, skip: u32, max_len: u32) -> Self {
+    pub(super) unsafe fn of(
+        pages: PageArray,
+        vector: *const bindings::bio_vec,
+        skip: u32,
+        max_len: u32,
+    ) -> Self {
         // SAFETY: The caller passes a valid vector. `skip` is within it, so nothing wraps.
         unsafe {
             Self {
@@ -135,7 +140,11 @@ impl BvecIter {
     ///
     /// Vectors with that many bytes must follow, and must outlive the result.
     #[inline(always)]
-    pub(super) unsafe fn after(mapper: &Mapper, vector: *const bindings::bio_vec, bytes: u32) -> Self {
+    pub(super) unsafe fn after(
+        mapper: &Mapper,
+        vector: *const bindings::bio_vec,
+        bytes: u32,
+    ) -> Self {
         // INVARIANT: The caller keeps the vectors, which stand for the only bio.
         Self {
             vector,
@@ -174,7 +183,12 @@ impl BvecIter {
                 if iter.bi_size != 0 {
                     self.vector = (*bio).bi_io_vec.add(iter.bi_idx as usize);
                     self.left = iter.bi_size;
-                    return Some(PhysRange::of(self.pages, self.vector, bi_offset(&iter), self.left));
+                    return Some(PhysRange::of(
+                        self.pages,
+                        self.vector,
+                        bi_offset(&iter),
+                        self.left,
+                    ));
                 }
             }
         }

@@ -39,7 +39,9 @@ pub(in crate::block::mq) unsafe extern "C" fn end_batch<T: Operations>(
     let gather = storage.as_mut_ptr();
     // SAFETY: A batch with a callback has a request, which keeps its `TagSet<T>` alive.
     let hw = unsafe { HwQueue::<T>::of((*first).mq_hctx) };
-    let domain = hw.mapper_if_any().map_or(core::ptr::null_mut(), |mapper| mapper.domain);
+    let domain = hw
+        .mapper_if_any()
+        .map_or(core::ptr::null_mut(), |mapper| mapper.domain);
     // SAFETY: `gather` points to a local of the right type.
     unsafe { bindings::iommu_iotlb_gather_init(gather) };
 
@@ -47,7 +49,8 @@ pub(in crate::block::mq) unsafe extern "C" fn end_batch<T: Operations>(
         Some((iova, len)) if mapper.domain == domain => {
             // The range was linked in whole pages of the IOMMU.
             let (address, mask) = (iova.addr as usize, mapper.merge_boundary);
-            let bytes = ((address & mask).wrapping_add(len as usize).wrapping_sub(1) | mask).wrapping_add(1);
+            let bytes = ((address & mask).wrapping_add(len as usize).wrapping_sub(1) | mask)
+                .wrapping_add(1);
             // SAFETY: By `can_gather` the range is live in this domain, and needs no sync. It is
             // only freed below, after the flush.
             unsafe { bindings::iommu_unmap_fast(mapper.domain, address & !mask, bytes, gather) };
@@ -86,7 +89,11 @@ unsafe fn for_each<T: Operations>(
         let hw = unsafe { HwQueue::<T>::of((*request).mq_hctx) };
         if let Some(mapper) = hw.mapper_if_any() {
             // SAFETY: The caller owns the request, so nothing else refers to its data.
-            f(request, unsafe { &mut (*RequestData::<T>::of(request)).mapping }, mapper);
+            f(
+                request,
+                unsafe { &mut (*RequestData::<T>::of(request)).mapping },
+                mapper,
+            );
         }
         // SAFETY: The caller owns the request, which is on a list.
         request = unsafe { next_in_list(request) };

@@ -9,6 +9,7 @@ Every node is opened before the first step, and stays open until after the last.
 import glob
 import os
 import pickle
+import re
 import signal
 import sys
 import threading
@@ -65,7 +66,9 @@ def decode(text: str) -> Any:
 
 
 def _in_flight() -> bool:
-    return any(map(device.read, glob.glob("/sys/kernel/debug/block/nvme*/hctx*/busy")))
+    # A direct command has a tag, but no request.
+    tags = map(device.read, glob.glob("/sys/kernel/debug/block/nvme*/hctx*/tags"))
+    return any(re.search(rb"\nbusy=[1-9]", text) for text in tags)
 
 
 class _Runner:
