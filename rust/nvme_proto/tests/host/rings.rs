@@ -31,6 +31,8 @@ fn exchange(slots: usize, bursts: &[usize]) {
         loop {
             let dw3 = CompletionDw3::from_le(ring[usize::from(head.slot())]);
             assert_eq!(head.is_new(dw3), seen < sent);
+            assert_eq!(CqHead::packed_slot(head.pack()), seen % slots);
+            assert_eq!(CqHead::is_new_at(head.pack(), dw3), seen < sent);
             if seen == sent {
                 break;
             }

@@ -205,6 +205,18 @@ def test_aborts_keep_to_their_limit_and_a_second_timeout_resets(plug, acl):
     assert sum(abort.time < again.time for abort in record.admin(Admin.ABORT)) == acl + 1
 
 
+@pytest.mark.rnvme_only("C gives up the whole controller instead")
+@pytest.mark.parametrize(("drops", "error"), [(1, 0), (None, errno.EIO)], ids=["once", "always"])
+def test_a_command_that_is_stuck_again_after_a_reset_fails(plug, drops, error):
+    dut = plug(faults=[QUIET_READ.drop(drops)])
+    dut.guest.allow_warnings("aborting|reset: timeout", *IO_ERRORS)
+    with dut.loaded() as record:
+        dut.set_timeout(500)
+        assert errno_of(dut) == error
+        dut.round_trip(offset=2 * QUIET)
+    assert (len(record.io(Io.READ, lba=QUIET_LBA)), len(record.admin(Admin.ABORT))) == (2, 1)
+
+
 def test_an_admin_timeout_resets_without_an_abort(plug):
     dut = plug(effects=[(0xC0, 1)], faults=[admin(0xC0).drop()])
     dut.expect(ours="reset: timeout", c="reset controller")

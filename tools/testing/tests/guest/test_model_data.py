@@ -179,6 +179,23 @@ def test_flush_and_fua_are_sent_only_to_a_cache(plug, fields, cached):
     assert bool(record.io(Io.FLUSH)) == cached
 
 
+@pytest.mark.parametrize(("is_lazy", "pages"), [(False, 1), (False, 4), (True, 4)])
+def test_behind_an_iommu_a_batch_is_unreachable_once_it_has_ended(boot, is_lazy, pages):
+    guest = boot(modelled(iommu=True, is_iommu_lazy=is_lazy, cpus=1, cmdline=["hugepages=1"]))
+    dut = Dut(guest, Drive())
+    job = {"rw": "read", "bs": pages * PAGE, "size": 8 * pages * PAGE, "iodepth": 8}
+    with dut.driver.loaded():
+        dut.stop_merging()
+        dut.model.inject(io(Io.READ).hold(8))
+        with dut.model.record() as record:
+            reader = fio.start(guest, {"job": job}, filename=dut.disk.path, ioengine="libaio")
+            dut.wait_for_held(8)
+            dut.model.release()
+            fio.finish(reader)
+        ends = [(at, at + size - 1) for command in record.io() for at, size in command.segments]
+        assert {dut.model.is_mapped(at) for pair in ends for at in pair} == {False}
+
+
 @pytest.mark.parametrize("sgls", [0, 1], ids=["prp", "sgl"])
 def test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended(boot, sgls):
     guest = boot(modelled(iommu=True, cpus=1, cmdline=["hugepages=1"]))

@@ -156,14 +156,13 @@ def test_a_format_waits_for_it(plug):
 def test_it_completes_when_the_cpu_of_its_queue_has_gone(plug):
     """The queue's interrupt is then shut down. The timeout is longer than the test may take."""
     dut = plug(faults=[READ.hold()])
-    dut.guest.allow_warnings(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop")
+    dut.guest.allow_warnings(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop", "no longer affine")
     job = {**FIO, "rw": "read", "size": PAGE, "cpus_allowed": 3}
     with dut.loaded() as record:
         dut.set_timeout(3_600_000)
         reader = fio.start(dut.guest, {"job": job}, filename="/dev/ng0n1")
         dut.wait_for_held()
-        offline = dut.guest.start_write("/sys/devices/system/cpu/cpu3/online", "0")
-        offline()
+        dut.guest.write("/sys/devices/system/cpu/cpu3/online", "0")
         dut.model.release()
         fio.finish(reader)
         dut.guest.write("/sys/devices/system/cpu/cpu3/online", "1")

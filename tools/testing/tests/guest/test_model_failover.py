@@ -7,6 +7,8 @@ from dataclasses import replace
 
 import pytest
 
+from lab import fio, passthrough
+from lab.drivers import Driver
 from lab.dut import PAGE, QUIET
 from lab.klog import IO_ERRORS
 from lab.machine import MIB, modelled
@@ -212,3 +214,19 @@ def test_passthrough_stays_off_a_path_that_has_not_seen_a_format(nvm):
         nvm.guest.vm.wait_until(
             lambda: not nvm.guest.run(*read, f"-l{PAGE}", check=False).status, "the new format"
         )
+
+
+def test_passthrough_without_a_request_counts_in_the_depth_of_its_path(nvm):
+    a, _ = nvm.paths
+    job = {"ioengine": "io_uring_cmd", "nonvectored": 1, "fixedbufs": 1, "direct": 0, "size": PAGE}
+    with nvm.loaded():
+        nvm.set_iopolicy("queue-depth")
+        a.model.inject(io(Io.WRITE).hold())
+        node = nvm.disk().path.replace("nvme", "ng")
+        writer = fio.start(nvm.guest, {"job": job}, filename=node, rw="write")
+        nvm.guest.vm.wait_until(lambda: a.model.state().held, "a held write")
+        assert a.read("queue_depth") == "1"
+        a.model.release()
+        fio.finish(writer)
+        assert a.read("queue_depth") == "0"
+        passthrough.wait_for_last_close(Driver(nvm.guest))

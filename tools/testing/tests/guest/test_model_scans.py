@@ -232,3 +232,18 @@ def test_the_wait_for_a_namespace_ends_with_the_driver(plug):
     # The third was due after two seconds, and its code is gone.
     dut.guest.run("sleep", "2.5")
     assert not dut.guest.glob("/sys/class/nvme*")
+
+
+@pytest.mark.rnvme_only("C names its disks in the order in which they are identified")
+def test_namespaces_are_identified_together_and_named_in_order(plug):
+    nsids = range(1, 21)
+    dut = plug(namespaces=[Namespace(nsid, MIB) for nsid in nsids])
+    dut.model.inject(admin(Admin.IDENTIFY, NAMESPACE).hold(16))
+    loading = dut.guest.start("modprobe", dut.driver.name)
+    dut.wait_for_held(16)
+    for number in sorted(dut.model.state().held, reverse=True):
+        dut.model.release([number])
+    loading.wait()
+    names = {nsid: disk.name for nsid, disk in dut.driver.disks().items()}
+    dut.driver.unload()
+    assert names == {nsid: f"nvme0n{nsid}" for nsid in nsids}

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab import klog
+from lab import klog, passthrough
 from lab.drivers import Driver, under_both
 from lab.machine import Machine
 from lab.module import C_DRIVER
@@ -74,6 +74,17 @@ def test_trace_cmd_shows_a_retried_read_and_an_event(guest):
     assert first == first_back != second == second_back
     assert ("nvme_async_event", "nvme0: NVME_AEN=0x020101 [NVME_AER_SMART]") in events
     assert any(re.match(r"nvme0: qid=0, .*nvme_admin_set_features", text) for _, text in events)
+
+
+@pytest.mark.rnvme_only("trace-cmd cannot apply the C driver's formats")
+def test_passthrough_without_a_request_is_traced(guest):
+    read = "--ioengine=io_uring_cmd --nonvectored=1 --fixedbufs --rw=read --size=4k --thread"
+    with Driver(guest).loaded() as driver:
+        events = record(guest, f"fio --name=job --filename=/dev/ng0n1 {read}")
+        passthrough.wait_for_last_close(driver)
+    (_, sent), (_, back) = (event for event in events if "disk=nvme0n1" in event[1])
+    command_id = re.search(r"cmdid=(\d+), .*nvme_cmd_read", sent)[1]
+    assert re.search(f"cmdid={command_id}, .*flags=0x2, status=(0x)?0$", back)
 
 
 @pytest.mark.rnvme_only("it needs both drivers")

@@ -18,8 +18,9 @@ SUBMITTERS = (
     *("SingleSq, false>>>::queue_rq", "SingleSq, false>>>::queue_rqs"),
     *("SingleSq, true>>>::queue_rq", "SingleSq, true>>>::queue_rqs"),
     PRIORITY_COMMIT,
+    "GenericFile>>::uring_cmd",
 )
-COMPLETERS = ("complete::process_cq", "::callback::<true>", "Operations>::poll")
+COMPLETERS = ("complete::process_cq", "::callback::<true>", "complete::try_process_cq")
 
 ARITHMETIC = r"(?:(?!ld|st|dmb|b|cb|tb|ret).*\n)*"
 # Matches instructions that are not barriers and do not load from the completion queue entry.
