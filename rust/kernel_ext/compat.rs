@@ -55,10 +55,21 @@ use crate::bindings;
 use kernel::{
     dma::{
         Coherent,
+        DataDirection,
         DmaAddress, //
     },
     sync::lock::Guard, //
 };
+
+pub(crate) const DMA_TO_DEVICE: bindings::dma_data_direction = direction(DataDirection::ToDevice);
+pub(crate) const DMA_FROM_DEVICE: bindings::dma_data_direction =
+    direction(DataDirection::FromDevice);
+
+/// Converts to the C enum, which the bindings have as an integer or as a type around one.
+const fn direction(direction: DataDirection) -> bindings::dma_data_direction {
+    // SAFETY: Either form is a plain integer of the same size, and the values are those of C.
+    unsafe { core::mem::transmute(direction) }
+}
 
 /// Takes `lock` while interrupts are already disabled, which is cheaper where the kernel allows.
 #[inline(always)]

@@ -71,6 +71,12 @@ impl Status {
         matches!(self.code(), 0x01d | 0x024 | 0x082 | 0x084) && !self.do_not_retry()
     }
 
+    /// Returns whether the command was in flight when the host stopped its queue.
+    pub fn means_queue_was_stopped(self) -> bool {
+        // The controller may post Command Aborted due to SQ Deletion, or nothing.
+        self == Self::HOST_ABORTED || self.code() == 0x008
+    }
+
     /// Returns whether the command failed and may succeed if it is sent again later.
     ///
     /// Invalid Command Opcode, Invalid Field in Command, Invalid Namespace or Format and Invalid

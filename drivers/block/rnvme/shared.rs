@@ -56,8 +56,9 @@ pub(crate) struct Shared {
     pub(crate) subsystems: RegistryOwner,
     /// Allocates the instance numbers of controllers.
     instances: Arc<Ida>,
-    // Each workqueue must be able to run while a later one waits for it. A scan waits for namespaces
-    // to be identified and disks to be added, and those may wait for what only a reset can finish.
+    // Each workqueue must be able to run while a later one waits for it. A scan waits for
+    // namespaces to be identified and disks to be added, and those may wait for what only a reset
+    // can finish.
     pub(crate) reset_queue: ReclaimQueue,
     pub(crate) add_disk_queue: ReclaimQueue,
     pub(crate) identify_queue: ReclaimQueue,

@@ -73,8 +73,8 @@ impl DiskCount {
         }
     }
 
-    /// Records that a disk has outlived its [`GenDisk`](super::GenDisk), or has had a direct command,
-    /// for which a plug calls into the module.
+    /// Records that a disk has outlived its [`GenDisk`](super::GenDisk), or has had a direct
+    /// command, for which a plug calls into the module.
     pub(super) fn expect_late_release() {
         HAS_LATE_RELEASE.store(1, Relaxed);
     }

@@ -6,6 +6,10 @@
 #include <linux/percpu.h>
 #include <linux/spinlock.h>
 #include <linux/srcu.h>
+#include <linux/version.h>
+
+/* Whether dma_iova_destroy() leaves the flush to a lazy IOMMU's queue. No probe can tell. */
+#define IOVA_DESTROY_IS_LAZY (LINUX_VERSION_CODE < KERNEL_VERSION(7, 3, 0))
 
 #ifndef kernel_has_bi_offset
 #define bi_offset bi_bvec_done

@@ -123,7 +123,7 @@ __shim void kernel_ext_blk_queue_put_usage(struct request_queue *q)
 
 /*
  * Takes a tag, unless the caller holds half of them already, or returns -1.
- * blk-mq's iterators pass over a tag that has no request.
+ * blk-mq's iterators pass over such a tag, but a CPU unplug may wait for it.
  */
 __shim int kernel_ext_blk_mq_borrow_tag(struct blk_mq_hw_ctx *hctx, unsigned int held)
 {

@@ -82,6 +82,12 @@ __shim void kernel_ext_init_delayed_work(struct delayed_work *work, work_func_t 
 	INIT_DELAYED_WORK(work, func);
 }
 
+/* The same, with a lockdep class of its own. */
+__shim void kernel_ext_init_kblockd_work(struct delayed_work *work, work_func_t func)
+{
+	INIT_DELAYED_WORK(work, func);
+}
+
 __shim bool kernel_ext_symbol_is_exported(const char *name)
 {
 #ifdef CONFIG_MODULES

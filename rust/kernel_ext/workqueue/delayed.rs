@@ -58,8 +58,12 @@ impl<T: Send + Sync + 'static> DelayedWork<T> {
     fn on(queue: Option<&'static Queue>, call: fn(&T), data: T) -> Result<Self> {
         let work = Opaque::zeroed();
         let inner = KBox::pin(Inner { work, call, data }, GFP_KERNEL)?;
+        let init = match queue {
+            Some(_) => bindings::init_delayed_work,
+            None => bindings::init_kblockd_work,
+        };
         // SAFETY: The work is pinned, valid for writes, and not in use yet.
-        unsafe { bindings::init_delayed_work(inner.work.get(), Some(Self::callback)) };
+        unsafe { init(inner.work.get(), Some(Self::callback)) };
         // INVARIANT: The work was initialised above, and no method exposes `inner`.
         Ok(Self { inner, queue })
     }

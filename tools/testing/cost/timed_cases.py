@@ -68,10 +68,14 @@ class FioCase:
         shared = {
             "ioengine": "io_uring_cmd" if self.is_passthrough else "io_uring",
             "direct": int(not self.is_passthrough),
-            **{"rw": "randread", "bs": self.size, "runtime": "50ms", "iodepth": depth},
-            **dict.fromkeys(("iodepth_batch_submit", "iodepth_batch_complete_min"), depth),
+            "rw": "randread",
+            "bs": self.size,
+            "runtime": "50ms",
+            "gtod_reduce": 1,
+            "clocksource": "cpu",
+            **dict.fromkeys(("iodepth", "iodepth_batch", "iodepth_batch_complete_min"), depth),
             **dict.fromkeys(("hipri", "fixedbufs", "registerfiles", "norandommap"), True),
-            **{"time_based": True, "stonewall": True, "gtod_reduce": 1, "clocksource": "cpu"},
+            **dict.fromkeys(("time_based", "stonewall"), True),
         }
         node = "/dev/ng" if self.is_passthrough else "/dev/nvme"
         order = ("first", "second", "second", "first")

@@ -20,7 +20,7 @@ _CORES = len(os.sched_getaffinity(0))
 # keeps the cores busy. The limit bounds the memory that the guests take.
 _PARALLEL = f"--numprocesses={min(_CORES + 1, 8)}"
 
-#: The kernels that `make test` lints for. Only these two differ in a way that the module's source can see.
+#: The kernels that `make test` lints for, and that most of its tests boot.
 _USUAL_KERNELS = ("fast", "debug")
 _TESTED_KERNELS = tuple(name for name in kernel.FLAVOURS if name not in kernel.ONLY_MEASURED)
 _TESTS = paths.CHECKOUT / "tools/testing/tests"

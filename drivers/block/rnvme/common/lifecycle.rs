@@ -59,6 +59,8 @@ impl ScanTasks {
 
 struct Inner {
     state: State,
+    /// How often the state has changed.
+    changes: u32,
     /// The cause of the most recent reset.
     last_reset: Option<ResetCause>,
     /// Whether a PCI callback is in [`Lifecycle::apply_when_settled`]. A flag is enough, because
@@ -84,6 +86,7 @@ impl Lifecycle {
         pin_init!(Self {
             inner <- new_spinlock!(Inner {
                 state: State::New,
+                changes: 0,
                 last_reset: None,
                 pci_core_waits: false,
                 scan_tasks: ScanTasks::default(),
@@ -96,6 +99,12 @@ impl Lifecycle {
 
     pub(super) fn state(&self) -> State {
         self.inner.lock().state
+    }
+
+    /// Returns a number that is the same for as long as the controller stays live, if it is live.
+    pub(crate) fn live_period(&self) -> Option<u32> {
+        let inner = self.inner.lock();
+        (inner.state == State::Live).then_some(inner.changes)
     }
 
     pub(crate) fn last_reset(&self) -> Option<ResetCause> {
@@ -123,6 +132,7 @@ impl Lifecycle {
         queue_work: impl FnOnce(State),
     ) -> Option<State> {
         let (old, new) = (inner.state, inner.state.after(event)?);
+        inner.changes = inner.changes.wrapping_add(u32::from(old != new));
         inner.state = new;
         self.path_condition
             .replace(Condition::NOT_LIVE, new.path_condition(old));

@@ -61,7 +61,10 @@ pub(crate) fn disable(hardware: &Hardware, mode: StopMode) {
     // free.
     let dma_off = hardware.binding.disable();
     for hw in tag_sets.iter().flat_map(|set| set.hw_queues()) {
-        if let (Some(memory), Ok(pair)) = (io::cancel_all(hw, &dma_off), state.pair(hw.data().id)) {
+        let Some(memory) = io::cancel_all(hw, &dma_off) else {
+            continue;
+        };
+        if let Ok(pair) = state.pair(memory.id()) {
             pair.memory = Some(memory);
         }
     }

@@ -73,6 +73,7 @@ pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
     let memory = match &mut state.pair(0)?.memory {
         Some(memory) => memory,
         none => none.insert(QueueMemory::new(
+            0,
             binding,
             binding.node(),
             QueueLayout::ADMIN,

@@ -317,6 +317,7 @@ impl Builder<'_> {
         let memory = match &mut state.pair(id)?.memory {
             Some(memory) if memory.layout() == layout => memory,
             other => other.insert(QueueMemory::new(
+                id,
                 &self.hardware.binding,
                 node,
                 layout,

@@ -222,7 +222,7 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
         // One retry is left, so that the status and the request's flags alone decide.
         (0, 1)
     };
-    let is_stuck = counts_as_retry && status == Status::HOST_ABORTED && has_expired(&done);
+    let is_stuck = is_stuck(&done);
     let was_stuck = done.was_requeued() && done.pdu().was_stuck;
     let may_retry = match failover::judge(&done) {
         // A reset has not helped this command once, and each further one would hold up all I/O.
@@ -252,9 +252,16 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
     }
 }
 
-/// Returns whether a request's timer has expired, whether or not its handler has run yet.
-fn has_expired(done: &CompletedRequest<'_, Nvme>) -> bool {
-    done.pdu().attempt.expiries != 0 || done.age() >= done.timeout()
+/// Returns whether a request has timed out, and has then stayed in flight until a reset.
+///
+/// One that has waited behind a user's vendor-specific command is not to blame.
+fn is_stuck(done: &CompletedRequest<'_, Nvme>) -> bool {
+    let (pdu, lifecycle) = (done.pdu(), &done.hw_queue().data().core.lifecycle);
+    // The timer may have expired without its handler having run yet.
+    let has_expired = pdu.attempt.expiries != 0 || done.age() >= done.timeout();
+    pdu.status.means_queue_was_stopped()
+        && has_expired
+        && !lifecycle.is_resetting_for_vendor_command()
 }
 
 fn block_status(error: ErrorKind) -> block::Status {

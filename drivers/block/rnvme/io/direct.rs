@@ -29,10 +29,7 @@ use kernel_ext::block::mq::{
     StartDirect,
     UringCmd, //
 };
-use nvme_proto::{
-    arbitration::SqPriority,
-    status::Status, //
-};
+use nvme_proto::arbitration::SqPriority;
 
 /// A passthrough command has no I/O priority, and so always goes to this queue.
 const CLASS: SqPriority = SqPriority::Medium;
@@ -104,7 +101,7 @@ pub(super) fn end(done: CompletedDirect<'_, Nvme>, result: Result, batch: Option
         failover::remove_from_depth(&done.hw_queue().data().core);
     }
     trace::direct_completion(&done);
-    if done.pdu().status != Status::SUCCESS {
+    if !done.pdu().status.is_success() {
         report_failure(&done, result);
     }
     done.end(result, batch);

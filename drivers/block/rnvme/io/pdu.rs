@@ -25,8 +25,8 @@ pub(crate) struct Pdu {
     pub(crate) status: Status,
     /// How often the command has been retried. It is valid only in a request that was requeued.
     pub(crate) retries: u8,
-    /// Whether an earlier attempt has timed out, and has stayed in flight until a reset. It is valid
-    /// only in a request that was requeued.
+    /// Whether an earlier attempt has timed out, and has stayed in flight until a reset. It is
+    /// valid only in a request that was requeued.
     pub(crate) was_stuck: bool,
     /// It is valid only in a passthrough request.
     pub(crate) source: Source,

@@ -30,15 +30,17 @@ pub(crate) struct CqRing {
     entries: SharedArray<u32, 4>,
     /// The head as of the last doorbell write, from [`CqHead::pack`], or [`Self::STOPPED`].
     head: Atomic<u32>,
+    /// The queue pair that the ring is for.
+    pub(super) id: u16,
 }
 
 impl CqRing {
     /// A head whose slot no ring has.
     const STOPPED: u32 = u32::MAX;
 
-    pub(super) fn new(entries: SharedArray<u32, 4>) -> Result<Arc<Self>> {
+    pub(super) fn new(id: u16, entries: SharedArray<u32, 4>) -> Result<Arc<Self>> {
         let head = Atomic::new(Self::STOPPED);
-        Ok(Arc::new(Self { entries, head }, GFP_KERNEL)?)
+        Ok(Arc::new(Self { entries, head, id }, GFP_KERNEL)?)
     }
 
     pub(super) fn address(&self) -> u64 {

@@ -55,8 +55,9 @@ pub(crate) struct QueueMemory {
 }
 
 impl QueueMemory {
-    /// Allocates the rings. `area` is the one that `layout` was made for.
+    /// Allocates the rings of pair `id`. `area` is the one that `layout` was made for.
     pub(crate) fn new(
+        id: u16,
         binding: &Arc<Binding>,
         node: Node,
         layout: QueueLayout,
@@ -90,7 +91,7 @@ impl QueueMemory {
         };
         Ok(Self {
             sqs: SqSet::new(medium, high_and_low, layout),
-            cq_ring: CqRing::new(SharedArray::new(binding, node, layout.depth.slots())?)?,
+            cq_ring: CqRing::new(id, SharedArray::new(binding, node, layout.depth.slots())?)?,
         })
     }
 
@@ -103,6 +104,11 @@ impl QueueMemory {
 
     pub(crate) fn layout(&self) -> QueueLayout {
         self.sqs.layout()
+    }
+
+    /// Returns the identifier of the pair, whichever hardware queue has last had it.
+    pub(crate) fn id(&self) -> u16 {
+        self.cq_ring.id
     }
 
     pub(crate) fn cq_ring(&self) -> Arc<CqRing> {

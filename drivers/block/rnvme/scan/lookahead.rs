@@ -70,7 +70,7 @@ impl WorkItem for IdentifyWork {
     }
 }
 
-/// An iterator that gives what the controller reports about each of some NSIDs, in their order.
+/// Gives what the controller reports about each of some NSIDs, in their order.
 ///
 /// Dropping it waits for the workers, so none sends a command after its scan has ended.
 pub(super) struct Lookahead<'a, I> {
@@ -78,6 +78,8 @@ pub(super) struct Lookahead<'a, I> {
     identity: &'a ControllerIdentity,
     queue: &'a ReclaimQueue,
     nsids: I,
+    /// An answer from before a reset may be about other media.
+    live_period: Option<u32>,
     /// The oldest comes first.
     pending: KVec<Arc<IdentifyWork>>,
 }
@@ -94,6 +96,7 @@ impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
             identity,
             queue,
             nsids,
+            live_period: admin.core.lifecycle.live_period(),
             pending: KVec::new(),
         }
     }
@@ -119,6 +122,10 @@ impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
         };
         workqueue::flush(&oldest.work);
         let status = oldest.output.lock().take().ok_or(ECANCELED)??;
+        if self.live_period.is_none() || self.live_period != self.admin.core.lifecycle.live_period()
+        {
+            return Err(ECANCELED);
+        }
         Ok(Some((oldest.nsid, status)))
     }
 }

@@ -84,11 +84,10 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     #[inline(always)]
     pub fn take(&mut self, id: CommandId) -> Result<CompletedRequest<'q, T>, TakeError> {
         let found = self.hw.find_request(id).ok_or(TakeError::UnknownId)?;
+        #[cfg(CONFIG_FAIL_IO_TIMEOUT)]
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock. The request keeps its queue alive.
-        if cfg!(CONFIG_FAIL_IO_TIMEOUT)
-            && unsafe { bindings::blk_should_fake_timeout((*found.owned).q) }
-        {
+        if unsafe { bindings::blk_should_fake_timeout((*found.owned).q) } {
             return Err(TakeError::FakeTimeout);
         }
         // SAFETY: `find_request` returned this above, while `self` held the CQ lock.
@@ -106,8 +105,8 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     ///
     /// # Safety
     ///
-    /// `find_request` must have returned `found` for this queue while `self` existed, and the slot must not
-    /// have been emptied since.
+    /// `find_request` must have returned `found` for this queue while `self` existed, and the slot
+    /// must not have been emptied since.
     #[inline(always)]
     unsafe fn empty_slot(
         &mut self,
@@ -148,10 +147,12 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
 
     /// Returns whether `id` is in flight as a request that has been requeued before.
     pub fn was_requeued(&self, id: CommandId) -> bool {
+        let Some(found) = self.hw.find_request(id) else {
+            return false;
+        };
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock.
-        (self.hw.find_request(id))
-            .is_some_and(|it| unsafe { bindings::blk_rq_was_requeued(it.owned) })
+        unsafe { bindings::blk_rq_was_requeued(found.owned) }
     }
 
     /// Returns whether what is in flight as `id` is a passthrough request or a direct command.

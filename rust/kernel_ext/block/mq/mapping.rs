@@ -34,6 +34,7 @@ use super::Operations;
 use crate::{
     bindings,
     block::Status,
+    compat,
     dma::{
         BlockList,
         Segment, //
@@ -151,9 +152,9 @@ fn describe_with_descriptor<T: Operations>(
 #[inline(always)]
 fn direction(is_write: bool) -> bindings::dma_data_direction {
     if is_write {
-        bindings::dma_data_direction::DMA_TO_DEVICE
+        compat::DMA_TO_DEVICE
     } else {
-        bindings::dma_data_direction::DMA_FROM_DEVICE
+        compat::DMA_FROM_DEVICE
     }
 }
 
@@ -286,11 +287,10 @@ impl Mapping {
         }
 
         match only_range {
-            // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
             Some(range) if mapper.is_identity => {
-                describe_segment(describer, pdu, range.as_segment(), unsafe {
-                    self.pool(mapper)
-                })
+                // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
+                let pool = unsafe { self.pool(mapper) };
+                describe_segment(describer, pdu, range.as_segment(), pool)
             }
             // SAFETY: The caller passes matching arguments, and `range` is the request's whole
             // buffer, which is host memory as checked above.
@@ -368,9 +368,8 @@ impl Mapping {
             iova::map_ranges(&mut self.state, mapper, request, range, core::iter::empty())
         };
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-        describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, unsafe {
-            self.pool(mapper)
-        })
+        let pool = unsafe { self.pool(mapper) };
+        describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, pool)
     }
 
     /// Maps one `bio_vec` at a time, and records nothing.
@@ -389,15 +388,10 @@ impl Mapping {
     ) -> Result<(), Status> {
         let mut failed = false;
         // SAFETY: The caller owns the request throughout this call, which consumes the iterator.
-        // It guarantees that the data is in host memory, and passes the request's mapper.
-        let segments = unsafe {
-            DirectSegments::new(
-                mapper,
-                BvecIter::new(mapper, request),
-                direction_of(request),
-                &mut failed,
-            )
-        };
+        // The request has data.
+        let (bvecs, direction) = unsafe { (BvecIter::new(mapper, request), direction_of(request)) };
+        // SAFETY: The caller guarantees that the data is in host memory.
+        let segments = unsafe { DirectSegments::new(mapper, bvecs, direction, &mut failed) };
         // SAFETY: The caller owns the request.
         let layout = unsafe { BufferLayout::of(request) };
         // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.

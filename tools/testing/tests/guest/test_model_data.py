@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from lab import workloads
+from lab import fio, workloads
 from lab.dut import PAGE, QUIET, QUIET_LBA, Dut
 from lab.machine import KIB, MIB, modelled
 from lab.model import Admin, Drive, Io, Namespace, io

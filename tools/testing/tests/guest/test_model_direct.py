@@ -12,7 +12,7 @@ from lab.dut import PAGE, QUIET, QUIET_LBA
 from lab.in_guest.passthrough.abi import BIG_RING, IOPOLL, Command, Request
 from lab.in_guest.passthrough.memory import ARENA
 from lab.in_guest.passthrough.script import Step
-from lab.model import Admin, Cap, Io, io
+from lab.model import Admin, Cap, Io, Namespace, io
 from lab.model.spec import INTERNAL_ERROR
 
 pytestmark = pytest.mark.rnvme_only("the C driver always makes a request")
@@ -168,3 +168,18 @@ def test_it_completes_when_the_cpu_of_its_queue_has_gone(plug):
         dut.guest.write("/sys/devices/system/cpu/cpu3/online", "1")
         passthrough.wait_for_last_close(dut.driver)
     assert len(record.states("ready")) == 1
+
+
+def test_a_freeze_does_not_wait_for_commands_to_another_disk(plug):
+    """The other disk's commands keep taking the tag that the first has left."""
+    dut = plug(namespaces=[Namespace(1), Namespace(2)], submission_queues=1)
+    busy = {**FIO, "rw": "randread", "time_based": True, "runtime": "7d", "filename": "/dev/ng0n2"}
+    with dut.loaded():
+        other = fio.start(dut.guest, {"busy": busy})
+        dut.wait_until(lambda: dut.model.state().reads > 100, "the other disk's commands")
+        fio.run(dut.guest, {"job": {**FIO, "rw": "read", "size": PAGE}}, filename="/dev/ng0n1")
+        dut.guest.write(f"{dut.disk.sysfs}/queue/scheduler", "mq-deadline")
+        assert "[mq-deadline]" in dut.guest.read(f"{dut.disk.sysfs}/queue/scheduler")
+        other.signal()
+        other.wait(check=False)
+        passthrough.wait_for_last_close(dut.driver)

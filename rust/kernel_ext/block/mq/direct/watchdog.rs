@@ -2,8 +2,9 @@
 
 //! The work that looks after a hardware queue's direct commands while any tag is borrowed.
 //!
-//! It times them out, and gives back the tags that are not in use. It also polls the queue if one has waited for a whole period, because the
-//! queue's interrupt is shut down with its last CPU, and blk-mq delays that only for requests.
+//! It times them out, and gives back the tags that are not in use. It also polls the queue if one
+//! has waited for a whole period, because the queue's interrupt is shut down with its last CPU, and
+//! blk-mq delays that only for requests.
 
 use super::{
     Entry,
@@ -19,6 +20,10 @@ use crate::{
 };
 use kernel::{
     prelude::*,
+    sync::atomic::{
+        AtomicFlag,
+        Relaxed, //
+    },
     time::Msecs, //
 };
 
@@ -45,6 +50,8 @@ unsafe impl<T: Operations> Sync for Watched<T> {}
 
 pub(in crate::block::mq) struct Watchdog<T: Operations> {
     work: DelayedWork<Watched<T>>,
+    /// Whether the work has yet to look at the tags. The SQ lock guards this.
+    is_armed: AtomicFlag,
 }
 
 impl<T: Operations> Watchdog<T> {
@@ -55,11 +62,17 @@ impl<T: Operations> Watchdog<T> {
         Ok(Self {
             // INVARIANT: The caller keeps `hw` until the work has ended for good.
             work: DelayedWork::on_kblockd(Self::run, Watched(hw))?,
+            is_armed: AtomicFlag::new(false),
         })
     }
 
-    pub(super) fn schedule(&self) {
-        self.work.schedule(PERIOD);
+    /// Makes sure that the work runs within a period. The caller must hold the SQ lock.
+    pub(super) fn arm(&self) {
+        // Scheduling it again would put it off.
+        if !self.is_armed.load(Relaxed) {
+            self.is_armed.store(true, Relaxed);
+            self.work.schedule(PERIOD);
+        }
     }
 
     /// Waits for a timeout handler that the work is running.
@@ -92,8 +105,9 @@ impl<T: Operations> Watchdog<T> {
         hw.with_both_locks(|| {
             // SAFETY: We hold both locks of the table's queue.
             unsafe { table.tags.give_back_unused() };
+            table.watchdog.is_armed.store(false, Relaxed);
             if table.tags.is_any_held() {
-                table.watchdog.schedule();
+                table.watchdog.arm();
             }
         });
     }

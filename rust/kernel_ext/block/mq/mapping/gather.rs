@@ -2,10 +2,10 @@
 
 //! Unmapping a batch of requests with one flush of the IOMMU's TLB.
 //!
-//! The DMA API flushes once for each range that `dma_iova_link` has made, and in strict mode for
-//! every other mapping too. Here all ranges of a batch leave the page tables first, and one flush
-//! follows. Only then are their addresses freed and their requests ended, so nobody gets a buffer
-//! back while the device can reach it.
+//! In strict mode the DMA API flushes once for each mapping. Since Linux 7.3 it does so even in
+//! lazy mode for a range that `dma_iova_link` has made. Here all ranges of a batch leave the page
+//! tables first, and one flush follows. Only then are their addresses freed and their requests
+//! ended, so nobody gets a buffer back while the device can reach it.
 
 use super::{
     Mapper,
@@ -89,11 +89,8 @@ unsafe fn for_each<T: Operations>(
         let hw = unsafe { HwQueue::<T>::of((*request).mq_hctx) };
         if let Some(mapper) = hw.mapper_if_any() {
             // SAFETY: The caller owns the request, so nothing else refers to its data.
-            f(
-                request,
-                unsafe { &mut (*RequestData::<T>::of(request)).mapping },
-                mapper,
-            );
+            let data = unsafe { &mut *RequestData::<T>::of(request) };
+            f(request, &mut data.mapping, mapper);
         }
         // SAFETY: The caller owns the request, which is on a list.
         request = unsafe { next_in_list(request) };

@@ -78,7 +78,7 @@ pub struct Mapper {
     direct: bool,
     /// The address bits below the IOMMU's page size, or zero if there is no IOMMU.
     pub(super) merge_boundary: usize,
-    /// The IOMMU's domain, or null if there is none or if unmapping may have to sync or copy.
+    /// The IOMMU's domain, or null unless a batch can share a flush.
     #[cfg(CONFIG_IOMMU_DMA)]
     pub(super) domain: *mut bindings::iommu_domain,
     pub(super) overflow_len: u16,

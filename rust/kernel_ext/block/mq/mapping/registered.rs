@@ -54,6 +54,15 @@ impl RegisteredMapping {
         super::direction(self.is_write)
     }
 
+    /// Returns false for a buffer that [`Self::map`] is sure to refuse, so that no work is wasted.
+    #[inline(always)]
+    pub(in crate::block::mq) fn is_possible(
+        mapper: &Mapper,
+        buffer: &bindings::kernel_ext_bvecs,
+    ) -> bool {
+        buffer.count <= 1 || mapper.needs_no_unmap()
+    }
+
     /// Maps the buffer, has `describer` describe it in `pdu`, and returns whether that has worked.
     ///
     /// It has not if the buffer is peer-to-peer memory, or has several segments that would need
