@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""`make footprint`: the memory of a controller with 64 queues, and times with 256 namespaces.
+"""`make footprint`: the memory of a controller with 64 queues, and pauses with 256 namespaces.
 
 The times are taken by a guest whose clock advances with the instructions that it executes, so they
 do not depend on the speed or the load of the host. The host's delays enter only while the whole
@@ -30,26 +30,16 @@ Sample = dict[str, float]
 Summary = Callable[[list[float]], float]
 
 # Both drivers make a queue for each CPU, even if it is offline.
-_MANY_QUEUES = Machine(cpus=_QUEUES, cmdline=["maxcpus=1"])
+_MANY_QUEUES = Machine(kernel="distribution", cpus=_QUEUES, cmdline=["maxcpus=1"])
 _MANY_DISKS = Machine(
     [Controller(namespaces=[Namespace(n + 1, MIB, null=True) for n in range(_NAMESPACES)])],
+    kernel="distribution",
     icount=True,
     # At 16 ns for an instruction, the guest's own work far outweighs the host's delays.
     icount_shift=4,
 )
 
 _PYTHON = ("python3", "-I", "-S")
-# Loads a driver, and prints the seconds until all of its disks are there.
-_TIME_THE_LOAD = f"""
-import os, sys, time
-start = time.monotonic()
-if os.spawnlp(os.P_WAIT, "modprobe", "modprobe", sys.argv[1]):
-    sys.exit(1)
-for number in range(1, {_NAMESPACES} + 1):
-    while not os.access(f"/dev/nvme0n{{number}}", os.F_OK):
-        time.sleep(0.01)
-print(time.monotonic() - start)
-"""
 
 
 def _free_kib(guest: Guest) -> int:
@@ -84,7 +74,7 @@ def _longest_read_ms(driver: Driver, disk: str, action: str, *options: str) -> f
 def _times(driver: Driver) -> Sample:
     guest = driver.guest
     guest.allow_warnings("resetting controller")
-    load = float(guest.run(*_PYTHON, "-c", _TIME_THE_LOAD, driver.name).stdout) * 1e3
+    driver.load()
     # A driver that goes from disk to disk freezes the first one longest in a Format, and restarts
     # the last one latest after a reset.
     first, last = (driver.wait_for_disk(nsid=nsid).path for nsid in (2, _NAMESPACES))
@@ -92,8 +82,7 @@ def _times(driver: Driver) -> Sample:
     in_reset = _longest_read_ms(driver, last, "reset")
     driver.unload()
     return {
-        f"ms from modprobe to {_NAMESPACES} disks": load,
-        "ms that a read waits while another of them is formatted": in_format,
+        "ms that a read waits while another disk is formatted": in_format,
         "ms that a read waits in a reset": in_reset,
     }
 

@@ -28,7 +28,7 @@ _COUNTED = [case for case in CASES if case.name in ("read-512", "read-128k")]
 
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    parser.add_argument("--kernel", choices=("fast", "distribution"), default="fast")
+    parser.add_argument("--kernel", choices=("distribution", "tuned"), default="distribution")
     parser.add_argument("--again", action="store_true", help="do not use earlier samples")
     options.add_sampling(parser)
     return parser.parse_args()
