@@ -24,7 +24,7 @@ ALL = {
         "test_model_bringup.py::test_doorbell_stride",
     ),
     "stale_phase": Mistake(
-        f"{_DRIVER}/queue/memory.rs",
+        f"{_DRIVER}/queue/cq.rs",
         "word.set(0)",
         "word.set(word.get())",
         "test_model_bringup.py::test_each_reset_asks_again_and_may_get_another_number_of_queues",
@@ -145,8 +145,8 @@ ALL = {
     ),
     "skipped_unmap": Mistake(
         f"{_EXT}/block/mq/completed.rs",
-        "        self.owned.unmap();\n        let raw",
-        "        let raw",
+        "        self.owned.unmap();\n        let (raw, end)",
+        "        let (raw, end)",
         "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
     ),
     "neighbours_linked_apart": Mistake(

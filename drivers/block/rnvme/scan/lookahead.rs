@@ -12,6 +12,7 @@ use crate::{
     },
     common::ControllerIdentity, //
 };
+use core::mem::replace;
 use kernel::{
     new_mutex,
     prelude::*,
@@ -81,7 +82,7 @@ pub(super) struct Lookahead<'a, I> {
     /// An answer from before a reset may be about other media.
     live_period: Option<u32>,
     /// The oldest comes first.
-    pending: KVec<Arc<IdentifyWork>>,
+    pending: [Option<Arc<IdentifyWork>>; WINDOW],
 }
 
 impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
@@ -97,13 +98,13 @@ impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
             queue,
             nsids,
             live_period: admin.core.lifecycle.live_period(),
-            pending: KVec::new(),
+            pending: [const { None }; WINDOW],
         }
     }
 
     /// Returns the next NSID and its status. After an error, the scan has to end.
     pub(super) fn next(&mut self) -> Result<Option<(Nsid, NamespaceStatus)>> {
-        while self.pending.len() < WINDOW {
+        for free in self.pending.iter_mut().filter(|work| work.is_none()) {
             let Some(nsid) = self.nsids.next() else { break };
             let (admin, identity) = (self.admin.clone(), self.identity.clone());
             let init = pin_init!(IdentifyWork {
@@ -114,10 +115,12 @@ impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
                 work <- new_work!("IdentifyWork::work"),
             });
             let work = Arc::pin_init(init, GFP_KERNEL)?;
-            self.pending.push(work.clone(), GFP_KERNEL)?;
+            *free = Some(work.clone());
             self.queue.enqueue(work);
         }
-        let Ok(oldest) = self.pending.remove(0) else {
+        // Each one moves up by a place.
+        let Some(oldest) = (self.pending.iter_mut().rev()).fold(None, |next, at| replace(at, next))
+        else {
             return Ok(None);
         };
         workqueue::flush(&oldest.work);
@@ -132,7 +135,7 @@ impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
 
 impl<I> Drop for Lookahead<'_, I> {
     fn drop(&mut self) {
-        for pending in &self.pending {
+        for pending in self.pending.iter().flatten() {
             workqueue::flush(&pending.work);
         }
     }

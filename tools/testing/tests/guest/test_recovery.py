@@ -32,7 +32,7 @@ def test_there_is_no_cause_before_the_first_reset(guest):
     harness.close()
 
 
-@pytest.mark.parametrize("retries", [0, 2])
+@pytest.mark.parametrize("retries", [0, 1])
 @pytest.mark.kernel_option("FAULT_INJECTION", True)
 def test_a_command_that_resets_keep_cancelling_runs_out_of_retries(guest, retries):
     harness = Harness(guest, max_retries=retries)

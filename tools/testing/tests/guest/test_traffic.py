@@ -12,7 +12,8 @@ def test_a_slow_write_is_not_overtaken_on_its_own_block(plug):
     dut = plug()
     model, lbas = dut.model, [stream.offset // 512 for stream in Load.DEEP.value]
     with dut.loaded():
-        traffic = Traffic(dut.guest, {dut.guest.image(dut.serial, 1): dut.disk}, Load.DEEP)
+        disks = {dut.guest.image(dut.serial, 1): dut.disk}
+        traffic = Traffic(dut.guest, disks, Load.DEEP, is_direct=False)
         traffic.wait_for_progress()
         with model.record() as record:
             model.inject(*(io(Io.WRITE, lba=lba).hold() for lba in lbas))

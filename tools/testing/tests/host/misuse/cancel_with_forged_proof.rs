@@ -16,5 +16,5 @@ pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding, other: &Bind
     let off = other.disable();
     #[cfg(misuse)]
     let off = DmaOff { binding, ..off };
-    hw.stop(&off, |_| {});
+    hw.stop(&off, |_| {}, |_| {});
 }

@@ -11,9 +11,9 @@ use kernel_ext::{
 
 pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
-    hw.stop(&off, |_| {});
+    hw.stop(&off, |_| {}, |_| {});
     drop(off);
     binding.set_master();
     #[cfg(misuse)]
-    hw.stop(&off, |_| {});
+    hw.stop(&off, |_| {}, |_| {});
 }

@@ -13,5 +13,5 @@ pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
     #[cfg(misuse)]
     let off = binding.set_master();
-    hw.stop(&off, |_| {});
+    hw.stop(&off, |_| {}, |_| {});
 }
