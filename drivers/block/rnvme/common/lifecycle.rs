@@ -14,6 +14,10 @@ use kernel::{
     new_spinlock,
     prelude::*,
     sync::{
+        atomic::{
+            AtomicFlag,
+            Relaxed, //
+        },
         CondVar,
         SpinLock, //
     }, //
@@ -76,6 +80,8 @@ pub(crate) struct Lifecycle {
     /// Signalled at each change of state.
     #[pin]
     changed: CondVar,
+    /// It is written under the lock. Completions read it, and must not take that lock.
+    is_resetting_for_vendor_command: AtomicFlag,
     pub(crate) resets: Counter,
     /// What speaks against all paths of the controller. It follows the state at once.
     pub(crate) path_condition: AtomicCondition,
@@ -92,6 +98,7 @@ impl Lifecycle {
                 scan_tasks: ScanTasks::default(),
             }),
             changed <- new_condvar!(),
+            is_resetting_for_vendor_command: AtomicFlag::new(false),
             resets: Counter::new(),
             path_condition: AtomicCondition::new(Condition::NOT_LIVE),
         })
@@ -119,9 +126,7 @@ impl Lifecycle {
 
     /// Returns whether a reset is under way because a vendor-specific I/O command has timed out.
     pub(crate) fn is_resetting_for_vendor_command(&self) -> bool {
-        let inner = self.inner.lock();
-        inner.state == State::Resetting
-            && matches!(inner.last_reset, Some(ResetCause::Timeout(it)) if it.is_vendor_io())
+        self.is_resetting_for_vendor_command.load(Relaxed)
     }
 
     /// Applies `event` and returns the previous state, or `None` if the state does not allow it.
@@ -134,6 +139,9 @@ impl Lifecycle {
         let (old, new) = (inner.state, inner.state.after(event)?);
         inner.changes = inner.changes.wrapping_add(u32::from(old != new));
         inner.state = new;
+        if new != State::Resetting {
+            self.is_resetting_for_vendor_command.store(false, Relaxed);
+        }
         self.path_condition
             .replace(Condition::NOT_LIVE, new.path_condition(old));
         if new == State::Live {
@@ -183,7 +191,13 @@ impl Lifecycle {
         if inner.pci_core_waits && cause == ResetCause::Requested {
             return false;
         }
-        if self.transition(&mut inner, event, queue_work).is_none() {
+        let is_vendor = matches!(cause, ResetCause::Timeout(it) if it.is_vendor_io());
+        let start = |new| {
+            let flag = &self.is_resetting_for_vendor_command;
+            flag.store(is_vendor && new == State::Resetting, Relaxed);
+            queue_work(new);
+        };
+        if self.transition(&mut inner, event, start).is_none() {
             return false;
         }
         inner.last_reset = Some(cause);
