@@ -209,4 +209,40 @@ ALL = {
         "REQ_OP_WRITE) => status",
         "test_peer_to_peer.py::test_drives_copy_through_the_memory_of_one",
     ),
+    "direct_without_timeout": Mistake(
+        f"{_EXT}/block/mq/direct/watchdog.rs",
+        "if age < period {",
+        "if age < period || period > 0 {",
+        "test_model_direct.py::test_a_timeout_sends_an_abort_and_then_resets",
+    ),
+    "direct_without_polling": Mistake(
+        f"{_EXT}/block/mq/direct/watchdog.rs",
+        "timer.age >= PERIOD",
+        "timer.age >= timer.period",
+        "test_model_direct.py::test_it_completes_when_the_cpu_of_its_queue_has_gone",
+    ),
+    "all_tags_borrowed": Mistake(
+        f"{_EXT}/shims/direct.c",
+        "sb.depth) / 2",
+        "sb.depth)",
+        "test_model_direct.py::test_only_half_of_the_tags_are_borrowed",
+    ),
+    "direct_without_depth": Mistake(
+        f"{_DRIVER}/io/direct.rs",
+        "failover::add_to_depth(self.namespace)",
+        "false",
+        "test_model_failover.py::test_passthrough_without_a_request_counts_in_the_depth_of_its_path",
+    ),
+    "stuck_retried": Mistake(
+        f"{_DRIVER}/io/complete.rs",
+        "was_stuck = was_stuck || is_stuck",
+        "was_stuck = was_stuck && is_stuck",
+        "test_model_completions.py::test_a_command_that_is_stuck_again_after_a_reset_fails",
+    ),
+    "batch_left_mapped": Mistake(
+        f"{_EXT}/block/mq/mapping/gather.rs",
+        "address & !mask, bytes, gather",
+        "address & !mask, 0 * bytes, gather",
+        "test_model_data.py::test_behind_an_iommu_a_batch_is_unreachable_once_it_has_ended",
+    ),
 }

@@ -186,6 +186,8 @@ def test_behind_an_iommu_a_batch_is_unreachable_once_it_has_ended(boot, is_lazy,
     job = {"rw": "read", "bs": pages * PAGE, "size": 8 * pages * PAGE, "iodepth": 8}
     with dut.driver.loaded():
         dut.stop_merging()
+        # A scheduler's requests do not end in batches.
+        guest.write(f"{dut.disk.sysfs}/queue/scheduler", "none")
         dut.model.inject(io(Io.READ).hold(8))
         with dut.model.record() as record:
             reader = fio.start(guest, {"job": job}, filename=dut.disk.path, ioengine="libaio")

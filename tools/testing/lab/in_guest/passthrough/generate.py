@@ -37,6 +37,7 @@ _MANAGES_QUEUES = (0x00, 0x01, 0x04, 0x05, 0x1C, 0x7C)
 _COPY, _WRITE = 0x19, 0x01
 
 _WEIGHTS = dict.fromkeys(Request, 10) | {
+    Request.URING_IO: 25,
     Request.ID: 3,
     Request.RESCAN: 2,
     Request.SUBSYS_RESET: 1,
@@ -116,6 +117,14 @@ def _io(rng: Random, command: Command) -> Command:
     )
 
 
+def _direct(rng: Random, command: Command) -> Command:
+    """Turn a command into a Write or a Read that needs no request, even behind an IOMMU."""
+    blocks, page = rng.randint(1, 8), rng.randrange(ARENA + PAGE, UNMAPPED, PAGE)
+    address = page + rng.randrange(0, PAGE - blocks * 512 + 1, 4)
+    command = command._replace(opcode=rng.choice((0x01, 0x02)), cdw10=rng.randrange(2048))
+    return command._replace(cdw12=blocks - 1, iovecs=[(address, blocks * 512)], fixed=0)
+
+
 def _bad_iovec(rng: Random, command: Command) -> Command:
     iovecs = list(command.iovecs) or [(ARENA + PAGE, PAGE)]
     index = rng.randrange(len(iovecs))
@@ -177,7 +186,12 @@ def _fill_in(rng: Random, command: Command) -> Command:
     if command.ring is not None:
         flags = rng.choice((0, 0, 0, 0, 0, 0, ASYNC, LINK, HARDLINK))
         command = command._replace(sqe_flags=flags, fixed=rng.choice((None, 0)))
-    command = _admin(rng, command) if command.request in ADMIN else _io(rng, command)
+    if command.request in ADMIN:
+        command = _admin(rng, command)
+    elif command.request == Request.URING_IO and rng.random() < 0.6:
+        command = _direct(rng, command)
+    else:
+        command = _io(rng, command)
     for _ in range(rng.choice((0, 0, 0, 1, 1, 2))):
         command = rng.choice(_MUTATIONS)(rng, command)
     return _make_safe(command)
