@@ -154,7 +154,7 @@ rnvme-bitcode := $(call rnvme-file,$(rnvme-parts)) $(rnvme-helpers)
 quiet_cmd_rnvme_link = LLVM $(quiet_modtag) $@
       cmd_rnvme_link = \
 	$(LLVM_LINK) --internalize --suppress-warnings $(rnvme-bitcode) -o $(@:.o=.m.bc); \
-	$(CC) $(CLANG_FLAGS) $(filter-out $(CC_FLAGS_LTO),$(KBUILD_CFLAGS)) \
+	$(CC) $(CLANG_FLAGS) $(filter-out $(CC_FLAGS_LTO) -I%,$(KBUILD_CFLAGS)) \
 		$(CC_FLAGS_RUST_INLINE_HELPERS) -Wno-override-module -c $(@:.o=.m.bc) -o $@ \
 	$(cmd_objtool)
 

@@ -32,9 +32,15 @@ class Result:
 
     @classmethod
     def of(cls, case: TimedCase, pairs: Sequence[Pair], level: float) -> "Result":
-        """Summarise the boots, with an interval at a confidence level."""
+        """Summarise the boots, with an interval at a confidence level.
+
+        A sample is the ratio over two boots in which the drivers have changed places. That cancels
+        both the host's speed and any advantage of one place.
+        """
         c, ours = zip(*pairs, strict=True)
-        return cls(case, statistics.fmean(c), statistics.fmean(ours), Difference.of(c, ours, level))
+        ratios = [sum(ours[at : at + 2]) / sum(c[at : at + 2]) for at in range(0, len(c), 2)]
+        difference = Difference.of([1.0] * len(ratios), ratios, level)
+        return cls(case, statistics.fmean(c), statistics.fmean(ours), difference)
 
     @property
     def ratio(self) -> float:
@@ -109,7 +115,7 @@ def _parse() -> argparse.Namespace:
         choices=[case.name for case in CASES],
         help="run this case only; may be repeated",
     )
-    parser.add_argument("--boots", type=int, choices=range(2, 101, 2), default=16, metavar="EVEN")
+    parser.add_argument("--boots", type=int, choices=range(4, 101, 2), default=20, metavar="EVEN")
     parser.add_argument("--kernel", choices=("distribution", "tuned"), default="distribution")
     return parser.parse_args()
 

@@ -129,5 +129,5 @@ def test_the_workload_checks_its_reads(
 @pytest.mark.full
 @pytest.mark.rnvme_only("it needs both drivers")
 def test_make_rate_times_every_case() -> None:
-    results = rate.measure(kernel.ensure("uml-distribution"), RNVME, timed_cases.CASES, boots=2)
+    results = rate.measure(kernel.ensure("uml-distribution"), RNVME, timed_cases.CASES, boots=4)
     assert [it.case for it in results if it.c_ns and it.our_ns] == list(timed_cases.CASES)

@@ -16,7 +16,7 @@ SPEEDS = (400, 520, 410, 610, 450, 480)
 
 
 def result(name, *ratios):
-    pairs = [(ns, ns * ratio) for ns, ratio in zip(SPEEDS, ratios * 3, strict=True)]
+    pairs = [(ns, ns * ratio) for ns, ratio in zip(SPEEDS, ratios * 3, strict=True) for _ in "ab"]
     return Result.of(BY_NAME[name], pairs, 0.95)
 
 
@@ -34,8 +34,13 @@ def test_verdicts_and_targets(name, ratios, verdict, is_missed):
     assert (found.verdict, found.is_missed) == (verdict, is_missed)
 
 
+def test_the_advantage_of_a_place_is_no_noise():
+    found = Result.of(BY_NAME["polled"], [(400, 450), (500, 360)] * 2, 0.95)
+    assert (found.ratio, found.difference.margin) == (pytest.approx(0.9), 0)
+
+
 def test_the_table_gives_iops_per_core():
-    row = rate.table("rnvme", [Result.of(BY_NAME["polled"], [(400, 200)] * 2, 0.95)])
+    row = rate.table("rnvme", [Result.of(BY_NAME["polled"], [(400, 200)] * 4, 0.95)])
     assert row.splitlines()[1].split() == (
         ["polled", "400", "200", "2,500,000", "5,000,000", "0.500", "+-", "0.000", "faster"]
     )
@@ -47,7 +52,7 @@ def test_each_driver_keeps_its_samples_when_they_change_places(monkeypatch):
         return {"polled": "400 200\n900 200\n400 900" if is_c_first else "200 400"}
 
     monkeypatch.setattr(rate.uml, "run", run)
-    (found,) = rate.measure(None, "rnvme", [BY_NAME["polled"]], boots=2)
+    (found,) = rate.measure(None, "rnvme", [BY_NAME["polled"]], boots=4)
     assert (found.c_ns, found.our_ns) == (400, 200)
 
 
