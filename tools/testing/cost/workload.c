@@ -92,14 +92,12 @@ static void aio_round(const struct job *job)
 	aio_wait(job);
 }
 
-/* Reads ahead first, so that the drive gets one request for each buffer. */
+/* Without read-ahead, the drive gets one request for each buffer. */
 static void buffered_round(const struct job *job)
 {
-	if (posix_fadvise(job->disk, 0, 0, POSIX_FADV_DONTNEED))
-		errx(1, "cannot empty the page cache");
-	for (unsigned int i = 0; i < job->batch; i++)
-		if (posix_fadvise(job->disk, disk_offset(job, i), job->size, POSIX_FADV_WILLNEED))
-			errx(1, "cannot start a read");
+	if (posix_fadvise(job->disk, 0, 0, POSIX_FADV_DONTNEED) ||
+	    posix_fadvise(job->disk, 0, 0, POSIX_FADV_RANDOM))
+		errx(1, "posix_fadvise failed");
 	pread_round(job);
 }
 

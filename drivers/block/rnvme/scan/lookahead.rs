@@ -12,7 +12,6 @@ use crate::{
     },
     common::ControllerIdentity, //
 };
-use core::mem::replace;
 use kernel::{
     new_mutex,
     prelude::*,
@@ -118,11 +117,10 @@ impl<'a, I: Iterator<Item = Nsid>> Lookahead<'a, I> {
             *free = Some(work.clone());
             self.queue.enqueue(work);
         }
-        // Each one moves up by a place.
-        let Some(oldest) = (self.pending.iter_mut().rev()).fold(None, |next, at| replace(at, next))
-        else {
+        let Some(oldest) = self.pending[0].take() else {
             return Ok(None);
         };
+        self.pending.rotate_left(1);
         workqueue::flush(&oldest.work);
         let status = oldest.output.lock().take().ok_or(ECANCELED)??;
         if self.live_period.is_none() || self.live_period != self.admin.core.lifecycle.live_period()
