@@ -146,6 +146,8 @@ def test_a_format_waits_for_it(plug):
         job = dut.guest.start("nvme", "format", dut.node, "--namespace-id=1", "--force")
         wchan = f"/proc/{job.pid}/wchan"
         dut.wait_until(lambda: "freeze" in dut.guest.read(wchan), "the freeze")
+        # Even a freeze that waits for no command takes an RCU grace period.
+        dut.guest.run("sleep", 1)
         dut.model.release()
         job.wait()
         assert finish()[0].value == 0
