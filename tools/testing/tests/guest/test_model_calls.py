@@ -156,7 +156,6 @@ def test_a_call_that_never_returns_costs_no_data(plug_vendor, way):
 def test_a_read_that_times_out_behind_calls_is_not_stuck(plug_vendor):
     dut = plug_vendor(faults=[io(Io.READ, lba=QUIET_LBA).hold(2)])
     dut.guest.allow_warnings("aborting|reset: timeout")
-    job = {"rw": "read", "size": PAGE, "offset": QUIET}
 
     def wait_for_abort():
         before = dut.model.recorded().admin(Admin.ABORT)
@@ -164,11 +163,11 @@ def test_a_read_that_times_out_behind_calls_is_not_stuck(plug_vendor):
 
     with dut.loaded() as record:
         dut.set_timeout(8000)
-        reader = fio.start(dut.guest, {"job": job}, filename=dut.disk.path)
+        reader = dut.start_read()
         for _ in range(2):
             wait_for_abort()
             # The read keeps the timeout that it started with, and so the call causes the reset.
             dut.set_timeout(200)
             assert failure(dut, "-p", Procedure.HANG, "-t", 200)[0] == ERRNO
-        fio.finish(reader)
+        reader.wait()
     assert len(record.io(Io.READ, lba=QUIET_LBA)) == 3
