@@ -9,6 +9,7 @@
 //! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
 
 mod binding;
+mod bus_master;
 mod driver;
 mod driver_data;
 mod irq;
@@ -17,8 +18,12 @@ mod register;
 
 pub use binding::{
     Binding,
-    DmaLimits,
-    DmaOff, //
+    DmaLimits, //
+};
+pub use bus_master::{
+    DmaAllowed,
+    DmaOff,
+    RegisterBits, //
 };
 pub use driver::{
     ChannelState,

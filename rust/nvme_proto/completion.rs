@@ -13,10 +13,7 @@ use crate::status::Status;
 /// A "Common Completion Queue Entry" as it is laid out in memory. Every field is little endian.
 ///
 /// The controller may be writing an entry while the host reads it, so never copy a whole entry.
-/// Read dword 3 first and pass it to [`CqHead::is_new`]. If the entry is new, issue a DMA read
-/// barrier and then read the other fields.
-///
-/// [`CqHead::is_new`]: crate::ring::CqHead::is_new
+/// Read dword 3 first. If its phase tag is new, issue a DMA read barrier and then read the rest.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C, align(8))]
 pub struct Completion {
@@ -26,7 +23,7 @@ pub struct Completion {
     pub sq_head: u16,
     /// The submission queue that the command came from (SQID).
     pub sq_id: u16,
-    /// Dword 3, which [`CompletionDw3::from_le`] decodes.
+    /// Dword 3, which [`CompletionDw3`] decodes.
     pub dw3: u32,
 }
 
@@ -38,12 +35,15 @@ pub struct CompletionDw3(u32);
 
 impl CompletionDw3 {
     /// The mask of the Phase Tag (P).
-    pub(crate) const PHASE: u32 = 1 << 16;
+    pub const PHASE: u32 = 1 << 16;
 
-    /// Decodes the little-endian dword as it was read from the completion queue.
+    /// The mask of the Status Code and its type, which are zero exactly for success.
+    pub const ERROR: u32 = 0x7ff << 17;
+
+    /// Wraps the dword, which is in the CPU's byte order.
     #[inline]
-    pub const fn from_le(dword: u32) -> Self {
-        Self(u32::from_le(dword))
+    pub const fn from_raw(dword: u32) -> Self {
+        Self(dword)
     }
 
     /// Returns the Command Identifier (CID). Check it before use, because a faulty controller can
@@ -57,11 +57,5 @@ impl CompletionDw3 {
     #[inline]
     pub const fn status(self) -> Status {
         Status::from_raw((self.0 >> 17) as u16)
-    }
-
-    /// Returns the phase tag, still in its position in the dword.
-    #[inline]
-    pub(crate) const fn phase(self) -> u32 {
-        self.0 & Self::PHASE
     }
 }

@@ -116,7 +116,7 @@ pub struct Cc(u32);
 
 impl Cc {
     /// Enable.
-    const EN: u32 = 1;
+    pub const EN: u32 = 1;
     /// I/O Command Set Selected: all supported I/O command sets.
     const CSS_ALL: u32 = 0b110 << 4;
     /// Memory Page Size.
@@ -191,6 +191,9 @@ impl Cc {
 pub struct Csts(u32);
 
 impl Csts {
+    /// Ready.
+    pub const RDY: u32 = 1;
+
     /// The value to write to clear NSSRO.
     pub const CLEAR_NSSRO: u32 = 1 << 4;
 
@@ -208,7 +211,7 @@ impl Csts {
 
     /// Returns whether the controller accepts commands (RDY).
     pub fn is_ready(self) -> bool {
-        bit(self.0, 0)
+        self.0 & Self::RDY != 0
     }
 
     /// Returns whether the controller has failed and needs a reset (CFS).

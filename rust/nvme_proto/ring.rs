@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The host's tail of a submission queue and head of a completion queue.
+//! The depth of a queue, and the host's tail of a submission queue.
 //!
 //! Each queue is a ring of slots. Its depth need not be a power of two, so an index wraps by
 //! comparison and not by masking.
-
-use crate::completion::CompletionDw3;
 
 /// The number of tags of the admin queue. One more command identifier is kept for the Asynchronous
 /// Event Request.
@@ -83,71 +81,5 @@ impl SqTail {
     #[inline]
     pub fn advance(&mut self) {
         self.slot = self.depth.after(self.slot).unwrap_or(0);
-    }
-}
-
-/// The head of a completion queue, where the next entry appears, and the phase tag it will have.
-#[derive(Clone, Debug)]
-pub struct CqHead {
-    slot: u16,
-    depth: QueueDepth,
-    /// The phase tag of new entries, in its position in dword 3.
-    phase: u32,
-}
-
-impl CqHead {
-    /// Returns the head of a queue that has just been zeroed and created.
-    pub const fn new(depth: QueueDepth) -> Self {
-        Self {
-            slot: 0,
-            depth,
-            phase: CompletionDw3::PHASE,
-        }
-    }
-
-    /// Returns the slot to look at next, which is also the value for the doorbell.
-    #[inline]
-    pub fn slot(&self) -> u16 {
-        self.slot
-    }
-
-    /// Returns the phase tag that the next entry will have.
-    #[inline]
-    pub fn phase(&self) -> bool {
-        self.phase != 0
-    }
-
-    /// Returns whether the entry at [`Self::slot`] is new, given its dword 3. An entry from the
-    /// previous pass through the queue has the opposite phase tag.
-    #[inline]
-    pub fn is_new(&self, dw3: CompletionDw3) -> bool {
-        dw3.phase() == self.phase
-    }
-
-    /// Returns the slot and the phase tag in one word, which other CPUs can read at once.
-    #[inline]
-    pub fn pack(&self) -> u32 {
-        (u32::from(self.slot) << 1) | u32::from(self.phase())
-    }
-
-    /// Returns the slot in a word from [`Self::pack`].
-    #[inline]
-    pub fn packed_slot(packed: u32) -> usize {
-        (packed >> 1) as usize
-    }
-
-    /// As [`Self::is_new`], for a word from [`Self::pack`].
-    #[inline]
-    pub fn is_new_at(packed: u32, dw3: CompletionDw3) -> bool {
-        (dw3.phase() != 0) == (packed & 1 != 0)
-    }
-
-    /// Moves past an entry that has been consumed, and inverts the phase tag when the head wraps.
-    #[inline]
-    pub fn advance(&mut self) {
-        self.slot = self.depth.after(self.slot).unwrap_or_else(|| {
-            self.phase ^= CompletionDw3::PHASE;
-            0
-        });
     }
 }

@@ -11,10 +11,7 @@ mod layout;
 mod memory;
 mod sq;
 
-pub(crate) use cq::{
-    Cq,
-    CqRing, //
-};
+pub(crate) use cq::Cq;
 pub(crate) use doorbell::ShadowDoorbells;
 pub(crate) use layout::{
     QueueIds,

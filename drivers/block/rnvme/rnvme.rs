@@ -90,6 +90,7 @@ use kernel_ext::pci::{
     DmaLimits,
     Driver,
     RecoveryAction,
+    RegisterBits,
     Registration,
     SleepState, //
 };
@@ -97,7 +98,12 @@ use kernel_ext::pci::{
 use kernel_ext::stand_in;
 use nvme_proto::{
     lifecycle::ResetCause,
-    quirks::Quirks, //
+    quirks::Quirks,
+    regs::{
+        self,
+        Cc,
+        Csts, //
+    },
 };
 use shared::{
     NamesGuard,
@@ -191,6 +197,17 @@ impl Driver for NvmePci {
     const ID_TABLE: IdTable<()> = &PCI_TABLE;
 
     const BAR: u8 = 0;
+
+    const ZERO_AFTER_RESET: &'static [RegisterBits] = &[
+        RegisterBits {
+            offset: regs::CC,
+            mask: Cc::EN,
+        },
+        RegisterBits {
+            offset: regs::CSTS,
+            mask: Csts::RDY,
+        },
+    ];
 
     const ALLOWS_VIRTUAL_FUNCTIONS: bool = true;
 

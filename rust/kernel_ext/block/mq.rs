@@ -7,8 +7,9 @@
 //!
 //! 1. blk-mq gives the driver a [`Request`], tied to the [`Dispatch`] of one hardware queue.
 //! 2. [`SqGuard::start`] moves it into that [`HwQueue`]'s in-flight table, under a [`CommandId`].
-//! 3. [`CqGuard::take`] or [`HwQueue::stop`] moves it out as a [`CompletedRequest`], to be ended or
-//!    requeued.
+//! 3. [`CqGuard::pop`] moves it out when the device posts its id in the completion ring, as a
+//!    [`SucceededRequest`] or a [`CompletedRequest`]. [`HwQueue::stop`] moves it out as the latter,
+//!    which can only fail or be retried.
 //!
 //! An io_uring command on a registered buffer can do without a request. See [`DirectCommand`].
 //!
@@ -17,15 +18,15 @@
 //! A request owns its DMA mappings, which are unmapped before blk-mq gets the request back.
 //! Dropping a request ends it with an I/O error. Leaking one makes the next queue freeze hang.
 //!
-//! Programming the device is left to the driver, and trusted. It must put only a request's own bus
-//! addresses in its command, take a request only once the device has completed it, and reset the
-//! device before it turns bus mastering on again.
+//! The contents of a command are left to the driver. Nothing here checks that it names the right
+//! operation, or only the request's own bus addresses.
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
 
 mod completed;
 mod cpu_map;
 mod cq_guard;
+mod cq_ring;
 mod device;
 mod direct;
 mod dispatch;
@@ -44,16 +45,24 @@ mod user_memory;
 
 pub use completed::{
     Batch,
-    CompletedRequest, //
+    CompletedRequest,
+    SucceededRequest, //
 };
 pub use cpu_map::{
     CpuMap,
     QueueCounts, //
 };
 pub use cq_guard::{
+    Completed,
     CqGuard,
-    TakeError,
     Timer, //
+};
+pub use cq_ring::{
+    CqEntry,
+    CqHead,
+    CqReader,
+    CqRing,
+    EntryFormat, //
 };
 pub use device::{
     Device,
@@ -77,7 +86,8 @@ pub use flags::{
 };
 pub use hw_queue::{
     CommandId,
-    HwQueue, //
+    HwQueue,
+    Queues, //
 };
 pub use mapping::{
     BufferLayout,

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The status with which a request ends.
+//! The status with which a request fails.
 
 use crate::bindings;
 
-/// A `blk_status_t`.
+/// A `blk_status_t` other than success, for which a driver needs a
+/// [`SucceededRequest`](super::mq::SucceededRequest).
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Status {
-    /// Success.
-    Ok = bindings::BLK_STS_OK,
     /// The device does not support the operation.
     NotSupported = bindings::BLK_STS_NOTSUPP,
     /// A thinly provisioned device is full.

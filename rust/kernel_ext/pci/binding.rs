@@ -2,7 +2,12 @@
 
 //! A reference-counted handle to a PCI function that is bound to the driver.
 
-use super::Driver;
+use super::{
+    bus_master::DmaState,
+    DmaOff,
+    Driver,
+    RegisterBits, //
+};
 use crate::{
     bindings,
     compat::pci::mapping,
@@ -30,7 +35,6 @@ use kernel::{
         Arc,
         Completion,
         Mutex,
-        MutexGuard,
         UniqueArc, //
     },
 };
@@ -52,8 +56,8 @@ pub struct DmaLimits {
 /// # Invariants
 ///
 /// - The device stays bound until `_unbind` is dropped.
-/// - `enabled` is true exactly while this value holds an enable count of the device.
-/// - The driver turns bus mastering on only with `enabled` locked.
+/// - `dma.is_enabled` is true exactly while this value holds an enable count of the device.
+/// - Only a [`DmaAllowed`](super::DmaAllowed) turns bus mastering on.
 #[pin_data(PinnedDrop)]
 pub struct Binding {
     // `'static` stands for "until `_unbind` is dropped", so this field must come before that one.
@@ -61,14 +65,15 @@ pub struct Binding {
     dev: ARef<pci::Device>,
     node: Node,
     #[pin]
-    enabled: Mutex<bool>,
+    pub(super) dma: Mutex<DmaState>,
+    pub(super) zero_after_reset: &'static [RegisterBits],
     /// Held while [`Self::on_node`] has changed the device's NUMA node.
     #[pin]
     node_lock: Mutex<()>,
     /// Whether an [`IrqVectors`](super::IrqVectors) exists.
     ///
     /// The PCI core has no lock for a function's interrupt setup, so this one is held around
-    /// everything that changes or restores it. It nests inside `enabled`.
+    /// everything that changes or restores it. It nests inside `dma`.
     #[pin]
     pub(super) has_vectors: Mutex<bool>,
     /// Whether [`PeerMemory::register`](super::PeerMemory::register) has called the PCI core.
@@ -114,6 +119,10 @@ impl Binding {
                 (T::BAR as u32) < bindings::PCI_STD_NUM_BARS,
                 "a function has only six BARs"
             );
+            assert!(
+                matches!(T::ZERO_AFTER_RESET, [first, ..] if first.mask != 0),
+                "some bit must show that the device has been reset"
+            );
         }
         let dma = T::dma_limits(dev);
         // swiotlb computes the size of a bounce buffer from this mask.
@@ -157,7 +166,8 @@ impl Binding {
             dev: dev.into(),
             // SAFETY: `raw` comes from the reference `dev`, so it is valid.
             node: unsafe { Node::of_device(raw) },
-            enabled <- new_mutex!(false),
+            dma <- new_mutex!(DmaState::default()),
+            zero_after_reset: T::ZERO_AFTER_RESET,
             node_lock <- new_mutex!(()),
             has_vectors <- new_mutex!(false),
             has_tried_peer_memory: AtomicFlag::new(false),
@@ -270,14 +280,14 @@ impl Binding {
 
     /// Enables the device's memory space. Bus mastering stays off. Calls do not nest.
     pub fn enable(&self) -> Result {
-        let mut enabled = self.enabled.lock();
-        if !*enabled {
+        let mut dma = self.dma.lock();
+        if !dma.is_enabled {
             let _interrupts = self.has_vectors.lock();
             // SAFETY: By the type invariants the device is bound to this driver, which may enable
             // it.
             to_result(unsafe { bindings::pci_enable_device_mem(self.as_raw()) })?;
             // INVARIANT: The enable count was taken above.
-            *enabled = true;
+            dma.is_enabled = true;
             // Firmware may have left bus mastering on.
             // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
             // locked, so the interrupt setup does not change while it is saved.
@@ -289,35 +299,16 @@ impl Binding {
         Ok(())
     }
 
-    /// Turns bus mastering on, so that the device can start DMA.
-    ///
-    /// The device must have been reset since the last [`DmaOff`], so that it no longer uses any DMA
-    /// address that it was given before.
-    pub fn set_master(&self) {
-        let _enabled = self.enabled.lock();
-        // SAFETY: By the type invariants the device is bound to this driver. `enabled` is locked,
-        // so no `DmaOff` exists.
-        unsafe { bindings::pci_set_master(self.as_raw()) };
-    }
-
     /// Turns bus mastering off, and undoes [`Self::enable`].
     pub fn disable(&self) -> DmaOff<'_> {
-        let mut enabled = self.enabled.lock();
         // `pci_disable_device` clears bus mastering only when the last enable count goes.
-        // SAFETY: By the type invariants the device is bound to this driver. `enabled` is locked,
-        // so `set_master` cannot race with this.
-        unsafe { bindings::pci_clear_master(self.as_raw()) };
-        // Read from configuration space, so that the device's posted writes arrive before we go on.
-        self.is_present();
-        if core::mem::take(&mut *enabled) {
+        let mut off = DmaOff::new(self);
+        if core::mem::take(&mut off.state().is_enabled) {
             let _interrupts = self.has_vectors.lock();
-            // SAFETY: `enabled` was true, so by the type invariants we hold an enable count.
+            // SAFETY: `is_enabled` was true, so by the type invariants we hold an enable count.
             unsafe { bindings::pci_disable_device(self.as_raw()) };
         }
-        DmaOff {
-            binding: self,
-            _enabled: enabled,
-        }
+        off
     }
 
     /// Does a Function Level Reset, and restores the configuration that [`Self::enable`] saved.
@@ -330,10 +321,15 @@ impl Binding {
         Ok(())
     }
 
-    /// Restores the saved configuration after a reset.
+    /// Restores the saved configuration after a reset, but with bus mastering off.
     pub fn restore_state(&self) {
-        let _enabled = self.enabled.lock();
+        let _dma = self.dma.lock();
         let _interrupts = self.has_vectors.lock();
+        // A suspend saves the configuration with bus mastering on.
+        const COMMAND: usize = bindings::PCI_COMMAND as usize / 4;
+        // SAFETY: By the type invariants the device is bound to this driver, whose own saves and
+        // restores the locks exclude.
+        unsafe { (*self.as_raw()).saved_config_space[COMMAND] &= !bindings::PCI_COMMAND_MASTER };
         // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
         // locked, so the interrupt setup does not change while it is restored.
         unsafe { bindings::pci_restore_state(self.as_raw()) };
@@ -353,7 +349,7 @@ impl Binding {
 
     /// Makes the PCI core leave the device in its power state during the suspend that is starting.
     pub fn keep_power_state(&self) {
-        let _enabled = self.enabled.lock();
+        let _dma = self.dma.lock();
         let _interrupts = self.has_vectors.lock();
         // If a driver has saved the state itself, the PCI core does not change the power state.
         // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
@@ -390,22 +386,5 @@ unsafe impl Sync for Binding {}
 impl PinnedDrop for Binding {
     fn drop(self: Pin<&mut Self>) {
         drop(self.disable());
-    }
-}
-
-/// Proof that a device cannot do DMA. Bus mastering cannot be turned on while this exists.
-///
-/// # Invariants
-///
-/// `_enabled` is the guard of `binding.enabled`, and bus mastering was turned off under it.
-pub struct DmaOff<'a> {
-    binding: &'a Binding,
-    _enabled: MutexGuard<'a, bool>,
-}
-
-impl DmaOff<'_> {
-    /// Returns whether this proof is about the device of `binding`.
-    pub(crate) fn is_for(&self, binding: &Binding) -> bool {
-        ptr::eq(self.binding, binding)
     }
 }

@@ -73,6 +73,10 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
     /// [`Self::probe`] is called.
     const BAR: u8;
 
+    /// Bits that are all zero only while the device is reset, and so has no commands. See
+    /// [`DmaAllowed`](super::DmaAllowed).
+    const ZERO_AFTER_RESET: &'static [super::RegisterBits];
+
     /// Whether root may enable a device's SR-IOV virtual functions. The driver is not involved.
     const ALLOWS_VIRTUAL_FUNCTIONS: bool;
 

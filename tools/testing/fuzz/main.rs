@@ -100,7 +100,7 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
             let zoned = ZonedController::parse(other, EffectsLog::new(Some(other)));
             ZonedNamespace::parse(more, namespace, &zoned)
         }),
-        zones_error: has(4).then(|| CompletionDw3::from_le(parameter).status()),
+        zones_error: has(4).then(|| CompletionDw3::from_raw(parameter).status()),
     };
     if let Ok(namespace) = NamespaceInfo::parse(namespace, &controller, &extra) {
         assert!(namespace.matches_ids(&namespace.ids, quirks));
@@ -191,7 +191,7 @@ fn registers(cap: Cap, quirks: Quirks, input: &mut Unstructured<'_>) -> Result<(
         }
     }
 
-    let status = CompletionDw3::from_le(first).status();
+    let status = CompletionDw3::from_raw(first).status();
     assert_printable(status);
     if let Some(AsyncEvent::Report(uevent)) = AsyncEvent::from_completion(status, second) {
         assert_printable(uevent);

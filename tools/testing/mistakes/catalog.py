@@ -24,7 +24,7 @@ ALL = {
         "test_model_bringup.py::test_doorbell_stride",
     ),
     "stale_phase": Mistake(
-        f"{_DRIVER}/queue/cq.rs",
+        f"{_EXT}/block/mq/cq_ring.rs",
         "word.set(0)",
         "word.set(word.get())",
         "test_model_bringup.py::test_each_reset_asks_again_and_may_get_another_number_of_queues",
@@ -89,10 +89,10 @@ ALL = {
         "has_gap && self.wants_sgl",
         "test_model_data.py::test_a_buffer_with_gaps",
     ),
-    "error_as_success": Mistake(
+    "error_of_another_kind": Mistake(
         f"{_DRIVER}/io/complete.rs",
         "ErrorKind::Medium => block::Status::Medium,",
-        "ErrorKind::Medium => block::Status::Ok,",
+        "ErrorKind::Medium => block::Status::IoError,",
         "test_model_completions.py::test_a_status_decides_the_retries_and_the_error",
     ),
     "retry_at_once": Mistake(
@@ -145,7 +145,7 @@ ALL = {
     ),
     "skipped_unmap": Mistake(
         f"{_EXT}/block/mq/completed.rs",
-        "        self.owned.unmap();\n        let (raw, end)",
+        "        self.0.owned.unmap();\n        let (raw, end)",
         "        let (raw, end)",
         "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
     ),

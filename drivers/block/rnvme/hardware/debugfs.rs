@@ -3,9 +3,12 @@
 //! The state of the queues, as text for debugfs. Nothing here accesses the drive.
 
 use super::Hardware;
-use crate::io::{
-    Escalation,
-    Nvme, //
+use crate::{
+    io::{
+        Escalation,
+        Nvme, //
+    },
+    queue::Cq,
 };
 use kernel::{
     seq_file::SeqFile,
@@ -43,7 +46,8 @@ fn show_rings(hw: &HwQueue<Nvme>, out: &SeqFile) {
     let Some(cq) = hw.lock_cq() else {
         return seq_print!(out, ", stopped\n");
     };
-    let (vector, head, has_new_entry) = (cq.vector(), cq.head().clone(), cq.has_new_entry());
+    let (vector, head) = (cq.vector(), *cq.reader().head());
+    let has_new_entry = cq.reader().has_new_entry(Cq::ENTRY);
     drop(cq);
 
     match vector {

@@ -22,7 +22,10 @@ use crate::{
 use kernel::prelude::*;
 use kernel_ext::{
     compat::ECANCELED,
-    pci::IrqVectors, //
+    pci::{
+        DmaAllowed,
+        IrqVectors, //
+    },
 };
 use nvme_proto::{
     arbitration::SqsPerCq,
@@ -34,6 +37,7 @@ use nvme_proto::{
 };
 
 const NO_RESPONSE: &str = "its registers read all ones";
+const NOT_STOPPED: &str = "it cannot be stopped";
 
 /// Enables the controller. After a failure, the caller has to disable it.
 pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
@@ -64,8 +68,10 @@ pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
     // that were cancelled. So bus mastering is turned on only afterwards.
     state.cc = state.cc.disabled();
     reset_controller(hardware, &mut state)
-        .map_err(|error| wait_failed(hardware, error, "it cannot be stopped"))?;
-    binding.set_master();
+        .map_err(|error| wait_failed(hardware, error, NOT_STOPPED))?;
+    DmaAllowed::after_reset(binding)
+        .ok_or_else(|| hardware.unusable(NOT_STOPPED))?
+        .set_master();
     state.vectors = Some(IrqVectors::single(binding, irq_types(core.quirks()))?);
 
     // The memory stays in the state until the queue runs, so that an early return cannot free it
@@ -92,8 +98,8 @@ pub(crate) fn enable(hardware: &Hardware) -> Result<(Cap, Version)> {
 
     let hw = hardware.tag_sets.admin_hw_queue()?;
     let memory = state.pair(0)?.memory.take().ok_or(EINVAL)?;
-    let (sqs, cq) = memory.start(binding, QueueIds::ADMIN, doorbells, None);
-    hw.install(sqs, cq).map_err(|_| EBUSY)?;
+    let queues = memory.start(binding, QueueIds::ADMIN, doorbells, None);
+    hw.install(queues).map_err(|_| EBUSY)?;
     state.request_irq(hw, 0)?;
     if state.uses_intx() {
         registers.mask_intx(false)?;
@@ -130,8 +136,9 @@ fn reset_controller(hardware: &Hardware, state: &mut HwState) -> Result {
     if result != Err(ETIMEDOUT) || !was_enabled_by_others {
         return result;
     }
+    let allowed = DmaAllowed::without_reset(&hardware.binding).ok_or(ETIMEDOUT)?;
     dev_warn!(dev, "no answer to a reset: allowing DMA\n");
-    hardware.binding.set_master();
+    allowed.set_master();
     disable()
 }
 

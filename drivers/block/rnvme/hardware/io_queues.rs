@@ -418,8 +418,8 @@ impl Builder<'_> {
             let hw = HwQueueRef::new(set, hw_index(id)).ok_or(EINVAL)?;
             let memory = state.pair(id)?.memory.take().ok_or(EINVAL)?;
             let shadows = state.shadow_doorbells.as_ref();
-            let (sqs, cq) = memory.start(binding, self.ids(counts, id), self.doorbells, shadows);
-            hw.install(sqs, cq).map_err(|_| EBUSY)?;
+            let queues = memory.start(binding, self.ids(counts, id), self.doorbells, shadows);
+            hw.install(queues).map_err(|_| EBUSY)?;
             if let Some(vector) = counts.vector(id) {
                 state.request_irq(hw, vector)?;
             }

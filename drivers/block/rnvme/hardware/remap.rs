@@ -106,14 +106,14 @@ fn finish_old_requests(hardware: &Hardware, set: &Arc<TagSet<Nvme>>) -> Result {
 fn move_pair(state: &mut HwState, set: &Arc<TagSet<Nvme>>, from: u32, to: u32) -> Result<bool> {
     let from = set.hw_queue(from).ok_or(EINVAL)?;
     let to = HwQueueRef::new(set, to).ok_or(EINVAL)?;
-    let Some((sqs, cq)) = from.stop_if_idle() else {
+    let Some((sqs, cq, reader)) = from.stop_if_idle() else {
         return Ok(false);
     };
     state.pair(from.data().id)?.irq = None;
     let vector = cq.vector();
-    if let Err((sqs, cq)) = to.install(sqs, cq) {
+    if let Err(queues) = to.install((sqs, cq, reader)) {
         // The controller uses the rings until it has been disabled, so they must not be freed.
-        let _ = from.install(sqs, cq);
+        let _ = from.install(queues);
         return Err(EBUSY);
     }
     to.data().clear_deferred();

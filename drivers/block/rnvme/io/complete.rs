@@ -9,7 +9,10 @@ use super::{
         Verdict, //
     },
     hw_queue::Nvme,
-    pdu::CompletionCheck,
+    pdu::{
+        CompletionCheck,
+        Pdu, //
+    },
     report,
     trace,
     zone, //
@@ -27,12 +30,12 @@ use kernel_ext::{
         self,
         mq::{
             Batch,
-            CommandId,
+            Completed,
             CompletedRequest,
-            CqGuard, //
+            CqGuard,
             HwQueue,
             Op,
-            TakeError,
+            SucceededRequest, //
         }, //
     },
     compat::LocalInterruptDisabled,
@@ -80,7 +83,8 @@ fn process_and_commit(
     batch: Option<&Batch>,
 ) -> bool {
     process_entries(hw, &mut cq, batch);
-    cq.commit()
+    let head = cq.reader().publish();
+    cq.commit(head)
 }
 
 #[inline(always)]
@@ -90,27 +94,28 @@ fn process_entries(
     batch: Option<&Batch>,
 ) {
     // A faulty controller that keeps posting entries must not hold this CPU for good.
-    let mut budget = cq.capacity();
-    while let Some((dw3, result)) = cq.pop() {
-        match cq.take(CommandId(dw3.id())) {
-            Ok(mut done) => {
-                let pdu = done.pdu_mut();
-                (pdu.status, pdu.result) = (dw3.status(), result);
+    let mut budget = cq.reader().head().capacity();
+    while let Some((entry, completed)) = cq.pop() {
+        let dw3 = CompletionDw3::from_raw(entry.status);
+        let store = |pdu: &mut Pdu| (pdu.status, pdu.result) = (dw3.status(), entry.result);
+        match completed {
+            Completed::Succeeded(mut done) => {
+                store(done.pdu_mut());
                 // This returns `None` if the CPU that submitted the request is going to end it.
                 if let Some(done) = done.complete_remote() {
                     end_request(done, batch);
                 }
             }
-            // The block layer's `fail_io_timeout` has dropped the completion.
-            Err(TakeError::FakeTimeout) => {}
-            Err(TakeError::UnknownId) => match cq.take_direct(CommandId(dw3.id())) {
-                Some(mut done) => {
-                    let pdu = done.pdu_mut();
-                    (pdu.status, pdu.result) = (dw3.status(), result);
-                    direct::end(done, Ok(()), batch);
-                }
-                None => handle_entry_without_request(hw, dw3, result),
-            },
+            Completed::Failed(mut done) => {
+                store(done.pdu_mut());
+                end_failed(done);
+            }
+            Completed::Direct(mut done) => {
+                store(done.pdu_mut());
+                direct::end(done, Ok(()), batch);
+            }
+            Completed::UnknownId => handle_entry_without_request(hw, dw3, entry.result),
+            Completed::FakeTimeout => {}
         }
         budget = budget.wrapping_sub(1);
         if budget == 0 {
@@ -157,7 +162,7 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
         failover::end(&done);
         if done.is_passthrough() {
             report::failed_passthrough(&hw.data().core, done.disk(), done.pdu());
-            done.end(block::Status::IoError);
+            done.fail(block::Status::IoError);
         } else {
             retry_or_fail(done, counts_as_retry);
         }
@@ -169,44 +174,63 @@ pub(crate) fn cancel_all(hw: &HwQueue<Nvme>, dma_off: &DmaOff<'_>) -> Option<Que
     Some(QueueMemory::from_stopped(queues))
 }
 
-/// Ends a request according to the status in its PDU, or requeues it.
+/// Ends a request that has succeeded.
 #[inline(always)]
-pub(super) fn end_request(done: CompletedRequest<'_, Nvme>, batch: Option<&Batch>) {
-    let (check, status) = (done.pdu().attempt.check, done.pdu().status);
-    if !check.allows_fast_path(status) {
+pub(super) fn end_request(done: SucceededRequest<'_, Nvme>, batch: Option<&Batch>) {
+    let check = done.pdu().attempt.check;
+    if check != CompletionCheck::OnError {
         failover::end(&done);
-        if check != CompletionCheck::OnPath || status != Status::SUCCESS {
+        if check == CompletionCheck::Always {
             return end_request_slow(done);
         }
     }
     trace::completion(&done);
-    done.end_batched(batch);
+    done.end(batch);
 }
 
-/// Handles errors, fault injection and the result of a Zone Append.
+/// Handles fault injection and the result of a Zone Append.
 #[cold]
-fn end_request_slow(mut done: CompletedRequest<'_, Nvme>) {
-    let (queue, command) = (done.hw_queue().data(), done.pdu().command);
-    let injected = report::diagnostics(&done).faults.inject(command.opcode());
-    let status = injected.unwrap_or(done.pdu().status);
-    if !status.is_success() {
-        report::record_failure(queue, &command, status);
-    }
+fn end_request_slow(mut done: SucceededRequest<'_, Nvme>) {
+    let status = status_after_injection(&done);
     done.pdu_mut().status = status;
+    if !status.is_success() {
+        return handle_error(done.into_failed());
+    }
     trace::completion(&done);
+    let is_append = done.op() == Op::Zone(block::zone::Op::Append);
+    if is_append && zone::set_append_sector(&mut done).is_err() {
+        return done.into_failed().fail(block::Status::IoError);
+    }
+    done.end(None);
+}
 
-    match done.op() {
-        Op::Passthrough if !status.is_success() => {
-            report::failed_passthrough(&done.hw_queue().data().core, done.disk(), done.pdu());
-            // The command was delivered, and its sender reads the NVMe status from the PDU.
-            done.end(block::Status::Ok);
-        }
-        _ if !status.is_success() => retry_or_fail(done, true),
-        Op::Zone(block::zone::Op::Append) => match zone::set_append_sector(&mut done) {
-            Ok(()) => done.end(block::Status::Ok),
-            Err(_) => done.end(block::Status::IoError),
-        },
-        _ => done.end(block::Status::Ok),
+/// Ends or retries a request that the controller has failed.
+#[cold]
+fn end_failed(mut done: CompletedRequest<'_, Nvme>) {
+    failover::end(&done);
+    let status = status_after_injection(&done);
+    // An injected status cannot turn a failure into a success.
+    if !status.is_success() {
+        done.pdu_mut().status = status;
+    }
+    handle_error(done);
+}
+
+fn status_after_injection(done: &CompletedRequest<'_, Nvme>) -> Status {
+    let (faults, pdu) = (&report::diagnostics(done).faults, done.pdu());
+    faults.inject(pdu.command.opcode()).unwrap_or(pdu.status)
+}
+
+fn handle_error(done: CompletedRequest<'_, Nvme>) {
+    let (queue, pdu) = (done.hw_queue().data(), done.pdu());
+    report::record_failure(queue, &pdu.command, pdu.status);
+    trace::completion(&done);
+    if done.is_passthrough() {
+        report::failed_passthrough(&queue.core, done.disk(), pdu);
+        // The command was delivered, and its sender reads the NVMe status from the PDU.
+        done.end_passthrough();
+    } else {
+        retry_or_fail(done, true);
     }
 }
 
@@ -243,10 +267,10 @@ fn retry_or_fail(mut done: CompletedRequest<'_, Nvme>, counts_as_retry: bool) {
         Disposition::Complete => {
             report::failed_request(&done);
             let is_on_path = done.disk().is_some_and(|ns| ns.path.head.is_some());
-            done.end(match status.error() {
+            done.fail(match status.error() {
                 // The head disk would take this status as a request to try again.
                 Some(ErrorKind::Transport) if is_on_path => block::Status::IoError,
-                error => error.map_or(block::Status::Ok, block_status),
+                error => error.map_or(block::Status::IoError, block_status),
             });
         }
     }

@@ -2,10 +2,7 @@
 
 //! The driver's data for each hardware queue of blk-mq.
 
-use crate::{
-    common::ControllerCore,
-    queue::CqRing, //
-};
+use crate::common::ControllerCore;
 use kernel::sync::{
     atomic::{
         AtomicFlag,
@@ -14,8 +11,9 @@ use kernel::sync::{
     Arc, //
 };
 use kernel_ext::block::mq::{
-    CommandId, //
-    HwQueue,
+    CommandId,
+    CqRing,
+    HwQueue, //
 };
 use nvme_proto::status::Status;
 

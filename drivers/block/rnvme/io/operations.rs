@@ -24,12 +24,13 @@ use kernel_ext::{
     block::mq::{
         Batch,
         CommandId,
-        CompletedRequest,
         DmaConfig,
+        EntryFormat,
         HwQueue,
         HwQueueRef,
-        Operations, //
+        Operations,
         PassthroughResult,
+        SucceededRequest, //
     },
     compat::LocalInterruptDisabled,
     pci, //
@@ -49,6 +50,8 @@ impl Operations for Nvme {
 
     const DMA: DmaConfig = data::DMA_CONFIG;
 
+    const CQ_ENTRY: EntryFormat = Cq::ENTRY;
+
     /// `struct nvme_uring_cmd` does not fit in a 64-byte entry.
     const URING_SQE128: bool = true;
 
@@ -62,11 +65,11 @@ impl Operations for Nvme {
             .data()
             .cq_ring
             .as_ref()
-            .is_some_and(|ring| ring.is_idle());
+            .is_some_and(|ring| ring.is_idle(Cq::ENTRY));
         !is_idle && complete::try_process_cq(hw, batch)
     }
 
-    fn complete(done: CompletedRequest<'_, Self>) {
+    fn complete(done: SucceededRequest<'_, Self>) {
         complete::end_request(done, None);
     }
 

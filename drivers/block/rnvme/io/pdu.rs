@@ -78,17 +78,13 @@ pub(crate) struct Attempt {
 }
 
 /// Whether a request takes the slow path at completion even if it has succeeded.
-///
-/// The discriminant is the only status that may take the fast path: 0 (success), or a negative
-/// number, which no status equals. One comparison thus tests both the status and this flag.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-#[repr(i8)]
 pub(super) enum CompletionCheck {
     #[default]
-    OnError = 0,
-    Always = -1,
+    OnError,
+    Always,
     /// The request is on a path, and if it succeeds has only to be counted on the head disk.
-    OnPath = -2,
+    OnPath,
 }
 
 impl CompletionCheck {
@@ -100,11 +96,6 @@ impl CompletionCheck {
         } else {
             Self::OnError
         }
-    }
-
-    #[inline(always)]
-    pub(super) fn allows_fast_path(self, status: Status) -> bool {
-        status.raw() == self as u16
     }
 }
 

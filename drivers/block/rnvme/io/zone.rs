@@ -8,7 +8,7 @@ use super::{
 };
 use kernel::prelude::*;
 use kernel_ext::block::{
-    mq::CompletedRequest,
+    mq::SucceededRequest,
     zone::Op, //
 };
 use nvme_proto::zone::ZoneAction;
@@ -26,7 +26,7 @@ pub(super) fn send_action(op: Op) -> Option<ZoneAction> {
 }
 
 /// Tells the block layer where a Zone Append has written. Fails if that is outside the zone.
-pub(super) fn set_append_sector(done: &mut CompletedRequest<'_, Nvme>) -> Result {
+pub(super) fn set_append_sector(done: &mut SucceededRequest<'_, Nvme>) -> Result {
     let lba = done.pdu().result;
     let format = done.disk().and_then(IoNamespace::format).ok_or(EIO)?;
     let result = done.set_append_sector(format.block_size.sector(lba).ok_or(EIO)?);

@@ -3,10 +3,7 @@
 //! Allocating the rings of a queue pair, and reusing them after a reset.
 
 use super::{
-    cq::{
-        Cq,
-        CqRing, //
-    },
+    cq::Cq,
     doorbell::{
         Doorbell,
         ShadowDoorbells, //
@@ -27,6 +24,10 @@ use kernel::{
     sync::Arc, //
 };
 use kernel_ext::{
+    block::mq::{
+        CqReader,
+        CqRing, //
+    },
     dma::SharedArray,
     numa::Node,
     pci::Binding, //
@@ -50,8 +51,9 @@ pub(crate) struct QueueAddresses {
 
 /// The memory of a queue pair that is not running. It is kept, so that a reset need not allocate.
 pub(crate) struct QueueMemory {
+    id: u16,
     sqs: SqSet,
-    cq_ring: Arc<CqRing>,
+    reader: CqReader,
 }
 
 impl QueueMemory {
@@ -90,16 +92,17 @@ impl QueueMemory {
             )?),
         };
         Ok(Self {
+            id,
             sqs: SqSet::new(medium, high_and_low, layout),
-            cq_ring: CqRing::new(id, SharedArray::new(binding, node, layout.depth.slots())?)?,
+            reader: CqReader::new(binding, node, layout.depth.slots())?,
         })
     }
 
     /// Takes back the memory of a queue pair that has been stopped.
-    pub(crate) fn from_stopped((mut sqs, cq): (SqSet, Cq)) -> Self {
-        let cq_ring = cq.into_ring();
+    pub(crate) fn from_stopped((mut sqs, cq, reader): (SqSet, Cq, CqReader)) -> Self {
         sqs.iter_mut().for_each(Sq::detach);
-        Self { sqs, cq_ring }
+        let id = cq.id;
+        Self { id, sqs, reader }
     }
 
     pub(crate) fn layout(&self) -> QueueLayout {
@@ -108,17 +111,17 @@ impl QueueMemory {
 
     /// Returns the identifier of the pair, whichever hardware queue has last had it.
     pub(crate) fn id(&self) -> u16 {
-        self.cq_ring.id
+        self.id
     }
 
     pub(crate) fn cq_ring(&self) -> Arc<CqRing> {
-        self.cq_ring.clone()
+        self.reader.ring().clone()
     }
 
     pub(crate) fn addresses(&mut self) -> QueueAddresses {
         QueueAddresses {
             sqs: SqPriority::ALL.map(|class| (class, self.sqs.for_class(class).address())),
-            cq: self.cq_ring.address(),
+            cq: self.reader.ring().address(),
         }
     }
 
@@ -129,7 +132,7 @@ impl QueueMemory {
         ids: QueueIds,
         doorbells: Doorbells,
         shadows: Option<&Arc<ShadowDoorbells>>,
-    ) -> (SqSet, Cq) {
+    ) -> (SqSet, Cq, CqReader) {
         let QueueLayout {
             depth, sqs_per_cq, ..
         } = self.layout();
@@ -143,7 +146,11 @@ impl QueueMemory {
             let doorbell = doorbell(doorbells.pair(id).map(|pair| pair.submission));
             self.sqs.for_class(class).attach(id, depth, doorbell);
         }
-        let doorbell = doorbell(doorbells.pair(ids.cq).map(|pair| pair.completion));
-        (self.sqs, Cq::new(self.cq_ring, depth, ids.vector, doorbell))
+        let cq = Cq {
+            id: self.id,
+            vector: ids.vector,
+            doorbell: doorbell(doorbells.pair(ids.cq).map(|pair| pair.completion)),
+        };
+        (self.sqs, cq, self.reader)
     }
 }

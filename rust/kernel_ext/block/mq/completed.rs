@@ -81,80 +81,19 @@ impl<T: Operations> CompletedRequest<'_, T> {
         to_msecs(unsafe { bindings::blk_rq_timer_age(self.owned.as_raw()) })
     }
 
-    /// Records the sector at which a zone append has written its data.
-    ///
-    /// Fails with [`EINVAL`] unless the request is a zone append and the data lies within its zone.
-    pub fn set_append_sector(&mut self, sector: u64) -> Result {
-        if self.op() != Op::Zone(zone::Op::Append) {
-            return Err(EINVAL);
-        }
-        let (raw, extent) = (self.owned.as_raw(), self.extent());
-        // SAFETY: The request keeps its queue alive. Only disks get zone appends, and a disk's
-        // limits change only while its queue is frozen, which waits for this request.
-        let zone_sectors = u64::from(unsafe { (*(*raw).q).limits.chunk_sectors });
-        // A zoned disk's `chunk_sectors` is its zone size, which is a power of two.
-        let zone_start = extent.sector & zone_sectors.wrapping_neg();
-        let offset = sector.checked_sub(zone_start).ok_or(EINVAL)?;
-        let end = offset.saturating_add((extent.bytes >> bindings::SECTOR_SHIFT).into());
-        if offset >= zone_sectors || end > zone_sectors {
-            return Err(EINVAL);
-        }
-        // SAFETY: `self` owns the request. blk-mq reads the result of an append from this field,
-        // and indexes its zone tables with it, which the check above keeps in range.
-        unsafe { (*raw).__sector = sector };
-        Ok(())
-    }
-
-    /// Sends the request to the CPU that submitted it, if blk-mq wants it to end there. Otherwise
-    /// returns it, for the caller to end.
-    ///
-    /// The other CPU calls [`Operations::complete`], so store the result in the PDU first.
-    #[inline(always)]
-    pub fn complete_remote(self) -> Option<Self> {
-        let raw = self.owned.into_raw();
-        // SAFETY: We own the request, which is started by the type invariant. If the function
-        // returns true it has taken the request, and otherwise we still own it.
-        unsafe {
-            (!bindings::blk_mq_complete_request_remote(raw))
-                .then(|| Self::new(OwnedRequest::from_raw(raw)))
-        }
-    }
-
-    /// Ends the request with `status`.
+    /// Fails the request with `status`.
     #[inline]
-    pub fn end(self, status: Status) {
-        self.owned.end(status);
+    pub fn fail(self, status: Status) {
+        self.owned.end(Err(status));
     }
 
-    /// Ends the request with success, as part of `batch` if blk-mq allows that.
-    #[inline(always)]
-    pub fn end_batched(mut self, batch: Option<&Batch>) {
-        let batch = batch.map_or(ptr::null_mut(), |batch| batch.0.get());
-        #[cfg(CONFIG_IOMMU_DMA)]
-        if self.can_gather() {
-            let raw = self.owned.as_raw();
-            // SAFETY: We own the request, which is fit for this callback as checked above. The
-            // batch is null, or by its invariant is valid and will be ended.
-            if unsafe { bindings::blk_mq_add_to_batch(raw, batch, Some(gather::end_batch::<T>)) } {
-                return core::mem::forget(self);
-            }
+    /// Ends a passthrough request without an error, so that its sender goes by the PDU alone. Any
+    /// other request fails.
+    pub fn end_passthrough(self) {
+        if !self.is_passthrough() {
+            return self.fail(Status::IoError);
         }
-        self.owned.unmap();
-        let (raw, end) = (self.owned.into_raw(), bindings::blk_mq_end_request_batch);
-        // SAFETY: We own the request, and exactly one of the two calls takes it. The batch is null,
-        // or by its invariant is valid and will be ended.
-        unsafe {
-            if !bindings::blk_mq_add_to_batch(raw, batch, Some(end)) {
-                bindings::blk_mq_end_request(raw, Status::Ok.as_raw());
-            }
-        }
-    }
-
-    #[cfg(CONFIG_IOMMU_DMA)]
-    #[inline(always)]
-    fn can_gather(&self) -> bool {
-        let mapping = &self.owned.data().mapping;
-        mapping.has_iova() && (self.hw_queue().mapper_if_any()).is_some_and(Mapper::can_gather)
+        self.owned.end(Ok(()));
     }
 
     /// Ends a request of a [path](crate::block::multipath), and has the head disk try its bios
@@ -180,6 +119,113 @@ impl<T: Operations> Deref for CompletedRequest<'_, T> {
     }
 }
 
+/// A request that the device has completed without an error. Only such a request can succeed.
+///
+/// # Invariants
+///
+/// An entry of the request's completion ring has reported its success.
+pub struct SucceededRequest<'q, T: Operations>(CompletedRequest<'q, T>);
+
+impl<'q, T: Operations> SucceededRequest<'q, T> {
+    /// `done` must meet the type invariant.
+    #[inline(always)]
+    pub(super) fn new(done: CompletedRequest<'q, T>) -> Self {
+        Self(done)
+    }
+
+    /// Returns the driver's data for this request.
+    #[inline(always)]
+    pub fn pdu_mut(&mut self) -> &mut T::Pdu {
+        self.0.pdu_mut()
+    }
+
+    /// Gives up the success, so that the request can be failed or requeued.
+    #[inline(always)]
+    pub fn into_failed(self) -> CompletedRequest<'q, T> {
+        self.0
+    }
+
+    /// Records the sector at which a zone append has written its data.
+    ///
+    /// Fails with [`EINVAL`] unless the request is a zone append and the data lies within its zone.
+    pub fn set_append_sector(&mut self, sector: u64) -> Result {
+        if self.op() != Op::Zone(zone::Op::Append) {
+            return Err(EINVAL);
+        }
+        let (raw, extent) = (self.0.owned.as_raw(), self.extent());
+        // SAFETY: The request keeps its queue alive. Only disks get zone appends, and a disk's
+        // limits change only while its queue is frozen, which waits for this request.
+        let zone_sectors = u64::from(unsafe { (*(*raw).q).limits.chunk_sectors });
+        // A zoned disk's `chunk_sectors` is its zone size, which is a power of two.
+        let zone_start = extent.sector & zone_sectors.wrapping_neg();
+        let offset = sector.checked_sub(zone_start).ok_or(EINVAL)?;
+        let end = offset.saturating_add((extent.bytes >> bindings::SECTOR_SHIFT).into());
+        if offset >= zone_sectors || end > zone_sectors {
+            return Err(EINVAL);
+        }
+        // SAFETY: `self` owns the request. blk-mq reads the result of an append from this field,
+        // and indexes its zone tables with it, which the check above keeps in range.
+        unsafe { (*raw).__sector = sector };
+        Ok(())
+    }
+
+    /// Sends the request to the CPU that submitted it, if blk-mq wants it to end there. Otherwise
+    /// returns it, for the caller to end.
+    ///
+    /// The other CPU calls [`Operations::complete`], so store the result in the PDU first.
+    #[inline(always)]
+    pub fn complete_remote(self) -> Option<Self> {
+        let raw = self.0.owned.into_raw();
+        // SAFETY: We own the request, which is started by the type invariant. If the function
+        // returns true it has taken the request, and otherwise we still own it.
+        unsafe {
+            (!bindings::blk_mq_complete_request_remote(raw))
+                .then(|| Self(CompletedRequest::new(OwnedRequest::from_raw(raw))))
+        }
+    }
+
+    /// Ends the request with success, as part of `batch` if blk-mq allows that.
+    #[inline(always)]
+    pub fn end(mut self, batch: Option<&Batch>) {
+        let batch = batch.map_or(ptr::null_mut(), |batch| batch.0.get());
+        #[cfg(CONFIG_IOMMU_DMA)]
+        if self.can_gather() {
+            let raw = self.0.owned.as_raw();
+            // SAFETY: We own the request, which is fit for this callback as checked above. The
+            // batch is null, or by its invariant is valid and will be ended.
+            if unsafe { bindings::blk_mq_add_to_batch(raw, batch, Some(gather::end_batch::<T>)) } {
+                return core::mem::forget(self);
+            }
+        }
+        self.0.owned.unmap();
+        let (raw, end) = (self.0.owned.into_raw(), bindings::blk_mq_end_request_batch);
+        // SAFETY: We own the request, and exactly one of the two calls takes it. The batch is null,
+        // or by its invariant is valid and will be ended.
+        unsafe {
+            if !bindings::blk_mq_add_to_batch(raw, batch, Some(end)) {
+                bindings::blk_mq_end_request(raw, bindings::BLK_STS_OK);
+            }
+        }
+    }
+
+    #[cfg(CONFIG_IOMMU_DMA)]
+    #[inline(always)]
+    fn can_gather(&self) -> bool {
+        let mapping = &self.0.owned.data().mapping;
+        mapping.has_iova() && (self.hw_queue().mapper_if_any()).is_some_and(Mapper::can_gather)
+    }
+}
+
+// There is no `DerefMut`, through which a request that has failed could be swapped in.
+impl<'q, T: Operations> Deref for SucceededRequest<'q, T> {
+    type Target = CompletedRequest<'q, T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &CompletedRequest<'q, T> {
+        &self.0
+    }
+}
+
 /// Successful requests that are ended together (`struct io_comp_batch`).
 ///
 /// # Invariants
@@ -202,7 +248,7 @@ impl Batch {
         let result = fill(&batch);
         let raw = batch.0.get();
         // SAFETY: The batch is a local that is no longer borrowed. Only
-        // `CompletedRequest::end_batched` adds to it, which gives it requests and the function that
+        // `SucceededRequest::end` adds to it, which gives it requests and the function that
         // ends them.
         unsafe {
             if let Some(end) = (*raw).complete {

@@ -9,9 +9,12 @@ use super::{
     CommandId,
     CompletedDirect,
     CompletedRequest,
+    CqEntry,
+    CqReader,
     HwQueue,
     Operations,
-    OwnedRequest, //
+    OwnedRequest,
+    SucceededRequest, //
 };
 use crate::{
     atomic::InlineAccess,
@@ -34,12 +37,17 @@ use kernel::{
     time::Msecs,
 };
 
-/// The reason why [`CqGuard::take`] returned no request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TakeError {
-    /// No request is in flight under this id, though a direct command may be.
+/// What an entry of the completion ring has taken out of the in-flight table.
+pub enum Completed<'a, 'q, T: Operations> {
+    /// A request that has succeeded.
+    Succeeded(SucceededRequest<'q, T>),
+    /// A request that has failed.
+    Failed(CompletedRequest<'q, T>),
+    /// A direct command, with any status.
+    Direct(CompletedDirect<'a, T>),
+    /// Nothing, because no command is in flight under the entry's id.
     UnknownId,
-    /// Fault injection (`fail_io_timeout`) wants the request to time out, so it stays in flight.
+    /// Nothing, because fault injection (`fail_io_timeout`) wants the request to time out.
     FakeTimeout,
 }
 
@@ -61,14 +69,17 @@ pub struct Timer {
 /// `_guard` is the guard of `hw.cq`. `cq` points to the value that it protects, which is accessed
 /// only through that pointer.
 pub struct CqGuard<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
-    cq: NonNull<T::Cq>,
-    _guard: Guard<'q, Option<T::Cq>, B>,
+    cq: NonNull<(T::Cq, CqReader)>,
+    _guard: Guard<'q, Option<(T::Cq, CqReader)>, B>,
     hw: &'q HwQueue<T>,
 }
 
 impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     #[inline(always)]
-    pub(super) fn new(hw: &'q HwQueue<T>, mut guard: Guard<'q, Option<T::Cq>, B>) -> Option<Self> {
+    pub(super) fn new(
+        hw: &'q HwQueue<T>,
+        mut guard: Guard<'q, Option<(T::Cq, CqReader)>, B>,
+    ) -> Option<Self> {
         // INVARIANT: Every caller passes the guard of `hw.cq`, which is not dereferenced again.
         Some(Self {
             cq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
@@ -77,24 +88,54 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
         })
     }
 
-    /// Takes a request that the device has completed out of the in-flight table.
-    ///
-    /// The device must have finished with the request's buffer, so only pass an `id` that was read
-    /// from a completion entry.
     #[inline(always)]
-    pub fn take(&mut self, id: CommandId) -> Result<CompletedRequest<'q, T>, TakeError> {
-        let found = self.hw.find_request(id).ok_or(TakeError::UnknownId)?;
+    fn locked(&self) -> &(T::Cq, CqReader) {
+        // SAFETY: By the type invariant, `cq` points to the value that `_guard` keeps locked.
+        unsafe { self.cq.as_ref() }
+    }
+
+    #[inline(always)]
+    fn locked_mut(&mut self) -> &mut (T::Cq, CqReader) {
+        // SAFETY: By the type invariant, `cq` is the only path to the value that `_guard` keeps
+        // locked, and `self` is borrowed exclusively.
+        unsafe { self.cq.as_mut() }
+    }
+
+    /// Returns the reader of the completion ring.
+    #[inline(always)]
+    pub fn reader(&self) -> &CqReader {
+        &self.locked().1
+    }
+
+    /// Takes the next entry from the completion ring, and the command that it names out of the
+    /// in-flight table.
+    #[inline(always)]
+    pub fn pop(&mut self) -> Option<(CqEntry, Completed<'_, 'q, T>)> {
+        const { assert!(T::CQ_ENTRY.is_valid(), "the entry format is not valid") };
+        let entry = self.locked_mut().1.pop(T::CQ_ENTRY)?;
+        let Some(found) = self.hw.find_request(entry.id()) else {
+            let direct = self.take_direct(entry.id());
+            return Some((
+                entry,
+                direct.map_or(Completed::UnknownId, Completed::Direct),
+            ));
+        };
         #[cfg(CONFIG_FAIL_IO_TIMEOUT)]
         // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
         // lock. The request keeps its queue alive.
         if unsafe { bindings::blk_should_fake_timeout((*found.owned).q) } {
-            return Err(TakeError::FakeTimeout);
+            return Some((entry, Completed::FakeTimeout));
         }
         // SAFETY: `find_request` returned this above, while `self` held the CQ lock.
-        Ok(unsafe { self.empty_slot(found) })
+        let done = unsafe { self.empty_slot(found) };
+        if entry.status & T::CQ_ENTRY.error_mask != 0 {
+            return Some((entry, Completed::Failed(done)));
+        }
+        // INVARIANT: The entry reports success.
+        Some((entry, Completed::Succeeded(SucceededRequest::new(done))))
     }
 
-    /// Like [`Self::take`], but ignores fault injection.
+    /// Takes a request out of the in-flight table without an entry.
     pub(super) fn take_for_cancel(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
         let found = self.hw.find_request(id)?;
         // SAFETY: `find_request` returned this above, while `self` held the CQ lock.
@@ -119,9 +160,9 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
         unsafe { CompletedRequest::new(OwnedRequest::from_raw(found.owned)) }
     }
 
-    /// As [`Self::take`], for a direct command.
+    /// Takes a direct command out of the in-flight table.
     #[inline(always)]
-    pub fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'_, T>> {
+    pub(super) fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'_, T>> {
         let found = self.hw.find_direct(id)?;
         found.slot.write_once(found.generation);
         // SAFETY: The store above has ended the slot's ownership, and the result borrows the guard.
@@ -185,16 +226,13 @@ impl<T: Operations, B: Backend> Deref for CqGuard<'_, T, B> {
 
     #[inline(always)]
     fn deref(&self) -> &T::Cq {
-        // SAFETY: By the type invariant, `cq` points to the value that `_guard` keeps locked.
-        unsafe { self.cq.as_ref() }
+        &self.locked().0
     }
 }
 
 impl<T: Operations, B: Backend> DerefMut for CqGuard<'_, T, B> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Cq {
-        // SAFETY: By the type invariant, `cq` is the only path to the value that `_guard` keeps
-        // locked, and `self` is borrowed exclusively.
-        unsafe { self.cq.as_mut() }
+        &mut self.locked_mut().0
     }
 }

@@ -175,7 +175,7 @@ impl<T: Operations> Request<'_, T> {
     /// Ends the request with `status`, without starting it.
     #[cold]
     pub fn fail(self, status: Status) {
-        self.owned.end(status);
+        self.owned.end(Err(status));
     }
 
     /// As [`CompletedRequest::fail_over`](super::CompletedRequest::fail_over), without starting the
@@ -191,7 +191,7 @@ impl<T: Operations<Device = NoDevice>> Request<'_, T> {
     pub fn end_ok(self) {
         // SAFETY: `self` owns the request, and by the type invariant it is not started.
         unsafe { bindings::blk_mq_start_request(self.owned.as_raw()) };
-        self.owned.end(Status::Ok);
+        self.owned.end(Ok(()));
     }
 }
 

@@ -12,6 +12,7 @@ use super::{
     CompletedDirect,
     CompletedRequest,
     CqGuard,
+    CqReader,
     DmaOperations,
     Operations,
     OwnedRequest,
@@ -50,6 +51,9 @@ use kernel::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CommandId(pub u16);
 
+/// What a running [`HwQueue`] holds: the driver's two queues, and the reader of the completion ring.
+pub type Queues<T> = (<T as Operations>::Sq, <T as Operations>::Cq, CqReader);
+
 /// An occupied slot of the in-flight table, and its decoded contents.
 pub(super) struct InFlight<'a, O> {
     pub(super) slot: &'a Atomic<usize>,
@@ -83,7 +87,7 @@ pub struct HwQueue<T: Operations> {
     sq: SpinLock<Option<T::Sq>>,
     /// The CQ lock.
     #[pin]
-    cq: SpinLockIrq<Option<T::Cq>>,
+    cq: SpinLockIrq<Option<(T::Cq, CqReader)>>,
     /// The queue's `Mapper`, if the driver does DMA.
     per_queue: <T::Device as Device>::PerQueue,
     pub(super) direct: SetOnce<KBox<DirectTable<T>>>,
@@ -283,26 +287,29 @@ impl<T: Operations> HwQueue<T> {
         })
     }
 
-    /// Starts a stopped queue with `sq` and `cq`. Returns them as the error if it is not stopped.
-    pub fn install(&self, sq: T::Sq, cq: T::Cq) -> Result<(), (T::Sq, T::Cq)> {
+    /// Starts a stopped queue. Returns `queues` as the error if it is not stopped.
+    pub fn install(&self, queues: Queues<T>) -> Result<(), Queues<T>> {
         let mut sq_guard = self.sq.lock();
         let mut cq_guard = self.cq.lock();
         if sq_guard.is_some() || cq_guard.is_some() {
-            return Err((sq, cq));
+            return Err(queues);
         }
-        *cq_guard = Some(cq);
+        let (sq, cq, reader) = queues;
+        reader.publish();
+        *cq_guard = Some((cq, reader));
         *sq_guard = Some(sq);
         Ok(())
     }
 
-    /// Stops the queue and returns its SQ and CQ, unless it is stopped or has a request in flight.
-    pub fn stop_if_idle(&self) -> Option<(T::Sq, T::Cq)> {
+    /// Stops the queue and returns what it held, unless it is stopped or has a request in flight.
+    pub fn stop_if_idle(&self) -> Option<Queues<T>> {
         let mut sq = self.sq.lock();
         let mut cq = self.cq.lock();
         if sq.is_none() || cq.is_none() || self.in_flight().next().is_some() {
             return None;
         }
-        sq.take().zip(cq.take())
+        let (sq, (cq, reader)) = sq.take().zip(cq.take())?;
+        Some((sq, cq, reader))
     }
 
     /// Calls `f` with the SQ lock held, to submit a command that has no request. Returns `None` if
@@ -340,7 +347,7 @@ impl<T: DmaOperations> HwQueue<T> {
     }
 
     /// Stops the queue, passes each request in flight to `cancel` and each direct command to
-    /// `cancel_direct`, and returns the SQ and the CQ.
+    /// `cancel_direct`, and returns what it held, with the completion ring emptied.
     ///
     /// Both run with the CQ lock held and interrupts disabled.
     ///
@@ -350,13 +357,14 @@ impl<T: DmaOperations> HwQueue<T> {
         off: &DmaOff<'_>,
         mut cancel: impl FnMut(CompletedRequest<'_, T>),
         mut cancel_direct: impl FnMut(CompletedDirect<'_, T>),
-    ) -> Option<(T::Sq, T::Cq)> {
+    ) -> Option<Queues<T>> {
         if !off.is_for(self.mapper().binding()) {
             return None;
         }
         // No slot can be filled after this, because `install` fails until the CQ is gone too.
         let sq = self.sq.lock().take()?;
         for id in self.in_flight() {
+            off.require_reset();
             // Take the lock for each request, so that interrupts are disabled only briefly.
             let mut cq = self.lock_cq()?;
             if let Some(done) = cq.take_for_cancel(id) {
@@ -365,7 +373,8 @@ impl<T: DmaOperations> HwQueue<T> {
                 cancel_direct(done);
             };
         }
-        let cq = self.cq.lock().take()?;
-        Some((sq, cq))
+        let (cq, mut reader) = self.cq.lock().take()?;
+        reader.clear();
+        Some((sq, cq, reader))
     }
 }

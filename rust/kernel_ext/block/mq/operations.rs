@@ -9,9 +9,11 @@ use super::{
     CompletedRequest,
     Device,
     DmaConfig,
+    EntryFormat,
     HwQueue,
     OwnedRequest,
     PassthroughResult,
+    SucceededRequest,
     TagSet, //
 };
 use crate::{
@@ -39,7 +41,7 @@ pub trait Operations: Sized + 'static {
     type Queue: Send + Sync;
     /// The driver's submission queue. A running [`HwQueue`] keeps it under its SQ lock.
     type Sq: Send + Unpin;
-    /// The driver's completion queue. A running [`HwQueue`] keeps it under its CQ lock.
+    /// The driver's data for a completion ring. A running [`HwQueue`] keeps it under its CQ lock.
     type Cq: Send + Unpin;
     /// The driver's data for a request (its PDU). It is never dropped, and is not cleared when the
     /// tag is reused, so it must be `Copy`.
@@ -54,6 +56,10 @@ pub trait Operations: Sized + 'static {
     /// The sizes for which DMA mappings are built. A driver that does DMA must set this.
     const DMA: DmaConfig = DmaConfig::NONE;
 
+    /// The format of the entries in a [`CqRing`](super::CqRing). A driver that does DMA must set
+    /// this.
+    const CQ_ENTRY: EntryFormat = EntryFormat::NONE;
+
     /// Whether io_uring commands need 128-byte submission entries (`IORING_SETUP_SQE128`).
     const URING_SQE128: bool = false;
 
@@ -67,8 +73,8 @@ pub trait Operations: Sized + 'static {
         false
     }
 
-    /// Ends a request that [`CompletedRequest::complete_remote`] has sent to this CPU.
-    fn complete(_done: CompletedRequest<'_, Self>) {}
+    /// Ends a request that [`SucceededRequest::complete_remote`] has sent to this CPU.
+    fn complete(_done: SucceededRequest<'_, Self>) {}
 
     /// Handles a request or a direct command that has timed out. It may complete at any time during
     /// the call.
@@ -123,9 +129,10 @@ impl<T: Operations> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn complete(request: *mut bindings::request) {
-        // SAFETY: blk-mq calls this once after `CompletedRequest::complete_remote` has handed it a
+        // SAFETY: blk-mq calls this once after `SucceededRequest::complete_remote` has handed it a
         // started request, so ownership passes back to us.
-        T::complete(unsafe { CompletedRequest::new(OwnedRequest::from_raw(request)) });
+        let done = unsafe { CompletedRequest::new(OwnedRequest::from_raw(request)) };
+        T::complete(SucceededRequest::new(done));
     }
 
     /// # Safety

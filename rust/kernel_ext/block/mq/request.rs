@@ -180,7 +180,7 @@ impl<T: Operations> OwnedRequest<T> {
 
     /// Unmaps the request and ends it.
     #[inline]
-    pub(super) fn end(self, status: Status) {
+    pub(super) fn end(self, status: Result<(), Status>) {
         let mut this = ManuallyDrop::new(self);
         // SAFETY: `this` is neither used again nor dropped.
         unsafe { this.end_in_place(status) }
@@ -193,14 +193,14 @@ impl<T: Operations> OwnedRequest<T> {
         // SAFETY: The request keeps its queue alive, and the disk of that if it has one.
         let disk = unsafe { (*(*self.raw).q).disk };
         if disk.is_null() {
-            return self.end(Status::Transport);
+            return self.end(Err(Status::Transport));
         }
         // SAFETY: Only a `GenDisk` gives a queue of a `TagSet` a disk. That has its private data
         // before it has requests, and this one cannot end before the last use of the head.
         let status = match unsafe { head_of(disk) } {
             // SAFETY: `self` owns the request, which was unmapped above and is on a path of `head`.
             Some(head) => unsafe { multipath::take_bios(self.raw, head) },
-            None => Status::Transport,
+            None => Err(Status::Transport),
         };
         self.end(status);
     }
@@ -209,10 +209,11 @@ impl<T: Operations> OwnedRequest<T> {
     ///
     /// `self` must not be used afterwards.
     #[inline]
-    unsafe fn end_in_place(&mut self, status: Status) {
+    unsafe fn end_in_place(&mut self, status: Result<(), Status>) {
+        let status = status.map_or_else(Status::as_raw, |()| bindings::BLK_STS_OK);
         self.unmap();
         // SAFETY: `self` is the only owner of the request, and the caller does not use it again.
-        unsafe { bindings::blk_mq_end_request(self.raw, status.as_raw()) }
+        unsafe { bindings::blk_mq_end_request(self.raw, status) }
     }
 
     /// Returns the hardware queue that the request was dispatched to.
@@ -340,7 +341,7 @@ impl<T: Operations> OwnedRequest<T> {
 impl<T: Operations> Drop for OwnedRequest<T> {
     fn drop(&mut self) {
         // SAFETY: `self` is being dropped, so it is not used again.
-        unsafe { self.end_in_place(Status::IoError) }
+        unsafe { self.end_in_place(Err(Status::IoError)) }
     }
 }
 

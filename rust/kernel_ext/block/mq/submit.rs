@@ -68,7 +68,7 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
             )
         };
         match S::queue_rq(&hw, request, last) {
-            Ok(()) => Status::Ok.as_raw(),
+            Ok(()) => bindings::BLK_STS_OK,
             Err(request) => {
                 // No other request has this lifetime, so this is the one that blk-mq passed in.
                 request.unprepare();

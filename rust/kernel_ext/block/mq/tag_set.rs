@@ -340,7 +340,7 @@ impl<T: Operations> TagSet<T> {
     }
 
     /// Waits for the requests that
-    /// [`CompletedRequest::complete_remote`](super::CompletedRequest::complete_remote) has sent to
+    /// [`SucceededRequest::complete_remote`](super::SucceededRequest::complete_remote) has sent to
     /// other CPUs.
     ///
     /// Does nothing during a [`Self::remap`], which waits for those requests itself and may also be

@@ -225,12 +225,12 @@ unsafe extern "C" fn end_flush(parent: *mut bindings::bio) {
 pub(in crate::block) unsafe fn take_bios(
     request: *mut bindings::request,
     head: &HeadRef,
-) -> Status {
+) -> Result<(), Status> {
     // SAFETY: The caller owns the request.
     if !unsafe { bindings::blk_rq_can_steal_bios(request) } {
         // SAFETY: The caller owns the request.
         unsafe { bindings::blk_rq_set_quiet(request) };
-        return Status::Transport;
+        return Err(Status::Transport);
     }
     let mut list = bindings::bio_list::default();
     // SAFETY: The caller owns the request, and the check above shows that nothing else tracks its
@@ -257,5 +257,5 @@ pub(in crate::block) unsafe fn take_bios(
         let bio = unsafe { Bio::from_raw(raw) };
         head.0.requeue.clone().requeue(bio);
     }
-    Status::Ok
+    Ok(())
 }

@@ -6,14 +6,14 @@
 
 use kernel_ext::{
     block::mq::*,
-    pci::Binding, //
+    pci::*, //
 };
 
 pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
     hw.stop(&off, |_| {}, |_| {});
     drop(off);
-    binding.set_master();
+    DmaAllowed::after_reset(binding).map(DmaAllowed::set_master);
     #[cfg(misuse)]
     hw.stop(&off, |_| {}, |_| {});
 }

@@ -12,6 +12,6 @@ use kernel_ext::{
 pub fn cancel<T: DmaOperations>(hw: &HwQueue<T>, binding: &Binding) {
     let off = binding.disable();
     #[cfg(misuse)]
-    let off = binding.set_master();
+    let off = binding.enable();
     hw.stop(&off, |_| {}, |_| {});
 }

@@ -11,7 +11,7 @@ use kernel_ext::block::{
 
 pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
     let disk = done.disk();
-    done.end(Status::Ok);
+    done.fail(Status::IoError);
     #[cfg(misuse)]
     disk.is_some();
 }

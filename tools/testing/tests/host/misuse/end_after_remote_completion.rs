@@ -4,16 +4,13 @@
 //!
 //! error: [E0382] use of moved value: `done`
 
-use kernel_ext::block::{
-    mq::*,
-    Status, //
-};
+use kernel_ext::block::mq::*;
 
-pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
+pub fn complete<T: Operations>(done: SucceededRequest<'_, T>) {
     match done.complete_remote() {
-        Some(here) => here.end(Status::Ok),
+        Some(here) => here.end(None),
         #[cfg(misuse)]
-        None => done.end(Status::Ok),
+        None => done.end(None),
         _ => {}
     }
 }

@@ -12,5 +12,5 @@ use kernel_ext::block::{
 pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
     done.requeue(0);
     #[cfg(misuse)]
-    done.end(Status::Ok);
+    done.fail(Status::IoError);
 }

@@ -11,6 +11,6 @@ use kernel_ext::block::{
 
 pub fn complete<T: Operations>(done: CompletedRequest<'_, T>) {
     #[cfg(misuse)]
-    done.end_batched(None);
-    done.end(Status::Ok);
+    done.fail(Status::Medium);
+    done.fail(Status::IoError);
 }

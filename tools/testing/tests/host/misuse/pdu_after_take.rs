@@ -8,7 +8,7 @@ use kernel_ext::block::mq::*;
 
 pub fn timeout<T: Operations>(cq: &mut CqGuard<'_, T>, id: CommandId) {
     let pdu = cq.pdu_mut(id);
-    drop(cq.take(id));
+    drop(cq.pop());
     #[cfg(misuse)]
     pdu.copied();
 }
