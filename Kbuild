@@ -4,6 +4,7 @@
 # dependencies between crates, so they are spelt out here.
 #
 # With RNVME_SAMPLE=name, the module is that sample on its own kernel_ext.
+# RNVME_SAMPLES names the folder that holds it, if that is not samples.
 
 ifdef KBUILD_EXTMOD
 CONFIG_BLK_DEV_RNVME := m
@@ -17,7 +18,8 @@ endif
 include $(src)/rust/kernel_ext/compat/Makefile
 
 rnvme-name	:= $(or $(rnvme-sample),rnvme)
-rnvme-driver	:= $(if $(rnvme-sample),samples/$(rnvme-sample),$(rnvme-dir))/$(rnvme-name)
+rnvme-sample-dir := $(or $(RNVME_SAMPLES),samples)/$(rnvme-sample)
+rnvme-driver	:= $(if $(rnvme-sample),$(rnvme-sample-dir),$(rnvme-dir))/$(rnvme-name)
 rnvme-ext	:= rust/kernel_ext/lib
 rnvme-proto	:= rust/nvme_proto/lib
 rnvme-trace	:= rust/nvme_trace/lib
@@ -75,16 +77,18 @@ $(call rnvme-file,$(rnvme-driver)): $(call rnvme-file,$(rnvme-libraries)) \
 rnvme-pages := $(foreach crate,rnvme $(rnvme-crates),rustdoc/$(crate)/index.html)
 always-$(RNVME_RUSTDOC) += $(rnvme-pages)
 
-quiet_cmd_rnvme_rustdoc = RUSTDOC $*
-      cmd_rnvme_rustdoc = \
+rnvme-rustdoc = \
 	KERNEL_EXT_SHIMS=$(abspath $(obj)/$(rnvme-bindings)) \
 	RNVME_UAPI=$(abspath $(obj)/$(rnvme-uapi)) RUST_MODFILE=rnvme OBJTREE=$(abspath $(objtree)) \
 	$(RUSTDOC) $(filter --edition=% --target=% @%,$(rust_flags)) --cfg MODULE -Dwarnings \
 		$(kernel-ext-features:%=--cfg %) \
 		-Zunstable-options -Zcrate-attr=no_std \
 		-Zcrate-attr='feature($(rust_allowed_features))' --sysroot=/dev/null \
-		$(addprefix --extern ,pin_init kernel zerocopy zerocopy_derive) -L $(objtree)/rust/ \
-		--crate-name $* --out-dir $(obj)/rustdoc \
+		$(addprefix --extern ,pin_init kernel zerocopy zerocopy_derive) -L $(objtree)/rust/
+
+quiet_cmd_rnvme_rustdoc = RUSTDOC $*
+      cmd_rnvme_rustdoc = \
+	$(rnvme-rustdoc) --crate-name $* --out-dir $(obj)/rustdoc \
 		$(if $(filter rnvme,$*),\
 			--document-private-items -Arustdoc::private_intra_doc_links \
 			$(RUSTFLAGS_$(rnvme-driver).o) $(src)/$(rnvme-driver).rs,\
@@ -92,6 +96,11 @@ quiet_cmd_rnvme_rustdoc = RUSTDOC $*
 
 $(addprefix $(obj)/,$(rnvme-pages)): $(obj)/rustdoc/%/index.html: $(call rnvme-file,$(rnvme-driver))
 	$(call cmd,rnvme_rustdoc)
+
+# A sample may have rules of its own.
+ifdef rnvme-sample
+-include $(src)/$(rnvme-sample-dir)/Makefile
+endif
 
 # The shims, and bindings for what the kernel's own lack
 

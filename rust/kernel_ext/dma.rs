@@ -3,6 +3,26 @@
 //! Memory for DMA.
 //!
 //! C header: [`include/linux/dma-mapping.h`](srctree/include/linux/dma-mapping.h)
+//!
+//! # Examples
+//!
+//! A device copies the first entry of an array to the second.
+//!
+//! ```
+//! use kernel_ext::{dma::{self, SharedArray}, pci::DmaAllowed};
+//!
+//! # let function = examples::Function::edu()?;
+//! # let binding = function.binding();
+//! binding.enable()?;
+//! DmaAllowed::without_reset(binding).ok_or(EBUSY)?.set_master();
+//! let array = SharedArray::<u64, 1>::new(binding, binding.node(), 2)?;
+//! array.entries()[0][0].set(42);
+//!
+//! examples::edu::copy(binding, array.address(), array.address() + 8, 8)?;
+//! dma::read_barrier();
+//! assert_eq!(array.entries()[1][0].get(), 42);
+//! # Ok::<(), Error>(())
+//! ```
 
 mod array;
 mod handle;

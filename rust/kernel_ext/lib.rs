@@ -12,6 +12,8 @@
 //! CPUs. This guarantee does not cover what a device does with a DMA address. As in the `kernel`
 //! crate, it does not cover deadlocks or sleeping in atomic context either.
 
+// Kbuild sets this with `-Zcrate-attr`, which rustdoc ignores when it looks for examples.
+#![cfg_attr(doctest, no_std)]
 #![deny(
     clippy::arithmetic_side_effects,
     clippy::expect_used,

@@ -32,6 +32,18 @@ static HAS_LATE_RELEASE: Atomic<u32> = Atomic::new(0);
 /// Allows the module to add disks. Dropping it waits until all of them have been released.
 ///
 /// Keep it in the module's data, and drop it after the last [`GenDisk`](super::GenDisk).
+///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::block::ReleaseGuard;
+///
+/// let guard = ReleaseGuard::new()?;
+/// assert_eq!(ReleaseGuard::new().err(), Some(EBUSY));
+/// drop(guard);
+/// assert!(ReleaseGuard::new().is_ok());
+/// # Ok::<(), Error>(())
+/// ```
 pub struct ReleaseGuard(());
 
 impl ReleaseGuard {

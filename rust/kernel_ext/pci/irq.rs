@@ -226,6 +226,39 @@ pub enum IrqContext {
 
 /// A handler that is installed on a vector. Dropping it waits for a running call.
 ///
+/// # Examples
+///
+/// ```
+/// use examples::edu;
+/// use kernel::{io::Io, sync::Arc};
+/// use kernel_ext::{
+///     compat::LocalInterruptDisabled,
+///     pci::{Binding, DmaAllowed, Handler, Irq, IrqContext, IrqTypes, IrqVectors},
+/// };
+///
+/// struct Acknowledge(Arc<Binding>);
+///
+/// impl Handler for Acknowledge {
+///     fn handle(&self, _context: Option<&LocalInterruptDisabled>) -> bool {
+///         self.0.bar().try_write32(1, edu::INTERRUPT_ACKNOWLEDGE).is_ok()
+///     }
+/// }
+///
+/// # let function = examples::Function::edu()?;
+/// # let binding = function.binding();
+/// binding.enable()?;
+/// DmaAllowed::without_reset(binding).ok_or(EBUSY)?.set_master();
+/// let vectors = IrqVectors::single(binding, IrqTypes::All)?;
+/// assert!(!vectors.is_intx());
+/// let handler = Acknowledge(binding.clone());
+/// let _irq = Irq::new(&vectors, 0, fmt!("edu"), IrqContext::Interrupt, handler)?;
+///
+/// binding.bar().try_write32(1, edu::INTERRUPT_RAISE)?;
+/// examples::wait_until(|| binding.bar().try_read32(edu::INTERRUPT_STATUS) == Ok(0))?;
+/// examples::sh(c"grep -q 'MSI.* edu$' /proc/interrupts")?;
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// The interrupt of `vector` is requested, with the address of `handler` as its `dev_id`.

@@ -26,14 +26,18 @@ use kernel::{
 ///
 /// # Examples
 ///
-/// ```no_run
-/// # use kernel::{prelude::*, sync::Arc};
-/// # use kernel_ext::{dma::SharedArray, pci::{Binding, PeerMemory}};
-/// fn ring_in_bar_2(binding: &Arc<Binding>) -> Result<SharedArray<u64, 8>> {
-///     let memory = PeerMemory::register(binding, 2, 0, 2 << 20)?;
-///     memory.set_published(true);
-///     SharedArray::in_peer_memory(&memory, 64)
-/// }
+/// ```
+/// use kernel_ext::{dma::SharedArray, pci::PeerMemory};
+///
+/// # let function = examples::Function::nvme()?;
+/// # let binding = function.binding();
+/// binding.enable()?;
+/// let memory = PeerMemory::register(binding, 2, 0, 2 << 20)?;
+/// let ring = SharedArray::<u64, 8>::in_peer_memory(&memory, 64)?;
+///
+/// let (start, size) = binding.memory_bar(2).ok_or(ENODEV)?;
+/// assert!((start..start + size).contains(&ring.address()));
+/// # Ok::<(), Error>(())
 /// ```
 ///
 /// # Invariants

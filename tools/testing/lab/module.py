@@ -104,6 +104,13 @@ def ramdisk(kernel: Kernel) -> bytes:
         return path.with_name("ramdisk.ko").read_bytes()
 
 
+def examples(kernel: Kernel) -> bytes:
+    """Build kernel_ext's examples with Clippy, and return the module that has them."""
+    sample = ("RNVME_SAMPLES=tools/testing", "RNVME_SAMPLE=examples")
+    with _kbuild(kernel, "examples", *sample, *_STRICT) as path:
+        return path.with_name("examples.ko").read_bytes()
+
+
 def build_helper(kernel: Kernel, source: Path) -> Path:
     """Return a module of the lab's own, built from the C file that is named after its folder."""
 
