@@ -21,7 +21,7 @@ stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
 .PHONY: rate bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
-.PHONY: add-to-tree deb ramdisk
+.PHONY: prove add-to-tree deb ramdisk
 .NOTPARALLEL:
 
 help:
@@ -45,11 +45,12 @@ help:
 	@echo '  bench     fio on both drivers, and a report; PRESET=NAME or FILE, KERNEL=, ARGS=--help'
 	@echo '  fuzz      fuzz ioctls, SQEs and sysfs writes; MINUTES=20, KERNEL=, SEED='
 	@echo '  fuzz-parsers  fuzz the parsers of what a drive reports; MINUTES=5, SEED='
+	@echo '  prove     check interleavings, undefined behaviour, arithmetic, barriers and examples'
 	@echo '  mistakes  put one-line mistakes in the driver, and see a test catch each'
 	@echo '  check     linters and host tests, with no guest'
 	@echo '  test      check, and the guest tests'
 	@echo '  test-all  test, at full length and on eight more kernels; a second run resumes'
-	@echo '            PARTS="lint host model stress kernels install guest debian-7.3", RERUN=1'
+	@echo '            PARTS="lint host proofs model stress kernels install guest debian-7.3", RERUN=1'
 	@echo '  stress    disturb a drive under I/O, at full length; ARGS="reset flr", KERNEL=, SEED='
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'
@@ -127,5 +128,5 @@ mistakes:
 blktests xfstests:
 	@$(lab) exec python3 -m suites $@ $(ARGS)
 
-check test test-all:
+check test test-all prove:
 	@$(lab) $@ $(ARGS)

@@ -16,6 +16,7 @@ _COMMANDS = {
     "check": "run the linters and the host tests",
     "test": "run the linters and all but the long tests; arguments go to pytest",
     "test-all": "run everything at full length, or what has not yet passed on this tree",
+    "prove": "run the proofs at full size; arguments go to pytest",
     "pytest": "run pytest alone",
     "format": "reformat the Rust and Python sources",
     "doc": "build the manual and rustdoc",

@@ -30,6 +30,7 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "check": suite.check,
     "test": suite.test,
     "test-all": suite.test_all,
+    "prove": suite.prove,
     "pytest": suite.pytest,
     "format": lambda _: lint.reformat(),
     "doc": lambda _: manual.main(),

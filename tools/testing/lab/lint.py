@@ -64,6 +64,10 @@ def linters(*flavours: str) -> dict[str, Linter]:
         "clippy (nvme_proto)": _cargo_clippy(cargo.PROTOCOL, "--all-targets"),
         "clippy (model)": _cargo_clippy(cargo.MODEL),
         "clippy (fuzzer)": _cargo_clippy(cargo.FUZZER),
+        **{
+            f"clippy ({manifest.parent.name})": _cargo_clippy(manifest.parent, "--all-targets")
+            for manifest in sorted(cargo.PROOFS.glob("*/Cargo.toml"))
+        },
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
         "shellcheck": [

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lab import cache, paths, progress
-from lab.errors import LabError
+from lab.errors import BuildError, LabError
 from lab.kernel import Kernel
 
 RNVME = "rnvme"
@@ -36,7 +36,9 @@ def _make(kernel: Kernel, name: str, *options: str) -> None:
         check=False,
     )
     if result.returncode:
-        raise LabError(f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}")
+        raise BuildError(
+            f"the {name} build for the {kernel.flavour} kernel failed:\n{result.stdout}"
+        )
     sys.stderr.write(result.stdout)
 
 

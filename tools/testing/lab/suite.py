@@ -44,6 +44,7 @@ _LAB_ONLY = ("allocations", "benchmark", "cost", "fuzz", "getting_started", "lab
 _LINT = "lint"
 PARTS = {
     "host": Part(("host/test_*.py",), (*_USUAL_KERNELS, "arm64")),
+    "proofs": Part(("proofs/test_*.py",), ()),
     "model": Part(("guest/test_model_*.py",), _USUAL_KERNELS),
     "stress": Part(
         ("guest/test_stress.py", "guest/test_soak.py", "guest/test_fuzz.py"),
@@ -134,13 +135,18 @@ def _run(name: str, flavours: Sequence[str], arguments: list[str]) -> int:
 
 def check(arguments: list[str]) -> int:
     """Run what needs no guest and only the fast kernel."""
-    return _run("check", ("fast",), ["-m", "not guest and not slow", *arguments])
+    return _run("check", ("fast",), ["-m", "not guest and not slow and not proof", *arguments])
 
 
 def test(arguments: list[str]) -> int:
     """Run all but the tests marked `full`."""
     _build((*_USUAL_KERNELS, "distribution"))
     return _run("test", _USUAL_KERNELS, arguments)
+
+
+def prove(arguments: list[str]) -> int:
+    """Run the tests marked `proof` at full size, and print a line for each."""
+    return _finish(_pytest("prove", ["--full", "-m", "proof", "--verbose", *arguments]))
 
 
 def pytest(arguments: list[str]) -> int:

@@ -10,9 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from lab import cache, paths
+from lab.errors import BuildError
 from mistakes.catalog import ALL, Mistake
-
-_NO_BUILD = "build for the"
 
 
 def _verdict(copy: Path, mistake: Mistake) -> tuple[bool, str]:
@@ -21,13 +20,13 @@ def _verdict(copy: Path, mistake: Mistake) -> tuple[bool, str]:
     report.unlink(missing_ok=True)
     argv = [sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider", f"--junitxml={report}"]
     env = {"PYTHONPATH": f"{copy}/tools/testing:{copy}/tools", "LAB_HOST_CHECKOUT": str(copy)}
-    test = f"tools/testing/tests/guest/{mistake.test}"
-    subprocess.run([*argv, test], cwd=copy, env=os.environ | env, capture_output=True, check=False)
+    argv += ["--full", mistake.test_id]
+    subprocess.run(argv, cwd=copy, env=os.environ | env, capture_output=True, check=False)
     failure = ElementTree.parse(report).find(".//failure")
     if failure is None:
         return False, "no test failed"
     message = " ".join(failure.get("message", "").split())
-    return _NO_BUILD not in message, message[:140]
+    return BuildError.__name__ not in message, message[:140]
 
 
 def _main() -> int:

@@ -3,15 +3,25 @@
 
 from dataclasses import dataclass
 
+from lab import paths
+
 
 @dataclass(frozen=True)
 class Mistake:
-    """A text that a file has once, what takes its place, and the guest test that notices."""
+    """A text that a file has once, what takes its place, and the test that notices."""
 
     file: str
     right: str
     wrong: str
+    #: pytest's name for it, without the folder.
     test: str
+
+    @property
+    def test_id(self) -> str:
+        """pytest's name for the test, from the top of the checkout."""
+        file, name = self.test.split("::", 1)
+        (path,) = paths.CHECKOUT.glob(f"tools/testing/tests/*/{file}")
+        return f"{path.relative_to(paths.CHECKOUT)}::{name}"
 
 
 _DRIVER, _EXT, _PROTO = "drivers/block/rnvme", "rust/kernel_ext", "rust/nvme_proto"

@@ -18,6 +18,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "boot" in item.fixturenames:
             item.add_marker(pytest.mark.guest)
+        if item.path.parent.name == "proofs":
+            item.add_marker(pytest.mark.proof)
         only = item.get_closest_marker("rnvme_only")
         if only and module.driver_under_test() != module.RNVME:
             item.add_marker(pytest.mark.skip(reason=f"DRIVER=nvme: {only.args[0]}"))

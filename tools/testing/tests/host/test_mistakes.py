@@ -7,8 +7,8 @@ from mistakes.catalog import ALL
 
 def test_each_mistake_has_one_place_and_a_test():
     def is_current(mistake):
-        file, name = mistake.test.split("::")
-        tests = (paths.CHECKOUT / "tools/testing/tests/guest" / file).read_text()
+        file, name = mistake.test_id.partition("[")[0].split("::")
+        tests = (paths.CHECKOUT / file).read_text()
         source = (paths.CHECKOUT / mistake.file).read_text()
         return source.count(mistake.right) == 1 and f"def {name}(" in tests
 
