@@ -12,16 +12,21 @@ pub use latency::LatencyTolerance;
 use crate::{
     bindings,
     chrdev::DeviceNumber,
+    device::{
+        as_raw,
+        check_uevent_variable,
+        kobject_of,
+        Owner,
+        RegisteredDevice, //
+    },
     sysfs::{
+        self,
         Attribute,
         Group,
         Groups, //
     },
 };
-use core::ptr::{
-    self,
-    NonNull, //
-};
+use core::ptr;
 use kernel::{
     device,
     error::{
@@ -30,7 +35,10 @@ use kernel::{
     },
     prelude::*,
     str::CString,
-    sync::Arc,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
 };
 use mirror::Mirror;
 
@@ -95,9 +103,10 @@ impl Class {
         dev: *const bindings::device,
         env: *mut bindings::kobj_uevent_env,
     ) -> c_int {
-        // SAFETY: The driver core passes a valid device of this class, whose `class` points to the
-        // first field of a static `Class`.
-        let class = unsafe { &*(*dev).class.cast::<Self>() };
+        // SAFETY: The driver core passes a valid device, whose class never changes.
+        let class = unsafe { (*dev).class };
+        // SAFETY: A class with this callback is the first field of a static `Class`.
+        let class = unsafe { &*class.cast::<Self>() };
         let Some(variable) = class.variable else {
             return 0;
         };
@@ -118,8 +127,10 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// Registers `class`, which fails if its name is taken.
+    /// Registers `class`, which fails if its name is invalid or taken.
     pub fn new(class: &'static Class) -> Result<Arc<Self>> {
+        sysfs::check_name(class.name.to_bytes_with_nul())?;
+        class.variable.map_or(Ok(()), check_uevent_variable)?;
         let mirror = class.mirror.as_ref().map(Mirror::new).transpose()?;
         // SAFETY: The class is static, and the driver core does not write to it.
         to_result(unsafe { bindings::class_register(&class.raw) })?;
@@ -131,55 +142,77 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // SAFETY: By the type invariant we registered the class. It has no devices left, because
-        // each `Device` holds a reference to `self`.
+        // each `Added` holds a reference to `self`.
         unsafe { bindings::class_unregister(&self.class.raw) }
+    }
+}
+
+/// A device that is in sysfs, and all that it needs until it is deleted.
+///
+/// # Invariants
+///
+/// This value registered `dev` below `_parent`, with `data` as its `drvdata`.
+struct Added<T: 'static> {
+    dev: ARef<device::Device>,
+    _groups: Groups<T>,
+    data: KBox<T>,
+    class: Arc<Registration>,
+    _parent: Option<RegisteredDevice>,
+}
+
+// SAFETY: Only `drop` deletes the device. `_parent` keeps its ancestors, and without a parent they
+// are directories that are never removed while they have children.
+unsafe impl<T: Send + Sync> Owner for Added<T> {
+    fn device(&self) -> &device::Device {
+        &self.dev
+    }
+}
+
+impl<T> Drop for Added<T> {
+    fn drop(&mut self) {
+        if let Some(mirror) = &self.class.mirror {
+            mirror.remove(&self.dev);
+        }
+        // SAFETY: By the type invariant we registered the device, and only this call deletes it.
+        unsafe { bindings::device_unregister(as_raw(&self.dev)) }
     }
 }
 
 /// A device of a class, with attributes that work on a `T`.
 ///
-/// Dropping it waits for attribute callbacks that are running.
-///
-/// # Invariants
-///
-/// `raw` is a device that this value registered, with `data` as its `drvdata`.
-pub struct Device<T> {
-    raw: NonNull<bindings::device>,
+/// It is deleted once this value and every [`RegisteredDevice`] for it have been dropped. That waits
+/// for attribute callbacks that are running.
+pub struct Device<T: 'static> {
+    added: Arc<Added<T>>,
     /// Whether the device has the file `power/pm_qos_latency_tolerance_us`.
     has_tolerance: bool,
-    /// Bit `n` is set if [`Self::update_attributes`] has added attribute `n` of its list.
+    /// The list of [`Self::update_attributes`], once that has been called.
+    optional: Option<&'static [Attribute<T>]>,
+    /// Bit `n` is set if the device has attribute `n` of that list.
     optional_files: u32,
-    _groups: Groups<T>,
-    data: KBox<T>,
-    class: Arc<Registration>,
 }
 
-// SAFETY: Any thread may unregister a device, and the bounds make the other fields `Send`.
-unsafe impl<T: Send + Sync> Send for Device<T> {}
-// SAFETY: A shared reference gives only a `device::Device`, which is `Sync`.
-unsafe impl<T: Send + Sync> Sync for Device<T> {}
-
-impl<T: Send + Sync + 'static> Device<T> {
+impl<T: Send + Sync> Device<T> {
     /// Adds a device, with a node in `/dev` if it has a `number`.
+    ///
+    /// Fails with [`EINVAL`] if a name is not a file name, and with [`EEXIST`] if one is taken.
     pub fn new(
         class: &Arc<Registration>,
-        parent: Option<&device::Device>,
+        parent: Option<&RegisteredDevice>,
         name: kernel::fmt::Arguments<'_>,
         number: Option<DeviceNumber>,
         data: T,
         attributes: &'static [Group<T>],
     ) -> Result<Self> {
-        let name = CString::try_from_fmt(name)?;
-        let (groups, data) = (
-            Groups::new(attributes, &data)?,
-            KBox::new(data, GFP_KERNEL)?,
-        );
-        // SAFETY: The class is registered, `parent` is null or a valid device, and the format takes
-        // one C string. The class, `groups` and `data` are kept until the device is deleted.
+        let name = sysfs::file_name(name)?;
+        let data = KBox::new(data, GFP_KERNEL)?;
+        let groups = Groups::new(attributes, &data)?;
+        // SAFETY: The class is registered, the parent is null or registered, and the format takes
+        // one C string. `Added` keeps both, with `groups` and `data`, until the device is deleted.
         let raw = from_err_ptr(unsafe {
             bindings::device_create_with_groups(
                 &class.class.raw,
-                parent.map_or(ptr::null_mut(), as_raw),
+                parent.map_or(ptr::null_mut(), |parent| as_raw(parent)),
                 number.map_or(0, |number| number.0),
                 ptr::from_ref::<T>(&data).cast_mut().cast(),
                 groups.as_ptr(),
@@ -187,38 +220,50 @@ impl<T: Send + Sync + 'static> Device<T> {
                 name.as_char_ptr(),
             )
         })?;
-        // INVARIANT: The device was registered above, with this `drvdata`.
-        let this = Self {
-            raw: NonNull::new(raw).ok_or(ENOMEM)?,
-            has_tolerance: false,
-            optional_files: 0,
+        // INVARIANT: The device was registered above, with this parent and this `drvdata`.
+        let added = Added {
+            // SAFETY: The registration holds a reference to the new device.
+            dev: unsafe { device::Device::get_device(raw) },
             _groups: groups,
             data,
             class: class.clone(),
+            _parent: parent.cloned(),
         };
         if let Some(mirror) = &class.mirror {
-            // SAFETY: The device is ours, and nothing in this crate renames it.
-            unsafe { mirror.add(this.as_ref()) }?;
+            mirror.add(&added.dev, name)?;
         }
-        Ok(this)
+        Ok(Self {
+            added: Arc::new(added, GFP_KERNEL)?,
+            has_tolerance: false,
+            optional: None,
+            optional_files: 0,
+        })
+    }
+
+    /// Returns what a child of this device needs, or the sender of a uevent.
+    pub fn registered(&self) -> RegisteredDevice {
+        RegisteredDevice(self.added.clone())
     }
 
     /// Adds and removes files, so that the device has exactly those of `attributes` whose
-    /// [condition](Attribute::only_if) holds now.
+    /// [condition](Attribute::only_if) holds now. Removing a file waits for its running callbacks.
     ///
-    /// Pass the same list of at most 32 attributes each time. Removing a file waits for its running
-    /// callbacks.
+    /// Fails with [`EINVAL`] if the list has more than 32 attributes, or is not that of the first
+    /// call.
     pub fn update_attributes(&mut self, attributes: &'static [Attribute<T>]) -> Result {
+        if !ptr::eq(*self.optional.get_or_insert(attributes), attributes) {
+            return Err(EINVAL);
+        }
         for (attribute, index) in attributes.iter().zip(0..u32::MAX) {
             let bit = 1u32.checked_shl(index).ok_or(EINVAL)?;
-            let (dev, raw) = (self.raw.as_ptr(), attribute.as_raw());
-            match (self.optional_files & bit != 0, attribute.exists(&self.data)) {
-                // SAFETY: By the type invariant the device is registered with a `T` as its
-                // `drvdata`, as the attribute needs. The attribute is static, and its file is
-                // removed with the device at the latest.
+            let (dev, raw) = (as_raw(&self.added.dev), attribute.as_raw()?);
+            let has_file = self.optional_files & bit != 0;
+            match (has_file, attribute.exists(&self.added.data)) {
+                // SAFETY: `added` keeps the device registered with a `T` as its `drvdata`, as the
+                // attribute needs. The attribute is static, and its file is removed with the device
+                // at the latest.
                 (false, true) => to_result(unsafe { bindings::device_create_file(dev, raw) })?,
-                // SAFETY: The device is registered by the type invariant, and the attribute is
-                // static.
+                // SAFETY: `added` keeps the device registered, and an earlier call added this file.
                 (true, false) => unsafe { bindings::device_remove_file(dev, raw) },
                 _ => continue,
             }
@@ -228,58 +273,42 @@ impl<T: Send + Sync + 'static> Device<T> {
     }
 
     /// Adds a symbolic link to `target`, which has the name of `target`.
-    pub fn add_link(&self, target: &device::Device) -> Result {
-        let (name, target) = (target.name().as_char_ptr(), as_raw(target));
-        // SAFETY: This device is registered by the type invariant, and `target` is a valid
-        // reference. The function fails cleanly if `target` is not in sysfs.
+    ///
+    /// Fails with [`EEXIST`] if that name is taken.
+    pub fn add_link(&self, target: &RegisteredDevice) -> Result<Link> {
+        let name = CString::try_from(target.name())?;
+        let (directory, target) = (kobject_of(&self.added.dev), kobject_of(target));
+        // SAFETY: Both devices are registered, and the name is a C string, which sysfs copies.
         to_result(unsafe {
-            bindings::sysfs_create_link(
-                &raw mut (*self.raw.as_ptr()).kobj,
-                &raw mut (*target).kobj,
-                name,
-            )
+            bindings::sysfs_create_link_nowarn(directory, target, name.as_char_ptr())
+        })?;
+        // INVARIANT: The link was added above.
+        Ok(Link {
+            directory: self.registered(),
+            name,
         })
-    }
-
-    /// Undoes [`Self::add_link`].
-    pub fn remove_link(&self, target: &device::Device) {
-        let name = target.name().as_char_ptr();
-        // SAFETY: This device is registered by the type invariant, and the name is a C string.
-        unsafe { bindings::sysfs_remove_link(&raw mut (*self.raw.as_ptr()).kobj, name) }
-    }
-}
-
-fn as_raw(dev: &device::Device) -> *mut bindings::device {
-    ptr::from_ref(dev).cast_mut().cast()
-}
-
-/// Sends a `change` uevent for `dev`, with one more `variable`, as in `NAME=value`.
-pub fn send_change_uevent(dev: &device::Device, variable: kernel::fmt::Arguments<'_>) -> Result {
-    let variable = CString::try_from_fmt(variable)?;
-    let mut variables = [variable.as_char_ptr().cast_mut(), ptr::null_mut()];
-    let action = bindings::kobject_action_KOBJ_CHANGE;
-    // SAFETY: `dev` is a valid reference. The list holds one C string, ends with null, and is only
-    // read.
-    to_result(unsafe {
-        bindings::kobject_uevent_env(&raw mut (*as_raw(dev)).kobj, action, variables.as_mut_ptr())
-    })
-}
-
-impl<T> AsRef<device::Device> for Device<T> {
-    fn as_ref(&self) -> &device::Device {
-        // SAFETY: By the type invariant the device is registered, which holds a reference to it
-        // until `self` is dropped.
-        unsafe { device::Device::from_raw(self.raw.as_ptr()) }
     }
 }
 
 impl<T> Drop for Device<T> {
     fn drop(&mut self) {
-        if let Some(mirror) = &self.class.mirror {
-            mirror.remove(self.as_ref());
-        }
         self.hide_latency_tolerance();
-        // SAFETY: By the type invariant we registered the device, and this is its last use.
-        unsafe { bindings::device_unregister(self.raw.as_ptr()) }
+    }
+}
+
+/// A symbolic link from [`Device::add_link`]. It keeps that device registered, but not its target.
+///
+/// # Invariants
+///
+/// This value has added the link `name` to `directory`.
+pub struct Link {
+    directory: RegisteredDevice,
+    name: CString,
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // SAFETY: The device is registered, and by the type invariant the name is that of our link.
+        unsafe { bindings::sysfs_remove_link(kobject_of(&self.directory), self.name.as_char_ptr()) }
     }
 }

@@ -9,7 +9,11 @@ use crate::{
         self,
         cfi, //
     },
-    compat::EOPNOTSUPP, //
+    compat::EOPNOTSUPP,
+    device::{
+        as_raw,
+        RegisteredDevice, //
+    }, //
 };
 use core::{
     mem::transmute,
@@ -19,7 +23,6 @@ use core::{
     },
 };
 use kernel::{
-    device,
     error::{
         from_err_ptr,
         from_result, //
@@ -113,10 +116,12 @@ type Call<Value, Kind = bindings::hwmon_sensor_types> =
 ///
 /// # Invariants
 ///
-/// `raw` is a hwmon device that this value registered, with `data` as its driver data.
+/// `raw` is a hwmon device that this value registered below `_parent`, with `data` as its driver
+/// data.
 pub struct Registration<T> {
     raw: NonNull<bindings::device>,
     data: KBox<T>,
+    _parent: RegisteredDevice,
 }
 
 // SAFETY: Any thread may unregister a hwmon device, and the bound makes the data `Send`.
@@ -170,19 +175,19 @@ impl<T: Sensors> Registration<T> {
     };
 
     /// Adds a hwmon device below `parent`. A kernel without hwmon gives `EOPNOTSUPP`.
-    pub fn new(parent: &device::Device, name: &'static CStr, data: T) -> Result<Self> {
+    pub fn new(parent: &RegisteredDevice, name: &'static CStr, data: T) -> Result<Self> {
         let data = KBox::new(data, GFP_KERNEL)?;
-        let parent = ptr::from_ref(parent).cast_mut().cast();
         let private = ptr::from_ref::<T>(&data).cast_mut().cast();
-        // SAFETY: `parent` wraps a valid device, the name and the tables are static, and the data
-        // is kept until `drop` has unregistered the device.
+        // SAFETY: The name and the tables are static. The result keeps the parent registered, and
+        // the data alive, until `drop` has unregistered the device.
         let raw = from_err_ptr(unsafe {
-            bindings::hwmon_register(parent, name.as_char_ptr(), private, Self::CHIP)
+            bindings::hwmon_register(as_raw(parent), name.as_char_ptr(), private, Self::CHIP)
         })?;
         // INVARIANT: The device was registered above, with `data` as its driver data.
         Ok(Self {
             raw: NonNull::new(raw).ok_or(ENOMEM)?,
             data,
+            _parent: parent.clone(),
         })
     }
 

@@ -30,6 +30,7 @@ pub mod class;
 pub mod compat;
 pub mod cpu;
 pub mod debugfs;
+pub mod device;
 pub mod dma;
 #[cfg(CONFIG_FAULT_INJECTION_DEBUG_FS)]
 pub mod fault;

@@ -9,13 +9,34 @@ pub mod foreign;
 use crate::bindings;
 use core::{
     fmt,
-    marker::PhantomData,
     ptr, //
 };
 use kernel::{
     page::PAGE_SIZE,
-    prelude::*, //
+    prelude::*,
+    str::CString, //
 };
+
+/// Fails with [`EINVAL`] unless the bytes before the first NUL are a file name.
+///
+/// The kernel would warn about an empty name, and would add a file that cannot be listed or opened
+/// for the others.
+pub(crate) fn check_name(bytes: &[u8]) -> Result {
+    const NAME_MAX: usize = bindings::NAME_MAX as usize;
+
+    match bytes.split(|&byte| byte == 0).next() {
+        None | Some(b"" | b"." | b"..") => Err(EINVAL),
+        Some(name) if name.len() > NAME_MAX || name.contains(&b'/') => Err(EINVAL),
+        Some(_) => Ok(()),
+    }
+}
+
+/// Formats a name that passes [`check_name`].
+pub(crate) fn file_name(name: fmt::Arguments<'_>) -> Result<CString> {
+    let name = CString::try_from_fmt(name)?;
+    check_name(name.to_bytes_with_nul())?;
+    Ok(name)
+}
 
 /// The buffer that receives the text of an attribute that is being read.
 pub struct Output<'a> {
@@ -94,6 +115,7 @@ pub type Store<T> = fn(&T, Input<'_>) -> Result;
 pub struct Attribute<T> {
     /// This comes first, so that the callbacks can cast their `attr` argument to `Self`.
     raw: bindings::device_attribute,
+    name: &'static CStr,
     show: Option<Show<T>>,
     store: Option<Store<T>>,
     exists: Option<fn(&T) -> bool>,
@@ -130,8 +152,10 @@ impl<T> Attribute<T> {
         self.exists.is_none_or(|exists| exists(data))
     }
 
-    pub(crate) fn as_raw(&self) -> *const bindings::device_attribute {
-        ptr::from_ref(self).cast()
+    /// Returns the attribute for sysfs, if its name is valid.
+    pub(crate) fn as_raw(&self) -> Result<*const bindings::device_attribute> {
+        check_name(self.name.to_bytes_with_nul())?;
+        Ok(ptr::from_ref(self).cast())
     }
 
     const fn new(
@@ -149,6 +173,7 @@ impl<T> Attribute<T> {
         raw.__bindgen_anon_2.store = Some(Self::store_callback);
         Self {
             raw,
+            name,
             show,
             store,
             exists: None,
@@ -224,13 +249,13 @@ pub struct Group<T: 'static> {
 }
 
 /// The null-terminated tables through which the driver core finds attributes.
-pub(crate) struct Groups<T> {
+pub(crate) struct Groups<T: 'static> {
     list: KVec<*const bindings::attribute_group>,
     _groups: KVec<(
         KBox<bindings::attribute_group>,
         KVec<*const bindings::attribute>,
     )>,
-    _data: PhantomData<fn(&T)>,
+    source: &'static [Group<T>],
 }
 
 // SAFETY: The tables are heap memory that this value owns, and point only to each other and to
@@ -245,10 +270,11 @@ impl<T: Sync> Groups<T> {
         let mut list = KVec::with_capacity(groups.len().saturating_add(1), GFP_KERNEL)?;
         let mut tables = KVec::with_capacity(groups.len(), GFP_KERNEL)?;
         for Group { name, attributes } in groups {
+            name.map_or(Ok(()), |name| check_name(name.to_bytes_with_nul()))?;
             let mut files = KVec::with_capacity(attributes.len().saturating_add(1), GFP_KERNEL)?;
             for attribute in *attributes {
                 if attribute.exists(data) {
-                    files.push_within_capacity(ptr::from_ref(attribute).cast())?;
+                    files.push_within_capacity(attribute.as_raw()?.cast())?;
                 }
             }
             files.push_within_capacity(ptr::null())?;
@@ -263,8 +289,14 @@ impl<T: Sync> Groups<T> {
         Ok(Self {
             list,
             _groups: tables,
-            _data: PhantomData,
+            source: groups,
         })
+    }
+
+    /// Returns whether one of the groups has the subdirectory `name`.
+    pub(crate) fn has(&self, name: &CStr) -> bool {
+        let mut names = self.source.iter().filter_map(|group| group.name);
+        names.any(|other| other.to_bytes_with_nul() == name.to_bytes_with_nul())
     }
 
     /// Returns the table for a device's `groups`.

@@ -6,7 +6,7 @@
 
 use core::ops::Range;
 use kernel::{
-    faux, new_spinlock,
+    new_spinlock,
     prelude::*,
     sync::{
         Arc,
@@ -39,6 +39,7 @@ use kernel_ext::{
         ReleaseGuard,
         Status, //
     },
+    device::RegisteredDevice,
     module_params,
     numa::Node,
 };
@@ -69,7 +70,6 @@ struct Storage {
 /// The module's data. The fields are dropped in order, and the release guard must come last.
 struct RamDisk {
     _disk: GenDisk<Storage>,
-    _parent: faux::Registration,
     _release: ReleaseGuard,
 }
 
@@ -102,12 +102,9 @@ impl kernel::Module for RamDisk {
             sectors: (bytes / SECTOR).into(),
             read_only: false,
         };
-        let parent = faux::Registration::new(c"ramdisk", None)?;
-        #[allow(clippy::useless_asref, reason = "on Linux 7.2 the first call suffices")]
-        let device = parent.as_ref().as_ref();
+        let parent = RegisteredDevice::faux(c"ramdisk")?;
         Ok(Self {
-            _disk: GenDisk::add(&set, device, fmt!("ramdisk0"), &config, TIMEOUT, data, &[])?,
-            _parent: parent,
+            _disk: GenDisk::add(&set, &parent, fmt!("ramdisk0"), &config, TIMEOUT, data, &[])?,
             _release: release,
         })
     }

@@ -42,6 +42,7 @@ use kernel_ext::{
         SpinLockIrq,
         ENODATA, //
     },
+    device::RegisteredDevice,
     ida::Id,
     numa::Node,
     pci::Binding,
@@ -64,14 +65,17 @@ pub(crate) use lifecycle::ScanTasks;
 
 /// The names, settings and state of a controller.
 ///
-/// It has no queues, hardware, disks or work items, so holding it keeps no device bound. Open files
-/// keep it alive after the drive has been removed.
+/// It has no queues, hardware, disks or work items. Open files keep it alive after the drive has
+/// been removed, when it keeps no device bound.
 #[pin_data]
 pub(crate) struct ControllerCore {
     instance: Arc<Id>,
     pub(crate) pci_device: ARef<device::Device>,
     /// `/sys/class/nvme/nvmeC`, once that has been added.
     class_device: SetOnce<ARef<device::Device>>,
+    /// The same device until removal. It refers back to this value, and keeps the function bound.
+    #[pin]
+    registered: SpinLock<Option<RegisteredDevice>>,
     pub(crate) numa_node: Node,
     /// Set by the first bring-up, which is the initialisation that follows a probe or a reset.
     subsystem: SetOnce<Arc<Subsystem>>,
@@ -110,6 +114,7 @@ impl ControllerCore {
             instance,
             pci_device: binding.device().into(),
             class_device: SetOnce::new(),
+            registered <- new_spinlock!(None),
             numa_node: binding.node(),
             subsystem: SetOnce::new(),
             effects: SetOnce::new(),
@@ -140,13 +145,24 @@ impl ControllerCore {
         &self.instance
     }
 
-    /// Returns the device that log messages name and that is the parent of the disks.
+    /// Returns the device that log messages name.
     pub(crate) fn device(&self) -> &device::Device {
         self.class_device.as_ref().unwrap_or(&self.pci_device)
     }
 
-    pub(crate) fn set_class_device(&self, device: &device::Device) {
-        self.class_device.populate(device.into());
+    /// Returns `/sys/class/nvme/nvmeC`, which is the parent of the disks, unless it is being removed.
+    pub(crate) fn class_device(&self) -> Result<RegisteredDevice> {
+        self.registered.lock().clone().ok_or(ENODEV)
+    }
+
+    pub(crate) fn set_class_device(&self, device: RegisteredDevice) {
+        self.class_device.populate((&*device).into());
+        *self.registered.lock() = Some(device);
+    }
+
+    /// Undoes [`Self::set_class_device`], except that log messages go on naming the device.
+    pub(crate) fn take_class_device(&self) -> Option<RegisteredDevice> {
+        self.registered.lock().take()
     }
 
     /// Applies the rate limit for messages that a drive or a user can cause at will.

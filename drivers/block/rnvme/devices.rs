@@ -25,7 +25,8 @@ use kernel_ext::{
         ECANCELED,
         EOPNOTSUPP, //
     },
-    debugfs::Dir, //
+    debugfs::Dir,
+    device::RegisteredDevice, //
 };
 
 pub(crate) use node::ControllerNode;
@@ -42,22 +43,22 @@ impl ControllerDevices {
     pub(crate) fn new(
         class: &NodeClass<ControllerNode>,
         controller: &Arc<Controller>,
+        parent: &RegisteredDevice,
     ) -> Result<Self> {
         let (core, instance) = (&controller.core, controller.core.instance());
         let node = Node::new(&class.region, instance, ControllerNode::new(controller)?)?;
         let device = class::Device::new(
             &class.class,
-            Some(&core.pci_device),
+            Some(parent),
             fmt!("nvme{}", instance),
             Some(node.number()),
             controller.clone(),
             sysfs::ATTRIBUTES,
         )?;
-        core.set_class_device(device.as_ref());
-        dev_info!(core.device(), "pci function {}\n", core.pci_device.name());
         let dir = Dir::new(fmt!("nvme{}", instance), controller.clone(), debugfs::FILES)?;
         faults::add_files(&dir);
 
+        let registered = device.registered();
         let sysfs = SysfsDevices {
             hwmon: Hwmon::default(),
             device,
@@ -66,6 +67,9 @@ impl ControllerDevices {
         controller
             .scanner
             .set_files(Some(KBox::new(sysfs, GFP_KERNEL)?));
+        // Nothing may fail after this, because only `drop` breaks the cycle that it makes.
+        core.set_class_device(registered);
+        dev_info!(core.device(), "pci function {}\n", core.pci_device.name());
         Ok(Self {
             controller: controller.clone(),
             _node: node,
@@ -76,13 +80,13 @@ impl ControllerDevices {
 
 impl Drop for ControllerDevices {
     fn drop(&mut self) {
+        drop(self.controller.core.take_class_device());
         self.controller.scanner.set_files(None);
     }
 }
 
 /// The controller's devices in sysfs. The scanner holds them, so that its work can update them.
 struct SysfsDevices {
-    /// This is a child of `device`, and so is dropped first.
     hwmon: Hwmon,
     device: class::Device<Arc<Controller>>,
     controller: Arc<Controller>,

@@ -8,7 +8,6 @@ use crate::{
     namespace::Namespace, //
 };
 use kernel::{
-    device::Device,
     prelude::*,
     sync::Arc, //
 };
@@ -26,6 +25,7 @@ use kernel_ext::{
         self,
         Registration, //
     },
+    device::RegisteredDevice,
     ida::{
         Id,
         Ida, //
@@ -104,7 +104,11 @@ pub(crate) struct GenericNode {
 
 impl GenericNode {
     /// Adds the node below `parent`. Its name has the two numbers of the disk's name.
-    pub(crate) fn new(class: &GenericClass, parent: &Device, file: GenericFile) -> Result<Self> {
+    pub(crate) fn new(
+        class: &GenericClass,
+        parent: &RegisteredDevice,
+        file: GenericFile,
+    ) -> Result<Self> {
         let (first, second) = match &file {
             GenericFile::Namespace(namespace) => namespace.io.numbers(),
             GenericFile::Head(head) => head.id().numbers(),

@@ -38,6 +38,7 @@ use kernel::{
 };
 use kernel_ext::{
     class,
+    device::RegisteredDevice,
     ida::Id,
     time, //
 };
@@ -121,13 +122,13 @@ impl Registry {
             subsystem.clone(),
             subsystem::ATTRIBUTES,
         )?;
-        Entry::new(subsystem, device)
+        Ok(Entry::new(subsystem, device))
     }
 
     /// Adds a controller to the subsystem `identity`, and creates that if need be.
     pub(crate) fn add_controller(
         &self,
-        dev: &Device,
+        dev: &RegisteredDevice,
         instance: &Arc<Id>,
         info: &ControllerInfo,
         identity: &SubsystemInfo,
@@ -158,17 +159,16 @@ impl Registry {
     /// Frees the CNTLID of a dead controller, so that a replacement can join the subsystem.
     pub(crate) fn release_cntlid(&self, instance: u32) {
         for entry in self.entries.lock().values_mut() {
-            if let Some(cntlid) = entry.controllers.get_mut(&instance) {
-                *cntlid = None;
+            if let Some(member) = entry.controllers.get_mut(&instance) {
+                member.cntlid = None;
             }
         }
     }
 
     /// Undoes [`Self::add_controller`]. A subsystem is deleted with its last controller or head.
-    pub(crate) fn remove_controller(&self, subsystem: &Subsystem, dev: &Device, instance: u32) {
+    pub(crate) fn remove_controller(&self, subsystem: &Subsystem, instance: u32) {
         let mut entries = self.entries.lock();
         if let Some(entry) = entries.get_mut(&subsystem.instance()) {
-            entry.device.remove_link(dev);
             entry.controllers.remove(&instance);
         }
         remove_if_empty(&mut entries, subsystem.instance());

@@ -236,7 +236,8 @@ impl Driver for NvmePci {
     fn probe(data: &DriverData, binding: Arc<Binding>) -> Result<Self> {
         let controller = Controller::new(&data.shared, &binding)?;
         // The devices come first, because the disks are their children.
-        let devices = ControllerDevices::new(&data.controller_class, &controller)?;
+        let parent = binding.clone().into();
+        let devices = ControllerDevices::new(&data.controller_class, &controller, &parent)?;
         Ok(Self {
             bound: BoundController::probe(&controller, binding)?,
             _devices: devices,

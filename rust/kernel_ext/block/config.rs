@@ -3,7 +3,10 @@
 //! The size and the limits of a disk, and how they are applied to it.
 
 use super::Limits;
-use crate::bindings;
+use crate::{
+    bindings,
+    sysfs, //
+};
 use core::{
     fmt::Write,
     ptr, //
@@ -44,6 +47,7 @@ impl DiskConfig {
             NullTerminatedFormatter::new(&mut (*disk).disk_name)
                 .ok_or(EINVAL)?
                 .write_fmt(name)?;
+            sysfs::check_name(&(*disk).disk_name)?;
             (*disk).fops = fops;
             bindings::dev_set_drvdata(bindings::disk_to_dev(disk), drvdata);
             bindings::set_capacity(disk, self.sectors);

@@ -24,6 +24,10 @@ use super::{
 };
 use crate::{
     bindings,
+    device::{
+        as_raw,
+        RegisteredDevice, //
+    },
     sysfs::{
         Group,
         Groups, //
@@ -34,7 +38,6 @@ use core::ptr::{
     NonNull, //
 };
 use kernel::{
-    device,
     error::{
         from_err_ptr,
         to_result, //
@@ -73,7 +76,7 @@ pub trait MqDiskOperations:
 ///
 /// # Invariants
 ///
-/// - `raw` is a disk that this value added and holds a reference to.
+/// - `raw` is a disk that this value added below `_parent`, and holds a reference to.
 /// - Its queue is `queue_ref`, which belongs to `set`. This value holds one freeze count of the
 ///   queue exactly while `frozen` is set.
 /// - `zone_layout` holds the disk's current capacity and zone size, if it is zoned.
@@ -88,6 +91,7 @@ pub struct GenDisk<T: MqDiskOperations> {
     limits: Limits,
     _groups: Groups<T>,
     set: Arc<TagSet<T::Driver>>,
+    _parent: RegisteredDevice,
 }
 
 // SAFETY: Any thread may change or delete a disk, and `T` is `Send` and `Sync`.
@@ -104,7 +108,7 @@ impl<T: MqDiskOperations> GenDisk<T> {
     /// [`ENODEV`] unless the module holds a [`ReleaseGuard`](super::ReleaseGuard).
     pub fn add(
         set: &Arc<TagSet<T::Driver>>,
-        parent: &device::Device,
+        parent: &RegisteredDevice,
         name: kernel::fmt::Arguments<'_>,
         config: &DiskConfig,
         timeout: Msecs,
@@ -157,10 +161,9 @@ impl<T: MqDiskOperations> GenDisk<T> {
             // added yet.
             unsafe { zone_layout.revalidate(disk, &private.zones) };
         }
-        let parent = ptr::from_ref(parent).cast_mut().cast();
-        // SAFETY: The disk is fully set up, and `parent` wraps a valid device. The result keeps
-        // `groups`, and the `T` in `drvdata`, until the disk is deleted.
-        to_result(unsafe { bindings::device_add_disk(parent, disk, groups.as_ptr()) })?;
+        // SAFETY: The disk is fully set up. Until it is deleted, the result keeps the parent
+        // registered, and `groups` and the `T` in `drvdata` alive.
+        to_result(unsafe { bindings::device_add_disk(as_raw(parent), disk, groups.as_ptr()) })?;
 
         release.dismiss();
         remove.dismiss();
@@ -174,6 +177,7 @@ impl<T: MqDiskOperations> GenDisk<T> {
             zone_layout,
             _groups: groups,
             set: set.clone(),
+            _parent: parent.clone(),
         })
     }
 

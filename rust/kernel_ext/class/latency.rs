@@ -6,7 +6,13 @@
 //! C header: [`include/linux/pm_qos.h`](srctree/include/linux/pm_qos.h)
 
 use super::Device;
-use crate::bindings;
+use crate::{
+    bindings,
+    device::{
+        as_raw,
+        drvdata, //
+    }, //
+};
 use kernel::{
     error::to_result,
     prelude::*,
@@ -25,9 +31,9 @@ impl<T> Device<T> {
     /// Removes the file, if it exists. This makes one last call, which lifts the limit.
     pub fn hide_latency_tolerance(&mut self) {
         if core::mem::take(&mut self.has_tolerance) {
-            // SAFETY: The device is registered by the type invariant. `has_tolerance` was set, so
-            // only this call frees the user's PM QoS request.
-            unsafe { bindings::dev_pm_qos_hide_latency_tolerance(self.raw.as_ptr()) };
+            // SAFETY: `added` keeps the device registered. `has_tolerance` was set, so only this
+            // call frees the user's PM QoS request.
+            unsafe { bindings::dev_pm_qos_hide_latency_tolerance(as_raw(&self.added.dev)) };
         }
     }
 }
@@ -38,14 +44,15 @@ impl<T: LatencyTolerance + Send + Sync + 'static> Device<Arc<T>> {
         if core::mem::replace(&mut self.has_tolerance, true) {
             return Ok(());
         }
-        let (dev, limit) = (self.raw.as_ptr(), limit_us.try_into().unwrap_or(i32::MAX));
-        // SAFETY: The device is registered by the type invariant. The PM core reads this field only
-        // for a latency tolerance request. Only the file makes those, and it does not exist yet.
+        let dev = as_raw(&self.added.dev);
+        let limit = limit_us.try_into().unwrap_or(i32::MAX);
+        // SAFETY: `added` keeps the device registered. The PM core reads this field only for a
+        // latency tolerance request. Only the file makes those, and it does not exist yet.
         unsafe { (*dev).power.set_latency_tolerance = Some(Self::tolerance_callback) };
-        // SAFETY: The device is registered by the type invariant, and its callback was set above.
+        // SAFETY: `added` keeps the device registered, and its callback was set above.
         to_result(unsafe { bindings::dev_pm_qos_update_user_latency_tolerance(dev, limit) })?;
-        // SAFETY: The device is registered by the type invariant. `has_tolerance` was clear, so it
-        // does not have the file.
+        // SAFETY: `added` keeps the device registered. `has_tolerance` was clear, so it does not
+        // have the file.
         to_result(unsafe { bindings::dev_pm_qos_expose_latency_tolerance(dev) })
     }
 
@@ -54,8 +61,8 @@ impl<T: LatencyTolerance + Send + Sync + 'static> Device<Arc<T>> {
     /// `dev` must be the device of a `Self`, and must not have been deleted.
     unsafe extern "C" fn tolerance_callback(dev: *mut bindings::device, value: i32) {
         // SAFETY: The `drvdata` of a `Device<Arc<T>>` is an `Arc<T>`. Deleting the device ends its
-        // PM QoS requests, and `drop` frees the data only after that.
-        let data = unsafe { &*bindings::dev_get_drvdata(dev).cast::<Arc<T>>() };
+        // PM QoS requests, and `Added` frees the data only after that.
+        let data = unsafe { drvdata::<Arc<T>>(dev) };
         // Neither "auto", which is negative, nor "any", which is `i32::MAX`, sets a limit.
         data.set_latency_tolerance(value.try_into().ok().filter(|_| value != i32::MAX));
     }

@@ -5,18 +5,19 @@
 //! The devices cannot join the other class, since its callbacks would take them for their driver's.
 //! Programs that only read the directory need no more than a link for each.
 
-use super::{
-    as_raw,
-    MirrorTarget, //
-};
+use super::MirrorTarget;
 #[cfg(CONFIG_MODULES)]
 use crate::module;
-use crate::sysfs::foreign::Link;
+use crate::{
+    device::as_raw,
+    sysfs::foreign::Link, //
+};
 use kernel::{
     device,
     new_mutex,
     prelude::*,
     rbtree::RBTree,
+    str::CString,
     sync::{
         aref::ARef,
         Arc,
@@ -24,11 +25,9 @@ use kernel::{
     }, //
 };
 
-/// # Invariants
-///
-/// `device` is never renamed.
 struct Entry {
     device: ARef<device::Device>,
+    name: CString,
     /// This may be in a directory that has been removed.
     link: Option<Link>,
 }
@@ -36,8 +35,7 @@ struct Entry {
 impl Entry {
     /// Adds the link, unless the directory is missing or has one of that name.
     fn link_into(&mut self, directory: &CStr) {
-        // SAFETY: By the type invariant the device is never renamed.
-        if let Ok(link) = unsafe { Link::new(directory, &self.device) } {
+        if let Ok(link) = Link::new(directory, &self.name, &self.device) {
             self.link = Some(link);
         }
     }
@@ -81,13 +79,10 @@ impl Mirror {
         })
     }
 
-    /// # Safety
-    ///
-    /// `device` must never be renamed.
-    pub(super) unsafe fn add(&self, device: &device::Device) -> Result {
-        // INVARIANT: The caller guarantees that the device keeps its name.
+    pub(super) fn add(&self, device: &device::Device, name: CString) -> Result {
         let mut entry = Entry {
             device: device.into(),
+            name,
             link: None,
         };
         // The lock comes first, so that a module that is loaded after the attempt finds the entry.

@@ -53,20 +53,20 @@ __shim void kernel_ext_sysfs_put(struct kernfs_node *node)
  * a reference to it would not keep its release function loaded. A node that has
  * been removed stays valid, and refuses new children.
  */
-int kernel_ext_sysfs_link(struct kernfs_node *directory, struct device *dev)
+int kernel_ext_sysfs_link(struct kernfs_node *directory, struct kobject *target, const char *name)
 {
 	struct kobject parent = { .sd = directory };
 
 	if (!is_plain_directory(directory))
 		return -ENOTDIR;
-	return sysfs_create_link_nowarn(&parent, &dev->kobj, dev_name(dev));
+	return sysfs_create_link_nowarn(&parent, target, name);
 }
 
-void kernel_ext_sysfs_unlink(struct kernfs_node *directory, struct device *dev)
+void kernel_ext_sysfs_unlink(struct kernfs_node *directory, const char *name)
 {
 	struct kobject parent = { .sd = directory };
 
-	sysfs_remove_link(&parent, dev_name(dev));
+	sysfs_remove_link(&parent, name);
 }
 
 struct attribute_search {

@@ -5,15 +5,17 @@
 //! Nothing here holds a reference to another driver's objects or to its module, so that driver can
 //! be unloaded at any time. Paths start below `/sys`, as in `class/block`.
 
-use crate::bindings;
+use crate::{
+    bindings,
+    device::kobject_of, //
+};
 use core::ptr::NonNull;
 use kernel::{
     device,
     error::to_result,
     fmt::Arguments,
     prelude::*,
-    str::CString,
-    sync::aref::ARef, //
+    str::CString, //
 };
 
 /// A file, link or directory, which may have been removed since it was found.
@@ -66,45 +68,36 @@ pub fn any_shows(directory: &CStr, attribute: &CStr, line: &[u8]) -> Result<bool
     Ok(found != 0)
 }
 
-/// A symbolic link to a device, which has the device's name. It goes with its directory, if the
-/// owner removes that first.
+/// A symbolic link to a device. It goes with its directory, if the owner removes that first.
 ///
 /// # Invariants
 ///
-/// This value has added the link to `directory`.
+/// This value has added the link `name` to `directory`.
 pub(crate) struct Link {
     directory: Node,
-    target: ARef<device::Device>,
+    name: CString,
 }
 
 impl Link {
     /// Adds the link. If the directory is missing or the name is taken, this fails without a
     /// warning.
-    ///
-    /// # Safety
-    ///
-    /// `target` must not be renamed while the link exists.
-    pub(crate) unsafe fn new(directory: &CStr, target: &device::Device) -> Result<Self> {
+    pub(crate) fn new(directory: &CStr, name: &CStr, target: &device::Device) -> Result<Self> {
         let directory = Node::find(directory).ok_or(ENOENT)?;
-        // SAFETY: We hold references to the node and the device, whose name does not change. The
-        // shim fails cleanly if either has left sysfs.
-        to_result(unsafe { bindings::sysfs_link(directory.0.as_ptr(), as_raw(target)) })?;
+        let name = CString::try_from(name)?;
+        // SAFETY: We hold references to the node and the device, and the shim fails cleanly if
+        // either has left sysfs. The name is a C string, which sysfs copies.
+        to_result(unsafe {
+            bindings::sysfs_link(directory.0.as_ptr(), kobject_of(target), name.as_char_ptr())
+        })?;
         // INVARIANT: The link was added above.
-        Ok(Self {
-            directory,
-            target: target.into(),
-        })
+        Ok(Self { directory, name })
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        // SAFETY: We hold references to the node and the device. By the type invariant the node is
-        // a directory, in which the device's name is our link or nothing.
-        unsafe { bindings::sysfs_unlink(self.directory.0.as_ptr(), as_raw(&self.target)) }
+        // SAFETY: We hold a reference to the node. By the type invariant it is a directory, in
+        // which the name is our link or nothing.
+        unsafe { bindings::sysfs_unlink(self.directory.0.as_ptr(), self.name.as_char_ptr()) }
     }
-}
-
-fn as_raw(dev: &device::Device) -> *mut bindings::device {
-    core::ptr::from_ref(dev).cast_mut().cast()
 }

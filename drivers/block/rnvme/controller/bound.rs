@@ -85,11 +85,10 @@ impl BoundController {
         controller.ana_timer.stop();
         workqueue::flush(&controller.path_work);
         if let Ok(subsystem) = core.subsystem() {
-            controller.shared.subsystems.remove_controller(
-                subsystem,
-                core.device(),
-                core.instance(),
-            );
+            controller
+                .shared
+                .subsystems
+                .remove_controller(subsystem, core.instance());
         }
 
         // This waits for the last timeout handler. A handler must not drop the last reference to

@@ -25,7 +25,6 @@ use kernel::{
     time::Msecs, //
 };
 use kernel_ext::{
-    class,
     time::{
         self,
         Deadline, //
@@ -133,7 +132,9 @@ fn bring_up(controller: &Arc<Controller>, hardware: &Hardware, reuse_old_queues:
 
     controller.aer.submit(core, hardware);
     // The controller works even if user space does not get this uevent.
-    let _ = class::send_change_uevent(core.device(), fmt!("NVME_EVENT=connected"));
+    if let Ok(device) = core.class_device() {
+        let _ = device.send_change_uevent(fmt!("NVME_EVENT=connected"));
+    }
     Ok(())
 }
 
@@ -149,11 +150,12 @@ fn init_subsystem(controller: &Controller, info: &ControllerInfo) -> Result {
     let (shared, dev) = (&controller.shared, core.device());
     let (registry, identity) = (&shared.subsystems, SubsystemInfo::new(info, core.quirks()));
     shared.require_sole_driver(dev, &identity)?;
-    let subsystem = registry.add_controller(dev, core.instance_id(), info, &identity)?;
+    let subsystem =
+        registry.add_controller(&core.class_device()?, core.instance_id(), info, &identity)?;
     // The C driver may have come meanwhile. Since udev removes its controllers from any subsystem
     // of ours, we have to leave at once in that case, or neither driver would be left.
     if let Err(error) = shared.require_sole_driver(dev, &identity) {
-        registry.remove_controller(&subsystem, dev, core.instance());
+        registry.remove_controller(&subsystem, core.instance());
         return Err(error);
     }
     core.set_subsystem(subsystem);

@@ -29,7 +29,6 @@ use kernel_ext::{
         CommandId,
         HwQueue, //
     },
-    class,
     compat::ECANCELED,
     workqueue, //
 };
@@ -81,9 +80,9 @@ impl EventHandler {
             }
             AsyncEvent::FirmwareActivation => self.handle_firmware_activation()?,
             AsyncEvent::AnaChange => controller.queue_path_work(),
-            AsyncEvent::Report(variable) => {
-                class::send_change_uevent(core.device(), fmt!("{}", AsDisplay(variable)))?
-            }
+            AsyncEvent::Report(variable) => core
+                .class_device()?
+                .send_change_uevent(fmt!("{}", AsDisplay(variable)))?,
             AsyncEvent::Reset => {
                 _ = controller.start_reset(lifecycle::Event::Reset, ResetCause::InternalError)
             }

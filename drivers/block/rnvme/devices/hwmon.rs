@@ -82,7 +82,7 @@ impl Hwmon {
             .take_if(|device| !device.data().has_same_files(&sensors));
         if self.device.is_none() {
             self.device = Some(hwmon::Registration::new(
-                admin.core.device(),
+                &admin.core.class_device()?,
                 c"nvme",
                 sensors,
             )?);

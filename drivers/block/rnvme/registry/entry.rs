@@ -15,7 +15,6 @@ use crate::{
     }, //
 };
 use kernel::{
-    device::Device,
     prelude::*,
     rbtree::{
         RBTree,
@@ -27,6 +26,8 @@ use kernel::{
     }, //
 };
 use kernel_ext::{
+    class::Link,
+    device::RegisteredDevice,
     module::ModuleRef,
     time, //
 };
@@ -71,11 +72,18 @@ pub(super) struct HeadEntry {
     removal: Option<DelayedRemoval>,
 }
 
+/// A controller's place in its subsystem.
+pub(super) struct Member {
+    /// `None` for a dead controller, whose CNTLID another may take.
+    pub(super) cntlid: Option<u16>,
+    _link: Link,
+}
+
 pub(super) struct Entry {
     pub(super) subsystem: Arc<Subsystem>,
-    pub(super) device: Arc<SubsystemDevice>,
-    /// The CNTLID of each controller, or `None` for a dead one, whose CNTLID another may take.
-    pub(super) controllers: RBTree<u32, Option<u16>>,
+    device: SubsystemDevice,
+    /// The controllers, by their instance numbers.
+    pub(super) controllers: RBTree<u32, Member>,
     /// The namespace behind each NSID of each controller that is not dead.
     pub(super) namespaces: RBTree<(u32, Nsid), Arc<NsHead>>,
     /// The heads, by [`NsHead::instance`].
@@ -83,14 +91,14 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(subsystem: Arc<Subsystem>, device: SubsystemDevice) -> Result<Self> {
-        Ok(Self {
+    pub(super) fn new(subsystem: Arc<Subsystem>, device: SubsystemDevice) -> Self {
+        Self {
             subsystem,
-            device: Arc::new(device, GFP_KERNEL)?,
+            device,
             controllers: RBTree::new(),
             namespaces: RBTree::new(),
             heads: RBTree::new(),
-        })
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -99,21 +107,21 @@ impl Entry {
 
     pub(super) fn add_controller(
         &mut self,
-        dev: &Device,
+        dev: &RegisteredDevice,
         instance: u32,
         info: &ControllerInfo,
     ) -> Result {
-        let cntlids = self.controllers.values().flatten().copied();
+        let cntlids = self.controllers.values().filter_map(|member| member.cntlid);
         if let Err(reason) = SubsystemInfo::check_join(info, cntlids) {
             dev_err!(dev, "cannot join its subsystem: {}\n", AsDisplay(reason));
             return Err(EINVAL);
         }
+        let member = Member {
+            cntlid: Some(info.controller_id),
+            _link: self.device.add_link(dev)?,
+        };
         self.controllers
-            .try_create_and_insert(instance, Some(info.controller_id), GFP_KERNEL)?;
-        if let Err(error) = self.device.add_link(dev) {
-            self.controllers.remove(&instance);
-            return Err(error);
-        }
+            .try_create_and_insert(instance, member, GFP_KERNEL)?;
         Ok(())
     }
 
@@ -174,7 +182,7 @@ impl Entry {
                     &id,
                     config,
                     core.numa_node,
-                    &self.device,
+                    self.device.registered(),
                     generic_class,
                 )?,
                 removal: None,

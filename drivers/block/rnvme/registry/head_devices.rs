@@ -15,10 +15,7 @@ use crate::{
         Path, //
     },
     namespace::Namespace,
-    subsystem::{
-        NsHead,
-        SubsystemDevice, //
-    }, //
+    subsystem::NsHead, //
 };
 use kernel::{
     new_mutex,
@@ -46,6 +43,7 @@ use kernel_ext::{
         PathRef, //
     },
     debugfs::Dir,
+    device::RegisteredDevice,
     memalloc,
     numa::Node,
     workqueue::{
@@ -61,7 +59,7 @@ struct Devices {
     generic: Option<GenericNode>,
     disk: HeadDisk<Head>,
     generic_class: Arc<GenericClass>,
-    parent: Arc<SubsystemDevice>,
+    parent: RegisteredDevice,
     needs_partitions: bool,
 }
 
@@ -90,7 +88,7 @@ impl HeadDevices {
         id: &Arc<NsHead>,
         config: &NsConfig,
         node: Node,
-        parent: &Arc<SubsystemDevice>,
+        parent: RegisteredDevice,
         generic_class: &Arc<GenericClass>,
     ) -> Result<Arc<Self>> {
         let (head, name) = (Head::new(id, config)?, &**id);
@@ -109,7 +107,7 @@ impl HeadDevices {
                 head::ATTRIBUTES,
             )?,
             generic_class: generic_class.clone(),
-            parent: parent.clone(),
+            parent,
             needs_partitions: true,
         };
         let init = pin_init!(Self {
@@ -241,7 +239,7 @@ impl HeadDevices {
         // Adding the disk reads its zones, which must not wait for a Format that needs our lock.
         let _exclusive = self.head.id().subsystem.exclusive.lock();
         self.change(|devices| {
-            let (paths, parent) = (self.head.paths.read(), (*devices.parent).as_ref());
+            let (paths, parent) = (self.head.paths.read(), &devices.parent);
             if !devices.disk.is_added() {
                 if paths.best(Node::ANY).is_none() {
                     return Ok(());

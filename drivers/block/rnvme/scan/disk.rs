@@ -66,9 +66,10 @@ impl Disk {
     pub(super) fn add(attachment: Attachment, tag_set: &Arc<TagSet<Nvme>>) -> Result<Self> {
         let Attachment { namespace, set, .. } = &attachment;
         let timeout = namespace.io.core.io_timeout();
+        let parent = namespace.io.core.class_device()?;
         let gendisk = GenDisk::add(
             tag_set,
-            namespace.io.core.device(),
+            &parent,
             fmt!("{}", namespace.io),
             &namespace.io.config().disk,
             timeout,
@@ -81,11 +82,8 @@ impl Disk {
         faults::add_files(&dir);
         let path = gendisk.path_ref();
         let add_generic = || {
-            let (class, parent) = (
-                &set.shared.subsystems.generic_class,
-                namespace.io.core.device(),
-            );
-            GenericNode::new(class, parent, GenericFile::Namespace(namespace.clone()))
+            let class = &set.shared.subsystems.generic_class;
+            GenericNode::new(class, &parent, GenericFile::Namespace(namespace.clone()))
         };
         let mut this = Self {
             _debugfs: dir,

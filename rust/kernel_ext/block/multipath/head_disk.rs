@@ -22,6 +22,10 @@ use crate::{
         DiskConfig,
         DiskOperations, //
     },
+    device::{
+        as_raw,
+        RegisteredDevice, //
+    },
     numa::Node,
     sysfs::{
         Group,
@@ -33,7 +37,6 @@ use core::ptr::{
     NonNull, //
 };
 use kernel::{
-    device,
     error::{
         from_err_ptr,
         to_result, //
@@ -76,7 +79,7 @@ enum Stage<T: DiskOperations> {
     /// Adding it has failed, which cannot be tried again.
     Failed { _private: Pin<KBox<DiskData<T>>> },
     /// It has been added, so its release frees the private data.
-    Added,
+    Added { _parent: RegisteredDevice },
 }
 
 /// A disk whose bios the driver sends along paths.
@@ -154,14 +157,17 @@ impl<T: HeadOperations> HeadDisk<T> {
 
     /// Returns whether [`Self::add`] has succeeded.
     pub fn is_added(&self) -> bool {
-        matches!(self.stage, Stage::Added)
+        matches!(self.stage, Stage::Added { .. })
     }
 
     /// Reads the zones, if there are any, and makes the disk visible below `parent`.
     ///
     /// This can be called only once. It leaves the partitions to [`HeadRef::scan_partitions`].
-    pub fn add(&mut self, parent: &device::Device) -> Result {
-        let private = match core::mem::replace(&mut self.stage, Stage::Added) {
+    pub fn add(&mut self, parent: &RegisteredDevice) -> Result {
+        let added = Stage::Added {
+            _parent: parent.clone(),
+        };
+        let private = match core::mem::replace(&mut self.stage, added) {
             Stage::New(private) => private,
             other => {
                 self.stage = other;
@@ -174,10 +180,10 @@ impl<T: HeadOperations> HeadDisk<T> {
             // this value changes it, and is borrowed exclusively.
             unsafe { zone_layout.revalidate(disk, &private.zones) };
         }
-        let parent = ptr::from_ref(parent).cast_mut().cast();
+        let parent = as_raw(parent);
         let result = if zone_layout == self.zone_layout {
-            // SAFETY: The disk is fully set up and was never added, and `parent` wraps a valid
-            // device. `self` keeps the groups, and the `T` in `drvdata`, until the disk is deleted.
+            // SAFETY: The disk is fully set up and was never added. Until it is deleted, `self`
+            // keeps the parent registered, and the groups and the `T` in `drvdata` alive.
             to_result(unsafe { bindings::device_add_disk(parent, disk, self.groups.as_ptr()) })
         } else {
             Err(EIO)
@@ -212,15 +218,20 @@ impl<T: HeadOperations> HeadDisk<T> {
         Ok(())
     }
 
-    /// Adds a link to `path` to the attribute group `group`. Fails if the disk has not been added.
+    /// Returns whether `group` is in sysfs. That would take a file of this name for a directory.
+    fn has_directory(&self, group: &CStr) -> bool {
+        self.is_added() && self.groups.has(group)
+    }
+
+    /// Adds a link to `path` to the attribute group `group`. It dangles once the path is deleted.
     ///
-    /// The link must not exist yet, and must be removed before the path is deleted.
+    /// Fails if the disk has not been added, has no such group, or has the link already.
     pub fn add_link(&self, group: &CStr, path: &PathRef) -> Result {
-        if !self.is_added() {
+        if !self.has_directory(group) {
             return Err(ENODEV);
         }
-        // SAFETY: This disk is in sysfs, and `path` holds a reference to a disk that has a name.
-        // The function fails cleanly if the group does not exist or the path has been deleted.
+        // SAFETY: The group is a directory in sysfs, and `path` holds a reference to a disk that
+        // has a name. The function fails cleanly if the path has been deleted.
         to_result(unsafe {
             let target = &raw mut (*bindings::disk_to_dev(path.disk.as_raw())).kobj;
             let (kobj, group) = (&raw mut (*self.device()).kobj, group.as_char_ptr());
@@ -230,9 +241,9 @@ impl<T: HeadOperations> HeadDisk<T> {
 
     /// Undoes [`Self::add_link`], if that has succeeded.
     pub fn remove_link(&self, group: &CStr, path: &PathRef) {
-        if self.is_added() {
-            // SAFETY: This disk is in sysfs, and `path` holds a reference to a disk that has a
-            // name.
+        if self.has_directory(group) {
+            // SAFETY: The group is a directory in sysfs, and `path` holds a reference to a disk
+            // that has a name.
             unsafe {
                 let name = (*bindings::disk_to_dev(path.disk.as_raw())).kobj.name;
                 let kobj = &raw mut (*self.device()).kobj;
