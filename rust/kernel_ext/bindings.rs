@@ -70,7 +70,7 @@ pub(crate) mod cfi {
         Temp = super::hwmon_sensor_types_hwmon_temp as isize,
     }
 
-    type EndIo = unsafe extern "C" fn(
+    pub(crate) type EndIo = unsafe extern "C" fn(
         *mut super::request,
         super::blk_status_t,
         *const super::io_comp_batch,

@@ -24,6 +24,8 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod array;
 mod handle;
 mod pool;

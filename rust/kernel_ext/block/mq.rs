@@ -23,6 +23,8 @@
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod completed;
 mod cpu_map;
 mod cq_guard;
@@ -37,7 +39,9 @@ mod operations;
 mod passthrough;
 mod queue;
 mod queue_list;
+mod raw;
 mod request;
+mod running;
 mod submit;
 mod tag_set;
 mod uring;

@@ -64,7 +64,11 @@ impl BlockList {
         while let Some(mut header) = NonNull::new(self.0) {
             // SAFETY: By the type invariant we own the block, so nothing else accesses its header.
             // The caller keeps its pool, and so the header, alive.
-            let (pool, link) = unsafe { (&*header.as_ref().pool, &mut header.as_mut().next) };
+            let Header {
+                pool, next: link, ..
+            } = unsafe { header.as_mut() };
+            // SAFETY: The caller keeps the pool alive, whose state is pinned.
+            let pool = unsafe { &**pool };
             let mut state = pool.lock();
             // INVARIANT: The block moves from this list to the free list of its own pool.
             self.0 = core::mem::replace(link, state.first_free);

@@ -37,11 +37,6 @@ __shim void kernel_ext_synchronize_rcu_tasks(void)
 	synchronize_rcu_tasks();
 }
 
-__shim bool kernel_ext_blk_queue_is_drained(struct request_queue *q)
-{
-	return percpu_ref_is_zero(&q->q_usage_counter);
-}
-
 __shim bool kernel_ext_blk_queue_has_waiters(struct request_queue *q)
 {
 	return wq_has_sleeper(&q->mq_freeze_wq);
@@ -125,16 +120,6 @@ __shim bool kernel_ext_blk_should_fake_timeout(struct request_queue *q)
 	return blk_should_fake_timeout(q);
 }
 
-__shim bool kernel_ext_blk_rq_is_passthrough(struct request *rq)
-{
-	return blk_rq_is_passthrough(rq);
-}
-
-__shim bool kernel_ext_blk_noretry_request(struct request *rq)
-{
-	return blk_noretry_request(rq);
-}
-
 __shim bool kernel_ext_blk_rq_has_data(struct request *rq)
 {
 	return blk_rq_has_data(rq);
@@ -173,14 +158,9 @@ __shim bool kernel_ext_blk_mq_add_to_batch(struct request *rq, struct io_comp_ba
 }
 
 /* The timeout work may write rq_flags at any time, so only C reads them, with READ_ONCE(). */
-__shim bool kernel_ext_blk_rq_is_quiet(struct request *rq)
+__shim req_flags_t kernel_ext_blk_rq_read_state_flags(struct request *rq)
 {
-	return READ_ONCE(rq->rq_flags) & RQF_QUIET;
-}
-
-__shim bool kernel_ext_blk_rq_was_requeued(struct request *rq)
-{
-	return READ_ONCE(rq->rq_flags) & RQF_DONTPREP;
+	return READ_ONCE(rq->rq_flags);
 }
 
 /* For callers that do not own the request, whose tag may then change at any time. */
@@ -189,7 +169,7 @@ __shim int kernel_ext_blk_rq_read_tag(struct request *rq)
 	return READ_ONCE(rq->tag);
 }
 
-/* Requeues a request. RQF_DONTPREP is the mark that blk_rq_was_requeued() reads. */
+/* Requeues a request. RQF_DONTPREP is the mark of one that has been requeued. */
 __shim void kernel_ext_blk_mq_requeue_after(struct request *rq, unsigned long msecs)
 {
 	struct request_queue *q = rq->q;
@@ -227,11 +207,6 @@ __shim int kernel_ext_blk_poll_hw_queue(struct request_queue *q, unsigned int in
 __shim sector_t kernel_ext_get_capacity(struct gendisk *disk)
 {
 	return get_capacity(disk);
-}
-
-__shim int kernel_ext_blk_rq_ioprio_class(struct request *rq)
-{
-	return IOPRIO_PRIO_CLASS(req_get_ioprio(rq));
 }
 
 /* How long a started request's timer has been running, in jiffies. */

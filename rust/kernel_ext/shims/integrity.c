@@ -2,11 +2,6 @@
 
 #include <linux/blk-integrity.h>
 
-__shim bool kernel_ext_blk_integrity_rq(struct request *rq)
-{
-	return blk_integrity_rq(rq);
-}
-
 /*
  * Attaches a buffer in the linear mapping as the metadata of a request that has
  * one bio. Freeing the bio detaches it.
@@ -102,15 +97,6 @@ __shim const struct bio_vec *kernel_ext_bio_integrity_vectors(struct bio *bio,
 		return NULL;
 	*iter = bip->bip_iter;
 	return bip->bip_vec;
-}
-
-/* Returns whether a request has metadata that starts in peer-to-peer memory. */
-__shim bool kernel_ext_blk_rq_integrity_is_p2pdma(struct request *rq)
-{
-	struct bio_integrity_payload *bip = rq->bio ? bio_integrity(rq->bio) : NULL;
-
-	return bip && bip->bip_iter.bi_size &&
-	       is_pci_p2pdma_page(bip->bip_vec[bip->bip_iter.bi_idx].bv_page);
 }
 
 /*

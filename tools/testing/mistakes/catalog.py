@@ -155,14 +155,14 @@ ALL = {
     ),
     "skipped_unmap": Mistake(
         f"{_EXT}/block/mq/completed.rs",
-        "        self.0.owned.unmap();\n        let (raw, end)",
-        "        let (raw, end)",
+        "        self.0.owned.unmap();\n        // SAFETY: The request was unmapped",
+        "        // SAFETY: The request was unmapped",
         "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
     ),
     "neighbours_linked_apart": Mistake(
         f"{_EXT}/block/mq/mapping/iova.rs",
-        "if range.is_followed_by(next)",
-        "if next.len == 0 && range.is_followed_by(next)",
+        "if range.merge(next)",
+        "if next.len() == 0 && range.merge(next)",
         "test_walk.py::test_an_iommu_links_merged_requests_that_meet_inside_a_page",
     ),
     "no_generations": Mistake(
@@ -214,7 +214,7 @@ ALL = {
         "test_model_failover.py::test_passthrough_stays_off_a_path_that_has_not_seen_a_format",
     ),
     "invalid_write_for_md": Mistake(
-        f"{_EXT}/block/mq/mapping.rs",
+        f"{_EXT}/block/mq/mapping/request.rs",
         "REQ_OP_WRITE) => Status::IoError",
         "REQ_OP_WRITE) => status",
         "test_peer_to_peer.py::test_drives_copy_through_the_memory_of_one",

@@ -54,8 +54,10 @@ pub(crate) fn verify_and_unfreeze(
     // The disks are unquiesced all at once, and a freeze does not hold back requests that exist
     // already. So the disks that have any, or may have because they are being added, come first.
     let has_requests = |ns: &Namespace| ns.queue_ref().is_none_or(|queue| !queue.is_drained());
-    while let Some(namespace) = take_unverified(attached, has_requests) {
-        release(&namespace)?;
+    for namespace in attached.iter().filter(|ns| has_requests(ns)) {
+        if namespace.is_unverified.xchg(false, Relaxed) {
+            release(&namespace)?;
+        }
     }
     hardware.unquiesce_io()?;
 

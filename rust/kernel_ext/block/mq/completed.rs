@@ -9,6 +9,7 @@ use super::mapping::{
 };
 use super::{
     CommandId,
+    CqEntry,
     HwQueue,
     Op,
     Operations,
@@ -20,7 +21,6 @@ use crate::{
         zone,
         Status, //
     },
-    time::to_msecs,
 };
 use core::{
     marker::PhantomData,
@@ -46,12 +46,13 @@ pub struct CompletedRequest<'q, T: Operations> {
 impl<T: Operations> CompletedRequest<'_, T> {
     /// # Safety
     ///
-    /// The request must have been started.
+    /// `raw` must be started, and be fit for [`OwnedRequest::from_raw`].
     #[inline(always)]
-    pub(super) unsafe fn new(owned: OwnedRequest<T>) -> Self {
+    pub(super) unsafe fn from_raw(raw: *mut bindings::request) -> Self {
         // INVARIANT: The caller passes a started request.
         Self {
-            owned,
+            // SAFETY: The caller transfers a dispatched request of a `TagSet<T>`.
+            owned: unsafe { OwnedRequest::from_raw(raw) },
             _queue: PhantomData,
         }
     }
@@ -59,26 +60,22 @@ impl<T: Operations> CompletedRequest<'_, T> {
     /// Returns the driver's data for this request.
     #[inline(always)]
     pub fn pdu_mut(&mut self) -> &mut T::Pdu {
-        &mut self.owned.data_mut().pdu
+        self.owned.pdu_mut()
     }
 
     /// Returns the id under which the request was in flight.
     pub fn id(&self) -> Option<CommandId> {
-        // SAFETY: `self` owns the request, so it is valid and its tag does not change.
-        let tag = unsafe { (*self.owned.as_raw()).tag };
-        self.hw_queue().last_id(tag)
+        self.hw_queue().last_id(self.request().tag())
     }
 
     /// Returns the request's timeout.
     pub fn timeout(&self) -> Msecs {
-        // SAFETY: `self` owns the request, so it is valid. Starting it has set the field.
-        to_msecs(unsafe { (*self.owned.as_raw()).timeout } as usize)
+        self.request().timer().period
     }
 
     /// Returns how long the request's timer has been running.
     pub fn age(&self) -> Msecs {
-        // SAFETY: `self` owns the request, so it is valid. Starting it has set its deadline.
-        to_msecs(unsafe { bindings::blk_rq_timer_age(self.owned.as_raw()) })
+        self.request().timer().age
     }
 
     /// Fails the request with `status`.
@@ -127,10 +124,27 @@ impl<T: Operations> Deref for CompletedRequest<'_, T> {
 pub struct SucceededRequest<'q, T: Operations>(CompletedRequest<'q, T>);
 
 impl<'q, T: Operations> SucceededRequest<'q, T> {
-    /// `done` must meet the type invariant.
+    /// Returns `done` as the error unless `entry`, which has completed it, reports success.
     #[inline(always)]
-    pub(super) fn new(done: CompletedRequest<'q, T>) -> Self {
-        Self(done)
+    pub(super) fn new(
+        done: CompletedRequest<'q, T>,
+        entry: CqEntry,
+    ) -> Result<Self, CompletedRequest<'q, T>> {
+        if entry.status & T::CQ_ENTRY.error_mask != 0 {
+            return Err(done);
+        }
+        // INVARIANT: The entry reports success.
+        Ok(Self(done))
+    }
+
+    /// # Safety
+    ///
+    /// [`Self::complete_remote`] must have given up `raw`, which the caller transfers.
+    #[inline(always)]
+    pub(super) unsafe fn from_raw(raw: *mut bindings::request) -> Self {
+        // INVARIANT: The request was a `SucceededRequest` before.
+        // SAFETY: It was a `CompletedRequest` too, has not ended since, and is ours again.
+        Self(unsafe { CompletedRequest::from_raw(raw) })
     }
 
     /// Returns the driver's data for this request.
@@ -152,10 +166,8 @@ impl<'q, T: Operations> SucceededRequest<'q, T> {
         if self.op() != Op::Zone(zone::Op::Append) {
             return Err(EINVAL);
         }
-        let (raw, extent) = (self.0.owned.as_raw(), self.extent());
-        // SAFETY: The request keeps its queue alive. Only disks get zone appends, and a disk's
-        // limits change only while its queue is frozen, which waits for this request.
-        let zone_sectors = u64::from(unsafe { (*(*raw).q).limits.chunk_sectors });
+        let (raw, extent) = (self.as_raw(), self.extent());
+        let zone_sectors = u64::from(self.request().queue().zone_sectors());
         // A zoned disk's `chunk_sectors` is its zone size, which is a power of two.
         let zone_start = extent.sector & zone_sectors.wrapping_neg();
         let offset = sector.checked_sub(zone_start).ok_or(EINVAL)?;
@@ -175,37 +187,47 @@ impl<'q, T: Operations> SucceededRequest<'q, T> {
     /// The other CPU calls [`Operations::complete`], so store the result in the PDU first.
     #[inline(always)]
     pub fn complete_remote(self) -> Option<Self> {
-        let raw = self.0.owned.into_raw();
-        // SAFETY: We own the request, which is started by the type invariant. If the function
-        // returns true it has taken the request, and otherwise we still own it.
-        unsafe {
-            (!bindings::blk_mq_complete_request_remote(raw))
-                .then(|| Self(CompletedRequest::new(OwnedRequest::from_raw(raw))))
+        // SAFETY: We own the request, which is started. If the function returns true it has taken
+        // the request, which we then forget without another access.
+        if unsafe { bindings::blk_mq_complete_request_remote(self.as_raw()) } {
+            core::mem::forget(self);
+            return None;
         }
+        Some(self)
     }
 
     /// Ends the request with success, as part of `batch` if blk-mq allows that.
     #[inline(always)]
     pub fn end(mut self, batch: Option<&Batch>) {
-        let batch = batch.map_or(ptr::null_mut(), |batch| batch.0.get());
         #[cfg(CONFIG_IOMMU_DMA)]
-        if self.can_gather() {
-            let raw = self.0.owned.as_raw();
-            // SAFETY: We own the request, which is fit for this callback as checked above. The
-            // batch is null, or by its invariant is valid and will be ended.
-            if unsafe { bindings::blk_mq_add_to_batch(raw, batch, Some(gather::end_batch::<T>)) } {
-                return core::mem::forget(self);
-            }
+        // SAFETY: This callback unmaps the requests for which `can_gather` holds.
+        if self.can_gather() && unsafe { self.add_to(batch, gather::end_batch::<T>) } {
+            return core::mem::forget(self);
         }
         self.0.owned.unmap();
-        let (raw, end) = (self.0.owned.into_raw(), bindings::blk_mq_end_request_batch);
-        // SAFETY: We own the request, and exactly one of the two calls takes it. The batch is null,
-        // or by its invariant is valid and will be ended.
-        unsafe {
-            if !bindings::blk_mq_add_to_batch(raw, batch, Some(end)) {
-                bindings::blk_mq_end_request(raw, bindings::BLK_STS_OK);
-            }
+        // SAFETY: The request was unmapped above.
+        if unsafe { self.add_to(batch, bindings::blk_mq_end_request_batch) } {
+            return core::mem::forget(self);
         }
+        self.0.owned.end(Ok(()));
+    }
+
+    /// Offers the request to `batch`, and returns whether that has taken it.
+    ///
+    /// # Safety
+    ///
+    /// `end` must unmap the request, unless it is unmapped. The caller must forget `self` if this
+    /// returns true.
+    #[inline(always)]
+    unsafe fn add_to(
+        &self,
+        batch: Option<&Batch>,
+        end: unsafe extern "C" fn(*mut bindings::io_comp_batch),
+    ) -> bool {
+        let batch = batch.map_or(ptr::null_mut(), |batch| batch.0.get());
+        // SAFETY: We own the request, which has succeeded and is fit for `end`. The batch is null,
+        // or by its invariant is valid and will be ended.
+        unsafe { bindings::blk_mq_add_to_batch(self.as_raw(), batch, Some(end)) }
     }
 
     #[cfg(CONFIG_IOMMU_DMA)]
@@ -235,9 +257,20 @@ impl<'q, T: Operations> Deref for SucceededRequest<'q, T> {
 pub struct Batch(Opaque<bindings::io_comp_batch>);
 
 impl Batch {
+    /// # Safety
+    ///
+    /// `raw` must be null, or meet the type invariant throughout `'a`.
     #[inline(always)]
-    pub(super) fn as_raw(&self) -> *const bindings::io_comp_batch {
-        self.0.get()
+    pub(super) unsafe fn from_raw<'a>(raw: *const bindings::io_comp_batch) -> Option<&'a Self> {
+        // SAFETY: `Self` is a transparent wrapper, and the caller passes null or a valid batch.
+        unsafe { raw.cast::<Self>().as_ref() }
+    }
+
+    /// Returns a copy of the batch's fields.
+    #[inline(always)]
+    pub(super) fn get(&self) -> bindings::io_comp_batch {
+        // SAFETY: By the type invariant the batch is valid, and no other thread accesses it.
+        unsafe { *self.0.get() }
     }
 
     /// Calls `fill` with an empty batch, and then ends the requests that it has added.
@@ -246,14 +279,10 @@ impl Batch {
         // INVARIANT: All zeroes is an empty batch, and it is ended below.
         let batch = Self(Opaque::zeroed());
         let result = fill(&batch);
-        let raw = batch.0.get();
-        // SAFETY: The batch is a local that is no longer borrowed. Only
-        // `SucceededRequest::end` adds to it, which gives it requests and the function that
-        // ends them.
-        unsafe {
-            if let Some(end) = (*raw).complete {
-                end(raw);
-            }
+        if let Some(end) = batch.get().complete {
+            // SAFETY: The batch is a local that is no longer borrowed. Only `SucceededRequest::end`
+            // adds to it, which gives it requests and the function that ends them.
+            unsafe { end(batch.0.get()) };
         }
         result
     }

@@ -161,7 +161,9 @@ impl CpuMap {
     pub(super) unsafe fn fill(&self, set: *mut bindings::blk_mq_tag_set) -> bool {
         // SAFETY: blk-mq lets its `map_queues` callback write the maps, and does not use them
         // meanwhile.
-        let (maps, available) = unsafe { (&mut (*set).map, (*set).nr_hw_queues) };
+        let maps = unsafe { &mut (*set).map };
+        // SAFETY: The set is valid, and blk-mq does not change this count during the callback.
+        let available = unsafe { (*set).nr_hw_queues };
         let fits = available == self.counts.total();
         let counts = if fits { self.counts } else { QueueCounts::ONE };
         let types = counts.by_type().into_iter().zip(counts.offsets());
@@ -170,7 +172,11 @@ impl CpuMap {
             for (cpu, &queue) in queues.iter().enumerate() {
                 // SAFETY: blk-mq allocates `nr_cpu_ids` entries for each map, and by the type
                 // invariant `queues` has as many. The value written is below `nr_hw_queues`.
-                unsafe { map.mq_map.add(cpu).write(if fits { queue } else { 0 }) };
+                unsafe {
+                    map.mq_map
+                        .wrapping_add(cpu)
+                        .write(if fits { queue } else { 0 })
+                };
             }
         }
         fits

@@ -4,8 +4,8 @@
 
 use super::{
     direct::Entry,
-    hw_queue::InFlight,
-    request::RequestData,
+    raw::RequestRef,
+    running::Running,
     CommandId,
     CompletedDirect,
     CompletedRequest,
@@ -13,21 +13,15 @@ use super::{
     CqReader,
     HwQueue,
     Operations,
-    OwnedRequest,
     SucceededRequest, //
 };
 use crate::{
     atomic::InlineAccess,
-    bindings,
-    compat::SpinLockIrqBackend,
-    time::to_msecs, //
+    compat::SpinLockIrqBackend, //
 };
-use core::{
-    ops::{
-        Deref,
-        DerefMut, //
-    },
-    ptr::NonNull,
+use core::ops::{
+    Deref,
+    DerefMut, //
 };
 use kernel::{
     sync::lock::{
@@ -66,11 +60,9 @@ pub struct Timer {
 ///
 /// # Invariants
 ///
-/// `_guard` is the guard of `hw.cq`. `cq` points to the value that it protects, which is accessed
-/// only through that pointer.
+/// `cq` is the guard of `hw.cq`.
 pub struct CqGuard<'q, T: Operations, B: Backend = SpinLockIrqBackend> {
-    cq: NonNull<(T::Cq, CqReader)>,
-    _guard: Guard<'q, Option<(T::Cq, CqReader)>, B>,
+    cq: Running<'q, (T::Cq, CqReader), B>,
     hw: &'q HwQueue<T>,
 }
 
@@ -78,33 +70,17 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     #[inline(always)]
     pub(super) fn new(
         hw: &'q HwQueue<T>,
-        mut guard: Guard<'q, Option<(T::Cq, CqReader)>, B>,
+        guard: Guard<'q, Option<(T::Cq, CqReader)>, B>,
     ) -> Option<Self> {
-        // INVARIANT: Every caller passes the guard of `hw.cq`, which is not dereferenced again.
-        Some(Self {
-            cq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
-            _guard: guard,
-            hw,
-        })
-    }
-
-    #[inline(always)]
-    fn locked(&self) -> &(T::Cq, CqReader) {
-        // SAFETY: By the type invariant, `cq` points to the value that `_guard` keeps locked.
-        unsafe { self.cq.as_ref() }
-    }
-
-    #[inline(always)]
-    fn locked_mut(&mut self) -> &mut (T::Cq, CqReader) {
-        // SAFETY: By the type invariant, `cq` is the only path to the value that `_guard` keeps
-        // locked, and `self` is borrowed exclusively.
-        unsafe { self.cq.as_mut() }
+        // INVARIANT: The lock is private to `HwQueue`, which passes only its own guard.
+        let cq = Running::new(guard)?;
+        Some(Self { cq, hw })
     }
 
     /// Returns the reader of the completion ring.
     #[inline(always)]
     pub fn reader(&self) -> &CqReader {
-        &self.locked().1
+        &self.cq.1
     }
 
     /// Takes the next entry from the completion ring, and the command that it names out of the
@@ -112,61 +88,49 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     #[inline(always)]
     pub fn pop(&mut self) -> Option<(CqEntry, Completed<'_, 'q, T>)> {
         const { assert!(T::CQ_ENTRY.is_valid(), "the entry format is not valid") };
-        let entry = self.locked_mut().1.pop(T::CQ_ENTRY)?;
-        let Some(found) = self.hw.find_request(entry.id()) else {
-            let direct = self.take_direct(entry.id());
-            return Some((
-                entry,
-                direct.map_or(Completed::UnknownId, Completed::Direct),
-            ));
-        };
-        #[cfg(CONFIG_FAIL_IO_TIMEOUT)]
-        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
-        // lock. The request keeps its queue alive.
-        if unsafe { bindings::blk_should_fake_timeout((*found.owned).q) } {
+        let entry = self.cq.1.pop(T::CQ_ENTRY)?;
+        if cfg!(CONFIG_FAIL_IO_TIMEOUT)
+            && (self.request(entry.id())).is_some_and(|it| it.queue().should_fake_timeout())
+        {
             return Some((entry, Completed::FakeTimeout));
         }
-        // SAFETY: `find_request` returned this above, while `self` held the CQ lock.
-        let done = unsafe { self.empty_slot(found) };
-        if entry.status & T::CQ_ENTRY.error_mask != 0 {
-            return Some((entry, Completed::Failed(done)));
-        }
-        // INVARIANT: The entry reports success.
-        Some((entry, Completed::Succeeded(SucceededRequest::new(done))))
+        let completed = match self.take(entry.id()) {
+            Some(done) => match SucceededRequest::new(done, entry) {
+                Ok(done) => Completed::Succeeded(done),
+                Err(done) => Completed::Failed(done),
+            },
+            None => (self.take_direct(entry.id())).map_or(Completed::UnknownId, Completed::Direct),
+        };
+        Some((entry, completed))
     }
 
-    /// Takes a request out of the in-flight table without an entry.
-    pub(super) fn take_for_cancel(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
-        let found = self.hw.find_request(id)?;
-        // SAFETY: `find_request` returned this above, while `self` held the CQ lock.
-        Some(unsafe { self.empty_slot(found) })
-    }
-
-    /// Empties the slot of `found`, and returns the request that it owned.
-    ///
-    /// # Safety
-    ///
-    /// `find_request` must have returned `found` for this queue while `self` existed, and the slot
-    /// must not have been emptied since.
+    /// Takes a request out of the in-flight table. Only [`Self::pop`] and [`HwQueue::stop`] know
+    /// that the device has finished with it.
     #[inline(always)]
-    unsafe fn empty_slot(
-        &mut self,
-        found: InFlight<'_, bindings::request>,
-    ) -> CompletedRequest<'q, T> {
+    pub(super) fn take(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
+        let found = self.hw.find_request(id)?;
         // A relaxed store is enough, because the tag cannot be reused before the request has ended.
         found.slot.write_once(found.generation);
-        // SAFETY: By the invariants of `HwQueue` the slot owned this started request. The store
-        // above ended that ownership.
-        unsafe { CompletedRequest::new(OwnedRequest::from_raw(found.owned)) }
+        // SAFETY: We hold the CQ lock, so by the invariants of `HwQueue` the slot owned this
+        // started request until the store above.
+        Some(unsafe { CompletedRequest::from_raw(found.owned) })
     }
 
-    /// Takes a direct command out of the in-flight table.
+    /// As [`Self::take`], for a direct command.
     #[inline(always)]
     pub(super) fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'_, T>> {
         let found = self.hw.find_direct(id)?;
         found.slot.write_once(found.generation);
         // SAFETY: The store above has ended the slot's ownership, and the result borrows the guard.
         Some(unsafe { CompletedDirect::new(found.owned) })
+    }
+
+    #[inline(always)]
+    fn request(&self, id: CommandId) -> Option<RequestRef<'_, T>> {
+        let request = self.hw.find_request(id)?.owned;
+        // SAFETY: The table owns the request. The result borrows `self`, so the CQ lock stays held
+        // and nothing can take the request meanwhile.
+        Some(unsafe { RequestRef::from_raw(request) })
     }
 
     pub(super) fn entry_mut(&mut self, id: CommandId) -> Option<&mut Entry<T>> {
@@ -178,46 +142,29 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
 
     /// Returns the driver's data for a request or a direct command that is in flight.
     pub fn pdu_mut(&mut self, id: CommandId) -> Option<&mut T::Pdu> {
-        let Some(InFlight { owned: raw, .. }) = self.hw.find_request(id) else {
+        let Some(data) = self.request(id).map(RequestRef::data) else {
             return Some(&mut self.entry_mut(id)?.pdu);
         };
         // SAFETY: The table owns the request. The result borrows `self` exclusively, so the CQ lock
         // stays held and nothing can take the request or its PDU meanwhile.
-        Some(unsafe { &mut (*RequestData::<T>::of(raw)).pdu })
+        Some(unsafe { &mut (*data).pdu })
     }
 
     /// Returns whether `id` is in flight as a request that has been requeued before.
     pub fn was_requeued(&self, id: CommandId) -> bool {
-        let Some(found) = self.hw.find_request(id) else {
-            return false;
-        };
-        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
-        // lock.
-        unsafe { bindings::blk_rq_was_requeued(found.owned) }
+        self.request(id).is_some_and(RequestRef::was_requeued)
     }
 
     /// Returns whether what is in flight as `id` is a passthrough request or a direct command.
     pub fn is_passthrough(&self, id: CommandId) -> Option<bool> {
-        let Some(InFlight { owned: raw, .. }) = self.hw.find_request(id) else {
-            return self.hw.find_direct(id).map(|_| true);
-        };
-        // SAFETY: The table owns the request, and only we can take it out while we hold the CQ
-        // lock.
-        Some(unsafe { bindings::blk_rq_is_passthrough(raw) })
+        let direct = || self.hw.find_direct(id).map(|_| true);
+        (self.request(id).map(RequestRef::is_passthrough)).or_else(direct)
     }
 
     /// Returns the timer of a request or a direct command that is in flight.
     pub fn timer(&mut self, id: CommandId) -> Option<Timer> {
-        let Some(InFlight { owned: raw, .. }) = self.hw.find_request(id) else {
-            return Some(self.entry_mut(id)?.timer());
-        };
-        // SAFETY: The table owns the request, so it is started and has a deadline. Only we can take
-        // it out while we hold the CQ lock.
-        let (age, period) = unsafe { (bindings::blk_rq_timer_age(raw), (*raw).timeout) };
-        Some(Timer {
-            age: to_msecs(age),
-            period: to_msecs(period as usize),
-        })
+        let timer = self.request(id).map(RequestRef::timer);
+        timer.or_else(|| Some(self.entry_mut(id)?.timer()))
     }
 }
 
@@ -226,13 +173,13 @@ impl<T: Operations, B: Backend> Deref for CqGuard<'_, T, B> {
 
     #[inline(always)]
     fn deref(&self) -> &T::Cq {
-        &self.locked().0
+        &self.cq.0
     }
 }
 
 impl<T: Operations, B: Backend> DerefMut for CqGuard<'_, T, B> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Cq {
-        &mut self.locked_mut().0
+        &mut self.cq.0
     }
 }

@@ -18,8 +18,15 @@ mod tags;
 mod watchdog;
 
 use super::{
-    mapping::RegisteredMapping,
-    uring,
+    mapping::{
+        Mapping,
+        MappingMut, //
+    },
+    raw::{
+        Hctx,
+        UsedQueue, //
+    },
+    uring::EndedCmd,
     Batch,
     CommandId,
     HwQueue,
@@ -54,36 +61,37 @@ pub(super) use watchdog::Watchdog;
 ///
 /// # Invariants
 ///
-/// This value owns one count of the queue of this `hctx`.
-struct Usage(NonNull<bindings::blk_mq_hw_ctx>);
+/// This value owns one count of the queue of this `hctx`, which is from a `TagSet<T>`.
+struct Usage<T: Operations>(NonNull<bindings::blk_mq_hw_ctx>, PhantomData<fn(T) -> T>);
 
-impl Usage {
+impl<T: Operations> Usage<T> {
     #[inline(always)]
-    fn hctx(&self) -> *mut bindings::blk_mq_hw_ctx {
-        self.0.as_ptr()
+    fn hctx(&self) -> Hctx<'_, T> {
+        // SAFETY: By the type invariant we own a count, which keeps the context and the tag set.
+        unsafe { Hctx::from_raw(self.0.as_ptr()) }
     }
 
     #[inline(always)]
-    fn queue(&self) -> *mut bindings::request_queue {
-        // SAFETY: The count keeps the `hctx` alive, whose queue never changes.
-        unsafe { (*self.hctx()).queue }
+    fn queue(&self) -> UsedQueue<'_, T> {
+        // SAFETY: By the type invariant we own a count of this queue of a `TagSet<T>`.
+        unsafe { UsedQueue::from_raw(self.hctx().raw_queue()) }
     }
 }
 
-impl Clone for Usage {
+impl<T: Operations> Clone for Usage<T> {
     fn clone(&self) -> Self {
-        // SAFETY: By the type invariant we own a count.
-        unsafe { bindings::blk_queue_get_usage(self.queue()) };
+        // SAFETY: By the type invariant we own a count, so it cannot have reached zero.
+        unsafe { bindings::blk_queue_get_usage(self.queue().as_raw()) };
         // INVARIANT: The count was taken above.
-        Self(self.0)
+        Self(self.0, PhantomData)
     }
 }
 
-impl Drop for Usage {
+impl<T: Operations> Drop for Usage<T> {
     #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: By the type invariant we own a count.
-        unsafe { bindings::blk_queue_put_usage(self.queue()) }
+        // SAFETY: By the type invariant we own a count, and this is its last use.
+        unsafe { bindings::blk_queue_put_usage(self.queue().as_raw()) }
     }
 }
 
@@ -91,13 +99,14 @@ impl Drop for Usage {
 #[repr(C, align(32))]
 pub(super) struct Entry<T: Operations> {
     pub(super) pdu: T::Pdu,
-    mapping: RegisteredMapping,
+    mapping: Mapping,
     command: *mut bindings::io_uring_cmd,
     table: *const DirectTable<T>,
-    usage: Usage,
+    usage: Usage<T>,
     /// The low bits of `jiffies` when the command's timer last started.
     timer_start: u32,
-    tag: u32,
+    tag: u16,
+    is_write: bool,
 }
 
 /// A hardware queue's direct commands. The first of them allocates it.
@@ -108,7 +117,7 @@ pub(super) struct Entry<T: Operations> {
 pub(super) struct DirectTable<T: Operations> {
     pub(super) watchdog: Watchdog<T>,
     entries: KVVec<UnsafeCell<MaybeUninit<Entry<T>>>>,
-    tags: BorrowedTags,
+    tags: BorrowedTags<T>,
 }
 
 // SAFETY: An entry holds a PDU, which is `Send`, and pointers that any thread may use.
@@ -140,21 +149,6 @@ impl<T: Operations> DirectTable<T> {
         // The caller holds a usage count, so reclaim must not wait for I/O to the disk.
         hw.direct.populate(memalloc::noio(new).ok()?);
         hw.direct_table()
-    }
-
-    /// # Safety
-    ///
-    /// As for [`BorrowedTags::borrow`].
-    #[inline(always)]
-    unsafe fn take_tag(&self, hctx: *mut bindings::blk_mq_hw_ctx) -> Option<u32> {
-        // SAFETY: The caller holds the SQ lock.
-        if let Some(tag) = unsafe { self.tags.reuse() } {
-            return Some(tag);
-        }
-        // The watchdog runs for as long as any tag is borrowed.
-        self.watchdog.arm();
-        // SAFETY: The caller holds the SQ lock and a usage count.
-        unsafe { self.tags.borrow(hctx) }
     }
 }
 
@@ -193,44 +187,44 @@ impl<T: Operations> DirectCommand<T> {
     /// Returns the command's hardware queue.
     #[inline(always)]
     pub fn hw_queue(&self) -> &HwQueue<T> {
-        // SAFETY: By the type invariants the `hctx` is from a `TagSet<T>` that outlives `self`.
-        unsafe { HwQueue::of(self.entry().usage.hctx()) }
+        self.entry().usage.hctx().hw_queue()
     }
 
     /// As [`OwnedRequest::disk`](super::OwnedRequest::disk).
     #[inline(always)]
     pub fn disk(&self) -> Option<&T::Disk> {
-        // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `PassthroughQueue` leaves it null.
-        // By the type invariants the data outlives `self`.
-        unsafe {
-            (*self.entry().usage.queue())
-                .queuedata
-                .cast::<T::Disk>()
-                .as_ref()
-        }
+        self.entry().usage.queue().disk()
     }
 
     /// As [`OwnedRequest::disk_name`](super::OwnedRequest::disk_name).
     pub fn disk_name(&self) -> [u8; bindings::DISK_NAME_LEN as usize] {
-        // SAFETY: By the type invariants the entry owns a usage count of the queue.
-        unsafe { super::request::disk_name(self.entry().usage.queue()) }
+        self.entry().usage.queue().disk_name()
+    }
+
+    /// Returns the mapping and the PDU, unless the driver does no DMA.
+    #[inline(always)]
+    fn split(&mut self) -> Option<(MappingMut<'_, T>, &mut T::Pdu)> {
+        let entry = self.entry_mut();
+        let mapper = entry.usage.hctx().hw_queue().mapper_if_any()?;
+        // SAFETY: The mapper and the direction are the entry's. The device does not have a
+        // `DirectCommand`, and `release` unmaps it before its io_uring command is done.
+        let mapping = unsafe { MappingMut::new(&mut entry.mapping, mapper, entry.is_write) };
+        Some((mapping, &mut entry.pdu))
     }
 
     /// Unmaps the command, and returns its tag and its usage count.
-    ///
-    /// # Safety
-    ///
-    /// `self` must not be used afterwards, and the device must not be using the buffer.
     #[inline(always)]
-    unsafe fn release(&mut self) -> (u32, Usage) {
-        // SAFETY: The entry is initialised, and the caller does not use it again.
-        let usage = unsafe { ptr::read(&self.entry().usage) };
-        // SAFETY: By the type invariants the `hctx` is from a `TagSet<T>`, which `usage` keeps.
-        if let Some(mapper) = unsafe { HwQueue::<T>::of(usage.hctx()) }.mapper_if_any() {
-            // SAFETY: By the type invariants this mapper made the mapping.
-            unsafe { self.entry_mut().mapping.release(mapper) };
+    fn release(mut self) -> (u32, Usage<T>) {
+        if !self.entry().mapping.is_empty() {
+            if let Some((mut mapping, _)) = self.split() {
+                mapping.release();
+            }
         }
-        (self.entry().tag, usage)
+        // SAFETY: The entry is initialised. This consumes its only owner, so the count is not used
+        // or dropped there again.
+        (self.entry().tag.into(), unsafe {
+            ptr::read(&self.entry().usage)
+        })
     }
 }
 
@@ -267,7 +261,7 @@ impl<T: Operations> CompletedDirect<'_, T> {
 
     /// Returns the id under which the command was in flight.
     pub fn id(&self) -> Option<CommandId> {
-        self.hw_queue().last_id(self.entry().tag as c_int)
+        self.hw_queue().last_id(self.entry().tag.into())
     }
 
     /// Unmaps the command, and completes its io_uring command with [`Operations::uring_result`].
@@ -275,31 +269,25 @@ impl<T: Operations> CompletedDirect<'_, T> {
     /// A task that is polling passes its `batch`, and may then complete it without task work.
     #[inline(always)]
     pub fn end(self, result: Result, batch: Option<&Batch>) {
-        // SAFETY: The value is neither used again nor dropped.
-        unsafe { ManuallyDrop::new(self).end_in_place(result, batch) }
-    }
-
-    /// # Safety
-    ///
-    /// `self` must not be used afterwards.
-    #[inline(always)]
-    unsafe fn end_in_place(&mut self, result: Result, batch: Option<&Batch>) {
+        // INVARIANT: `self` is not dropped, so the copy is the only owner.
+        let entry = ManuallyDrop::new(self).owned.entry;
+        let owned = DirectCommand { entry };
         let Entry {
             pdu,
             command,
             table,
             ..
-        } = *self.entry();
+        } = *owned.entry();
         let outcome = T::uring_result(&PassthroughResult { pdu, result });
-        // SAFETY: The device has finished with the command, and the caller does not use it again.
-        let (tag, usage) = unsafe { self.owned.release() };
+        let (tag, usage) = owned.release();
         // SAFETY: By the type invariants we hold the CQ lock of the table's queue, which is thus
-        // alive. The tag and the usage count were the entry's.
-        unsafe { (*table).tags.keep(tag, usage) };
-        let batch = batch.map_or(ptr::null(), Batch::as_raw);
-        // SAFETY: By the type invariant the command is queued, and this is the only call for it.
-        // Its buffer is unmapped. By the invariant of `Batch`, the batch is the current task's.
-        unsafe { uring::complete::<T>(command, outcome, batch) }
+        // alive.
+        let table = unsafe { &*table };
+        // SAFETY: We hold the CQ lock, and the tag and the usage count were the entry's.
+        unsafe { table.tags.keep(tag, usage) };
+        // SAFETY: By the type invariants the command is queued, and only we complete it. Its buffer
+        // was unmapped above.
+        unsafe { EndedCmd::<T>::from_raw(command) }.complete(outcome, batch);
     }
 }
 
@@ -314,7 +302,13 @@ impl<T: Operations> Deref for CompletedDirect<'_, T> {
 
 impl<T: Operations> Drop for CompletedDirect<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: `self` is being dropped, so it is not used again.
-        unsafe { self.end_in_place(Err(EIO), None) }
+        // INVARIANT: `self` is not used again, so the copy is the only owner.
+        let copy = Self {
+            owned: DirectCommand {
+                entry: self.owned.entry,
+            },
+            _guard: PhantomData,
+        };
+        copy.end(Err(EIO), None);
     }
 }

@@ -7,8 +7,10 @@
 //! queue that its tag belongs to, and only during that call.
 
 use super::{
-    mapping::Mapper,
-    request::{next_in_list, RequestData},
+    mapping::RequestMapping,
+    raw::Hctx,
+    request::OwnedList,
+    running::Running,
     CommandId,
     Describe,
     DescriptorPool,
@@ -26,25 +28,16 @@ use crate::{
 };
 use core::{
     marker::PhantomData,
-    mem::ManuallyDrop,
     ops::{
         Deref,
         DerefMut, //
     },
-    ptr::{
-        self,
-        NonNull, //
-    },
+    ptr,
 };
-use kernel::sync::SpinLockGuard;
+use kernel::sync::lock::spinlock::SpinLockBackend;
 
 /// A marker that makes `'r` invariant, and its holder neither `Send` nor `Sync`.
 type InvariantLifetime<'r> = PhantomData<*mut &'r ()>;
-
-const EMPTY: bindings::rq_list = bindings::rq_list {
-    head: ptr::null_mut(),
-    tail: ptr::null_mut(),
-};
 
 /// A hardware queue, for the duration of one submission call from blk-mq.
 ///
@@ -68,7 +61,7 @@ impl<'r, T: Operations> Dispatch<'r, T> {
             // SAFETY: No `TagSet` has `BLK_MQ_F_BLOCKING`, so blk-mq dispatches inside an RCU
             // read-side section. `TagSet::drop` waits for those with `blk_mq_wait_quiesce_done`, so
             // the queue outlives the call even if its last request ends.
-            hw: unsafe { HwQueue::of(hctx) },
+            hw: unsafe { Hctx::from_raw(hctx) }.hw_queue(),
             _lifetime: PhantomData,
         }
     }
@@ -76,24 +69,16 @@ impl<'r, T: Operations> Dispatch<'r, T> {
     /// Takes the SQ lock, or returns `None` if the queue is stopped.
     #[inline(always)]
     pub fn lock_sq(&self) -> Option<SqGuard<'_, 'r, T>> {
-        let mut guard = self.hw.sq_guard();
-        // INVARIANT: The pointer is to the guard's value, and the guard is not dereferenced again.
         Some(SqGuard {
-            sq: NonNull::from(guard.as_mut().get_mut().as_mut()?),
-            _guard: guard,
+            sq: Running::new(self.hw.sq_guard())?,
             dispatch: self,
         })
     }
 }
 
 /// The guard of a running queue's SQ lock. It dereferences to the driver's submission queue.
-///
-/// # Invariants
-///
-/// `sq` points to the value that `_guard` protects, which is accessed only through that pointer.
 pub struct SqGuard<'a, 'r, T: Operations> {
-    sq: NonNull<T::Sq>,
-    _guard: SpinLockGuard<'a, Option<T::Sq>>,
+    sq: Running<'a, T::Sq, SpinLockBackend>,
     dispatch: &'a Dispatch<'r, T>,
 }
 
@@ -119,17 +104,14 @@ impl<T: Operations> Deref for SqGuard<'_, '_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &T::Sq {
-        // SAFETY: By the type invariant, `sq` points to the value that `_guard` keeps locked.
-        unsafe { self.sq.as_ref() }
+        &self.sq
     }
 }
 
 impl<T: Operations> DerefMut for SqGuard<'_, '_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T::Sq {
-        // SAFETY: By the type invariant, `sq` is the only path to the value that `_guard` keeps
-        // locked, and `self` is borrowed exclusively.
-        unsafe { self.sq.as_mut() }
+        &mut self.sq
     }
 }
 
@@ -139,6 +121,7 @@ impl<T: Operations> DerefMut for SqGuard<'_, '_, T> {
 ///
 /// The request is not started, has a driver tag, and was dispatched to the hardware queue of the
 /// [`Dispatch`] with the same `'r`.
+#[repr(transparent)]
 pub struct Request<'r, T: Operations> {
     owned: OwnedRequest<T>,
     _lifetime: InvariantLifetime<'r>,
@@ -169,7 +152,7 @@ impl<T: Operations> Request<'_, T> {
     /// Returns the driver's data for this request.
     #[inline(always)]
     pub fn pdu_mut(&mut self) -> &mut T::Pdu {
-        &mut self.owned.data_mut().pdu
+        self.owned.pdu_mut()
     }
 
     /// Ends the request with `status`, without starting it.
@@ -196,13 +179,9 @@ impl<T: Operations<Device = NoDevice>> Request<'_, T> {
 }
 
 impl<T: DmaOperations> Request<'_, T> {
-    /// Returns the request's own data, and the mapper of its hardware queue.
     #[inline(always)]
-    fn data_and_mapper(&mut self) -> (&mut RequestData<T>, &Mapper) {
-        // SAFETY: The request is from a `TagSet<T>`, which it keeps alive. It cannot end while the
-        // result borrows `self`.
-        let hw = unsafe { HwQueue::<T>::of((*self.owned.as_raw()).mq_hctx) };
-        (self.owned.data_mut(), hw.mapper())
+    fn mapping(&mut self) -> RequestMapping<'_, T> {
+        RequestMapping::of_dma(&mut self.owned)
     }
 
     /// Maps the request's data for DMA, and has `describer` describe it in the PDU.
@@ -211,11 +190,7 @@ impl<T: DmaOperations> Request<'_, T> {
     /// [`Status::Resource`], return the request to blk-mq so that it is retried later.
     #[inline(always)]
     pub fn map(&mut self, describer: impl Describe<T>) -> Result<(), Status> {
-        let raw = self.owned.as_raw();
-        let (RequestData { pdu, mapping }, mapper) = self.data_and_mapper();
-        // SAFETY: `self` owns the request, which is from a `TagSet<T>`. The mapping and the mapper
-        // are that request's.
-        unsafe { mapping.map(mapper, raw, describer, pdu) }
+        self.mapping().map(describer)
     }
 
     /// Maps the request's metadata as at most `N` segments, and has `describe` describe them in the
@@ -226,24 +201,14 @@ impl<T: DmaOperations> Request<'_, T> {
         describe: impl FnOnce(&mut T::Pdu, &[Segment], DescriptorPool<'_, T>) -> Result<(), Status>,
     ) -> Result<(), Status> {
         const { assert!(N <= T::DMA.max_integrity_segments as usize) };
-        let raw = self.owned.as_raw();
-        let (RequestData { pdu, mapping }, mapper) = self.data_and_mapper();
-        let mut buffer = [Segment { address: 0, len: 0 }; N];
-        // SAFETY: `self` owns the request, and the mapping and the mapper are that request's.
-        let segments = unsafe { mapping.map_metadata(mapper, raw, &mut buffer) }?;
-        // SAFETY: The mapper is that of the request's `HwQueue<T>`.
-        describe(pdu, segments, unsafe { mapping.pool(mapper) })
+        self.mapping().map_metadata::<N>(describe)
     }
 
     /// Returns the extents of a discard, and a pool of descriptors in which to list them.
     #[inline]
     pub fn extents(&mut self) -> (impl Iterator<Item = Extent> + '_, DescriptorPool<'_, T>) {
-        // SAFETY: The iterator is returned with a borrow of `self`, so the request cannot end
-        // before it.
-        let extents = unsafe { self.owned.extents() };
-        let (data, mapper) = self.data_and_mapper();
-        // SAFETY: The mapper is that of the request's `HwQueue<T>`.
-        (extents, unsafe { data.mapping.pool(mapper) })
+        let mapping = self.mapping();
+        (mapping.request().extents(), mapping.split().0.pool())
     }
 }
 
@@ -260,51 +225,46 @@ impl<T: Operations> Deref for Request<'_, T> {
 ///
 /// # Invariants
 ///
-/// `requests` owns requests of a `TagSet<T>` that are not started. The [`Dispatch`] with the same
-/// `'r` is that of `hctx`.
+/// The requests are not started. The [`Dispatch`] with the same `'r` is that of `hctx`.
 pub struct RequestList<'r, T: Operations> {
     /// The rest of the plug list. This value ends at the first request that is not for `hctx`.
-    /// Nothing is added to it, so its tail is not kept up to date.
-    requests: bindings::rq_list,
+    requests: OwnedList<T>,
     hctx: *mut bindings::blk_mq_hw_ctx,
     _item: PhantomData<Request<'r, T>>,
 }
 
 impl<'r, T: Operations> RequestList<'r, T> {
-    /// Splits `requests` by hardware queue, and calls `each` for every part. Returns the requests
-    /// that `each` has left.
+    /// Splits `list` by hardware queue, and calls `each` for every part. Afterwards it has the
+    /// requests that `each` has left.
     ///
     /// # Safety
     ///
-    /// blk-mq must be dispatching `requests`, which must be requests of a `TagSet<T>` that are not
+    /// blk-mq must be dispatching `list`, which must have requests of a `TagSet<T>` that are not
     /// started. The caller transfers its ownership of them.
     #[inline(always)]
     pub(super) unsafe fn for_each(
-        mut requests: bindings::rq_list,
+        list: &mut bindings::rq_list,
         each: impl for<'a> Fn(&Dispatch<'a, T>, &mut RequestList<'a, T>),
-    ) -> bindings::rq_list {
-        let mut left = EMPTY;
-        while !requests.head.is_null() {
-            // SAFETY: The head is not null, and the caller has transferred the list's requests to
-            // us.
-            let hctx = unsafe { (*requests.head).mq_hctx };
+    ) {
+        // SAFETY: The caller transfers the requests, which are from a `TagSet<T>`.
+        let mut requests = unsafe { OwnedList::<T>::from_raw(core::mem::take(list).head) };
+        while let Some(hctx) = requests.first().map(|first| first.hctx().as_raw()) {
             // INVARIANT: `each` is generic over the lifetime, so it cannot mix up two hardware
             // queues.
-            let mut list = RequestList {
+            let mut part = RequestList {
                 requests,
                 hctx,
                 _item: PhantomData,
             };
             // SAFETY: blk-mq is dispatching during this call, and the list only gives out requests
             // of `hctx` under this lifetime.
-            each(&unsafe { Dispatch::new(hctx) }, &mut list);
-            while let Some(request) = list.pop() {
+            each(&unsafe { Dispatch::new(hctx) }, &mut part);
+            while let Some(request) = part.pop() {
                 // SAFETY: We own the request and it is on no list, so its link is unused.
-                unsafe { bindings::rq_list_add_tail(&mut left, request.unprepare()) };
+                unsafe { bindings::rq_list_add_tail(list, request.unprepare()) };
             }
-            requests = list.requests;
+            requests = part.requests;
         }
-        left
     }
 
     /// Passes each request to `accept` until that returns false, and returns how many it accepted.
@@ -315,32 +275,30 @@ impl<'r, T: Operations> RequestList<'r, T> {
         &mut self,
         mut accept: impl for<'a> FnMut(&mut Request<'a, T>) -> bool,
     ) -> usize {
-        let (mut count, mut next) = (0usize, self.requests.head);
-        // SAFETY: By the type invariant the list is valid and owns its requests. It keeps them: the
-        // `Request` is never dropped, and `accept` has no other of that lifetime to swap it with.
-        unsafe {
-            while !next.is_null()
-                && (*next).mq_hctx == self.hctx
-                && accept(&mut ManuallyDrop::new(Request::from_raw(next)))
-            {
-                (count, next) = (count.wrapping_add(1), next_in_list(next));
-            }
-        }
+        let mut count = 0usize;
+        let visit = |owned: &mut OwnedRequest<T>| {
+            let is_accepted = owned.request().hctx().as_raw() == self.hctx
+                // SAFETY: `Request` is a transparent wrapper, and the list's requests are not
+                // started. `accept` has no `Dispatch` with the lifetime that it gets.
+                && accept(unsafe { &mut *ptr::from_mut(owned).cast() });
+            count = count.wrapping_add(is_accepted.into());
+            is_accepted
+        };
+        // SAFETY: `accept` has no other request of that lifetime to swap the one it gets with.
+        unsafe { self.requests.visit_while(visit) };
         count
     }
 
     /// Removes the next request.
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Request<'r, T>> {
-        let next = self.requests.head;
-        // SAFETY: By the type invariant the list owns its requests, so they are valid.
-        if next.is_null() || unsafe { (*next).mq_hctx } != self.hctx {
+        if self.requests.first()?.hctx().as_raw() != self.hctx {
             return None;
         }
-        // SAFETY: By the type invariant the list is ours, and `next` is on it.
-        self.requests.head = unsafe { next_in_list(next) };
-        // SAFETY: By the type invariant the request is not started. Unlinking it has transferred it
-        // to us, and the check proves that it is for `hctx`.
-        Some(unsafe { Request::from_raw(next) })
+        // INVARIANT: The list's requests are not started, and this one is for `hctx`.
+        Some(Request {
+            owned: self.requests.pop()?,
+            _lifetime: PhantomData,
+        })
     }
 }

@@ -34,8 +34,7 @@ pub struct IntegrityChecks {
 impl<T: Operations> OwnedRequest<T> {
     #[inline(always)]
     fn has_flag(&self, flag: bindings::blk_opf_t) -> bool {
-        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
-        unsafe { (*self.as_raw()).cmd_flags & flag != 0 }
+        self.request().flags() & flag != 0
     }
 
     /// Returns whether the request has any of the flags that the next six methods look at.
@@ -90,15 +89,7 @@ impl<T: Operations> OwnedRequest<T> {
         if !self.has_flag(bindings::REQ_ATOMIC) {
             return false;
         }
-        // SAFETY: The request keeps its queue alive. Only disks get atomic writes, and a disk's
-        // limits change only while its queue is frozen, which waits for this request.
-        let (max_bytes, boundary) = unsafe {
-            let queue = (*self.as_raw()).q;
-            (
-                (*queue).limits.atomic_write_unit_max,
-                (*queue).limits.atomic_write_boundary_sectors,
-            )
-        };
+        let (max_bytes, boundary) = self.request().queue().atomic_limits();
         let Extent { sector, bytes } = self.extent();
         // The boundary is zero or a power of two.
         let start = sector as u32 & boundary.wrapping_sub(1);
@@ -115,10 +106,9 @@ impl<T: Operations> OwnedRequest<T> {
     /// Returns the request's I/O priority class.
     #[inline]
     pub fn priority(&self) -> Priority {
-        // SAFETY: `self` owns the request, so it and its bios are valid.
-        match unsafe { bindings::blk_rq_ioprio_class(self.as_raw()) } {
-            bindings::IOPRIO_CLASS_RT => Priority::RealTime,
-            bindings::IOPRIO_CLASS_IDLE => Priority::Idle,
+        match self.request().bios().next().map(|bio| bio.priority_class()) {
+            Some(bindings::IOPRIO_CLASS_RT) => Priority::RealTime,
+            Some(bindings::IOPRIO_CLASS_IDLE) => Priority::Idle,
             _ => Priority::BestEffort,
         }
     }
@@ -126,44 +116,26 @@ impl<T: Operations> OwnedRequest<T> {
     /// Returns the write stream, or zero if the request has none.
     #[inline]
     pub fn write_stream(&self) -> u8 {
-        // SAFETY: `self` owns the request, so it is valid, and so is its bio unless that is null.
-        unsafe {
-            let bio = (*self.as_raw()).bio;
-            if bio.is_null() {
-                0
-            } else {
-                (*bio).bi_write_stream
-            }
-        }
+        (self.request().bios().next()).map_or(0, |bio| bio.write_stream())
     }
 
     /// Returns whether the request has an integrity buffer, which holds its blocks' metadata.
     #[inline(always)]
     pub fn has_metadata(&self) -> bool {
-        // SAFETY: `self` owns the request, so it is valid.
-        unsafe { bindings::blk_integrity_rq(self.as_raw()) }
+        cfg!(CONFIG_BLK_DEV_INTEGRITY) && self.has_flag(bindings::REQ_INTEGRITY)
     }
 
     /// Returns whether the integrity buffer may have more than one segment.
     #[inline]
     pub fn has_scattered_metadata(&self) -> bool {
-        // SAFETY: `self` owns the request, so it is valid and its segment count does not change.
-        self.has_metadata() && unsafe { (*self.as_raw()).nr_integrity_segments } > 1
+        self.has_metadata() && self.request().integrity_segments() > 1
     }
 
     /// Returns what the device should check in the integrity buffer.
     #[inline]
     pub fn integrity_checks(&self) -> IntegrityChecks {
-        let mut tag = 0;
-        // SAFETY: `self` owns the request, so it is valid, and so is its bio unless that is null.
-        let flags = unsafe {
-            let bio = (*self.as_raw()).bio;
-            if bio.is_null() {
-                0
-            } else {
-                bindings::bio_integrity_checks(bio, &mut tag)
-            }
-        };
+        let bio = self.request().bios().next();
+        let (flags, tag) = bio.map_or((0, 0), |bio| bio.integrity_checks());
         IntegrityChecks {
             guard: flags & bindings::BIP_CHECK_GUARD != 0,
             reference_tag: flags & bindings::BIP_CHECK_REFTAG != 0,

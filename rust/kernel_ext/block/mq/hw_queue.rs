@@ -51,7 +51,8 @@ use kernel::{
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CommandId(pub u16);
 
-/// What a running [`HwQueue`] holds: the driver's two queues, and the reader of the completion ring.
+/// What a running [`HwQueue`] holds: the driver's two queues, and the reader of the completion
+/// ring.
 pub type Queues<T> = (<T as Operations>::Sq, <T as Operations>::Cq, CqReader);
 
 /// An occupied slot of the in-flight table, and its decoded contents.
@@ -142,18 +143,6 @@ impl<T: Operations> HwQueue<T> {
         }))
     }
 
-    /// Returns the queue behind `hctx`.
-    ///
-    /// # Safety
-    ///
-    /// `hctx` must belong to a `TagSet<T>` whose queues stay alive throughout `'a`.
-    #[inline(always)]
-    pub(super) unsafe fn of<'a>(hctx: *mut bindings::blk_mq_hw_ctx) -> &'a Self {
-        // SAFETY: `hctx` is from a `TagSet<T>`, so `init_hctx` pointed `driver_data` to a `Self`.
-        // The caller keeps that alive for `'a`.
-        unsafe { &*(*hctx).driver_data.cast() }
-    }
-
     /// Returns whether the low bits of `request`'s address are free for a generation.
     pub(super) fn is_aligned(request: *mut bindings::request) -> bool {
         request.addr() & Self::LOW_BITS == 0
@@ -215,9 +204,7 @@ impl<T: Operations> HwQueue<T> {
         request: OwnedRequest<T>,
         write: impl FnOnce(CommandId, &OwnedRequest<T>),
     ) {
-        let raw = request.as_raw();
-        // SAFETY: `request` owns `raw`, so it is valid and its tag does not change.
-        let tag = unsafe { (*raw).tag } as usize;
+        let (raw, tag) = (request.as_raw(), request.request().tag() as usize);
         // Every tag has a slot. If one did not, dropping the request here would fail it.
         let Some(slot) = self.slots.get(tag) else {
             return;
@@ -367,7 +354,7 @@ impl<T: DmaOperations> HwQueue<T> {
             off.require_reset();
             // Take the lock for each request, so that interrupts are disabled only briefly.
             let mut cq = self.lock_cq()?;
-            if let Some(done) = cq.take_for_cancel(id) {
+            if let Some(done) = cq.take(id) {
                 cancel(done);
             } else if let Some(done) = cq.take_direct(id) {
                 cancel_direct(done);

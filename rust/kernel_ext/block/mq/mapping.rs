@@ -18,31 +18,37 @@
 //! Everything that unmapping needs is recorded in ordinary memory. Nothing is read back from the
 //! descriptors, because the device can write to them.
 
-mod bvecs;
+mod describe;
 mod descriptors;
 mod direct;
+mod dma;
 #[cfg(CONFIG_IOMMU_DMA)]
 pub(super) mod gather;
 mod generic;
 mod integrity;
 mod iova;
 mod mapper;
-mod registered;
+mod ranges;
+mod request;
 mod state;
 
-use super::Operations;
-use crate::{
-    bindings,
-    block::Status,
-    compat,
-    dma::{
-        BlockList,
-        Segment, //
+use super::{
+    raw::{
+        Buffers,
+        Bvecs, //
     },
+    Operations, //
 };
-use bvecs::{
-    BvecIter,
-    PhysRange, //
+use crate::{
+    block::Status,
+    dma::BlockList, //
+};
+use core::marker::PhantomData;
+use describe::describe_segment;
+pub use describe::{
+    BufferLayout,
+    Describe,
+    Segments, //
 };
 pub use descriptors::{
     Descriptor,
@@ -50,167 +56,21 @@ pub use descriptors::{
     DescriptorSize, //
 };
 use direct::DirectSegments;
+use dma::Dma;
 pub use mapper::DmaConfig;
 pub(super) use mapper::Mapper;
-pub(super) use registered::RegisteredMapping;
+use ranges::{
+    HostRanges,
+    PhysRange, //
+};
+pub(super) use request::RequestMapping;
 use state::{
     DmaState,
-    DmaVec, //
+    Recorder, //
 };
 
-/// The shape of a buffer, from which a driver chooses how to describe it.
-#[derive(Clone, Copy)]
-pub struct BufferLayout {
-    /// The length in bytes.
-    pub bytes: u32,
-    /// An upper bound on the number of segments, once adjacent ones have been merged.
-    pub segments: u16,
-    /// The address bits that may be set where one segment ends or the next one starts. If none is
-    /// below a device's page size, then the segments meet only at that device's page boundaries.
-    pub gap_mask: usize,
-}
-
-impl BufferLayout {
-    /// # Safety
-    ///
-    /// The caller must own `request`.
-    #[inline(always)]
-    unsafe fn of(request: *mut bindings::request) -> Self {
-        // SAFETY: The caller owns the request, so it is valid and these fields do not change.
-        unsafe {
-            Self {
-                bytes: (*request).__data_len,
-                segments: (*request).nr_phys_segments,
-                gap_mask: bindings::req_phys_gap_mask(request),
-            }
-        }
-    }
-}
-
-/// An iterator over the segments of a buffer. It maps each segment as it returns it.
-pub trait Segments: Iterator<Item = Segment> {
-    /// Takes the next segment if it is `len` bytes long, and returns its DMA address.
-    ///
-    /// This is only a fast path. It may return `None` for any segment, which then is still there
-    /// for [`Iterator::next`].
-    #[inline(always)]
-    fn next_of_len(&mut self, _len: u32) -> Option<u64> {
-        None
-    }
-}
-
-impl Segments for core::iter::Once<Segment> {}
-
-/// Describes a mapped buffer in the device's format, and stores the result in the request's PDU.
-///
-/// If mapping a segment fails, the iterator ends early or skips that segment. The implementation
-/// need not notice: [`Request::map`](super::Request::map) then fails whatever it returns.
-pub trait Describe<T: Operations>: Copy {
-    /// Describes a buffer that is a single segment. Returns false if that needs a descriptor, in
-    /// which case [`Self::scattered`] is called.
-    fn contiguous(self, pdu: &mut T::Pdu, segment: Segment) -> bool;
-
-    /// Describes any buffer, and allocates what descriptors it needs from `pool`.
-    fn scattered(
-        self,
-        pdu: &mut T::Pdu,
-        layout: BufferLayout,
-        segments: impl Segments,
-        pool: DescriptorPool<'_, T>,
-    ) -> Result<(), Status>;
-}
-
-/// Describes a buffer that is a single segment.
-#[inline(always)]
-fn describe_segment<T: Operations>(
-    describer: impl Describe<T>,
-    pdu: &mut T::Pdu,
-    segment: Segment,
-    pool: DescriptorPool<'_, T>,
-) -> Result<(), Status> {
-    if describer.contiguous(pdu, segment) {
-        return Ok(());
-    }
-    describe_with_descriptor(describer, pdu, segment, pool)
-}
-
-#[inline(never)]
-fn describe_with_descriptor<T: Operations>(
-    describer: impl Describe<T>,
-    pdu: &mut T::Pdu,
-    segment: Segment,
-    pool: DescriptorPool<'_, T>,
-) -> Result<(), Status> {
-    let layout = BufferLayout {
-        bytes: segment.len,
-        segments: 1,
-        gap_mask: 0,
-    };
-    describer.scattered(pdu, layout, core::iter::once(segment), pool)
-}
-
-#[inline(always)]
-fn direction(is_write: bool) -> bindings::dma_data_direction {
-    if is_write {
-        compat::DMA_TO_DEVICE
-    } else {
-        compat::DMA_FROM_DEVICE
-    }
-}
-
-/// Returns the direction of a request's data (`rq_dma_dir`).
-///
-/// # Safety
-///
-/// The caller must own `request`.
-#[inline(always)]
-unsafe fn direction_of(request: *mut bindings::request) -> bindings::dma_data_direction {
-    // SAFETY: The caller owns the request, so it is valid. The lowest bit is the direction.
-    direction(unsafe { (*request).cmd_flags } & bindings::req_op_REQ_OP_WRITE != 0)
-}
-
-/// Returns whether a request has data (`blk_rq_has_data`), with no call for a read or a write.
-///
-/// # Safety
-///
-/// The caller must own `request`.
-#[inline(always)]
-unsafe fn has_data(request: *mut bindings::request) -> bool {
-    // SAFETY: The caller owns the request, so it is valid and these fields do not change.
-    let (flags, bytes) = unsafe { ((*request).cmd_flags, (*request).__data_len) };
-    match flags & bindings::REQ_OP_MASK {
-        bindings::req_op_REQ_OP_READ | bindings::req_op_REQ_OP_WRITE => bytes != 0,
-        // SAFETY: The caller owns the request, so it is valid.
-        _ => unsafe { bindings::blk_rq_has_data(request) },
-    }
-}
-
-/// Maps `range` for `dev`, or returns `None` if the DMA layer cannot.
-///
-/// # Safety
-///
-/// `dev` must be bound. `range` must stay allocated while it is mapped, and must be host memory as
-/// opposed to peer-to-peer memory.
-#[inline(always)]
-unsafe fn map_range(
-    dev: *mut bindings::device,
-    range: PhysRange,
-    direction: bindings::dma_data_direction,
-) -> Option<bindings::dma_addr_t> {
-    let (phys, len) = (range.phys, range.len as usize);
-    // SAFETY: The caller keeps the device bound. The range is host memory, which needs no
-    // attributes, and the caller keeps it allocated.
-    let address = unsafe { bindings::dma_map_phys(dev, phys, len, direction, 0) };
-    // SAFETY: The caller keeps the device bound, and the address was just returned for it.
-    let failed = unsafe { bindings::dma_mapping_error(dev, address) } != 0;
-    (!failed).then_some(address)
-}
-
-/// What one request has mapped and allocated. It is empty while the driver does not have the
-/// request.
-///
-/// All unsafe methods require that their arguments *match*: the caller owns `request`, `self` is
-/// the mapping of that request, and `mapper` is the mapper of its hardware queue.
+/// What one command has mapped and allocated. It is empty while the driver does not have the
+/// command, and only a [`MappingMut`] changes it.
 // With the fields in this order, `is_empty` reads a single cache line.
 #[repr(C)]
 pub(super) struct Mapping {
@@ -233,170 +93,108 @@ impl Mapping {
     #[cfg(CONFIG_IOMMU_DMA)]
     #[inline(always)]
     pub(super) fn has_iova(&self) -> bool {
-        self.state.has_iova()
+        self.state.iova().is_some()
     }
+}
 
-    /// Returns the allocator of this request's descriptors.
-    ///
+/// A command's [`Mapping`], together with the mapper and the direction that belong to it.
+///
+/// # Invariants
+///
+/// - `dma` has the command's direction, and the mapper of its `HwQueue<T>`.
+/// - The device does not have the command.
+/// - The mapping is released before the command lets go of its memory or of that queue.
+pub(super) struct MappingMut<'a, T> {
+    mapping: &'a mut Mapping,
+    dma: Dma<'a>,
+    _driver: PhantomData<fn(T) -> T>,
+}
+
+impl<'a, T: Operations> MappingMut<'a, T> {
     /// # Safety
     ///
-    /// `mapper` must be that of the request's hardware queue, which must be a `HwQueue<T>`.
+    /// The arguments must meet the type invariants.
     #[inline(always)]
-    pub(super) unsafe fn pool<'a, T: Operations>(
-        &'a mut self,
-        mapper: &'a Mapper,
-    ) -> DescriptorPool<'a, T> {
-        // SAFETY: A `HwQueue<T>` creates its mapper for `T`. The request keeps that queue alive
-        // until it has been unmapped, which frees the descriptors.
-        unsafe { DescriptorPool::new(&mut self.descriptors, mapper) }
+    pub(super) unsafe fn new(mapping: &'a mut Mapping, mapper: &'a Mapper, is_write: bool) -> Self {
+        // INVARIANT: The caller passes the command's own mapper and direction.
+        Self {
+            mapping,
+            dma: Dma { mapper, is_write },
+            _driver: PhantomData,
+        }
     }
 
-    /// Maps the request's data, and has `describer` describe it in `pdu`.
-    ///
-    /// # Safety
-    ///
-    /// The arguments must match, and the request must be from a `TagSet<T>`.
     #[inline(always)]
-    pub(super) unsafe fn map<T: Operations>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
-        describer: impl Describe<T>,
-        pdu: &mut T::Pdu,
-    ) -> Result<(), Status> {
-        // SAFETY: The caller owns the request, so it is valid.
-        if !unsafe { has_data(request) } {
-            return Err(Status::Invalid);
-        }
-        // SAFETY: The caller owns the request, and it has data as checked above.
-        let (first_page, only_range) = unsafe { bvecs::first(mapper, request) };
-
-        // A bio never mixes the memory of the host and of peers, and one with a peer's is marked
-        // not to be merged. But md clears that mark, and one route would be wrong for part of the
-        // data.
-        #[cfg(CONFIG_PCI_P2PDMA)]
-        // SAFETY: The caller owns the request, and it has data.
-        if only_range.is_none() && unsafe { bindings::blk_rq_mixes_p2pdma(request) } {
-            return Err(Status::IoError);
-        }
-        // The first page thus decides for all.
-        // SAFETY: The request keeps its pages allocated.
-        if unsafe { bvecs::is_peer_memory(first_page) } {
-            // SAFETY: The caller passes matching arguments, and the request has data.
-            return unsafe { self.map_generic(mapper, request, describer, pdu) };
-        }
-
-        match only_range {
-            Some(range) if mapper.is_identity => {
-                // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-                let pool = unsafe { self.pool(mapper) };
-                describe_segment(describer, pdu, range.as_segment(), pool)
-            }
-            // SAFETY: The caller passes matching arguments, and `range` is the request's whole
-            // buffer, which is host memory as checked above.
-            Some(range) if mapper.prefers_iova() => unsafe {
-                self.link_single(mapper, request, range, describer, pdu)
-            },
-            // SAFETY: The caller passes matching arguments, and `range` is the request's whole
-            // buffer, which is host memory as checked above.
-            Some(range) => unsafe { self.map_single(mapper, request, range, describer, pdu) },
-            // SAFETY: The caller passes matching arguments, and the request has data in host
-            // memory. The guard has checked that the mapper is direct.
-            None if mapper.needs_no_unmap() => unsafe {
-                self.map_direct(mapper, request, describer, pdu)
-            },
-            // SAFETY: The caller passes matching arguments, and the request has data in host
-            // memory.
-            None => unsafe { self.map_iova(mapper, request, describer, pdu) },
+    fn reborrow(&mut self) -> MappingMut<'_, T> {
+        MappingMut {
+            mapping: self.mapping,
+            ..*self
         }
     }
 
-    /// Maps a buffer that is one `bio_vec`.
-    ///
-    /// # Safety
-    ///
-    /// The same as for [`Self::map`]. `range` must be the request's buffer, and be host memory.
-    #[inline]
-    unsafe fn map_single<T: Operations>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
-        range: PhysRange,
-        describer: impl Describe<T>,
-        pdu: &mut T::Pdu,
-    ) -> Result<(), Status> {
-        // SAFETY: The caller owns the request, so it is valid.
-        let direction = unsafe { direction_of(request) };
-        // SAFETY: A mapper keeps its device bound, and the caller passes host memory of a request
-        // that it owns.
-        let address = unsafe { map_range(mapper.dev, range, direction) }.ok_or(Status::Resource)?;
-        let len = range.len;
-
-        // Ask only after mapping, because this very mapping may have been the first to bounce.
-        if !mapper.needs_no_unmap() {
-            // SAFETY: The caller passes matching arguments.
-            unsafe { self.release(mapper, request) };
-            // SAFETY: The request's host memory was mapped above, in the request's direction.
-            unsafe { self.state.record_single(DmaVec { address, len }) };
-        }
-
-        let address = crate::dma::widen(address);
-        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-        let pool = unsafe { self.pool(mapper) };
-        describe_segment(describer, pdu, Segment { address, len }, pool)
+    #[inline(always)]
+    fn split(self) -> (Recorder<'a>, DescriptorPool<'a, T>) {
+        let Mapping { state, descriptors } = self.mapping;
+        (
+            // SAFETY: By the type invariants `dma` is the same each time, the device does not have
+            // the command, and the state is released in time. This module maps no other memory.
+            unsafe { Recorder::new(state, self.dma) },
+            // SAFETY: A `HwQueue<T>` creates its mapper for `T`. By the type invariants the
+            // descriptors are freed before that queue.
+            unsafe { DescriptorPool::new(descriptors, self.dma.mapper) },
+        )
     }
 
-    /// Maps a buffer that is one `bio_vec` as a range of IOMMU addresses.
-    ///
-    /// # Safety
-    ///
-    /// The same as for [`Self::map_single`].
-    #[inline(never)]
-    unsafe fn link_single<T: Operations>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
-        range: PhysRange,
+    #[inline(always)]
+    fn recorder(&mut self) -> Recorder<'_> {
+        self.reborrow().split().0
+    }
+
+    /// Returns the allocator of the command's descriptors.
+    #[inline(always)]
+    pub(super) fn pool(self) -> DescriptorPool<'a, T> {
+        self.split().1
+    }
+
+    /// Unmaps everything and frees the descriptors.
+    #[inline(always)]
+    pub(super) fn release(&mut self) {
+        self.recorder().release();
+        if !self.mapping.descriptors.is_empty() {
+            // SAFETY: The descriptors are from the pools of the mapper, which is alive. No
+            // `Descriptor` refers to them any more, because each borrows the mapping.
+            unsafe { self.mapping.descriptors.free_all() };
+        }
+    }
+
+    /// Maps a buffer that is one `bio_vec`. The mapping has to be empty, or what it has is leaked.
+    #[inline(always)]
+    fn map_single(
+        mut self,
+        range: PhysRange<'_>,
         describer: impl Describe<T>,
         pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
-        // SAFETY: The caller passes matching arguments.
-        unsafe { self.release(mapper, request) };
-        // SAFETY: The caller passes matching arguments, and the request's only range, which is host
-        // memory. `release` has emptied the state.
-        let segment = unsafe {
-            iova::map_ranges(&mut self.state, mapper, request, range, core::iter::empty())
+        let segment = if self.dma.mapper.is_identity {
+            range.as_segment()
+        } else {
+            self.recorder().map_single(range)?
         };
-        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-        let pool = unsafe { self.pool(mapper) };
-        describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, pool)
+        describe_segment(describer, pdu, segment, self.pool())
     }
 
     /// Maps one `bio_vec` at a time, and records nothing.
-    ///
-    /// # Safety
-    ///
-    /// The same as for [`Self::map`]. The request must have data, which must be in host memory, and
-    /// [`Mapper::needs_no_unmap`] must have returned true.
-    #[inline(never)]
-    unsafe fn map_direct<T: Operations>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
+    #[inline(always)]
+    fn map_direct(
+        self,
+        ranges: (PhysRange<'_>, HostRanges<'_>),
+        layout: BufferLayout,
         describer: impl Describe<T>,
         pdu: &mut T::Pdu,
     ) -> Result<(), Status> {
         let mut failed = false;
-        // SAFETY: The caller owns the request throughout this call, which consumes the iterator.
-        // The request has data.
-        let (bvecs, direction) = unsafe { (BvecIter::new(mapper, request), direction_of(request)) };
-        // SAFETY: The caller guarantees that the data is in host memory.
-        let segments = unsafe { DirectSegments::new(mapper, bvecs, direction, &mut failed) };
-        // SAFETY: The caller owns the request.
-        let layout = unsafe { BufferLayout::of(request) };
-        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-        let pool = unsafe { self.pool(mapper) };
-        let result = describer.scattered(pdu, layout, segments, pool);
+        let segments = DirectSegments::new(self.dma, ranges, &mut failed);
+        let result = describer.scattered(pdu, layout, segments, self.pool());
         // If a mapping has bounced, the mapper is no longer direct, so the retry takes another
         // path.
         if failed {
@@ -405,104 +203,48 @@ impl Mapping {
         result
     }
 
-    /// Maps the buffer as one range of IOMMU addresses, or else through [`Self::map_generic`].
+    /// Maps the registered buffer of a direct command, which has at most `vectors`. Has `describer`
+    /// describe it in `pdu`, and returns whether that has worked.
+    ///
+    /// It has not if the buffer is peer-to-peer memory, or has several segments that would need
+    /// unmapping.
     ///
     /// # Safety
     ///
-    /// The same as for [`Self::map`]. The request must have data, which must be in host memory.
-    #[inline(never)]
-    unsafe fn map_iova<T: Operations>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
-        describer: impl Describe<T>,
-        pdu: &mut T::Pdu,
-    ) -> Result<(), Status> {
-        // SAFETY: The caller passes matching arguments.
-        unsafe { self.release(mapper, request) };
-        // SAFETY: The caller passes matching arguments, for data in host memory. `release` has
-        // emptied the state.
-        let Some(segment) = (unsafe { iova::map(&mut self.state, mapper, request) }) else {
-            // SAFETY: The caller passes matching arguments, and the request has data.
-            return unsafe { self.map_generic(mapper, request, describer, pdu) };
-        };
-        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`.
-        describe_segment(describer, pdu, segment, unsafe { self.pool(mapper) })
-    }
-
-    /// Maps the buffer with the block layer's DMA iterator.
-    ///
-    /// # Safety
-    ///
-    /// The same as for [`Self::map`]. The request must have data.
-    #[inline(never)]
-    unsafe fn map_generic<T: Operations>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
-        describer: impl Describe<T>,
-        pdu: &mut T::Pdu,
-    ) -> Result<(), Status> {
-        // SAFETY: The caller passes matching arguments.
-        unsafe { self.release(mapper, request) };
-        // SAFETY: The caller passes the mapper of the request's `HwQueue<T>`, which was created
-        // for `T` and outlives the request's descriptors.
-        let pool = unsafe { DescriptorPool::new(&mut self.descriptors, mapper) };
-        // SAFETY: The caller passes matching arguments, and the request has data. `release` has
-        // emptied the state.
-        let result =
-            unsafe { generic::map(&mut self.state, mapper, request, describer, pdu, pool) };
-        // SAFETY: The caller owns the request.
-        result.map_err(|status| unsafe { visible_to_md(request, status) })
-    }
-
-    /// Maps the request's metadata, and returns the part of `buffer` that holds its segments.
-    ///
-    /// # Safety
-    ///
-    /// The arguments must match.
-    pub(super) unsafe fn map_metadata<'b>(
-        &mut self,
-        mapper: &Mapper,
-        request: *mut bindings::request,
-        buffer: &'b mut [Segment],
-    ) -> Result<&'b [Segment], Status> {
-        // SAFETY: The caller passes matching arguments, so this is the request's own state.
-        let result = unsafe { integrity::map(&mut self.state, mapper, request, buffer) };
-        // SAFETY: The caller owns the request.
-        result.map_err(|status| unsafe { visible_to_md(request, status) })
-    }
-
-    /// Unmaps everything and frees the descriptors.
-    ///
-    /// # Safety
-    ///
-    /// The arguments must match.
+    /// `buffer` must be the command's, and be part of one registered buffer.
     #[inline(always)]
-    pub(super) unsafe fn release(&mut self, mapper: &Mapper, request: *mut bindings::request) {
-        if !self.state.is_empty() {
-            // SAFETY: The caller passes matching arguments, as did those that filled the state.
-            unsafe { self.state.release(mapper, request) };
+    pub(super) unsafe fn map_registered(
+        self,
+        (buffer, vectors): (Bvecs<'_>, u32),
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
+    ) -> bool {
+        if buffer.starts_in_peer_memory() {
+            return false;
         }
-        if !self.descriptors.is_empty() {
-            // SAFETY: The descriptors are from the pools of `mapper`, which is alive. No
-            // `Descriptor` refers to them any more, because each borrows `self`.
-            unsafe { self.descriptors.free_all() };
+        let mapper = self.dma.mapper;
+        // SAFETY: A registered buffer is all host memory if its first page is.
+        let (first, rest) = unsafe { HostRanges::split(mapper.pages, buffer, Buffers::EMPTY) };
+        if first.len() == buffer.len() {
+            return self.map_single(first, describer, pdu).is_ok();
         }
+        let layout = BufferLayout {
+            bytes: buffer.len(),
+            segments: vectors as u16,
+            // A user's buffer has no gaps. If another has, a describer that minds them fails.
+            gap_mask: 0,
+        };
+        mapper.needs_no_unmap() && self.map_vectors((first, rest), layout, describer, pdu)
     }
-}
 
-/// Replaces [`Status::Invalid`] for a write, which RAID 1 and RAID 10 would take for a success.
-///
-/// # Safety
-///
-/// `request` must be valid.
-#[cold]
-unsafe fn visible_to_md(request: *mut bindings::request, status: Status) -> Status {
-    // SAFETY: The caller passes a valid request.
-    let op = unsafe { (*request).cmd_flags } & bindings::REQ_OP_MASK;
-    match (status, op) {
-        (Status::Invalid, bindings::req_op_REQ_OP_WRITE) => Status::IoError,
-        _ => status,
+    #[inline(never)]
+    fn map_vectors(
+        self,
+        ranges: (PhysRange<'_>, HostRanges<'_>),
+        layout: BufferLayout,
+        describer: impl Describe<T>,
+        pdu: &mut T::Pdu,
+    ) -> bool {
+        self.map_direct(ranges, layout, describer, pdu).is_ok()
     }
 }

@@ -3,15 +3,14 @@
 //! The trait that a blk-mq driver implements, and the `blk_mq_ops` callbacks that call it.
 
 use super::{
+    raw::Hctx,
     request::RequestData,
     Batch,
     CommandId,
-    CompletedRequest,
     Device,
     DmaConfig,
     EntryFormat,
     HwQueue,
-    OwnedRequest,
     PassthroughResult,
     SucceededRequest,
     TagSet, //
@@ -119,10 +118,11 @@ impl<T: Operations> Callbacks<T> {
         hctx: *mut bindings::blk_mq_hw_ctx,
         batch: *mut bindings::io_comp_batch,
     ) -> c_int {
-        // SAFETY: The polling task holds a usage count of the request queue, which keeps the tag
-        // set alive. `batch` is null or belongs to that task, which ends the requests added to it.
-        let (hw, batch) = unsafe { (HwQueue::of(hctx), batch.cast::<Batch>().as_ref()) };
-        T::poll(hw, batch).into()
+        // SAFETY: The polling task holds a usage count of the request queue, which keeps the
+        // context and the tag set alive.
+        let hw = unsafe { Hctx::from_raw(hctx) }.hw_queue();
+        // SAFETY: `batch` is null or belongs to the polling task, which ends the requests in it.
+        T::poll(hw, unsafe { Batch::from_raw(batch) }).into()
     }
 
     /// # Safety
@@ -131,22 +131,20 @@ impl<T: Operations> Callbacks<T> {
     unsafe extern "C" fn complete(request: *mut bindings::request) {
         // SAFETY: blk-mq calls this once after `SucceededRequest::complete_remote` has handed it a
         // started request, so ownership passes back to us.
-        let done = unsafe { CompletedRequest::new(OwnedRequest::from_raw(request)) };
-        T::complete(SucceededRequest::new(done));
+        T::complete(unsafe { SucceededRequest::from_raw(request) });
     }
 
     /// # Safety
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn timeout(request: *mut bindings::request) -> cfi::blk_eh_timer_return {
-        // SAFETY: During the timeout handler, blk-mq holds a reference to the request and a usage
-        // count of its queue. So `mq_hctx` is stable and the tag set is alive.
-        let (hw, tag) = unsafe {
-            (
-                HwQueue::of((*request).mq_hctx),
-                bindings::blk_rq_read_tag(request),
-            )
-        };
+        // SAFETY: During the timeout handler, blk-mq holds a reference to the request. So it is not
+        // freed, which alone changes this field.
+        let hctx = unsafe { (*request).mq_hctx };
+        // SAFETY: blk-mq also holds a usage count of the queue, which keeps the tag set alive.
+        let hw = unsafe { Hctx::from_raw(hctx) }.hw_queue();
+        // SAFETY: The request is valid. A requeue may change its tag, so the shim uses `READ_ONCE`.
+        let tag = unsafe { bindings::blk_rq_read_tag(request) };
         if let Some(id) = hw.id_of(request, tag) {
             T::timeout(hw, id);
         }

@@ -3,14 +3,19 @@
 //! Passthrough requests, which carry a command that the driver or a user has built.
 
 use super::{
+    raw::RequestRef,
     request::RequestData,
+    user_memory::PageIter,
     BounceBuffer,
     Operations,
     RawQueueRef,
     UserMemory, //
 };
 use crate::{
-    bindings,
+    bindings::{
+        self,
+        cfi, //
+    },
     compat::ECANCELED,
     time::{
         timeout_jiffies,
@@ -71,6 +76,27 @@ pub struct PassthroughResult<P> {
     pub result: Result,
 }
 
+impl<P: Copy> PassthroughResult<P> {
+    /// # Safety
+    ///
+    /// The caller must have `request`, which must be from a `TagSet<T>`.
+    #[inline(always)]
+    pub(super) unsafe fn of<T: Operations<Pdu = P>>(
+        request: *mut bindings::request,
+        status: bindings::blk_status_t,
+    ) -> Self {
+        Self {
+            // SAFETY: The caller has the request, which a `RequestData<T>` follows.
+            pdu: unsafe { (*RequestData::<T>::of(request)).pdu },
+            result: match status {
+                bindings::BLK_STS_OK => Ok(()),
+                // SAFETY: The function only looks the status up in a table, with a bounds check.
+                _ => to_result(unsafe { bindings::blk_status_to_errno(status) }),
+            },
+        }
+    }
+}
+
 /// A request queue of a `TagSet<T>`. It may have been destroyed, in which case commands fail.
 ///
 /// The requests that its methods make are [`Op::Passthrough`](super::Op::Passthrough), and are
@@ -104,7 +130,8 @@ impl<T: Operations> RequestQueue<T> {
 
     /// Sets the timeout of requests that have none of their own.
     pub fn set_timeout(&self, timeout: Msecs) {
-        // SAFETY: `self` is a reference to the queue, so it is allocated.
+        // SAFETY: `self` is a reference to the queue, so it is allocated. The function
+        // stores the value with `WRITE_ONCE`.
         unsafe { bindings::blk_queue_rq_timeout(self.as_raw(), timeout_jiffies(timeout)) }
     }
 
@@ -114,16 +141,27 @@ impl<T: Operations> RequestQueue<T> {
         to_msecs(unsafe { bindings::blk_queue_timeout(self.as_raw()) } as usize)
     }
 
-    /// Returns whether the queue is frozen and has no requests left.
+    /// Returns whether the queue is frozen and has no requests left. Call this only where a task
+    /// may sleep.
     pub fn is_drained(&self) -> bool {
-        // SAFETY: `self` is a reference to the queue, so it is allocated.
-        unsafe { bindings::blk_queue_is_drained(self.as_raw()) }
+        // SAFETY: `self` is a reference to the queue, so it is allocated. With no time to wait,
+        // the function only tests its usage count.
+        unsafe { bindings::blk_mq_freeze_queue_wait_timeout(self.as_raw(), 0) != 0 }
     }
 
     /// Returns whether a task is waiting for the queue to be unfrozen, or to be drained.
     pub fn has_waiters(&self) -> bool {
         // SAFETY: `self` is a reference to the queue, so it is allocated.
         unsafe { bindings::blk_queue_has_waiters(self.as_raw()) }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_quiesced(&self) -> bool {
+        let offset = core::mem::offset_of!(bindings::request_queue, queue_flags);
+        let flags = self.as_raw().wrapping_byte_add(offset).cast::<c_ulong>();
+        // SAFETY: `self` is a reference to the queue, so it is allocated. C changes the flags with
+        // atomic operations.
+        unsafe { flags.read_volatile() & bindings::QUEUE_QUIESCED != 0 }
     }
 
     /// Returns `max_hw_sectors` in bytes.
@@ -136,9 +174,11 @@ impl<T: Operations> RequestQueue<T> {
     /// Returns the allocation flag for `tag`. Fails if the set has no reserved tags to ask for,
     /// about which blk-mq would warn.
     pub(super) fn flag_for(&self, tag: TagPool) -> Result<bindings::blk_mq_req_flags_t> {
+        // SAFETY: `self` is a reference to the queue, so it is allocated. Its set never changes.
+        let set = unsafe { (*self.as_raw()).tag_set };
         // SAFETY: By the type invariants the set's memory outlives the queue, and the field is
         // constant.
-        match (tag, unsafe { (*(*self.as_raw()).tag_set).reserved_tags }) {
+        match (tag, unsafe { (*set).reserved_tags }) {
             (TagPool::Shared, _) => Ok(0),
             (TagPool::Reserved | TagPool::Either, 0) => Err(EINVAL),
             (TagPool::Reserved | TagPool::Either, _) => Ok(bindings::BLK_MQ_REQ_RESERVED),
@@ -159,14 +199,13 @@ impl<T: Operations> RequestQueue<T> {
         // dying, and the call fails without touching the set.
         let raw = unsafe { bindings::blk_mq_alloc_request(self.as_raw(), op, flags) };
         let raw = from_err_ptr(raw)?;
+        if timeout != 0 {
+            // SAFETY: We own the new request, which no timer looks at before it is started.
+            unsafe { (*raw).timeout = timeout_jiffies(timeout) };
+        }
         // SAFETY: We own the new request. It is from a `TagSet<T>`, so a `RequestData<T>` follows
         // it.
-        unsafe {
-            if timeout != 0 {
-                (*raw).timeout = timeout_jiffies(timeout);
-            }
-            (*RequestData::<T>::of(raw)).pdu = pdu;
-        }
+        unsafe { (*RequestData::<T>::of(raw)).pdu = pdu };
         // INVARIANT: The request was allocated above, and has no bio.
         Ok(Passthrough {
             raw,
@@ -194,8 +233,8 @@ impl<T: Operations> RequestQueue<T> {
             Buffer::In(data) => (data.as_mut_ptr(), data.len()),
             Buffer::Out(data) => (data.as_ptr().cast_mut(), data.len()),
         };
-        // SAFETY: The request is new, so it has no data. The buffer is a `KVec` that stays borrowed
-        // until the request has ended, and exclusively so unless the request is a write.
+        // SAFETY: The buffer is a `KVec` that stays borrowed until the request has ended, and
+        // exclusively so unless the request is a write.
         unsafe { request.map_buffer(data, len) }?;
         Ok(request.execute())
     }
@@ -234,8 +273,6 @@ impl<T: Operations> RequestQueue<T> {
 
     /// Builds the request for a user's command. The metadata, and data that the device cannot use
     /// in place, are copied to `bounce`.
-    ///
-    /// `op` must have the direction of `memory`.
     pub(super) fn prepare<'a>(
         &self,
         op: bindings::blk_opf_t,
@@ -253,9 +290,7 @@ impl<T: Operations> RequestQueue<T> {
         *bounce = memory.bounce_metadata()?;
         if let Some(data) = memory.data.as_ref().filter(|_| !memory.must_bounce) {
             let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
-            // SAFETY: The request is new, so it has no data. `memory` is borrowed for `'a`, is not
-            // empty, and was pinned for the direction of `op`.
-            if unsafe { request.map_pages(data.iter()) } {
+            if request.map_pages(data.iter()) {
                 request.map_bounce(bounce)?;
                 return Ok(request);
             }
@@ -268,8 +303,6 @@ impl<T: Operations> RequestQueue<T> {
 
     /// Builds a request that uses both buffers in place, if the metadata is in peer-to-peer memory
     /// and both are fit for that. A device may refuse data in its own memory with metadata outside.
-    ///
-    /// `op` must have the direction of `memory`.
     #[cfg(CONFIG_PCI_P2PDMA)]
     fn prepare_peer_metadata<'a>(
         &self,
@@ -288,19 +321,16 @@ impl<T: Operations> RequestQueue<T> {
             return Ok(None);
         }
         let mut request = self.alloc(op, flags, command.pdu, command.timeout)?;
-        // SAFETY: The request is new, so it has no data. `memory` is borrowed for `'a`, is not
-        // empty, and was pinned for the direction of `op`.
-        if !unsafe { request.map_pages(data.iter()) } {
+        if !request.map_pages(data.iter()) {
             return Ok(None);
         }
         // SAFETY: We own the request, which now has a bio. The buffer is contiguous in the linear
-        // mapping, and `memory` keeps it pinned for `'a`, in the direction of `op`.
+        // mapping, and `memory` keeps it pinned for `'a`, in the direction of the data.
         to_result(unsafe { bindings::blk_rq_map_integrity(request.raw, first.as_ptr(), len) })?;
-        // SAFETY: We own the request, so it and its bio are valid.
-        if !unsafe { bindings::blk_rq_integrity_fits_dma_iter(request.raw) } {
-            return Ok(None);
-        }
-        Ok(Some(request))
+        Ok(request
+            .request()
+            .metadata_fits_dma_iter()
+            .then_some(request))
     }
 }
 
@@ -358,54 +388,60 @@ impl<T: Operations> Deref for QueueRef<T> {
 ///
 /// - `raw` is a passthrough request of a `TagSet<T>` that this value owns.
 /// - It has at most one bio, which frees itself when it ends, and whose memory is valid for `'a`.
-pub(super) struct Passthrough<'a, T> {
+pub(super) struct Passthrough<'a, T: Operations> {
     raw: *mut bindings::request,
     _driver: PhantomData<fn(T) -> T>,
     _buffers: PhantomData<&'a mut ()>,
 }
 
 impl<'a, T: Operations> Passthrough<'a, T> {
-    /// Adds the pages of `iter` as the data. Returns false if the queue's limits do not allow that.
-    ///
-    /// # Safety
-    ///
-    /// The request must have no data yet. `iter` must be a non-empty iterator over `bio_vec`s that
-    /// stay valid for `'a`, and whose pages allow the request's direction.
     #[inline(always)]
-    pub(super) unsafe fn map_pages(&mut self, iter: &bindings::iov_iter) -> bool {
-        // INVARIANT: The shim adds one bio, which frees itself.
-        // SAFETY: `self` owns the request. The caller guarantees that it has no bio, and that the
-        // vectors outlive it.
-        unsafe { bindings::blk_rq_map_bvecs(self.raw, iter) }
+    pub(super) fn request(&self) -> RequestRef<'_, T> {
+        // SAFETY: By the type invariants `self` owns the request, and frees or submits it only by
+        // value.
+        unsafe { RequestRef::from_raw(self.raw) }
     }
 
-    /// Adds `len` bytes of kernel memory as the data. Does nothing if `len` is zero.
+    #[inline(always)]
+    fn has_data(&self) -> bool {
+        self.request().bios().next().is_some()
+    }
+
+    /// Adds `pages` as the data. Returns false if the request has data or the other direction, or
+    /// if the queue's limits do not allow them.
+    #[inline(always)]
+    pub(super) fn map_pages(&mut self, pages: &PageIter<'a>) -> bool {
+        if self.has_data() || pages.is_write() != self.request().is_write() {
+            return false;
+        }
+        // INVARIANT: The shim adds one bio, which frees itself.
+        // SAFETY: `self` owns the request, which has no bio. The pages outlive it, are not empty,
+        // and allow its direction.
+        unsafe { bindings::blk_rq_map_bvecs(self.raw, pages.as_raw()) }
+    }
+
+    /// Adds `len` bytes of kernel memory as the data, unless that is zero or the request has data.
     ///
     /// # Safety
     ///
-    /// The request must have no data yet, or `len` must be zero. The memory must be from `kvmalloc`
-    /// and stay valid throughout `'a`. Unless the request is a write, it must not be shared.
+    /// The memory must be from `kvmalloc` and stay valid throughout `'a`. Unless the request is a
+    /// write, it must not be shared.
     unsafe fn map_buffer(&mut self, data: *mut u8, len: usize) -> Result {
-        if len == 0 {
+        if len == 0 || self.has_data() {
             return Ok(());
         }
         // INVARIANT: The shim adds one bio, which frees itself.
-        // SAFETY: `self` owns the request. The caller guarantees that it has no bio, and that the
+        // SAFETY: `self` owns the request, which has no bio. The caller guarantees that the
         // memory outlives it and may be used for DMA.
         to_result(unsafe { bindings::blk_rq_map_buffer(self.raw, data.cast(), len.try_into()?) })
     }
 
     /// Adds the data of `bounce` unless the request already has data, and then its metadata.
     fn map_bounce(&mut self, bounce: &'a mut BounceBuffer) -> Result {
-        // SAFETY: `request` owns the raw request, so it is valid.
-        let has_data = |request: &Self| unsafe { !(*request.raw).bio.is_null() };
         let BounceBuffer { data, metadata, .. } = bounce;
-        if !has_data(self) {
-            // SAFETY: The request has no data, as checked above. The buffer is a `KVVec` that is
-            // borrowed exclusively for `'a`.
-            unsafe { self.map_buffer(data.as_mut_ptr(), data.len()) }?;
-        }
-        if metadata.is_empty() || !has_data(self) {
+        // SAFETY: The buffer is a `KVVec` that is borrowed exclusively for `'a`.
+        unsafe { self.map_buffer(data.as_mut_ptr(), data.len()) }?;
+        if metadata.is_empty() || !self.has_data() {
             return Ok(());
         }
         let (first, len) = (metadata.as_mut_ptr().cast(), metadata.len().try_into()?);
@@ -414,36 +450,59 @@ impl<'a, T: Operations> Passthrough<'a, T> {
         to_result(unsafe { bindings::blk_rq_map_integrity(self.raw, first, len) })
     }
 
-    /// Gives up ownership. Whoever submits the request must keep its memory valid until it ends.
-    #[inline]
-    pub(super) fn into_raw(self) -> *mut bindings::request {
-        ManuallyDrop::new(self).raw
+    /// Lets the request outlive `'a`.
+    ///
+    /// # Safety
+    ///
+    /// The request's memory must stay valid until it has ended or has been dropped.
+    #[inline(always)]
+    pub(super) unsafe fn detach<'b>(self) -> Passthrough<'b, T> {
+        // INVARIANT: The caller keeps the memory valid.
+        Passthrough {
+            raw: ManuallyDrop::new(self).raw,
+            _driver: PhantomData,
+            _buffers: PhantomData,
+        }
     }
 
     /// Submits the request and waits for it. Signals do not interrupt the wait, because the device
     /// may be using the buffer.
     fn execute(self) -> PassthroughResult<T::Pdu> {
-        let raw = self.into_raw();
         // SAFETY: We own the request, and its memory is valid for `'a`, which outlasts this wait.
-        let status = unsafe { bindings::blk_execute_rq(raw, false) };
+        let status = unsafe { bindings::blk_execute_rq(self.raw, false) };
         // SAFETY: `blk_execute_rq` has returned the request to us, and it is from a `TagSet<T>`.
-        let pdu = unsafe { (*RequestData::<T>::of(raw)).pdu };
+        let result = unsafe { PassthroughResult::of::<T>(self.raw, status) };
         // SAFETY: We own the request, its bio has ended, and it is not used again.
-        unsafe { bindings::blk_mq_free_request(raw) };
-        // SAFETY: The function only looks the status up in a table, with a bounds check.
-        let result = to_result(unsafe { bindings::blk_status_to_errno(status) });
-        PassthroughResult { pdu, result }
+        unsafe { bindings::blk_mq_free_request(ManuallyDrop::new(self).raw) };
+        result
     }
 }
 
-impl<T> Drop for Passthrough<'_, T> {
+impl<T: Operations> Passthrough<'static, T> {
+    /// Submits the request. When it has ended, blk-mq calls `end_io`, which finds `data` in it.
+    ///
+    /// # Safety
+    ///
+    /// `end_io` must be safe to call for this request, with that `end_io_data`.
+    #[inline(always)]
+    pub(super) unsafe fn submit(self, end_io: cfi::EndIo, data: *mut c_void, at_head: bool) {
+        let raw = ManuallyDrop::new(self).raw;
+        // SAFETY: We own the request, whose callback is its submitter's to set.
+        unsafe { (*raw).end_io = cfi::end_io(end_io) };
+        // SAFETY: We own the request, and only its callback reads this field.
+        unsafe { (*raw).end_io_data = data };
+        // SAFETY: We transfer the request. Its memory is valid for good, or by the promise made to
+        // `detach`.
+        unsafe { bindings::blk_execute_rq_nowait(raw, at_head) };
+    }
+}
+
+impl<T: Operations> Drop for Passthrough<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariants `self` owns the request, so it is valid.
-        let bio = unsafe { (*self.raw).bio };
-        if !bio.is_null() {
+        if let Some(bio) = self.request().bios().next() {
             // SAFETY: The bio was never submitted, so we must end it. By the type invariants it
             // then frees itself.
-            unsafe { bindings::bio_endio(bio) };
+            unsafe { bindings::bio_endio(bio.as_raw()) };
         }
         // SAFETY: `self` owns the request, and is being dropped.
         unsafe { bindings::blk_mq_free_request(self.raw) };

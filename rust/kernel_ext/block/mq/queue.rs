@@ -75,17 +75,13 @@ impl<T: Operations> PassthroughQueue<T> {
         let raw = from_err_ptr(set.without_remap(|| unsafe {
             bindings::blk_mq_alloc_queue(set.as_raw(), &mut limits, ptr::null_mut())
         }))?;
-        // SAFETY: The queue was just allocated on this set, and we hold its first reference. `add`
-        // takes a reference of its own, so ours can be put. If that fails, nothing else knows the
-        // queue.
-        let raw_queue = unsafe {
-            let raw_queue = set.queues().add(raw);
-            if raw_queue.is_err() {
-                set.without_remap(|| bindings::blk_mq_destroy_queue(raw));
-            }
-            bindings::blk_put_queue(raw);
-            raw_queue?
-        };
+        // SAFETY: We hold the queue's first reference. `add` takes one of its own.
+        let _put = ScopeGuard::new(|| unsafe { bindings::blk_put_queue(raw) });
+        // SAFETY: The queue was just allocated on this set.
+        let raw_queue = unsafe { set.queues().add(raw) }.inspect_err(|_| {
+            // SAFETY: The queue could not be added, so nothing else knows it or destroys it.
+            set.without_remap(|| unsafe { bindings::blk_mq_destroy_queue(raw) });
+        })?;
         // INVARIANT: The queue was allocated above with null `queuedata`, and is not destroyed.
         Ok(Self {
             // SAFETY: The queue's `queuedata` is null, and `close` destroys the queue before `set`
@@ -103,13 +99,11 @@ impl<T: Operations> PassthroughQueue<T> {
         limits.check::<T>()?;
         let queue = self.queue_ref.as_raw();
         let mut raw = bindings::queue_limits::default();
-        // SAFETY: `queue_ref` keeps the queue allocated. `queue_limits_start_update` takes the
-        // limits lock, and the commit releases it.
-        unsafe {
-            bindings::queue_limits_start_update(queue, &mut raw);
-            limits.apply(&mut raw);
-            to_result(bindings::queue_limits_commit_update(queue, &mut raw))
-        }
+        // SAFETY: `queue_ref` keeps the queue allocated. This takes the limits lock.
+        unsafe { bindings::queue_limits_start_update(queue, &mut raw) };
+        limits.apply(&mut raw);
+        // SAFETY: We hold the limits lock of the queue, which this releases.
+        to_result(unsafe { bindings::queue_limits_commit_update(queue, &mut raw) })
     }
 
     /// Returns the tag set.
@@ -132,19 +126,11 @@ impl<T: Operations> PassthroughQueue<T> {
             return Err(EAGAIN);
         }
         let flags = self.queue_ref.flag_for(TagPool::Reserved)? | bindings::BLK_MQ_REQ_NOWAIT;
-        let request = self
-            .queue_ref
-            .alloc(direction(false), flags, pdu, 0)?
-            .into_raw();
+        let request = self.queue_ref.alloc(direction(false), flags, pdu, 0)?;
         uncount.dismiss();
         // Inserting at the head keeps the request off the task's plug list.
-        // SAFETY: We own the request until `blk_execute_rq_nowait` takes it. `end_io_data` is the
-        // reference that `end_callback` expects.
-        unsafe {
-            (*request).end_io = cfi::end_io(Self::end_callback);
-            (*request).end_io_data = outstanding.clone().into_foreign();
-            bindings::blk_execute_rq_nowait(request, true);
-        }
+        // SAFETY: The data is the reference that `end_callback` expects.
+        unsafe { request.submit(Self::end_callback, outstanding.clone().into_foreign(), true) };
         Ok(())
     }
 
@@ -156,8 +142,10 @@ impl<T: Operations> PassthroughQueue<T> {
         _status: bindings::blk_status_t,
         _batch: *const bindings::io_comp_batch,
     ) -> cfi::rq_end_io_ret {
+        // SAFETY: blk-mq lends us the request that it is ending.
+        let data = unsafe { (*request).end_io_data };
         // SAFETY: `submit` stored an `Arc` there with `into_foreign`, and a request ends only once.
-        let outstanding = unsafe { Arc::<InFlightCount>::from_foreign((*request).end_io_data) };
+        let outstanding = unsafe { Arc::<InFlightCount>::from_foreign(data) };
         outstanding.0.fetch_sub(1, Full);
         cfi::rq_end_io_ret::Free
     }

@@ -56,6 +56,13 @@ impl RawQueueRef {
         self.queue.as_ptr()
     }
 
+    /// See [`RequestQueue::is_drained`](super::RequestQueue::is_drained).
+    pub(super) fn is_drained(&self) -> bool {
+        // SAFETY: By the type invariant the queue is allocated. With no time to wait, the function
+        // only tests its usage count.
+        unsafe { bindings::blk_mq_freeze_queue_wait_timeout(self.as_raw(), 0) != 0 }
+    }
+
     fn key(&self) -> usize {
         self.queue.addr().get()
     }
@@ -79,6 +86,9 @@ enum Freeze {
     Exempt,
 }
 
+/// # Invariants
+///
+/// An entry is changed only inside a [`QueueList`], and so while the queue's tag set is alive.
 struct Entry {
     raw_queue: Arc<RawQueueRef>,
     freeze: Freeze,
@@ -89,36 +99,28 @@ struct Entry {
 
 impl Entry {
     /// Quiesces or unquiesces the queue, without waiting for running dispatches.
-    ///
-    /// # Safety
-    ///
-    /// The queue's tag set must be alive.
-    unsafe fn set_quiesced(&mut self, to: bool) {
+    fn set_quiesced(&mut self, to: bool) {
         let queue = self.raw_queue.as_raw();
         match (core::mem::replace(&mut self.is_quiesced, to), to) {
             // SAFETY: The entry holds a reference to the queue.
             (false, true) => unsafe { bindings::blk_mq_quiesce_queue_nowait(queue) },
-            // SAFETY: The entry holds a reference to the queue, and held a quiesce count. The
-            // caller keeps the tag set alive.
+            // SAFETY: The entry holds a reference to the queue, and held a quiesce count. By the
+            // type invariant the tag set is alive.
             (true, false) => unsafe { bindings::blk_mq_unquiesce_queue(queue) },
             _ => {}
         }
     }
 
     /// Freezes or unfreezes the queue to reach the state `to`, unless the queue is exempt.
-    ///
-    /// # Safety
-    ///
-    /// The queue's tag set must be alive.
-    unsafe fn change(&mut self, to: Freeze) {
+    fn change(&mut self, to: Freeze) {
         let queue = self.raw_queue.as_raw();
         match (self.freeze, to) {
             (Freeze::Exempt, _) | (Freeze::Frozen, Freeze::Frozen) => return,
-            // SAFETY: The entry holds a reference to the queue, and the caller keeps its tag set
-            // alive.
+            // SAFETY: The entry holds a reference to the queue, and by the type invariant its tag
+            // set is alive.
             (_, Freeze::Frozen) => unsafe { bindings::blk_freeze_queue_start_non_owner(queue) },
             // SAFETY: The entry holds a reference to the queue and, being `Frozen`, a freeze count.
-            // The caller keeps the tag set alive.
+            // By the type invariant the tag set is alive.
             (Freeze::Frozen, _) => unsafe { bindings::blk_mq_unfreeze_queue_non_owner(queue) },
             _ => {}
         }
@@ -198,8 +200,7 @@ impl QueueList {
         state.entries.insert(node);
         let quiesced = state.quiesced;
         if let Some(entry) = state.entries.get_mut(&raw_queue.key()) {
-            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
-            unsafe { entry.set_quiesced(quiesced) };
+            entry.set_quiesced(quiesced);
         }
         Ok(raw_queue)
     }
@@ -209,8 +210,7 @@ impl QueueList {
     pub(in crate::block) fn mark_path(&self, raw_queue: &RawQueueRef) {
         if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
             entry.is_path = true;
-            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
-            unsafe { entry.set_quiesced(false) };
+            entry.set_quiesced(false);
         }
         self.unfreeze(raw_queue);
     }
@@ -218,16 +218,14 @@ impl QueueList {
     /// Unfreezes a queue if the set has frozen it, and leaves it out of later freezes.
     pub(in crate::block) fn exempt(&self, raw_queue: &RawQueueRef) {
         if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
-            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
-            unsafe { entry.change(Freeze::Exempt) };
+            entry.change(Freeze::Exempt);
         }
     }
 
     /// Unfreezes a queue if the set has frozen it. The next freeze includes it again.
     pub(super) fn unfreeze(&self, raw_queue: &RawQueueRef) {
         if let Some(entry) = self.state.lock().entries.get_mut(&raw_queue.key()) {
-            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
-            unsafe { entry.change(Freeze::Unfrozen) };
+            entry.change(Freeze::Unfrozen);
         }
     }
 
@@ -245,8 +243,7 @@ impl QueueList {
         let mut state = self.state.lock();
         state.quiesced = quiesced;
         for entry in state.entries.values_mut().filter(|it| !it.is_path) {
-            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
-            unsafe { entry.set_quiesced(quiesced) };
+            entry.set_quiesced(quiesced);
         }
     }
 
@@ -271,8 +268,7 @@ impl QueueList {
             Freeze::Unfrozen
         };
         for entry in state.entries.values_mut().filter(|it| it.is_path == paths) {
-            // SAFETY: By the type invariant the queue's tag set contains `self`, so it is alive.
-            unsafe { entry.change(to) };
+            entry.change(to);
         }
     }
 

@@ -3,7 +3,11 @@
 //! The part of a request's interface that is the same before submission and after completion.
 
 use super::{
-    mapping::Mapping,
+    mapping::{
+        Mapping,
+        RequestMapping, //
+    },
+    raw::RequestRef,
     HwQueue,
     Operations, //
 };
@@ -36,49 +40,13 @@ impl<T: Operations> RequestData<T> {
         }
     }
 
-    /// Returns the data behind `request`.
-    ///
-    /// # Safety
-    ///
-    /// `request` must be a request of a `TagSet<T>`.
+    /// Returns where the data is, if `request` is from a `TagSet<T>`.
     #[inline(always)]
-    pub(super) unsafe fn of(request: *mut bindings::request) -> *mut Self {
+    pub(super) fn of(request: *mut bindings::request) -> *mut Self {
         // This open-codes `blk_mq_rq_to_pdu`, which costs a call if the kernel does not inline
         // helpers.
-        // SAFETY: The request is from a `TagSet<T>`, whose `cmd_size` makes a `Self` follow it in
-        // the same allocation.
-        unsafe { request.add(1) }.cast()
+        request.wrapping_add(1).cast()
     }
-}
-
-/// Returns the request after `request` in its `rq_list`, without the call that a shim would cost.
-///
-/// # Safety
-///
-/// The caller must own the list.
-#[inline(always)]
-pub(super) unsafe fn next_in_list(request: *mut bindings::request) -> *mut bindings::request {
-    // The link is in an anonymous union, which has no stable name in the bindings.
-    let link = request.wrapping_byte_add(bindings::RQ_NEXT_OFFSET);
-    // SAFETY: The request is on the caller's list, so the link is initialised and does not change.
-    unsafe { link.cast::<*mut bindings::request>().read() }
-}
-
-/// Returns the name of the disk of `queue`, padded with NUL. It is empty if there is no disk.
-///
-/// # Safety
-///
-/// The caller must hold a usage count of the queue.
-pub(super) unsafe fn disk_name(
-    queue: *mut bindings::request_queue,
-) -> [u8; bindings::DISK_NAME_LEN as usize] {
-    // SAFETY: The usage count keeps the queue alive.
-    let disk = unsafe { (*queue).disk };
-    if disk.is_null() {
-        return Default::default();
-    }
-    // SAFETY: The usage count keeps the disk alive too, which gets its name before it has I/O.
-    unsafe { (*disk).disk_name }
 }
 
 /// The operation of a request (`enum req_op`).
@@ -151,47 +119,49 @@ impl<T: Operations> OwnedRequest<T> {
     }
 
     #[inline(always)]
-    pub(super) fn data(&self) -> &RequestData<T> {
-        // SAFETY: `self` is the only owner of the request, and `init_request` initialised the data.
-        unsafe { &*RequestData::of(self.raw) }
+    pub(super) fn request(&self) -> RequestRef<'_, T> {
+        // SAFETY: By the type invariants `self` owns the request, which cannot end while that is
+        // borrowed.
+        unsafe { RequestRef::from_raw(self.raw) }
     }
 
     #[inline(always)]
-    pub(super) fn data_mut(&mut self) -> &mut RequestData<T> {
+    pub(super) fn data(&self) -> &RequestData<T> {
+        // SAFETY: `self` is the only owner of the request, and `init_request` initialised the data.
+        unsafe { &*self.request().data() }
+    }
+
+    #[inline(always)]
+    pub(super) fn pdu_mut(&mut self) -> &mut T::Pdu {
         // SAFETY: `init_request` initialised the data. `self` is the only owner of the request and
         // is borrowed exclusively, so no other reference to the data exists.
-        unsafe { &mut *RequestData::of(self.raw) }
+        unsafe { &mut (*self.request().data()).pdu }
     }
 
     /// Unmaps the request's buffers and frees its descriptors.
     #[inline(always)]
     pub(super) fn unmap(&mut self) {
         if !self.data().mapping.is_empty() {
-            // SAFETY: The request cannot end during this call, so it keeps its hardware queue
-            // alive.
-            let (hw, raw) = (unsafe { HwQueue::<T>::of((*self.raw).mq_hctx) }, self.raw);
-            if let Some(mapper) = hw.mapper_if_any() {
-                // SAFETY: `self` owns the request, and by the type invariants this mapper made its
-                // mapping.
-                unsafe { self.data_mut().mapping.release(mapper, raw) };
+            if let Some(mapping) = RequestMapping::of(self) {
+                mapping.split().0.release();
             }
         }
     }
 
     /// Unmaps the request and ends it.
     #[inline]
-    pub(super) fn end(self, status: Result<(), Status>) {
-        let mut this = ManuallyDrop::new(self);
-        // SAFETY: `this` is neither used again nor dropped.
-        unsafe { this.end_in_place(status) }
+    pub(super) fn end(mut self, status: Result<(), Status>) {
+        self.unmap();
+        let status = status.map_or_else(Status::as_raw, |()| bindings::BLK_STS_OK);
+        // SAFETY: We own the request, which is unmapped, and transfer it to blk-mq.
+        unsafe { bindings::blk_mq_end_request(self.into_raw(), status) }
     }
 
     /// Unmaps the request, hands its bios back to the head disk, and ends it. If it is on no path,
     /// it ends with [`Status::Transport`].
     pub(super) fn fail_over(mut self) {
         self.unmap();
-        // SAFETY: The request keeps its queue alive, and the disk of that if it has one.
-        let disk = unsafe { (*(*self.raw).q).disk };
+        let disk = self.request().queue().raw_disk();
         if disk.is_null() {
             return self.end(Err(Status::Transport));
         }
@@ -205,37 +175,22 @@ impl<T: Operations> OwnedRequest<T> {
         self.end(status);
     }
 
-    /// # Safety
-    ///
-    /// `self` must not be used afterwards.
-    #[inline]
-    unsafe fn end_in_place(&mut self, status: Result<(), Status>) {
-        let status = status.map_or_else(Status::as_raw, |()| bindings::BLK_STS_OK);
-        self.unmap();
-        // SAFETY: `self` is the only owner of the request, and the caller does not use it again.
-        unsafe { bindings::blk_mq_end_request(self.raw, status) }
-    }
-
     /// Returns the hardware queue that the request was dispatched to.
     #[inline(always)]
     pub fn hw_queue(&self) -> &HwQueue<T> {
-        // SAFETY: The request keeps the tag set alive, and cannot end while `self` is borrowed.
-        unsafe { HwQueue::of((*self.raw).mq_hctx) }
+        self.request().hctx().hw_queue()
     }
 
     /// Returns the data of the request's disk, or `None` if it came from a
     /// [`PassthroughQueue`](super::PassthroughQueue).
     #[inline(always)]
     pub fn disk(&self) -> Option<&T::Disk> {
-        // SAFETY: `GenDisk` sets `queuedata` to a `T::Disk` and `PassthroughQueue` leaves it null.
-        // The request keeps the disk, and so its data, alive.
-        unsafe { (*(*self.raw).q).queuedata.cast::<T::Disk>().as_ref() }
+        self.request().queue().disk()
     }
 
     /// Returns the name of the request's disk, padded with NUL. It is empty if there is no disk.
     pub fn disk_name(&self) -> [u8; bindings::DISK_NAME_LEN as usize] {
-        // SAFETY: `self` owns the request, which holds a usage count of its queue.
-        unsafe { disk_name((*self.raw).q) }
+        self.request().queue().disk_name()
     }
 
     /// Returns the driver's data for this request.
@@ -247,8 +202,7 @@ impl<T: Operations> OwnedRequest<T> {
     /// Returns the request's operation.
     #[inline(always)]
     pub fn op(&self) -> Op {
-        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
-        match unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK {
+        match self.request().op() {
             bindings::req_op_REQ_OP_READ => Op::Read,
             bindings::req_op_REQ_OP_WRITE => Op::Write,
             bindings::req_op_REQ_OP_FLUSH => Op::Flush,
@@ -268,21 +222,13 @@ impl<T: Operations> OwnedRequest<T> {
     /// Returns whether [`Self::op`] is [`Op::Passthrough`], with a single comparison.
     #[inline(always)]
     pub fn is_passthrough(&self) -> bool {
-        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
-        let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
-        matches!(
-            op,
-            bindings::req_op_REQ_OP_DRV_IN | bindings::req_op_REQ_OP_DRV_OUT
-        )
+        self.request().is_passthrough()
     }
 
     /// Returns [`Self::op`] if it is a read or a write, with a single comparison.
     #[inline(always)]
     pub fn read_or_write(&self) -> Option<Op> {
-        // SAFETY: `self` owns the request, so it is valid and `cmd_flags` does not change.
-        let op = unsafe { (*self.raw).cmd_flags } & bindings::REQ_OP_MASK;
-        // The lowest bit of any operation is its direction.
-        let is_write = op & bindings::req_op_REQ_OP_WRITE != 0;
+        let (op, is_write) = (self.request().op(), self.request().is_write());
         (op & !bindings::req_op_REQ_OP_WRITE == bindings::req_op_REQ_OP_READ)
             .then_some(if is_write { Op::Write } else { Op::Read })
     }
@@ -290,88 +236,86 @@ impl<T: Operations> OwnedRequest<T> {
     /// Returns the request's first sector and its total length.
     #[inline(always)]
     pub fn extent(&self) -> Extent {
-        // SAFETY: `self` owns the request, so it is valid and its position does not change.
-        let (sector, bytes) = unsafe { ((*self.raw).__sector, (*self.raw).__data_len) };
-        Extent { sector, bytes }
-    }
-
-    /// Returns the extents of a discard.
-    ///
-    /// # Safety
-    ///
-    /// The request must not end or be given up during `'a`.
-    pub(super) unsafe fn extents<'a>(&self) -> Extents<'a> {
-        // SAFETY: `self` owns the request, so it is valid and its bios do not change.
-        let (segments, bio) = unsafe { ((*self.raw).nr_phys_segments, (*self.raw).bio) };
-        // INVARIANT: The bios are this request's, which the caller keeps for `'a`.
-        Extents {
-            // With one segment, the block layer has merged adjacent bios into a single range.
-            whole: (segments <= 1).then(|| self.extent()),
-            bio: if segments <= 1 {
-                core::ptr::null()
-            } else {
-                bio
-            },
-            _request: PhantomData,
-        }
+        self.request().extent()
     }
 
     /// Returns whether a failure should not be logged (`RQF_QUIET`).
     pub fn is_quiet(&self) -> bool {
-        // SAFETY: `self` owns the request, so it is valid.
-        unsafe { bindings::blk_rq_is_quiet(self.raw) }
+        self.request().has_state_flag(bindings::RQF_QUIET)
     }
 
     /// Returns whether the request has no fail-fast flag, and its queue is not dying.
     pub fn may_retry(&self) -> bool {
-        // SAFETY: `self` owns the request, so it is valid and keeps its queue alive.
-        unsafe {
-            !bindings::blk_noretry_request(self.raw) && !bindings::blk_queue_dying((*self.raw).q)
-        }
+        let request = self.request();
+        request.flags() & bindings::REQ_FAILFAST_MASK == 0 && !request.queue().is_dying()
     }
 
     /// Returns whether the request has been through
     /// [`CompletedRequest::requeue`](super::CompletedRequest::requeue).
     pub fn was_requeued(&self) -> bool {
-        // SAFETY: `self` owns the request, so it is valid.
-        unsafe { bindings::blk_rq_was_requeued(self.raw) }
+        self.request().was_requeued()
     }
 }
 
 impl<T: Operations> Drop for OwnedRequest<T> {
     fn drop(&mut self) {
-        // SAFETY: `self` is being dropped, so it is not used again.
-        unsafe { self.end_in_place(Err(Status::IoError)) }
+        // INVARIANT: `self` is not used again, so the copy is the only owner.
+        Self { ..*self }.end(Err(Status::IoError));
     }
 }
 
-/// An iterator over the ranges of a discard.
+/// The requests of an `rq_list`, which the driver owns. Dropping this does not end them.
 ///
 /// # Invariants
 ///
-/// `bio` is null, or belongs to a request that does not end during `'a`.
-pub(super) struct Extents<'a> {
-    /// The only range, if the request has just one.
-    whole: Option<Extent>,
-    /// The next bio, if each bio is a range of its own.
-    bio: *const bindings::bio,
-    _request: PhantomData<&'a ()>,
-}
+/// The pointer is null, or starts a list whose requests meet the invariants of [`OwnedRequest`],
+/// with this value as their owner.
+pub(super) struct OwnedList<T>(*mut bindings::request, PhantomData<fn(T) -> T>);
 
-impl Iterator for Extents<'_> {
-    type Item = Extent;
+impl<T: Operations> OwnedList<T> {
+    /// # Safety
+    ///
+    /// `first` must meet the type invariant. The caller transfers the requests to the result.
+    #[inline(always)]
+    pub(super) unsafe fn from_raw(first: *mut bindings::request) -> Self {
+        // INVARIANT: The caller transfers the requests.
+        Self(first, PhantomData)
+    }
 
-    fn next(&mut self) -> Option<Extent> {
-        if self.bio.is_null() {
-            return self.whole.take();
-        }
-        // SAFETY: The bio is not null, so by the type invariant it belongs to a live request.
-        let (iter, next) = unsafe { ((*self.bio).bi_iter, (*self.bio).bi_next) };
-        // INVARIANT: The next bio belongs to the same request.
-        self.bio = next;
-        Some(Extent {
-            sector: iter.bi_sector,
-            bytes: iter.bi_size,
+    #[inline(always)]
+    pub(super) fn first(&self) -> Option<RequestRef<'_, T>> {
+        // SAFETY: By the type invariant `self` owns the request, which cannot end while that is
+        // borrowed.
+        (!self.0.is_null()).then(|| unsafe { RequestRef::from_raw(self.0) })
+    }
+
+    /// Removes the first request.
+    #[inline(always)]
+    pub(super) fn pop(&mut self) -> Option<OwnedRequest<T>> {
+        let next = self.first()?.next_in_list();
+        // INVARIANT: The list owned the request, which leaves it here.
+        Some(OwnedRequest {
+            raw: core::mem::replace(&mut self.0, next),
+            _data: PhantomData,
         })
+    }
+
+    /// Lends each request to `visit` until that returns false. The requests stay in the list.
+    ///
+    /// # Safety
+    ///
+    /// `visit` must not replace the request that it gets with another.
+    #[inline(always)]
+    pub(super) unsafe fn visit_while(
+        &mut self,
+        mut visit: impl FnMut(&mut OwnedRequest<T>) -> bool,
+    ) {
+        // INVARIANT: `self` is borrowed, and gets back each request that this copy gives out.
+        let mut rest = Self(self.0, PhantomData);
+        while let Some(request) = rest.pop() {
+            if !visit(&mut ManuallyDrop::new(request)) {
+                break;
+            }
+        }
     }
 }

@@ -58,15 +58,13 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
         hctx: *mut bindings::blk_mq_hw_ctx,
         data: *const bindings::blk_mq_queue_data,
     ) -> bindings::blk_status_t {
-        // SAFETY: blk-mq is dispatching on `hctx` during this call, and transfers one request of it
-        // that is not started. `S::queue_rq` is generic over the lifetime that the two share.
-        let (hw, request, last) = unsafe {
-            (
-                Dispatch::new(hctx),
-                Request::from_raw((*data).rq),
-                (*data).last,
-            )
-        };
+        // SAFETY: blk-mq passes a structure that is valid and unchanged during this call.
+        let &bindings::blk_mq_queue_data { rq, last, .. } = unsafe { &*data };
+        // SAFETY: blk-mq is dispatching on `hctx` during this call. `S::queue_rq` is generic over
+        // the lifetime, which only the request below shares.
+        let hw = unsafe { Dispatch::new(hctx) };
+        // SAFETY: blk-mq transfers this request of `hctx`, which is not started.
+        let request = unsafe { Request::from_raw(rq) };
         match S::queue_rq(&hw, request, last) {
             Ok(()) => bindings::BLK_STS_OK,
             Err(request) => {
@@ -81,9 +79,11 @@ impl<T: Operations, S: Submit<T>> Callbacks<T, S> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn queue_rqs(list: *mut bindings::rq_list) {
+        // SAFETY: blk-mq passes a valid list, and does not access it during this call.
+        let list = unsafe { &mut *list };
         // SAFETY: blk-mq is dispatching, and transfers the requests of `list`, none of which is
         // started. It takes back those that are on the list afterwards.
-        unsafe { *list = RequestList::for_each(*list, S::queue_rqs) };
+        unsafe { RequestList::for_each(list, S::queue_rqs) };
     }
 
     /// # Safety

@@ -156,14 +156,12 @@ impl<T: Operations> TagSet<T> {
             // INVARIANT: The template supplies what the invariant lists. This field is initialised
             // last, because `blk_mq_alloc_tag_set` calls `fill_maps`, which uses `map_state`.
             raw: {
-                let set = raw.raw.get();
-                // SAFETY: `set` is pinned in an `Arc`, and blk-mq does not know it yet. `this` is
-                // pinned too, and its `drop` frees the set.
-                unsafe {
-                    set.write(template);
-                    (*set).driver_data = this.as_ptr().cast();
-                    to_result(bindings::blk_mq_alloc_tag_set(set))?;
-                }
+                let (set, driver_data) = (raw.raw.get(), this.as_ptr().cast());
+                // SAFETY: `set` is valid for writes, and blk-mq does not know it yet.
+                unsafe { set.write(bindings::blk_mq_tag_set { driver_data, ..template }) };
+                // SAFETY: `set` is pinned in an `Arc`. `this` is pinned too, and its `drop` frees
+                // the set.
+                to_result(unsafe { bindings::blk_mq_alloc_tag_set(set) })?;
                 raw
             },
         });
@@ -194,10 +192,13 @@ impl<T: Operations> TagSet<T> {
     /// The caller must be the `map_queues` callback of `set`, which must be the `raw` of a `Self`
     /// whose `map_state` is initialised.
     pub(super) unsafe fn fill_maps(set: *mut bindings::blk_mq_tag_set) {
+        // SAFETY: blk-mq lets its `map_queues` callback change the set, and no other thread changes
+        // this field.
+        let this = unsafe { (*set).driver_data }.cast::<Self>();
         // SAFETY: `driver_data` points to a `Self`, and the caller guarantees that its `map_state`
         // is initialised. Only that field is borrowed, because `new` may still be building the
         // rest.
-        let mut map_state = unsafe { &(*(*set).driver_data.cast::<Self>()).map_state }.lock();
+        let mut map_state = unsafe { &(*this).map_state }.lock();
         // SAFETY: We are in the `map_queues` callback, and `new` gave the set a map for every type.
         map_state.is_applied = unsafe { map_state.map.fill(set) };
         map_state.counts = if map_state.is_applied {
@@ -301,9 +302,13 @@ impl<T: Operations> TagSet<T> {
         let mut quiesced = self.quiesced.lock();
         if !core::mem::replace(&mut *quiesced, true) {
             self.queues.set_quiesced(true);
-            // SAFETY: The set is allocated by the type invariants.
-            unsafe { bindings::blk_mq_wait_quiesce_done(self.as_raw()) };
+            self.wait_for_dispatches();
         }
+    }
+
+    fn wait_for_dispatches(&self) {
+        // SAFETY: The set is allocated by the type invariants.
+        unsafe { bindings::blk_mq_wait_quiesce_done(self.as_raw()) };
     }
 
     /// Undoes [`Self::quiesce`]. Does nothing if the set is not quiesced.
@@ -335,8 +340,7 @@ impl<T: Operations> TagSet<T> {
     /// Returns whether the queues that [`Self::start_freeze`] has frozen have no requests left.
     pub fn is_drained(&self) -> bool {
         let mut frozen = self.queues.iter().filter(|&(_, frozen)| frozen);
-        // SAFETY: `raw_queue` holds a reference to the queue.
-        frozen.all(|(raw_queue, _)| unsafe { bindings::blk_queue_is_drained(raw_queue.as_raw()) })
+        frozen.all(|(raw_queue, _)| raw_queue.is_drained())
     }
 
     /// Waits for the requests that
@@ -374,13 +378,11 @@ impl<T: Operations> TagSet<T> {
 impl<T: Operations> PinnedDrop for TagSet<T> {
     fn drop(self: Pin<&mut Self>) {
         self.watchdogs().for_each(Watchdog::stop);
+        // A dispatch can outlast its last request, and uses a hardware queue.
+        self.wait_for_dispatches();
         // SAFETY: By the type invariants the set is allocated, and has no request queues once its
-        // last reference is gone. A dispatch can outlast its last request, so the first call waits
-        // for those before the hardware queues are freed.
-        unsafe {
-            bindings::blk_mq_wait_quiesce_done(self.as_raw());
-            bindings::blk_mq_free_tag_set(self.as_raw());
-        }
+        // last reference is gone.
+        unsafe { bindings::blk_mq_free_tag_set(self.as_raw()) };
     }
 }
 

@@ -7,12 +7,16 @@
 mod queued;
 
 use super::{
-    passthrough::direction,
-    request::RequestData,
+    passthrough::{
+        direction,
+        Passthrough, //
+    },
+    raw::Bvecs,
     user_memory::{
-        truncate,
+        PageIter,
         Pages, //
     },
+    Batch,
     BounceBuffer,
     Operations,
     PassthroughResult,
@@ -40,10 +44,9 @@ use kernel::{
     error::to_result,
     prelude::*, //
 };
-pub(super) use queued::complete;
+pub(super) use queued::EndedCmd;
 pub use queued::UringPoll;
 use queued::{
-    finish_in_task,
     CommandState,
     PinnedMemory, //
 };
@@ -136,23 +139,21 @@ impl<T: Operations> UringCmd<'_, T> {
             assert!(size_of::<P>() <= Self::PAYLOAD_SIZE && size_of::<P>() % 8 == 0);
         }
         let raw = self.raw.ok_or(EINVAL)?;
-        let mut copy = MaybeUninit::<P>::uninit();
-        // SAFETY: By the type invariants and the assertion, the payload is at least as large as
-        // `P`, and it is aligned for `u64`. The loop writes all of `copy`, and `P` is `FromBytes`.
-        unsafe {
-            let from = (*raw)
-                .sqe
-                .byte_add(bindings::URING_PAYLOAD_OFFSET)
-                .cast::<u64>();
-            for word in 0..size_of::<P>() / 8 {
-                let value = from.add(word).read_volatile();
-                copy.as_mut_ptr()
-                    .cast::<u64>()
-                    .add(word)
-                    .write_unaligned(value);
-            }
-            Ok(copy.assume_init())
+        // SAFETY: By the type invariants io_uring is issuing the command, so it is valid.
+        let sqe = unsafe { (*raw).sqe };
+        let from = sqe
+            .wrapping_byte_add(bindings::URING_PAYLOAD_OFFSET)
+            .cast::<u64>();
+        let mut copy = [0u64; bindings::URING_SQE128_PAYLOAD_SIZE / 8];
+        for index in 0..size_of::<P>() / 8 {
+            let word = copy.get_mut(index).ok_or(EINVAL)?;
+            // SAFETY: By the type invariants and the assertion, the payload is at least as large as
+            // `P`. It is aligned for `u64`.
+            *word = unsafe { from.wrapping_add(index).read_volatile() };
         }
+        let (payload, _) =
+            P::read_from_prefix(zerocopy::IntoBytes::as_bytes(&copy)).map_err(|_| EINVAL)?;
+        Ok(payload)
     }
 
     /// Returns whether the call may block. If not, failing with [`EAGAIN`] makes io_uring repeat it
@@ -163,8 +164,9 @@ impl<T: Operations> UringCmd<'_, T> {
     }
 
     /// Imports `len` bytes of the command's registered buffer, if it has one that `queue` can take.
+    /// Returns the command, the buffer and an upper bound on the number of its vectors.
     ///
-    /// The vectors allow the direction, and stay valid until the command is done.
+    /// The buffer allows the direction, and stays valid until the command is done.
     #[inline(always)]
     pub(super) fn import_direct(
         &mut self,
@@ -172,14 +174,17 @@ impl<T: Operations> UringCmd<'_, T> {
         address: u64,
         len: u32,
         is_write: bool,
-    ) -> Option<(*mut bindings::io_uring_cmd, bindings::kernel_ext_bvecs)> {
+    ) -> Option<(*mut bindings::io_uring_cmd, Bvecs<'_>, u32)> {
         let (raw, queue) = (self.registered()?, queue.as_raw());
         // SAFETY: io_uring is issuing the command with these flags, and it uses a registered
         // buffer. The queue is allocated.
         let buffer = unsafe {
             bindings::uring_cmd_import_direct(raw, queue, address, len, is_write, self.flags)
         };
-        (!buffer.first.is_null()).then_some((raw, buffer))
+        // SAFETY: The shim returns a vector only for `len` bytes that start within it. The command
+        // cannot be done while `self` is borrowed.
+        let bvecs = || unsafe { Bvecs::new(buffer.first, buffer.offset, len) };
+        (!buffer.first.is_null()).then(|| (raw, bvecs(), buffer.count))
     }
 
     /// Returns the command, if it has not been queued and uses a registered buffer.
@@ -196,30 +201,28 @@ impl<T: Operations> UringCmd<'_, T> {
         self.flags & bindings::URING_IOPOLL != 0
     }
 
-    /// Makes [`Self::issue`] report the command as queued, and initialises its state.
+    /// Makes [`Self::issue`] report the command as queued, and initialises its state. Returns
+    /// the command, or null if it is queued already.
     ///
     /// # Safety
     ///
     /// The caller must see to it that the command is completed exactly once, and not before this
-    /// call. `pinned` must be as [`CommandState::pinned`] describes.
+    /// call. `pinned` must be as [`CommandState::new`] needs.
     #[inline(always)]
     pub(super) unsafe fn mark_queued(
         &mut self,
         queue: *mut bindings::request_queue,
         poll_index: Option<u32>,
         pinned: *mut c_void,
-    ) {
+    ) -> *mut bindings::io_uring_cmd {
         // INVARIANT: The caller queues the command.
-        let Some(raw) = self.raw.take() else { return };
-        let state = CommandState {
-            pinned,
-            queue: queue.addr(),
-            poll_index: poll_index.and_then(|index| index.try_into().ok()),
-            result: 0,
-            extra: 0,
+        let Some(raw) = self.raw.take() else {
+            return ptr::null_mut();
         };
+        let state = CommandState::new(queue, poll_index, pinned);
         // SAFETY: The command is being issued, and its `pdu` is the driver's until it is done.
-        unsafe { CommandState::of(raw).write(state) }
+        unsafe { CommandState::of(raw).write(state) };
+        raw
     }
 
     /// Returns the operation and the flags with which to allocate the command's request.
@@ -238,49 +241,46 @@ impl<T: Operations> UringCmd<'_, T> {
 
     /// Imports the part of a registered buffer that `buffer` describes. Returns `None` if the
     /// command does not use a registered buffer.
-    ///
-    /// The iterator is over `bio_vec`s, which stay valid until the command is done.
     #[inline(always)]
-    fn import_registered<'i>(
-        &mut self,
+    fn import_registered<'s, 'i>(
+        &'s mut self,
         buffer: UserBuffer,
         is_write: bool,
-        iter: &'i mut MaybeUninit<bindings::iov_iter>,
-    ) -> Result<Option<&'i mut bindings::iov_iter>> {
+        iter: &'i mut MaybeUninit<PageIter<'s>>,
+    ) -> Result<Option<&'i mut PageIter<'s>>> {
         let (Some(raw), flags) = (self.registered(), self.flags) else {
             return Ok(None);
         };
+        if buffer.len == 0 {
+            return Err(EINVAL);
+        }
         let import = if buffer.is_vectored {
             bindings::uring_cmd_import_fixed_vec
         } else {
             bindings::uring_cmd_import_fixed
         };
-        let to = iter.as_mut_ptr();
+        let to = iter.as_mut_ptr().cast();
         // SAFETY: io_uring is issuing the command with `flags`, and it uses a registered buffer.
-        // The result of an earlier import, which this would invalidate, cannot be in use:
-        // `pin_uring` ties it to a borrow of `self`, and a submission sets `raw` to `None`.
+        // The result of an earlier import, which this would invalidate, borrows `self`.
         to_result(unsafe { import(raw, buffer.address, buffer.len, is_write, to, flags) })?;
-        // SAFETY: The import succeeded, so it initialised `iter`.
-        Ok(Some(unsafe { iter.assume_init_mut() }))
+        // SAFETY: The import has initialised the iterator, with pages that allow its direction and
+        // are host memory. They are valid until the command is done, which cannot happen while
+        // `self` is borrowed.
+        let iter = unsafe { iter.assume_init_mut() };
+        // INVARIANT: Vectors can add up to nothing.
+        if buffer.is_vectored && iter.is_empty() {
+            return Err(EINVAL);
+        }
+        Ok(Some(iter))
     }
 
     /// Completes the command with `ended`, when the driver has run it synchronously.
     pub fn complete(&mut self, ended: &PassthroughResult<T::Pdu>) -> Result {
-        let (result, extra) = T::uring_result(ended);
-        let state = CommandState {
-            pinned: ptr::null_mut(),
-            queue: 0,
-            poll_index: None,
-            result,
-            extra,
-        };
-        // INVARIANT: The command is queued below, as task work.
-        let raw = self.raw.take().ok_or(EINVAL)?;
-        // SAFETY: The command is being issued, and its `pdu` is the driver's until it is done.
-        unsafe { CommandState::of(raw).write(state) };
-        // SAFETY: The command's `CommandState` was written above. We have taken `raw`, so nothing
-        // else will complete the command.
-        unsafe { bindings::io_uring_cmd_do_in_task_lazy(raw, Some(finish_in_task::<T>)) };
+        self.raw.ok_or(EINVAL)?;
+        // SAFETY: The command is completed below, and has no pinned memory.
+        let raw = unsafe { self.mark_queued(ptr::null_mut(), None, ptr::null_mut()) };
+        // SAFETY: The command was queued above. No device has it, and nothing else completes it.
+        unsafe { EndedCmd::<T>::from_raw(raw) }.complete(T::uring_result(ended), None);
         Ok(())
     }
 }
@@ -295,16 +295,13 @@ impl<T: Operations> RequestQueue<T> {
         let Some(data) = buffers.data else {
             return self.pin(buffers);
         };
-        let (is_write, mut iter) = (buffers.is_write, MaybeUninit::uninit());
-        match uring.import_registered(data, is_write, &mut iter)? {
-            Some(iter) => truncate(iter, data.transfer, self.max_transfer())?,
+        let mut iter = MaybeUninit::uninit();
+        match uring.import_registered(data, buffers.is_write, &mut iter)? {
+            Some(iter) => iter.truncate(data.transfer, self.max_transfer())?,
             None => return self.pin(buffers),
         }
         // SAFETY: `import_registered` returned `Some`, so it initialised `iter`.
-        let iter = unsafe { iter.assume_init() };
-        // SAFETY: The registered buffer is valid until the command is done, which cannot happen
-        // while `uring` is borrowed for `'a`. io_uring has checked that it allows the direction.
-        let pages = unsafe { Pages::registered(iter, is_write) };
+        let pages = Pages::registered(unsafe { iter.assume_init() });
         self.user_memory(buffers, Some(pages))
     }
 
@@ -320,7 +317,8 @@ impl<T: Operations> RequestQueue<T> {
         is_write: bool,
         (address, len): (u64, NonZeroU32),
     ) -> Result<bool> {
-        let raw = uring.raw.ok_or(EINVAL)?;
+        let (op, flags) = uring.request_flags(is_write);
+        uring.raw.ok_or(EINVAL)?;
         let buffer = UserBuffer {
             address,
             len: len.get(),
@@ -331,15 +329,15 @@ impl<T: Operations> RequestQueue<T> {
         let Some(iter) = uring.import_registered(buffer, is_write, &mut iter)? else {
             return Ok(false);
         };
-        let (op, flags) = uring.request_flags(is_write);
         let mut request = self.alloc(op, flags, pdu, 0)?;
-        // SAFETY: The request is new, so it has no data. The iterator is not empty, and is valid
-        // until the command is done. io_uring has checked that it allows the direction.
-        if !unsafe { request.map_pages(iter) } {
+        if !request.map_pages(iter) {
             return Ok(false);
         }
-        // SAFETY: `uring` has `raw`. We own the request, whose only memory is the command's buffer.
-        unsafe { Self::queue(uring, raw, request.into_raw(), ptr::null_mut()) };
+        // SAFETY: The request's only memory is the command's buffer, which is valid until the
+        // request's end completes the command.
+        let request = unsafe { request.detach() };
+        // SAFETY: `uring` is not queued, as checked above, and there is no pinned memory.
+        unsafe { Self::queue(uring, request, ptr::null_mut()) };
         Ok(true)
     }
 
@@ -354,48 +352,40 @@ impl<T: Operations> RequestQueue<T> {
         buffers: UserBuffers,
     ) -> Result {
         let (op, flags) = uring.request_flags(buffers.is_write);
-        let raw = uring.raw.ok_or(EINVAL)?;
+        uring.raw.ok_or(EINVAL)?;
         let pinned = PinnedMemory {
             memory: self.pin_uring(uring, buffers)?,
             bounce: BounceBuffer::default(),
         };
         let mut pinned = KBox::new(pinned, GFP_KERNEL_ACCOUNT)?;
         let PinnedMemory { memory, bounce } = &mut *pinned;
-        let request = self.prepare(op, flags, command, memory, bounce)?.into_raw();
+        // SAFETY: The request's memory belongs to the command or to `pinned`, which is freed only
+        // when the request's end completes the command.
+        let request = unsafe { self.prepare(op, flags, command, memory, bounce)?.detach() };
         // This erases the borrow of `uring`, which stands for "until the command is done". `finish`
         // frees the box before then.
         let pinned = KBox::into_raw(pinned).cast();
-        // SAFETY: `uring` has `raw`. We own the request and `pinned`, which has all the memory that
-        // the request uses.
-        unsafe { Self::queue(uring, raw, request, pinned) };
+        // SAFETY: `uring` is not queued, as checked above, and we transfer the box.
+        unsafe { Self::queue(uring, request, pinned) };
         Ok(())
     }
 
-    /// Submits `request`, whose end completes `command`.
+    /// Submits `request`, whose end completes `uring`.
     ///
     /// # Safety
     ///
-    /// - `command` must be the one that `uring` is issuing.
-    /// - `request` must be a passthrough request of this queue, whose ownership the caller
-    ///   transfers.
-    /// - The request's memory must belong to the command or to `pinned`, which must be as
-    ///   [`CommandState::pinned`] describes.
+    /// `uring` must not have been queued, and `pinned` must be as [`CommandState::new`] needs.
     #[inline(always)]
     unsafe fn queue(
         uring: &mut UringCmd<'_, T>,
-        command: *mut bindings::io_uring_cmd,
-        request: *mut bindings::request,
+        request: Passthrough<'static, T>,
         pinned: *mut c_void,
     ) {
-        // SAFETY: The caller transfers the request and lets us use the command's `pdu`. Nothing
-        // else accesses either before the last call submits the request.
-        unsafe {
-            let index = bindings::blk_rq_is_poll(request).then(|| (*(*request).mq_hctx).queue_num);
-            uring.mark_queued((*request).q, index, pinned);
-            (*request).end_io = cfi::end_io(Self::end_callback);
-            (*request).end_io_data = command.cast();
-            bindings::blk_execute_rq_nowait(request, false);
-        }
+        let (queue, hctx) = (request.request().queue(), request.request().hctx());
+        // SAFETY: Only `end_callback` completes the command, and the caller vouches for `pinned`.
+        let command = unsafe { uring.mark_queued(queue.as_raw(), hctx.poll_index(), pinned) };
+        // SAFETY: The data is the queued command that `end_callback` expects.
+        unsafe { request.submit(Self::end_callback, command.cast(), false) };
     }
 
     /// # Safety
@@ -406,23 +396,14 @@ impl<T: Operations> RequestQueue<T> {
         status: bindings::blk_status_t,
         batch: *const bindings::io_comp_batch,
     ) -> cfi::rq_end_io_ret {
-        let result = match status {
-            bindings::BLK_STS_OK => Ok(()),
-            // SAFETY: The function only looks the status up in a table, with a bounds check.
-            _ => to_result(unsafe { bindings::blk_status_to_errno(status) }),
-        };
-        // SAFETY: blk-mq lends us the request, which is from a `TagSet<T>`. `queue` stored the
-        // command in it, and that is not done before we complete it below.
-        let (command, pdu) = unsafe {
-            (
-                (*request).end_io_data.cast(),
-                (*RequestData::<T>::of(request)).pdu,
-            )
-        };
-        let outcome = T::uring_result(&PassthroughResult { pdu, result });
-        // SAFETY: The request has ended, and this callback runs once. blk-mq passes null or the
-        // batch that it is ending.
-        unsafe { complete::<T>(command, outcome, batch) };
+        // SAFETY: blk-mq lends us the request, which is from a `TagSet<T>`.
+        let outcome = T::uring_result(&unsafe { PassthroughResult::of::<T>(request, status) });
+        // SAFETY: blk-mq lends us the request, in which `queue` has stored the command.
+        let command = unsafe { (*request).end_io_data };
+        // SAFETY: blk-mq passes null or the batch that the current task is ending.
+        let batch = unsafe { Batch::from_raw(batch) };
+        // SAFETY: The command is queued. Its request has ended, and this callback runs once.
+        unsafe { EndedCmd::<T>::from_raw(command.cast()) }.complete(outcome, batch);
         cfi::rq_end_io_ret::Free
     }
 }

@@ -82,18 +82,18 @@ pub struct UserBuffers {
     pub must_bounce: bool,
 }
 
+fn count(iter: &bindings::iov_iter) -> usize {
+    // SAFETY: `iter` is a valid reference, and the function only reads its count.
+    unsafe { bindings::iov_iter_count(iter) }
+}
+
 /// Truncates `iter` to the length of `transfer`.
 ///
 /// Fails if that is zero, if `iter` does not have it, or if `iter` is longer than `max_bytes`
 /// bytes.
 #[inline(always)]
-pub(super) fn truncate(
-    iter: &mut bindings::iov_iter,
-    transfer: TransferLength,
-    max_bytes: usize,
-) -> Result {
-    // SAFETY: `iter` is a valid reference, and the function only reads its count.
-    let has = unsafe { bindings::iov_iter_count(iter) };
+fn truncate(iter: &mut bindings::iov_iter, transfer: TransferLength, max_bytes: usize) -> Result {
+    let has = count(iter);
     let needs = match transfer {
         TransferLength::Whole => has,
         TransferLength::First(bytes) => bytes as usize,
@@ -149,40 +149,79 @@ impl PinLimits {
     }
 }
 
+/// A user's buffer as an iterator over pinned pages.
+///
+/// # Invariants
+///
+/// - The iterator is not empty. It is over `bio_vec`s that stay valid for `'a`, as do their pages.
+/// - The pages are writable, unless the iterator is a source of data.
+/// - If one of the pages is peer-to-peer memory, then all are, and of the same device.
+#[repr(transparent)]
+pub(super) struct PageIter<'a>(bindings::iov_iter, PhantomData<&'a ()>);
+
+impl PageIter<'_> {
+    #[inline(always)]
+    pub(super) fn as_raw(&self) -> &bindings::iov_iter {
+        &self.0
+    }
+
+    /// Returns whether the pages are for a write, and so may be read-only.
+    #[inline(always)]
+    pub(super) fn is_write(&self) -> bool {
+        self.0.data_source
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        count(&self.0) == 0
+    }
+
+    /// See [`truncate`].
+    pub(super) fn truncate(&mut self, transfer: TransferLength, max_bytes: usize) -> Result {
+        // INVARIANT: This fails before it makes the iterator empty.
+        truncate(&mut self.0, transfer, max_bytes)
+    }
+}
+
 /// Pinned user pages. Any task can access them without a page fault.
 ///
 /// # Invariants
 ///
-/// `iter` is over `bio_vec`s that stay valid for `'a`, as do their pages. They belong either to an
-/// io_uring registered buffer, or are the first `pinned` of `vecs`, whose pins this value owns.
-/// If one of the pages is peer-to-peer memory, then all are, and of the same device.
+/// `iter` is over an io_uring registered buffer, or over all of `pins`.
 pub(super) struct Pages<'a> {
-    iter: bindings::iov_iter,
-    /// Empty for a registered buffer.
-    vecs: KVVec<bindings::bio_vec>,
-    pinned: u16,
-    /// Whether the pages were pinned for writing, as a read from the device needs.
-    is_pinned_for_write: bool,
-    _registered: PhantomData<&'a ()>,
+    iter: PageIter<'a>,
+    pins: Pins,
 }
 
-impl Pages<'_> {
-    /// Wraps part of an io_uring registered buffer.
-    ///
-    /// # Safety
-    ///
-    /// `iter` must be over `bio_vec`s that stay valid, with their pages, for the result's lifetime.
-    /// Unless `is_write`, the pages must be writable. They must be host memory, which is all that
-    /// io_uring registers.
-    pub(super) unsafe fn registered(iter: bindings::iov_iter, is_write: bool) -> Self {
-        // INVARIANT: The caller keeps the vectors and their pages valid for `'a`.
-        Self {
-            iter,
-            vecs: KVVec::new(),
-            pinned: 0,
-            is_pinned_for_write: !is_write,
-            _registered: PhantomData,
+/// # Invariants
+///
+/// This value owns the pins of the first `count` of `vecs`, which are for writing if `is_written`.
+#[derive(Default)]
+struct Pins {
+    vecs: KVVec<bindings::bio_vec>,
+    count: u16,
+    is_written: bool,
+}
+
+impl Pins {
+    fn as_slice(&self) -> &[bindings::bio_vec] {
+        self.vecs.get(..self.count.into()).unwrap_or_default()
+    }
+}
+
+impl Drop for Pins {
+    fn drop(&mut self) {
+        for vec in self.as_slice() {
+            // SAFETY: By the type invariant `self` owns these pins, and it is being dropped.
+            unsafe { bindings::bvec_unpin(vec, self.is_written) };
         }
+    }
+}
+
+impl<'a> Pages<'a> {
+    /// Wraps part of an io_uring registered buffer.
+    pub(super) fn registered(iter: PageIter<'a>) -> Self {
+        let pins = Pins::default();
+        Self { iter, pins }
     }
 
     /// Pins `buffer` in the current task's address space. Fails if it is beyond `limits`.
@@ -217,17 +256,14 @@ impl Pages<'_> {
 
         // SAFETY: `source` is an initialised iterator, whose `iovec`s `_vectors` keeps allocated.
         let capacity = unsafe { bindings::iov_iter_npages(source, u16::MAX.into()) } as u16;
-        // SAFETY: `source` is a valid reference, and the function only reads its count.
-        let bytes = unsafe { bindings::iov_iter_count(source) };
-        // INVARIANT: No page is pinned yet, and a zeroed iterator is empty. It is set up below.
-        let mut this = Self {
-            iter: bindings::iov_iter::default(),
+        let bytes = count(source);
+        // INVARIANT: No page is pinned yet.
+        let mut pins = Pins {
             vecs: zeroed(capacity.into(), capacity.into())?,
-            pinned: 0,
-            is_pinned_for_write: !is_write,
-            _registered: PhantomData,
+            count: 0,
+            is_written: !is_write,
         };
-        let (vecs, count, mut left) = (this.vecs.as_mut_ptr(), &mut this.pinned, bytes);
+        let (vecs, count, mut left) = (pins.vecs.as_mut_ptr(), &mut pins.count, bytes);
         let flags = limits.flags();
         while left != 0 {
             // SAFETY: `source` is over the memory of the current task, which has an `mm`. `vecs`
@@ -242,27 +278,29 @@ impl Pages<'_> {
                 Err(_) => return Err(Error::from_errno(got as c_int)),
             };
         }
-        let count = usize::from(this.pinned);
+        let (mut iter, count) = (bindings::iov_iter::default(), usize::from(pins.count));
         // SAFETY: The first `count` entries cover exactly `bytes`. They are on the heap, so they
-        // stay in place when `this` moves.
-        unsafe { bindings::iov_iter_bvec(&mut this.iter, is_write.into(), vecs, count, bytes) };
-        Ok(this)
+        // stay in place when `pins` moves.
+        unsafe { bindings::iov_iter_bvec(&mut iter, is_write.into(), vecs, count, bytes) };
+        // INVARIANT: `truncate` has refused an empty buffer. `pins` keeps the pages, and `iter`
+        // lends the iterator only for as long as the result is borrowed.
+        let iter = PageIter(iter, PhantomData);
+        Ok(Self { iter, pins })
     }
 
-    pub(super) fn iter(&self) -> &bindings::iov_iter {
+    pub(super) fn iter(&self) -> &PageIter<'_> {
         &self.iter
     }
 
     fn len(&self) -> usize {
-        // SAFETY: `self.iter` is initialised, and the function only reads its count.
-        unsafe { bindings::iov_iter_count(&self.iter) }
+        count(&self.iter.0)
     }
 
     /// Returns the kernel address and the length, if this is one piece of peer-to-peer memory.
     #[cfg(CONFIG_PCI_P2PDMA)]
     pub(super) fn as_peer_memory(&self) -> Option<(ptr::NonNull<c_void>, u32)> {
         // SAFETY: By the type invariant the vectors and their pages are valid.
-        let first = ptr::NonNull::new(unsafe { bindings::bvecs_p2pdma_address(&self.iter) })?;
+        let first = ptr::NonNull::new(unsafe { bindings::bvecs_p2pdma_address(&self.iter.0) })?;
         Some((first, self.len().try_into().ok()?))
     }
 
@@ -275,37 +313,24 @@ impl Pages<'_> {
         let capacity = len.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
         let mut copy = zeroed::<u8, A>(len, capacity)?;
         // SAFETY: The pages are valid by the type invariant, and `copy` has `len` bytes.
-        unsafe { bindings::copy_from_bvecs(copy.as_mut_ptr().cast(), len, &self.iter) };
+        unsafe { bindings::copy_from_bvecs(copy.as_mut_ptr().cast(), len, &self.iter.0) };
         Ok(copy)
     }
 
     /// Copies `copy` back to the pages, unless the command was a write.
     fn copy_back(&self, copy: &[u8]) {
-        if self.is_pinned_for_write {
+        if !self.iter.is_write() {
             // SAFETY: The pages are valid by the type invariant, and were pinned for writing. The
             // shim stops at the end of the shorter side.
-            unsafe { bindings::copy_to_bvecs(copy.as_ptr().cast(), copy.len(), &self.iter) };
+            unsafe { bindings::copy_to_bvecs(copy.as_ptr().cast(), copy.len(), &self.iter.0) };
         }
-    }
-
-    fn pinned(&self) -> &[bindings::bio_vec] {
-        self.vecs.get(..self.pinned.into()).unwrap_or_default()
     }
 
     /// Returns whether unpinning has to lock a page cache page in order to dirty it.
     fn may_lock_page_cache(&self) -> bool {
-        // SAFETY: `vec` is one of `self.pinned()`, so its pages are pinned.
+        // SAFETY: `vec` is one of `self.pins`, so its pages are pinned.
         let is_clean = |vec: &bindings::bio_vec| unsafe { bindings::bvec_is_clean_file(vec) };
-        self.is_pinned_for_write && self.pinned().iter().any(is_clean)
-    }
-}
-
-impl Drop for Pages<'_> {
-    fn drop(&mut self) {
-        for vec in self.pinned() {
-            // SAFETY: By the type invariant `self` owns these pins, and it is being dropped.
-            unsafe { bindings::bvec_unpin(vec, self.is_pinned_for_write) };
-        }
+        self.pins.is_written && self.pins.as_slice().iter().any(is_clean)
     }
 }
 

@@ -13,7 +13,8 @@ use crate::{
     atomic::InlineAccess,
     bindings,
     block::mq::{
-        mapping::RegisteredMapping,
+        mapping::Mapping,
+        raw::Hctx,
         CommandId,
         Describe,
         DmaOperations,
@@ -23,9 +24,12 @@ use crate::{
         UringCmd, //
     },
 };
-use core::ptr::{
-    self,
-    NonNull, //
+use core::{
+    marker::PhantomData,
+    ptr::{
+        self,
+        NonNull, //
+    },
 };
 
 /// The driver's part in starting a direct command.
@@ -59,22 +63,24 @@ impl<T: DmaOperations> RequestQueue<T> {
         describer: impl Describe<T>,
         driver: impl StartDirect<T>,
     ) -> bool {
-        let Some((command, buffer)) = uring.import_direct(self, address, len, is_write) else {
+        let is_polled = uring.is_polled();
+        let Some((command, buffer, vectors)) = uring.import_direct(self, address, len, is_write)
+        else {
             return false;
         };
         // SAFETY: The queue is allocated. If its tag set is gone, then by the type invariants it is
         // frozen for good, and the call fails without touching the set.
-        let entered = unsafe { bindings::blk_mq_enter_direct(self.as_raw(), uring.is_polled()) };
+        let entered = unsafe { bindings::blk_mq_enter_direct(self.as_raw(), is_polled) };
         // INVARIANT: The shim returns an `hctx` only with a usage count.
-        let Some(usage) = NonNull::new(entered.hctx).map(Usage) else {
+        let Some(usage) = NonNull::new(entered.hctx).map(|hctx| Usage(hctx, PhantomData)) else {
             return false;
         };
-        let hctx = usage.hctx();
         // SAFETY: The queue is from a `TagSet<T>`, which `usage` keeps alive. Once that has been
         // dropped or passed on, we only finish an RCU read-side critical section, for which
         // `TagSet::drop` waits.
-        let hw = unsafe { HwQueue::<T>::of(hctx) };
-        if !RegisteredMapping::is_possible(hw.mapper(), &buffer) {
+        let hw = unsafe { Hctx::<T>::from_raw(entered.hctx) }.hw_queue();
+        // Mapping would refuse such a buffer, after much work.
+        if vectors > 1 && !hw.mapper().needs_no_unmap() {
             return false;
         }
         let (table, is_plugged) = match hw.direct_table() {
@@ -89,13 +95,18 @@ impl<T: DmaOperations> RequestQueue<T> {
         #[cfg(CONFIG_PREEMPT_RT)]
         let _rcu = kernel::sync::rcu::read_lock();
         let mut guard = hw.sq_guard();
-        // SAFETY: The queue is allocated. Its flags are changed with atomic operations.
-        let flags = unsafe { (&raw const (*self.as_raw()).queue_flags).read_volatile() };
-        let (Some(sq), 0) = (guard.as_mut().get_mut(), flags & bindings::QUEUE_QUIESCED) else {
+        let (Some(sq), false) = (guard.as_mut().get_mut(), self.is_quiesced()) else {
             return false;
         };
-        // SAFETY: We hold the SQ lock and a usage count of this queue's `hctx`.
-        let Some(tag) = (unsafe { table.take_tag(hctx) }) else {
+        // SAFETY: We hold the SQ lock until the function returns.
+        let tags = unsafe { table.tags.borrower() };
+        let borrow = || {
+            // The watchdog runs for as long as any tag is borrowed.
+            table.watchdog.arm();
+            // SAFETY: The table is that of the hardware queue of `usage`.
+            unsafe { tags.borrow(&usage) }
+        };
+        let Some(tag) = tags.reuse().or_else(borrow) else {
             return false;
         };
         let (Some(entry), Some(slot)) = (table.entries.get(tag as usize), hw.slot(tag as usize))
@@ -106,35 +117,33 @@ impl<T: DmaOperations> RequestQueue<T> {
         let entry = entry.get().cast::<Entry<T>>();
         let value = Entry {
             pdu,
-            mapping: RegisteredMapping::empty(is_write),
+            mapping: Mapping::EMPTY,
             command,
             table,
             usage,
             timer_start: watchdog::now(),
-            tag,
+            tag: tag as u16,
+            is_write,
         };
         // SAFETY: We own the tag, so by the invariant of the table nothing else uses its entry.
         unsafe { entry.write(value) };
         // INVARIANT: The entry was initialised above, and its mapping is still empty.
         let mut new = DirectCommand { entry };
-        let Entry { pdu, mapping, .. } = new.entry_mut();
-        // SAFETY: The mapping is empty, and the mapper is that of the entry's `HwQueue<T>`. The
-        // buffer has `len` bytes that allow the direction, and stays valid until the io_uring
-        // command is done, which is after the mapping has been released.
-        let is_mapped = unsafe { mapping.map(hw.mapper(), buffer, len, describer, pdu) };
-        if !is_mapped || !driver.may_start(pdu) {
-            // SAFETY: The command was not started, and is not used again.
-            let (tag, usage) = unsafe { new.release() };
-            // SAFETY: We hold the SQ lock and a usage count, and have got the tag from this table.
-            unsafe { table.tags.give_back(usage.hctx(), tag) };
+        let may_start = new.split().is_some_and(|(mapping, pdu)| {
+            // SAFETY: The buffer is from the registered buffer of the entry's io_uring command.
+            let is_mapped = unsafe { mapping.map_registered((buffer, vectors), describer, pdu) };
+            is_mapped && driver.may_start(pdu)
+        });
+        if !may_start {
+            let (tag, usage) = new.release();
+            // SAFETY: The entry's usage count is for this queue, and its tag is from `tags`.
+            unsafe { tags.give_back(&usage, tag) };
             return false;
         }
         let (id, generation) = hw.next_id(slot, tag as usize);
         driver.write(sq, id, &new);
 
-        // SAFETY: The entry's usage count keeps the `hctx` alive and unchanged.
-        let (kind, index) = unsafe { ((*hctx).type_, (*hctx).queue_num) };
-        let poll_index = (u32::from(kind) == bindings::hctx_type_HCTX_TYPE_POLL).then_some(index);
+        let poll_index = new.entry().usage.hctx().poll_index();
         // SAFETY: The entry has this command, which ending the entry completes.
         unsafe { uring.mark_queued(self.as_raw(), poll_index, ptr::null_mut()) };
         // INVARIANT: We own the tag and hold the SQ lock. The slot takes ownership of the entry.

@@ -34,8 +34,9 @@ const PERIOD: Msecs = 10;
 /// Returns the low bits of `jiffies`, which are enough for any timeout of a queue.
 #[inline(always)]
 pub(super) fn now() -> u32 {
+    let jiffies = &raw const bindings::jiffies;
     // SAFETY: The variable is static, and C too reads it as volatile.
-    unsafe { (&raw const bindings::jiffies).read_volatile() as u32 }
+    unsafe { jiffies.read_volatile() as u32 }
 }
 
 /// # Invariants
@@ -116,7 +117,7 @@ impl<T: Operations> Watchdog<T> {
 impl<T: Operations> Entry<T> {
     pub(in crate::block::mq) fn timer(&self) -> Timer {
         // SAFETY: The entry's usage count keeps the queue alive.
-        let period = unsafe { bindings::blk_queue_timeout(self.usage.queue()) };
+        let period = unsafe { bindings::blk_queue_timeout(self.usage.queue().as_raw()) };
         Timer {
             age: to_msecs(now().wrapping_sub(self.timer_start) as usize),
             period: to_msecs(period as usize),
@@ -124,7 +125,7 @@ impl<T: Operations> Entry<T> {
     }
 
     /// Restarts the timer if it has expired.
-    fn expire(&mut self) -> Option<Usage> {
+    fn expire(&mut self) -> Option<Usage<T>> {
         let Timer { age, period } = self.timer();
         if age < period {
             return None;

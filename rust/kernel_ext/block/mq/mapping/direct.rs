@@ -3,10 +3,11 @@
 //! Mapping for a device whose mappings need no unmapping, so that nothing has to be recorded.
 
 use super::{
-    map_range,
-    BvecIter, //
-    Mapper,
-    PhysRange,
+    dma::Dma,
+    ranges::{
+        HostRanges,
+        PhysRange, //
+    },
     Segments,
 };
 use crate::{
@@ -15,77 +16,50 @@ use crate::{
 };
 
 /// An iterator that maps each `bio_vec` of a buffer as one segment.
-///
-/// # Invariants
-///
-/// `bvecs` returns host memory that allows `direction`. `dev` stays bound while this value exists,
-/// and `is_identity` is its mapper's.
 pub(super) struct DirectSegments<'a> {
+    /// A copy of the mapper's, which the compiler can keep in a register.
     is_identity: bool,
-    dev: *mut bindings::device,
-    direction: bindings::dma_data_direction,
-    bvecs: BvecIter,
+    dma: Dma<'a>,
+    /// `None` once it has been returned.
+    first: Option<PhysRange<'a>>,
+    rest: HostRanges<'a>,
     failed: &'a mut bool,
 }
 
 impl<'a> DirectSegments<'a> {
     /// Creates the iterator. If a segment cannot be mapped, or would need unmapping, the iterator
     /// sets `failed` and the caller must discard all segments. It leaves nothing to unmap.
-    ///
-    /// # Safety
-    ///
-    /// `bvecs` must return host memory that allows `direction`.
     #[inline(always)]
-    pub(super) unsafe fn new(
-        mapper: &'a Mapper,
-        bvecs: BvecIter,
-        direction: bindings::dma_data_direction,
+    pub(super) fn new(
+        dma: Dma<'a>,
+        (first, rest): (PhysRange<'a>, HostRanges<'a>),
         failed: &'a mut bool,
     ) -> Self {
-        // INVARIANT: The caller guarantees host memory, and the mapper keeps the device bound.
         Self {
-            is_identity: mapper.is_identity,
-            dev: mapper.dev,
-            direction,
-            bvecs,
+            is_identity: dma.mapper.is_identity,
+            dma,
+            first: Some(first),
+            rest,
             failed,
         }
     }
 
     #[inline(always)]
-    fn fail(&mut self) -> Option<Segment> {
-        *self.failed = true;
-        None
-    }
-
-    /// # Safety
-    ///
-    /// `range` must be from `self.bvecs`.
-    #[inline(always)]
-    unsafe fn map(&mut self, range: PhysRange) -> Option<Segment> {
+    fn map(&mut self, range: PhysRange<'_>) -> Option<Segment> {
         if self.is_identity {
             return Some(range.as_segment());
         }
-        // SAFETY: By the type invariants the device is bound, and what `bvecs` returns is host
-        // memory that stays allocated.
-        let Some(address) = (unsafe { map_range(self.dev, range, self.direction) }) else {
-            return self.fail();
-        };
-        // SAFETY: By the type invariants the device is bound, and so valid.
-        if unsafe { bindings::dma_dev_need_sync(self.dev) } {
-            // This mapping may have bounced, so undo it. The earlier ones passed this check.
-            let (len, skip_copy) = (
-                range.len as usize,
-                bindings::DMA_ATTR_SKIP_CPU_SYNC as usize,
-            );
-            // SAFETY: The range was mapped above with these values, and the device has not seen it.
-            unsafe { bindings::dma_unmap_phys(self.dev, address, len, self.direction, skip_copy) };
-            return self.fail();
+        if let Some(vec) = self.dma.map(range) {
+            if self.dma.mapper.needs_no_unmap() {
+                return Some(vec.segment());
+            }
+            // This mapping may have bounced, so undo it. The earlier ones passed the check.
+            let skip_copy = bindings::DMA_ATTR_SKIP_CPU_SYNC as usize;
+            // SAFETY: The range was mapped above with `dma`, and the device has not seen it.
+            unsafe { self.dma.unmap(vec, skip_copy) };
         }
-        Some(Segment {
-            address: crate::dma::widen(address),
-            len: range.len,
-        })
+        *self.failed = true;
+        None
     }
 }
 
@@ -94,17 +68,21 @@ impl Iterator for DirectSegments<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Segment> {
-        let range = self.bvecs.next()?;
-        // SAFETY: The range was just taken from `self.bvecs`.
-        unsafe { self.map(range) }
+        let range = match self.first.take() {
+            Some(first) => first,
+            None => self.rest.next()?,
+        };
+        self.map(range)
     }
 }
 
 impl Segments for DirectSegments<'_> {
     #[inline(always)]
     fn next_of_len(&mut self, len: u32) -> Option<u64> {
-        let range = self.bvecs.next_of_len(len.try_into().ok()?)?;
-        // SAFETY: The range was just taken from `self.bvecs`.
-        Some(unsafe { self.map(range) }?.address)
+        if self.first.is_some() {
+            return None;
+        }
+        let range = self.rest.next_of_len(len)?;
+        Some(self.map(range)?.address)
     }
 }

@@ -3,23 +3,15 @@
 //! What each hardware queue keeps in order to map its requests.
 
 use super::{
-    bvecs::PageArray,
-    integrity::IntegrityRecord,
+    dma::DmaVec,
+    ranges::PageArray,
     state::{
-        DmaVec,
+        BothStates,
         INLINE_VECS, //
     },
 };
 use crate::{
-    bindings,
-    block::mq::Operations,
-    dma::{
-        Pool,
-        Segment, //
-    },
-    mempool::MemPool,
-    numa::Node,
-    pci::Binding,
+    bindings, block::mq::Operations, dma::Pool, mempool::MemPool, numa::Node, pci::Binding,
 };
 use kernel::{
     page::PAGE_SIZE,
@@ -59,6 +51,25 @@ impl DmaConfig {
     }
 }
 
+/// Arrays for the mappings that do not fit in a request itself.
+///
+/// # Invariants
+///
+/// An element of `pool` has room for `len` values.
+pub(super) struct Overflow {
+    pub(super) pool: MemPool<DmaVec>,
+    pub(super) len: u16,
+}
+
+impl Overflow {
+    fn new(node: Node, max_segments: u16) -> Result<Self> {
+        let len = max_segments.saturating_sub(INLINE_VECS as u16);
+        // INVARIANT: This cannot saturate, since the length has 16 bits.
+        let pool = MemPool::new(node, size_of::<DmaVec>().saturating_mul(len.into()))?;
+        Ok(Self { pool, len })
+    }
+}
+
 /// The device and the memory pools with which one hardware queue maps its requests.
 ///
 /// # Invariants
@@ -68,8 +79,6 @@ impl DmaConfig {
 /// - `domain` is null or the device's DMA domain, which cannot change while the device is bound.
 /// - The blocks of `small` and `large` have the sizes in `T::DMA`, for the `T` given to `new`. They
 ///   are at least as large and as aligned as a `u64`.
-/// - An element of `overflow` has room for `overflow_len` values, and one of `integrity` has room
-///   for `integrity_len` segments behind the record.
 pub struct Mapper {
     pub(super) dev: *mut bindings::device,
     pub(super) pages: PageArray,
@@ -81,13 +90,12 @@ pub struct Mapper {
     /// The IOMMU's domain, or null unless a batch can share a flush.
     #[cfg(CONFIG_IOMMU_DMA)]
     pub(super) domain: *mut bindings::iommu_domain,
-    pub(super) overflow_len: u16,
-    pub(super) integrity_len: u16,
     pub(super) small: Pool,
     pub(super) large: Pool,
-    /// Arrays for the mappings that do not fit in the request itself.
-    pub(super) overflow: MemPool<DmaVec>,
-    pub(super) integrity: MemPool<IntegrityRecord>,
+    pub(super) data_overflow: Overflow,
+    /// A pool of its own, so that one request can take the reserve of both.
+    pub(super) metadata_overflow: Overflow,
+    pub(super) both_states: MemPool<BothStates>,
     binding: Arc<Binding>,
 }
 
@@ -113,17 +121,10 @@ impl Mapper {
             );
         }
         let dev = binding.raw_device();
-        // SAFETY: `binding` keeps the device bound, and both functions only read its DMA setup.
-        let direct = unsafe {
-            !bindings::dma_need_unmap(dev) && bindings::dma_max_mapping_size(dev) == usize::MAX
-        };
-        let overflow_len = T::DMA.max_segments.saturating_sub(INLINE_VECS as u16);
-        let integrity_len = T::DMA.max_integrity_segments;
-        // Neither can saturate, since the lengths have 16 bits.
-        let overflow_bytes = size_of::<DmaVec>().saturating_mul(overflow_len.into());
-        let integrity_bytes = size_of::<Segment>()
-            .saturating_mul(integrity_len.into())
-            .saturating_add(size_of::<IntegrityRecord>());
+        // SAFETY: `binding` keeps the device bound, so its DMA operations are set up.
+        let needs_unmap = unsafe { bindings::dma_need_unmap(dev) };
+        // SAFETY: `binding` keeps the device bound, so its mask and its bounce buffers are set up.
+        let direct = !needs_unmap && unsafe { bindings::dma_max_mapping_size(dev) } == usize::MAX;
 
         // INVARIANT:
         // - `direct` rules out a translating IOMMU, a device that is not coherent, forced bouncing
@@ -133,16 +134,14 @@ impl Mapper {
         Ok(Self {
             dev,
             pages: PageArray::new(),
-            // SAFETY: `binding` keeps the device bound.
+            // SAFETY: `binding` keeps the device bound, so the shim may map a page for it.
             is_identity: direct && unsafe { bindings::dma_is_identity(dev) },
             direct,
-            // SAFETY: `binding` keeps the device bound.
+            // SAFETY: `binding` keeps the device bound, so its IOMMU does not change.
             merge_boundary: unsafe { bindings::dma_get_merge_boundary(dev) },
             #[cfg(CONFIG_IOMMU_DMA)]
-            // SAFETY: `binding` keeps the device bound.
+            // SAFETY: `binding` keeps the device bound, so its domain does not change.
             domain: unsafe { bindings::coherent_dma_domain(binding.as_raw()) },
-            overflow_len,
-            integrity_len,
             small: Pool::new(
                 binding,
                 node,
@@ -150,8 +149,9 @@ impl Mapper {
                 reserved.min(1),
             )?,
             large: Pool::new(binding, node, T::DMA.large_descriptor_bytes, reserved)?,
-            overflow: MemPool::new(node, overflow_bytes)?,
-            integrity: MemPool::new(node, integrity_bytes)?,
+            data_overflow: Overflow::new(node, T::DMA.max_segments)?,
+            metadata_overflow: Overflow::new(node, T::DMA.max_integrity_segments)?,
+            both_states: MemPool::new(node, size_of::<BothStates>())?,
             binding: binding.clone(),
         })
     }
@@ -162,7 +162,7 @@ impl Mapper {
 
     /// Returns whether no mapping that has been made so far needs to be unmapped.
     #[inline(always)]
-    pub(super) fn needs_no_unmap(&self) -> bool {
+    pub(in crate::block::mq) fn needs_no_unmap(&self) -> bool {
         // SAFETY: By the type invariants the device is bound, and so valid.
         self.is_identity || (self.direct && !unsafe { bindings::dma_dev_need_sync(self.dev) })
     }
@@ -179,9 +179,15 @@ impl Mapper {
     pub(super) fn prefers_iova(&self) -> bool {
         #[cfg(CONFIG_IOMMU_DMA)]
         if self.can_gather() {
+            let offset = core::mem::offset_of!(bindings::iommu_domain, type_);
             // SAFETY: The domain is not null, so by the type invariants it is valid. The read is
             // volatile, because sysfs can make a strict domain lazy at any time.
-            let kind = unsafe { (&raw const (*self.domain).type_).read_volatile() };
+            let kind: c_uint = unsafe {
+                self.domain
+                    .wrapping_byte_add(offset)
+                    .cast::<c_uint>()
+                    .read_volatile()
+            };
             return kind == bindings::IOMMU_DOMAIN_DMA;
         }
         false

@@ -1,10 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The record of a request's DMA mappings, from which they are unmapped.
+//! The record of a command's DMA mappings, from which they are unmapped.
 
 use super::{
-    integrity::IntegrityRecord,
-    Mapper, //
+    dma::{
+        attributes,
+        Dma,
+        DmaVec, //
+    },
+    mapper::Overflow,
+    ranges::PhysRange, //
 };
 use crate::{
     bindings,
@@ -13,109 +18,38 @@ use crate::{
 };
 use core::ptr::NonNull;
 
-/// One DMA mapping. It is packed, because every request of every queue has room for two.
-#[derive(Clone, Copy, Default)]
-#[repr(C, packed(4))]
-pub(super) struct DmaVec {
-    pub(super) address: bindings::dma_addr_t,
-    pub(super) len: u32,
-}
-
 /// The number of mappings that a request can record without an allocation.
 pub(super) const INLINE_VECS: usize = 2;
 
-/// Returns the DMA attributes for peer-to-peer memory, or for host memory.
-#[inline(always)]
-pub(super) fn attributes(is_mmio: bool) -> usize {
-    if is_mmio {
-        bindings::DMA_ATTR_MMIO as usize
-    } else {
-        0
-    }
-}
-
 /// A list of DMA mappings that all have the same attributes.
-///
-/// # Invariants
-///
-/// - The first `count` elements of `inline` followed by `overflow` are live mappings.
-/// - `overflow` is `None`, or an element of the request's mapper's `overflow` pool that this value
-///   owns.
-#[derive(Default)]
-pub(super) struct DmaVecs {
+struct DmaVecs {
     count: u16,
     is_mmio: bool,
+    /// The first `count` elements of this, followed by `overflow`, are the mappings.
     inline: [DmaVec; INLINE_VECS],
     overflow: Option<NonNull<DmaVec>>,
 }
 
 impl DmaVecs {
-    /// Returns a pointer to element `index`, and allocates the overflow array if that is needed.
-    ///
-    /// # Safety
-    ///
-    /// `mapper` must be that of the request's hardware queue.
+    /// Returns a pointer to element `index`, and takes an array from `arrays` if that is needed.
     #[inline]
-    unsafe fn element(&mut self, mapper: &Mapper, index: usize) -> Result<*mut DmaVec, Status> {
-        if let Some(element) = self.inline.get_mut(index) {
+    fn element(&mut self, arrays: &Overflow, index: u16) -> Result<*mut DmaVec, Status> {
+        if let Some(element) = self.inline.get_mut(usize::from(index)) {
             return Ok(element);
         }
-        let index = index.wrapping_sub(INLINE_VECS);
-        if index >= mapper.overflow_len.into() {
+        let index = index.wrapping_sub(INLINE_VECS as u16);
+        if index >= arrays.len {
             return Err(Status::IoError);
         }
         if self.overflow.is_none() {
-            // INVARIANT: The caller passes the request's mapper.
-            self.overflow = mapper.overflow.alloc();
+            self.overflow = arrays.pool.alloc();
         }
         let overflow = self.overflow.ok_or(Status::Resource)?;
-        // SAFETY: By the type invariants the array is from this mapper, so it has `overflow_len`
-        // elements. `index` was checked against that above.
-        Ok(unsafe { overflow.as_ptr().add(index) })
-    }
-
-    /// # Safety
-    ///
-    /// `record` must be a live mapping with the attributes of this list, and `mapper` must be that
-    /// of the request's hardware queue.
-    #[inline]
-    pub(super) unsafe fn push(&mut self, mapper: &Mapper, record: DmaVec) -> Result<(), Status> {
-        // SAFETY: The caller passes the request's mapper.
-        let element = unsafe { self.element(mapper, self.count.into()) }?;
-        // SAFETY: `element` points into `inline` or `overflow`, both of which `self` owns.
-        unsafe { element.write(record) };
-        // INVARIANT: The new element is the caller's live mapping.
-        self.count = self.count.saturating_add(1);
-        Ok(())
-    }
-
-    /// # Safety
-    ///
-    /// `mapper` must be that of the request's hardware queue, and `direction` must be the
-    /// request's. `self` must not be used again.
-    #[inline(always)]
-    unsafe fn release(&mut self, mapper: &Mapper, direction: bindings::dma_data_direction) {
-        let attrs = attributes(self.is_mmio);
-        for index in 0..usize::from(self.count) {
-            // SAFETY: The caller passes the request's mapper.
-            if let Ok(element) = unsafe { self.element(mapper, index) } {
-                // SAFETY: `push` has initialised every element below `count`.
-                let DmaVec { address, len } = unsafe { *element };
-                let len = len as usize;
-                // SAFETY: By the type invariants the mapping is live and has these attributes. The
-                // caller passes its device and direction, and does not use the list again.
-                unsafe { bindings::dma_unmap_phys(mapper.dev, address, len, direction, attrs) };
-            }
-        }
-        if let Some(overflow) = self.overflow {
-            // SAFETY: By the type invariants we own this element of the mapper's pool, and the
-            // caller does not use the list again.
-            unsafe { mapper.overflow.free(overflow) };
-        }
+        Ok(overflow.as_ptr().wrapping_add(index.into()))
     }
 }
 
-/// The ways in which a request's data can be mapped.
+/// The ways in which a buffer can be mapped.
 enum Mapped {
     Nothing,
     /// One mapping of host memory.
@@ -128,18 +62,19 @@ enum Mapped {
         len: u32,
         is_mmio: bool,
     },
-    /// An owned record of the metadata's mappings. It also holds the state for the data, which is
-    /// one of the variants above.
-    WithMetadata(NonNull<IntegrityRecord>),
+    WithMetadata(NonNull<BothStates>),
 }
 
-/// The mappings of one request that need to be unmapped.
-///
-/// # Invariants
-///
-/// Every recorded mapping is live. It was made for that request and in its direction, with the
-/// mapper of its hardware queue.
+/// The mappings of one command that need to be unmapped. Only a [`Recorder`] changes them.
 pub(super) struct DmaState(Mapped);
+
+/// The mappings of a request's data and of its metadata, each of which is not `WithMetadata`.
+///
+/// Few disks have metadata, so requests have no room for this. It is allocated from the mapper.
+pub(super) struct BothStates {
+    data: Mapped,
+    metadata: Mapped,
+}
 
 impl DmaState {
     pub(super) const EMPTY: Self = Self(Mapped::Nothing);
@@ -149,143 +84,250 @@ impl DmaState {
         matches!(self.0, Mapped::Nothing)
     }
 
+    /// Returns the range and its length, if the state is one range of IOMMU addresses for host
+    /// memory.
     #[cfg(CONFIG_IOMMU_DMA)]
     #[inline(always)]
-    pub(super) fn has_iova(&self) -> bool {
-        matches!(self.0, Mapped::Iova { is_mmio: false, .. })
-    }
-
-    /// Returns the range of IOMMU addresses and its length, if [`Self::has_iova`].
-    #[cfg(CONFIG_IOMMU_DMA)]
-    #[inline(always)]
-    pub(super) fn iova_mut(&mut self) -> Option<(&mut bindings::dma_iova_state, u32)> {
-        match &mut self.0 {
+    pub(super) fn iova(&self) -> Option<(bindings::dma_iova_state, u32)> {
+        match self.0 {
             Mapped::Iova {
                 state,
                 len,
                 is_mmio: false,
-            } => Some((state, *len)),
+            } => Some((state, len)),
             _ => None,
         }
     }
+}
 
-    /// Frees the range of [`Self::iova_mut`], if there is one.
-    ///
+/// A command's [`DmaState`], together with what its mappings are made and undone with.
+///
+/// # Invariants
+///
+/// - Every mapping in `state` is live, was made with `dma`, and is of memory that is allocated. The
+///   device does not have the command.
+/// - `state` owns what it points to. That is initialised, and comes from the pools of `dma.mapper`:
+///   an array from [`Self::arrays`].
+pub(super) struct Recorder<'a> {
+    state: &'a mut Mapped,
+    dma: Dma<'a>,
+    is_metadata: bool,
+}
+
+impl<'a> Recorder<'a> {
     /// # Safety
     ///
-    /// The range must have been unlinked and flushed, and `mapper` must have made it.
-    #[cfg(CONFIG_IOMMU_DMA)]
+    /// Every recorder of `state` must get the same `dma`, and the device must not have the command.
+    /// What is recorded must be the command's memory, and be released while that is allocated.
     #[inline(always)]
-    pub(super) unsafe fn free_unlinked(&mut self, mapper: &Mapper) {
-        if let Some((iova, _)) = self.iova_mut() {
-            // SAFETY: The range was allocated for this device, and nothing is linked in it.
-            unsafe { bindings::dma_iova_free(mapper.dev, iova) };
-            self.0 = Mapped::Nothing;
+    pub(super) unsafe fn new(state: &'a mut DmaState, dma: Dma<'a>) -> Self {
+        // INVARIANT: Only earlier recorders have filled the state, and they had the same `dma`.
+        Self {
+            state: &mut state.0,
+            dma,
+            is_metadata: false,
         }
     }
 
-    /// # Safety
-    ///
-    /// `record` must be a live mapping of the request's host memory, made with its mapper.
     #[inline(always)]
-    pub(super) unsafe fn record_single(&mut self, record: DmaVec) {
-        // INVARIANT: The caller passes a live mapping of this request.
-        self.0 = Mapped::Single(record);
+    pub(super) fn dma(&self) -> Dma<'a> {
+        self.dma
     }
 
+    fn arrays(&self) -> &'a Overflow {
+        if self.is_metadata {
+            &self.dma.mapper.metadata_overflow
+        } else {
+            &self.dma.mapper.data_overflow
+        }
+    }
+
+    /// Returns a recorder for one half of a [`BothStates`].
+    fn part<'b>(&self, state: &'b mut Mapped, is_metadata: bool) -> Recorder<'b>
+    where
+        'a: 'b,
+    {
+        // INVARIANT: The callers pass an empty state, or the half that `is_metadata` names.
+        Recorder {
+            state,
+            dma: self.dma,
+            is_metadata,
+        }
+    }
+
+    /// Maps `range` as the whole buffer. Mappings that were recorded before are leaked.
+    #[inline(always)]
+    pub(super) fn map_single(&mut self, range: PhysRange<'_>) -> Result<Segment, Status> {
+        let vec = self.dma.map(range).ok_or(Status::Resource)?;
+        // Ask only after mapping, because this very mapping may have been the first to bounce.
+        if !self.dma.mapper.needs_no_unmap() {
+            // INVARIANT: The mapping was made above.
+            *self.state = Mapped::Single(vec);
+        }
+        Ok(vec.segment())
+    }
+
+    /// Maps `range` as the next segment of the buffer.
+    pub(super) fn map_next(&mut self, range: PhysRange<'_>) -> Result<Segment, Status> {
+        let vec = self.dma.map(range).ok_or(Status::Resource)?;
+        if !self.dma.mapper.needs_no_unmap() {
+            // SAFETY: The mapping was made above with `self.dma`, and is of host memory.
+            unsafe { self.push(vec, false) }?;
+        }
+        Ok(vec.segment())
+    }
+
+    /// Records `vec` as the next segment of the buffer. If that fails, unmaps it.
+    ///
     /// # Safety
     ///
-    /// `len` bytes of the request's memory must be linked in `state`, for its mapper's device.
+    /// The caller must transfer `vec`, which must be a live mapping of the command's memory with
+    /// [`Self::dma`], and have the attributes for `is_mmio`.
+    #[inline]
+    pub(super) unsafe fn push(&mut self, vec: DmaVec, is_mmio: bool) -> Result<(), Status> {
+        if matches!(self.state, Mapped::Nothing) {
+            *self.state = Mapped::Each(DmaVecs {
+                count: 0,
+                is_mmio,
+                inline: [vec; INLINE_VECS],
+                overflow: None,
+            });
+        }
+        let arrays = self.arrays();
+        let pushed = match self.state {
+            Mapped::Each(list) if list.is_mmio == is_mmio => {
+                list.element(arrays, list.count).map(|element| {
+                    // SAFETY: The element is in the list itself, or is within an array that by the
+                    // type invariants is from `arrays` and is the list's own.
+                    unsafe { element.write(vec) };
+                    // INVARIANT: The new element is the caller's live mapping.
+                    list.count = list.count.saturating_add(1);
+                })
+            }
+            _ => Err(Status::Invalid),
+        };
+        if pushed.is_err() {
+            // SAFETY: The caller has transferred this live mapping, which has not been recorded.
+            unsafe { self.dma.unmap(vec, attributes(is_mmio)) };
+        }
+        pushed
+    }
+
+    /// Records a range of IOMMU addresses. Mappings that were recorded before are leaked.
+    ///
+    /// # Safety
+    ///
+    /// The caller must transfer `state`, in which `len` bytes of the command's memory must be
+    /// linked with [`Self::dma`] and the attributes for `is_mmio`.
     #[inline(always)]
-    pub(super) unsafe fn record_iova(
+    pub(super) unsafe fn set_iova(
         &mut self,
         state: bindings::dma_iova_state,
         len: u32,
         is_mmio: bool,
     ) {
-        // INVARIANT: The caller passes a live range of this request.
-        self.0 = Mapped::Iova {
+        // INVARIANT: The caller passes a live range.
+        *self.state = Mapped::Iova {
             state,
             len,
             is_mmio,
         };
     }
 
-    /// Calls `map` with an empty list for it to push the request's mappings to, and records those.
+    /// Takes the range of [`DmaState::iova`] out of the record, without unmapping it.
+    #[cfg(CONFIG_IOMMU_DMA)]
     #[inline(always)]
-    pub(super) fn record_each<R>(
-        &mut self,
-        is_mmio: bool,
-        map: impl FnOnce(&mut DmaVecs) -> R,
-    ) -> R {
-        // INVARIANT: The list is empty.
-        let mut records = DmaVecs {
-            is_mmio,
-            ..DmaVecs::default()
+    pub(super) fn take_iova(&mut self) -> Option<bindings::dma_iova_state> {
+        let Mapped::Iova {
+            state,
+            is_mmio: false,
+            ..
+        } = *self.state
+        else {
+            return None;
         };
-        let result = map(&mut records);
-        // INVARIANT: `DmaVecs::push` accepts only live mappings of this request.
-        self.0 = Mapped::Each(records);
+        *self.state = Mapped::Nothing;
+        Some(state)
+    }
+
+    /// Has `map` record the metadata's mappings, and adds those. After a failure, none is left.
+    pub(super) fn add_metadata<R>(
+        &mut self,
+        map: impl FnOnce(&mut Recorder<'_>) -> Result<R, Status>,
+    ) -> Result<R, Status> {
+        if self.is_metadata || matches!(self.state, Mapped::WithMetadata(_)) {
+            return Err(Status::Invalid);
+        }
+        let mut metadata = Mapped::Nothing;
+        let result = map(&mut self.part(&mut metadata, true));
+        if matches!(metadata, Mapped::Nothing) {
+            return result;
+        }
+        let pool = &self.dma.mapper.both_states;
+        let Some(both) = result.is_ok().then(|| pool.alloc()).flatten() else {
+            self.part(&mut metadata, true).release();
+            return result.and(Err(Status::Resource));
+        };
+        // INVARIANT: The element is initialised below, with the mappings of both.
+        let data = core::mem::replace(self.state, Mapped::WithMetadata(both));
+        // SAFETY: The element was just allocated, and has room for a `BothStates`.
+        unsafe { both.write(BothStates { data, metadata }) };
         result
     }
 
-    /// Records the mappings of the metadata, in addition to those of the data. Returns the new
-    /// record, which `self` owns.
-    ///
-    /// # Safety
-    ///
-    /// `segments` must be live mappings that `map_range` made for the request, and `mapper` must be
-    /// that of its hardware queue.
-    pub(super) unsafe fn record_metadata(
-        &mut self,
-        mapper: &Mapper,
-        segments: &[Segment],
-    ) -> Result<NonNull<IntegrityRecord>, Status> {
-        if matches!(self.0, Mapped::WithMetadata(_)) {
-            return Err(Status::Invalid);
+    /// Unmaps everything that is recorded.
+    #[inline(always)]
+    pub(super) fn release(self) {
+        if !matches!(self.state, Mapped::Nothing) {
+            self.release_slow();
         }
-        // SAFETY: The caller passes live mappings from `map_range`.
-        let record = unsafe { IntegrityRecord::new(mapper, self, segments) }?;
-        // INVARIANT: The record holds the caller's mappings and those that `self` had.
-        self.0 = Mapped::WithMetadata(record);
-        Ok(record)
     }
 
-    /// Unmaps everything that is recorded.
-    ///
-    /// # Safety
-    ///
-    /// The caller must own `request`. `self` must be its state, and `mapper` must be that of its
-    /// hardware queue.
     #[inline(never)]
-    pub(super) unsafe fn release(&mut self, mapper: &Mapper, request: *mut bindings::request) {
-        // SAFETY: The caller owns the request, so it is valid.
-        let (dev, direction) = (mapper.dev, unsafe { super::direction_of(request) });
-        match &mut self.0 {
-            Mapped::Nothing => return,
-            // SAFETY: By the type invariant the mapping is live, and was made with this device and
-            // direction. It is of host memory, which has no attributes.
-            Mapped::Single(vec) => unsafe {
-                bindings::dma_unmap_phys(dev, vec.address, vec.len as usize, direction, 0);
-            },
-            // SAFETY: The caller passes the request's mapper, and the list is overwritten below.
-            Mapped::Each(records) => unsafe { records.release(mapper, direction) },
+    fn release_slow(self) {
+        let (dma, arrays) = (self.dma, self.arrays());
+        match &mut *self.state {
+            Mapped::Nothing => {}
+            // SAFETY: By the type invariants the mapping is live, was made with `dma`, and is
+            // unused. It is of host memory, which has no attributes.
+            Mapped::Single(vec) => unsafe { dma.unmap(*vec, 0) },
+            Mapped::Each(list) => {
+                for index in 0..list.count {
+                    let Ok(element) = list.element(arrays, index) else {
+                        break;
+                    };
+                    // SAFETY: `push` has initialised every element below `count`.
+                    let vec = unsafe { element.read() };
+                    // SAFETY: By the type invariants the mapping is live, was made with `dma`, and
+                    // is unused. `push` has checked its attributes.
+                    unsafe { dma.unmap(vec, attributes(list.is_mmio)) };
+                }
+                if let Some(overflow) = list.overflow {
+                    // SAFETY: By the type invariants the list owns this element of the pool. It is
+                    // overwritten below.
+                    unsafe { arrays.pool.free(overflow) };
+                }
+            }
             Mapped::Iova {
                 state,
                 len,
                 is_mmio,
             } => {
-                let attrs = attributes(*is_mmio);
-                // SAFETY: By the type invariant the range is live, and `len` bytes were linked
-                // with this device and direction, and with these attributes.
-                unsafe { bindings::dma_iova_destroy(dev, state, *len as usize, direction, attrs) };
+                let (dev, len, attrs) = (dma.mapper.dev, *len as usize, attributes(*is_mmio));
+                // SAFETY: By the type invariants the range is live and unused, and `len` bytes were
+                // linked with `dma` and these attributes.
+                unsafe { bindings::dma_iova_destroy(dev, state, len, dma.direction(), attrs) };
             }
-            // SAFETY: We own the record, which by the type invariant this mapper made for this
-            // request. The pointer is overwritten below.
-            Mapped::WithMetadata(record) => unsafe {
-                IntegrityRecord::release(*record, mapper, request);
-            },
+            &mut Mapped::WithMetadata(mut both) => {
+                // SAFETY: By the type invariants the state owns this initialised element.
+                let BothStates { data, metadata } = unsafe { both.as_mut() };
+                self.part(metadata, true).release();
+                self.part(data, false).release();
+                // SAFETY: By the type invariants the element is from this pool. The only pointer to
+                // it is overwritten below.
+                unsafe { dma.mapper.both_states.free(both) };
+            }
         }
-        self.0 = Mapped::Nothing;
+        *self.state = Mapped::Nothing;
     }
 }

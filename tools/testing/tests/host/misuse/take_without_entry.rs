@@ -9,5 +9,5 @@ use kernel_ext::block::mq::*;
 pub fn timeout<T: Operations>(cq: &mut CqGuard<'_, T>, id: CommandId) {
     drop(cq.pop());
     #[cfg(misuse)]
-    drop((cq.take_for_cancel(id).is_some(), cq.take_direct(id)));
+    drop((cq.take(id).is_some(), cq.take_direct(id)));
 }
