@@ -5,7 +5,7 @@ import pytest
 
 from lab import examples
 
-pytestmark = pytest.mark.rnvme_only("it builds on kernel_ext")
+pytestmark = [pytest.mark.proof, pytest.mark.rnvme_only("it builds on kernel_ext")]
 
 
 def test_every_example_runs_and_passes(boot):
