@@ -6,7 +6,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +18,29 @@ from lab.results import Counts, cargo_counts
 TARGET = "x86_64-unknown-linux-gnu"
 
 
-def tests_in(file: Path) -> list[str]:
+def names_in(file: Path) -> list[str]:
     """Return the names of a file's tests. Collecting them in this way needs no build."""
     return re.findall(r"#\[test\]\s+(?:#\[.*\]\s+)*fn (\w+)", file.read_text())
+
+
+def build(
+    crate: Path, variant: str, rustflags: Sequence[str], subcommand: str, *arguments: str
+) -> list[Path]:
+    """Run a cargo command that builds, and return its products for the target."""
+    options = ("--message-format=json-render-diagnostics", f"--target={TARGET}")
+    result = subprocess.run(
+        cargo.command(subcommand, *options, *arguments, crate=crate, variant=variant),
+        # Like Kbuild, this lets the stable compiler accept unstable features and options.
+        env=os.environ | {"RUSTC_BOOTSTRAP": "1", "RUSTFLAGS": " ".join(rustflags)},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if result.returncode:
+        raise BuildError(f"{crate.name} does not build:\n{result.stderr}")
+    messages = map(json.loads, result.stdout.splitlines())
+    files = (Path(name) for message in messages for name in message.get("filenames", ()))
+    return [file for file in files if TARGET in file.parts]
 
 
 @dataclass(frozen=True)
@@ -37,22 +57,9 @@ class Program:
     @functools.cached_property
     def path(self) -> Path:
         """The program, which is built on first use."""
-        arguments = ("--no-run", "--message-format=json-render-diagnostics", f"--target={TARGET}")
-        result = subprocess.run(
-            cargo.command(
-                "test", *arguments, *self.options, crate=self.crate, variant=self.variant
-            ),
-            # Like Kbuild, this lets the stable compiler accept unstable features and options.
-            env=os.environ | {"RUSTC_BOOTSTRAP": "1", "RUSTFLAGS": " ".join(self.rustflags)},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if result.returncode:
-            raise BuildError(f"{self.crate.name} does not build:\n{result.stderr}")
-        messages = map(json.loads, result.stdout.splitlines())
-        (program,) = (it["executable"] for it in messages if it.get("executable"))
-        return Path(program)
+        files = build(self.crate, self.variant, self.rustflags, "test", "--no-run", *self.options)
+        (program,) = (file for file in files if not file.suffix)
+        return program
 
     def run(self, test: str, env: Mapping[str, str] | None = None) -> str:
         """Run the test that has this full name, assert that it passes, and return its output."""

@@ -13,7 +13,8 @@ use proptest::{
 
 use crate::prp_sgl_reader::{
     merged,
-    Memory, //
+    Memory,
+    SliceSegments, //
 };
 
 type BuildResult = Result<DataPointer, BuildError>;
@@ -24,32 +25,6 @@ fn seg(address: u64, len: u32) -> Segment {
 
 fn total(buffer: &[Segment]) -> u32 {
     buffer.iter().map(|segment| segment.len).sum()
-}
-
-/// An iterator over segments whose fast path, `next_of_len`, can be turned off.
-struct SliceSegments<'a> {
-    left: &'a [Segment],
-    /// Whether `next_of_len` always returns `None`.
-    no_fast_path: bool,
-}
-
-impl Iterator for SliceSegments<'_> {
-    type Item = Segment;
-
-    fn next(&mut self) -> Option<Segment> {
-        let (first, rest) = self.left.split_first()?;
-        self.left = rest;
-        Some(*first)
-    }
-}
-
-impl Segments for SliceSegments<'_> {
-    fn next_of_len(&mut self, len: u32) -> Option<u64> {
-        if self.no_fast_path || self.left.first()?.len != len {
-            return None;
-        }
-        self.next().map(|segment| segment.address)
-    }
 }
 
 /// Builds PRPs for a transfer of `claimed` bytes, which need not match the segments. It checks that

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A reader of PRPs and SGLs that acts as a controller would, and the memory that holds their
-//! lists.
+//! A reader of PRPs and SGLs that acts as a controller would, the memory that holds their lists,
+//! and the segments that they are built from.
 //!
 //! It follows the specification's rules and panics where a controller would fail the command. It
 //! shares no code with the crate's builders.
@@ -151,6 +151,32 @@ impl Memory {
             .step_by(16)
             .map(|at| data_block(self.load(at), self.load(at + 8)))
             .collect()
+    }
+}
+
+/// An iterator over segments whose fast path, `next_of_len`, can be turned off.
+pub(crate) struct SliceSegments<'a> {
+    pub(crate) left: &'a [Segment],
+    /// Whether `next_of_len` always returns `None`.
+    pub(crate) no_fast_path: bool,
+}
+
+impl Iterator for SliceSegments<'_> {
+    type Item = Segment;
+
+    fn next(&mut self) -> Option<Segment> {
+        let (first, rest) = self.left.split_first()?;
+        self.left = rest;
+        Some(*first)
+    }
+}
+
+impl Segments for SliceSegments<'_> {
+    fn next_of_len(&mut self, len: u32) -> Option<u64> {
+        if self.no_fast_path || self.left.first()?.len != len {
+            return None;
+        }
+        self.next().map(|segment| segment.address)
     }
 }
 
