@@ -23,9 +23,9 @@ static int forward_set(const char *text, const struct kernel_param *kp)
 	if (!driver)
 		return -EBUSY;
 	if (!module_is_coming(THIS_MODULE))
-		return driver->set(kp->name, text);
+		return driver->set(kp->name, text, false);
 	*is_given = true;
-	return driver->inherit(kp->name, text);
+	return driver->set(kp->name, text, true);
 }
 
 static int forward_get(char *page, const struct kernel_param *kp)

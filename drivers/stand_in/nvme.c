@@ -36,7 +36,7 @@ static int __init stand_in_init(void)
 		return error;
 	/* rnvme may have stayed loaded since the other kind of stand-in set this. */
 #ifdef BESIDE_NVME_CORE
-	error = nvme_core_driver()->set("beside", "1");
+	error = nvme_core_driver()->set("beside", "1", false);
 #else
 	error = nvme_core_driver()->inherit_default("beside");
 #endif

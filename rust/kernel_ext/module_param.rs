@@ -7,29 +7,59 @@
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod charp;
-mod choice;
-#[cfg(MODULE)]
-#[doc(hidden)]
-pub mod inherit;
+mod values;
 
 pub use charp::Charp;
-pub use choice::Choice;
+pub use values::{
+    Bool,
+    Choice,
+    Int,
+    Uint,
+    Ulong, //
+};
 
 use crate::{
-    atomic::InlineAccess,
     bindings,
-    module::this_module, //
+    module::this_module,
+    sysfs::{
+        Input,
+        Output,
+        Page, //
+    },
 };
-use core::cell::UnsafeCell;
+use core::{
+    mem::offset_of,
+    ops::Deref,
+    ptr, //
+};
 use kernel::{
+    error::from_result,
     module_param::KernelParam,
     prelude::*,
     sync::atomic::{
-        Atomic,
+        AtomicFlag,
         Relaxed, //
     },
 };
+
+/// The value of a parameter, which can be read and set concurrently.
+pub trait Value: Sync + 'static {
+    /// Sets the value. `text` is `None` if the parameter was named without an equals sign.
+    fn set(&self, text: Option<Input<'_>>) -> Result;
+
+    /// Writes the value and a newline.
+    fn show(&self, output: &mut Output<'_>) -> Result;
+
+    /// Frees what [`Self::set`] has allocated.
+    ///
+    /// # Safety
+    ///
+    /// The value must not be borrowed elsewhere, or used afterwards.
+    unsafe fn free(&self) {}
+}
 
 /// When a parameter can be set.
 #[derive(Clone, Copy)]
@@ -46,174 +76,120 @@ pub enum Access {
 #[derive(Clone, Copy)]
 pub enum Name {
     /// The module's own name for the parameter.
-    Own(&'static CStr),
+    Own(&'static CStr, Access),
     /// The name that the parameter has in another module. It is recognised only on the kernel
     /// command line, and only if this module is built in.
     Inherited(&'static CStr),
 }
 
-/// The level that the kernel parses first. It parses each other level just before the initcalls of
-/// that level.
-const EARLIEST: i8 = -1;
+/// A parameter that [`module_params!`](crate::module_params) has declared.
+#[cfg_attr(not(MODULE), allow(dead_code, reason = "only a module has stand-ins"))]
+pub struct Param<V: ?Sized = dyn Value> {
+    pub(crate) name: &'static CStr,
+    /// The text that sets the value that the parameter starts with.
+    pub(crate) default: &'static CStr,
+    /// Whether the kernel has set the parameter, at load time or through this module's own file.
+    pub(crate) is_set: AtomicFlag,
+    /// Whether it had done so by the end of loading. That value overrides a stand-in's.
+    pub(crate) is_given: AtomicFlag,
+    value: V,
+}
 
-/// A `struct kernel_param`.
-///
-/// # Invariants
-///
-/// The name, the operations and the argument are static, and the operations are for the type of the
-/// argument.
-#[doc(hidden)]
-pub struct Description(bindings::kernel_param);
+impl<V: ?Sized> Deref for Param<V> {
+    type Target = V;
 
-impl Description {
-    /// Returns the entry for the kernel's table of parameters.
-    pub const fn entry(self) -> KernelParam {
-        KernelParam::new(self.0)
+    #[inline(always)]
+    fn deref(&self) -> &V {
+        &self.value
     }
 }
 
-const fn describe<T>(
-    name: Name,
-    ops: *const bindings::kernel_param_ops,
-    access: Access,
-    value: &'static T,
-) -> Description {
-    let (name, perm, level) = match name {
-        // The module loader parses all levels at once. In a built-in module, the own name has the
-        // later level so that it overrides an inherited one.
-        Name::Own(name) => (name, access as u16, if cfg!(MODULE) { EARLIEST } else { 0 }),
-        Name::Inherited(name) => (name, 0, EARLIEST),
-    };
-    // INVARIANT: Each caller passes the operations for its own type.
-    Description(bindings::kernel_param {
-        name: kernel::str::as_char_ptr_in_const_context(name),
-        mod_: this_module(),
-        ops,
-        perm,
-        level,
-        flags: 0,
-        __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
-            arg: core::ptr::from_ref(value).cast_mut().cast(),
-        },
-    })
-}
-
-/// A boolean parameter.
-#[repr(transparent)]
-pub struct Bool(UnsafeCell<bool>);
-
-// SAFETY: Only `param_set_bool` writes the value, with a single store, and Rust reads it as
-// `READ_ONCE` does.
-unsafe impl Sync for Bool {}
-
-impl Bool {
-    #[doc(hidden)]
-    pub const fn new(default: bool) -> Self {
-        Self(UnsafeCell::new(default))
-    }
-
-    #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
-        describe(name, &raw const bindings::param_ops_bool, access, self)
-    }
-
-    /// Returns the value.
-    pub fn get(&self) -> bool {
-        // SAFETY: The pointer comes from a reference, and C only ever stores a valid `bool` there.
-        unsafe { self.0.get().read_volatile() }
-    }
-}
-
-/// An `int` parameter.
-#[repr(transparent)]
-pub struct Int(Atomic<i32>);
-
-impl Int {
-    #[doc(hidden)]
-    pub const fn new(default: i32) -> Self {
-        Self(Atomic::new(default))
-    }
-
-    #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
-        describe(name, &raw const bindings::param_ops_int, access, self)
-    }
-
-    /// Returns the current value.
-    pub fn get(&self) -> i32 {
-        self.0.load(Relaxed)
-    }
-}
-
-/// An `unsigned long` parameter.
-#[repr(transparent)]
-pub struct Ulong(Atomic<usize>);
-
-impl Ulong {
-    #[doc(hidden)]
-    pub const fn new(default: usize) -> Self {
-        Self(Atomic::new(default))
-    }
-
-    #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
-        describe(name, &raw const bindings::param_ops_ulong, access, self)
-    }
-
-    /// Returns the current value.
-    pub fn get(&self) -> u64 {
-        self.0.load(Relaxed) as u64
-    }
-}
-
-/// An unsigned parameter with a range.
-#[repr(C)]
-pub struct Uint {
-    /// This comes first, because the C helpers treat the argument as an `unsigned int *`.
-    value: Atomic<u32>,
-    range: fn() -> core::ops::RangeInclusive<u32>,
-}
-
-impl Uint {
+impl<V: Value> Param<V> {
+    /// Only [`Self::entry`] uses these, so their `arg` is a `&'static Self`.
     const OPS: &'static bindings::kernel_param_ops = &bindings::kernel_param_ops {
-        flags: 0,
+        flags: bindings::KERNEL_PARAM_OPS_FL_NOARG,
         set: Some(Self::set_callback),
-        get: Some(bindings::param_get_uint),
-        free: None,
+        get: Some(Self::get_callback),
+        free: Some(Self::free_callback),
     };
 
     #[doc(hidden)]
-    pub const fn new(default: u32, range: fn() -> core::ops::RangeInclusive<u32>) -> Self {
+    pub const fn new(name: &'static CStr, default: &'static CStr, value: V) -> Self {
         Self {
-            value: Atomic::new(default),
-            range,
+            name,
+            default,
+            is_set: AtomicFlag::new(false),
+            is_given: AtomicFlag::new(false),
+            value,
         }
     }
 
+    /// Returns an entry for the kernel's table of parameters.
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
-        describe(name, Self::OPS, access, self)
+    pub const fn entry(&'static self, name: Name) -> KernelParam {
+        // The kernel parses the parameters of each level just before its initcalls, and has a heap
+        // by level 0. The own name has the later level, so that it overrides an inherited one.
+        let (name, perm, level) = match name {
+            Name::Inherited(name) => (name, 0, 0),
+            Name::Own(name, access) => (name, access as u16, 1),
+        };
+        KernelParam::new(bindings::kernel_param {
+            name: kernel::str::as_char_ptr_in_const_context(name),
+            mod_: this_module(),
+            ops: Self::OPS,
+            perm,
+            level,
+            flags: 0,
+            __bindgen_anon_1: bindings::kernel_param__bindgen_ty_1 {
+                arg: ptr::from_ref(self).cast_mut().cast(),
+            },
+        })
     }
 
-    /// Returns the current value.
-    #[inline]
-    pub fn get(&self) -> u32 {
-        self.value.read_once()
+    /// Returns the place in `entry` where [`Self::entry`] stores its `self`.
+    fn argument(entry: *const bindings::kernel_param) -> *const &'static Self {
+        let offset = offset_of!(bindings::kernel_param, __bindgen_anon_1.arg);
+        entry.wrapping_byte_add(offset).cast()
     }
 
     /// # Safety
     ///
-    /// `param` must come from [`Self::describe`], and `text` must be null or a C string.
+    /// `entry` must come from [`Self::entry`], and `text` must be null or a C string.
     unsafe extern "C" fn set_callback(
         text: *const c_char,
-        param: *const bindings::kernel_param,
+        entry: *const bindings::kernel_param,
     ) -> c_int {
-        // SAFETY: `param` comes from `describe`, which stored a `&'static Self` as its argument.
-        let this = unsafe { &*(*param).__bindgen_anon_1.arg.cast::<Self>() };
-        let (min, max) = (this.range)().into_inner();
-        // SAFETY: The kernel passes `text` as it would to any `uint` parameter. The argument starts
-        // with an aligned `u32`, which Rust only reads atomically.
-        unsafe { bindings::param_set_uint_minmax(text, param, min, max) }
+        // SAFETY: `entry` comes from `Self::entry`, and is never written.
+        let this = unsafe { *Self::argument(entry) };
+        // SAFETY: The text is a C string unless it is null, and the kernel keeps it for this call.
+        let text = (!text.is_null()).then(|| Input(unsafe { CStr::from_char_ptr(text) }));
+        this.is_set.store(true, Relaxed);
+        from_result(|| this.set(text).map(|()| 0))
+    }
+
+    /// # Safety
+    ///
+    /// `entry` must come from [`Self::entry`], and `page` must be that of a read from sysfs.
+    unsafe extern "C" fn get_callback(
+        page: *mut c_char,
+        entry: *const bindings::kernel_param,
+    ) -> c_int {
+        // SAFETY: `entry` comes from `Self::entry`, and is never written.
+        let this = unsafe { *Self::argument(entry) };
+        // SAFETY: sysfs gives this call exclusive use of a zeroed page.
+        let page = unsafe { &mut *page.cast::<Page>() };
+        Output::fill(page, |output| this.show(output)) as c_int
+    }
+
+    /// # Safety
+    ///
+    /// `argument` must be that of a [`Self::entry`], and the module's code must have finished.
+    unsafe extern "C" fn free_callback(argument: *mut c_void) {
+        // SAFETY: `Self::entry` made the argument from a `&'static Self`.
+        let this = unsafe { &*argument.cast::<Self>() };
+        // SAFETY: The module has exited and has left sysfs, so nothing else can reach the value. A
+        // loadable module has only one entry for it.
+        unsafe { this.free() };
     }
 }
 
@@ -231,6 +207,8 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 ///
 /// If the module is built in, it also accepts the kernel command line's settings for the modules in
 /// `inherits`. A setting under its own name overrides those.
+///
+/// It also declares `PARAMS`, which lists them for [stand-ins](crate::stand_in).
 ///
 /// # Examples
 ///
@@ -262,58 +240,48 @@ macro_rules! module_params {
     (@new choice($first:expr, $words:expr)) => { $crate::module_param::Choice::new($words) };
     (@default ()) => { c"" };
     (@default ($default:expr $(, $range:expr)?)) => { ::kernel::c_str!(concat!($default)) };
-    (@inherit [$($other:literal),*] $item:ident $name:literal $access:ident) => {$(
+    (@inherit [$($other:literal),*] $item:ident $name:literal) => {$(
         #[cfg(not(MODULE))]
         const _: () = {
             #[link_section = "__param"]
             #[used(compiler)]
-            static PARAM: ::kernel::module_param::KernelParam = $item.describe(
+            static PARAM: ::kernel::module_param::KernelParam = $item.entry(
                 $crate::module_param::Name::Inherited(
                     ::kernel::c_str!(concat!($other, ".", $name)),
                 ),
-                $crate::module_param::Access::$access,
-            ).entry();
+            );
         };
     )*};
     (
         module: $module:literal,
         inherits: $others:tt,
         $($item:ident: $name:literal = $kind:ident $args:tt, $access:ident, $description:literal;)*
-    ) => {$(
+    ) => {
+        #[allow(dead_code, reason = "not every module has stand-ins")]
+        pub(crate) static PARAMS: &[&$crate::module_param::Param] = &[$(&$item),*];
+    $(
         #[doc = $description]
-        pub(crate) static $item: $crate::module_params!(@type $kind) =
-            $crate::module_params!(@new $kind $args);
+        pub(crate) static $item: $crate::module_param::Param<$crate::module_params!(@type $kind)> =
+            $crate::module_param::Param::new(
+                ::kernel::c_str!(concat!($name)),
+                $crate::module_params!(@default $args),
+                $crate::module_params!(@new $kind $args),
+            );
 
-        $crate::module_params!(@inherit $others $item $name $access);
+        $crate::module_params!(@inherit $others $item $name);
 
         const _: () = {
-            const fn description() -> $crate::module_param::Description {
-                $item.describe(
-                    $crate::module_param::Name::Own(if cfg!(MODULE) {
+            #[link_section = "__param"]
+            #[used(compiler)]
+            static PARAM: ::kernel::module_param::KernelParam =
+                $item.entry($crate::module_param::Name::Own(
+                    if cfg!(MODULE) {
                         ::kernel::c_str!(concat!($name))
                     } else {
                         ::kernel::c_str!(concat!($module, ".", $name))
-                    }),
+                    },
                     $crate::module_param::Access::$access,
-                )
-            }
-
-            #[cfg(MODULE)]
-            static INHERITABLE: $crate::module_param::inherit::InheritableParam =
-                $crate::module_param::inherit::InheritableParam::new(
-                    description(),
-                    $crate::module_params!(@default $args),
-                );
-
-            #[cfg(MODULE)]
-            #[link_section = "__param"]
-            #[used(compiler)]
-            static PARAM: ::kernel::module_param::KernelParam = INHERITABLE.entry();
-
-            #[cfg(not(MODULE))]
-            #[link_section = "__param"]
-            #[used(compiler)]
-            static PARAM: ::kernel::module_param::KernelParam = description().entry();
+                ));
 
             const INFO: &str = if cfg!(MODULE) {
                 concat!(

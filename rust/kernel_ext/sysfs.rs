@@ -4,14 +4,20 @@
 //!
 //! C header: [`include/linux/sysfs.h`](srctree/include/linux/sysfs.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 pub mod foreign;
 
-use crate::bindings;
+use crate::{
+    bindings,
+    device::drvdata, //
+};
 use core::{
     fmt,
     ptr, //
 };
 use kernel::{
+    error::to_result,
     page::PAGE_SIZE,
     prelude::*,
     str::CString, //
@@ -38,6 +44,9 @@ pub(crate) fn file_name(name: fmt::Arguments<'_>) -> Result<CString> {
     Ok(name)
 }
 
+/// The part of sysfs's page that an attribute may fill. The last byte stays a NUL.
+pub(crate) type Page = [u8; PAGE_SIZE - 1];
+
 /// The buffer that receives the text of an attribute that is being read.
 pub struct Output<'a> {
     /// The part of the page that has not been written yet.
@@ -45,6 +54,13 @@ pub struct Output<'a> {
 }
 
 impl Output<'_> {
+    /// Lets `show` write to `page`. Returns the number of bytes that it wrote, or its errno.
+    pub(crate) fn fill(page: &mut Page, show: impl FnOnce(&mut Output<'_>) -> Result) -> isize {
+        let mut output = Output { free: page };
+        let result = show(&mut output);
+        count_or_errno(result.map(|()| size_of::<Page>().saturating_sub(output.free.len())))
+    }
+
     fn write_bytes(&mut self, bytes: &[u8]) -> Result {
         let (head, rest) = core::mem::take(&mut self.free)
             .split_at_mut_checked(bytes.len())
@@ -81,13 +97,24 @@ pub struct Input<'a>(pub(crate) &'a CStr);
 impl Input<'_> {
     /// Parses a number, whose base is taken from its prefix if `base` is `None`.
     pub fn number<N: TryFrom<u64>>(self, base: Option<u8>) -> Result<N> {
+        let value = self.unsigned(base).map_err(|_| EINVAL)?;
+        N::try_from(value).map_err(|_| EINVAL)
+    }
+
+    /// As [`Self::number`], but fails with [`ERANGE`] if the number is too large.
+    pub(crate) fn unsigned(self, base: Option<u8>) -> Result<u64> {
         let (base, mut value) = (base.unwrap_or(0).min(16).into(), 0);
         // SAFETY: The text is a C string, the base is in range, and `value` is valid for writes.
-        let error = unsafe { bindings::kstrtoull(self.0.as_char_ptr(), base, &mut value) };
-        if error != 0 {
-            return Err(EINVAL);
-        }
-        N::try_from(value).map_err(|_| EINVAL)
+        to_result(unsafe { bindings::kstrtoull(self.0.as_char_ptr(), base, &mut value) })?;
+        Ok(value)
+    }
+
+    /// Parses a number that may have a minus sign.
+    pub(crate) fn signed(self) -> Result<i32> {
+        let mut value = 0;
+        // SAFETY: The text is a C string, and `value` is valid for writes.
+        to_result(unsafe { bindings::kstrtoint(self.0.as_char_ptr(), 0, &mut value) })?;
+        Ok(value)
     }
 
     /// Parses any of the kernel's spellings of a boolean.
@@ -164,9 +191,7 @@ impl<T> Attribute<T> {
         show: Option<Show<T>>,
         store: Option<Store<T>>,
     ) -> Self {
-        // SAFETY: The structure holds only integers, pointers and optional functions, for all of
-        // which zero is valid.
-        let mut raw: bindings::device_attribute = unsafe { core::mem::zeroed() };
+        let mut raw: bindings::device_attribute = pin_init::zeroed();
         raw.attr.name = kernel::str::as_char_ptr_in_const_context(name);
         raw.attr.mode = mode;
         raw.__bindgen_anon_1.show = Some(Self::show_callback);
@@ -190,23 +215,14 @@ impl<T> Attribute<T> {
         page: *mut c_char,
     ) -> isize {
         // SAFETY: This callback is only stored in the first field of a `Self`, and only static ones
-        // are registered. The device's owner keeps a `T` as its `drvdata` until the file is
-        // removed.
-        let (this, data) = unsafe {
-            (
-                &*attr.cast::<Self>(),
-                &*bindings::dev_get_drvdata(dev).cast(),
-            )
-        };
-        const ROOM: usize = PAGE_SIZE - 1;
+        // are registered.
+        let this = unsafe { &*attr.cast::<Self>() };
+        // SAFETY: The device's owner keeps a `T` as its `drvdata` until the file is removed, which
+        // waits for this call.
+        let data = unsafe { drvdata(dev) };
         // SAFETY: sysfs gives this call exclusive use of a zeroed page.
-        let free = unsafe { core::slice::from_raw_parts_mut(page, ROOM) };
-        let mut output = Output { free };
-        let result = this
-            .show
-            .ok_or(EIO)
-            .and_then(|show| show(data, &mut output));
-        count_or_errno(result.map(|()| ROOM.saturating_sub(output.free.len())))
+        let page = unsafe { &mut *page.cast::<Page>() };
+        Output::fill(page, |output| this.show.ok_or(EIO)?(data, output))
     }
 
     /// # Safety
@@ -219,14 +235,11 @@ impl<T> Attribute<T> {
         len: usize,
     ) -> isize {
         // SAFETY: This callback is only stored in the first field of a `Self`, and only static ones
-        // are registered. The device's owner keeps a `T` as its `drvdata` until the file is
-        // removed.
-        let (this, data) = unsafe {
-            (
-                &*attr.cast::<Self>(),
-                &*bindings::dev_get_drvdata(dev).cast(),
-            )
-        };
+        // are registered.
+        let this = unsafe { &*attr.cast::<Self>() };
+        // SAFETY: The device's owner keeps a `T` as its `drvdata` until the file is removed, which
+        // waits for this call.
+        let data = unsafe { drvdata(dev) };
         // SAFETY: sysfs terminates the bytes with a NUL, and keeps them for the duration of the
         // call.
         let bytes = Input(unsafe { CStr::from_char_ptr(bytes) });

@@ -95,7 +95,10 @@ use kernel_ext::pci::{
     SleepState, //
 };
 #[cfg(MODULE)]
-use kernel_ext::stand_in;
+use kernel_ext::{
+    module_param::Param,
+    stand_in, //
+};
 use nvme_proto::{
     lifecycle::ResetCause,
     quirks::Quirks,
@@ -140,7 +143,7 @@ impl kernel::Module for Rnvme {
         require_matching_kernel()?;
         #[cfg(MODULE)]
         if params::AS_NVME.get() {
-            stand_in::offer::<NvmePci>();
+            stand_in::offer::<NvmePci>()?;
             return Ok(Self { _driver: None });
         }
         let driver = Registration::new(Self::NAME, module, DriverData::new()?);
@@ -299,6 +302,10 @@ impl Driver for NvmePci {
 #[cfg(MODULE)]
 impl stand_in::Driver for NvmePci {
     const NAME: &'static CStr = c"nvme";
+
+    fn params() -> impl Iterator<Item = &'static Param> {
+        Iterator::chain(params::PARAMS.iter(), base::faults::PARAMS).copied()
+    }
 
     fn shared() -> Result<DriverData> {
         DriverData::new()

@@ -2,137 +2,88 @@
 
 //! String parameters.
 
-use super::{
-    describe,
-    Access,
-    Description,
-    Name, //
+use super::Value;
+use crate::sysfs::{
+    Input,
+    Output, //
 };
-use crate::bindings;
 use core::ptr;
 use kernel::{
     prelude::*,
+    str::CString,
     sync::atomic::{
         Acquire,
         Atomic,
-        Relaxed,
         Release, //
     },
 };
 
-/// A string parameter that is empty unless it is set at load time.
+/// The size of the longest string that the kernel's own `charp` takes, with its NUL.
+const MAX_BYTES: usize = 1025;
+
+/// A string parameter that is empty until it is set.
+///
+/// Every string that it has had is kept until the module is unloaded, because a stand-in may set a
+/// new one while the old one is borrowed.
 ///
 /// # Invariants
 ///
-/// `current` points to a C string that is not freed until the module has exited. `values` is null
-/// or comes from `KBox::into_raw`.
-#[repr(C)]
+/// `newest` and each `older` are null or a raw `KBox<Text>`, which only [`Value::free`] frees.
 pub struct Charp {
-    /// This comes first, because the C helpers treat the argument as a `char **`.
-    current: Atomic<*const c_char>,
-    /// A list of every string that has been set. None is freed before the module exits, because a
-    /// stand-in may set a new one while the old one is borrowed.
-    values: Atomic<*mut Value>,
+    newest: Atomic<*mut Text>,
 }
 
-/// One string in the list of [`Charp::values`].
-struct Value {
-    /// Allocated by `param_set_charp`.
-    text: *const c_char,
-    /// The string that was set before this one. It is null, or comes from `KBox::into_raw`.
-    older: *mut Value,
+struct Text {
+    string: CString,
+    older: *mut Text,
 }
 
 impl Charp {
-    const OPS: &'static bindings::kernel_param_ops = &bindings::kernel_param_ops {
-        flags: 0,
-        set: Some(Self::set_callback),
-        get: Some(bindings::param_get_charp),
-        free: Some(Self::free_callback),
-    };
-
     #[doc(hidden)]
     pub const fn empty() -> Self {
         Self {
-            current: Atomic::new(kernel::str::as_char_ptr_in_const_context(c"")),
-            values: Atomic::new(ptr::null_mut()),
+            newest: Atomic::new(ptr::null_mut()),
         }
     }
 
-    #[doc(hidden)]
-    #[inline]
-    pub const fn describe(&'static self, name: Name, access: Access) -> Description {
-        assert!(
-            matches!(access, Access::ReadOnly),
-            "a write would free the string under its readers, or keep it for good"
-        );
-        // In a built-in module the value is set only before its readers run, and possibly before
-        // there is a heap, so the kernel's own operations are the right ones.
-        let ops = if cfg!(MODULE) {
-            Self::OPS
-        } else {
-            &raw const bindings::param_ops_charp
-        };
-        describe(name, ops, access, self)
-    }
-
-    /// Returns the value.
+    /// Returns the current value.
     pub fn get(&self) -> &CStr {
-        // SAFETY: By the type invariant `current` is a C string that is not freed before the module
-        // exits.
-        unsafe { CStr::from_char_ptr(self.current.load(Acquire)) }
+        // SAFETY: By the type invariant the pointer is null or a box, and `free` cannot be called
+        // while `self` is borrowed. The load pairs with the store in `set`.
+        unsafe { self.newest.load(Acquire).as_ref() }.map_or(c"", |text| &text.string)
+    }
+}
+
+impl Value for Charp {
+    fn set(&self, text: Option<Input<'_>>) -> Result {
+        let Input(string) = text.ok_or(EINVAL)?;
+        let bytes = string.to_bytes_with_nul();
+        if bytes.len() > MAX_BYTES {
+            return Err(ENOSPC);
+        }
+        if bytes != self.get().to_bytes_with_nul() {
+            // If two calls race, one string is leaked.
+            let text = Text {
+                string: string.try_into()?,
+                older: self.newest.load(Acquire),
+            };
+            // INVARIANT: The list takes the new box, which takes the rest of the list.
+            self.newest
+                .store(KBox::into_raw(KBox::new(text, GFP_KERNEL)?), Release);
+        }
+        Ok(())
     }
 
-    /// # Safety
-    ///
-    /// `param` must come from [`Self::describe`], and `text` must be a C string.
-    unsafe extern "C" fn set_callback(
-        text: *const c_char,
-        param: *const bindings::kernel_param,
-    ) -> c_int {
-        // SAFETY: The kernel passes a valid `kernel_param`.
-        let mut param = unsafe { *param };
-        // SAFETY: `param` comes from `describe`, which stored a `&'static Self` as its argument.
-        let this = unsafe { &*param.__bindgen_anon_1.arg.cast::<Self>() };
-        // SAFETY: The caller passes a C string, and `current` is one by the type invariant.
-        if unsafe { bindings::strcmp(text, this.current.load(Acquire)) } == 0 {
-            return 0;
-        }
-
-        let empty = Value {
-            text: ptr::null(),
-            older: ptr::null_mut(),
-        };
-        let Ok(mut value) = KBox::new(empty, GFP_KERNEL) else {
-            return ENOMEM.to_errno();
-        };
-        param.__bindgen_anon_1.arg = (&raw mut value.text).cast();
-        // SAFETY: `text` is a C string, and the argument points to a null `char *`.
-        let error = unsafe { bindings::param_set_charp(text, &param) };
-        if error != 0 {
-            return error;
-        }
-        // INVARIANT: Only `free_callback` frees the new string, and `values` gets the pointer of a
-        // box.
-        this.current.store(value.text, Release);
-        value.older = this.values.xchg(ptr::null_mut(), Acquire);
-        this.values.store(KBox::into_raw(value), Release);
-        0
+    fn show(&self, output: &mut Output<'_>) -> Result {
+        let bytes = self.get().to_bytes_with_nul();
+        output.raw_line(bytes.strip_suffix(&[0]).unwrap_or(bytes))
     }
 
-    /// # Safety
-    ///
-    /// `argument` must come from [`Self::describe`], and the module's code must have finished.
-    unsafe extern "C" fn free_callback(argument: *mut c_void) {
-        // SAFETY: `argument` comes from `describe`, which made it from a `&'static Self`.
-        let this = unsafe { &*argument.cast::<Self>() };
-        let mut next = this.values.xchg(ptr::null_mut(), Relaxed);
+    unsafe fn free(&self) {
+        let mut next = self.newest.load(Acquire);
         while !next.is_null() {
-            // SAFETY: Each link comes from `KBox::into_raw`, and the list is now ours alone.
-            let mut value = unsafe { KBox::from_raw(next) };
-            // SAFETY: `param_set_charp` allocated the string, and nothing reads it any more.
-            unsafe { bindings::param_free_charp((&raw mut value.text).cast()) };
-            next = value.older;
+            // SAFETY: By the type invariant this is a box, and the caller rules out other users.
+            next = unsafe { KBox::from_raw(next) }.older;
         }
     }
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-/*
- * The parts of ../stand_in.rs that need C: an exported symbol, a static mutex
- * and a nested lock.
- */
+/* The parts of ../stand_in.rs that need C: an exported symbol and a static mutex. */
 
 #include <linux/cleanup.h>
 #include <linux/mutex.h>
@@ -58,22 +55,4 @@ void kernel_ext_stand_in_put(void)
 	guard(mutex)(&owner_lock);
 	if (!--users)
 		module_put(owner);
-}
-
-/*
- * Takes the driver's parameter lock. The caller already holds the stand-in's,
- * which has the same lockdep class.
- */
-void kernel_ext_stand_in_lock_params(void)
-{
-#if defined(MODULE) && defined(CONFIG_SYSFS)
-	mutex_lock_nested(&THIS_MODULE->param_lock, SINGLE_DEPTH_NESTING);
-#endif
-}
-
-void kernel_ext_stand_in_unlock_params(void)
-{
-#if defined(MODULE) && defined(CONFIG_SYSFS)
-	mutex_unlock(&THIS_MODULE->param_lock);
-#endif
 }

@@ -15,12 +15,9 @@ struct kernel_ext_stand_in_ops {
 	void (*detach)(void *handle);
 	/* As in struct kernel_param_ops, for the driver's parameter @name. */
 	int (*get)(const char *name, char *page);
-	int (*set)(const char *name, const char *text);
-	/*
-	 * Set the parameter to @text, or to its default, unless the driver was
-	 * itself loaded with a value for it.
-	 */
-	int (*inherit)(const char *name, const char *text);
+	/* With @inherit, this does nothing if the driver was itself loaded with a value. */
+	int (*set)(const char *name, const char *text, bool inherit);
+	/* As set() with @inherit and the parameter's default. */
 	int (*inherit_default)(const char *name);
 };
 
@@ -32,7 +29,5 @@ void kernel_ext_stand_in_offer(const struct kernel_ext_stand_in_ops *ops);
 void kernel_ext_stand_in_set_owner(struct module *module);
 bool kernel_ext_stand_in_get(void);
 void kernel_ext_stand_in_put(void);
-void kernel_ext_stand_in_lock_params(void);
-void kernel_ext_stand_in_unlock_params(void);
 
 #endif

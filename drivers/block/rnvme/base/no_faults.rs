@@ -3,8 +3,16 @@
 //! The replacement for `faults.rs` in a kernel without `CONFIG_FAULT_INJECTION_DEBUG_FS`.
 
 use kernel::prelude::*;
-use kernel_ext::debugfs::Dir;
+use kernel_ext::{
+    debugfs::Dir,
+    module_params, //
+};
 use nvme_proto::status::Status;
+
+module_params! {
+    module: "rnvme",
+    inherits: [],
+}
 
 pub(crate) struct Faults;
 

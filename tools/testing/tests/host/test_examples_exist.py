@@ -28,7 +28,6 @@ MISSING = {
     "memalloc.rs",
     "module.rs",
     "module_param.rs",
-    "module_param/inherit.rs",
     "numa.rs",
     "opal.rs",
     "ratelimit.rs",
