@@ -6,6 +6,8 @@
 //!
 //! C header: [`include/linux/cdev.h`](srctree/include/linux/cdev.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::{
     bindings,
     block::mq::{
@@ -15,8 +17,8 @@ use crate::{
     },
     module::this_module,
     registry::{
-        Registered,
-        Registry, //
+        self,
+        Key, //
     },
     stand_in::InUse,
     user::{
@@ -47,8 +49,8 @@ pub trait File: Send + Sync + 'static {
 
     /// Handles an io_uring command.
     ///
-    /// It must call [`submit_uring`](crate::block::mq::RequestQueue::submit_uring) or
-    /// [`UringCmd::complete`], or return an error.
+    /// Unless it calls [`submit_uring`](crate::block::mq::RequestQueue::submit_uring) or
+    /// [`UringCmd::complete`], the command fails with the error that it returns, or with [`EIO`].
     fn uring_cmd(&self, command: &mut UringCmd<'_, Self::Driver>, access: Access) -> Result;
 
     /// Returns the result of [`UringPoll::poll`] for the queue that `command` went to.
@@ -101,7 +103,7 @@ pub struct DeviceNumber(pub(crate) bindings::dev_t);
 /// Lets user space open one minor number. Files that are already open outlive it.
 pub struct Node<T> {
     number: DeviceNumber,
-    _registered: Registered<T>,
+    _entry: registry::Entry,
     _region: Arc<Region<T>>,
 }
 
@@ -111,11 +113,10 @@ impl<T: File> Node<T> {
         if minor >= MINORS {
             return Err(ENOSPC);
         }
-        // SAFETY: `MKDEV` only does arithmetic, and accepts any values.
-        let number = unsafe { bindings::mkdev(region.major, minor) };
+        let number = (region.major << bindings::MINORBITS) | minor;
         Ok(Self {
             number: DeviceNumber(number),
-            _registered: Registry::CharDevices.insert(number as usize, data)?,
+            _entry: registry::Entry::new(Key::CharDevice(number), data)?,
             _region: region.clone(),
         })
     }
@@ -153,9 +154,7 @@ impl<T: File> Callbacks<T> {
     fn try_open(number: bindings::dev_t) -> Result<(Arc<T>, InUse)> {
         // The major number can pass to a region of another type during an open. The registry then
         // finds nothing, because it checks the type.
-        let data = Registry::CharDevices
-            .get::<T>(number as usize)
-            .ok_or(ENXIO)?;
+        let data = registry::get::<T>(Key::CharDevice(number)).ok_or(ENXIO)?;
         let in_use = InUse::new()?;
         data.open()?;
         Ok((data, in_use))
@@ -168,14 +167,15 @@ impl<T: File> Callbacks<T> {
     /// `file` must have these operations, and stay open throughout `'a`.
     #[inline(always)]
     unsafe fn opened<'a>(file: *mut bindings::file) -> (&'a T, Access) {
-        // SAFETY: The file has these operations and is open, so `open` stored an `Arc<T>` in it.
-        // The caller keeps the file, and so that reference, for `'a`.
-        let (data, can_write) = unsafe {
-            (
-                &*(*file).private_data.cast(),
-                (&raw const (*file).f_mode).read_volatile() & bindings::FMODE_WRITE != 0,
-            )
-        };
+        // SAFETY: The caller keeps the file open, and only `open` writes this field.
+        let data = unsafe { (*file).private_data };
+        // SAFETY: `open` stored an `Arc<T>` there, which the file keeps for `'a`.
+        let data = unsafe { &*data.cast() };
+        // SAFETY: The caller keeps the file open, so its field is in bounds.
+        let mode = unsafe { &raw const (*file).f_mode };
+        // SAFETY: The field is an aligned integer. `fadvise` may change its other bits meanwhile,
+        // so this reads it as `READ_ONCE` does.
+        let can_write = unsafe { mode.read_volatile() } & bindings::FMODE_WRITE != 0;
         let access = Access {
             can_write,
             is_partition: false,
@@ -204,8 +204,10 @@ impl<T: File> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn release(_inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
+        // SAFETY: The VFS frees the file only after this call.
+        let data = unsafe { (*file).private_data };
         // SAFETY: `open` stored this reference, and a file is released once.
-        drop(unsafe { Arc::<T>::from_raw((*file).private_data.cast()) });
+        drop(unsafe { Arc::<T>::from_raw(data.cast()) });
         // SAFETY: `open` forgot one `InUse` for this file, and a file is released once.
         drop(unsafe { InUse::reclaim() });
         0
@@ -230,12 +232,13 @@ impl<T: File> Callbacks<T> {
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn uring_cmd(command: *mut bindings::io_uring_cmd, flags: c_uint) -> c_int {
-        // SAFETY: io_uring is issuing the command with `flags`, and gets our result. It holds the
-        // file until this call returns, even if the command completes earlier.
-        unsafe {
-            let (data, access) = Self::opened((*command).file);
-            UringCmd::issue(command, flags, |command| data.uring_cmd(command, access))
-        }
+        // SAFETY: io_uring passes a valid command, which has not been completed yet.
+        let file = unsafe { (*command).file };
+        // SAFETY: The file has these operations. io_uring holds it until this call returns, even if
+        // the command completes earlier.
+        let (data, access) = unsafe { Self::opened(file) };
+        // SAFETY: io_uring is issuing the command with `flags`, and gets our result.
+        unsafe { UringCmd::issue(command, flags, |command| data.uring_cmd(command, access)) }
     }
 
     /// # Safety
@@ -246,12 +249,13 @@ impl<T: File> Callbacks<T> {
         batch: *mut bindings::io_comp_batch,
         _flags: c_uint,
     ) -> c_int {
-        // SAFETY: io_uring polls only for a command that `uring_cmd` has queued, and keeps the
-        // command and its file alive meanwhile. `batch` belongs to the polling task.
-        unsafe {
-            let (data, _) = Self::opened((*command).file);
-            data.poll(&UringPoll::new(command, batch))
-                .map_or(0, c_int::from)
-        }
+        // SAFETY: io_uring keeps the command alive while it polls for it.
+        let file = unsafe { (*command).file };
+        // SAFETY: The file has these operations, and the command keeps it open.
+        let (data, _) = unsafe { Self::opened(file) };
+        // SAFETY: io_uring polls only for a command that `uring_cmd` has queued, and `batch`
+        // belongs to the polling task.
+        let poll = unsafe { UringPoll::new(command, batch) };
+        data.poll(&poll).map_or(0, c_int::from)
     }
 }

@@ -9,8 +9,8 @@ use super::Driver;
 use crate::{
     bindings,
     registry::{
-        Registered,
-        Registry, //
+        self,
+        Key, //
     },
 };
 use core::ptr;
@@ -26,29 +26,32 @@ use kernel::{
 /// Keeps a driver's data for one device where [`Self::with`] finds it.
 ///
 /// The value under the mutex is `None` during probe, and again once unbinding has started.
-pub(super) struct DriverData<T>(Registered<Mutex<Option<T>>>);
+pub(super) struct DriverData<T> {
+    data: Arc<Mutex<Option<T>>>,
+    _entry: registry::Entry,
+}
 
 impl<T: Driver> DriverData<T> {
     /// Registers what `probe` returns for `dev`. Nothing can fail once `probe` has succeeded.
     pub(super) fn new(dev: &device::Device, probe: impl FnOnce() -> Result<T>) -> Result<Self> {
-        let empty = Arc::pin_init(new_mutex!(None), GFP_KERNEL)?;
-        let registered = Registry::PciDevices.insert(ptr::from_ref(dev).addr(), empty)?;
+        let data = Arc::pin_init(new_mutex!(None), GFP_KERNEL)?;
+        let _entry = registry::Entry::new(Key::PciDevice(ptr::from_ref(dev).addr()), data.clone())?;
         let driver = probe()?;
-        *registered.data().lock() = Some(driver);
-        Ok(Self(registered))
+        *data.lock() = Some(driver);
+        Ok(Self { data, _entry })
     }
 
     /// Calls `f` with the data of the device at `dev`, if it has any. Calls are serialised.
     ///
     /// `dev` is only used as a key, and is not dereferenced.
     pub(super) fn with<R>(dev: *mut bindings::device, f: impl FnOnce(&T) -> R) -> Option<R> {
-        let driver = Registry::PciDevices.get::<Mutex<Option<T>>>(dev.addr())?;
+        let driver = registry::get::<Mutex<Option<T>>>(Key::PciDevice(dev.addr()))?;
         let guard = driver.lock();
         (*guard).as_ref().map(f)
     }
 
     /// Waits for a running [`Self::with`], and removes the data so that later calls find none.
     pub(super) fn take(&self) -> Option<T> {
-        self.0.data().lock().take()
+        self.data.lock().take()
     }
 }

@@ -3,20 +3,6 @@
 #include <linux/compat.h>
 #include <linux/fs.h>
 #include <linux/hdreg.h>
-#include <linux/xarray.h>
-
-/* The character devices that can be opened, by device number. */
-static DEFINE_XARRAY(kernel_ext_nodes);
-
-struct xarray *kernel_ext_char_nodes(void)
-{
-	return &kernel_ext_nodes;
-}
-
-__shim dev_t kernel_ext_mkdev(unsigned int major, unsigned int minor)
-{
-	return MKDEV(major, minor);
-}
 
 /* A 32-bit caller may have left garbage in the upper half of the address. */
 __shim unsigned long kernel_ext_user_address(u64 address)

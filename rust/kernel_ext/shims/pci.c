@@ -3,15 +3,6 @@
 #include <linux/memremap.h>
 #include <linux/pci-p2pdma.h>
 #include <linux/pci.h>
-#include <linux/xarray.h>
-
-/* The PCI devices that this module has bound, by the address of their struct device. */
-static DEFINE_XARRAY(kernel_ext_devices);
-
-struct xarray *kernel_ext_bound_devices(void)
-{
-	return &kernel_ext_devices;
-}
 
 __shim bool kernel_ext_pci_channel_offline(struct pci_dev *pdev)
 {
@@ -50,7 +41,7 @@ __shim u64 kernel_ext_pci_memory_bar_len(struct pci_dev *pdev, int bar)
 {
 	struct resource *resource = pci_resource_n(pdev, bar);
 
-	return resource_type(resource) == IORESOURCE_MEM && resource->parent ?
+	return resource_type(resource) == IORESOURCE_MEM && resource_assigned(resource) ?
 		resource_size(resource) : 0;
 }
 
