@@ -5,6 +5,8 @@
 //! Each item has the name that the newest version gives it. `compat/Makefile` probes the kernel,
 //! and sets a `kernel_has_*` option for each feature that it finds.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 #[cfg(not(kernel_has_dma_mb))]
 pub mod barrier;
 #[cfg(not(kernel_has_all_error_codes))]

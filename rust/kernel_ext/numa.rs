@@ -2,7 +2,12 @@
 
 //! NUMA nodes.
 
-use crate::bindings;
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
+use crate::{
+    bindings,
+    device::as_raw, //
+};
 use core::{
     alloc::Layout,
     mem::MaybeUninit, //
@@ -13,6 +18,7 @@ use kernel::{
         Allocator,
         NumaNode, //
     },
+    device::Device,
     prelude::*,
 };
 
@@ -64,14 +70,10 @@ impl Node {
     }
 
     /// Returns the node that `dev` is attached to.
-    ///
-    /// # Safety
-    ///
-    /// `dev` must be a valid device.
-    pub(crate) unsafe fn of_device(dev: *mut bindings::device) -> Self {
+    pub(crate) fn of_device(dev: &Device) -> Self {
         // INVARIANT: A device's node is `NUMA_NO_NODE` or a possible node.
-        // SAFETY: The caller guarantees that `dev` is valid.
-        Self(unsafe { bindings::dev_to_node(dev) })
+        // SAFETY: The reference keeps the device valid.
+        Self(unsafe { bindings::dev_to_node(as_raw(dev)) })
     }
 
     /// Returns the number, which is -1 for no preference.
@@ -97,8 +99,9 @@ impl Node {
             .kmalloc(Layout::array::<T>(len).map_err(|_| ENOMEM)?)?
             .cast::<T>();
         for index in 0..len {
+            let (slot, element) = (first.wrapping_add(index), make());
             // SAFETY: The allocation has room for `len` elements, and `index` is below that.
-            unsafe { first.add(index).write(make()) };
+            unsafe { slot.write(element) };
         }
         // SAFETY: The memory is from `Kmalloc`, with the layout of this slice, and initialised.
         Ok(unsafe { KBox::from_raw(core::ptr::slice_from_raw_parts_mut(first, len)) })

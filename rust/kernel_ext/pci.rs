@@ -8,6 +8,8 @@
 //!
 //! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod binding;
 mod bus_master;
 mod driver;
@@ -15,6 +17,7 @@ mod driver_data;
 mod irq;
 mod peer_memory;
 mod register;
+mod setup;
 
 pub use binding::{
     Binding,

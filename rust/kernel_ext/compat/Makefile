@@ -13,6 +13,7 @@ kernel-ext-crate := $(objtree)/rust/libkernel.rmeta
 kernel-ext-features := \
 	$(call kernel-ext-probe,all_error_codes,ENETRESET,$(kernel-ext-crate)) \
 	$(call kernel-ext-probe,bi_offset,bi_offset,$(srctree)/include/linux/bvec.h) \
+	$(call kernel-ext-probe,devres_bar,DevresBar,$(kernel-ext-crate)) \
 	$(call kernel-ext-probe,dma_handle,dma_handle,$(kernel-ext-crate)) \
 	$(call kernel-ext-probe,dma_mb,dma_mb,$(kernel-ext-crate)) \
 	$(call kernel-ext-probe,io_views,MmioBackend,$(kernel-ext-crate)) \

@@ -4,6 +4,12 @@
 
 use kernel::pci::Bar;
 
+/// A mapping of a BAR that can be used for as long as the device is bound.
+#[cfg(kernel_has_devres_bar)]
+pub(crate) type DevresBar = kernel::pci::DevresBar;
+#[cfg(not(kernel_has_devres_bar))]
+pub(crate) type DevresBar = kernel::devres::Devres<Bar<'static>>;
+
 /// What `probe` is told about the matching entry of a table whose entries have no data.
 #[cfg(kernel_has_optional_id_info)]
 pub(crate) type IdInfo<'a> = Option<&'a ()>;

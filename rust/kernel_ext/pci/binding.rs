@@ -4,13 +4,21 @@
 
 use super::{
     bus_master::DmaState,
+    setup::{
+        Setup,
+        SetupState, //
+    },
     DmaOff,
     Driver,
     RegisterBits, //
 };
 use crate::{
     bindings,
-    compat::pci::mapping,
+    compat::pci::{
+        mapping,
+        DevresBar, //
+    },
+    device::as_raw,
     numa::Node, //
 };
 use core::ptr;
@@ -60,8 +68,7 @@ pub struct DmaLimits {
 /// - Only a [`DmaAllowed`](super::DmaAllowed) turns bus mastering on.
 #[pin_data(PinnedDrop)]
 pub struct Binding {
-    // `'static` stands for "until `_unbind` is dropped", so this field must come before that one.
-    bar: pci::Bar<'static>,
+    bar: DevresBar,
     dev: ARef<pci::Device>,
     node: Node,
     #[pin]
@@ -70,12 +77,8 @@ pub struct Binding {
     /// Held while [`Self::on_node`] has changed the device's NUMA node.
     #[pin]
     node_lock: Mutex<()>,
-    /// Whether an [`IrqVectors`](super::IrqVectors) exists.
-    ///
-    /// The PCI core has no lock for a function's interrupt setup, so this one is held around
-    /// everything that changes or restores it. It nests inside `dma`.
     #[pin]
-    pub(super) has_vectors: Mutex<bool>,
+    pub(super) setup: Mutex<SetupState>,
     /// Whether [`PeerMemory::register`](super::PeerMemory::register) has called the PCI core.
     pub(super) has_tried_peer_memory: AtomicFlag,
     _unbind: UnbindHold,
@@ -130,23 +133,18 @@ impl Binding {
         if !alignment.is_power_of_two() || alignment > PAGE_SIZE {
             return Err(EINVAL);
         }
-        let raw_pci = ptr::from_ref(dev).cast_mut().cast();
         // A BAR in I/O space maps to a cookie, which `Bar` would take for an address.
-        // SAFETY: `dev` wraps a valid device, and the assertion keeps the BAR's number in range.
-        if unsafe { bindings::pci_memory_bar_len(raw_pci, T::BAR.into()) } == 0 {
+        if memory_bar_len(dev, T::BAR).is_none() {
             T::bar_is_not_memory(dev);
             return Err(ENODEV);
         }
         // SAFETY: The caller is probe and has not used the DMA API yet, and `dma_limits` cannot
-        // have, since it gets no bound device. So no mapping or allocation can race with these
-        // changes.
-        unsafe {
-            dev.dma_set_mask_and_coherent(dma.mask)?;
-            dev.dma_set_max_seg_size(u32::MAX);
-        }
-        let raw = ptr::from_ref::<device::Device<_>>(dev.as_ref())
-            .cast_mut()
-            .cast();
+        // have, since it gets no bound device. So no mapping or allocation can race with this
+        // change.
+        unsafe { dev.dma_set_mask_and_coherent(dma.mask) }?;
+        // SAFETY: The DMA API has not been used yet, so no mapping can race with this change.
+        unsafe { dev.dma_set_max_seg_size(u32::MAX) };
+        let raw = as_raw::<Core<'_>>(dev.as_ref());
         // SAFETY: `raw` is the `struct device` of a PCI device, which has `dma_parms`. The caller
         // is probe and has not used the DMA API yet.
         unsafe { bindings::dma_set_min_align_mask(raw, dma.min_align_mask) };
@@ -154,22 +152,18 @@ impl Binding {
         let released = Arc::pin_init(Completion::new(), GFP_KERNEL)?;
         let unbind = UnbindHold(released.clone());
 
-        // SAFETY: The device stays bound, and so allocated, until `unbind` is dropped, because the
-        // caller waits for that. The BAR is dropped first, both here and in `Self`.
-        let bound: &'static pci::Device<Bound> = unsafe { &*ptr::from_ref(dev).cast() };
-        let bar = bound.iomap_region(T::BAR.into(), name)?;
+        let bar = dev.iomap_region(T::BAR.into(), name)?.into_devres()?;
 
         let slot = UniqueArc::new_uninit(GFP_KERNEL)?;
         // INVARIANT: The caller waits for `unbind`, and the device is not enabled yet.
         let this = slot.pin_init_with(pin_init!(Self {
             bar,
             dev: dev.into(),
-            // SAFETY: `raw` comes from the reference `dev`, so it is valid.
-            node: unsafe { Node::of_device(raw) },
+            node: Node::of_device(dev.as_ref()),
             dma <- new_mutex!(DmaState::default()),
             zero_after_reset: T::ZERO_AFTER_RESET,
             node_lock <- new_mutex!(()),
-            has_vectors <- new_mutex!(false),
+            setup <- new_mutex!(SetupState::default()),
             has_tried_peer_memory: AtomicFlag::new(false),
             _unbind: unbind,
         }))?;
@@ -181,7 +175,7 @@ impl Binding {
     }
 
     pub(crate) fn raw_device(&self) -> *mut bindings::device {
-        ptr::from_ref(self.bound()).cast_mut().cast()
+        as_raw(self.device())
     }
 
     pub(crate) fn bound(&self) -> &device::Device<Bound> {
@@ -202,19 +196,11 @@ impl Binding {
 
     /// Returns the bus address and the size of BAR number `bar`, if that is a memory BAR.
     pub fn memory_bar(&self, bar: u8) -> Option<(u64, u64)> {
-        let (dev, bar) = (self.as_raw(), c_int::from(bar));
-        if bar >= bindings::PCI_STD_NUM_BARS as c_int {
-            return None;
-        }
-        // SAFETY: `self` keeps the device bound, so its resources do not move. `bar` was checked
-        // above.
-        let (start, size) = unsafe {
-            (
-                bindings::pci_bus_address(dev, bar),
-                bindings::pci_memory_bar_len(dev, bar),
-            )
-        };
-        (size != 0).then_some((start, size))
+        let size = memory_bar_len(&self.dev, bar)?;
+        // SAFETY: `self` keeps the device bound, so its resources do not move. The BAR has a length,
+        // so its number is in range.
+        let start = unsafe { bindings::pci_bus_address(self.as_raw(), bar.into()) };
+        Some((start, size))
     }
 
     /// Returns the bus address of `len` bytes from `offset` in BAR `bar`.
@@ -235,13 +221,13 @@ impl Binding {
 
     /// Returns the mapping of the [register BAR](super::Driver::BAR).
     #[inline]
-    pub fn bar(&self) -> &pci::Bar<'_> {
-        &self.bar
+    pub fn bar(&self) -> Result<&pci::Bar<'_>> {
+        self.bar.access(self.bound())
     }
 
     /// Returns the length of [`Self::bar`].
     pub fn bar_len(&self) -> usize {
-        mapping(&self.bar).1
+        self.bar().map_or(0, |bar| mapping(bar).1)
     }
 
     /// Returns the NUMA node that the device is attached to.
@@ -257,11 +243,10 @@ impl Binding {
         let _guard = self.node_lock.lock();
         // SAFETY: `self` holds a reference to the device, and a `Node` is a valid node number.
         // `node_lock` excludes other writers, and readers use the field only as a hint.
-        unsafe { bindings::set_dev_node(self.raw_device(), node.as_raw()) };
+        let set = |node: Node| unsafe { bindings::set_dev_node(self.raw_device(), node.as_raw()) };
+        set(node);
         let result = allocate();
-        // SAFETY: `self` holds a reference to the device, and this restores its own node under the
-        // lock.
-        unsafe { bindings::set_dev_node(self.raw_device(), self.node.as_raw()) };
+        set(self.node);
         result
     }
 
@@ -282,19 +267,15 @@ impl Binding {
     pub fn enable(&self) -> Result {
         let mut dma = self.dma.lock();
         if !dma.is_enabled {
-            let _interrupts = self.has_vectors.lock();
-            // SAFETY: By the type invariants the device is bound to this driver, which may enable
-            // it.
-            to_result(unsafe { bindings::pci_enable_device_mem(self.as_raw()) })?;
+            let mut setup = Setup::lock(self);
+            setup.enable()?;
             // INVARIANT: The enable count was taken above.
             dma.is_enabled = true;
             // Firmware may have left bus mastering on.
-            // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
-            // locked, so the interrupt setup does not change while it is saved.
-            unsafe {
-                bindings::pci_clear_master(self.as_raw());
-                bindings::pci_save_state(self.as_raw());
-            }
+            // SAFETY: By the type invariants the device is bound to this driver. `dma` is locked,
+            // so `set_master` cannot race with this.
+            unsafe { bindings::pci_clear_master(self.as_raw()) };
+            setup.save();
         }
         Ok(())
     }
@@ -304,9 +285,7 @@ impl Binding {
         // `pci_disable_device` clears bus mastering only when the last enable count goes.
         let mut off = DmaOff::new(self);
         if core::mem::take(&mut off.state().is_enabled) {
-            let _interrupts = self.has_vectors.lock();
-            // SAFETY: `is_enabled` was true, so by the type invariants we hold an enable count.
-            unsafe { bindings::pci_disable_device(self.as_raw()) };
+            Setup::lock(self).disable();
         }
         off
     }
@@ -324,15 +303,7 @@ impl Binding {
     /// Restores the saved configuration after a reset, but with bus mastering off.
     pub fn restore_state(&self) {
         let _dma = self.dma.lock();
-        let _interrupts = self.has_vectors.lock();
-        // A suspend saves the configuration with bus mastering on.
-        const COMMAND: usize = bindings::PCI_COMMAND as usize / 4;
-        // SAFETY: By the type invariants the device is bound to this driver, whose own saves and
-        // restores the locks exclude.
-        unsafe { (*self.as_raw()).saved_config_space[COMMAND] &= !bindings::PCI_COMMAND_MASTER };
-        // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
-        // locked, so the interrupt setup does not change while it is restored.
-        unsafe { bindings::pci_restore_state(self.as_raw()) };
+        Setup::lock(self).restore();
     }
 
     /// Returns whether the device keeps its state during the suspend that is starting.
@@ -350,11 +321,8 @@ impl Binding {
     /// Makes the PCI core leave the device in its power state during the suspend that is starting.
     pub fn keep_power_state(&self) {
         let _dma = self.dma.lock();
-        let _interrupts = self.has_vectors.lock();
         // If a driver has saved the state itself, the PCI core does not change the power state.
-        // SAFETY: By the type invariants the device is bound to this driver. `has_vectors` is
-        // locked, so the interrupt setup does not change while it is saved.
-        unsafe { bindings::pci_save_state(self.as_raw()) };
+        Setup::lock(self).save();
     }
 
     /// Returns whether the device answers in configuration space.
@@ -376,11 +344,15 @@ impl Binding {
     }
 }
 
-// SAFETY: The BAR's mapping can be used and released from any thread, and the other fields are
-// `Send`.
-unsafe impl Send for Binding {}
-// SAFETY: MMIO needs no exclusion, and the other fields are `Sync`.
-unsafe impl Sync for Binding {}
+/// Returns the size of BAR number `bar`, if that is a memory BAR with an address.
+fn memory_bar_len(dev: &pci::Device, bar: u8) -> Option<u64> {
+    if u32::from(bar) >= bindings::PCI_STD_NUM_BARS {
+        return None;
+    }
+    let raw = ptr::from_ref(dev).cast_mut().cast();
+    // SAFETY: `dev` wraps a valid device, and `bar` was checked above.
+    Some(unsafe { bindings::pci_memory_bar_len(raw, bar.into()) }).filter(|&size| size != 0)
+}
 
 #[pinned_drop]
 impl PinnedDrop for Binding {

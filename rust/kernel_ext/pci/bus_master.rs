@@ -86,9 +86,10 @@ impl<'a> DmaAllowed<'a> {
     /// Returns the proof if the device's [registers](super::Driver::ZERO_AFTER_RESET) show that it
     /// has been reset.
     pub fn after_reset(binding: &'a Binding) -> Option<Self> {
-        let state = binding.dma.lock();
+        let (state, bar) = (binding.dma.lock(), binding.bar().ok()?);
         let is_zero = |bits: &RegisterBits| {
-            (binding.bar().try_read32(bits.offset)).is_ok_and(|value| value & bits.mask == 0)
+            bar.try_read32(bits.offset)
+                .is_ok_and(|value| value & bits.mask == 0)
         };
         if !binding.zero_after_reset.iter().all(is_zero) {
             return None;

@@ -126,11 +126,16 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
 /// Keeps the driver `T` registered.
 #[pin_data]
 pub struct Registration<T: Driver> {
-    // This is dropped first, because probe reads `shared`.
+    // This is dropped first, because probe reads `for_probe`.
     #[pin]
     driver: driver::Registration<Adapter<T>>,
     /// Makes unloading wait for the disks, after all devices have been unbound.
     _disks: ReleaseGuard,
+    for_probe: ForProbe<T>,
+}
+
+struct ForProbe<T: Driver> {
+    name: &'static CStr,
     shared: T::Shared,
 }
 
@@ -143,7 +148,7 @@ impl<T: Driver> Registration<T> {
     ) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             // This is initialised first, because probe may run before registering returns.
-            shared,
+            for_probe: ForProbe { name, shared },
             _disks: ReleaseGuard::new()?,
             driver <- driver::Registration::new(name, module),
         })
@@ -161,7 +166,7 @@ struct DeviceState<T: Driver> {
 ///
 /// # Invariants
 ///
-/// It is registered only as the `driver` of a [`Registration<T>`], whose `shared` is initialised.
+/// It is registered only as the `driver` of a [`Registration<T>`], whose `for_probe` is initialised.
 struct Adapter<T>(PhantomData<T>);
 
 impl<T: Driver> pci::Driver for Adapter<T> {
@@ -180,17 +185,14 @@ impl<T: Driver> pci::Driver for Adapter<T> {
         }
 
         let raw: *const bindings::pci_dev = ptr::from_ref(dev).cast();
-        // SAFETY: During probe, `pci_dev::driver` points to the registered `pci_driver`, whose name
-        // is static. By the assertion and the type invariant, that is the `driver` field of a
-        // `Registration<T>` with an initialised `shared`. Unregistering waits for probe.
-        let (shared, name) = unsafe {
-            let driver = (*raw).driver;
-            let outer = driver.byte_sub(offset_of!(Registration<T>, driver));
-            (
-                &(*outer.cast::<Registration<T>>()).shared,
-                CStr::from_char_ptr((*driver).name),
-            )
-        };
+        // SAFETY: `raw` comes from the reference `dev`, and the field is fixed during probe.
+        let for_probe = unsafe { (*raw).driver }
+            .wrapping_byte_sub(offset_of!(Registration<T>, driver))
+            .wrapping_byte_add(offset_of!(Registration<T>, for_probe));
+        // SAFETY: During probe, `pci_dev::driver` points to the registered `pci_driver`. By the
+        // assertion and the type invariant, that is the `driver` field of a `Registration<T>` with
+        // an initialised `for_probe`. Unregistering waits for probe.
+        let ForProbe { name, shared } = unsafe { &*for_probe.cast::<ForProbe<T>>() };
         // The bus has matched us, so if the device has an override then it names this driver.
         // SAFETY: `raw` comes from the reference `dev`, so it is valid.
         let is_named = unsafe { bindings::pci_has_driver_override(raw.cast_mut()) };
@@ -236,20 +238,19 @@ unsafe impl<T: Driver> driver::RegistrationOps for Adapter<T> {
         name: &'static CStr,
         module: &'static ThisModule,
     ) -> Result {
-        let raw = driver.get();
-        // SAFETY: The structure is initialised and not registered yet, so we may write it. The
-        // tables are static. The adapter's `register` has the same requirements as this function.
-        unsafe {
-            (*raw).shutdown = Some(Self::shutdown);
-            #[cfg(CONFIG_PCI_IOV)]
-            if T::ALLOWS_VIRTUAL_FUNCTIONS {
-                (*raw).sriov_configure = Some(bindings::pci_sriov_configure_simple);
-            }
-            (*raw).err_handler = Self::ERROR_HANDLERS;
-            (*raw).driver.pm = Self::PM_OPS;
-            (*raw).driver.probe_type = bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
-            pci::Adapter::<Self>::register(driver, name, module)
+        // SAFETY: The structure is initialised and not registered yet, so nothing else uses it.
+        let raw = unsafe { &mut *driver.get() };
+        raw.shutdown = Some(Self::shutdown);
+        #[cfg(CONFIG_PCI_IOV)]
+        if T::ALLOWS_VIRTUAL_FUNCTIONS {
+            raw.sriov_configure = Some(bindings::pci_sriov_configure_simple);
         }
+        raw.err_handler = Self::ERROR_HANDLERS;
+        raw.driver.pm = Self::PM_OPS;
+        raw.driver.probe_type = bindings::probe_type_PROBE_PREFER_ASYNCHRONOUS;
+        // SAFETY: Our caller keeps the structure pinned until it calls `unregister`, as the adapter
+        // requires. The tables that were added to it are static.
+        unsafe { pci::Adapter::<Self>::register(driver, name, module) }
     }
 
     unsafe fn unregister(driver: &Opaque<bindings::pci_driver>) {

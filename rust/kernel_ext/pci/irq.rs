@@ -4,19 +4,22 @@
 //!
 //! `kernel::pci` cannot spread vectors over the CPUs, and its vectors borrow the bound device.
 
-use super::Binding;
+use super::{
+    setup::Setup,
+    Binding, //
+};
 use crate::{
     bindings::{
         self,
         cfi, //
     },
-    compat::LocalInterruptDisabled, //
+    compat::LocalInterruptDisabled,
+    sysfs, //
 };
 use core::ptr;
 use kernel::{
     error::to_result,
     prelude::*,
-    str::CString,
     sync::Arc, //
 };
 
@@ -41,12 +44,15 @@ impl IrqTypes {
     }
 }
 
+/// See [`IrqVectors::spread`].
+type FirstSet<'a> = &'a dyn Fn(u32) -> u32;
+
 /// The interrupt vectors of a function. They are of the first type that is allowed and works, in
 /// the order MSI-X, MSI, INTx.
 ///
 /// # Invariants
 ///
-/// - This value has set `binding.has_vectors`, and the vectors `0..count` are allocated.
+/// - This value has set `has_vectors` in `binding`, and the vectors `0..count` are allocated.
 /// - It holds an enable count of the device, because enabling or disabling the device can change
 ///   its INTx interrupt number.
 pub struct IrqVectors {
@@ -60,8 +66,7 @@ pub struct IrqVectors {
 impl IrqVectors {
     /// Allocates one vector, which is not tied to a CPU.
     pub fn single(binding: &Arc<Binding>, types: IrqTypes) -> Result<Arc<Self>> {
-        // SAFETY: `alloc` accepts null, which asks for no spreading.
-        unsafe { Self::alloc(binding, types, 1, 1, ptr::null_mut()) }
+        Self::alloc(binding, types, 1, 1, None)
     }
 
     /// Allocates up to `max` vectors, and spreads all but the first `pre_vectors` over the CPUs.
@@ -75,72 +80,67 @@ impl IrqVectors {
         max: u32,
         first_set: F,
     ) -> Result<Arc<Self>> {
-        /// # Safety
-        ///
-        /// `sets` must be valid and not shared, and its `priv_` must point to an `F`.
-        unsafe extern "C" fn split<F: Fn(u32) -> u32>(
-            sets: *mut bindings::irq_affinity,
-            n: c_uint,
-        ) {
-            // SAFETY: The IRQ core passes the `irq_affinity` below, which nothing else uses during
-            // the allocation, and whose `priv_` points to `first_set`.
-            let (sets, first_set) = unsafe { (&mut *sets, &*(*sets).priv_.cast::<F>()) };
-            // The sizes must add up to `n`, whatever the driver says.
-            let first = first_set(n).max(1).min(n);
-            let second = n.saturating_sub(first);
-            sets.set_size = [first, second, 0, 0];
-            sets.nr_sets = if second == 0 { 1 } else { 2 };
-        }
-
-        let mut sets = bindings::irq_affinity {
-            pre_vectors: pre_vectors.into(),
-            calc_sets: Some(split::<F>),
-            priv_: ptr::from_ref(&first_set).cast_mut().cast(),
-            ..Default::default()
-        };
-        // SAFETY: `sets` and `first_set` outlive the call, which is the only user of `split`.
-        unsafe { Self::alloc(binding, types, pre_vectors.into(), max, &mut sets) }
+        Self::alloc(binding, types, pre_vectors.into(), max, Some(&first_set))
     }
 
     /// # Safety
     ///
-    /// `sets` must be null or valid for `pci_alloc_irq_vectors_affinity`.
-    unsafe fn alloc(
+    /// `sets` must be valid and not shared, and its `priv_` must point to a [`FirstSet`].
+    unsafe extern "C" fn split(sets: *mut bindings::irq_affinity, n: c_uint) {
+        // SAFETY: The IRQ core passes the `irq_affinity` of `alloc`, which nothing else uses during
+        // the allocation.
+        let sets = unsafe { &mut *sets };
+        // SAFETY: `alloc` pointed `priv_` to its `first_set`, and is still running.
+        let first_set = unsafe { *sets.priv_.cast::<FirstSet<'_>>() };
+        // The sizes must add up to `n`, whatever the driver says.
+        let first = first_set(n).max(1).min(n);
+        let second = n.saturating_sub(first);
+        sets.set_size = [first, second, 0, 0];
+        sets.nr_sets = if second == 0 { 1 } else { 2 };
+    }
+
+    /// Allocates the vectors, and spreads them only if there is a `first_set`.
+    fn alloc(
         binding: &Arc<Binding>,
         types: IrqTypes,
         pre_vectors: u32,
         max: u32,
-        sets: *mut bindings::irq_affinity,
+        first_set: Option<FirstSet<'_>>,
     ) -> Result<Arc<Self>> {
-        let affinity = if sets.is_null() {
-            0
-        } else {
-            bindings::PCI_IRQ_AFFINITY
+        let mut sets = first_set.as_ref().map(|first_set| bindings::irq_affinity {
+            pre_vectors,
+            calc_sets: Some(Self::split),
+            priv_: ptr::from_ref(first_set).cast_mut().cast(),
+            ..Default::default()
+        });
+        let (flags, sets) = match &mut sets {
+            Some(sets) => (
+                types.flags() | bindings::PCI_IRQ_AFFINITY,
+                ptr::from_mut(sets),
+            ),
+            None => (types.flags(), ptr::null_mut()),
         };
-        let flags = types.flags() | affinity;
         let min = pre_vectors.max(1);
         let max = max.min(u16::MAX.into()).max(min);
         let dev = binding.as_raw();
 
-        let mut has_vectors = binding.has_vectors.lock();
-        if *has_vectors {
+        let mut setup = Setup::lock(binding);
+        if setup.state.has_vectors {
             return Err(EBUSY);
         }
-        // SAFETY: `binding` keeps the device bound to this driver.
-        to_result(unsafe { bindings::pci_enable_device_mem(dev) })?;
+        setup.enable()?;
         // SAFETY: The device was enabled above, and has no vectors because `has_vectors` is false
-        // and locked. The caller guarantees that `sets` is null or valid.
+        // and locked. `sets` is null, or outlives the call together with `first_set`.
         let count = unsafe { bindings::pci_alloc_irq_vectors_affinity(dev, min, max, flags, sets) };
         let Ok(count) = u32::try_from(count) else {
-            // SAFETY: This drops the enable count that was taken above.
-            unsafe { bindings::pci_disable_device(dev) };
+            setup.disable();
             return Err(Error::from_errno(count));
         };
-        *has_vectors = true;
+        setup.state.has_vectors = true;
         // SAFETY: `binding` holds a reference to the device.
         let is_intx = !unsafe { bindings::pci_dev_msi_enabled(dev) };
         // If the allocation below fails, it drops the vectors, which takes this lock.
-        drop(has_vectors);
+        drop(setup);
         let binding = binding.clone();
         // INVARIANT: The flag, the vectors and the enable count were all taken above.
         Ok(Arc::new(
@@ -167,9 +167,9 @@ impl IrqVectors {
 
     /// Waits until every CPU has finished any interrupt that it has already taken.
     ///
-    /// Call this before dropping an [`Irq`]. x86 tolerates one interrupt on a vector whose handler
-    /// is gone, but logs a second as an emergency. A stalled CPU can have two: one that it has
-    /// taken but not looked up yet, and one pending.
+    /// Before an [`Irq`] is dropped, this avoids a false alarm. x86 tolerates one interrupt on a
+    /// vector whose handler is gone, but logs a second as an emergency. A stalled CPU can have two:
+    /// one that it has taken but not looked up yet, and one pending.
     pub fn sync_cpus(&self) {
         // SAFETY: The function has no preconditions. It sends every CPU an IPI and waits for them.
         unsafe { bindings::kick_all_cpus_sync() };
@@ -195,14 +195,12 @@ impl Drop for IrqVectors {
         // descriptor. If the vector were freed now, that CPU would log an unexpected interrupt.
         // SAFETY: The function has no preconditions. It only waits for a grace period.
         unsafe { bindings::synchronize_rcu_expedited() };
-        let mut has_vectors = self.binding.has_vectors.lock();
-        // SAFETY: By the type invariants we own the vectors and an enable count. No handler is
-        // left, because each `Irq` holds a reference to `self`.
-        unsafe {
-            bindings::pci_free_irq_vectors(self.binding.as_raw());
-            bindings::pci_disable_device(self.binding.as_raw());
-        }
-        *has_vectors = false;
+        let mut setup = Setup::lock(&self.binding);
+        // SAFETY: By the type invariants we own the vectors, and their setup is locked. No handler
+        // is left, because each `Irq` holds a reference to `self`.
+        unsafe { bindings::pci_free_irq_vectors(self.binding.as_raw()) };
+        setup.disable();
+        setup.state.has_vectors = false;
     }
 }
 
@@ -240,7 +238,7 @@ pub enum IrqContext {
 ///
 /// impl Handler for Acknowledge {
 ///     fn handle(&self, _context: Option<&LocalInterruptDisabled>) -> bool {
-///         self.0.bar().try_write32(1, edu::INTERRUPT_ACKNOWLEDGE).is_ok()
+///         self.0.bar().is_ok_and(|bar| bar.try_write32(1, edu::INTERRUPT_ACKNOWLEDGE).is_ok())
 ///     }
 /// }
 ///
@@ -253,8 +251,9 @@ pub enum IrqContext {
 /// let handler = Acknowledge(binding.clone());
 /// let _irq = Irq::new(&vectors, 0, fmt!("edu"), IrqContext::Interrupt, handler)?;
 ///
-/// binding.bar().try_write32(1, edu::INTERRUPT_RAISE)?;
-/// examples::wait_until(|| binding.bar().try_read32(edu::INTERRUPT_STATUS) == Ok(0))?;
+/// let bar = binding.bar()?;
+/// bar.try_write32(1, edu::INTERRUPT_RAISE)?;
+/// examples::wait_until(|| bar.try_read32(edu::INTERRUPT_STATUS) == Ok(0))?;
 /// examples::sh(c"grep -q 'MSI.* edu$' /proc/interrupts")?;
 /// # Ok::<(), Error>(())
 /// ```
@@ -282,7 +281,7 @@ impl<H: Handler> Irq<H> {
         if vector >= vectors.count {
             return Err(EINVAL);
         }
-        let name = CString::try_from_fmt(name)?;
+        let name = sysfs::file_name(name)?;
         let handler = KBox::new(handler, GFP_KERNEL)?;
         let (hard_irq, in_thread) = match context {
             IrqContext::Thread if !vectors.is_intx => {

@@ -22,7 +22,7 @@ pub struct Register {
 impl Register {
     /// Returns the register at `offset`, or `None` if that is misaligned or beyond the BAR.
     pub fn new(binding: &Arc<Binding>, offset: usize) -> Option<Self> {
-        let (start, len) = mapping(binding.bar());
+        let (start, len) = mapping(binding.bar().ok()?);
         let address = start.checked_add(offset)?;
         let fits = offset.checked_add(size_of::<u32>())? <= len;
         // INVARIANT: The condition checks the bounds and the alignment.

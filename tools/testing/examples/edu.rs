@@ -42,7 +42,7 @@ pub fn copy(binding: &Binding, from: u64, to: u64, bytes: u32) -> Result {
 }
 
 fn transfer(binding: &Binding, from: u64, to: u64, bytes: u32, command: u32) -> Result {
-    let bar = binding.bar();
+    let bar = binding.bar()?;
     // The guest's memory is below 4 GiB.
     bar.try_write32(from.try_into()?, DMA_SOURCE)?;
     bar.try_write32(to.try_into()?, DMA_DESTINATION)?;

@@ -43,11 +43,14 @@ impl<'a> Registers<'a> {
 
     /// A register beyond the end of the BAR reads as all ones, like one of a device that is gone.
     fn read(self, offset: usize) -> u32 {
-        self.0.bar().try_read32(offset).unwrap_or(u32::MAX)
+        self.0
+            .bar()
+            .and_then(|bar| bar.try_read32(offset))
+            .unwrap_or(u32::MAX)
     }
 
     fn write(self, offset: usize, value: u32) -> Result {
-        self.0.bar().try_write32(value, offset)
+        self.0.bar()?.try_write32(value, offset)
     }
 
     pub(super) fn capabilities(self) -> Cap {

@@ -11,7 +11,7 @@ use kernel::{
 use kernel_ext::pci::Binding;
 
 pub fn unbind(binding: Arc<Binding>) {
-    let bar = binding.bar();
+    let Ok(bar) = binding.bar() else { return };
     drop(binding);
     #[cfg(misuse)]
     bar.try_read32(0);
