@@ -18,11 +18,13 @@
 /*
  * blk_mq_update_nr_hw_queues() of older kernels forgets that the new hardware
  * queues share their tags, and leaves one inactive if it reuses that of an
- * offline CPU. Either can stall I/O for good. No probe can tell, and on a newer
- * kernel this changes nothing. The flag may change only while a queue is empty.
+ * offline CPU. Either can stall I/O for good. No probe can tell, but Linux
+ * 7.3.8 is known to have neither fault, and no exported function repairs them.
+ * The flag may change only while a queue is empty.
  */
 __shim void kernel_ext_blk_mq_finish_hw_queue_update(struct blk_mq_tag_set *set)
 {
+#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 3, 8)
 	struct blk_mq_hw_ctx *hctx;
 	struct request_queue *q;
 	unsigned long i;
@@ -42,6 +44,7 @@ __shim void kernel_ext_blk_mq_finish_hw_queue_update(struct blk_mq_tag_set *set)
 		cpus_read_unlock();
 	}
 	mutex_unlock(&set->tag_list_lock);
+#endif
 }
 
 #ifndef kernel_has_dma_mb
