@@ -4,6 +4,8 @@
 //!
 //! C header: [`include/linux/device/class.h`](srctree/include/linux/device/class.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod latency;
 mod mirror;
 
@@ -180,8 +182,8 @@ impl<T> Drop for Added<T> {
 
 /// A device of a class, with attributes that work on a `T`.
 ///
-/// It is deleted once this value and every [`RegisteredDevice`] for it have been dropped. That waits
-/// for attribute callbacks that are running.
+/// It is deleted once this value and every [`RegisteredDevice`] for it have been dropped. That
+/// waits for attribute callbacks that are running.
 pub struct Device<T: 'static> {
     added: Arc<Added<T>>,
     /// Whether the device has the file `power/pm_qos_latency_tolerance_us`.

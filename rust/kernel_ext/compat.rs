@@ -106,6 +106,8 @@ pub(crate) fn dma_address(memory: &Coherent<[u8]>) -> DmaAddress {
 /// Returns the system's workqueue for work that may run on any CPU.
 #[cfg(not(kernel_has_system_dfl))]
 pub fn system_dfl() -> &'static kernel::workqueue::Queue {
-    // SAFETY: The kernel creates this queue early in its boot, and never changes or destroys it.
-    unsafe { kernel::workqueue::Queue::from_raw(bindings::system_dfl_wq) }
+    // SAFETY: The kernel sets this pointer early in its boot, and never changes it.
+    let raw = unsafe { bindings::system_dfl_wq };
+    // SAFETY: The system's workqueues are never destroyed.
+    unsafe { kernel::workqueue::Queue::from_raw(raw) }
 }

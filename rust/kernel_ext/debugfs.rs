@@ -7,6 +7,8 @@
 //!
 //! C header: [`include/linux/debugfs.h`](srctree/include/linux/debugfs.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::{
     bindings,
     module::this_module,
@@ -60,14 +62,17 @@ impl<T> File<T> {
     ///
     /// The caller must be one of the callbacks of [`Self::FOPS`], and must not return during `'a`.
     unsafe fn of<'a>(file: *const bindings::file) -> (&'a Self, &'a T) {
-        // SAFETY: `Dir::add_files` stored a static `Self` and the directory's `T` there. The
-        // directory keeps the `T` until the file is removed, which waits for the calling callback.
-        unsafe {
-            (
-                &*bindings::debugfs_get_aux(file).cast(),
-                &*(*(*file).f_inode).i_private.cast(),
-            )
-        }
+        // SAFETY: The caller is a callback of this file, so it is open and in debugfs.
+        let this = unsafe { bindings::debugfs_get_aux(file) };
+        // SAFETY: `Dir::add_files` stored a `&'static Self` as the auxiliary data.
+        let this = unsafe { &*this.cast() };
+        // SAFETY: The file is open, and its inode never changes.
+        let inode = unsafe { (*file).f_inode };
+        // SAFETY: The open file holds a reference to its inode, whose data are set only once.
+        let data = unsafe { (*inode).i_private };
+        // SAFETY: `Dir::add_files` stored the directory's `T` there. The directory keeps that until
+        // the file is removed, which waits for the calling callback.
+        (this, unsafe { &*data.cast() })
     }
 
     /// # Safety
@@ -82,10 +87,13 @@ impl<T> File<T> {
     ///
     /// See [`Self::FOPS`]. `seq_file` calls this from within a read or a seek.
     unsafe extern "C" fn show(out: *mut bindings::seq_file, _position: *mut c_void) -> c_int {
-        // SAFETY: This runs inside the file's `read` or `llseek` callback, which holds the lock of
-        // the sequence file.
-        let ((this, data), out) = unsafe { (Self::of((*out).file), SeqFile::from_raw(out)) };
-        (this.show)(data, out);
+        // SAFETY: The sequence file is valid during the call, and its `file` never changes.
+        let file = unsafe { (*out).file };
+        // SAFETY: This runs inside the file's `read` or `llseek` callback, and the references do
+        // not outlive it.
+        let (this, data) = unsafe { Self::of(file) };
+        // SAFETY: That callback holds the lock of the sequence file.
+        (this.show)(data, unsafe { SeqFile::from_raw(out) });
         0
     }
 
@@ -153,13 +161,13 @@ impl<T: Send + Sync + 'static> Dir<T> {
         attr: fn(&T) -> &crate::fault::FaultAttr,
         files: &'static [File<T>],
     ) {
+        let attr = attr(&self.data).as_raw();
         // SAFETY: The `fault_attr` is borrowed from `data`, which stays alive and shared for as
-        // long as the directory exists. `dir` is an error pointer or a directory below ours.
-        unsafe {
-            let attr = attr(&self.data).as_raw();
-            let dir = bindings::fault_create_debugfs_attr(name.as_char_ptr(), self.raw, attr);
-            self.add_files(dir, files);
-        }
+        // long as the directory exists. The parent is an error pointer or that directory.
+        let dir =
+            unsafe { bindings::fault_create_debugfs_attr(name.as_char_ptr(), self.raw, attr) };
+        // SAFETY: `dir` is an error pointer, or the directory that was just added below ours.
+        unsafe { self.add_files(dir, files) };
     }
 
     /// # Safety

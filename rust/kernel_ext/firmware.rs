@@ -5,8 +5,12 @@
 //! C headers: [`include/linux/dmi.h`](srctree/include/linux/dmi.h),
 //! [`include/linux/acpi.h`](srctree/include/linux/acpi.h)
 
-use crate::bindings;
-use core::ptr;
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
+use crate::{
+    bindings,
+    device::as_raw, //
+};
 use kernel::{
     device,
     prelude::*, //
@@ -35,6 +39,6 @@ impl Dmi {
 
 /// Returns whether ACPI asks for a storage device to be put in D3 during system sleep.
 pub fn wants_storage_d3(dev: &device::Device) -> bool {
-    // SAFETY: `dev` is a reference to a transparent wrapper of a valid `struct device`.
-    unsafe { bindings::acpi_storage_d3(ptr::from_ref(dev).cast_mut().cast()) }
+    // SAFETY: The reference keeps the device valid.
+    unsafe { bindings::acpi_storage_d3(as_raw(dev)) }
 }

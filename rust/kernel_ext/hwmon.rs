@@ -4,6 +4,8 @@
 //!
 //! C header: [`include/linux/hwmon.h`](srctree/include/linux/hwmon.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::{
     bindings::{
         self,
@@ -12,11 +14,12 @@ use crate::{
     compat::EOPNOTSUPP,
     device::{
         as_raw,
+        drvdata,
         RegisteredDevice, //
     }, //
 };
 use core::{
-    mem::transmute,
+    mem::offset_of,
     ptr::{
         self,
         NonNull, //
@@ -105,12 +108,39 @@ pub trait Sensors: Send + Sync + 'static {
     fn write(&self, sensor: u8, attribute: TempAttribute, value: i64) -> Result;
 }
 
-/// The type of `hwmon_ops::is_visible`. See [`cfi`] for why the enum's type is a parameter.
-type IsVisible<Kind = bindings::hwmon_sensor_types> =
-    unsafe extern "C" fn(*const c_void, Kind, u32, c_int) -> bindings::umode_t;
-/// The type of the other `hwmon_ops`, which differ only in their last argument.
-type Call<Value, Kind = bindings::hwmon_sensor_types> =
-    unsafe extern "C" fn(*mut bindings::device, Kind, u32, c_int, Value) -> c_int;
+/// The type of the `hwmon_ops` that differ only in their last argument.
+type Call<Value> = unsafe extern "C" fn(
+    *mut bindings::device,
+    cfi::hwmon_sensor_types,
+    u32,
+    c_int,
+    Value,
+) -> c_int;
+
+/// `struct hwmon_ops`, with the prototypes that [`cfi`] requires.
+#[repr(C)]
+struct Ops {
+    visible: bindings::umode_t,
+    is_visible: unsafe extern "C" fn(
+        *const c_void,
+        cfi::hwmon_sensor_types,
+        u32,
+        c_int,
+    ) -> bindings::umode_t,
+    read: Call<*mut c_long>,
+    read_string: Call<*mut *const c_char>,
+    write: Call<c_long>,
+}
+
+const _: () = {
+    use bindings::hwmon_ops;
+
+    assert!(offset_of!(Ops, is_visible) == offset_of!(hwmon_ops, is_visible));
+    assert!(offset_of!(Ops, read) == offset_of!(hwmon_ops, read));
+    assert!(offset_of!(Ops, read_string) == offset_of!(hwmon_ops, read_string));
+    assert!(offset_of!(Ops, write) == offset_of!(hwmon_ops, write));
+    assert!(size_of::<Ops>() == size_of::<hwmon_ops>());
+};
 
 /// Keeps sensors registered. Dropping it waits for calls that are running.
 ///
@@ -149,28 +179,16 @@ impl<T: Sensors> Registration<T> {
         ptr::null(),
     ];
 
+    const OPS: &'static Ops = &Ops {
+        visible: 0,
+        is_visible: Self::mode_callback,
+        read: Self::read_callback,
+        read_string: Self::label_callback,
+        write: Self::write_callback,
+    };
+
     const CHIP: &'static bindings::hwmon_chip_info = &bindings::hwmon_chip_info {
-        // SAFETY: Only C calls the results, and each callback has the C prototype. The Rust types
-        // differ only in how they spell `enum hwmon_sensor_types`.
-        ops: &unsafe {
-            bindings::hwmon_ops {
-                visible: 0,
-                is_visible: Some(transmute::<IsVisible<cfi::hwmon_sensor_types>, IsVisible>(
-                    Self::mode_callback,
-                )),
-                read: Some(transmute::<
-                    Call<_, cfi::hwmon_sensor_types>,
-                    Call<*mut c_long>,
-                >(Self::read_callback)),
-                read_string: Some(transmute::<
-                    Call<_, cfi::hwmon_sensor_types>,
-                    Call<*mut *const c_char>,
-                >(Self::label_callback)),
-                write: Some(transmute::<Call<_, cfi::hwmon_sensor_types>, Call<c_long>>(
-                    Self::write_callback,
-                )),
-            }
-        },
+        ops: ptr::from_ref(Self::OPS).cast(),
         info: Self::CHANNELS.as_ptr(),
     };
 
@@ -178,8 +196,9 @@ impl<T: Sensors> Registration<T> {
     pub fn new(parent: &RegisteredDevice, name: &'static CStr, data: T) -> Result<Self> {
         let data = KBox::new(data, GFP_KERNEL)?;
         let private = ptr::from_ref::<T>(&data).cast_mut().cast();
-        // SAFETY: The name and the tables are static. The result keeps the parent registered, and
-        // the data alive, until `drop` has unregistered the device.
+        // SAFETY: The name and the tables are static, and `Ops` has the layout and the prototypes
+        // of `hwmon_ops`. The result keeps the parent registered, and the data alive, until `drop`
+        // has unregistered the device.
         let raw = from_err_ptr(unsafe {
             bindings::hwmon_register(as_raw(parent), name.as_char_ptr(), private, Self::CHIP)
         })?;
@@ -194,15 +213,6 @@ impl<T: Sensors> Registration<T> {
     /// Returns the sensors.
     pub fn data(&self) -> &T {
         &self.data
-    }
-
-    /// # Safety
-    ///
-    /// `dev` must be the device of a `Self`, and stay registered throughout `'a`.
-    unsafe fn data_of<'a>(dev: *mut bindings::device) -> &'a T {
-        // SAFETY: By the type invariant the driver data is a `T`. It is freed only after the device
-        // has been unregistered, which the caller rules out for `'a`.
-        unsafe { &*bindings::dev_get_drvdata(dev).cast() }
     }
 
     /// # Safety
@@ -235,9 +245,11 @@ impl<T: Sensors> Registration<T> {
     ) -> c_int {
         from_result(|| {
             let (attribute, sensor) = TempAttribute::of_sensor(kind, raw_attribute, sensor)?;
-            // SAFETY: The hwmon core passes our device, and unregistering waits for this call. It
-            // also passes a `value` that is valid for writes.
-            unsafe { *value = Self::data_of(dev).read(sensor, attribute)? as c_long };
+            // SAFETY: By the type invariant the driver data is a `T`, and unregistering waits for
+            // this call.
+            let reading = unsafe { drvdata::<T>(dev) }.read(sensor, attribute)?;
+            // SAFETY: The hwmon core passes a `value` that is valid for writes.
+            unsafe { *value = reading as c_long };
             Ok(0)
         })
     }
@@ -255,9 +267,11 @@ impl<T: Sensors> Registration<T> {
     ) -> c_int {
         from_result(|| {
             let (_, sensor) = TempAttribute::of_sensor(kind, raw_attribute, sensor)?;
-            // SAFETY: The hwmon core passes our device, and unregistering waits for this call. It
-            // also passes a `label` that is valid for writes, and the string is static.
-            unsafe { *label = Self::data_of(dev).label(sensor)?.as_char_ptr() };
+            // SAFETY: By the type invariant the driver data is a `T`, and unregistering waits for
+            // this call.
+            let text = unsafe { drvdata::<T>(dev) }.label(sensor)?;
+            // SAFETY: The hwmon core passes a `label` that is valid for writes. The text is static.
+            unsafe { *label = text.as_char_ptr() };
             Ok(0)
         })
     }
@@ -274,8 +288,9 @@ impl<T: Sensors> Registration<T> {
     ) -> c_int {
         from_result(|| {
             let (attribute, sensor) = TempAttribute::of_sensor(kind, raw_attribute, sensor)?;
-            // SAFETY: The hwmon core passes our device, and unregistering waits for this call.
-            unsafe { Self::data_of(dev) }.write(sensor, attribute, value as i64)?;
+            // SAFETY: By the type invariant the driver data is a `T`, and unregistering waits for
+            // this call.
+            unsafe { drvdata::<T>(dev) }.write(sensor, attribute, value as i64)?;
             Ok(0)
         })
     }

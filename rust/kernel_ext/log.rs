@@ -2,6 +2,8 @@
 
 //! Log messages with no prefix.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::bindings;
 use kernel::{
     fmt,

@@ -4,6 +4,8 @@
 //!
 //! C header: [`include/linux/mempool.h`](srctree/include/linux/mempool.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::{
     bindings,
     numa::Node, //

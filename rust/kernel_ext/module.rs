@@ -2,6 +2,8 @@
 
 //! The kernel module that this crate is linked into, and other modules.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 #[cfg(CONFIG_MODULES)]
 mod notifier;
 mod reference;
@@ -26,15 +28,19 @@ pub(crate) const fn this_module() -> *mut bindings::module {
 
 /// Returns what `uname -v` prints, which tells two builds of one kernel release apart.
 pub fn running_uts_version() -> &'static CStr {
-    // SAFETY: The shim returns a static C string that never changes.
-    unsafe { CStr::from_char_ptr(bindings::running_uts_version()) }
+    // SAFETY: The shim only returns the address of a static.
+    let text = unsafe { bindings::running_uts_version() };
+    // SAFETY: The version of the initial UTS namespace is a C string that never changes.
+    unsafe { CStr::from_char_ptr(text) }
 }
 
 /// Returns that text for the kernel that this was compiled against, or for the running one if the
 /// headers lack it.
 pub fn compiled_uts_version() -> &'static CStr {
-    // SAFETY: The shim returns a static C string that never changes.
-    unsafe { CStr::from_char_ptr(bindings::compiled_uts_version()) }
+    // SAFETY: The shim only returns the address of a static.
+    let text = unsafe { bindings::compiled_uts_version() };
+    // SAFETY: That is a string literal, or the running kernel's version, which never changes.
+    unsafe { CStr::from_char_ptr(text) }
 }
 
 /// Returns whether the kernel or a loaded module exports `symbol` to GPL modules.

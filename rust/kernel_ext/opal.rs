@@ -4,6 +4,8 @@
 //!
 //! C header: [`include/linux/sed-opal.h`](srctree/include/linux/sed-opal.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::{
     bindings,
     user::Ioctl, //
@@ -103,14 +105,11 @@ impl<T: Transport> Opal<T> {
         len: usize,
         sends: bool,
     ) -> c_int {
-        // SAFETY: `data` points to the `T` that `_transport` keeps alive. The library gives this
-        // call exclusive use of a buffer of `len` bytes, which it has initialised.
-        let (transport, message) = unsafe {
-            (
-                &*data.cast::<T>(),
-                core::slice::from_raw_parts_mut(buffer.cast(), len),
-            )
-        };
+        // SAFETY: `data` points to the `T` that `_transport` keeps alive.
+        let transport = unsafe { &*data.cast::<T>() };
+        // SAFETY: The library gives this call exclusive use of a buffer of `len` bytes, which it
+        // has initialised.
+        let message = unsafe { core::slice::from_raw_parts_mut(buffer.cast(), len) };
         let protocol = SecurityProtocol { protocol, specific };
         if sends {
             transport.send(protocol, message)

@@ -2,6 +2,8 @@
 
 //! A list whose readers take no lock and may sleep.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::compat::srcu::{
     new_srcu,
     Guard,
@@ -73,31 +75,16 @@ impl<T> SrcuList<T> {
         }
     }
 
-    /// Returns the link to the first node whose value `predicate` accepts, or else the last link.
-    ///
-    /// # Safety
-    ///
-    /// The caller must hold `writer` for as long as it uses the result.
-    unsafe fn find_link(&self, predicate: impl Fn(&T) -> bool) -> &Link<T> {
-        let mut link = &self.first;
-        // SAFETY: By the type invariants a link is null or valid, and the caller's lock keeps the
-        // node in the list.
-        while let Some(node) = unsafe { link.load(Acquire).as_ref() } {
-            if predicate(&node.value) {
-                break;
-            }
-            link = &node.next;
-        }
-        link
-    }
-
     /// Adds `value` at the end.
     pub fn push(&self, value: T) -> Result {
         let next = Atomic::new(ptr::null_mut());
         let node = KBox::new(Node { next, value }, GFP_KERNEL)?;
         let _writer = self.writer.lock();
-        // SAFETY: We hold the lock.
-        let last = unsafe { self.find_link(|_| false) };
+        let guard = self.read();
+        let last = guard
+            .nodes()
+            .last()
+            .map_or(&self.first, |(_, node)| &node.next);
         // INVARIANT: The list takes the box, under the lock.
         last.store(KBox::into_raw(node), Release);
         Ok(())
@@ -107,15 +94,14 @@ impl<T> SrcuList<T> {
     /// it.
     pub fn remove(&self, predicate: impl Fn(&T) -> bool) {
         let writer = self.writer.lock();
-        // SAFETY: We hold the lock until after the last use of `link`.
-        let link = unsafe { self.find_link(predicate) };
-        let raw = link.load(Acquire);
-        // SAFETY: By the type invariants the link is null or valid, and we hold the lock.
-        let Some(node) = (unsafe { raw.as_ref() }) else {
+        let guard = self.read();
+        let Some((link, node)) = guard.nodes().find(|(_, node)| predicate(&node.value)) else {
             return;
         };
+        let raw = link.load(Acquire);
         // The node keeps its own link, so a reader that is at the node still finds the rest.
         link.store(node.next.load(Acquire), Release);
+        drop(guard);
         drop(writer);
         self.synchronize();
         // SAFETY: We unlinked the node, so we own it. Whoever could still reach it, if only through
@@ -151,13 +137,18 @@ impl<T> ReadGuard<'_, T> {
     /// Returns the items, the oldest first.
     #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = &T> + Clone {
+        self.nodes().map(|(_, node)| &node.value)
+    }
+
+    /// Returns each node, with the link that led to it.
+    #[inline(always)]
+    fn nodes(&self) -> impl Iterator<Item = (&Link<T>, &Node<T>)> + Clone {
         let mut link = self.first;
         core::iter::from_fn(move || {
             // SAFETY: The link was reached in this critical section, which lasts as long as the
             // borrow of `self`. By the invariants of the list, its node is not freed until then.
             let node = unsafe { link.load(Acquire).as_ref() }?;
-            link = &node.next;
-            Some(&node.value)
+            Some((core::mem::replace(&mut link, &node.next), node))
         })
     }
 }

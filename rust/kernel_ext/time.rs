@@ -2,9 +2,13 @@
 
 //! Timeouts and bounded waits, on top of `kernel::time`.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::bindings;
+use core::ptr;
 use kernel::{
     prelude::*,
+    sync::Completion,
     time::{
         delay::fsleep,
         msecs_to_jiffies,
@@ -14,7 +18,6 @@ use kernel::{
         Msecs,
         RealTime, //
     },
-    types::Opaque,
 };
 
 /// A time on the monotonic clock, in nanoseconds, by which a wait must end.
@@ -57,40 +60,17 @@ impl Deadline {
     }
 }
 
-/// A completion with a killable, timed wait, which `kernel::sync::Completion` lacks.
-#[pin_data]
-pub struct Completion {
-    #[pin]
-    raw: Opaque<bindings::completion>,
-}
-
-// SAFETY: A `struct completion` may be used and freed by any thread.
-unsafe impl Send for Completion {}
-// SAFETY: Every method takes the completion's own lock.
-unsafe impl Sync for Completion {}
-
-impl Completion {
-    /// Creates a completion that is not complete.
-    pub fn new() -> impl PinInit<Self> {
-        pin_init!(Self {
-            // SAFETY: `ffi_init` passes a `slot` that is pinned and valid for writes.
-            raw <- Opaque::ffi_init(|slot| unsafe { bindings::init_completion(slot) }),
-        })
-    }
-
-    /// Ends all current and future waits.
-    pub fn complete_all(&self) {
-        // SAFETY: `new` initialised the completion, and it is pinned.
-        unsafe { bindings::complete_all(self.raw.get()) }
-    }
-
-    /// Waits until the completion is complete, `timeout` has passed, or the task is killed.
-    pub fn wait_killable(&self, timeout: Msecs) {
-        // Add one for the jiffy that has partly elapsed, so that the wait is never too short.
-        let jiffies = (timeout_jiffies(timeout) as usize).saturating_add(1);
-        // SAFETY: `new` initialised the completion, and it is pinned.
-        unsafe { bindings::wait_for_completion_killable_timeout(self.raw.get(), jiffies) };
-    }
+/// Waits until `completion` is complete, `timeout` has passed, or the task is killed.
+///
+/// The completion's own wait has no timeout, and cannot be ended by a signal.
+pub fn wait_killable(completion: &Completion, timeout: Msecs) {
+    const { assert!(size_of::<Completion>() == size_of::<bindings::completion>()) };
+    let raw = ptr::from_ref(completion).cast_mut().cast();
+    // Add one for the jiffy that has partly elapsed, so that the wait is never too short.
+    let jiffies = (timeout_jiffies(timeout) as usize).saturating_add(1);
+    // SAFETY: A `Completion` holds an initialised `struct completion` in an `Opaque`, and by the
+    // assertion nothing else.
+    unsafe { bindings::wait_for_completion_killable_timeout(raw, jiffies) };
 }
 
 /// Converts to jiffies, saturating at what blk-mq can store and the jiffies clock can compare.

@@ -2,6 +2,8 @@
 
 //! The arguments and the permissions of a call from user space.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use crate::bindings;
 use kernel::uaccess::UserPtr;
 

@@ -6,6 +6,8 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod delayed;
 
 pub use delayed::DelayedWork;
@@ -23,7 +25,7 @@ use kernel::{
 /// An unbound workqueue with `WQ_MEM_RECLAIM`, which makes progress without free memory. It is not
 /// freezable.
 ///
-/// Dropping it waits for its work items, so a work item must not drop it.
+/// Dropping it waits for its work items, so a work item that drops it deadlocks.
 ///
 /// # Invariants
 ///
@@ -64,6 +66,8 @@ impl Drop for ReclaimQueue {
 
 /// Waits until the last queued execution of `work` has finished.
 pub fn flush<T: ?Sized, const ID: u64>(work: &Work<T, ID>) {
+    // SAFETY: The pointer comes from a reference, so it is valid.
+    let raw = unsafe { Work::raw_get(work) };
     // SAFETY: A `Work` is an initialised `work_struct`, and the reference keeps it alive.
-    unsafe { bindings::flush_work(Work::raw_get(work)) };
+    unsafe { bindings::flush_work(raw) };
 }

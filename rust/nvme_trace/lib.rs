@@ -5,6 +5,7 @@
 //! A wrapper that takes a closure calls it only while its tracepoint is enabled. A disabled
 //! tracepoint costs one no-op instruction, and nothing in a kernel without tracepoints.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
 #![cfg_attr(not(CONFIG_TRACEPOINTS), allow(dead_code, unused_variables))]
 
 /// The `disk_name` of a `struct gendisk`.
@@ -82,11 +83,17 @@ mod c {
 
 #[cfg(CONFIG_TRACEPOINTS)]
 macro_rules! is_enabled {
-    ($point:path) => {
-        // SAFETY: Each caller names a `struct tracepoint` that `events.c` defines, and the `key`
-        // field of that structure is a static key.
-        unsafe { kernel::static_branch_unlikely!($point, kernel::bindings::tracepoint, key) }
-    };
+    ($point:path) => {{
+        #[allow(
+            clippy::multiple_unsafe_ops_per_block,
+            reason = "the kernel's macro has two"
+        )]
+        let is_enabled =
+            // SAFETY: Each caller names a `struct tracepoint` that `events.c` defines, and the
+            // `key` field of that structure is a static key.
+            unsafe { kernel::static_branch_unlikely!($point, kernel::bindings::tracepoint, key) };
+        is_enabled
+    }};
 }
 
 /// Emits `nvme_setup_cmd` for a command that is being submitted.

@@ -150,7 +150,7 @@ impl ControllerCore {
         self.class_device.as_ref().unwrap_or(&self.pci_device)
     }
 
-    /// Returns `/sys/class/nvme/nvmeC`, which is the parent of the disks, unless it is being removed.
+    /// Returns `/sys/class/nvme/nvmeC`, the parent of the disks, unless it is being removed.
     pub(crate) fn class_device(&self) -> Result<RegisteredDevice> {
         self.registered.lock().clone().ok_or(ENODEV)
     }

@@ -67,10 +67,9 @@ impl<T: Observer> Notifier<T> {
     ) -> c_int {
         // SAFETY: The block is the first field, and unregistering waits for this call.
         let this = unsafe { &*block.cast::<Self>() };
-        // SAFETY: The module notifier chain passes a valid `struct module`.
-        let name = unsafe { &raw const (*module.cast::<bindings::module>()).name };
-        // SAFETY: A module's name is NUL-terminated, and `this.name` is a `CStr`.
-        if unsafe { bindings::strcmp(name.cast(), this.name.as_char_ptr()) } != 0 {
+        // SAFETY: The module notifier chain passes a valid `struct module`, whose name is fixed.
+        let name = unsafe { (*module.cast::<bindings::module>()).name };
+        if !name.starts_with(this.name.to_bytes_with_nul()) {
             return bindings::NOTIFY_DONE as c_int;
         }
         if state == bindings::module_state_MODULE_STATE_LIVE as c_ulong {

@@ -11,7 +11,7 @@ use kernel::prelude::*;
 
 /// Keeps this module, and its stand-in if it has one, from being unloaded.
 ///
-/// The code that drops this goes on running, so the module's exit has to wait for that code.
+/// It only makes `rmmod` fail. Waiting for the module's running code remains the job of its exit.
 ///
 /// # Invariants
 ///

@@ -197,8 +197,8 @@ impl Binding {
     /// Returns the bus address and the size of BAR number `bar`, if that is a memory BAR.
     pub fn memory_bar(&self, bar: u8) -> Option<(u64, u64)> {
         let size = memory_bar_len(&self.dev, bar)?;
-        // SAFETY: `self` keeps the device bound, so its resources do not move. The BAR has a length,
-        // so its number is in range.
+        // SAFETY: `self` keeps the device bound, so its resources do not move. The BAR has a
+        // length, so its number is in range.
         let start = unsafe { bindings::pci_bus_address(self.as_raw(), bar.into()) };
         Some((start, size))
     }

@@ -166,7 +166,7 @@ struct DeviceState<T: Driver> {
 ///
 /// # Invariants
 ///
-/// It is registered only as the `driver` of a [`Registration<T>`], whose `for_probe` is initialised.
+/// It is registered only as the `driver` of a [`Registration<T>`] with an initialised `for_probe`.
 struct Adapter<T>(PhantomData<T>);
 
 impl<T: Driver> pci::Driver for Adapter<T> {

@@ -55,7 +55,7 @@ pub fn offer<T: Driver>() -> Result {
     for param in T::params() {
         param.is_given.store(param.is_set.load(Relaxed), Relaxed);
     }
-    // SAFETY: The table is static and the only one, and its functions do what `stand_in.h` requires.
+    // SAFETY: The table is static and the only one, and it does what `stand_in.h` requires.
     unsafe { bindings::stand_in_offer(Callbacks::<T>::OPS) };
     Ok(())
 }
@@ -145,7 +145,7 @@ impl<T: Driver> Callbacks<T> {
     unsafe extern "C" fn set(name: *const c_char, text: *const c_char, inherit: bool) -> c_int {
         // SAFETY: The stand-in passes the name of one of its parameters, which is a C string.
         let name = unsafe { CStr::from_char_ptr(name) };
-        // SAFETY: The text is a C string unless it is null, and the stand-in keeps it for this call.
+        // SAFETY: The text is a C string unless it is null, and lasts for this call.
         let text = (!text.is_null()).then(|| Input(unsafe { CStr::from_char_ptr(text) }));
         from_result(|| store(Self::find(name)?, text, inherit))
     }

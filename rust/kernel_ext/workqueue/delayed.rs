@@ -26,8 +26,8 @@ const _: () = assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
 
 /// Delayed work that calls a function on a `T`, each time that it is scheduled.
 ///
-/// Dropping it cancels a pending call and waits for a running one, so the function must not drop
-/// it.
+/// Dropping it cancels a pending call and waits for a running one, so a call that drops it
+/// deadlocks.
 ///
 /// # Invariants
 ///

@@ -22,6 +22,7 @@ use kernel::{
     prelude::*,
     sync::{
         Arc,
+        Completion,
         Mutex, //
     },
     time::Msecs,
@@ -40,7 +41,7 @@ use kernel_ext::{
         UserCommand,
         UserMemory, //
     },
-    time::Completion,
+    time,
     workqueue::ReclaimQueue, //
 };
 use nvme_proto::passthrough::Effects;
@@ -145,7 +146,7 @@ impl Workers {
         });
         let work = Arc::pin_init(init, GFP_KERNEL_ACCOUNT)?;
         self.enqueue(work.clone())?;
-        work.ended.wait_killable(timeout);
+        time::wait_killable(&work.ended, timeout);
         let Progress::Done(bounce, result) = work.swap_progress(Progress::Abandoned) else {
             return Err(EINTR);
         };
