@@ -29,19 +29,17 @@
 mod array;
 mod handle;
 mod pool;
+mod word;
 
-use crate::{
-    atomic,
-    compat::barrier, //
-};
-pub use array::{
-    SharedArray,
-    Word, //
-};
+pub use array::SharedArray;
 pub use handle::CoherentHandle;
 pub(crate) use pool::{
     BlockList,
     Pool, //
+};
+pub use word::{
+    read_barrier,
+    Word, //
 };
 
 /// A range of memory that is contiguous for a device.
@@ -51,17 +49,6 @@ pub struct Segment {
     pub address: u64,
     /// The length in bytes.
     pub len: u32,
-}
-
-/// Orders earlier loads from shared memory before later ones. This is `dma_mb(Read)`, without the
-/// call where the CPU needs no instruction.
-#[inline(always)]
-pub fn read_barrier() {
-    if atomic::HAS_TOTAL_STORE_ORDER {
-        atomic::compiler_barrier();
-    } else {
-        barrier::dma_mb(barrier::Read);
-    }
 }
 
 /// Converts a `dma_addr_t`, which has only 32 bits in some configurations.

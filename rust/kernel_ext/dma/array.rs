@@ -2,6 +2,7 @@
 
 //! Arrays that the CPU and a device access concurrently, word by word.
 
+use super::Word;
 use crate::{
     bindings,
     compat::dma_address,
@@ -12,10 +13,7 @@ use crate::{
         PeerMemory, //
     }, //
 };
-use core::{
-    cell::UnsafeCell,
-    ptr::NonNull, //
-};
+use core::ptr::NonNull;
 use kernel::{
     dma::Coherent,
     prelude::*,
@@ -24,41 +22,6 @@ use kernel::{
 
 /// The smallest page size of any architecture, and so the alignment of every [`SharedArray`].
 const MIN_PAGE_SIZE: u64 = 4096;
-
-/// An integer that a device or another CPU may change at any time.
-///
-/// Each access is a single load or store, like `READ_ONCE` and `WRITE_ONCE`, and implies no
-/// ordering.
-#[repr(transparent)]
-pub struct Word<W>(UnsafeCell<W>);
-
-// SAFETY: Only integers have accessors. Those are volatile, and the kernel's memory model allows
-// such marked accesses to race.
-unsafe impl<W: Send> Sync for Word<W> {}
-
-macro_rules! impl_word {
-    ($($integer:ty),*) => {$(
-        impl Word<$integer> {
-            /// Reads the word.
-            #[inline(always)]
-            pub fn get(&self) -> $integer {
-                // SAFETY: The pointer comes from a reference, and every bit pattern is a valid
-                // integer.
-                unsafe { self.0.get().read_volatile() }
-            }
-
-            /// Writes the word.
-            #[inline(always)]
-            pub fn set(&self, value: $integer) {
-                // SAFETY: The pointer comes from a reference, and the `UnsafeCell` allows the
-                // write.
-                unsafe { self.0.get().write_volatile(value) }
-            }
-        }
-    )*};
-}
-
-impl_word!(u32, u64);
 
 /// A mapping of part of a BAR.
 ///
