@@ -321,4 +321,58 @@ ALL = {
         "pages * (PAGE_SIZE >> SECTOR_SHIFT)",
         "test_no_panic.py::test_nothing_that_panics_is_reachable",
     ),
+    "no_read_barrier": Mistake(
+        f"{_EXT}/block/mq/cq_ring.rs",
+        "dma::read_barrier();",
+        "let _ = dma::read_barrier;",
+        "test_litmus.py::test_a_new_phase_tag_implies_the_result_and_the_data[portable]",
+    ),
+    "wrong_read_barrier": Mistake(
+        f"{_EXT}/dma/word.rs",
+        "dma_mb(barrier::Read)",
+        "dma_mb(barrier::Write)",
+        "test_litmus.py::test_a_new_phase_tag_implies_the_result_and_the_data[portable]",
+    ),
+    "no_compiler_barrier": Mistake(
+        f"{_EXT}/dma/word.rs",
+        "atomic::compiler_barrier();",
+        "let _ = atomic::compiler_barrier;",
+        "test_litmus.py::test_a_new_phase_tag_implies_the_result_and_the_data[x86]",
+    ),
+    "plain_load": Mistake(
+        f"{_EXT}/dma/word.rs",
+        ".read_volatile()",
+        ".read()",
+        "test_litmus.py::test_a_new_phase_tag_implies_the_result_and_the_data[portable]",
+    ),
+    "relaxed_doorbell": Mistake(
+        f"{_EXT}/pci/register.rs",
+        "bindings::writel(",
+        "bindings::writel_relaxed(",
+        "test_litmus.py::test_a_new_tail_implies_the_command_and_its_list[submit-doorbell]",
+    ),
+    "shadow_before_command": Mistake(
+        f"{_DRIVER}/queue/doorbell.rs",
+        "dma_mb(barrier::Write);",
+        "dma_mb(barrier::Read);",
+        "test_litmus.py::test_a_new_tail_implies_the_command_and_its_list[submit_with_shadows-shadow]",
+    ),
+    "event_before_shadow": Mistake(
+        f"{_DRIVER}/queue/doorbell.rs",
+        "dma_mb(barrier::Full);",
+        "dma_mb(barrier::Write);",
+        "test_litmus.py::test_a_device_that_goes_to_sleep_sees_the_shadow_or_gets_the_doorbell",
+    ),
+    "weak_barrier_for_7_2": Mistake(
+        f"{_EXT}/compat/barrier.rs",
+        "Full => bindings::dma_mb,",
+        "Full => bindings::dma_rmb,",
+        "test_litmus.py::test_a_device_that_goes_to_sleep_sees_the_shadow_or_gets_the_doorbell",
+    ),
+    "doorbell_before_shadow": Mistake(
+        f"{_DRIVER}/queue/doorbell.rs",
+        "shadows.update(*index, old, value)",
+        "{ register.write(value.into()); shadows.update(*index, old, value) }",
+        "test_litmus.py::test_a_doorbell_implies_its_shadow",
+    ),
 }
