@@ -128,7 +128,7 @@ quiet_cmd_rnvme_bindgen = BINDGEN $@
 $(obj)/$(rnvme-bindings): private rnvme-bindgen-flags := --no-recursive-allowlist \
 	--allowlist-item '(kernel_ext|KERNEL_EXT)_.*' \
 	--allowlist-item 'blk_(dma|map)_iter|blk_rq_dma_map_iter_.*' \
-	--allowlist-type 'pr_(ops|keys|held_reservation|type)' \
+	--allowlist-type 'pr_(ops|keys|held_reservation)' \
 	--allowlist-type 'io_(uring_cmd|tw_req|tw_state|tw_token_t|req_tw_func_t)' \
 	--allowlist-type 'hwmon_(ops|chip_info|channel_info|sensor_types|temp_attributes)'
 $(obj)/$(rnvme-bindings): private rnvme-bindgen-headers := -include $(src)/$(rnvme-stand-in).h

@@ -30,6 +30,12 @@ pub struct io_kiocb([u8; 0]);
 #[repr(C)]
 pub struct io_uring_sqe([u8; 0]);
 
+/// `enum pr_type`, for the generated `pr_ops`. It has the enum's name for the reason that [`cfi`]
+/// gives, and is a struct because user space supplies the value, which may be out of range.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct pr_type(pub u32);
+
 /// C enums that appear in the prototypes of callbacks.
 ///
 /// The kernel's bindings turn C enums into integers, but control-flow integrity (CFI) compares the
@@ -58,10 +64,6 @@ pub(crate) mod cfi {
         Eui64 = super::blk_unique_id_BLK_UID_EUI64 as isize,
         Naa = super::blk_unique_id_BLK_UID_NAA as isize,
     }
-
-    /// This is a struct because user space supplies the value, which may be out of range.
-    #[repr(C)]
-    pub(crate) struct pr_type(pub(crate) super::pr_type);
 
     /// The hwmon core only passes the types of the channels that the device has registered.
     #[repr(C)]

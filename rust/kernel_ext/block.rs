@@ -5,7 +5,9 @@
 //! C header: [`include/linux/blkdev.h`](srctree/include/linux/blkdev.h)
 
 mod config;
+mod disk;
 mod disk_operations;
+mod disk_owner;
 mod gen_disk;
 mod integrity;
 mod limits;

@@ -2,7 +2,19 @@
 
 //! The `block_device_operations` of a disk.
 
-use super::{multipath::HeadRef, release::DiskCount, reservation, zone};
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
+use super::{
+    disk::{
+        Disk,
+        PrivateData, //
+    },
+    multipath::HeadRef,
+    release::DiskCount,
+    reservation,
+    zone,
+    DiskConfig, //
+};
 use crate::{
     bindings::{
         self,
@@ -65,36 +77,33 @@ pub(super) struct DiskData<T: DiskOperations> {
     /// The head of a path. This comes first, so that [`head_of`] need not know `T`.
     pub(super) head: Option<HeadRef>,
     pub(super) data: Arc<T>,
-    queue: T::Queue,
+    pub(super) queue: T::Queue,
     #[pin]
     pub(super) zones: zone::ZoneTablesLock,
     /// This is dropped last, so that the module stays loaded until the other fields are gone.
     _count: DiskCount,
 }
 
+impl<T: DiskOperations> PrivateData for DiskData<T> {}
+impl PrivateData for Option<HeadRef> {}
+
 impl<T: DiskOperations> DiskData<T> {
+    /// Fails with [`ENODEV`] unless the module holds a [`ReleaseGuard`](super::ReleaseGuard).
     pub(super) fn new(
         head: Option<HeadRef>,
         data: Arc<T>,
         queue: T::Queue,
-        count: DiskCount,
-    ) -> Result<Pin<KBox<Self>>> {
+        config: &DiskConfig,
+    ) -> Result<Arc<Self>> {
+        let (count, layout) = (DiskCount::new()?, zone::ZoneLayout::of(config)?);
         let init = pin_init!(Self {
             head,
             data,
             queue,
-            zones <- zone::ZoneTablesLock::new(),
+            zones <- zone::ZoneTablesLock::new(layout),
             _count: count,
         });
-        KBox::pin_init(init, GFP_KERNEL)
-    }
-
-    /// # Safety
-    ///
-    /// `disk` must have a `DiskData<T>` as its `private_data` throughout `'a`.
-    pub(super) unsafe fn of<'a>(disk: *mut bindings::gendisk) -> &'a Self {
-        // SAFETY: The caller guarantees that `private_data` points to a `Self` for `'a`.
-        unsafe { &*(*disk).private_data.cast() }
+        Arc::pin_init(init, GFP_KERNEL)
     }
 }
 
@@ -102,23 +111,11 @@ impl<T: DiskOperations> DiskData<T> {
 ///
 /// # Safety
 ///
-/// `disk` must have a `DiskData` as its `private_data` throughout `'a`.
+/// `disk` must be valid and have a `DiskData` as its `private_data` throughout `'a`.
 pub(super) unsafe fn head_of<'a>(disk: *mut bindings::gendisk) -> Option<&'a HeadRef> {
-    // SAFETY: Every `DiskData` starts with this field, which never changes.
-    unsafe { &*(*disk).private_data.cast::<Option<HeadRef>>() }.as_ref()
-}
-
-/// Returns the data and the queue of `disk`.
-///
-/// # Safety
-///
-/// `disk` must have a `DiskData<T>` as its `private_data` throughout `'a`.
-pub(super) unsafe fn parts<'a, T: DiskOperations>(
-    disk: *mut bindings::gendisk,
-) -> (&'a T, &'a T::Queue) {
-    // SAFETY: The caller guarantees that the disk has a `DiskData<T>` for `'a`.
-    let private = unsafe { DiskData::<T>::of(disk) };
-    (&private.data, &private.queue)
+    // SAFETY: The caller keeps the disk and its `DiskData`, each of which starts with this field.
+    let disk = unsafe { Disk::<Option<HeadRef>>::from_raw(disk) };
+    disk.private().as_ref()
 }
 
 /// The `block_device_operations` of `T`.
@@ -182,20 +179,15 @@ impl<T: DiskOperations> Callbacks<T> {
         number: c_uint,
         arg: c_ulong,
     ) -> c_int {
-        // SAFETY: `bdev` is open, so it is valid and holds a reference to its disk, which has a
-        // `DiskData<T>`.
-        let ((data, queue), is_partition) = unsafe {
-            (
-                parts::<T>((*bdev).bd_disk),
-                bindings::bdev_is_partition(bdev),
-            )
-        };
+        // SAFETY: `bdev` is open, so it holds a reference to its disk, which has a `DiskData<T>`.
+        let disk = unsafe { Disk::<DiskData<T>>::of_bdev(bdev) };
+        let DiskData { data, queue, .. } = disk.private();
         let call = Ioctl {
             number,
             arg: UserPtr::from_addr(arg),
             access: Access {
                 can_write: mode & bindings::BLK_OPEN_WRITE != 0,
-                is_partition,
+                is_partition: bdev != disk.part0(),
             },
         };
         T::ioctl(data, queue, call).map_or_else(Error::to_errno, |value| value as c_int)
@@ -210,14 +202,12 @@ impl<T: DiskOperations> Callbacks<T> {
     ) -> c_int {
         let (heads, sectors) = T::GEOMETRY;
         let cylinder = u64::from(heads).saturating_mul(sectors.into());
-        // SAFETY: The block layer passes a valid disk, and a `geometry` that is valid for writes.
-        unsafe {
-            // The field is too narrow for large disks, and tools expect it to wrap.
-            let cylinders = bindings::get_capacity(disk)
-                .checked_div(cylinder)
-                .unwrap_or(0) as u16;
-            bindings::set_geometry(geometry, heads, sectors, cylinders);
-        }
+        // SAFETY: The block layer keeps the disk during the call.
+        let capacity = unsafe { Disk::<()>::from_raw(disk) }.sectors();
+        // The field is too narrow for large disks, and tools expect it to wrap.
+        let cylinders = capacity.checked_div(cylinder).unwrap_or(0) as u16;
+        // SAFETY: The block layer passes a `geometry` that is valid for writes.
+        unsafe { bindings::set_geometry(geometry, heads, sectors, cylinders) };
         0
     }
 
@@ -230,7 +220,8 @@ impl<T: DiskOperations> Callbacks<T> {
         kind: cfi::blk_unique_id,
     ) -> c_int {
         // SAFETY: The block layer passes a disk with a `DiskData<T>`, and keeps it during the call.
-        match T::eui(&unsafe { DiskData::<T>::of(disk) }.data) {
+        let disk = unsafe { Disk::<DiskData<T>>::from_raw(disk) };
+        match T::eui(&disk.private().data) {
             Some(eui) if matches!(kind, cfi::blk_unique_id::Eui64) && eui.len() <= 16 => {
                 // SAFETY: The block layer passes a buffer of 16 bytes, and the guard checks the
                 // length.
@@ -250,23 +241,24 @@ impl<T: DiskOperations> Callbacks<T> {
         max_zones: c_uint,
         args: *mut bindings::blk_report_zones_args,
     ) -> c_int {
-        // SAFETY: This is the `report_zones` callback, and it passes on its own arguments. The
-        // block layer keeps the disk during the call, and the lock is from that disk's private
-        // data.
-        unsafe {
-            let private = DiskData::<T>::of(disk);
-            zone::Report::serve(disk, &private.zones, sector, max_zones, args, |it| {
-                T::report_zones(&private.data, &private.queue, it)
-            })
-        }
+        // SAFETY: The caller of a report keeps the disk, which has its `DiskData<T>` from before it
+        // is added.
+        let disk = unsafe { Disk::<DiskData<T>>::from_raw(disk) };
+        let private = disk.private();
+        let fill = |it: &mut zone::Report<'_>| T::report_zones(&private.data, &private.queue, it);
+        // SAFETY: This is the `report_zones` callback, and it passes on its own arguments. The lock
+        // is from the private data of that disk.
+        unsafe { zone::Report::serve(disk, &private.zones, sector, max_zones, args, fill) }
     }
 
     /// # Safety
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn free(disk: *mut bindings::gendisk) {
-        // SAFETY: Whoever added the disk leaked this box into `private_data`, and a disk is
-        // released only once.
-        drop(unsafe { KBox::<DiskData<T>>::from_raw((*disk).private_data.cast()) });
+        // SAFETY: The block layer frees the disk only after this call.
+        let private = unsafe { (*disk).private_data };
+        // SAFETY: This is called only for a disk that has been added, and once. `DiskOwner::add`
+        // has then left it a reference to its data.
+        drop(unsafe { Arc::<DiskData<T>>::from_raw(private.cast()) });
     }
 }

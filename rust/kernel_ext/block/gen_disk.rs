@@ -3,10 +3,12 @@
 //! Disks.
 
 use super::{
+    disk::Disk,
     disk_operations::{
         Callbacks,
         DiskData, //
     },
+    disk_owner::DiskOwner,
     mq::{
         Operations,
         QueueRef,
@@ -16,34 +18,25 @@ use super::{
         HeadRef,
         PathRef, //
     },
-    release::DiskCount,
-    zone::ZoneLayout,
     DiskConfig,
-    DiskOperations,
-    Limits, //
+    DiskOperations, //
 };
 use crate::{
     bindings,
-    device::{
-        as_raw,
-        RegisteredDevice, //
-    },
-    sysfs::{
-        Group,
-        Groups, //
-    },
+    device::RegisteredDevice,
+    sysfs::Group, //
 };
 use core::ptr::{
     self,
     NonNull, //
 };
 use kernel::{
-    error::{
-        from_err_ptr,
-        to_result, //
-    },
+    error::from_err_ptr,
     prelude::*,
-    sync::Arc,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
     time::Msecs,
     types::ScopeGuard,
 };
@@ -76,28 +69,16 @@ pub trait MqDiskOperations:
 ///
 /// # Invariants
 ///
-/// - `raw` is a disk that this value added below `_parent`, and holds a reference to.
-/// - Its queue is `queue_ref`, which belongs to `set`. This value holds one freeze count of the
-///   queue exactly while `frozen` is set.
-/// - `zone_layout` holds the disk's current capacity and zone size, if it is zoned.
-/// - Its `private_data` is a raw, pinned `KBox<DiskData<T>>`, which `free_disk` drops. Its queue's
-///   `queuedata` is borrowed from the `T` in that.
+/// - The disk of `owner` has been added. Its queue is `queue_ref`, which belongs to `set`, and
+///   whose `queuedata` is borrowed from the disk's `T`.
+/// - This value holds one freeze count of the queue exactly while `frozen` is set.
 pub struct GenDisk<T: MqDiskOperations> {
-    raw: NonNull<bindings::gendisk>,
+    // This is dropped first, because the tag set must outlive it.
+    owner: DiskOwner<T, T::Driver>,
     queue_ref: QueueRef<T::Driver>,
     frozen: bool,
-    zone_layout: Option<ZoneLayout>,
-    /// The limits that the driver last set. Users may have overridden some through sysfs.
-    limits: Limits,
-    _groups: Groups<T>,
     set: Arc<TagSet<T::Driver>>,
-    _parent: RegisteredDevice,
 }
-
-// SAFETY: Any thread may change or delete a disk, and `T` is `Send` and `Sync`.
-unsafe impl<T: MqDiskOperations> Send for GenDisk<T> {}
-// SAFETY: The methods on `&self` call only functions that the block layer allows concurrently.
-unsafe impl<T: MqDiskOperations> Sync for GenDisk<T> {}
 
 impl<T: MqDiskOperations> GenDisk<T> {
     const FOPS: &'static bindings::block_device_operations = &Callbacks::<T>::OPS;
@@ -115,34 +96,25 @@ impl<T: MqDiskOperations> GenDisk<T> {
         data: Arc<T>,
         attributes: &'static [Group<T>],
     ) -> Result<Self> {
-        let count = DiskCount::new()?;
-        let mut zone_layout = ZoneLayout::of(config)?;
-        let groups = Groups::new(attributes, &data)?;
         // INVARIANT: This is borrowed from `data`, which stays shared until the disk is released.
         let queue_data = ptr::from_ref(data.queue_data()).cast_mut().cast();
-        let mut limits = config.limits.to_raw::<T::Driver>()?;
+        let mut limits = config.raw_limits::<T::Driver>()?;
         let head = data.head().cloned();
         // SAFETY: The tag set is allocated, and is kept until the disk has been deleted or
         // abandoned.
         let raw = from_err_ptr(set.without_remap(|| unsafe {
             bindings::blk_mq_alloc_disk(set.as_raw(), &mut limits, queue_data)
         }))?;
-        let raw = NonNull::new(raw).ok_or(ENOMEM)?;
-        let disk = raw.as_ptr();
-        // SAFETY: We hold the disk's first reference, and the guard is dismissed if the disk is
-        // added.
-        let abandon = move || unsafe { bindings::blk_mq_abandon_disk(disk) };
-        let release = ScopeGuard::new(move || set.without_remap(abandon));
-
-        // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
-        unsafe { config.set_up(disk, name, Self::FOPS, &*data) }?;
-        if head.is_some() {
-            // SAFETY: The disk was allocated above, and has not been added.
-            unsafe { (*disk).flags |= bindings::GENHD_FL_HIDDEN };
-        }
+        // SAFETY: We hold the first reference to the new disk.
+        let disk: ARef<Disk> = unsafe { ARef::from_raw(NonNull::new(raw).ok_or(ENOMEM)?.cast()) };
+        let release = ScopeGuard::new(|| {
+            let disk = ARef::into_raw(disk.clone()).as_ptr().cast();
+            // SAFETY: We transfer a reference. The guard is dismissed if the disk is added.
+            set.without_remap(|| unsafe { bindings::blk_mq_abandon_disk(disk) });
+        });
 
         // SAFETY: The disk's queue was allocated above, on this set.
-        let raw_queue = unsafe { set.queues().add((*disk).queue) }?;
+        let raw_queue = unsafe { set.queues().add(disk.queue()) }?;
         // SAFETY: The disk owns its queue, so deleting or abandoning the disk marks that dying and
         // drains it. `queuedata` points to the driver's `Disk`.
         let queue_ref = unsafe { QueueRef::new(raw_queue) };
@@ -153,31 +125,21 @@ impl<T: MqDiskOperations> GenDisk<T> {
         // Set the timeout before the uevent is sent, because udev rules may override it.
         queue_ref.set_timeout(timeout);
 
-        let private = DiskData::new(head, data.clone(), queue_ref.clone(), count)?;
-        // SAFETY: The disk was allocated above, and nothing else can access it before it is added.
-        unsafe { (*disk).private_data = ptr::from_ref(&*private).cast_mut().cast() };
-        if let Some(zone_layout) = &mut zone_layout {
-            // SAFETY: The disk has this layout, its operations and its private data, and is not
-            // added yet.
-            unsafe { zone_layout.revalidate(disk, &private.zones) };
-        }
-        // SAFETY: The disk is fully set up. Until it is deleted, the result keeps the parent
-        // registered, and `groups` and the `T` in `drvdata` alive.
-        to_result(unsafe { bindings::device_add_disk(as_raw(parent), disk, groups.as_ptr()) })?;
+        let private = DiskData::new(head, data.clone(), queue_ref.clone(), config)?;
+        // SAFETY: The disk and its data were made above for `config`, and only `owner` changes the
+        // disk. The result keeps `set` for longer than that. `FOPS` is for `T`.
+        let owner = unsafe { DiskOwner::new(&disk, name, Self::FOPS, config, private, attributes) };
+        let mut owner = owner?;
+        owner.add(parent, false)?;
 
         release.dismiss();
         remove.dismiss();
-        // INVARIANT: The disk was added, so its release will call `free_disk`, which drops the box.
-        core::mem::forget(private);
+        // INVARIANT: The disk was added above, with this queue.
         Ok(Self {
-            raw,
+            owner,
             queue_ref,
-            limits: config.limits,
             frozen: false,
-            zone_layout,
-            _groups: groups,
             set: set.clone(),
-            _parent: parent.clone(),
         })
     }
 
@@ -188,13 +150,11 @@ impl<T: MqDiskOperations> GenDisk<T> {
 
     /// Returns the reference through which the head disk sends bios, if this disk is a path.
     pub fn path_ref(&self) -> Option<PathRef> {
-        // SAFETY: By the type invariants we hold a reference to the disk, which has this data.
-        let head = unsafe { DiskData::<T>::of(self.raw.as_ptr()) }
-            .head
-            .clone()?;
-        // SAFETY: `add` added the disk as a path of that head. By the type invariants we hold a
-        // reference to it, and this is its queue.
-        Some(unsafe { PathRef::new(self.raw, head, self.queue_ref.raw_queue().clone()) })
+        let head = self.owner.private().head.clone()?;
+        let queue = self.queue_ref.raw_queue().clone();
+        // SAFETY: `add` added the disk as a path of that head, and by the type invariants this is
+        // its queue.
+        Some(unsafe { PathRef::new(self.owner.disk(), head, queue) })
     }
 
     /// Returns whether the zones of `config` are those that the disk has, as [`Self::update`]
@@ -203,7 +163,7 @@ impl<T: MqDiskOperations> GenDisk<T> {
     /// A disk cannot gain or lose zones, and their size cannot change. A disk whose zones could not
     /// be read counts as having a capacity of zero.
     pub fn has_same_zones(&self, config: &DiskConfig) -> bool {
-        ZoneLayout::of(config) == Ok(self.zone_layout)
+        self.owner.has_same_zones(config)
     }
 
     /// Applies `config` with the queue frozen, and calls `while_idle` during that freeze.
@@ -211,29 +171,15 @@ impl<T: MqDiskOperations> GenDisk<T> {
     /// On success this also undoes [`Self::start_freeze`], and revalidates the zones of a zoned
     /// disk.
     pub fn update(&mut self, config: &DiskConfig, while_idle: impl FnOnce()) -> Result {
-        config.limits.check::<T::Driver>()?;
-        if !self.has_same_zones(config) {
-            return Err(EINVAL);
-        }
-        let disk = self.raw.as_ptr();
-        // SAFETY: By the type invariants the disk is live. Only this value changes it, is borrowed
-        // exclusively, and keeps the limits that it last applied.
-        unsafe { config.commit(disk, &self.limits, |_| (), while_idle) }?;
-        self.limits = config.limits;
-
+        self.owner.update(config, None, while_idle)?;
         self.unfreeze();
-        if let Some(zone_layout) = &mut self.zone_layout {
-            // SAFETY: By the type invariants the disk is live, and has this layout and this private
-            // data. Only this value changes it, and is borrowed exclusively.
-            unsafe { zone_layout.revalidate(disk, &DiskData::<T>::of(disk).zones) };
-        }
+        self.owner.revalidate_zones();
         Ok(())
     }
 
     /// Fails all new I/O, and tells file systems that their device is gone.
     pub fn mark_dead(&self) {
-        // SAFETY: By the type invariants we have added the disk and hold a reference to it.
-        unsafe { bindings::blk_mark_disk_dead(self.raw.as_ptr()) }
+        self.owner.mark_dead();
     }
 
     /// Starts to freeze the disk's queue, so that new I/O waits. Calls do not nest.
@@ -279,14 +225,7 @@ impl<T: MqDiskOperations> Drop for GenDisk<T> {
         // `del_gendisk` writes back data while it holds a lock that `TagSet::remap` needs. The
         // driver unfreezes the set only after a remap, so this queue must not be left frozen.
         self.set.queues().exempt(self.queue_ref.raw_queue());
-        // SAFETY: By the type invariants we added the disk, and only this call deletes it.
-        unsafe { bindings::del_gendisk(self.raw.as_ptr()) };
+        self.owner.delete();
         self.set.queues().remove(self.queue_ref.raw_queue());
-        // SAFETY: By the type invariants we still hold a reference to the disk.
-        if unsafe { bindings::disk_has_other_users(self.raw.as_ptr()) } {
-            DiskCount::expect_late_release();
-        }
-        // SAFETY: By the type invariants we hold a reference to the disk, and this is its last use.
-        unsafe { bindings::put_disk(self.raw.as_ptr()) };
     }
 }

@@ -16,6 +16,8 @@
 //!
 //! C header: [`include/linux/bio.h`](srctree/include/linux/bio.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 mod bio;
 mod forward;
 mod head_disk;
@@ -45,7 +47,10 @@ use kernel::workqueue::RawWorkItem;
 
 /// Queues `item` on the block layer's own workqueue, which makes progress without free memory.
 pub fn schedule_work<W: RawWorkItem<0> + Send + 'static>(item: W) {
-    // SAFETY: `item` is `Send` and static, and `__enqueue` keeps the work valid until it has run.
-    // The closure returns false only if the work was queued already.
-    unsafe { item.__enqueue(|work| bindings::kblockd_schedule_work(work) != 0) };
+    // SAFETY: `__enqueue` calls this with an initialised work item, and keeps that valid until it
+    // has run.
+    let schedule = |work| unsafe { bindings::kblockd_schedule_work(work) } != 0;
+    // SAFETY: `item` is `Send` and static, and the closure returns false only if the work was
+    // queued already.
+    unsafe { item.__enqueue(schedule) };
 }

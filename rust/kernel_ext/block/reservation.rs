@@ -7,20 +7,23 @@
 //!
 //! C header: [`include/linux/pr.h`](srctree/include/linux/pr.h)
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use super::{
-    disk_operations::parts,
+    disk::Disk,
+    disk_operations::DiskData,
     DiskOperations, //
 };
 use crate::{
     bindings::{
         self,
-        cfi, //
+        pr_type, //
     },
     compat::EOPNOTSUPP, //
 };
 use core::{
     marker::PhantomData,
-    mem::transmute, //
+    mem::offset_of, //
 };
 use kernel::prelude::*;
 
@@ -121,7 +124,7 @@ fn to_raw(result: Result<(), Failure>) -> c_int {
 
 /// Returns `kind` if it is a reservation type, and otherwise zero.
 fn valid_type(kind: u32) -> u8 {
-    if kind <= bindings::pr_type_PR_EXCLUSIVE_ACCESS_ALL_REGS {
+    if kind <= bindings::PR_EXCLUSIVE_ACCESS_ALL_REGS {
         kind as u8
     } else {
         0
@@ -170,42 +173,17 @@ struct Callbacks<T>(PhantomData<T>);
 impl<T: Reservations> Callbacks<T> {
     const OPS: &'static bindings::pr_ops = &bindings::pr_ops {
         pr_register: Some(Self::register),
-        // SAFETY: Only C calls the result, and `Self::reserve` has the C prototype. The two Rust
-        // types differ only in how they spell `enum pr_type`.
-        pr_reserve: Some(unsafe {
-            transmute::<
-                unsafe extern "C" fn(Device, u64, cfi::pr_type, u32) -> c_int,
-                unsafe extern "C" fn(Device, u64, bindings::pr_type, u32) -> c_int,
-            >(Self::reserve)
-        }),
-        // SAFETY: Only C calls the result, and `Self::release` has the C prototype. The two Rust
-        // types differ only in how they spell `enum pr_type`.
-        pr_release: Some(unsafe {
-            transmute::<
-                unsafe extern "C" fn(Device, u64, cfi::pr_type) -> c_int,
-                unsafe extern "C" fn(Device, u64, bindings::pr_type) -> c_int,
-            >(Self::release)
-        }),
-        // SAFETY: Only C calls the result, and `Self::preempt` has the C prototype. The two Rust
-        // types differ only in how they spell `enum pr_type`.
-        pr_preempt: Some(unsafe {
-            transmute::<
-                unsafe extern "C" fn(Device, u64, u64, cfi::pr_type, bool) -> c_int,
-                unsafe extern "C" fn(Device, u64, u64, bindings::pr_type, bool) -> c_int,
-            >(Self::preempt)
-        }),
+        pr_reserve: Some(Self::reserve),
+        pr_release: Some(Self::release),
+        pr_preempt: Some(Self::preempt),
         pr_clear: Some(Self::clear),
         pr_read_keys: Some(Self::read_keys),
         pr_read_reservation: Some(Self::read_reservation),
     };
 
-    /// # Safety
-    ///
-    /// See [`Callbacks`].
-    unsafe fn change(bdev: Device, change: Result<Change>) -> c_int {
-        // SAFETY: `bdev` is open, so it holds a reference to its disk, which is one of `T`.
-        let (disk, queue) = unsafe { parts::<T>((*bdev).bd_disk) };
-        change.map_or_else(Error::to_errno, |it| to_raw(T::change(disk, queue, it)))
+    fn change(disk: &Disk<DiskData<T>>, change: Result<Change>) -> c_int {
+        let DiskData { data, queue, .. } = disk.private();
+        change.map_or_else(Error::to_errno, |it| to_raw(T::change(data, queue, it)))
     }
 
     /// # Safety
@@ -218,13 +196,13 @@ impl<T: Reservations> Callbacks<T> {
             ignores_key,
         });
         // SAFETY: The block layer passes an open device of a disk of `T` to `pr_register`.
-        unsafe { Self::change(bdev, change) }
+        Self::change(unsafe { Disk::of_bdev(bdev) }, change)
     }
 
     /// # Safety
     ///
     /// See [`Callbacks`].
-    unsafe extern "C" fn reserve(bdev: Device, key: u64, kind: cfi::pr_type, flags: u32) -> c_int {
+    unsafe extern "C" fn reserve(bdev: Device, key: u64, kind: pr_type, flags: u32) -> c_int {
         let kind = valid_type(kind.0);
         let change = ignores_key(flags).map(|ignores_key| Change::Reserve {
             key,
@@ -232,16 +210,17 @@ impl<T: Reservations> Callbacks<T> {
             ignores_key,
         });
         // SAFETY: The block layer passes an open device of a disk of `T` to `pr_reserve`.
-        unsafe { Self::change(bdev, change) }
+        Self::change(unsafe { Disk::of_bdev(bdev) }, change)
     }
 
     /// # Safety
     ///
     /// See [`Callbacks`].
-    unsafe extern "C" fn release(bdev: Device, key: u64, kind: cfi::pr_type) -> c_int {
+    unsafe extern "C" fn release(bdev: Device, key: u64, kind: pr_type) -> c_int {
         let kind = valid_type(kind.0);
         // SAFETY: The block layer passes an open device of a disk of `T` to `pr_release`.
-        unsafe { Self::change(bdev, Ok(Change::Release { key, kind })) }
+        let disk = unsafe { Disk::of_bdev(bdev) };
+        Self::change(disk, Ok(Change::Release { key, kind }))
     }
 
     /// # Safety
@@ -251,7 +230,7 @@ impl<T: Reservations> Callbacks<T> {
         bdev: Device,
         key: u64,
         preempt_key: u64,
-        kind: cfi::pr_type,
+        kind: pr_type,
         aborts: bool,
     ) -> c_int {
         let change = Change::Preempt {
@@ -261,7 +240,7 @@ impl<T: Reservations> Callbacks<T> {
             aborts,
         };
         // SAFETY: The block layer passes an open device of a disk of `T` to `pr_preempt`.
-        unsafe { Self::change(bdev, Ok(change)) }
+        Self::change(unsafe { Disk::of_bdev(bdev) }, Ok(change))
     }
 
     /// # Safety
@@ -269,28 +248,26 @@ impl<T: Reservations> Callbacks<T> {
     /// See [`Callbacks`].
     unsafe extern "C" fn clear(bdev: Device, key: u64) -> c_int {
         // SAFETY: The block layer passes an open device of a disk of `T` to `pr_clear`.
-        unsafe { Self::change(bdev, Ok(Change::Clear { key })) }
+        Self::change(unsafe { Disk::of_bdev(bdev) }, Ok(Change::Clear { key }))
     }
 
     /// # Safety
     ///
     /// See [`Callbacks`].
     unsafe extern "C" fn read_keys(bdev: Device, out: *mut bindings::pr_keys) -> c_int {
-        // SAFETY: `bdev` is open, so it holds a reference to its disk. The block layer gives this
-        // call exclusive use of `out`, with room for `num_keys` keys, which are zeroed before they
-        // are borrowed.
-        unsafe {
-            let (disk, queue) = parts::<T>((*bdev).bd_disk);
-            let (first, room) = (
-                (&raw mut (*out).keys).cast::<u64>(),
-                (*out).num_keys as usize,
-            );
-            first.write_bytes(0, room);
-            let keys = core::slice::from_raw_parts_mut(first, room);
-            to_raw(T::read_keys(disk, queue, keys).map(|found| {
-                ((*out).generation, (*out).num_keys) = (found.generation, found.total);
-            }))
-        }
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_read_keys`.
+        let DiskData { data, queue, .. } = unsafe { Disk::<DiskData<T>>::of_bdev(bdev) }.private();
+        // SAFETY: This call has exclusive use of `out`. The structure ends where its keys start.
+        let header = unsafe { &mut *out };
+        let first = out.wrapping_byte_add(offset_of!(bindings::pr_keys, keys));
+        let (first, room) = (first.cast::<u64>(), header.num_keys as usize);
+        // SAFETY: The caller has made room for `num_keys` keys after the structure.
+        unsafe { first.write_bytes(0, room) };
+        // SAFETY: The keys were initialised above, and this call has exclusive use of them.
+        let keys = unsafe { core::slice::from_raw_parts_mut(first, room) };
+        to_raw(T::read_keys(data, queue, keys).map(|found| {
+            (header.generation, header.num_keys) = (found.generation, found.total);
+        }))
     }
 
     /// # Safety
@@ -300,17 +277,16 @@ impl<T: Reservations> Callbacks<T> {
         bdev: Device,
         out: *mut bindings::pr_held_reservation,
     ) -> c_int {
-        // SAFETY: `bdev` is open, so it holds a reference to its disk. The block layer passes an
-        // `out` that is valid for writes.
-        unsafe {
-            let (disk, queue) = parts::<T>((*bdev).bd_disk);
-            to_raw(T::read_reservation(disk, queue).map(|held| {
-                out.write(bindings::pr_held_reservation {
-                    key: held.key,
-                    generation: held.generation,
-                    type_: valid_type(held.kind.into()).into(),
-                });
-            }))
-        }
+        // SAFETY: The block layer passes an open device of a disk of `T` to `pr_read_reservation`.
+        let DiskData { data, queue, .. } = unsafe { Disk::<DiskData<T>>::of_bdev(bdev) }.private();
+        to_raw(T::read_reservation(data, queue).map(|held| {
+            let held = bindings::pr_held_reservation {
+                key: held.key,
+                generation: held.generation,
+                type_: pr_type(valid_type(held.kind.into()).into()),
+            };
+            // SAFETY: The block layer passes an `out` that is valid for writes.
+            unsafe { out.write(held) };
+        }))
     }
 }

@@ -4,7 +4,12 @@
 //!
 //! C header: [`include/uapi/linux/blkzoned.h`](srctree/include/uapi/linux/blkzoned.h)
 
-use super::DiskConfig;
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
+use super::{
+    disk::Disk,
+    DiskConfig, //
+};
 use crate::{
     bindings,
     compat::EOPNOTSUPP,
@@ -61,11 +66,16 @@ enum Holder {
 pub(super) struct ZoneTablesLock {
     #[pin]
     state: SpinLock<Holder>,
+    /// The zone size by which the tables are indexed, or `None` if the disk is not zoned.
+    zone_sectors: Option<u32>,
 }
 
 impl ZoneTablesLock {
-    pub(super) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { state <- new_spinlock!(Holder::Reports(0)) })
+    pub(super) fn new(layout: Option<ZoneLayout>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            state <- new_spinlock!(Holder::Reports(0)),
+            zone_sectors: layout.map(|layout| layout.zone_sectors),
+        })
     }
 
     /// Runs `report` while no other task is revalidating.
@@ -90,21 +100,28 @@ impl ZoneTablesLock {
         result
     }
 
-    /// Runs `revalidate` while no other task is reporting a zone.
+    /// Runs `revalidate` while no other task is reporting a zone, and repeats it on `ENOMEM`.
     ///
-    /// This fails after a timeout, because a report copies to user space, which can stall it.
-    fn write<R>(&self, revalidate: impl FnOnce() -> R) -> Result<R> {
-        Deadline::after(REVALIDATION_TIMEOUT).poll(|| {
+    /// A report copies to user space, which can stall it. This then succeeds without the call after
+    /// a timeout, since the old tables stay valid and reports keep them up to date.
+    pub(super) fn revalidate(&self, revalidate: impl Fn() -> Result) -> Result {
+        let locked = Deadline::after(REVALIDATION_TIMEOUT).poll(|| {
             let mut state = self.state.lock();
             if !matches!(*state, Holder::Reports(0)) {
                 return None;
             }
             *state = Holder::Revalidation(current!().as_ptr().addr());
             Some(())
-        })?;
-        let result = revalidate();
+        });
+        if locked.is_err() {
+            return Ok(());
+        }
+        let result = Deadline::after(REVALIDATION_TIMEOUT).poll(|| match revalidate() {
+            Err(error) if error == ENOMEM => None,
+            result => Some(result),
+        });
         *self.state.lock() = Holder::Reports(0);
-        Ok(result)
+        result?
     }
 }
 
@@ -135,37 +152,6 @@ impl ZoneLayout {
             zone_sectors,
             sectors,
         }))
-    }
-
-    /// Makes the block layer read and check all zones of `disk`. On failure the capacity becomes 0.
-    ///
-    /// # Safety
-    ///
-    /// `disk` must be a valid disk that has this layout and its operations set, and nothing else
-    /// may be changing it. `lock` must be that disk's.
-    pub(super) unsafe fn revalidate(
-        &mut self,
-        disk: *mut bindings::gendisk,
-        lock: &ZoneTablesLock,
-    ) {
-        let attempt = || {
-            // SAFETY: The caller guarantees that the disk is valid and set up. This closure runs
-            // only under the write lock, so no other task's report is using the tables.
-            let result = to_result(unsafe { bindings::blk_revalidate_disk_zones(disk) });
-            // Returning `None` has the attempt repeated.
-            (result != Err(ENOMEM)).then_some(result)
-        };
-        let retry = || Deadline::after(REVALIDATION_TIMEOUT).poll(attempt)?;
-        let Ok(result) = lock.write(retry) else {
-            // The lock has timed out. The old tables stay valid, and reports keep them up to date.
-            return;
-        };
-        if result.is_err() {
-            // The block layer has freed the write plugs that keep writes in order, so stop all I/O.
-            // SAFETY: The caller guarantees that the disk is valid, and is alone in changing it.
-            unsafe { bindings::set_capacity_and_notify(disk, 0) };
-            self.sectors = 0;
-        }
     }
 }
 
@@ -247,30 +233,25 @@ impl Report<'_> {
     ///
     /// The caller must be the `report_zones` callback of `disk`, and pass on its arguments.
     /// `lock` must be that disk's.
-    pub(super) unsafe fn serve(
-        disk: *mut bindings::gendisk,
+    pub(super) unsafe fn serve<P>(
+        disk: &Disk<P>,
         lock: &ZoneTablesLock,
         sector: u64,
         max_zones: u32,
         args: *mut bindings::blk_report_zones_args,
         fill: impl FnOnce(&mut Report<'_>) -> Result,
     ) -> c_int {
-        // SAFETY: The block layer keeps the disk, and so its queue, alive during the callback.
-        let (zone_sectors, end) = unsafe {
-            let zone_sectors = (*(*disk).queue).limits.chunk_sectors;
-            (u64::from(zone_sectors), bindings::get_capacity(disk))
-        };
-        if !zone_sectors.is_power_of_two() {
+        let Some(zone_sectors) = lock.zone_sectors.map(u64::from) else {
             return EOPNOTSUPP.to_errno();
-        }
+        };
         // INVARIANT: The caller passes on the callback's arguments, and no zone has been reported.
         let mut report = Report {
-            disk,
+            disk: disk.as_raw(),
             lock,
             args,
             zone_sectors,
             sector: sector & zone_sectors.wrapping_neg(),
-            end,
+            end: disk.sectors(),
             count: 0,
             max_zones: max_zones.min(c_int::MAX as u32),
             _call: PhantomData,

@@ -22,11 +22,6 @@ __shim void kernel_ext_blk_mq_abandon_disk(struct gendisk *disk)
 	put_disk(disk);
 }
 
-__shim struct device *kernel_ext_disk_to_dev(struct gendisk *disk)
-{
-	return disk_to_dev(disk);
-}
-
 __shim bool kernel_ext_disk_has_other_users(struct gendisk *disk)
 {
 	return kref_read(&disk_to_dev(disk)->kobj.kref) > 1;
@@ -180,11 +175,6 @@ __shim void kernel_ext_blk_mq_requeue_after(struct request *rq, unsigned long ms
 	blk_mq_requeue_request(rq, false);
 	blk_mq_delay_kick_requeue_list(q, msecs);
 	percpu_ref_put(&q->q_usage_counter);
-}
-
-__shim bool kernel_ext_bdev_is_partition(struct block_device *bdev)
-{
-	return bdev_is_partition(bdev);
 }
 
 /*

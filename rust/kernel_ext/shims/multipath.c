@@ -18,7 +18,7 @@ __shim void kernel_ext_disk_suppress_partition_scan(struct gendisk *disk)
 /* Undoes the above for a disk that has been added, and reads its partition table. */
 __shim void kernel_ext_disk_scan_suppressed_partitions(struct gendisk *disk)
 {
-	if (!test_bit(GD_ADDED, &disk->state))
+	if (!disk_live(disk))
 		return;
 	mutex_lock(&disk->open_mutex);
 	if (test_and_clear_bit(GD_SUPPRESS_PART_SCAN, &disk->state))

@@ -3,9 +3,9 @@
 //! Sending bios along a path, and taking them back from it.
 
 use super::{
-    bio,
     reference::Head,
     Bio,
+    BioList,
     HeadRef,
     PathRef, //
 };
@@ -15,14 +15,11 @@ use crate::{
 };
 use core::ptr;
 
-type EndIo = unsafe extern "C" fn(*mut bindings::bio);
-
 impl Bio {
     /// Returns whether `path` belongs to the disk that the bio was submitted to.
     #[inline(always)]
     fn may_take(&self, path: &PathRef) -> bool {
-        // SAFETY: `self` owns the bio, whose submitter keeps its block device.
-        unsafe { (*(*self.as_raw()).bi_bdev).bd_disk == path.head.0.disk.as_raw() }
+        ptr::eq(self.disk(), &*path.head.0.disk)
     }
 
     /// Sends the bio along `path`. It ends there, or comes back through
@@ -39,8 +36,8 @@ impl Bio {
         let uncommon = bindings::REQ_OP_MASK & !bindings::req_op_REQ_OP_WRITE;
         // The path must not split the bio, since the parts would be from a pool that goes with it.
         // SAFETY: We own the bio, and `path` holds a reference to its disk.
-        let fits = unsafe { bindings::bio_fits_disk(self.as_raw(), disk) };
-        if self.opf() & (uncommon | bindings::REQ_PREFLUSH) != 0 || !fits {
+        let fits = unsafe { bindings::bio_fits_disk(self.raw, disk) };
+        if self.fields().opf & (uncommon | bindings::REQ_PREFLUSH) != 0 || !fits {
             return self.submit_other(path);
         }
         let raw = self.into_raw();
@@ -54,12 +51,12 @@ impl Bio {
     #[cold]
     fn submit_other(self, path: &PathRef) {
         let result = if self.may_block() {
-            self.clone_to(path, end_clone)
+            self.clone_to::<Plain>(path)
         } else {
             Err(self)
         };
         if let Err(bio) = result {
-            path.head.0.requeue.clone().requeue(bio);
+            path.head.0.requeue(bio);
         }
     }
 
@@ -67,37 +64,34 @@ impl Bio {
     /// [`Requeue::clone_ended`](super::Requeue::clone_ended). This may wait for memory.
     pub fn submit_clone(self, path: &PathRef) {
         let result = if self.may_take(path) {
-            self.clone_to(path, end_watched_clone)
+            self.clone_to::<Watched>(path)
         } else {
             Err(self)
         };
         if let Err(bio) = result {
-            let requeue = path.head.0.requeue.clone();
-            drop(requeue.clone_ended(bio, Some(Status::Transport)));
+            let driver = path.head.0.driver.clone();
+            drop(driver.clone_ended(bio, Some(Status::Transport)));
         }
     }
 
-    /// Submits a clone that has this bio as its `bi_private`. Fails if there is no memory to clone
-    /// its metadata.
-    fn clone_to(mut self, path: &PathRef, end_io: EndIo) -> Result<(), Self> {
+    /// Submits a clone that carries this bio. Fails if there is no memory to clone its metadata.
+    fn clone_to<E: EndIo>(mut self, path: &PathRef) -> Result<(), Self> {
         self.make_async();
-        let pool = path.head.0.clones.get();
+        let (bdev, pool) = (path.disk.part0(), path.head.0.clones.get());
         // SAFETY: `path` keeps its disk and the pool. We own the bio, whose pages the clone shares,
         // and it ends only after the clone.
-        let clone = unsafe {
-            let bdev = (*path.disk.as_raw()).part0;
-            bindings::bio_alloc_clone(bdev, self.as_raw(), bindings::GFP_NOIO, pool)
-        };
-        if clone.is_null() {
+        let raw = unsafe { bindings::bio_alloc_clone(bdev, self.raw, bindings::GFP_NOIO, pool) };
+        if raw.is_null() {
             return Err(self);
         }
-        // SAFETY: We own the new clone, and give it what `end_io` expects.
-        unsafe {
-            ((*clone).bi_private, (*clone).bi_end_io) = (self.into_raw().cast(), Some(end_io))
-        };
-        // SAFETY: We transfer the clone. `path` keeps its disk until the clone has failed or has
-        // entered the queue, for which deleting the disk then waits.
-        unsafe { bindings::submit_bio_now(clone) };
+        // INVARIANT: We own the new bio, and `path` keeps its disk until it is submitted below.
+        let mut clone = Bio { raw };
+        let fields = clone.fields_mut();
+        *fields.private = self.into_raw().cast();
+        *fields.end_io = Some(end_io::<E>);
+        // SAFETY: We transfer the clone, which has what `end_io` expects. `path` keeps its disk
+        // until the clone has failed or has entered the queue, for which deleting the disk waits.
+        unsafe { bindings::submit_bio_now(clone.into_raw()) };
         Ok(())
     }
 
@@ -111,107 +105,107 @@ impl Bio {
             return;
         }
         if !self.may_block() {
-            return head.requeue.clone().requeue(self);
+            return head.requeue(self);
         }
         self.make_async();
         let origin = self.into_raw();
-        // This bio is never submitted. It only counts the flushes that are chained to it.
         // SAFETY: `head` keeps its disk and its pool, and we own `origin`. The allocation waits for
         // the pool, and so does not fail.
-        let parent =
+        let raw =
             unsafe { bindings::bio_alloc_flush(head.disk.as_raw(), origin, head.clones.get()) };
-        // SAFETY: We own the new bio, and give it what `end_flush` expects.
-        unsafe {
-            ((*parent).bi_private, (*parent).bi_end_io) = (origin.cast(), Some(end_flush as EndIo))
-        };
+        // This bio is never submitted. It only counts the flushes that are chained to it.
+        // INVARIANT: We own the new bio, and the submitter of `origin` keeps its disk.
+        let mut parent = Bio { raw };
+        let fields = parent.fields_mut();
+        *fields.private = origin.cast();
+        *fields.end_io = Some(end_io::<Flush>);
+
         let others = others.filter(|path| ptr::eq(&*path.head.0, &**head));
-        for path in Iterator::chain(core::iter::once(first), others) {
-            let disk = path.disk.as_raw();
-            // SAFETY: `path` keeps its disk and so the pool. An empty bio is never split, so it
+        for PathRef { disk, .. } in Iterator::chain(core::iter::once(first), others) {
+            let pool = disk.split_pool();
+            // SAFETY: The path keeps its disk and so the pool. An empty bio is never split, so it
             // does not wait for that pool while it holds a part of it. `origin` lasts as long as
             // `parent`.
-            let bio =
-                unsafe { bindings::bio_alloc_flush(disk, origin, &raw mut (*disk).bio_split) };
-            // SAFETY: We own the new bio, and `parent` has not ended.
-            unsafe { bindings::bio_chain(bio, parent) };
-            // SAFETY: We transfer the bio. `path` keeps its disk until the bio has failed or has
-            // entered the queue, for which deleting the disk then waits.
+            let bio = unsafe { bindings::bio_alloc_flush(disk.as_raw(), origin, pool) };
+            // SAFETY: We own both bios, and the new one has no `bi_end_io` yet.
+            unsafe { bindings::bio_chain(bio, parent.raw) };
+            // SAFETY: We transfer the flush. The path keeps its disk until the flush has failed or
+            // has entered the queue, for which deleting the disk then waits.
             unsafe { bindings::submit_bio_now(bio) };
         }
-        // SAFETY: We own `parent`, and do not use it again. If it ends here, `first` is alive.
-        unsafe { bio::end(parent, bindings::BLK_STS_OK) };
+        // If this calls `end_io`, then `first` keeps the head.
+        parent.end(bindings::BLK_STS_OK);
     }
 }
 
-/// Frees a clone, and returns its head, the bio that it was made of, and its status.
+/// What becomes of a bio when the clone that has carried it ends with `status`.
+trait EndIo {
+    fn end(head: &Head, bio: Bio, status: bindings::blk_status_t);
+}
+
+/// The clone of [`Bio::submit`].
+struct Plain;
+
+impl EndIo for Plain {
+    fn end(head: &Head, bio: Bio, status: bindings::blk_status_t) {
+        match status {
+            bindings::BLK_STS_TRANSPORT => head.requeue(bio),
+            _ => bio.end(status),
+        }
+    }
+}
+
+/// The clone of [`Bio::submit_clone`].
+struct Watched;
+
+impl EndIo for Watched {
+    fn end(head: &Head, bio: Bio, status: bindings::blk_status_t) {
+        let failure = match status {
+            bindings::BLK_STS_TRANSPORT => Some(Status::Transport),
+            bindings::BLK_STS_IOERR => Some(Status::IoError),
+            _ => None,
+        };
+        if let Some(bio) = head.driver.clone().clone_ended(bio, failure) {
+            bio.end(status);
+        }
+    }
+}
+
+/// The parent of the flushes of [`Bio::flush`].
+struct Flush;
+
+impl EndIo for Flush {
+    fn end(head: &Head, mut bio: Bio, status: bindings::blk_status_t) {
+        if status == bindings::BLK_STS_OK && bio.sectors() != 0 {
+            *bio.fields_mut().opf &= !bindings::REQ_PREFLUSH;
+            return head.requeue(bio);
+        }
+        Plain::end(head, bio, status);
+    }
+}
+
+/// Frees a clone, and hands the bio that it has carried to `E`.
 ///
 /// # Safety
 ///
-/// `clone` must be ending, and be from [`Head::clones`] with a raw [`Bio`] as its `bi_private`. The
-/// caller must not use the head after its `bi_end_io` callback has returned.
-unsafe fn finish<'a>(clone: *mut bindings::bio) -> (&'a Head, Bio, bindings::blk_status_t) {
+/// This must be called as the `bi_end_io` of a bio from [`Head::clones`], whose `bi_private` is a
+/// raw [`Bio`].
+unsafe extern "C" fn end_io<E: EndIo>(raw: *mut bindings::bio) {
+    // SAFETY: The clone has ended, and so has every bio that was chained to it. Nobody polls for
+    // it, so nothing else accesses it until it is freed below.
+    let clone = unsafe { &*raw };
     // SAFETY: The pool is the first field of a `Head`. A clone ends either in the call that submits
     // it, or before the deletion of its path returns. The path keeps the head in both cases.
-    let head = unsafe { &*(*clone).bi_pool.cast::<Head>() };
-    // SAFETY: The clone ends once, so we take the bio back once.
-    let (bio, status) = unsafe {
-        (
-            Bio::from_raw((*clone).bi_private.cast()),
-            (*clone).bi_status,
-        )
-    };
-    // SAFETY: We own the clone.
-    let op = unsafe { (*clone).bi_opf } & bindings::REQ_OP_MASK;
+    let head = unsafe { &*clone.bi_pool.cast::<Head>() };
+    // SAFETY: The clone carries a raw `Bio` and ends once, so we take that back once.
+    let mut bio = unsafe { Bio::from_raw(clone.bi_private.cast()) };
+    let (op, status) = (clone.bi_opf & bindings::REQ_OP_MASK, clone.bi_status);
     if op == bindings::req_op_REQ_OP_ZONE_APPEND && status == bindings::BLK_STS_OK {
-        // SAFETY: We own both bios.
-        unsafe { (*bio.as_raw()).bi_iter.bi_sector = (*clone).bi_iter.bi_sector };
+        bio.fields_mut().iter.bi_sector = clone.bi_iter.bi_sector;
     }
     // SAFETY: We own the clone, and do not use it again.
-    unsafe { bindings::bio_put(clone) };
-    (head, bio, status)
-}
-
-/// # Safety
-///
-/// This must be called as the `bi_end_io` of a bio from [`Bio::clone_to`].
-unsafe extern "C" fn end_clone(clone: *mut bindings::bio) {
-    // SAFETY: `clone_to` made the clone from that pool, and stored the bio in it.
-    match unsafe { finish(clone) } {
-        (head, bio, bindings::BLK_STS_TRANSPORT) => head.requeue.clone().requeue(bio),
-        (_, bio, status) => bio.end(status),
-    }
-}
-
-/// # Safety
-///
-/// This must be called as the `bi_end_io` of a bio from [`Bio::clone_to`].
-unsafe extern "C" fn end_watched_clone(clone: *mut bindings::bio) {
-    // SAFETY: `clone_to` made the clone from that pool, and stored the bio in it.
-    let (head, bio, status) = unsafe { finish(clone) };
-    let failure = match status {
-        bindings::BLK_STS_TRANSPORT => Some(Status::Transport),
-        bindings::BLK_STS_IOERR => Some(Status::IoError),
-        _ => None,
-    };
-    if let Some(bio) = head.requeue.clone().clone_ended(bio, failure) {
-        bio.end(status);
-    }
-}
-
-/// # Safety
-///
-/// This must be called as the `bi_end_io` of the parent in [`Bio::flush`].
-unsafe extern "C" fn end_flush(parent: *mut bindings::bio) {
-    // SAFETY: `flush` made the parent from that pool, and stored the bio in it.
-    match unsafe { finish(parent) } {
-        (head, bio, bindings::BLK_STS_TRANSPORT) => head.requeue.clone().requeue(bio),
-        (head, bio, bindings::BLK_STS_OK) if bio.sectors() != 0 => {
-            // SAFETY: We own the bio.
-            unsafe { (*bio.as_raw()).bi_opf &= !bindings::REQ_PREFLUSH };
-            head.requeue.clone().requeue(bio);
-        }
-        (_, bio, status) => bio.end(status),
-    }
+    unsafe { bindings::bio_put(raw) };
+    E::end(head, bio, status);
 }
 
 /// Takes the bios of `request` for its head disk, and returns the status with which to end it.
@@ -224,11 +218,11 @@ unsafe extern "C" fn end_flush(parent: *mut bindings::bio) {
 /// The caller must own `request`, which must be unmapped and belong to a path of `head`.
 pub(in crate::block) unsafe fn take_bios(
     request: *mut bindings::request,
-    head: &HeadRef,
+    HeadRef(head): &HeadRef,
 ) -> Result<(), Status> {
-    // SAFETY: The caller owns the request.
+    // SAFETY: The caller owns the request, so it is valid.
     if !unsafe { bindings::blk_rq_can_steal_bios(request) } {
-        // SAFETY: The caller owns the request.
+        // SAFETY: The caller owns the request, and so may change its flags.
         unsafe { bindings::blk_rq_set_quiet(request) };
         return Err(Status::Transport);
     }
@@ -236,26 +230,20 @@ pub(in crate::block) unsafe fn take_bios(
     // SAFETY: The caller owns the request, and the check above shows that nothing else tracks its
     // bios.
     unsafe { bindings::blk_steal_bios(&mut list, request) };
-    // SAFETY: The request keeps its queue and its disk alive.
-    let path_pool = unsafe { &raw mut (*(*(*request).q).disk).bio_split };
-    let mut next = list.head;
-    while !next.is_null() {
-        let raw = next;
-        // SAFETY: We own the bios that we have stolen.
-        next = core::mem::replace(unsafe { &mut (*raw).bi_next }, ptr::null_mut());
-        // SAFETY: We own the bio.
-        let pool = unsafe { (*raw).bi_pool };
-        if pool == path_pool || pool == head.0.clones.get() {
-            // SAFETY: We own the bio, and do not use it again.
-            unsafe { bio::end(raw, bindings::BLK_STS_TRANSPORT) };
+    // SAFETY: We own the stolen bios. They are for the path, which the request keeps alive until
+    // the loop below has ended them or pointed them to the head.
+    let mut bios = unsafe { BioList::from_raw(list) };
+    while let Some(bio) = bios.pop() {
+        let pool = bio.fields().pool;
+        if pool == bio.disk().split_pool() || pool == head.clones.get() {
+            bio.end(bindings::BLK_STS_TRANSPORT);
             continue;
         }
-        // SAFETY: We own the bio, and `head` keeps its disk.
-        unsafe { bindings::bio_set_dev(raw, (*head.0.disk.as_raw()).part0) };
-        // SAFETY: A path is hidden, so a bio from any other pool has come through `Bio::submit`,
-        // which checked that it was submitted to this head. We own it, and have unlinked it.
-        let bio = unsafe { Bio::from_raw(raw) };
-        head.0.requeue.clone().requeue(bio);
+        // SAFETY: We own the bio. A path is hidden, so a bio from any other pool has come through
+        // `Bio::submit`, which checked that it was submitted to this head. Its submitter keeps
+        // that disk.
+        unsafe { bindings::bio_set_dev(bio.raw, head.disk.part0()) };
+        head.requeue(bio);
     }
     Ok(())
 }

@@ -6,6 +6,7 @@ use super::Bio;
 use crate::{
     bindings,
     block::{
+        disk::Disk,
         mq::{
             Operations,
             OwnedRequest,
@@ -13,12 +14,19 @@ use crate::{
         },
         Status, //
     },
+    numa::Node,
 };
 use core::ptr::NonNull;
 use kernel::{
-    error::to_result,
+    error::{
+        from_err_ptr,
+        to_result, //
+    },
     prelude::*,
-    sync::Arc,
+    sync::{
+        aref::ARef,
+        Arc, //
+    },
     types::Opaque, //
 };
 
@@ -34,74 +42,27 @@ pub trait Requeue: Send + Sync {
     fn clone_ended(self: Arc<Self>, bio: Bio, failure: Option<Status>) -> Option<Bio>;
 }
 
-/// A counted reference to a disk, which may have been deleted or not yet added.
-///
-/// # Invariants
-///
-/// This value holds one reference count of the disk, which holds one of its queue.
-pub(super) struct DiskRef(NonNull<bindings::gendisk>);
-
-// SAFETY: Any thread may put a reference to a disk.
-unsafe impl Send for DiskRef {}
-// SAFETY: A shared reference gives only a raw pointer, and the disk has its own locks.
-unsafe impl Sync for DiskRef {}
-
-impl DiskRef {
-    /// # Safety
-    ///
-    /// The caller transfers one reference count of `disk`.
-    pub(super) unsafe fn from_raw(disk: NonNull<bindings::gendisk>) -> Self {
-        Self(disk)
-    }
-
-    /// # Safety
-    ///
-    /// The caller must hold a reference to `disk`.
-    unsafe fn get(disk: NonNull<bindings::gendisk>) -> Self {
-        // SAFETY: The caller's reference keeps the disk, and so its device, alive.
-        unsafe { bindings::get_device(bindings::disk_to_dev(disk.as_ptr())) };
-        // INVARIANT: The count was taken above.
-        Self(disk)
-    }
-
-    #[inline(always)]
-    pub(super) fn as_raw(&self) -> *mut bindings::gendisk {
-        self.0.as_ptr()
-    }
-
-    fn queue(&self) -> *mut bindings::request_queue {
-        // SAFETY: By the type invariant the disk is allocated, and its `queue` never changes.
-        unsafe { (*self.as_raw()).queue }
-    }
-}
-
-impl Clone for DiskRef {
-    fn clone(&self) -> Self {
-        // SAFETY: By the type invariant `self` holds a reference.
-        unsafe { Self::get(self.0) }
-    }
-}
-
-impl Drop for DiskRef {
-    fn drop(&mut self) {
-        // SAFETY: By the type invariant we hold a reference count, and this is its last use.
-        unsafe { bindings::put_disk(self.as_raw()) }
-    }
-}
-
 /// What a head disk has in common with its paths.
 ///
 /// # Invariants
 ///
-/// `clones` is initialised. Each bio from it is freed while a path of the disk is alive.
+/// - `disk` is bio-based.
+/// - `clones` is zeroed or initialised, and initialised in a [`HeadRef`]. Each bio from it is freed
+///   while a path of the disk is alive.
 #[repr(C)]
 #[pin_data(PinnedDrop)]
 pub(super) struct Head {
     /// This comes first, so that a clone's `bi_pool` can be cast to `Self`.
     #[pin]
     pub(super) clones: Opaque<bindings::bio_set>,
-    pub(super) disk: DiskRef,
-    pub(super) requeue: Arc<dyn Requeue>,
+    pub(super) disk: ARef<Disk>,
+    pub(super) driver: Arc<dyn Requeue>,
+}
+
+impl Head {
+    pub(super) fn requeue(&self, bio: Bio) {
+        self.driver.clone().requeue(bio);
+    }
 }
 
 // SAFETY: Any thread may free a `bio_set`, and the other fields are `Send`.
@@ -112,8 +73,8 @@ unsafe impl Sync for Head {}
 #[pinned_drop]
 impl PinnedDrop for Head {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: By the type invariants the set is initialised, and has no bios, since each path
-        // holds a reference to `self`.
+        // SAFETY: By the type invariants the set is zeroed or initialised. It has no bios, since
+        // each path holds a reference to `self`.
         unsafe { bindings::bioset_exit(self.clones.get()) }
     }
 }
@@ -127,19 +88,28 @@ pub struct Accounting(u32);
 pub struct HeadRef(pub(super) Arc<Head>);
 
 impl HeadRef {
-    pub(super) fn new(disk: DiskRef, requeue: Arc<dyn Requeue>) -> Result<Self> {
-        // INVARIANT: The set is initialised here, and has no bios yet.
+    /// Allocates a bio-based disk.
+    pub(super) fn new(
+        mut limits: bindings::queue_limits,
+        node: Node,
+        driver: Arc<dyn Requeue>,
+    ) -> Result<Self> {
+        // SAFETY: The limits are valid for reads and writes, and a `Node` is a valid node or none.
+        let raw = from_err_ptr(unsafe { bindings::blk_alloc_disk(&mut limits, node.as_raw()) })?;
+        // SAFETY: We hold the first reference to the new disk.
+        let disk = unsafe { ARef::from_raw(NonNull::new(raw).ok_or(ENOMEM)?.cast()) };
+        // INVARIANT: The disk was allocated above, and the set is initialised below.
         let init = try_pin_init!(Head {
-            clones <- Opaque::try_ffi_init(|set: *mut bindings::bio_set| {
-                // SAFETY: `set` is pinned and valid for writes.
-                unsafe { set.write_bytes(0, 1) };
-                // SAFETY: The set is zeroed. The function frees what it has allocated if it fails.
-                to_result(unsafe { bindings::bioset_init(set, bindings::BIO_POOL_SIZE, 0, 0) })
-            }),
+            clones: Opaque::zeroed(),
             disk,
-            requeue,
+            driver,
         });
-        Ok(Self(Arc::pin_init(init, GFP_KERNEL)?))
+        let head: Arc<Head> = Arc::pin_init(init, GFP_KERNEL)?;
+        let (clones, size) = (head.clones.get(), bindings::BIO_POOL_SIZE);
+        // SAFETY: The set is pinned and zeroed, and not shared yet. If the function fails, it
+        // leaves the set fit for `bioset_exit`.
+        to_result(unsafe { bindings::bioset_init(clones, size, 0, 0) })?;
+        Ok(Self(head))
     }
 
     /// Returns whether the head disk's statistics include passthrough commands.
@@ -157,10 +127,12 @@ impl HeadRef {
         Accounting(unsafe { bindings::head_start_io_acct(disk, request.as_raw()) })
     }
 
-    /// Counts `request` as done. `start` is what [`Self::start_accounting`] has returned for it.
+    /// Counts `request` as done, `start` being from [`Self::start_accounting`]. A call that matches
+    /// no such start only makes the statistics wrong.
     #[inline(always)]
     pub fn end_accounting<T: Operations>(&self, request: &OwnedRequest<T>, start: Accounting) {
         // SAFETY: `self` holds a reference to the disk, and the request is valid while borrowed.
+        // `start` is used only as a time.
         unsafe { bindings::head_end_io_acct(self.0.disk.as_raw(), request.as_raw(), start.0) }
     }
 
@@ -170,13 +142,13 @@ impl HeadRef {
     /// must not call it.
     pub fn scan_partitions(&self) {
         // SAFETY: `self` holds a reference to the disk. The shim does nothing to a disk that has
-        // not been added, and `bdev_disk_changed` nothing to one that has been deleted.
+        // not been added, or has been deleted.
         unsafe { bindings::disk_scan_suppressed_partitions(self.0.disk.as_raw()) }
     }
 
     /// Makes new bios wait. Those that have been sent along a path are not affected.
     pub fn start_freeze(&self) -> FreezeGuard {
-        FreezeGuard::new(&self.0.disk, None)
+        FreezeGuard::new(Frozen::Head(self.clone()))
     }
 }
 
@@ -185,40 +157,39 @@ impl HeadRef {
 /// # Invariants
 ///
 /// `disk` is a [`GenDisk`](crate::block::GenDisk) that has been added as a path of `head`, and
-/// `queue` is its queue.
+/// `_queue` is its queue.
+#[derive(Clone)]
 pub struct PathRef {
-    pub(super) disk: DiskRef,
+    pub(super) disk: ARef<Disk>,
     pub(super) head: HeadRef,
-    queue: Arc<RawQueueRef>,
+    /// Keeps the memory of the tag set, which is read even if the path is being deleted.
+    _queue: Arc<RawQueueRef>,
 }
 
 impl PathRef {
     /// # Safety
     ///
-    /// The arguments must meet the type invariants, and the caller must hold a reference to `disk`.
+    /// The arguments must meet the type invariants.
     pub(in crate::block) unsafe fn new(
-        disk: NonNull<bindings::gendisk>,
+        disk: &Disk,
         head: HeadRef,
         queue: Arc<RawQueueRef>,
     ) -> Self {
         Self {
-            // SAFETY: The caller holds a reference to the disk.
-            disk: unsafe { DiskRef::get(disk) },
+            disk: disk.into(),
             head,
-            queue,
+            _queue: queue,
         }
     }
 
     /// Returns the capacity in sectors, which is zero if the zones could not be read.
     pub fn sectors(&self) -> u64 {
-        // SAFETY: `self` holds a reference to the disk.
-        unsafe { bindings::get_capacity(self.disk.as_raw()) }
+        self.disk.sectors()
     }
 
     /// Returns whether the path has poll queues.
     pub fn can_poll(&self) -> bool {
-        // SAFETY: `self` holds a reference to the disk, and `queue` keeps the memory of its tag
-        // set.
+        // SAFETY: `self` holds a reference to the disk, and keeps the memory of its tag set.
         unsafe { bindings::disk_has_poll_queues(self.disk.as_raw()) }
     }
 
@@ -232,44 +203,49 @@ impl PathRef {
 
     /// Makes new requests wait.
     pub fn start_freeze(&self) -> FreezeGuard {
-        FreezeGuard::new(&self.disk, Some(self.queue.clone()))
+        FreezeGuard::new(Frozen::Path(self.clone()))
     }
+}
+
+enum Frozen {
+    Head(HeadRef),
+    Path(PathRef),
 }
 
 /// Keeps the queue of a head or of a path frozen.
 ///
 /// # Invariants
 ///
-/// This value holds one freeze count of the queue of `disk`.
-pub struct FreezeGuard {
-    disk: DiskRef,
-    /// Keeps the memory of a path's tag set, which freezing reads even if the path is being
-    /// deleted.
-    _queue: Option<Arc<RawQueueRef>>,
-}
+/// This value holds one freeze count of that queue.
+pub struct FreezeGuard(Frozen);
 
 impl FreezeGuard {
-    fn new(disk: &DiskRef, queue: Option<Arc<RawQueueRef>>) -> Self {
-        // SAFETY: `disk` keeps the queue allocated, and for a path `queue` keeps the memory of the
-        // tag set. A deleted disk stays frozen, so this then only counts.
-        unsafe { bindings::blk_freeze_queue_start_non_owner(disk.queue()) };
-        // INVARIANT: The count was taken above.
-        Self {
-            disk: disk.clone(),
-            _queue: queue,
+    fn new(disk: Frozen) -> Self {
+        // INVARIANT: The count is taken below.
+        let this = Self(disk);
+        // SAFETY: Either reference keeps the queue allocated. A head has no tag set, and a path
+        // keeps the memory of its own. A deleted disk stays frozen, so this then only counts.
+        unsafe { bindings::blk_freeze_queue_start_non_owner(this.queue()) };
+        this
+    }
+
+    fn queue(&self) -> *mut bindings::request_queue {
+        match &self.0 {
+            Frozen::Head(head) => head.0.disk.queue(),
+            Frozen::Path(path) => path.disk.queue(),
         }
     }
 
     /// Waits until the queue has no users.
     pub fn wait(&self) {
-        // SAFETY: By the type invariant the queue is allocated, and we hold a freeze count.
-        unsafe { bindings::blk_mq_freeze_queue_wait(self.disk.queue()) }
+        // SAFETY: `self` keeps the queue allocated, and by the type invariant it is freezing.
+        unsafe { bindings::blk_mq_freeze_queue_wait(self.queue()) }
     }
 }
 
 impl Drop for FreezeGuard {
     fn drop(&mut self) {
-        // SAFETY: By the type invariant the queue is allocated, and we hold a freeze count.
-        unsafe { bindings::blk_mq_unfreeze_queue_non_owner(self.disk.queue()) }
+        // SAFETY: `self` keeps the queue allocated, and gives up the freeze count that it holds.
+        unsafe { bindings::blk_mq_unfreeze_queue_non_owner(self.queue()) }
     }
 }
