@@ -190,7 +190,7 @@ ALL = {
         "test_model_data.py::test_prp_lists_are_chained",
     ),
     "flush_on_one_path": Mistake(
-        f"{_DRIVER}/head.rs",
+        f"{_DRIVER}/head/data.rs",
         "bio.flush(first, used)",
         "bio.flush(first, used.take(0))",
         "test_model_failover.py::test_a_flush_goes_to_every_controller_that_has_written",
