@@ -42,6 +42,46 @@ use kernel::{
 /// The data of a disk, which serves what user space asks of the disk besides I/O.
 ///
 /// It is the disk's `private_data`, and open files keep it alive.
+///
+/// # Examples
+///
+/// ```
+/// # use examples::disk::{self, Link, Zero};
+/// # use kernel_ext::block::{MqDiskOperations, ReleaseGuard};
+/// use kernel_ext::{
+///     block::{mq::QueueRef, DiskOperations},
+///     user::Ioctl,
+/// };
+///
+/// struct Numbered(u32);
+///
+/// impl DiskOperations for Numbered {
+///     type Queue = QueueRef<Zero>;
+///
+///     const GEOMETRY: (u8, u8) = (4, 16);
+///
+///     fn ioctl(&self, _queue: &Self::Queue, call: Ioctl) -> Result<u32> {
+///         match call.number {
+///             0x4e40 if !call.access.is_partition => Ok(self.0),
+///             _ => Err(ENOTTY),
+///         }
+///     }
+/// }
+/// # impl MqDiskOperations for Numbered {
+/// #     type Driver = Zero;
+/// #     fn queue_data(&self) -> &Link { &Link::Up }
+/// # }
+///
+/// # let _release = ReleaseGuard::new()?;
+/// let _disk = disk::add(c"numbered", &disk::config(), Numbered(42))?;
+/// // The second ioctl is `HDIO_GETGEO`.
+/// examples::sh(cr#"perl -e '
+///     open DISK, "/dev/numbered" or die;
+///     ioctl(DISK, 0x4e40, 0) == 42 or die;
+///     ioctl(DISK, 0x301, $geometry = "") or die;
+///     join(" ", unpack "CCS", $geometry) eq "4 16 32" or die'"#)?;
+/// # Ok::<(), Error>(())
+/// ```
 pub trait DiskOperations: Sized + Send + Sync + 'static {
     /// The queue that the methods get for their commands. That is a
     /// [`QueueRef`](super::mq::QueueRef) for a [`GenDisk`](super::GenDisk), and nothing for a

@@ -6,6 +6,68 @@
 //! reservation, and replaces any value that is out of range.
 //!
 //! C header: [`include/linux/pr.h`](srctree/include/linux/pr.h)
+//!
+//! # Examples
+//!
+//! A disk with which one host can register, and that cannot be reserved.
+//!
+//! ```
+//! # use examples::disk::{self, Link, Zero};
+//! # use kernel_ext::block::{MqDiskOperations, ReleaseGuard};
+//! use kernel::sync::atomic::{Atomic, Relaxed};
+//! use kernel_ext::block::{
+//!     mq::QueueRef,
+//!     reservation::{Change, Failure, HeldReservation, RegisteredKeys, Reservations, Table},
+//!     DiskOperations,
+//! };
+//!
+//! struct OneKey(Atomic<u64>);
+//!
+//! impl DiskOperations for OneKey {
+//!     type Queue = QueueRef<Zero>;
+//!
+//!     const GEOMETRY: (u8, u8) = (64, 32);
+//!     const RESERVATIONS: Option<Table<Self>> = Some(Table::NEW);
+//! }
+//!
+//! impl Reservations for OneKey {
+//!     fn change(&self, _: &Self::Queue, change: Change) -> Result<(), Failure> {
+//!         let Change::Register { old, new, .. } = change else {
+//!             return Err(Failure::Device);
+//!         };
+//!         self.0.cmpxchg(old, new, Relaxed).map_err(|_| Failure::Conflict)?;
+//!         Ok(())
+//!     }
+//!
+//!     fn read_keys(&self, _: &Self::Queue, keys: &mut [u64]) -> Result<RegisteredKeys, Failure> {
+//!         let key = self.0.load(Relaxed);
+//!         if let Some(first) = keys.first_mut() {
+//!             *first = key;
+//!         }
+//!         Ok(RegisteredKeys { generation: 0, total: (key != 0).into() })
+//!     }
+//!
+//!     fn read_reservation(&self, _: &Self::Queue) -> Result<HeldReservation, Failure> {
+//!         Ok(HeldReservation { generation: 0, key: 0, kind: 0 })
+//!     }
+//! }
+//! # impl MqDiskOperations for OneKey {
+//! #     type Driver = Zero;
+//! #     fn queue_data(&self) -> &Link { &Link::Up }
+//! # }
+//!
+//! # let _release = ReleaseGuard::new()?;
+//! let _disk = disk::add(c"onekey", &disk::config(), OneKey(Atomic::new(0)))?;
+//! // `IOC_PR_REGISTER` succeeds once and then has a conflict. `IOC_PR_READ_KEYS` finds the key.
+//! examples::sh(cr#"perl -e '
+//!     open DISK, "+<", "/dev/onekey" or die;
+//!     ioctl(DISK, 0x401870c8, $register = pack "QQQ", 0, 7, 0) eq "0 but true" or die;
+//!     ioctl(DISK, 0x401870c8, $register) == 0x18 or die;
+//!     $keys = "k" x 8;
+//!     ioctl(DISK, 0xc01070ce, $read = pack "LLP", 0, 1, $keys) or die;
+//!     unpack("Q", $keys) == 7 or die'"#)?;
+//! # Ok::<(), Error>(())
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

@@ -3,6 +3,56 @@
 //! Zoned disks whose zones all require sequential writes.
 //!
 //! C header: [`include/uapi/linux/blkzoned.h`](srctree/include/uapi/linux/blkzoned.h)
+//!
+//! # Examples
+//!
+//! A disk whose first zone has had 8 sectors written to it.
+//!
+//! ```
+//! # use examples::disk::{self, Link, Zero};
+//! # use kernel_ext::block::{MqDiskOperations, ReleaseGuard};
+//! use kernel_ext::block::{
+//!     mq::QueueRef,
+//!     zone::{self, Condition, Report, Zone},
+//!     DiskOperations,
+//! };
+//!
+//! struct Zoned;
+//!
+//! impl DiskOperations for Zoned {
+//!     type Queue = QueueRef<Zero>;
+//!
+//!     const GEOMETRY: (u8, u8) = (64, 32);
+//!
+//!     fn report_zones(&self, _queue: &Self::Queue, report: &mut Report<'_>) -> Result {
+//!         while let Some((sector, _zones)) = report.wanted() {
+//!             let (condition, written) = match sector {
+//!                 0 => (Condition::Closed, 8),
+//!                 _ => (Condition::Empty, 0),
+//!             };
+//!             let capacity = report.zone_sectors();
+//!             report.push(Zone { condition, capacity, written })?;
+//!         }
+//!         Ok(())
+//!     }
+//! }
+//! # impl MqDiskOperations for Zoned {
+//! #     type Driver = Zero;
+//! #     fn queue_data(&self) -> &Link { &Link::Up }
+//! # }
+//!
+//! # let _release = ReleaseGuard::new()?;
+//! let mut config = disk::config();
+//! config.limits.chunk_sectors = 512;
+//! config.limits.zones = Some(zone::Limits::default());
+//! let disk = disk::add(c"zoned", &config, Zoned)?;
+//! examples::sh(c"test $(cat /sys/block/zoned/queue/nr_zones) = 4")?;
+//! examples::sh(c"blkzone report -c 1 /dev/zoned | grep 'wptr 0x0*8 .*(cl)'")?;
+//!
+//! config.limits.chunk_sectors = 1024;
+//! assert!(!disk.has_same_zones(&config));
+//! # Ok::<(), Error>(())
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

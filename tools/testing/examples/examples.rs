@@ -4,6 +4,7 @@
 //!
 //! This crate and the examples are linked into one module, which KUnit runs when it is loaded.
 
+pub mod disk;
 pub mod edu;
 mod function;
 

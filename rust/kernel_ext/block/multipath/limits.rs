@@ -12,6 +12,17 @@ impl Limits {
     /// device.
     ///
     /// What describes the device and not the path, such as the block size, is taken from `self`.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use kernel_ext::block::Limits;
+    ///
+    /// let near = Limits { max_hw_sectors: 256, chunk_sectors: 96, ..Limits::default() };
+    /// let far = Limits { max_hw_sectors: 128, chunk_sectors: 64, ..Limits::default() };
+    /// let both = near.common_with(&far);
+    /// assert_eq!((both.max_hw_sectors, both.chunk_sectors), (128, 32));
+    /// ```
     pub fn common_with(&self, other: &Self) -> Self {
         let zones = self
             .zones

@@ -12,9 +12,6 @@ EXEMPT = {"compat/barrier.rs"}
 MISSING = {
     "atomic.rs",
     "block/mq.rs",
-    "block/multipath.rs",
-    "block/reservation.rs",
-    "block/zone.rs",
     "chrdev.rs",
     "class.rs",
     "compat.rs",
