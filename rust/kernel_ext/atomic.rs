@@ -14,7 +14,9 @@ use kernel::sync::atomic::{
 };
 
 /// Whether the CPU reorders no accesses to ordinary memory, except a load with an earlier store.
-pub(crate) const HAS_TOTAL_STORE_ORDER: bool = cfg!(target_arch = "x86_64");
+///
+/// Tests on the host go without it, so that loom sees the orderings that other CPUs need.
+pub(crate) const HAS_TOTAL_STORE_ORDER: bool = cfg!(all(target_arch = "x86_64", not(testlib)));
 
 /// Keeps the compiler from moving memory accesses across the call (`barrier`).
 #[inline(always)]

@@ -68,6 +68,7 @@ def linters(*flavours: str) -> dict[str, Linter]:
             f"clippy ({manifest.parent.name})": _cargo_clippy(manifest.parent, "--all-targets")
             for manifest in sorted(cargo.PROOFS.glob("*/Cargo.toml"))
         },
+        "clippy (host_kernel)": ["python3", "-m", "proofs.host_kernel"],
         "ruff check": _ruff("check"),
         "ruff format": _ruff("format", "--diff"),
         "shellcheck": [

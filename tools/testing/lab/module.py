@@ -77,6 +77,13 @@ def kernel_ext_metadata(kernel: Kernel) -> bytes:
         return (path.parent / "rust/kernel_ext/libkernel_ext.rmeta").read_bytes()
 
 
+def shim_bindings(kernel: Kernel) -> Path:
+    """Build only the Rust that bindgen makes of kernel_ext's shims, and return its file."""
+    name = "rust/kernel_ext/shims_generated.rs"
+    with _kbuild(kernel, "shims", "obj-m=", f"always-y={name}") as path:
+        return path.parent / name
+
+
 @functools.cache
 def _build_all(kernel: Kernel) -> Path:
     """Build what `make modules` builds, once per process, and return the output folder."""

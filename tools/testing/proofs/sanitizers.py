@@ -48,16 +48,23 @@ def _fetch_std_dependencies(folder: Path) -> None:
     progress.step("fetching the standard library's dependencies", argv, folder / "log")
 
 
+def _libraries() -> Path:
+    return cache.Stage.of("sanitizers", _UNPACK).ensure(_unpack)
+
+
+def flags(sanitizer: str) -> tuple[str, ...]:
+    """Return rustc's options for a sanitizer and for Rust's debug assertions."""
+    return (
+        *(f"-Zsanitizer={sanitizer}", "-Zexternal-clangrt", "-Cdebug-assertions", "-Clinker=clang"),
+        *(f"-Clink-arg=-fsanitize={sanitizer}", "-Clink-arg=-fuse-ld=lld"),
+        f"-Clink-arg=-resource-dir={_libraries()}/usr/lib/llvm-19/lib/clang/19",
+    )
+
+
 @functools.cache
 def program(crate: Path, sanitizer: str, *options: str) -> Program:
     """Return a crate's test program with a sanitizer and with Rust's debug assertions."""
-    libraries = cache.Stage.of("sanitizers", _UNPACK).ensure(_unpack)
-    flags = (
-        *(f"-Zsanitizer={sanitizer}", "-Zexternal-clangrt", "-Cdebug-assertions", "-Clinker=clang"),
-        *(f"-Clink-arg=-fsanitize={sanitizer}", "-Clink-arg=-fuse-ld=lld"),
-        f"-Clink-arg=-resource-dir={libraries}/usr/lib/llvm-19/lib/clang/19",
-    )
     if sanitizer != "address":
-        cache.Stage.of("std-crates", str(libraries)).ensure(_fetch_std_dependencies)
+        cache.Stage.of("std-crates", str(_libraries())).ensure(_fetch_std_dependencies)
         options += ("-Zbuild-std",)
-    return Program(crate, sanitizer, flags, options)
+    return Program(crate, sanitizer, flags(sanitizer), options)
