@@ -5,7 +5,7 @@ import pytest
 
 from lab import cargo
 from proofs import host_kernel
-from proofs.rust import tests_in
+from proofs.rust import names_in
 
 TESTS = cargo.PROOFS / "host_kernel/tests"
 
@@ -13,12 +13,12 @@ pytestmark = [pytest.mark.slow, pytest.mark.rnvme_only("it compiles kernel_ext")
 
 
 @pytest.mark.parametrize("preemptions", [1, pytest.param(2, marks=pytest.mark.full)])
-@pytest.mark.parametrize("name", tests_in(TESTS / "interleavings.rs"))
+@pytest.mark.parametrize("name", names_in(TESTS / "interleavings.rs"))
 def test_interleavings(name, preemptions):
     env = {"LOOM_MAX_PREEMPTIONS": str(preemptions), "RUST_BACKTRACE": "1"}
     print(host_kernel.on_loom().run(f"tests::interleavings::{name}", env))
 
 
-@pytest.mark.parametrize("name", tests_in(TESTS / "memory.rs"))
+@pytest.mark.parametrize("name", names_in(TESTS / "memory.rs"))
 def test_memory(name):
     print(host_kernel.with_address_sanitizer().run(f"tests::memory::{name}"))
