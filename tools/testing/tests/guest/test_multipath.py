@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from common.nvme_ioctl import Request
 from lab import fio, passthrough
 from lab.drivers import Driver
 from lab.klog import IO_ERRORS
@@ -256,6 +257,19 @@ def test_without_a_path_the_disk_goes_and_io_fails(twins):
         assert twins.guest.glob("/dev/n[vg]*0n*") == []
         assert names(twins.guest, "/sys/class/nvme-subsystem/*") == ["nvme-subsys2"]
         assert job.wait(stdin="\n", check=False).status
+
+
+def test_an_open_generic_node_outlives_its_subsystem(twins):
+    guest = twins.guest
+    ask = f"import fcntl; open('/tmp/held', 'w'); input(); fcntl.ioctl(3, {Request.ID})"
+    with twins.loaded():
+        job = guest.start("sh", "-c", 'exec python3 -ISc "$0" 3</dev/ng0n1', ask)
+        guest.vm.wait_until(lambda: guest.glob("/tmp/held"), "the open")
+        guest.run("rm", "/tmp/held")
+        twins.driver.unbind(FIRST)
+        twins.driver.unbind(SECOND)
+        assert guest.glob("/dev/ng0n1") == []
+        assert os.strerror(errno.EAGAIN) in job.wait(stdin="\n", check=False).stderr
 
 
 def test_delayed_removal_holds_io_until_a_path_returns_or_time_is_up(twins):
