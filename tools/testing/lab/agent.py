@@ -197,8 +197,19 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
 }
 
 
+def open_serial_line(path: str) -> int:
+    """Open a serial line, which takes the place of the virtio port in User-Mode Linux."""
+    import tty  # noqa: PLC0415 (it would lengthen the boot of every other guest)
+
+    line = os.open(path, os.O_RDWR | os.O_NOCTTY)
+    tty.setraw(line)
+    return line
+
+
 def connect() -> int:
     """Open the virtio port, and wait until the host is at its other end."""
+    if line := os.environ.get("lab_line"):  # noqa: SIM112 (it is a kernel parameter)
+        return open_serial_line(line)
     # The port appears a moment after its device, when QEMU announces it, and opens later still.
     port = None
     while port is None:

@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 from lab.agent import LENGTH_BYTES
+from lab.errors import LabError
 
 #: Each time the agent starts, it sends a reply with this number, which no request has.
 READY = 0
@@ -24,11 +25,12 @@ def _marshallable(value: object) -> Any:
 class Channel:
     """Sends numbered requests, and receives their replies in any order.
 
-    Both directions raise TimeoutError at the deadline, and ConnectionError if QEMU has ended.
+    Both directions raise TimeoutError at the deadline, and ConnectionError if the guest is gone.
     """
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, longest_request: int | None = None) -> None:
         self._connection = connection
+        self._longest_request = longest_request
         self._numbers = itertools.count(READY + 1)
         #: Bytes that are not yet a whole reply.
         self._received = bytearray()
@@ -42,6 +44,8 @@ class Channel:
         """Send a request and return its number."""
         number = next(self._numbers)
         message = marshal.dumps((number, function, _marshallable(arguments)))
+        if self._longest_request and len(message) > self._longest_request:
+            raise LabError(f"this guest takes no request above {self._longest_request} bytes.")
         self._set_deadline(deadline)
         self._connection.sendall(len(message).to_bytes(LENGTH_BYTES) + message)
         return number

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, cast
 
-from lab import kernel, klog, overlay, qemu
+from lab import kernel, klog, overlay, qemu, uml
 from lab.errors import LabError
 from lab.machine import Machine
 from lab.model import Drive, Model
@@ -123,6 +123,8 @@ class Guest:
             raise
         try:
             self.vm.wait_for_agent()
+            if self.machine.architecture == "um":
+                self.run(*uml.add_controllers_command(self.machine))
             # What the kernel says about QEMU's firmware is not under test.
             self.allow_warnings("")
             self.check_log()

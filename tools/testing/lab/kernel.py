@@ -13,7 +13,6 @@ from lab import cache, debian_kernel, paths, progress
 from lab.errors import LabError
 
 _IMAGES = {"x86": "arch/x86/boot/bzImage", "arm64": "arch/arm64/boot/Image", "um": "vmlinux"}
-_UML_PATCH = paths.PACKAGE / "configs/uml.patch"
 # With huge pages and larger caches in glibc's allocator, the compiler is several percent faster.
 _FAST_MALLOC = (
     "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"
@@ -31,6 +30,8 @@ class Recipe:
     compiler: str = "clang"
     #: Lines that override the fragments.
     overrides: str = ""
+    #: Files in configs/ that are applied to the source, in this order.
+    patches: tuple[str, ...] = ()
 
     @property
     def make(self) -> list[str]:
@@ -48,6 +49,11 @@ class Recipe:
         return parse_config("".join(texts) + self.overrides)
 
     @property
+    def diffs(self) -> list[str]:
+        """The text of each patch."""
+        return [(paths.PACKAGE / f"configs/{name}.patch").read_text() for name in self.patches]
+
+    @property
     def config(self) -> str:
         """`options`, as the text of a configuration file."""
         return "".join(f"{name}={value}\n" for name, value in sorted(self.options.items()))
@@ -55,6 +61,7 @@ class Recipe:
 
 _PC = ("base", "x86", "usual", "pc")
 _UML = ("base", "usual", "uml")
+_uml = functools.partial(Recipe, architecture="um", patches=("uml",))
 
 FLAVOURS = {
     "fast": Recipe((*_PC, "tested", "disks", "stacks")),
@@ -65,8 +72,9 @@ FLAVOURS = {
     "everything": Recipe((*_PC, "tested", "extras", "everything")),
     "distribution": Recipe((*_PC, "distribution"), compiler="gcc"),
     "tuned": Recipe((*_PC, "tuned")),
-    "uml-distribution": Recipe((*_UML, "uml-distribution"), architecture="um", compiler="gcc"),
-    "uml-tuned": Recipe(_UML, architecture="um"),
+    "uml-distribution": _uml((*_UML, "uml-distribution"), compiler="gcc"),
+    "uml-tuned": _uml(_UML),
+    "uml-suites": _uml((*_UML, "disks", "uml-suites"), patches=("uml", "uml-memory")),
 }
 
 #: Debian's own kernels, which are fetched and not built, and their versions of Linux.
@@ -75,8 +83,9 @@ FLAVOURS |= dict.fromkeys(DEBIAN, Recipe((), compiler="gcc"))
 #: A kernel that takes the place of the fast one in this run.
 IN_PLACE_OF_FAST = os.environ.get("LAB_FAST_KERNEL")
 
-#: The kernels that only `make cost` and `make rate` use.
-ONLY_MEASURED = ("tuned", "uml-distribution", "uml-tuned")
+#: The kernels that are for `make cost`, `make rate` and `make xfstests`, and not for the driver's
+#: own tests.
+FOR_TOOLS = ("tuned", "uml-distribution", "uml-tuned", "uml-suites")
 
 #: The kernels that have the options which the stress tests and the fuzzer need.
 DISTURBABLE = [name for name, recipe in FLAVOURS.items() if "tested" in recipe.fragments]
@@ -165,19 +174,19 @@ def stage(flavour: str) -> cache.Stage:
     recipe = FLAVOURS[flavour]
     versions = map(_version, (recipe.compiler, "rustc", "bindgen"))
     inputs = (os.environ["LAB_SOURCE_IDENTITY"], recipe.config, *versions)
-    patches = [_UML_PATCH.read_text()] if recipe.architecture == "um" else []
-    return cache.Stage.of(f"kernel-{flavour}", *inputs, *patches)
+    return cache.Stage.of(f"kernel-{flavour}", *inputs, *recipe.diffs)
 
 
-def _patched_source() -> Path:
-    """Return the source for User-Mode Linux: links to the usual one, but for the patched files."""
+def _patched_source(recipe: Recipe) -> Path:
+    """Return a tree of links to the usual source, in which only the patched files are copies."""
 
     def patch(folder: Path) -> None:
-        script = 'cp -as "$1" "$2" && patch --follow-symlinks -p1 -d "$2" -i "$3"'
-        argv = ("sh", "-c", script, "sh", paths.SANDBOX_LINUX, folder / "linux", _UML_PATCH)
+        (folder / "patch").write_text("".join(recipe.diffs))
+        script = 'cp -as "$1" "$2/linux" && patch --follow-symlinks -p1 -d "$2/linux" -i "$2/patch"'
+        argv = ("sh", "-c", script, "sh", paths.SANDBOX_LINUX, folder)
         progress.step("patching User-Mode Linux", argv, folder / "log")
 
-    inputs = (os.environ["LAB_SOURCE_IDENTITY"], _UML_PATCH.read_text())
+    inputs = (os.environ["LAB_SOURCE_IDENTITY"], *recipe.diffs)
     return cache.Stage.of("uml-source", *inputs).ensure(patch) / "linux"
 
 
@@ -211,6 +220,6 @@ def ensure(flavour: str) -> Kernel:
     if flavour not in FLAVOURS:
         raise LabError(f"there is no {flavour} kernel; choose from {', '.join(FLAVOURS)}.")
     recipe = FLAVOURS[flavour]
-    source = _patched_source() if recipe.architecture == "um" else paths.SANDBOX_LINUX
+    source = _patched_source(recipe) if recipe.patches else paths.SANDBOX_LINUX
     builder = functools.partial(build, flavour, recipe, source)
     return Kernel(flavour, stage(flavour).ensure(builder, resumable=True))

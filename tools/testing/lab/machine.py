@@ -50,7 +50,7 @@ class Controller:
 
 @dataclass(frozen=True)
 class Machine:
-    """A q35 machine, or a virt for arm64, and the kernel it boots."""
+    """A q35 machine, a virt for arm64 or User-Mode Linux, and the kernel it boots."""
 
     controllers: Sequence[Controller] = (Controller(),)
     kernel: str = "fast"
@@ -74,7 +74,7 @@ class Machine:
     subsystems: Mapping[str, Properties] = field(default_factory=dict)
     #: Drives that the controller model implements, over vfio-user.
     models: Sequence[Drive] = ()
-    #: Read-only file systems, which the guest finds as /dev/vdc and on.
+    #: Read-only file systems, which the guest finds as /dev/vdc or /dev/ubdc, and on.
     images: Sequence[Path] = ()
     #: QEMU's arguments for firmware that boots a system by itself, in place of `kernel`.
     firmware: Sequence[str] = ()

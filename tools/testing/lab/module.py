@@ -120,7 +120,7 @@ def examples(kernel: Kernel) -> bytes:
         return path.with_name("examples.ko").read_bytes()
 
 
-def build_helper(kernel: Kernel, source: Path) -> Path:
+def build_helper(kernel: Kernel, source: Path, *headers: Path) -> Path:
     """Return a module of the lab's own, built from the C file that is named after its folder."""
 
     def build(folder: Path) -> None:
@@ -128,8 +128,9 @@ def build_helper(kernel: Kernel, source: Path) -> Path:
         argv: progress.Argv = [*kernel.recipe.make, "-C", kernel.tree, *options]
         progress.step(f"building {source.name}.ko", argv, folder / "log")
 
-    text = (source / f"{source.name}.c").read_text()
-    return cache.Stage.of(source.name, kernel.tree.name, text).ensure(build) / f"{source.name}.ko"
+    texts = (path.read_text() for path in (source / f"{source.name}.c", *headers))
+    stage = cache.Stage.of(source.name, kernel.tree.name, *texts)
+    return stage.ensure(build) / f"{source.name}.ko"
 
 
 def lint(kernel: Kernel) -> Path:

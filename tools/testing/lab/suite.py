@@ -22,7 +22,7 @@ _PARALLEL = f"--numprocesses={min(_CORES + 1, 8)}"
 
 #: The kernels that `make test` lints for, and that most of its tests boot.
 _USUAL_KERNELS = ("fast", "debug")
-_TESTED_KERNELS = tuple(name for name in kernel.FLAVOURS if name not in kernel.ONLY_MEASURED)
+_TESTED_KERNELS = tuple(name for name in kernel.FLAVOURS if name not in kernel.FOR_TOOLS)
 _TESTS = paths.CHECKOUT / "tools/testing/tests"
 
 

@@ -19,11 +19,16 @@ fcntl.ioctl(socket.fileno(), 0x8914, b"lo".ljust(16, b"\\0") + b"\\1".ljust(24, 
 _CONNECT = 'exec 3<>/dev/nvme-fabrics; printf %s "$0" >&3; cat <&3'
 
 
+def enable_loopback(guest: Guest) -> None:
+    """Bring the guest's loopback interface up."""
+    guest.run("python3", "-I", "-S", "-c", _LOOPBACK_UP)
+
+
 def start(guest: Guest) -> None:
     """Load the target and give it a port, unless that has been done."""
     if guest.glob(_PORT):
         return
-    guest.run("python3", "-I", "-S", "-c", _LOOPBACK_UP)
+    enable_loopback(guest)
     guest.run("modprobe", "nvmet_tcp")
     guest.run("sh", "-ec", f"mount -t configfs none /sys/kernel/config; mkdir {_PORT}")
     for name, value in _ADDRESS.items():

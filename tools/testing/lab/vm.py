@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A QEMU process: its monitor, its console, the connection to the guest agent, and its deadline."""
+"""A guest's process: its monitor, its console, the connection to its agent, and its deadline."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from typing import Any
 from qemu.qmp import QMPError
 from qemu.qmp.legacy import QEMUMonitorProtocol
 
-from lab import qemu, trace
+from lab import qemu, trace, uml
 from lab.channel import READY, Channel
 from lab.errors import LabError
 from lab.machine import Machine
@@ -26,6 +26,8 @@ _UNDEFINED_BEHAVIOUR = "pci_nvme_ub_"
 # than cores, it would spin to the end of its time slice. Linux before 6.12 ignores this setting.
 _SHORT_TIME_SLICES = ("chrt", "--other", "--sched-runtime=200000", "0")
 
+_LOG_FORMAT = ("console_msg_format=syslog", "loglevel=7")
+
 _PANIC_SECONDS = 10
 _FIRST_POLL_SECONDS = 0.002
 _POLL_SECONDS = 0.02
@@ -36,40 +38,63 @@ class GuestError(LabError):
 
 
 class VirtualMachine:
-    """A running QEMU. A wait that passes `deadline` kills it and raises GuestError."""
+    """A running QEMU or User-Mode Linux.
+
+    A wait that passes `deadline` kills it and raises GuestError.
+    """
 
     def __init__(self, machine: Machine, folder: Path, seconds: float) -> None:
         self.deadline = time.monotonic() + seconds
         self._console = folder / "console.log"
-        self._log = folder / "qemu.log"
+        self._log = folder / "output.log"
         self._console.write_bytes(b"")
+        self._qmp: QEMUMonitorProtocol | None = None
         with ExitStack() as undo:
-            agent, qemu_agent = map(undo.enter_context, socket.socketpair())
-            monitor, qemu_monitor = map(undo.enter_context, socket.socketpair())
-            argv = [
-                *_SHORT_TIME_SLICES,
-                *qemu.command(machine, folder, "console_msg_format=syslog", "loglevel=7"),
-                *("-trace", f"{_UNDEFINED_BEHAVIOUR}*"),
-                *("-serial", f"file:{self._console}"),
-                *("-chardev", f"socket,id=qmp,fd={qemu_monitor.fileno()}", "-qmp", "chardev:qmp"),
-                *("-chardev", f"socket,id=agent,fd={qemu_agent.fileno()}"),
-                *("-device", "virtio-serial-pci,max_ports=2"),
-                *("-device", "virtserialport,chardev=agent"),
-            ]
-            with self._log.open("w") as log, qemu_agent, qemu_monitor:
-                fds = (qemu_agent.fileno(), qemu_monitor.fileno())
-                self._process = subprocess.Popen(
-                    argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=fds
-                )
-            undo.callback(self._kill)
-            self._channel = Channel(agent)
-            self._monitor = QEMUMonitorProtocol(monitor)
-            undo.callback(self._kill_and_close_monitor)
-            try:
-                self._monitor.connect()
-            except QMPError as error:
-                raise LabError(f"QEMU did not start:\n{self._log.read_text()}") from error
+            agent, guests_end = map(undo.enter_context, socket.socketpair())
+            is_uml = machine.architecture == "um"
+            self._channel = Channel(agent, uml.REQUEST_BYTES if is_uml else None)
+            with guests_end:
+                start = self._start_uml if is_uml else self._start_qemu
+                start(machine, folder, guests_end.fileno(), undo)
             self._cleanup = undo.pop_all()
+
+    def _spawn(self, argv: list[str], fds: tuple[int, ...], undo: ExitStack) -> None:
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=fds
+            )
+        undo.callback(self._kill)
+
+    def _start_uml(self, machine: Machine, folder: Path, agent: int, undo: ExitStack) -> None:
+        self._console = self._log
+        self._spawn(uml.guest_command(machine, folder, agent, *_LOG_FORMAT), (agent,), undo)
+
+    def _start_qemu(self, machine: Machine, folder: Path, agent: int, undo: ExitStack) -> None:
+        monitor, qemus_end = map(undo.enter_context, socket.socketpair())
+        argv = [
+            *_SHORT_TIME_SLICES,
+            *qemu.command(machine, folder, *_LOG_FORMAT),
+            *("-trace", f"{_UNDEFINED_BEHAVIOUR}*"),
+            *("-serial", f"file:{self._console}"),
+            *("-chardev", f"socket,id=qmp,fd={qemus_end.fileno()}", "-qmp", "chardev:qmp"),
+            *("-chardev", f"socket,id=agent,fd={agent}"),
+            *("-device", "virtio-serial-pci,max_ports=2"),
+            *("-device", "virtserialport,chardev=agent"),
+        ]
+        with qemus_end:
+            self._spawn(argv, (agent, qemus_end.fileno()), undo)
+        self._qmp = QEMUMonitorProtocol(monitor)
+        undo.callback(self._kill_and_close_monitor)
+        try:
+            self._qmp.connect()
+        except QMPError as error:
+            raise LabError(f"QEMU did not start:\n{self._log.read_text()}") from error
+
+    @property
+    def _monitor(self) -> QEMUMonitorProtocol:
+        if not self._qmp:
+            raise LabError("User-Mode Linux has no monitor.")
+        return self._qmp
 
     def _kill(self) -> None:
         # A QEMU that is stuck on a throttled disk ignores SIGTERM.
@@ -82,12 +107,12 @@ class VirtualMachine:
             self._monitor.close()
 
     def close(self) -> None:
-        """Kill QEMU."""
+        """Kill the process."""
         self._cleanup.close()
 
     @property
     def running(self) -> bool:
-        """Whether QEMU is still running."""
+        """Whether the process is still running."""
         return self._process.poll() is None
 
     @property
@@ -106,11 +131,12 @@ class VirtualMachine:
         )
 
     def _panic_after_timeout(self, what: str) -> GuestError:
-        """Make the kernel print its stacks and panic, and return the error to raise."""
-        self._monitor.settimeout(_PANIC_SECONDS)
-        with suppress(QMPError, EOFError, OSError, subprocess.TimeoutExpired):
-            self._monitor.cmd("inject-nmi")
-            self._process.wait(_PANIC_SECONDS)
+        """Under QEMU, make the kernel print its stacks and panic. Return the error to raise."""
+        if self._qmp:
+            self._qmp.settimeout(_PANIC_SECONDS)
+            with suppress(QMPError, EOFError, OSError, subprocess.TimeoutExpired):
+                self._qmp.cmd("inject-nmi")
+                self._process.wait(_PANIC_SECONDS)
         self._kill()
         return GuestError(f"the guest missed its deadline in {what}")
 
@@ -120,7 +146,7 @@ class VirtualMachine:
             self._process.wait(_PANIC_SECONDS)
         self._kill()
         log_tail = self._log.read_text(errors="replace")[-500:]
-        status = f"QEMU ended with status {self._process.returncode}"
+        status = f"its process ended with status {self._process.returncode}"
         return GuestError(f"the guest died in {what}; {status}\n{log_tail}".strip())
 
     @contextmanager

@@ -1,13 +1,13 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 #
-# Gives a guest what blktests and xfstests expect of a machine. The suite is on /dev/vdc.
+# Gives a guest what blktests and xfstests expect of a machine. The suite is on its third disk.
 set -eu
 suite=$1 results=$2 driver=$3
 
 mount --mkdir -t tmpfs tmpfs /run/suite
 mkdir -p "$suite" "$results" /run/suite/lower /run/suite/upper /run/suite/work /dev/shm /dev/pts
-mount -r -t erofs /dev/vdc /run/suite/lower
+mount -r -t erofs /dev/*dc /run/suite/lower
 mount -t overlay -o lowerdir=/run/suite/lower,upperdir=/run/suite/upper,workdir=/run/suite/work \
 	overlay "$suite"
 mount -t tmpfs tmpfs /dev/shm
