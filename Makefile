@@ -55,6 +55,7 @@ help:
 	@echo '  soak      mix the disturbances at random; MINUTES=30, KERNEL=, SEED='
 	@echo '  blktests  run a built blktests on both drivers; BLKTESTS=DIR, ARGS="nvme block/003"'
 	@echo '  xfstests  the same for xfstests; XFSTESTS=DIR, ARGS="--variant=xfs aio", ARGS=--help'
+	@echo '            KERNEL=uml-suites runs it at native speed without KVM'
 	@echo '  doc       build the manual and rustdoc'
 	@echo '  format    reformat the Rust and Python sources'
 	@echo
@@ -126,7 +127,7 @@ mistakes:
 	@$(lab) exec python3 -m mistakes $(ARGS)
 
 blktests xfstests:
-	@$(lab) exec python3 -m suites $@ $(ARGS)
+	@$(lab) exec python3 -m suites $@ $(KERNEL:%=--kernel=%) $(ARGS)
 
 check test test-all prove:
 	@$(lab) $@ $(ARGS)

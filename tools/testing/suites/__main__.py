@@ -26,6 +26,9 @@ def _parse() -> argparse.Namespace:
         "--variant", action="append", default=[], help="a namespace format or file system"
     )
     parser.add_argument("--seconds", type=int, default=600, help="the time limit of each test")
+    parser.add_argument(
+        "--kernel", default="fast", help="uml-suites runs xfstests at native speed without KVM"
+    )
     parser.add_argument("--again", action="store_true", help="do not use earlier results")
     parser.add_argument(
         "--spare-c", action="store_true", help="run C only where rnvme did not pass"
@@ -33,19 +36,20 @@ def _parse() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
-def _results_folder(suite: Suite) -> Path:
-    inputs = cache.digest(kernel.ensure("fast").tree.name, suite.image.parent.name)
+def _results_folder(suite: Suite, flavour: str) -> Path:
+    inputs = cache.digest(kernel.ensure(flavour).tree.name, suite.image.parent.name)
     return paths.CACHE / f"results-{suite.name}-{inputs}"
 
 
 def _main(options: argparse.Namespace) -> int:
     suite = SUITES[options.suite]
     if reason := suite.missing_reason():
-        raise LabError(f"{reason}; see Documentation/testing.rst.")
+        raise LabError(f"{reason}; see Documentation/suites.rst.")
     if options.seconds <= 0:
         raise LabError("--seconds must be at least 1.")
-    cases, folder = suite.select(options.names, options.variant), _results_folder(suite)
-    build = hashlib.sha256(module.snapshot(kernel.ensure("fast"))).hexdigest()[:12]
+    flavour = options.kernel
+    cases, folder = suite.select(options.names, options.variant), _results_folder(suite, flavour)
+    build = hashlib.sha256(module.snapshot(kernel.ensure(flavour))).hexdigest()[:12]
     ours, theirs = Results(folder / f"{module.RNVME}-{build}"), Results(folder / module.C_DRIVER)
     progress.say(f"{len(cases)} tests; results and logs go in {paths.on_host(folder)}")
     if options.again:
@@ -53,11 +57,11 @@ def _main(options: argparse.Namespace) -> int:
             ours.forget(case)
             theirs.forget(case)
 
-    Runner(suite, module.RNVME, ours, options.seconds).run(cases)
+    Runner(suite, module.RNVME, ours, options.seconds, flavour).run(cases)
     results = {case: result for case in cases if (result := ours.get(case))}
     if options.spare_c:
         cases = [case for case in cases if results[case].verdict != Verdict.PASS]
-    Runner(suite, module.C_DRIVER, theirs, options.seconds).run(cases)
+    Runner(suite, module.C_DRIVER, theirs, options.seconds, flavour).run(cases)
 
     rows = [
         comparison.Row(case, theirs.get(case), result, suite.known_failures.get(case.test))

@@ -7,9 +7,9 @@ A suite is slow to start, so one invocation gets many tests, and its output is r
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from lab import klog, module, progress, udev
+from lab import kernel, klog, module, progress, target, udev
 from lab.drivers import Driver
 from lab.errors import LabError
 from lab.guest import DEFAULT_SECONDS, Guest
@@ -23,6 +23,8 @@ _OUTPUT, _END = "/run/suite.out", "lab: the suite has ended"
 _POLL_SECONDS = 0.5
 # How long the guest may take to answer while a test keeps it busy.
 _REPLY_SECONDS = 120
+# Their names must fit in one request to the agent; see `uml.REQUEST_BYTES`.
+_TESTS_PER_GUEST = 100
 _MISSING_LIBRARY = re.compile(r"error while loading shared libraries: (\S+):")
 
 
@@ -35,6 +37,7 @@ class Runner:
     results: Results
     #: The time limit of each test.
     seconds: float
+    flavour: str = "fast"
 
     def run(self, cases: Sequence[Case]) -> None:
         """Run the cases that have no result yet, booting as many guests as that takes."""
@@ -43,14 +46,14 @@ class Runner:
             guest = Guest(self._machine(variant))
             try:
                 tests = [case.test for case in pending if case.variant == variant]
-                _GuestRun(self, guest, variant, tests).run()
+                _GuestRun(self, guest, variant, tests[:_TESTS_PER_GUEST]).run()
             finally:
                 guest.close()
 
     def _machine(self, variant: str) -> Machine:
-        return Machine(
-            self.suite.controllers(variant),
-            cpus=self.suite.cpus,
+        return replace(
+            self.suite.machine(variant),
+            kernel=self.flavour,
             memory=2 * GIB,
             # With randomized addresses, QEMU would translate a program again each time it starts.
             cmdline=["norandmaps"],
@@ -83,7 +86,8 @@ class _GuestRun:
     def _start(self) -> None:
         guest = self._guest
         guest.run("/opt/lab/suite.sh", IN_GUEST, RESULTS, self._driver.name)
-        self._driver.load(poll_queues=1)
+        if kernel.ensure(self._runner.flavour).has("INET"):
+            target.enable_loopback(guest)
         command = self._runner.suite.prepare(self._driver, self._variant)
         udev.start(guest)
         script = f'cd {IN_GUEST}; {{ "$@" </dev/null; echo "{_END}"; }} >>{_OUTPUT} 2>&1'

@@ -12,7 +12,7 @@ from pathlib import Path
 from lab import cache, paths, progress
 from lab.drivers import Driver
 from lab.errors import LabError
-from lab.machine import Controller
+from lab.machine import Machine
 
 #: The folders in the guest that hold the suite and its result files.
 IN_GUEST, RESULTS = "/opt/suite", "/run/results"
@@ -49,22 +49,20 @@ class Suite(ABC):
     defaults: Mapping[str, Sequence[str]]
     #: The cases that `make test` runs.
     quick: Sequence[Case]
-    #: The number of CPUs in the guest.
-    cpus: int
     #: The tests that rnvme need not pass even if the C driver does, each with the reason.
     known_failures: Mapping[str, str]
 
     @abstractmethod
     def groups(self) -> dict[str, set[str]]:
-        """Return each test that takes a drive, with the groups that it is in."""
+        """Return each test that the lab can run, with the groups that it is in."""
 
     @abstractmethod
-    def controllers(self, variant: str) -> list[Controller]:
-        """Return the drives of a variant."""
+    def machine(self, variant: str) -> Machine:
+        """Return a machine with the drives and the CPUs of a variant."""
 
     @abstractmethod
     def prepare(self, driver: Driver, variant: str) -> list[str]:
-        """Set the guest up, and return the command to which the names of tests are appended."""
+        """Load the driver, set the guest up, and return the command that takes the tests' names."""
 
     @abstractmethod
     def verdict(self, output: str) -> Verdict:

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Runs the generic tests of xfstests, with the test and scratch devices on two controllers."""
+"""Runs the generic tests of xfstests, with a controller for each of its devices."""
 
 import re
 from types import MappingProxyType
 
 from lab.drivers import Driver
-from lab.machine import GIB, Controller, Namespace
+from lab.machine import GIB, Controller, Machine, Namespace
 from suites.suite import RESULTS, Case, Suite, Verdict
 
 
@@ -16,8 +16,6 @@ class Xfstests(Suite):
     built_file = "ltp/fsx"
     defaults = MappingProxyType({"ext4": ("quick",), "xfs": ("aio", "rw", "trim", "shutdown")})
     quick = (Case("ext4", "generic/240"), Case("ext4", "generic/260"), Case("xfs", "generic/052"))
-    # The suite spends most of its time starting programs, which is slower with two emulated CPUs.
-    cpus = 1
     known_failures = MappingProxyType({})
 
     def groups(self) -> dict[str, set[str]]:
@@ -25,11 +23,16 @@ class Xfstests(Suite):
         rows = (line.split() for line in lines if line[:1].isdigit())
         return {f"generic/{number}": {"generic", *groups} for number, *groups in rows}
 
-    def controllers(self, variant: str) -> list[Controller]:
-        disk = Namespace(size=3 * GIB, options={"atomic.nawupf": 127})
-        return [Controller("test", [disk, Namespace(2, GIB)]), Controller("scratch", [disk])]
+    def machine(self, variant: str) -> Machine:
+        controllers = [
+            Controller(serial, [Namespace(size=size, options={"atomic.nawupf": 127})])
+            for serial, size in (("test", 3 * GIB), ("scratch", 3 * GIB), ("log", GIB))
+        ]
+        # The suite spends most of its time starting programs, which is slower with two CPUs.
+        return Machine(controllers, cpus=1)
 
     def prepare(self, driver: Driver, variant: str) -> list[str]:
+        driver.load(poll_queues=1)
         guest, test = driver.guest, driver.disk("test").path
         guest.run("mkdir", "/mnt/test", "/mnt/scratch")
         guest.run(f"mkfs.{variant}", "-q", test)
@@ -40,7 +43,7 @@ class Xfstests(Suite):
             "TEST_DIR": "/mnt/test",
             "SCRATCH_DEV": driver.disk("scratch").path,
             "SCRATCH_MNT": "/mnt/scratch",
-            "LOGWRITES_DEV": driver.disk("test", 2).path,
+            "LOGWRITES_DEV": driver.disk("log").path,
             "RESULT_BASE": RESULTS,
         }
         return ["env", *(f"{name}={value}" for name, value in settings.items()), "./check"]
