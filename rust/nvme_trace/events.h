@@ -17,9 +17,6 @@
  */
 
 #define ORIGIN_FORMAT "nvme%d: %s%s%sqid=%d"
-#define ORIGIN_FIELDS								\
-	__entry->ctrl_id, __entry->disk[0] ? "disk=" : "", __entry->disk,	\
-	__entry->disk[0] ? ", " : "", __entry->qid
 
 /*
  * These tables use numbers, because a tool in user space cannot resolve the
@@ -95,7 +92,9 @@ TRACE_EVENT(nvme_setup_cmd,
 		memcpy(__entry->cdw10, &command->cdws, sizeof(__entry->cdw10));
 	),
 	TP_printk(ORIGIN_FORMAT ", cmdid=%u, nsid=%u, flags=0x%x, meta=0x%x, cmd=(%s cdw10=%s)",
-		  ORIGIN_FIELDS, __entry->cid, __entry->nsid, __entry->flags, __entry->metadata,
+		  __entry->ctrl_id, __entry->disk[0] ? "disk=" : "", __entry->disk,
+		  __entry->disk[0] ? ", " : "", __entry->qid,
+		  __entry->cid, __entry->nsid, __entry->flags, __entry->metadata,
 		  __entry->qid ? name_io_opcode(__entry->opcode) :
 				 name_admin_opcode(__entry->opcode),
 		  __print_hex(__entry->cdw10, 24))
@@ -126,7 +125,9 @@ TRACE_EVENT(nvme_complete_rq,
 		__entry->status = status;
 	),
 	TP_printk(ORIGIN_FORMAT ", cmdid=%u, res=%#llx, retries=%u, flags=0x%x, status=%#x",
-		  ORIGIN_FIELDS, __entry->cid, __entry->result, __entry->retries, __entry->flags,
+		  __entry->ctrl_id, __entry->disk[0] ? "disk=" : "", __entry->disk,
+		  __entry->disk[0] ? ", " : "", __entry->qid,
+		  __entry->cid, __entry->result, __entry->retries, __entry->flags,
 		  __entry->status)
 );
 
