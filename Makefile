@@ -21,7 +21,7 @@ stress := $(lab) exec python3 -m stress $(KERNEL:%=--kernel=%) $(SEED:%=--seed=%
 
 .PHONY: help run shell cost check test test-all stress soak fuzz fuzz-parsers mistakes format
 .PHONY: rate bench footprint blktests xfstests doc modules install uninstall rust-analyzer clean
-.PHONY: prove add-to-tree deb ramdisk
+.PHONY: prove add-to-tree patches deb ramdisk
 .NOTPARALLEL:
 
 help:
@@ -57,6 +57,7 @@ help:
 	@echo '  xfstests  the same for xfstests; XFSTESTS=DIR, ARGS="--variant=xfs aio", ARGS=--help'
 	@echo '            KERNEL=uml-suites runs it at native speed without KVM'
 	@echo '  doc       build the manual and rustdoc'
+	@echo '  patches   write a series for Linux 7.3 in build/patches; KSRC=, VERIFY=1 or last'
 	@echo '  format    reformat the Rust and Python sources'
 	@echo
 	@echo '  ARGS=...               more arguments for pytest or for cost, such as ARGS="-k discard"'
@@ -94,6 +95,11 @@ clean:
 
 run format doc:
 	@$(lab) $@
+
+patches:
+	@LAB_KERNEL_SOURCE="$${RNVME_KSRC:-$$LAB_KERNEL_SOURCE}" \
+		LAB_AUTHOR="$$(git config user.name) <$$(git config user.email)>" \
+		$(lab) $@ $(patsubst %,--verify=%,$(filter-out 0,$(VERIFY)))
 
 shell:
 	@$(lab) shell $(KERNEL)

@@ -20,6 +20,7 @@ _COMMANDS = {
     "pytest": "run pytest alone",
     "format": "reformat the Rust and Python sources",
     "doc": "build the manual and rustdoc",
+    "patches": "write the series for Linux; --verify also builds each patch",
     "clippy": "lint the module for the named kernels",
     "cargo": "run cargo on nvme_proto",
     "exec": "run any program in the sandbox",
@@ -44,7 +45,7 @@ def _main(command: str, arguments: list[str]) -> NoReturn:
 
         sys.exit(commands.COMMANDS[command](arguments))
     sandbox = setup.ensure(full=command == "test-all" or "--full" in arguments)
-    sandbox = dataclasses.replace(sandbox, may_edit_checkout=command == "format")
+    sandbox = dataclasses.replace(sandbox, may_edit_checkout=command in ("format", "patches"))
     argv = sandbox.wrap(["python3", "-m", "lab", command, *arguments])
     os.execvp(argv[0], tuple(argv))
 

@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Callable
 
-from lab import cargo, demo, kernel, lint, manual, module, shell, suite
+from lab import cargo, demo, kernel, lint, manual, module, patches, shell, suite
 from lab.errors import LabError
 
 
@@ -34,6 +34,7 @@ COMMANDS: dict[str, Callable[[list[str]], int]] = {
     "pytest": suite.pytest,
     "format": lambda _: lint.reformat(),
     "doc": lambda _: manual.main(),
+    "patches": patches.main,
     "clippy": _clippy,
     "cargo": lambda arguments: subprocess.call(cargo.command(*arguments)),
     "exec": _exec,

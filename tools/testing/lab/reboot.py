@@ -30,3 +30,12 @@ def reboot_with(guest: Guest, *argv: str) -> None:
     # Allow the warnings of systemd and of the booting kernel, unless they are about the drive.
     lines = klog.complaints(klog.parse(guest.vm.console))
     guest.allow_warnings(*(re.escape(it) for it in lines if not re.search("nvme|EXT4", it)))
+
+
+def kexec_into(guest: Guest, image: bytes, *options: str) -> None:
+    """Switch to another kernel, with these options added to the command line."""
+    guest.write("/tmp/image", image)
+    # What follows "--" is for init.
+    line = " ".join([*options, guest.read("/proc/cmdline")])
+    guest.run("kexec", "-s", "-l", "/tmp/image", f"--append={line}")
+    reboot_with(guest, *KEXEC)

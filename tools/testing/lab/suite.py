@@ -52,7 +52,10 @@ PARTS = {
     ),
     "kernels": Part(("guest/test_kernels.py", "guest/test_allocations.py"), _TESTED_KERNELS),
     "install": Part(
-        tuple(f"guest/test_{name}.py" for name in ("debian", "dkms", "own_kernel", "root")),
+        tuple(
+            f"guest/test_{name}.py"
+            for name in ("debian", "dkms", "own_kernel", "patched_kernel", "root")
+        ),
         ("fast",),
     ),
     "guest": Part(("**/test_*.py",), (*_USUAL_KERNELS, "dma-debug")),

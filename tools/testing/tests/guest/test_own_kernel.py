@@ -8,17 +8,13 @@ import pytest
 from lab import fio, in_tree, paths
 from lab.guest import Guest
 from lab.machine import Machine
-from lab.reboot import KEXEC, reboot_with
+from lab.reboot import kexec_into
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it builds rnvme")]
 
 
 def switch_to(guest, image, *options):
-    guest.write("/tmp/image", image)
-    # What follows "--" is for init.
-    line = " ".join([*options, guest.read("/proc/cmdline")])
-    guest.run("kexec", "-s", "-l", "/tmp/image", f"--append={line}")
-    reboot_with(guest, *KEXEC)
+    kexec_into(guest, image, *options)
     assert not guest.glob("/dev/nvme*")
 
 
