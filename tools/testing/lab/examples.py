@@ -35,6 +35,8 @@ def in_file(path: Path) -> Iterator[str]:
 def run(guest: Guest) -> list[str]:
     """Run all examples, and return each as path:line. Raise if one fails, or if none runs."""
     guest.write("/tmp/examples.ko", module.examples(kernel.ensure(guest.machine.kernel)))
+    # KUnit warns of any test that takes two seconds, as one does under emulation.
+    guest.allow_warnings("Test should be marked slow")
     guest.run("insmod", "/tmp/examples.ko")
     ktap = "\n".join(guest.log())
     argv = ["python3", f"{paths.SANDBOX_LINUX}/tools/testing/kunit/kunit.py", "parse", "--failed"]
