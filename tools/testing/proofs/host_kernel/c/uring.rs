@@ -50,8 +50,14 @@ impl<T: chrdev::File> File<T> {
         }
     }
 
-    /// Issues a command for `io`, which must outlive it.
     pub(crate) fn submit(&self, io: &Io) {
+        if !self.try_submit(io) {
+            io.set_outcome(Outcome::Refused);
+        }
+    }
+
+    /// Issues a command for `io`, which must outlive it. Returns whether the driver has taken it.
+    pub(crate) fn try_submit(&self, io: &Io) -> bool {
         let mut sqe = [0; 8];
         sqe[bindings::URING_PAYLOAD_OFFSET / 8] = io.len().into();
         let raw = Opaque::zeroed();
@@ -63,11 +69,12 @@ impl<T: chrdev::File> File<T> {
             ((*raw).file, (*raw).flags) = (self.raw.get(), bindings::URING_CMD_FIXED);
             self.operations.uring_cmd.unwrap()(raw.cast(), 0)
         };
-        if result != EIOCBQUEUED.to_errno() {
+        let is_queued = result == EIOCBQUEUED.to_errno();
+        if !is_queued {
             // SAFETY: The command is the box from above, and the driver has not taken it.
             drop(unsafe { KBox::from_raw(command) });
-            io.set_outcome(Outcome::Refused);
         }
+        is_queued
     }
 }
 
@@ -123,7 +130,7 @@ extern "C" fn from_task_work(work: bindings::io_tw_req) -> *mut io_uring_cmd {
 
 #[export_name = "kernel_ext_io_uring_cmd_done"]
 unsafe extern "C" fn done(command: *mut Command, result: i32) {
-    // SAFETY: The command is a box from `File::submit`, which the caller gives up.
+    // SAFETY: The command is a box from `File::try_submit`, which the caller gives up.
     unsafe { KBox::from_raw(command) }.io().end(result == 0);
 }
 

@@ -157,17 +157,18 @@ fn completion_against_removal() {
     });
 }
 
-/// Both tasks may allocate the table, and each borrows a tag.
+/// Both tasks may allocate the table. One that finds it half installed makes a request.
 #[test]
 fn first_direct_commands() {
-    let ends: Ends = [&[Filled], &[Filled, Refused]];
+    let ends: Ends = [&[Filled], &[Filled]];
     explore(4, ends, |machine, controller, [a, b]| {
         let hw = controller.hw();
-        parallel(&mut [
-            &mut || machine.file.submit(a),
-            &mut || machine.file.submit(b),
-            &mut workqueue::run,
-        ]);
+        let submit = |io: &Io| {
+            if !machine.file.try_submit(io) {
+                machine.queue().submit(&[io]);
+            }
+        };
+        parallel(&mut [&mut || submit(a), &mut || submit(b), &mut workqueue::run]);
         machine.finish(hw);
     });
 }
@@ -251,7 +252,23 @@ fn direct_completion_against_removal() {
                 handle_interrupt(&handler.take().unwrap());
             },
             &mut || machine.file.submit(b),
+            &mut || drop(controller.take()),
+        ]);
+    });
+}
+
+#[test]
+fn watchdog_against_removal() {
+    let ends: Ends = [&[Filled, Failed], &[Failed]];
+    explore(4, ends, |machine, controller, [a, b]| {
+        machine.file.submit(a);
+        machine.file.submit(b);
+        machine.drive.execute();
+        let mut handler = HwQueueRef::new(&controller.set, 0);
+        let mut controller = Some(controller);
+        parallel(&mut [
             &mut || machine.time_out_direct(),
+            &mut || handle_interrupt(&handler.take().unwrap()),
             &mut || drop(controller.take()),
         ]);
     });
