@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The I/O path has its memory barriers, as the disassembly of the arm64 module shows.
 
-No guest test can check this: x86 needs few barriers, and a missing one has no effect in QEMU.
+test_litmus.py shows that those barriers are enough. This shows that each caller has them, and that
+they reach the instructions of a weakly ordered CPU.
 """
 
 import re
@@ -52,13 +53,10 @@ def check(functions, endings, pattern):
                 assert len(left) < len(matches), barrier[0]
 
 
-def test_an_entry_is_read_after_its_phase_and_a_barrier(functions):
+def test_only_the_phase_of_an_entry_is_read_before_a_barrier(functions):
     word = r"^ldr (?P<word>w\d+), \[(?P<entry>x\d+), #0xc\]\n"
-    phase = (
-        rf"{word}{ELSEWHERE}and (?P<bit>w\d+), (?P=word), #0x10000\n{ELSEWHERE}cmp (?P=bit),.*\n"
-    )
-    rest = rf"{ELSEWHERE}ld\w+ .*\[(?P=entry)\b"
-    check(functions, COMPLETERS, rf"{phase}{ARITHMETIC}b\.\w+ .*\n{ELSEWHERE}dmb oshld\n{rest}")
+    phase = rf"eor (?P<bit>w\d+),.* (?P=word)\b.*\n{ELSEWHERE}tbn?z (?P=bit), #0x10, .*\n"
+    check(functions, COMPLETERS, rf"{word}{ELSEWHERE}{phase}{ELSEWHERE}dmb oshld\n")
 
 
 def test_a_doorbell_is_written_after_a_barrier(functions):
