@@ -375,4 +375,10 @@ ALL = {
         "{ register.write(value.into()); shadows.update(*index, old, value) }",
         "test_litmus.py::test_a_doorbell_implies_its_shadow",
     ),
+    "word_inverted": Mistake(
+        f"{_EXT}/dma/word.rs",
+        "write_volatile(value)",
+        "write_volatile(!value)",
+        "test_examples.py::test_every_example_runs_and_passes",
+    ),
 }
