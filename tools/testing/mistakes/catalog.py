@@ -381,4 +381,28 @@ ALL = {
         "write_volatile(!value)",
         "test_examples.py::test_every_example_runs_and_passes",
     ),
+    "bio_held_after_kick": Mistake(
+        f"{_DRIVER}/head/data.rs",
+        "if paths.choose().is_some() || !paths.is_worth_waiting() {",
+        "if !paths.is_worth_waiting() {",
+        "test_paths.py::test_bios_end_once[the_only_path_returns-1]",
+    ),
+    "path_deleted_under_bio": Mistake(
+        f"{_DRIVER}/registry/head_devices.rs",
+        "self.head.paths.synchronize();",
+        "",
+        "test_paths.py::test_bios_end_once[a_path_is_removed-1]",
+    ),
+    "path_freed_under_reader": Mistake(
+        f"{_EXT}/srcu.rs",
+        "self.synchronize();",
+        "",
+        "test_paths.py::test_bios_end_once[a_path_is_removed-1]",
+    ),
+    "zone_write_left_waiting": Mistake(
+        f"{_DRIVER}/head/zoned.rs",
+        "(bio, state.is_plugged && state.in_flight == 0)",
+        "(bio, false)",
+        "test_paths.py::test_bios_end_once[a_path_fails_under_zone_writes-1]",
+    ),
 }

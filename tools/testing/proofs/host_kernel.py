@@ -21,7 +21,7 @@ from proofs.rust import Program
 _CRATE = cargo.PROOFS / "host_kernel"
 _SMP = cargo.PROOFS / "smp"
 _RUST = paths.CHECKOUT / "rust"
-_SOURCES = (_CRATE, _SMP, _RUST, paths.CHECKOUT / "drivers/block/rnvme/queue")
+_SOURCES = (_CRATE, _SMP, _RUST, paths.CHECKOUT / "drivers/block/rnvme")
 
 #: `testlib` is the kernel's own option for a build on the host. Calls go through the PLT, so that a
 #: C function that has no stand-in is looked for only when it is called.

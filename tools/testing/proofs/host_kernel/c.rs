@@ -6,11 +6,14 @@
 //! pointer. It relies on its caller as the real one does. A function that is missing here ends the
 //! test when it is first called, with its name.
 
+pub(crate) mod bio;
 pub(crate) mod blk_mq;
 pub(crate) mod dma;
+pub(crate) mod gendisk;
 pub(crate) mod io;
 mod lib;
 pub(crate) mod pci;
+mod srcu;
 pub(crate) mod uring;
 pub(crate) mod workqueue;
 

@@ -12,6 +12,7 @@ mod c;
 mod drive;
 mod driver;
 mod machine;
+mod multipath;
 #[path = "../../../../drivers/block/rnvme"]
 #[allow(dead_code, unused_imports)]
 mod rnvme {
@@ -21,4 +22,7 @@ mod rnvme {
 mod tests {
     mod interleavings;
     mod memory;
+    mod paths;
 }
+
+use multipath::rnvme::*;

@@ -7,6 +7,7 @@
 //! [`Queue::time_out`] or [`Queue::run`].
 
 use super::{
+    bio::Bio,
     constant_functions,
     io::{Io, Outcome},
     workqueue,
@@ -38,7 +39,7 @@ struct Tag {
 
 /// A tag set that is allocated, or whose memory is all that is used.
 #[repr(transparent)]
-struct TagSet(Opaque<blk_mq_tag_set>);
+pub(super) struct TagSet(Opaque<blk_mq_tag_set>);
 
 impl TagSet {
     fn raw(&self) -> &blk_mq_tag_set {
@@ -124,6 +125,30 @@ impl Queue {
 
     /// Allocates a request for `io`, without waiting.
     fn new_request(&self, io: &Io) -> Option<Request> {
+        self.alloc(request {
+            bio: ptr::from_ref(io).cast_mut().cast(),
+            __data_len: io.len(),
+            nr_phys_segments: io.data().len() as u16,
+            cmd_flags: bindings::REQ_INTEGRITY * u32::from(io.has_metadata()),
+            ..Default::default()
+        })
+    }
+
+    /// Makes a request of a bio of this queue's disk, and leaves it for [`Self::run`].
+    pub(super) fn insert(&self, bio: Bio) -> bool {
+        let request = self.alloc(request {
+            bio: bio.0,
+            cmd_flags: bio.get().bi_opf,
+            __sector: bio.get().bi_iter.bi_sector,
+            __data_len: bio.get().bi_iter.bi_size,
+            ..Default::default()
+        });
+        request
+            .map(|it| it.change_state(0, AWAITS_DISPATCH))
+            .is_some()
+    }
+
+    fn alloc(&self, fields: request) -> Option<Request> {
         if !self.try_enter(LIVE) {
             return None;
         }
@@ -139,11 +164,7 @@ impl Queue {
             mq_hctx: self.hctx.get(),
             tag: tag as i32,
             timeout: TIMEOUT,
-            bio: ptr::from_ref(io).cast_mut().cast(),
-            __data_len: io.len(),
-            nr_phys_segments: io.data().len() as u16,
-            cmd_flags: bindings::REQ_INTEGRITY * u32::from(io.has_metadata()),
-            ..Default::default()
+            ..fields
         };
         // SAFETY: The memory is new, and has room for a request and the driver's data.
         unsafe {
@@ -228,7 +249,7 @@ impl Queue {
 }
 
 #[no_mangle]
-extern "C" fn blk_mq_alloc_queue(set: &TagSet) -> *mut Queue {
+pub(super) extern "C" fn blk_mq_alloc_queue(set: &TagSet) -> *mut Queue {
     let queue = Queue {
         raw: Opaque::zeroed(),
         hctx: Opaque::zeroed(),
@@ -253,7 +274,7 @@ extern "C" fn blk_get_queue(queue: &Queue) -> bool {
 }
 
 #[no_mangle]
-unsafe extern "C" fn blk_put_queue(queue: *mut Queue) {
+pub(super) unsafe extern "C" fn blk_put_queue(queue: *mut Queue) {
     // SAFETY: The caller holds a reference.
     if unsafe { &*queue }
         .references
@@ -266,7 +287,7 @@ unsafe extern "C" fn blk_put_queue(queue: *mut Queue) {
 }
 
 #[no_mangle]
-extern "C" fn blk_mq_destroy_queue(queue: &Queue) {
+pub(super) extern "C" fn blk_mq_destroy_queue(queue: &Queue) {
     queue.usage.update(Relaxed, &|usage| usage - LIVE);
     smp::wait_until(&mut || {
         queue.usage.load(Acquire) == 0 || {
@@ -365,7 +386,13 @@ extern "C" fn blk_mq_complete_request_remote(request: Request) -> bool {
 
 #[no_mangle]
 extern "C" fn blk_mq_end_request(request: Request, status: bindings::blk_status_t) {
-    request.io().end(status == bindings::BLK_STS_OK);
+    // SAFETY: The caller owns the request, and a queue's disk is set before it has requests.
+    let (bio, disk) = unsafe { ((*request.0).bio, (*(*request.0).q).disk) };
+    if disk.is_null() {
+        request.io().end(status == bindings::BLK_STS_OK);
+    } else if !bio.is_null() {
+        Bio(bio).end(status);
+    }
     request.state().update(Relaxed, &|state| state & !IN_FLIGHT);
     request.put();
 }

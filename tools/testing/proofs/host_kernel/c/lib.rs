@@ -15,8 +15,11 @@ constant_functions! {
     "kernel_ext_stand_in_get" => 1;
     // A completion is only waited for at an unbind, which comes after the threads.
     "rust_helper_init_completion" "complete_all" "wait_for_completion" => 0;
+    "kernel_ext_ratelimit_default_init" "___ratelimit" "ktime_get" => 0;
+    "kernel_ext_numa_node_id" => 0;
     // These are never called, but their addresses are taken.
     "compat_ptr_ioctl" "kernel_ext_init_delayed_work" => unreachable!();
+    "blkdev_compat_ptr_ioctl" "seq_read" "seq_lseek" "single_release" => unreachable!();
 }
 
 #[export_name = "nr_cpu_ids"]

@@ -123,7 +123,7 @@ constant_functions! {
     // The binding is gone before an unbind, so devres has nothing to release.
     "devres_node_init" "devres_set_node_dbginfo" "devres_node_add" "devres_node_remove" => 1;
     "pci_unregister_driver" "kernel_ext_pci_has_driver_override" "pci_dev_get" "pci_dev_put" => 0;
-    "get_device" "put_device" => 0;
+    "put_device" => 0;
     "pci_request_region" "pci_release_region" "pci_iounmap" => 0;
     "kernel_ext_dev_to_node" "kernel_ext_set_dev_node" "kernel_ext_dma_set_min_align_mask" => 0;
     "rust_helper_dma_set_mask_and_coherent" "rust_helper_dma_set_max_seg_size" => 0;

@@ -2,9 +2,11 @@
 
 //! Time, and a workqueue with one worker. A delay is over whenever a thread calls [`run`].
 
+use super::constant_functions;
 use crate::bindings;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::mem::replace;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[export_name = "jiffies"]
@@ -93,4 +95,31 @@ extern "C" fn disable_delayed_work_sync(key: Key) -> bool {
     with_work(|all| _ = all.remove(&key));
     as_worker(&mut || ());
     false
+}
+
+#[export_name = "rust_helper_init_work_with_key"]
+extern "C" fn init_work(key: Key, function: bindings::work_func_t) {
+    init_kblockd_work(key, function);
+}
+
+#[no_mangle]
+extern "C" fn kblockd_schedule_work(key: Key) -> i32 {
+    let mut was_pending = false;
+    with_work(|all| was_pending = replace(&mut all.get_mut(&key).unwrap().is_pending, true));
+    (!was_pending).into()
+}
+
+#[no_mangle]
+extern "C" fn queue_work_on(_cpu: i32, _queue: usize, key: Key) -> bool {
+    kblockd_schedule_work(key) != 0
+}
+
+/// No test has more than one work item pending.
+#[no_mangle]
+extern "C" fn flush_work() {
+    run();
+}
+
+constant_functions! {
+    "kernel_ext_alloc_workqueue" "destroy_workqueue" => 1 << 12;
 }
