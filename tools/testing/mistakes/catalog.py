@@ -397,7 +397,7 @@ ALL = {
         f"{_EXT}/srcu.rs",
         "self.synchronize();",
         "",
-        "test_paths.py::test_bios_end_once[a_path_is_removed-1]",
+        "test_paths.py::test_bios_end_once[a_path_is_removed-2]",
     ),
     "zone_write_left_waiting": Mistake(
         f"{_DRIVER}/head/zoned.rs",
