@@ -22,6 +22,172 @@
 //! operation, or only the request's own bus addresses.
 //!
 //! C header: [`include/linux/blk-mq.h`](srctree/include/linux/blk-mq.h)
+//!
+//! # Examples
+//!
+//! A driver for the admin queue of an NVMe controller, with a command that succeeds, one that fails
+//! and one that is cancelled.
+//!
+//! ```
+//! use kernel::{io::Io, sync::Arc};
+//! use kernel_ext::{
+//!     block::{mq::*, Limits, Status},
+//!     compat::LocalInterruptDisabled,
+//!     dma::{Segment, SharedArray},
+//!     pci::{self, Binding, DmaAllowed, Irq, IrqContext, IrqTypes, IrqVectors},
+//! };
+//!
+//! const SLOTS: usize = 4;
+//!
+//! #[derive(Clone, Copy, Default)]
+//! struct Pdu {
+//!     command: [u64; 8],
+//!     status: u32,
+//! }
+//!
+//! struct Sq {
+//!     entries: SharedArray<u64, 8>,
+//!     tail: usize,
+//! }
+//!
+//! #[derive(Clone, Copy)]
+//! struct Admin;
+//!
+//! impl Operations for Admin {
+//!     type Device = Arc<Binding>;
+//!     type Disk = ();
+//!     type Queue = Arc<Binding>;
+//!     type Sq = Sq;
+//!     type Cq = ();
+//!     type Pdu = Pdu;
+//!
+//!     const DMA: DmaConfig = DmaConfig {
+//!         max_segments: 1,
+//!         max_integrity_segments: 0,
+//!         small_descriptor_bytes: 8,
+//!         large_descriptor_bytes: 8,
+//!     };
+//!     const CQ_ENTRY: EntryFormat = EntryFormat { phase_mask: 1 << 16, error_mask: 0x7ff << 17 };
+//! }
+//!
+//! impl Describe<Admin> for Admin {
+//!     fn contiguous(self, pdu: &mut Pdu, segment: Segment) -> bool {
+//!         pdu.command[3] = segment.address;
+//!         true
+//!     }
+//!
+//!     fn scattered(
+//!         self, _: &mut Pdu, _: BufferLayout, _: impl Segments, _: DescriptorPool<'_, Admin>,
+//!     ) -> Result<(), Status> {
+//!         Err(Status::NotSupported)
+//!     }
+//! }
+//!
+//! impl Submit<Admin> for Admin {
+//!     fn queue_rq<'r>(
+//!         hw: &Dispatch<'r, Admin>, mut request: Request<'r, Admin>, _last: bool,
+//!     ) -> Result<(), Request<'r, Admin>> {
+//!         let binding = request.hw_queue().data().clone();
+//!         let is_ready = request.extent().bytes == 0 || request.map(Admin).is_ok();
+//!         // Otherwise the request is dropped, which fails it.
+//!         if let (true, Some(mut sq)) = (is_ready, hw.lock_sq()) {
+//!             sq.start(request, |sq, id, request| {
+//!                 let mut command = request.pdu().command;
+//!                 command[0] |= u64::from(id.0) << 16;
+//!                 let entry = &sq.entries.entries()[sq.tail];
+//!                 entry.iter().zip(command).for_each(|(to, word)| to.set(word.to_le()));
+//!                 sq.tail = (sq.tail + 1) % SLOTS;
+//!             });
+//!             let _ = binding.bar().and_then(|bar| bar.try_write32(sq.tail as u32, 0x1000));
+//!         }
+//!         Ok(())
+//!     }
+//!
+//!     fn queue_rqs<'r>(_: &Dispatch<'r, Admin>, _: &mut RequestList<'r, Admin>) {}
+//!     fn commit_rqs(_: &Dispatch<'_, Admin>) {}
+//! }
+//!
+//! struct Interrupt(HwQueueRef<Admin>);
+//!
+//! impl pci::Handler for Interrupt {
+//!     fn handle(&self, _: Option<&LocalInterruptDisabled>) -> bool {
+//!         let Some(mut cq) = self.0.lock_cq() else { return false };
+//!         while let Some((entry, completed)) = cq.pop() {
+//!             match completed {
+//!                 Completed::Succeeded(done) => done.end(None),
+//!                 Completed::Failed(mut done) => {
+//!                     done.pdu_mut().status = (entry.status >> 17) & 0x7ff;
+//!                     done.fail(Status::NotSupported);
+//!                 }
+//!                 _ => {}
+//!             }
+//!         }
+//!         let head = cq.reader().publish().into();
+//!         self.0.data().bar().and_then(|bar| bar.try_write32(head, 0x1004)).is_ok()
+//!     }
+//! }
+//!
+//! # let function = examples::Function::nvme()?;
+//! # let binding = function.binding();
+//! let config = TagSetConfig {
+//!     tags: SLOTS as u32 - 1,
+//!     reserved_tags: 1,
+//!     uses_generations: false,
+//!     max_hw_queues: 1,
+//!     timeout: 60_000,
+//!     reserved_descriptors: 0,
+//! };
+//! let map = CpuMap::new(QueueCounts::ONE, None)?;
+//! let set = TagSet::<Admin>::new::<Admin>(binding.clone(), config, map)?;
+//! set.add_hw_queue(0, binding.node(), binding.clone())?;
+//! let hw = || HwQueueRef::new(&set, 0).ok_or(EINVAL);
+//!
+//! let (bar, entries) = (binding.bar()?, SharedArray::new(binding, binding.node(), SLOTS)?);
+//! let reader = CqReader::new(binding, binding.node(), SLOTS)?;
+//! let set_enabled = |is_on: bool| {
+//!     bar.try_write32(0x46_0000 | u32::from(is_on), 0x14)?;
+//!     examples::wait_until(|| bar.try_read32(0x1c).map(|csts| csts & 1) == Ok(is_on.into()))
+//! };
+//! binding.enable()?;
+//! set_enabled(false)?;
+//! DmaAllowed::after_reset(binding).ok_or(EBUSY)?.set_master();
+//! bar.try_write32((SLOTS as u32 - 1) * 0x1_0001, 0x24)?;
+//! for (offset, address) in [(0x28, entries.address()), (0x30, reader.ring().address())] {
+//!     bar.try_write32(address as u32, offset)?;
+//!     bar.try_write32((address >> 32) as u32, offset + 4)?;
+//! }
+//! hw()?.install((Sq { entries, tail: 0 }, (), reader)).map_err(|_| EBUSY)?;
+//! let vectors = IrqVectors::single(binding, IrqTypes::All)?;
+//! let irq = Irq::new(&vectors, 0, fmt!("admin"), IrqContext::Interrupt, Interrupt(hw()?))?;
+//! set_enabled(true)?;
+//!
+//! let limits = Limits { max_hw_sectors: 128, max_segments: 1, ..Limits::default() };
+//! let queue = PassthroughQueue::new(&set, &limits)?;
+//! let mut data = KVec::from_elem(0, 4096, GFP_KERNEL)?;
+//! let mut identify = |cns| {
+//!     let pdu = Pdu { command: [6, 0, 0, 0, 0, cns, 0, 0], status: 0 };
+//!     queue.queue_ref().execute(pdu, Buffer::In(&mut data), TagPool::Shared)
+//! };
+//! assert_eq!(identify(1)?.result, Ok(()));
+//! // The status is Invalid Field in Command.
+//! let refused = identify(0xff)?;
+//! assert_eq!((refused.result.is_err(), refused.pdu.status), (true, 2));
+//! assert_eq!(data[..2], binding.pci_device().vendor_id().as_raw().to_le_bytes());
+//!
+//! // An Asynchronous Event Request stays in flight.
+//! let pdu = Pdu { command: [0xc, 0, 0, 0, 0, 0, 0, 0], status: 0 };
+//! let count = InFlightCount::new()?;
+//! queue.submit(pdu, &count, 1)?;
+//! examples::wait_until(|| set.hw_queues().any(|hw| hw.in_flight().count() == 1))?;
+//! drop(irq);
+//! set_enabled(false)?;
+//! let cancel = |done: CompletedRequest<'_, Admin>| done.fail(Status::IoError);
+//! assert!(hw()?.stop(&binding.disable(), cancel, |_| {}).is_some());
+//! assert_eq!(count.get(), 0);
+//! assert!(DmaAllowed::without_reset(binding).is_none());
+//! assert!(DmaAllowed::after_reset(binding).is_some());
+//! # Ok::<(), Error>(())
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

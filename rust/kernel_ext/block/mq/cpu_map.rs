@@ -61,6 +61,20 @@ impl QueueCounts {
 /// The map is computed once and stored, because blk-mq may ask for it again after the interrupt
 /// vectors have been freed.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::block::mq::{CpuMap, QueueCounts};
+///
+/// let map = CpuMap::new(QueueCounts { default: 1, read: 0, poll: 1 }, None)?;
+/// assert_eq!(map.counts().with_interrupt(), 1);
+/// // Each type has one queue, to which every CPU submits.
+/// let cpus = kernel::cpu::nr_cpu_ids() as usize;
+/// assert_eq!((map.cpus(0).count(), map.cpus(1).count()), (cpus, cpus));
+/// assert!(CpuMap::new(QueueCounts { default: 0, read: 1, poll: 0 }, None).is_err());
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `counts.default` is not zero. Each of `queues` has `nr_cpu_ids` entries, all below

@@ -100,6 +100,33 @@ impl CqRing {
 
 /// The only reader of a [`CqRing`]. A running [`HwQueue`](super::HwQueue) keeps it under its CQ
 /// lock.
+///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::{
+///     block::mq::{CqReader, EntryFormat},
+///     dma::SharedArray,
+///     pci::DmaAllowed,
+/// };
+///
+/// const FORMAT: EntryFormat = EntryFormat { phase_mask: 1 << 16, error_mask: 1 << 17 };
+///
+/// # let function = examples::Function::edu()?;
+/// # let binding = function.binding();
+/// binding.enable()?;
+/// DmaAllowed::without_reset(binding).ok_or(EBUSY)?.set_master();
+/// let reader = CqReader::new(binding, binding.node(), 2)?;
+/// assert_eq!(reader.publish(), 0);
+/// assert!(reader.ring().is_idle(FORMAT) && !reader.has_new_entry(FORMAT));
+///
+/// // Only the device can post an entry.
+/// let entry = SharedArray::<u32, 4>::new(binding, binding.node(), 1)?;
+/// entry.entries()[0][3].set(FORMAT.phase_mask.to_le());
+/// examples::edu::copy(binding, entry.address(), reader.ring().address(), 16)?;
+/// assert!(!reader.ring().is_idle(FORMAT) && reader.has_new_entry(FORMAT));
+/// # Ok::<(), Error>(())
+/// ```
 pub struct CqReader {
     ring: Arc<CqRing>,
     head: CqHead,

@@ -170,7 +170,8 @@ impl<T: Operations> Request<'_, T> {
 }
 
 impl<T: Operations<Device = NoDevice>> Request<'_, T> {
-    /// Ends the request with success, after the driver has copied its data.
+    /// Ends the request with success. A read has the data of [`OwnedRequest::fill_from`], or else
+    /// leaves its buffer as it was.
     pub fn end_ok(self) {
         // SAFETY: `self` owns the request, and by the type invariant it is not started.
         unsafe { bindings::blk_mq_start_request(self.owned.as_raw()) };

@@ -11,7 +11,6 @@ EXEMPT = {"compat/barrier.rs"}
 #: The modules that still lack one.
 MISSING = {
     "atomic.rs",
-    "block/mq.rs",
     "chrdev.rs",
     "class.rs",
     "compat.rs",
