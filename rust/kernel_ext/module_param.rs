@@ -238,6 +238,8 @@ macro_rules! module_params {
     (@new bool($default:expr)) => { $crate::module_param::Bool::new($default) };
     (@new charp()) => { $crate::module_param::Charp::empty() };
     (@new choice($first:expr, $words:expr)) => { $crate::module_param::Choice::new($words) };
+    (@access charp Writable) => { compile_error!("each write to a string would take more memory") };
+    (@access $kind:ident $access:ident) => { $crate::module_param::Access::$access };
     (@default ()) => { c"" };
     (@default ($default:expr $(, $range:expr)?)) => { ::kernel::c_str!(concat!($default)) };
     (@inherit [$($other:literal),*] $item:ident $name:literal) => {$(
@@ -280,7 +282,7 @@ macro_rules! module_params {
                     } else {
                         ::kernel::c_str!(concat!($module, ".", $name))
                     },
-                    $crate::module_param::Access::$access,
+                    $crate::module_params!(@access $kind $access),
                 ));
 
             const INFO: &str = if cfg!(MODULE) {

@@ -161,9 +161,14 @@ impl<T: DiskOperations, D: Operations> DiskOwner<T, D> {
         Ok(())
     }
 
+    /// Returns whether the disk could not be added, or has been deleted.
+    pub(super) fn is_gone(&self) -> bool {
+        self.stage == Stage::Gone
+    }
+
     /// Makes the block layer read and check all zones. If that fails, the capacity becomes zero.
     pub(super) fn revalidate_zones(&mut self) {
-        if self.config.limits.zones.is_none() || self.stage == Stage::Gone {
+        if self.config.limits.zones.is_none() || self.is_gone() {
             return;
         }
         let disk = self.disk.as_raw();
@@ -193,7 +198,7 @@ impl<T: DiskOperations, D: Operations> DiskOwner<T, D> {
         while_idle: impl FnOnce(),
     ) -> Result {
         config.check::<D>()?;
-        if !self.has_same_zones(config) || self.stage == Stage::Gone {
+        if !self.has_same_zones(config) || self.is_gone() {
             return Err(EINVAL);
         }
         let queue = self.disk.queue();

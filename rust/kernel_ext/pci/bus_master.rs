@@ -5,7 +5,10 @@
 //! A request can be cancelled only with a [`DmaOff`]. The device may still have the addresses of
 //! its buffers then, so bus mastering comes back only through a [`DmaAllowed`].
 
-use super::Binding;
+use super::{
+    setup::Setup,
+    Binding, //
+};
 use crate::bindings;
 use core::{
     cell::Cell,
@@ -51,6 +54,8 @@ impl<'a> DmaOff<'a> {
         // SAFETY: `binding` keeps the device bound to this driver. Its state is locked, so
         // `set_master` cannot race with this.
         unsafe { bindings::pci_clear_master(binding.as_raw()) };
+        // The PCI core restores the configuration by itself when the system resumes.
+        Setup::lock(binding).clear_saved_master();
         // Read from configuration space, so that the device's posted writes arrive before we go on.
         binding.is_present();
         // INVARIANT: Bus mastering was turned off above, under this guard.
@@ -72,7 +77,8 @@ impl<'a> DmaOff<'a> {
     }
 }
 
-/// Proof that a device has no command that has been cancelled. None can be while this exists.
+/// Proof that a device has no command that was cancelled since it was bound. None can be cancelled
+/// while this exists.
 ///
 /// # Invariants
 ///
@@ -100,7 +106,7 @@ impl<'a> DmaAllowed<'a> {
 
     /// Returns the proof if no command has been cancelled since the last [`Self::after_reset`].
     ///
-    /// The device may still have commands from firmware or from another kernel.
+    /// The device may still have commands from firmware, another kernel or an earlier bind.
     pub fn without_reset(binding: &'a Binding) -> Option<Self> {
         Self::new(binding, binding.dma.lock())
     }
@@ -116,7 +122,7 @@ impl<'a> DmaAllowed<'a> {
     /// Turns bus mastering on, so that the device can start DMA.
     pub fn set_master(self) {
         // SAFETY: `binding` keeps the device bound to this driver. By the type invariants no
-        // `DmaOff` exists, and the device has no command whose buffers have been freed.
+        // `DmaOff` exists, and the device has no command whose buffers this binding has freed.
         unsafe { bindings::pci_set_master(self.binding.as_raw()) };
     }
 }

@@ -65,17 +65,21 @@ impl<'a> Setup<'a> {
         unsafe { bindings::pci_save_state(self.binding.as_raw()) };
     }
 
-    /// Restores the saved configuration, but with bus mastering off.
-    pub(super) fn restore(&mut self) {
+    /// Turns bus mastering off in the saved configuration, where a suspend leaves it on.
+    pub(super) fn clear_saved_master(&mut self) {
         const COMMAND: usize = bindings::PCI_COMMAND as usize / 4;
 
         let dev = self.binding.as_raw();
-        // A suspend saves the configuration with bus mastering on.
         // SAFETY: `binding` keeps the device bound to this driver, whose own saves and restores the
         // lock excludes.
         unsafe { (*dev).saved_config_space[COMMAND] &= !bindings::PCI_COMMAND_MASTER };
+    }
+
+    /// Restores the saved configuration, but with bus mastering off.
+    pub(super) fn restore(&mut self) {
+        self.clear_saved_master();
         // SAFETY: `binding` keeps the device bound to this driver. Its setup is locked, and so does
         // not change while it is restored.
-        unsafe { bindings::pci_restore_state(dev) };
+        unsafe { bindings::pci_restore_state(self.binding.as_raw()) };
     }
 }

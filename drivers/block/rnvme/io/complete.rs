@@ -106,6 +106,7 @@ fn process_entries(
                     end_request(done, batch);
                 }
             }
+            // Errors are rare, so such a request is not sent to the CPU that submitted it.
             Completed::Failed(mut done) => {
                 store(done.pdu_mut());
                 end_failed(done);

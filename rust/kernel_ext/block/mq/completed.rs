@@ -116,7 +116,7 @@ impl<T: Operations> Deref for CompletedRequest<'_, T> {
     }
 }
 
-/// A request that the device has completed without an error. Only such a request can succeed.
+/// A request that the device has completed without an error. No other block request can succeed.
 ///
 /// # Invariants
 ///

@@ -94,20 +94,26 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
         {
             return Some((entry, Completed::FakeTimeout));
         }
-        let completed = match self.take(entry.id()) {
+        // SAFETY: The device has posted this id in the queue's ring, and the entry is used once.
+        let completed = match unsafe { self.take(entry.id()) } {
             Some(done) => match SucceededRequest::new(done, entry) {
                 Ok(done) => Completed::Succeeded(done),
                 Err(done) => Completed::Failed(done),
             },
-            None => (self.take_direct(entry.id())).map_or(Completed::UnknownId, Completed::Direct),
+            // SAFETY: The entry has named no request, so it is still unused.
+            None => unsafe { self.take_direct(entry.id()) }
+                .map_or(Completed::UnknownId, Completed::Direct),
         };
         Some((entry, completed))
     }
 
-    /// Takes a request out of the in-flight table. Only [`Self::pop`] and [`HwQueue::stop`] know
-    /// that the device has finished with it.
+    /// Takes a request out of the in-flight table.
+    ///
+    /// # Safety
+    ///
+    /// The device must have finished with what is in flight as `id`, or be unable to go on with it.
     #[inline(always)]
-    pub(super) fn take(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
+    pub(super) unsafe fn take(&mut self, id: CommandId) -> Option<CompletedRequest<'q, T>> {
         let found = self.hw.find_request(id)?;
         // A relaxed store is enough, because the tag cannot be reused before the request has ended.
         found.slot.write_once(found.generation);
@@ -117,8 +123,12 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
     }
 
     /// As [`Self::take`], for a direct command.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::take`].
     #[inline(always)]
-    pub(super) fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'_, T>> {
+    pub(super) unsafe fn take_direct(&mut self, id: CommandId) -> Option<CompletedDirect<'_, T>> {
         let found = self.hw.find_direct(id)?;
         found.slot.write_once(found.generation);
         // SAFETY: The store above has ended the slot's ownership, and the result borrows the guard.

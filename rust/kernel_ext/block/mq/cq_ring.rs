@@ -76,6 +76,7 @@ pub struct CqRing {
     entries: SharedArray<u32, 4>,
     /// The head as of the last [`CqReader::publish`], or [`Self::STOPPED`].
     head: Atomic<u32>,
+    binding: Arc<Binding>,
 }
 
 impl CqRing {
@@ -139,6 +140,7 @@ impl CqReader {
         let ring = CqRing {
             entries: SharedArray::new(binding, node, slots)?,
             head: Atomic::new(CqRing::STOPPED),
+            binding: binding.clone(),
         };
         let ring = Arc::new(ring, GFP_KERNEL)?;
         Ok(Self { ring, head })
@@ -147,6 +149,11 @@ impl CqReader {
     /// Returns the ring.
     pub fn ring(&self) -> &Arc<CqRing> {
         &self.ring
+    }
+
+    /// Returns whether the ring is in the memory of the device of `binding`.
+    pub(super) fn is_for(&self, binding: &Binding) -> bool {
+        core::ptr::eq(&*self.ring.binding, binding)
     }
 
     /// Returns the head.

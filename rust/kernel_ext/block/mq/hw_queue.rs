@@ -274,8 +274,12 @@ impl<T: Operations> HwQueue<T> {
         })
     }
 
-    /// Starts a stopped queue. Returns `queues` as the error if it is not stopped.
+    /// Starts a stopped queue. Returns `queues` as the error if it is not stopped, or if the ring
+    /// is that of another device.
     pub fn install(&self, queues: Queues<T>) -> Result<(), Queues<T>> {
+        if !(self.mapper_if_any()).is_some_and(|mapper| queues.2.is_for(mapper.binding())) {
+            return Err(queues);
+        }
         let mut sq_guard = self.sq.lock();
         let mut cq_guard = self.cq.lock();
         if sq_guard.is_some() || cq_guard.is_some() {
@@ -354,9 +358,12 @@ impl<T: DmaOperations> HwQueue<T> {
             off.require_reset();
             // Take the lock for each request, so that interrupts are disabled only briefly.
             let mut cq = self.lock_cq()?;
-            if let Some(done) = cq.take(id) {
+            // SAFETY: The device cannot do DMA, and has to be reset before it can again.
+            if let Some(done) = unsafe { cq.take(id) } {
                 cancel(done);
-            } else if let Some(done) = cq.take_direct(id) {
+            }
+            // SAFETY: DMA is still off, since `off` is borrowed.
+            if let Some(done) = unsafe { cq.take_direct(id) } {
                 cancel_direct(done);
             };
         }

@@ -119,11 +119,13 @@ impl<T: HeadOperations> HeadDisk<T> {
         self.owner.add(parent, true)
     }
 
-    /// Applies `config` with the queue frozen, unless the disk has it already.
+    /// Applies `config` with the queue frozen, unless the disk has it already or could not be
+    /// added.
     ///
     /// Fails with [`EINVAL`] if its zones are not those that the disk has.
     pub fn update(&mut self, config: &HeadConfig) -> Result {
-        if config.disk != *self.owner.config() || config.can_poll != self.can_poll {
+        let is_new = config.disk != *self.owner.config() || config.can_poll != self.can_poll;
+        if is_new && !self.owner.is_gone() {
             self.owner
                 .update(&config.disk, Some(config.can_poll), || ())?;
             self.can_poll = config.can_poll;

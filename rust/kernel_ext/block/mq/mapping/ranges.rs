@@ -32,17 +32,20 @@ impl PageArray {
     }
 
     /// Returns `len` bytes of `vector` from `offset` on.
+    ///
+    /// # Safety
+    ///
+    /// Those bytes must be host memory that is allocated while `vector` is borrowed.
     #[inline(always)]
-    fn range(self, vector: &bindings::bio_vec, offset: u32, len: u32) -> PhysRange<'_> {
+    unsafe fn range(self, vector: &bindings::bio_vec, offset: u32, len: u32) -> PhysRange<'_> {
         let start = if cfg!(any(CONFIG_SPARSEMEM_VMEMMAP, CONFIG_FLATMEM)) {
             let frame = vector.bv_page.addr().wrapping_sub(self.0) / bindings::STRUCT_PAGE_SIZE;
             ((frame as bindings::phys_addr_t) << PAGE_SHIFT).wrapping_add(vector.bv_offset.into())
         } else {
-            // SAFETY: `HostRanges` is the only caller. It passes the vectors of `Bvecs`, whose
-            // pages are valid.
+            // SAFETY: The caller passes a vector whose page is valid.
             unsafe { bindings::bvec_phys(vector) }
         };
-        // INVARIANT: `HostRanges` passes only parts of its buffer.
+        // INVARIANT: The caller passes allocated host memory.
         PhysRange {
             phys: start.wrapping_add(offset.into()),
             len,
@@ -123,20 +126,28 @@ impl<'a> HostRanges<'a> {
         let tail = BvecsTail::EMPTY;
         // INVARIANT: The caller passes host memory.
         let mut rest = Self { tail, bios, pages };
-        (rest.enter(first), rest)
+        // SAFETY: The caller passes host memory.
+        (unsafe { rest.enter(first) }, rest)
     }
 
+    /// # Safety
+    ///
+    /// `buffer` must be in host memory.
     #[inline(always)]
-    fn enter(&mut self, buffer: Bvecs<'a>) -> PhysRange<'a> {
+    unsafe fn enter(&mut self, buffer: Bvecs<'a>) -> PhysRange<'a> {
         let ((vector, offset), (len, tail)) = (buffer.first(), buffer.split_first());
         self.tail = tail;
-        self.pages.range(vector, offset, len)
+        // SAFETY: These are the first bytes of `buffer`, which keeps them allocated.
+        unsafe { self.pages.range(vector, offset, len) }
     }
 
     /// Takes the next range, if it is a whole vector of `len` bytes in the current bio.
     #[inline(always)]
     pub(super) fn next_of_len(&mut self, len: u32) -> Option<PhysRange<'a>> {
-        Some(self.pages.range(self.tail.pop_whole(len)?, 0, len))
+        let vector = self.tail.pop_whole(len)?;
+        // SAFETY: The whole vector is part of the buffer, which by the type invariant is host
+        // memory.
+        Some(unsafe { self.pages.range(vector, 0, len) })
     }
 }
 
@@ -146,9 +157,12 @@ impl<'a> Iterator for HostRanges<'a> {
     #[inline(always)]
     fn next(&mut self) -> Option<PhysRange<'a>> {
         if let Some((vector, len)) = self.tail.pop() {
-            return Some(self.pages.range(vector, 0, len));
+            // SAFETY: These bytes are part of the buffer, which by the type invariant is host
+            // memory.
+            return Some(unsafe { self.pages.range(vector, 0, len) });
         }
         let buffer = self.bios.next()?;
-        Some(self.enter(buffer))
+        // SAFETY: By the type invariant all bios are in host memory.
+        Some(unsafe { self.enter(buffer) })
     }
 }

@@ -126,7 +126,8 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
                 let (mapping, pdu) = self.split();
                 describe_segment(describer, pdu, range.as_segment(), mapping.pool())
             }
-            Some(range) if mapper.prefers_iova() => self.link_single(range, describer),
+            // SAFETY: The range is the first of the request, and has all of its bytes.
+            Some(range) if mapper.prefers_iova() => unsafe { self.link_single(range, describer) },
             Some(range) => {
                 let (mapping, pdu) = self.split_empty();
                 mapping.map_single(range, describer, pdu)
@@ -136,11 +137,19 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
     }
 
     /// Maps a buffer that is one `bio_vec` as a range of IOMMU addresses.
+    ///
+    /// # Safety
+    ///
+    /// `range` must be the request's buffer.
     #[inline(never)]
-    fn link_single(self, range: PhysRange<'a>, describer: impl Describe<T>) -> Result<(), Status> {
+    unsafe fn link_single(
+        self,
+        range: PhysRange<'a>,
+        describer: impl Describe<T>,
+    ) -> Result<(), Status> {
         let (mapping, pdu) = self.split_empty();
         let (recorder, pool) = mapping.split();
-        // SAFETY: The only caller passes the request's buffer, and one range has no gap.
+        // SAFETY: The caller passes the request's buffer, and one range has no gap.
         let segment = unsafe { iova::map(recorder, range.len(), range, core::iter::empty()) };
         describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, pool)
     }
@@ -158,23 +167,27 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
         let Some(ranges) = (unsafe { self.ranges() }) else {
             return self.map_generic(describer);
         };
-        let layout = self.layout();
         if !self.mapper.needs_no_unmap() {
-            return self.map_iova(ranges, layout.gap_mask, describer);
+            // SAFETY: These are the request's ranges.
+            return unsafe { self.map_iova(ranges, describer) };
         }
+        let layout = self.layout();
         let (mapping, pdu) = self.split();
         mapping.map_direct(ranges, layout, describer, pdu)
     }
 
     /// Maps the buffer as one range of IOMMU addresses, or else through [`Self::map_generic`].
+    ///
+    /// # Safety
+    ///
+    /// The ranges must be those of the request's buffer.
     #[inline(never)]
-    fn map_iova(
+    unsafe fn map_iova(
         self,
         (first, mut rest): (PhysRange<'a>, HostRanges<'a>),
-        gap_mask: usize,
         describer: impl Describe<T>,
     ) -> Result<(), Status> {
-        if gap_mask & self.mapper.merge_boundary == 0 {
+        if self.request.gap_mask() & self.mapper.merge_boundary == 0 {
             // INVARIANT: `self` is not split before the last use of this copy.
             let (mapping, pdu) = Self { ..self }.split_empty();
             let (recorder, pool) = mapping.split();
@@ -184,7 +197,7 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
                 #[inline(always)]
                 || rest.next_of_len(PAGE_SIZE as u32).or_else(|| rest.next()),
             );
-            // SAFETY: The only caller passes the request's ranges and its mask, which shows no gap.
+            // SAFETY: The caller passes the request's ranges, and its mask shows no gap.
             if let Some(segment) = unsafe { iova::map(recorder, self.request.bytes(), first, rest) }
             {
                 return describe_segment(describer, pdu, segment, pool);
