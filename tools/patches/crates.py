@@ -153,18 +153,27 @@ class Crates:
 
     def _last_users(self) -> dict[ItemPath, int]:
         """Return the first patch after which no part of each module can be dead code."""
-        shared = {m: text for m, text in self._final.items() if m[0] == "kernel_ext" and m[1:]}
-        last = dict.fromkeys(shared, 0)
-        for module, text in shared.items():
-            for _, other in self._needs(module, text):
-                if other in shared and _RESTRICTED.search(shared[other]):
-                    last[other] = max(last[other], self._patch[module])
-            # A method can be called without an import.
-            for name in _RESTRICTED.findall(text):
-                users = (m for m in shared if m != module and name in rust.words(shared[m]))
-                last[module] = max(
-                    last[module], min(map(self._patch.__getitem__, users), default=0)
-                )
+        restricted = {
+            module: set(_RESTRICTED.findall(text))
+            for module, text in self._final.items()
+            if module[0] == "kernel_ext"
+        }
+        unused = {module: set(names) for module, names in restricted.items()}
+        last: dict[ItemPath, int] = {}
+        previous: Modules = {}
+        for count in range(1, len(self._series.patches) + 1):
+            present = {m: text for m, text in self._present(count).items() if m in restricted}
+            for module, text in present.items() - previous.items():
+                last[module] = count
+                old = set(self._needs(module, previous.get(module, "")))
+                new = set(self._needs(module, text)) - old
+                last |= {other: count for _, other in new if restricted.get(other)}
+                # A method can be called without an import.
+                for other in present.keys() - {module}:
+                    if unused[other] & rust.words(text):
+                        unused[other] -= rust.words(text)
+                        last[other] = count
+            previous = present
         return last
 
     def _present(self, count: int) -> Modules:
