@@ -15,6 +15,9 @@ from lab import cache, kernel, paths, progress
 from lab.errors import LabError
 from patches import mail, series
 
+#: What `built` leaves in the build tree, besides the kernel.
+MODULES = ("drivers/block/rnvme/rnvme.ko", "drivers/block/rnull/rnull_mod.ko")
+
 _OPTIONS = ("RUST_BLOCK_ABSTRACTIONS=y", "BLK_DEV_RUST_NULL=m", "BLK_DEV_RNVME=m")
 _WITHOUT_C_DRIVER = ("BLK_DEV_NVME=n", "NVME_MULTIPATH=n", "NVME_HWMON=n")
 _RECIPE = kernel.Recipe(
@@ -123,7 +126,8 @@ def built(patches: Sequence[Path], *, each: bool = True) -> Iterator[Path]:
                 )
                 stamp.touch()
 
-        _make("linking the kernel and its modules", source, tree, *configure, "bzImage", "modules")
+        _make("linking the kernel", source, tree, *configure, "bzImage")
+        _make("linking the two drivers", source, tree, *MODULES)
         if lost := kernel.unmet(
             _RECIPE.options, kernel.parse_config((tree / ".config").read_text())
         ):

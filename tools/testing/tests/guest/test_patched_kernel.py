@@ -10,7 +10,6 @@ from lab.reboot import kexec_into
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.rnvme_only("it builds rnvme")]
 
-MODULES = {"rnvme": "rnvme/rnvme.ko", "rnull_mod": "rnull/rnull_mod.ko"}
 CONFIGFS = "/tmp/config"
 
 
@@ -29,13 +28,13 @@ def use_rnull(guest, irqmode):
 def test_every_patch_builds_and_both_drivers_work(tmp_path):
     with patches.built(patches.write(tmp_path, "Test <test@example.org>")) as tree:
         image = (tree / "arch/x86/boot/bzImage").read_bytes()
-        modules = {name: (tree / "drivers/block" / ko).read_bytes() for name, ko in MODULES.items()}
+        modules = [(tree / path).read_bytes() for path in patches.MODULES]
 
     with Guest(Machine(cpus=1)) as guest:
         kexec_into(guest, image)
-        for name, module in modules.items():
-            guest.write(f"/tmp/{name}.ko", module)
-            guest.run("insmod", f"/tmp/{name}.ko")
+        for module in modules:
+            guest.write("/tmp/module.ko", module)
+            guest.run("insmod", "/tmp/module.ko")
 
         guest.run("mount", "--mkdir", "-t", "configfs", "none", CONFIGFS)
         use_rnull(guest, irqmode=0)
