@@ -26,6 +26,19 @@ pub(crate) fn compiler_barrier() {
 }
 
 /// The inline forms of [`Atomic::load`] and [`Atomic::store`], under their names in C.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::atomic::{Atomic, Relaxed};
+/// use kernel_ext::atomic::InlineAccess;
+///
+/// let tail = Atomic::new(0u32);
+/// tail.write_once(1);
+/// assert_eq!(tail.load_acquire(), 1);
+/// tail.store_release(2);
+/// assert_eq!((tail.read_once(), tail.load(Relaxed)), (2, 2));
+/// ```
 pub trait InlineAccess<T> {
     /// A relaxed load.
     fn read_once(&self) -> T;

@@ -101,6 +101,62 @@ impl<T> Drop for Region<T> {
 pub struct DeviceNumber(pub(crate) bindings::dev_t);
 
 /// Lets user space open one minor number. Files that are already open outlive it.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::{atomic::{Atomic, Relaxed}, Arc};
+/// use kernel_ext::{
+///     block::mq::{NoDevice, Operations, UringCmd},
+///     chrdev::{File, Node, Region},
+///     class,
+///     user::{Access, Ioctl},
+/// };
+///
+/// struct LastIoctl(Atomic<u32>);
+///
+/// impl File for LastIoctl {
+///     type Driver = Self;
+///     const CAN_POLL: bool = false;
+///
+///     fn open(&self) -> Result {
+///         Ok(())
+///     }
+///
+///     fn ioctl(&self, call: Ioctl) -> Result<u32> {
+///         self.0.store(call.number, Relaxed);
+///         Ok(0)
+///     }
+///
+///     fn uring_cmd(&self, _command: &mut UringCmd<'_, Self>, _access: Access) -> Result {
+///         Err(ENOTTY)
+///     }
+/// }
+/// # impl Operations for LastIoctl {
+/// #     type Device = NoDevice;
+/// #     type Disk = ();
+/// #     type Queue = ();
+/// #     type Sq = ();
+/// #     type Cq = ();
+/// #     type Pdu = ();
+/// # }
+///
+/// static CLASS: class::Class = class::Class::new(c"example", None);
+///
+/// let (class, region) = (class::Registration::new(&CLASS)?, Region::new(c"example")?);
+/// let data = Arc::new(LastIoctl(Atomic::new(0)), GFP_KERNEL)?;
+/// let node = Node::new(&region, 0, data.clone())?;
+/// assert_eq!(Node::new(&region, 0, data.clone()).err(), Some(EBUSY));
+/// let _device = class::Device::new(&class, None, fmt!("example0"), Some(node.number()), (), &[])?;
+///
+/// const BLKROGET: u32 = 0x125e;
+/// examples::sh(c"blockdev --getro /dev/example0")?;
+/// assert_eq!(data.0.load(Relaxed), BLKROGET);
+///
+/// drop(node);
+/// examples::sh(c"! blockdev --getro /dev/example0 2>&1")?;
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Node<T> {
     number: DeviceNumber,
     _entry: registry::Entry,

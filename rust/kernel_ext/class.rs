@@ -88,6 +88,22 @@ impl Class {
     }
 
     /// Also lists each device in `target`, unless that has a device of the same name.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use kernel_ext::class::{Class, Device, MirrorTarget, Registration};
+    ///
+    /// const MISC: MirrorTarget = MirrorTarget { directory: c"class/misc", module: c"misc" };
+    /// static CLASS: Class = Class::new(c"example", None).mirrored_in(MISC);
+    ///
+    /// let class = Registration::new(&CLASS)?;
+    /// let device = Device::new(&class, None, fmt!("example0"), None, (), &[])?;
+    /// examples::sh(c"test /sys/class/misc/example0 -ef /sys/class/example/example0")?;
+    /// drop(device);
+    /// examples::sh(c"test ! -L /sys/class/misc/example0")?;
+    /// # Ok::<(), Error>(())
+    /// ```
     pub const fn mirrored_in(mut self, target: MirrorTarget) -> Self {
         self.mirror = Some(target);
         self
@@ -184,6 +200,27 @@ impl<T> Drop for Added<T> {
 ///
 /// It is deleted once this value and every [`RegisteredDevice`] for it have been dropped. That
 /// waits for attribute callbacks that are running.
+///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::class::{Class, Device, Registration};
+///
+/// static CLASS: Class = Class::new(c"example", Some(c"COLOUR=red"));
+///
+/// let class = Registration::new(&CLASS)?;
+/// let add = |parent, name: &str| Device::new(&class, parent, fmt!("{name}"), None, (), &[]);
+/// let parent = add(None, "parent")?.registered();
+/// let child = add(Some(&parent), "child")?;
+/// assert_eq!(add(None, "..").err(), Some(EINVAL));
+///
+/// let link = child.add_link(&parent)?;
+/// assert_eq!(child.add_link(&parent).err(), Some(EEXIST));
+/// examples::sh(c"grep -x COLOUR=red /sys/class/example/child/parent/uevent")?;
+/// drop(link);
+/// examples::sh(c"test ! -e /sys/class/example/child/parent")?;
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Device<T: 'static> {
     added: Arc<Added<T>>,
     /// Whether the device has the file `power/pm_qos_latency_tolerance_us`.

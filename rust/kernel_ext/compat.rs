@@ -4,6 +4,18 @@
 //!
 //! Each item has the name that the newest version gives it. `compat/Makefile` probes the kernel,
 //! and sets a `kernel_has_*` option for each feature that it finds.
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel_ext::compat::{new_spinlock_irq, EOPNOTSUPP};
+//!
+//! let count = KBox::pin_init(new_spinlock_irq!(1), GFP_KERNEL)?;
+//! *count.lock() += 1;
+//! assert_eq!(*count.lock(), 2);
+//! assert_eq!(EOPNOTSUPP.name(), Some(c"EOPNOTSUPP"));
+//! # Ok::<(), Error>(())
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

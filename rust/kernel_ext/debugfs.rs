@@ -124,6 +124,27 @@ impl<T> File<T> {
 ///
 /// As is usual for debugfs, a failure to create a file or a directory is not reported.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel::{seq_print, sync::{atomic::{Atomic, Relaxed}, Arc}};
+/// use kernel_ext::debugfs::{Dir, File};
+///
+/// static FILES: &[File<Atomic<u32>>] = &[File {
+///     name: c"count",
+///     show: |count, out| seq_print!(out, "{}\n", count.load(Relaxed)),
+///     store: Some(|count, input| input.number(None).map(|new| count.store(new, Relaxed))),
+/// }];
+///
+/// let count = Arc::new(Atomic::new(1), GFP_KERNEL)?;
+/// let dir = Dir::new(fmt!("example"), count.clone(), FILES)?;
+/// examples::sh(c"cd /sys/kernel/debug/example; grep -x 1 count; echo 0x10 >count")?;
+/// assert_eq!(count.load(Relaxed), 16);
+/// drop(dir);
+/// examples::sh(c"test ! -e /sys/kernel/debug/example")?;
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `raw` is an error pointer, or a directory that this value owns. Everything that its files refer

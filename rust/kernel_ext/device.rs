@@ -67,6 +67,29 @@ unsafe impl Owner for Faux {
 ///
 /// Each child holds a clone, so a parent is always deleted after its children. Dropping the last
 /// clone deletes the device, which sleeps, or lets the unbind of a PCI function finish.
+///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::{class, device::RegisteredDevice};
+///
+/// static CLASS: class::Class = class::Class::new(c"example", None);
+///
+/// let class = class::Registration::new(&CLASS)?;
+/// let parent = RegisteredDevice::faux(c"parent")?;
+/// let child = class::Device::new(&class, Some(&parent), fmt!("child"), None, (), &[])?;
+///
+/// examples::sh(c"cat /sys/kernel/uevent_seqnum >/tmp/seqnum")?;
+/// child.registered().send_change_uevent(fmt!("REASON=example"))?;
+/// examples::sh(c"test $(cat /sys/kernel/uevent_seqnum) -gt $(cat /tmp/seqnum)")?;
+///
+/// // The parent stays for as long as it has a child.
+/// drop(parent);
+/// examples::sh(c"test -d /sys/devices/faux/parent/example/child")?;
+/// drop(child);
+/// examples::sh(c"test ! -e /sys/devices/faux/parent")?;
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct RegisteredDevice(pub(crate) Arc<dyn Owner>);
 

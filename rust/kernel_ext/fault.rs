@@ -14,6 +14,23 @@ use kernel::prelude::*;
 ///
 /// [`Dir::add_fault_attr`](crate::debugfs::Dir::add_fault_attr) lets root change them.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Arc;
+/// use kernel_ext::{debugfs::Dir, fault::FaultAttr};
+///
+/// // Every operation fails, but only twice.
+/// let attr = Arc::new(FaultAttr::new(c"1,100,0,2")?, GFP_KERNEL)?;
+/// let dir = Dir::new(fmt!("example"), attr.clone(), &[])?;
+/// dir.add_fault_attr(c"fail", |attr| attr, &[]);
+/// examples::sh(c"echo 0 >/sys/kernel/debug/example/fail/verbose")?;
+///
+/// assert_eq!(attr.probability(), 100);
+/// assert_eq!([(); 3].map(|()| attr.should_fail()), [true, true, false]);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// The pointer is to a `struct fault_attr` from `kmalloc`, which this value owns.

@@ -4,6 +4,21 @@
 //!
 //! C headers: [`include/linux/dmi.h`](srctree/include/linux/dmi.h),
 //! [`include/linux/acpi.h`](srctree/include/linux/acpi.h)
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel_ext::{device::RegisteredDevice, firmware::{self, Dmi}};
+//!
+//! // The examples run under QEMU.
+//! assert!(Dmi::SYS_VENDOR.is(c"QEMU"));
+//! assert!(!Dmi::PRODUCT_NAME.is(c"QEMU"));
+//!
+//! // ACPI knows nothing of a faux device.
+//! let device = RegisteredDevice::faux(c"example")?;
+//! assert!(!firmware::wants_storage_d3(&device));
+//! # Ok::<(), Error>(())
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

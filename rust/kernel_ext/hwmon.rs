@@ -144,6 +144,49 @@ const _: () = {
 
 /// Keeps sensors registered. Dropping it waits for calls that are running.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::atomic::{Atomic, Relaxed};
+/// use kernel_ext::{
+///     device::RegisteredDevice,
+///     hwmon::{Mode, Registration, Sensors, TempAttribute},
+/// };
+///
+/// struct Thermostat(Atomic<i32>);
+///
+/// impl Sensors for Thermostat {
+///     fn mode(&self, sensor: u8, attribute: TempAttribute) -> Mode {
+///         match (sensor, attribute) {
+///             (0, TempAttribute::Label) => Mode::ReadOnly,
+///             (0, TempAttribute::Max) => Mode::ReadWrite,
+///             _ => Mode::Absent,
+///         }
+///     }
+///
+///     fn label(&self, _sensor: u8) -> Result<&'static CStr> {
+///         Ok(c"Room")
+///     }
+///
+///     fn read(&self, _sensor: u8, _attribute: TempAttribute) -> Result<i32> {
+///         Ok(self.0.load(Relaxed))
+///     }
+///
+///     fn write(&self, _sensor: u8, _attribute: TempAttribute, value: i64) -> Result {
+///         self.0.store(value.try_into()?, Relaxed);
+///         Ok(())
+///     }
+/// }
+///
+/// let parent = RegisteredDevice::faux(c"example")?;
+/// let hwmon = Registration::new(&parent, c"example", Thermostat(Atomic::new(21_000)))?;
+/// examples::sh(c"cd /sys/devices/faux/example/hwmon/*
+///     grep -x Room temp1_label; grep -x 21000 temp1_max; test ! -e temp1_min
+///     echo 19000 >temp1_max")?;
+/// assert_eq!(hwmon.data().0.load(Relaxed), 19_000);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `raw` is a hwmon device that this value registered below `_parent`, with `data` as its driver

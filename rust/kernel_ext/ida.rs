@@ -18,6 +18,19 @@ use kernel::{
 
 /// An allocator that hands out the lowest free number (`struct ida`).
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::ida::{Id, Ida};
+///
+/// let ida = Ida::new()?;
+/// let (first, second) = (Id::new(&ida, 5)?, Id::new(&ida, 5)?);
+/// assert_eq!((first.get(), second.get()), (5, 6));
+/// drop(first);
+/// assert_eq!(Id::new(&ida, 5)?.get(), 5);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `raw` is initialised, and each number allocated in it is owned by an [`Id`].

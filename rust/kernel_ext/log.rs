@@ -11,6 +11,14 @@ use kernel::{
 };
 
 /// Logs an error that, unlike with `pr_err!`, does not start with the module's name.
+///
+/// # Examples
+///
+/// ```
+/// kernel_ext::log::error(fmt!("example{}: an error\n", 0));
+/// examples::sh(c"dmesg --notime --level=err | grep -x 'example0: an error'")?;
+/// # Ok::<(), Error>(())
+/// ```
 pub fn error(text: fmt::Arguments<'_>) {
     // SAFETY: The shim passes the pointer to `%pA`, which expects a `fmt::Arguments`. `text`
     // outlives the call.

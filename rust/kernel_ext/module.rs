@@ -1,6 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The kernel module that this crate is linked into, and other modules.
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel_ext::module;
+//!
+//! assert_eq!(module::compiled_uts_version(), module::running_uts_version());
+//! assert!(module::is_exported(c"device_add"));
+//! assert!(!module::is_exported(c"start_kernel"));
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

@@ -26,6 +26,17 @@ use kernel::{
 ///
 /// [`NumaNode`] keeps its number private, so it can be neither passed to C nor shown to users.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::numa::Node;
+///
+/// let here = Node::current();
+/// assert!(Node::online().any(|node| node == here));
+/// assert!(Node::online().all(|node| here.distance(node) >= here.distance(here)));
+/// assert_eq!(here.distance(Node::ANY), here.distance(here));
+/// ```
+///
 /// # Invariants
 ///
 /// The number is `NUMA_NO_NODE` or that of a possible node.

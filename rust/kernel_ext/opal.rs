@@ -40,6 +40,33 @@ pub trait Transport: Send + Sync {
 
 /// A drive that supports Opal, and the keys that have been saved for it.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::{atomic::{Atomic, Relaxed}, Arc};
+/// use kernel_ext::opal::{Opal, SecurityProtocol, Transport};
+///
+/// /// A drive that has no security protocol, and records which was asked for.
+/// struct Plain(Atomic<u32>);
+///
+/// impl Transport for Plain {
+///     fn send(&self, _protocol: SecurityProtocol, _message: &[u8]) -> Result<u16> {
+///         Err(EINVAL)
+///     }
+///
+///     fn receive(&self, protocol: SecurityProtocol, _message: &mut [u8]) -> Result<u16> {
+///         self.0.store(protocol.protocol.into(), Relaxed);
+///         Err(EINVAL)
+///     }
+/// }
+///
+/// // Level 0 Discovery uses security protocol 1.
+/// let drive = Arc::new(Plain(Atomic::new(0)), GFP_KERNEL)?;
+/// assert!(Opal::discover(drive.clone()).is_none());
+/// assert_eq!(drive.0.load(Relaxed), 1);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `raw` is a `struct opal_dev` that this value owns, whose data is what `_transport` points to.

@@ -14,6 +14,16 @@ use kernel::{
 
 /// A rate limit with the kernel's default burst and interval.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::ratelimit::RateLimit;
+///
+/// let limit = KBox::pin_init(RateLimit::new(c"example"), GFP_KERNEL)?;
+/// assert_eq!((0..20).filter(|_| limit.allows()).count(), 10);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `raw` is initialised.

@@ -35,6 +35,24 @@ struct Node<T> {
 
 /// A singly linked list under sleepable RCU. Removing an item needs no memory, and so cannot fail.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::srcu::SrcuList;
+///
+/// let list = KBox::pin_init(SrcuList::new(), GFP_KERNEL)?;
+/// for value in [1, 2, 3] {
+///     list.push(value)?;
+/// }
+/// list.remove(|&value| value == 2);
+/// assert!(list.read().iter().eq(&[1, 3]));
+///
+/// list.remove(|&value| value < 4);
+/// list.push(4)?;
+/// assert!(list.read().iter().eq(&[3, 4]));
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// - Each link is null or a raw `KBox<Node<T>>`, which the list owns.

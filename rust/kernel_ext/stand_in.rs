@@ -25,6 +25,15 @@ use kernel::prelude::*;
 /// Keeps the stand-in that has registered the driver, if there is one, from being unloaded.
 ///
 /// Each open file holds one, so that `rmmod` cannot unbind a device that is in use.
+///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::stand_in::InUse;
+///
+/// // No stand-in has registered a driver, so there is none that could be unloading.
+/// assert!(InUse::new().is_ok());
+/// ```
 pub struct InUse(());
 
 impl InUse {

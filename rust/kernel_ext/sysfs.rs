@@ -138,6 +138,35 @@ pub type Show<T> = fn(&T, &mut Output<'_>) -> Result;
 pub type Store<T> = fn(&T, Input<'_>) -> Result;
 
 /// A file in the directory of a device whose data is a `T`.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::atomic::{Atomic, Relaxed};
+/// use kernel_ext::{class, sysfs::{Attribute, Group}};
+///
+/// static LEVEL: &[Attribute<Atomic<u32>>] = &[Attribute::read_write(
+///     c"level",
+///     |level, output| output.show(level.load(Relaxed)),
+///     |level, input| input.number(None).map(|new| level.store(new, Relaxed)),
+/// )];
+/// static GROUPS: &[Group<Atomic<u32>>] = &[Group { name: Some(c"tank"), attributes: LEVEL }];
+/// static OPTIONAL: &[Attribute<Atomic<u32>>] =
+///     &[Attribute::<Atomic<u32>>::read_only(c"alarm", |_, output| output.raw_line(b"full"))
+///         .only_if(|level| level.load(Relaxed) > 90)];
+///
+/// # static CLASS: class::Class = class::Class::new(c"example", None);
+/// # let class = class::Registration::new(&CLASS)?;
+/// let mut device = class::Device::new(&class, None, fmt!("pump"), None, Atomic::new(5), GROUPS)?;
+/// device.update_attributes(OPTIONAL)?;
+/// examples::sh(c"cd /sys/class/example/pump
+///     test ! -e alarm; grep -x 5 tank/level; echo 95 >tank/level")?;
+///
+/// device.update_attributes(OPTIONAL)?;
+/// examples::sh(c"grep -x full /sys/class/example/pump/alarm")?;
+/// assert_eq!(device.update_attributes(LEVEL), Err(EINVAL));
+/// # Ok::<(), Error>(())
+/// ```
 #[repr(C)]
 pub struct Attribute<T> {
     /// This comes first, so that the callbacks can cast their `attr` argument to `Self`.

@@ -23,6 +23,20 @@ use kernel::{
 /// A time on the monotonic clock, in nanoseconds, by which a wait must end.
 ///
 /// It is no `kernel::time::Instant`, whose arithmetic can panic on overflow.
+///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::time::Deadline;
+///
+/// let mut countdown = (0..3).rev();
+/// let is_zero = || countdown.next().filter(|&left| left == 0);
+/// assert_eq!(Deadline::after(60_000).poll(is_zero), Ok(0));
+///
+/// let deadline = Deadline::after(10);
+/// assert_eq!(deadline.poll(|| None::<()>), Err(ETIMEDOUT));
+/// assert!(deadline.has_passed());
+/// ```
 #[derive(Clone, Copy)]
 pub struct Deadline(i64);
 
@@ -63,6 +77,23 @@ impl Deadline {
 /// Waits until `completion` is complete, `timeout` has passed, or the task is killed.
 ///
 /// The completion's own wait has no timeout, and cannot be ended by a signal.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::Completion;
+/// use kernel_ext::time;
+///
+/// let done = KBox::pin_init(Completion::new(), GFP_KERNEL)?;
+/// let start = time::uptime_ms();
+/// time::wait_killable(&done, 50);
+/// assert!(time::uptime_ms() - start >= 20);
+///
+/// done.complete_all();
+/// time::wait_killable(&done, 60_000);
+/// assert!(time::uptime_ms() - start < 60_000);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn wait_killable(completion: &Completion, timeout: Msecs) {
     const { assert!(size_of::<Completion>() == size_of::<bindings::completion>()) };
     let raw = ptr::from_ref(completion).cast_mut().cast();

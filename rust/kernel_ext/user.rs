@@ -1,6 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The arguments and the permissions of a call from user space.
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel_ext::user;
+//!
+//! // The examples run in a kernel thread, which has every capability and is not a 32-bit task.
+//! assert!(user::is_admin());
+//! assert_eq!(user::address(1 << 40), 1 << 40);
+//! ```
 
 #![deny(clippy::multiple_unsafe_ops_per_block)]
 

@@ -27,6 +27,44 @@ use kernel::{
 ///
 /// Dropping it waits for its work items, so a work item that drops it deadlocks.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel::{
+///     sync::{atomic::{AtomicFlag, Relaxed}, Arc},
+///     workqueue::{impl_has_work, new_work, Work, WorkItem},
+/// };
+/// use kernel_ext::workqueue::{self, ReclaimQueue};
+///
+/// #[pin_data]
+/// struct Job {
+///     has_run: AtomicFlag,
+///     #[pin]
+///     work: Work<Self>,
+/// }
+///
+/// impl_has_work! {
+///     impl HasWork<Self> for Job { self.work }
+/// }
+///
+/// impl WorkItem for Job {
+///     type Pointer = Arc<Self>;
+///
+///     fn run(this: Arc<Self>) {
+///         kernel_ext::time::sleep(10);
+///         this.has_run.store(true, Relaxed);
+///     }
+/// }
+///
+/// let queue = ReclaimQueue::new(c"example")?;
+/// let job = pin_init!(Job { has_run: AtomicFlag::new(false), work <- new_work!() });
+/// let job = Arc::pin_init(job, GFP_KERNEL)?;
+/// queue.enqueue(job.clone());
+/// workqueue::flush(&job.work);
+/// assert!(job.has_run.load(Relaxed));
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// The pointer is a workqueue that this value owns, and no delayed work targets it.

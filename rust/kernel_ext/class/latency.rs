@@ -20,6 +20,34 @@ use kernel::{
 };
 
 /// The driver's data for a device that can trade latency for power.
+///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::{atomic::{Atomic, Relaxed}, Arc};
+/// use kernel_ext::class::{Class, Device, LatencyTolerance, Registration};
+///
+/// struct Limit(Atomic<u32>);
+///
+/// impl LatencyTolerance for Limit {
+///     fn set_latency_tolerance(&self, limit_us: Option<u32>) {
+///         self.0.store(limit_us.unwrap_or(u32::MAX), Relaxed);
+///     }
+/// }
+///
+/// # static CLASS: Class = Class::new(c"example", None);
+/// # let class = Registration::new(&CLASS)?;
+/// let limit = Arc::new(Limit(Atomic::new(0)), GFP_KERNEL)?;
+/// let mut device = Device::new(&class, None, fmt!("example0"), None, limit.clone(), &[])?;
+/// device.expose_latency_tolerance(100)?;
+/// assert_eq!(limit.0.load(Relaxed), 100);
+///
+/// examples::sh(c"echo 7 >/sys/class/example/example0/power/pm_qos_latency_tolerance_us")?;
+/// assert_eq!(limit.0.load(Relaxed), 7);
+/// device.hide_latency_tolerance();
+/// assert_eq!(limit.0.load(Relaxed), u32::MAX);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait LatencyTolerance {
     /// Applies a limit in microseconds, or `None` for no limit. It may sleep.
     ///

@@ -22,6 +22,24 @@ pub trait Observer: Send + Sync + 'static {
 
 /// Tells an [`Observer`] of each attempt to load one module.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::module::{Notifier, Observer};
+///
+/// struct Refuse;
+///
+/// impl Observer for Refuse {
+///     fn coming(&self) -> Result {
+///         Err(EBUSY)
+///     }
+/// }
+///
+/// let _notifier = Notifier::new(c"nvme_core", Refuse)?;
+/// examples::sh(c"modprobe nvme_core 2>&1 | grep 'resource busy'")?;
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `block` is registered, unless registering it has just failed.

@@ -13,6 +13,17 @@ use kernel::prelude::*;
 ///
 /// It only makes `rmmod` fail. Waiting for the module's running code remains the job of its exit.
 ///
+/// # Examples
+///
+/// ```
+/// examples::sh(c"cat /sys/module/examples/refcnt >/tmp/refcnt")?;
+/// let reference = kernel_ext::module::ModuleRef::new()?;
+/// examples::sh(c"grep -x $(($(cat /tmp/refcnt) + 1)) /sys/module/examples/refcnt")?;
+/// drop(reference);
+/// examples::sh(c"grep -xf /tmp/refcnt /sys/module/examples/refcnt")?;
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// This value holds one reference count of the module.

@@ -61,6 +61,25 @@ pub struct DmaLimits {
 /// Unbinding waits until this is dropped, so any holder of a reference may use the device. For the
 /// same reason, an object that user space can keep alive must not hold one.
 ///
+/// # Examples
+///
+/// ```
+/// use examples::edu;
+/// use kernel::io::Io;
+///
+/// # let function = examples::Function::edu()?;
+/// # let binding = function.binding();
+/// assert!(binding.is_present() && !binding.is_offline());
+/// assert_eq!(binding.memory_bar(0).map(|(_, size)| size), Some(binding.bar_len() as u64));
+/// assert_eq!(binding.memory_bar(1), None);
+///
+/// binding.enable()?;
+/// let bar = binding.bar()?;
+/// bar.try_write32(0xff, edu::LIVENESS)?;
+/// assert_eq!(bar.try_read32(edu::LIVENESS)?, !0xff);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// - The device stays bound until `_unbind` is dropped.

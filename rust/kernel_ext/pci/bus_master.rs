@@ -4,6 +4,26 @@
 //!
 //! A request can be cancelled only with a [`DmaOff`]. The device may still have the addresses of
 //! its buffers then, so bus mastering comes back only through a [`DmaAllowed`].
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel_ext::pci::DmaAllowed;
+//!
+//! # let function = examples::Function::edu()?;
+//! # let binding = function.binding();
+//! // Bit 2 of the Command register is Bus Master Enable.
+//! let is_master = c"cd /sys/bus/pci/drivers/examples/0*
+//!     test $(($(od -An -j4 -N1 -tu1 config) & 4)) = 4";
+//!
+//! binding.enable()?;
+//! assert!(examples::sh(is_master).is_err());
+//! DmaAllowed::after_reset(binding).ok_or(EBUSY)?.set_master();
+//! assert!(examples::sh(is_master).is_ok());
+//! let _off = binding.disable();
+//! assert!(examples::sh(is_master).is_err());
+//! # Ok::<(), Error>(())
+//! ```
 
 use super::{
     setup::Setup,

@@ -124,6 +124,17 @@ pub trait Driver: Send + Sync + Unpin + Sized + 'static {
 }
 
 /// Keeps the driver `T` registered.
+///
+/// # Examples
+///
+/// ```
+/// // This holds a `Registration` for the driver in `tools/testing/examples/function.rs`.
+/// let function = examples::Function::edu()?;
+/// examples::sh(c"grep -x 0x11e8 /sys/bus/pci/drivers/examples/0*/device")?;
+/// drop(function);
+/// examples::sh(c"test ! -e /sys/bus/pci/drivers/examples")?;
+/// # Ok::<(), Error>(())
+/// ```
 #[pin_data]
 pub struct Registration<T: Driver> {
     // This is dropped first, because probe reads `for_probe`.

@@ -50,6 +50,23 @@ type FirstSet<'a> = &'a dyn Fn(u32) -> u32;
 /// The interrupt vectors of a function. They are of the first type that is allowed and works, in
 /// the order MSI-X, MSI, INTx.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel_ext::pci::{IrqTypes, IrqVectors};
+///
+/// # let function = examples::Function::nvme()?;
+/// # let binding = function.binding();
+/// // The first vector is not tied to a CPU, and the second is for all of them.
+/// let vectors = IrqVectors::spread(binding, IrqTypes::WithoutMsi, 1, 2, |count| count)?;
+/// assert_eq!((vectors.count(), vectors.is_intx()), (2, false));
+///
+/// assert_eq!(IrqVectors::single(binding, IrqTypes::All).err(), Some(EBUSY));
+/// drop(vectors);
+/// assert_eq!(IrqVectors::single(binding, IrqTypes::All)?.count(), 1);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// - This value has set `has_vectors` in `binding`, and the vectors `0..count` are allocated.

@@ -11,6 +11,24 @@ use kernel::sync::Arc;
 
 /// A 32-bit register in the BAR of a [`Binding`].
 ///
+/// # Examples
+///
+/// ```
+/// use examples::edu;
+/// use kernel::io::Io;
+/// use kernel_ext::pci::Register;
+///
+/// # let function = examples::Function::edu()?;
+/// # let binding = function.binding();
+/// assert!(Register::new(binding, edu::LIVENESS + 1).is_none());
+/// assert!(Register::new(binding, binding.bar_len()).is_none());
+///
+/// binding.enable()?;
+/// Register::new(binding, edu::LIVENESS).ok_or(EINVAL)?.write(1);
+/// assert_eq!(binding.bar()?.try_read32(edu::LIVENESS)?, !1);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `address` is aligned, and lies in the BAR that `_binding` keeps mapped.

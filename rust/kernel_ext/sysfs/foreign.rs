@@ -4,6 +4,20 @@
 //!
 //! Nothing here holds a reference to another driver's objects or to its module, so that driver can
 //! be unloaded at any time. Paths start below `/sys`, as in `class/block`.
+//!
+//! # Examples
+//!
+//! ```
+//! use kernel_ext::sysfs::foreign;
+//!
+//! assert!(foreign::exists(fmt!("class/mem/null"))?);
+//! assert!(!foreign::exists(fmt!("class/mem/nothing"))?);
+//!
+//! // This is the number of `/dev/null`.
+//! assert!(foreign::any_shows(c"devices/virtual/mem", c"dev", b"1:3")?);
+//! assert!(!foreign::any_shows(c"devices/virtual/mem", c"dev", b"1:")?);
+//! # Ok::<(), Error>(())
+//! ```
 
 use crate::{
     bindings,
@@ -50,12 +64,6 @@ pub fn exists(path: Arguments<'_>) -> Result<bool> {
 }
 
 /// Returns whether a subdirectory of `directory` has an `attribute` that shows exactly `line`.
-///
-/// # Examples
-///
-/// ```ignore
-/// let has_loop_device = foreign::any_shows(c"devices/virtual/block", c"dev", b"7:0")?;
-/// ```
 pub fn any_shows(directory: &CStr, attribute: &CStr, line: &[u8]) -> Result<bool> {
     if Node::find(directory).is_none() {
         return Ok(false);

@@ -29,6 +29,26 @@ const _: () = assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0);
 /// Dropping it cancels a pending call and waits for a running one, so a call that drops it
 /// deadlocks.
 ///
+/// # Examples
+///
+/// ```
+/// use kernel::sync::{atomic::{Atomic, Relaxed}, Arc};
+/// use kernel_ext::{compat::system_dfl, workqueue::DelayedWork};
+///
+/// let calls = Arc::new(Atomic::new(0u32), GFP_KERNEL)?;
+/// let work = DelayedWork::new(system_dfl(), |calls| calls.add(1, Relaxed), calls.clone())?;
+///
+/// // The second call replaces the first.
+/// work.schedule(3_600_000);
+/// work.schedule(1);
+/// examples::wait_until(|| calls.load(Relaxed) == 1)?;
+///
+/// work.schedule(3_600_000);
+/// drop(work);
+/// assert_eq!(calls.load(Relaxed), 1);
+/// # Ok::<(), Error>(())
+/// ```
+///
 /// # Invariants
 ///
 /// `inner.work` is initialised with `Self::callback`, and `inner` is neither moved nor changed.

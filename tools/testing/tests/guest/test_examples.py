@@ -10,4 +10,6 @@ pytestmark = [pytest.mark.proof, pytest.mark.rnvme_only("it builds on kernel_ext
 
 def test_every_example_runs_and_passes(boot):
     written = [each for path in examples.CRATE.rglob("*.rs") for each in examples.in_file(path)]
-    assert sorted(examples.run(boot(examples.MACHINE))) == sorted(written)
+    guest = boot(examples.MACHINE)
+    guest.allow_warnings("example0: an error")  # from the example of log::error
+    assert sorted(examples.run(guest)) == sorted(written)

@@ -8,34 +8,6 @@ from lab import examples
 #: This one is compiled only for Linux 7.2, and the examples run on 7.3.
 EXEMPT = {"compat/barrier.rs"}
 
-#: The modules that still lack one.
-MISSING = {
-    "atomic.rs",
-    "chrdev.rs",
-    "class.rs",
-    "compat.rs",
-    "cpu.rs",
-    "debugfs.rs",
-    "fault.rs",
-    "firmware.rs",
-    "hwmon.rs",
-    "ida.rs",
-    "log.rs",
-    "memalloc.rs",
-    "module.rs",
-    "module_param.rs",
-    "numa.rs",
-    "opal.rs",
-    "ratelimit.rs",
-    "srcu.rs",
-    "stand_in.rs",
-    "sysfs.rs",
-    "sysfs/foreign.rs",
-    "time.rs",
-    "user.rs",
-    "workqueue.rs",
-}
-
 
 def submodules(path, visibility):
     """Return the files of the modules that a file declares with this prefix."""
@@ -60,4 +32,4 @@ def test_every_public_module_has_an_example():
     modules = list(public_modules(examples.CRATE / "lib.rs"))
     assert examples.CRATE / "block/mq.rs" in modules
     lacking = {str(path.relative_to(examples.CRATE)) for path in modules if not has_example(path)}
-    assert lacking == EXEMPT | MISSING
+    assert lacking == EXEMPT
