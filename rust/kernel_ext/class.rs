@@ -54,8 +54,8 @@ pub struct MirrorTarget {
 
 /// A class of devices.
 ///
-/// It must be static, because log messages about a device use the name of its class even after both
-/// have been unregistered.
+/// Only a static one can be registered, because log messages about a device use the name of its
+/// class even after both have been unregistered.
 #[repr(C)]
 pub struct Class {
     /// This comes first, so that the callback can cast a device's `class` pointer to `Self`.

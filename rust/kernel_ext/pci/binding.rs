@@ -59,7 +59,7 @@ pub struct DmaLimits {
 /// A bound PCI function, and the mapping of its [register BAR](super::Driver::BAR).
 ///
 /// Unbinding waits until this is dropped, so any holder of a reference may use the device. For the
-/// same reason, an object that user space can keep alive must not hold one.
+/// same reason, one that user space can keep alive lets it block the unbind.
 ///
 /// # Examples
 ///

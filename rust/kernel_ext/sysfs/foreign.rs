@@ -58,7 +58,7 @@ impl Drop for Node {
     }
 }
 
-/// Returns whether `path` exists. It must not lead through a symbolic link.
+/// Returns whether `path` exists. One that leads through a symbolic link does not.
 pub fn exists(path: Arguments<'_>) -> Result<bool> {
     Ok(Node::find(&CString::try_from_fmt(path)?).is_some())
 }
