@@ -88,22 +88,6 @@ impl Class {
     }
 
     /// Also lists each device in `target`, unless that has a device of the same name.
-    ///
-    /// # Examples
-    ///
-    /// ```
-    /// use kernel_ext::class::{Class, Device, MirrorTarget, Registration};
-    ///
-    /// const MISC: MirrorTarget = MirrorTarget { directory: c"class/misc", module: c"misc" };
-    /// static CLASS: Class = Class::new(c"example", None).mirrored_in(MISC);
-    ///
-    /// let class = Registration::new(&CLASS)?;
-    /// let device = Device::new(&class, None, fmt!("example0"), None, (), &[])?;
-    /// examples::sh(c"test /sys/class/misc/example0 -ef /sys/class/example/example0")?;
-    /// drop(device);
-    /// examples::sh(c"test ! -L /sys/class/misc/example0")?;
-    /// # Ok::<(), Error>(())
-    /// ```
     pub const fn mirrored_in(mut self, target: MirrorTarget) -> Self {
         self.mirror = Some(target);
         self

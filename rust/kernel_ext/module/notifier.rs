@@ -24,9 +24,13 @@ pub trait Observer: Send + Sync + 'static {
 ///
 /// # Examples
 ///
+/// This is only compiled. KUnit runs a module's tests from within the notifier chain, where adding
+/// a notifier would deadlock.
+///
 /// ```
 /// use kernel_ext::module::{Notifier, Observer};
 ///
+/// # #[allow(dead_code)]
 /// struct Refuse;
 ///
 /// impl Observer for Refuse {
@@ -35,9 +39,10 @@ pub trait Observer: Send + Sync + 'static {
 ///     }
 /// }
 ///
-/// let _notifier = Notifier::new(c"nvme_core", Refuse)?;
-/// examples::sh(c"modprobe nvme_core 2>&1 | grep 'resource busy'")?;
-/// # Ok::<(), Error>(())
+/// # #[allow(dead_code)]
+/// fn keep_out(module: &'static CStr) -> Result<Pin<KBox<Notifier<Refuse>>>> {
+///     Notifier::new(module, Refuse)
+/// }
 /// ```
 ///
 /// # Invariants
