@@ -8,12 +8,11 @@
 //! # Examples
 //!
 //! ```
-//! use kernel_ext::compat::{new_spinlock_irq, EOPNOTSUPP};
+//! use kernel_ext::compat::new_spinlock_irq;
 //!
 //! let count = KBox::pin_init(new_spinlock_irq!(1), GFP_KERNEL)?;
 //! *count.lock() += 1;
 //! assert_eq!(*count.lock(), 2);
-//! assert_eq!(EOPNOTSUPP.name(), Some(c"EOPNOTSUPP"));
 //! # Ok::<(), Error>(())
 //! ```
 
