@@ -219,16 +219,16 @@ pub const fn modinfo<const N: usize>(text: &str) -> [u8; N] {
 ///     DEPTH: "depth" = uint(64, 1..=256), Writable, "Commands for each queue";
 ///     OFFSET: "offset" = int(0), Writable, "What to add to each reading";
 ///     QUIET: "quiet" = bool(false), Writable, "Log nothing";
-///     LABEL: "label" = charp(), Writable, "What to call the disk";
+///     LABEL: "label" = charp(), ReadOnly, "What to call the disk";
 ///     MODE: "mode" = choice("fast", &["fast", "safe"]), Writable, "Either fast or safe";
 /// }
 ///
 /// examples::sh(c"cd /sys/module/examples/parameters
 ///     test \"$(cat depth offset quiet label mode | tr '\\n' ,)\" = 64,0,N,,fast,
-///     echo 0x20 >depth; echo -3 >offset; echo y >quiet; printf disk >label; echo safe >mode
+///     echo 0x20 >depth; echo -3 >offset; echo y >quiet; echo safe >mode
 ///     ! echo 257 2>/dev/null >depth")?;
 /// assert_eq!((DEPTH.get(), OFFSET.get(), QUIET.get()), (32, -3, true));
-/// assert_eq!((LABEL.get(), MODE.get()), (c"disk", 1));
+/// assert_eq!((LABEL.get(), MODE.get()), (c"", 1));
 /// # Ok::<(), Error>(())
 /// ```
 #[macro_export]
