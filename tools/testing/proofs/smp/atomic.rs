@@ -34,7 +34,7 @@ struct Location {
 
 thread_local! {
     static LOCATIONS: RefCell<BTreeMap<usize, Rc<Location>>> = RefCell::default();
-    /// Loom takes the creation of an atomic for a plain write, so these are made before the threads.
+    /// Loom takes the creation of an atomic for a plain write, so these precede the threads.
     static SPARES: RefCell<Vec<AtomicUsize>> = RefCell::default();
 }
 

@@ -39,7 +39,7 @@ fn acquire(address: usize, may_wait: bool) -> bool {
     let Some(lock) = lock_at(address) else {
         return true;
     };
-    // SAFETY: The mutex does not move in its `Rc`, and the guard is stored with it and dropped first.
+    // SAFETY: The mutex does not move in its `Rc`, which also holds the guard and drops it first.
     let mutex = unsafe { &*std::ptr::from_ref(&lock.mutex) };
     let guard = match may_wait {
         true => mutex.lock().ok(),

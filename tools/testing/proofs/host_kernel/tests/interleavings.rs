@@ -7,7 +7,7 @@
 //! its reads can end, and fails unless each of them has occurred.
 
 use crate::c::io::{Io, Outcome, Outcome::*};
-use crate::c::{dma::Mode, workqueue};
+use crate::c::{dma, workqueue};
 use crate::driver::{self, handle_interrupt, Nvme};
 use crate::machine::{Controller, Machine};
 use kernel_ext::block::mq::{HwQueueRef, Operations};
@@ -23,7 +23,7 @@ type Ends = [&'static [Outcome]; 2];
 fn explore(tags: u32, ends: Ends, scenario: fn(&Machine, Controller, [&Io; 2])) {
     static OUTCOMES: Mutex<Vec<[Outcome; 2]>> = Mutex::new(Vec::new());
     smp::explore(Box::leak(Box::new(move || {
-        let outcomes = Machine::run(tags, Mode::Bounce, |machine, controller| {
+        let outcomes = Machine::run(tags, dma::Mode::Bounce, |machine, controller| {
             let reads = [(); 2].map(|()| Io::new(&[(0, 4)], &[]));
             scenario(machine, controller, [&reads[0], &reads[1]]);
             reads.map(|io| io.outcome())
@@ -269,6 +269,22 @@ fn watchdog_against_removal() {
         parallel(&mut [
             &mut || machine.time_out_direct(),
             &mut || handle_interrupt(&handler.take().unwrap()),
+            &mut || drop(controller.take()),
+        ]);
+    });
+}
+
+/// A command that cannot be mapped leaves the watchdog armed, but no tag for a removal to await.
+#[test]
+fn idle_watchdog_against_removal() {
+    let ends: Ends = [&[Refused], &[Failed, Refused]];
+    explore(2, ends, |machine, controller, [a, b]| {
+        dma::fail_after(Some(0));
+        machine.file.submit(a);
+        let mut controller = Some(controller);
+        parallel(&mut [
+            &mut workqueue::run,
+            &mut || machine.queue().submit(&[b]),
             &mut || drop(controller.take()),
         ]);
     });
