@@ -2,6 +2,8 @@
 
 //! Disks.
 
+#![deny(clippy::multiple_unsafe_ops_per_block)]
+
 use super::{
     disk::Disk,
     disk_operations::{
