@@ -5,8 +5,6 @@
 //! Each method of [`Atomic`] calls a C helper, unless the kernel has `CONFIG_RUST_INLINE_HELPERS`.
 //! No distribution's has, and on the I/O path the calls cost more than the accesses.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use kernel::sync::atomic::{
     Acquire,
     Atomic,

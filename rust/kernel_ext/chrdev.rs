@@ -6,8 +6,6 @@
 //!
 //! C header: [`include/linux/cdev.h`](srctree/include/linux/cdev.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     block::mq::{

@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/device/class.h`](srctree/include/linux/device/class.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod latency;
 mod mirror;
 

@@ -16,8 +16,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 #[cfg(not(kernel_has_dma_mb))]
 pub mod barrier;
 #[cfg(not(kernel_has_all_error_codes))]

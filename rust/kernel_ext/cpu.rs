@@ -2,8 +2,6 @@
 
 //! CPU counts.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 
 /// Returns the number of possible CPUs. `kernel::cpu::nr_cpu_ids` is larger if their numbers have

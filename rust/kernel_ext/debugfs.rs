@@ -7,8 +7,6 @@
 //!
 //! C header: [`include/linux/debugfs.h`](srctree/include/linux/debugfs.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     module::this_module,

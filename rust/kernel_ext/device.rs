@@ -8,8 +8,6 @@
 //!
 //! C header: [`include/linux/device.h`](srctree/include/linux/device.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     pci::Binding,

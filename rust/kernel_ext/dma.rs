@@ -24,8 +24,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod array;
 mod handle;
 mod pool;

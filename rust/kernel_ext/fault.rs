@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/fault-inject.h`](srctree/include/linux/fault-inject.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 use core::ptr::NonNull;
 use kernel::prelude::*;

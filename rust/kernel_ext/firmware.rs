@@ -20,8 +20,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     device::as_raw, //

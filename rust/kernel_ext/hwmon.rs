@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/hwmon.h`](srctree/include/linux/hwmon.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings::{
         self,

@@ -2,8 +2,6 @@
 
 //! Log messages with no prefix.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 use kernel::{
     fmt,

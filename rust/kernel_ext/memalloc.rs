@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/sched/mm.h`](srctree/include/linux/sched/mm.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 
 /// Runs `f` in a `GFP_NOIO` scope, so that none of its allocations starts or waits for I/O.

@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/mempool.h`](srctree/include/linux/mempool.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     numa::Node, //

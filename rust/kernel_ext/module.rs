@@ -12,8 +12,6 @@
 //! assert!(!module::is_exported(c"start_kernel"));
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 #[cfg(CONFIG_MODULES)]
 mod notifier;
 mod reference;

@@ -7,8 +7,6 @@
 //!
 //! C header: [`include/linux/moduleparam.h`](srctree/include/linux/moduleparam.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod charp;
 mod values;
 

@@ -2,8 +2,6 @@
 
 //! NUMA nodes.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     device::as_raw, //

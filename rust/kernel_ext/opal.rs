@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/sed-opal.h`](srctree/include/linux/sed-opal.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     user::Ioctl, //

@@ -8,8 +8,6 @@
 //!
 //! C header: [`include/linux/pci.h`](srctree/include/linux/pci.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod binding;
 mod bus_master;
 mod driver;

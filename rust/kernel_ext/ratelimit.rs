@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/ratelimit.h`](srctree/include/linux/ratelimit.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 use kernel::{
     prelude::*,

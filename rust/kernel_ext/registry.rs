@@ -2,8 +2,6 @@
 
 //! A static table in which a C callback finds a driver's data by a number.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::time;
 use core::any::Any;
 use kernel::{

@@ -2,8 +2,6 @@
 
 //! A list whose readers take no lock and may sleep.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::compat::srcu::{
     new_srcu,
     Guard,

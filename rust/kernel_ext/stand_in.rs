@@ -8,8 +8,6 @@
 //!
 //! C header: `stand_in/stand_in.h`
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 #[cfg(MODULE)]
 mod offer;
 

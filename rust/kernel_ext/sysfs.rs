@@ -4,8 +4,6 @@
 //!
 //! C header: [`include/linux/sysfs.h`](srctree/include/linux/sysfs.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 pub mod foreign;
 
 use crate::{

@@ -2,8 +2,6 @@
 
 //! Timeouts and bounded waits, on top of `kernel::time`.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 use core::ptr;
 use kernel::{

@@ -12,8 +12,6 @@
 //! assert_eq!(user::address(1 << 40), 1 << 40);
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 use kernel::uaccess::UserPtr;
 

@@ -6,8 +6,6 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod delayed;
 
 pub use delayed::DelayedWork;

@@ -2,8 +2,6 @@
 
 //! A `struct gendisk`, as anyone who holds a reference to it may use it.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::bindings;
 use core::{
     marker::PhantomData,

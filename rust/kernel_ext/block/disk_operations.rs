@@ -2,8 +2,6 @@
 
 //! The `block_device_operations` of a disk.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use super::{
     disk::{
         Disk,

@@ -2,8 +2,6 @@
 
 //! Adding, changing and deleting a disk, which is the same for blk-mq and for bio-based disks.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use super::{
     disk::Disk,
     disk_operations::DiskData,

@@ -189,8 +189,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod completed;
 mod cpu_map;
 mod cq_guard;

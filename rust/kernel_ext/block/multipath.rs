@@ -118,8 +118,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 mod bio;
 mod forward;
 mod head_disk;

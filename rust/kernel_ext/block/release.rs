@@ -6,8 +6,6 @@
 //! drops the disk. Releasing the disk then reads the module's `block_device_operations` and calls
 //! `free_disk`, so unloading has to wait for it.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use crate::{
     bindings,
     time, //

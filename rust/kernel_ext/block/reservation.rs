@@ -69,8 +69,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use super::{
     disk::Disk,
     disk_operations::DiskData,

@@ -54,8 +54,6 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use super::{
     disk::Disk,
     DiskConfig, //
