@@ -207,7 +207,7 @@ impl ZoneLayout {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {
     /// Write data at the write pointer. See
-    /// [`CompletedRequest::set_append_sector`](super::mq::CompletedRequest::set_append_sector).
+    /// [`SucceededRequest::set_append_sector`](super::mq::SucceededRequest::set_append_sector).
     Append,
     /// Open the zone explicitly.
     Open,
