@@ -44,9 +44,6 @@ impl IrqTypes {
     }
 }
 
-/// See [`IrqVectors::spread`].
-type FirstSet<'a> = &'a dyn Fn(u32) -> u32;
-
 /// The interrupt vectors of a function. They are of the first type that is allowed and works, in
 /// the order MSI-X, MSI, INTx.
 ///
@@ -83,7 +80,7 @@ pub struct IrqVectors {
 impl IrqVectors {
     /// Allocates one vector, which is not tied to a CPU.
     pub fn single(binding: &Arc<Binding>, types: IrqTypes) -> Result<Arc<Self>> {
-        Self::alloc(binding, types, 1, 1, None)
+        Self::alloc(binding, types, 1, 1, None::<fn(u32) -> u32>)
     }
 
     /// Allocates up to `max` vectors, and spreads all but the first `pre_vectors` over the CPUs.
@@ -97,18 +94,18 @@ impl IrqVectors {
         max: u32,
         first_set: F,
     ) -> Result<Arc<Self>> {
-        Self::alloc(binding, types, pre_vectors.into(), max, Some(&first_set))
+        Self::alloc(binding, types, pre_vectors.into(), max, Some(first_set))
     }
 
     /// # Safety
     ///
-    /// `sets` must be valid and not shared, and its `priv_` must point to a [`FirstSet`].
-    unsafe extern "C" fn split(sets: *mut bindings::irq_affinity, n: c_uint) {
+    /// `sets` must be valid and not shared, and its `priv_` must point to an `F`.
+    unsafe extern "C" fn split<F: Fn(u32) -> u32>(sets: *mut bindings::irq_affinity, n: c_uint) {
         // SAFETY: The IRQ core passes the `irq_affinity` of `alloc`, which nothing else uses during
         // the allocation.
         let sets = unsafe { &mut *sets };
         // SAFETY: `alloc` pointed `priv_` to its `first_set`, and is still running.
-        let first_set = unsafe { *sets.priv_.cast::<FirstSet<'_>>() };
+        let first_set = unsafe { &*sets.priv_.cast::<F>() };
         // The sizes must add up to `n`, whatever the driver says.
         let first = first_set(n).max(1).min(n);
         let second = n.saturating_sub(first);
@@ -117,16 +114,16 @@ impl IrqVectors {
     }
 
     /// Allocates the vectors, and spreads them only if there is a `first_set`.
-    fn alloc(
+    fn alloc<F: Fn(u32) -> u32>(
         binding: &Arc<Binding>,
         types: IrqTypes,
         pre_vectors: u32,
         max: u32,
-        first_set: Option<FirstSet<'_>>,
+        first_set: Option<F>,
     ) -> Result<Arc<Self>> {
         let mut sets = first_set.as_ref().map(|first_set| bindings::irq_affinity {
             pre_vectors,
-            calc_sets: Some(Self::split),
+            calc_sets: Some(Self::split::<F>),
             priv_: ptr::from_ref(first_set).cast_mut().cast(),
             ..Default::default()
         });
