@@ -131,6 +131,8 @@ impl<'q, T: Operations> SucceededRequest<'q, T> {
         entry: CqEntry,
     ) -> Result<Self, CompletedRequest<'q, T>> {
         if entry.status & T::CQ_ENTRY.error_mask != 0 {
+            // This keeps the test a branch, which the driver's `match` then shares.
+            crate::atomic::compiler_barrier();
             return Err(done);
         }
         // INVARIANT: The entry reports success.

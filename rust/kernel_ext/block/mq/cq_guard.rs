@@ -95,16 +95,17 @@ impl<'q, T: Operations, B: Backend> CqGuard<'q, T, B> {
             return Some((entry, Completed::FakeTimeout));
         }
         // SAFETY: The device has posted this id in the queue's ring, and the entry is used once.
-        let completed = match unsafe { self.take(entry.id()) } {
-            Some(done) => match SucceededRequest::new(done, entry) {
-                Ok(done) => Completed::Succeeded(done),
-                Err(done) => Completed::Failed(done),
-            },
-            // SAFETY: The entry has named no request, so it is still unused.
-            None => unsafe { self.take_direct(entry.id()) }
-                .map_or(Completed::UnknownId, Completed::Direct),
-        };
-        Some((entry, completed))
+        if let Some(done) = unsafe { self.take(entry.id()) } {
+            return match SucceededRequest::new(done, entry) {
+                Ok(done) => Some((entry, Completed::Succeeded(done))),
+                Err(done) => Some((entry, Completed::Failed(done))),
+            };
+        }
+        // SAFETY: The entry has named no request, so it is still unused.
+        match unsafe { self.take_direct(entry.id()) } {
+            Some(done) => Some((entry, Completed::Direct(done))),
+            None => Some((entry, Completed::UnknownId)),
+        }
     }
 
     /// Takes a request out of the in-flight table.

@@ -247,8 +247,9 @@ impl<'r, T: Operations> RequestList<'r, T> {
         list: &mut bindings::rq_list,
         each: impl for<'a> Fn(&Dispatch<'a, T>, &mut RequestList<'a, T>),
     ) {
+        let first = core::mem::replace(list, pin_init::zeroed()).head;
         // SAFETY: The caller transfers the requests, which are from a `TagSet<T>`.
-        let mut requests = unsafe { OwnedList::<T>::from_raw(core::mem::take(list).head) };
+        let mut requests = unsafe { OwnedList::<T>::from_raw(first) };
         while let Some(hctx) = requests.first().map(|first| first.hctx().as_raw()) {
             // INVARIANT: `each` is generic over the lifetime, so it cannot mix up two hardware
             // queues.
@@ -278,12 +279,16 @@ impl<'r, T: Operations> RequestList<'r, T> {
     ) -> usize {
         let mut count = 0usize;
         let visit = |owned: &mut OwnedRequest<T>| {
-            let is_accepted = owned.request().hctx().as_raw() == self.hctx
-                // SAFETY: `Request` is a transparent wrapper, and the list's requests are not
-                // started. `accept` has no `Dispatch` with the lifetime that it gets.
-                && accept(unsafe { &mut *ptr::from_mut(owned).cast() });
-            count = count.wrapping_add(is_accepted.into());
-            is_accepted
+            if owned.request().hctx().as_raw() != self.hctx {
+                return false;
+            }
+            // SAFETY: `Request` is a transparent wrapper, and the list's requests are not started.
+            // `accept` has no `Dispatch` with the lifetime that it gets.
+            if !accept(unsafe { &mut *ptr::from_mut(owned).cast() }) {
+                return false;
+            }
+            count = count.wrapping_add(1);
+            true
         };
         // SAFETY: `accept` has no other request of that lifetime to swap the one it gets with.
         unsafe { self.requests.visit_while(visit) };

@@ -225,7 +225,7 @@ impl<'a, T: Operations> MappingMut<'a, T> {
         let mapper = self.dma.mapper;
         // SAFETY: A registered buffer is all host memory if its first page is.
         let (first, rest) = unsafe { HostRanges::split(mapper.pages, buffer, Buffers::EMPTY) };
-        if first.len() == buffer.len() {
+        if buffer.is_contiguous() {
             return self.map_single(first, describer, pdu).is_ok();
         }
         let layout = BufferLayout {

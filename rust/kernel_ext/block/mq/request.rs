@@ -310,12 +310,19 @@ impl<T: Operations> OwnedList<T> {
         &mut self,
         mut visit: impl FnMut(&mut OwnedRequest<T>) -> bool,
     ) {
-        // INVARIANT: `self` is borrowed, and gets back each request that this copy gives out.
-        let mut rest = Self(self.0, PhantomData);
-        while let Some(request) = rest.pop() {
-            if !visit(&mut ManuallyDrop::new(request)) {
+        let mut raw = self.0;
+        while !raw.is_null() {
+            // INVARIANT: `self` owns the request and is borrowed. It keeps it, because this value
+            // is neither dropped nor replaced.
+            let mut request = ManuallyDrop::new(OwnedRequest {
+                raw,
+                _data: PhantomData,
+            });
+            if !visit(&mut request) {
                 break;
             }
+            // SAFETY: `self` still owns the request.
+            raw = unsafe { RequestRef::<T>::from_raw(raw) }.next_in_list();
         }
     }
 }

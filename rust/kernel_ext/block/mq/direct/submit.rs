@@ -129,11 +129,15 @@ impl<T: DmaOperations> RequestQueue<T> {
         unsafe { entry.write(value) };
         // INVARIANT: The entry was initialised above, and its mapping is still empty.
         let mut new = DirectCommand { entry };
-        let may_start = new.split().is_some_and(|(mapping, pdu)| {
-            // SAFETY: The buffer is from the registered buffer of the entry's io_uring command.
-            let is_mapped = unsafe { mapping.map_registered((buffer, vectors), describer, pdu) };
-            is_mapped && driver.may_start(pdu)
-        });
+        let may_start = match new.split() {
+            Some((mapping, pdu)) => {
+                // SAFETY: The buffer is from the registered buffer of the entry's io_uring command.
+                let is_mapped =
+                    unsafe { mapping.map_registered((buffer, vectors), describer, pdu) };
+                is_mapped && driver.may_start(pdu)
+            }
+            None => false,
+        };
         if !may_start {
             let (tag, usage) = new.release();
             // SAFETY: The entry's usage count is for this queue, and its tag is from `tags`.

@@ -141,6 +141,7 @@ impl<T: Operations> Borrower<'_, T> {
     /// # Safety
     ///
     /// `usage` must be for this queue.
+    #[inline(never)]
     pub(super) unsafe fn borrow(&self, usage: &Usage<T>) -> Option<u32> {
         let held = self.0.held.read_once();
         // SAFETY: The usage count keeps the `hctx` and its tags alive.
@@ -157,6 +158,7 @@ impl<T: Operations> Borrower<'_, T> {
     ///
     /// `usage` must be for this queue. The caller must transfer `tag`, which it has got from
     /// `self`.
+    #[inline(never)]
     pub(super) unsafe fn give_back(&self, usage: &Usage<T>, tag: u32) {
         // SAFETY: The caller transfers the tag, and the usage count keeps the `hctx` and its tags.
         unsafe { bindings::blk_mq_return_tag(usage.hctx().as_raw(), tag) };

@@ -18,7 +18,10 @@ use crate::{
     bindings,
     block::{
         mq::{
-            raw::RequestRef,
+            raw::{
+                Buffers,
+                RequestRef, //
+            },
             request::RequestData,
             DescriptorPool,
             DmaOperations,
@@ -89,6 +92,7 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
         (mapping, pdu)
     }
 
+    #[inline(always)]
     fn layout(&self) -> BufferLayout {
         BufferLayout {
             bytes: self.request.bytes(),
@@ -97,43 +101,43 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
         }
     }
 
-    /// Returns the ranges of the request's data, unless it has none or starts in peer-to-peer
-    /// memory.
-    ///
-    /// # Safety
-    ///
-    /// Only the first range may be used if the request mixes in peer-to-peer memory.
+    /// Returns the request's buffer, if that is one `bio_vec` in host memory.
     #[inline(always)]
-    unsafe fn ranges(&self) -> Option<(PhysRange<'a>, HostRanges<'a>)> {
-        let (first, bios) = self.request.buffers()?;
-        if first.starts_in_peer_memory() {
+    fn only_range(&self) -> Option<PhysRange<'a>> {
+        let (first, _) = self.request.buffers()?;
+        // The segment count does not decide this, but is the quickest way to rule it out.
+        if self.request.segments() > 1
+            || first.len() != self.request.bytes()
+            || !first.is_contiguous()
+            || first.starts_in_peer_memory()
+        {
             return None;
         }
-        // SAFETY: A bio never mixes the memory of the host and of peers, so its first page decides.
-        // The caller does not use the other bios unless they have the same kind.
-        Some(unsafe { HostRanges::split(self.mapper.pages, first, bios) })
+        // SAFETY: The buffer is one vector, which starts in host memory.
+        Some(unsafe { HostRanges::split(self.mapper.pages, first, Buffers::EMPTY) }.0)
     }
 
     /// Maps the request's data, and has `describer` describe it in the PDU.
     #[inline(always)]
     pub(in crate::block::mq) fn map(self, describer: impl Describe<T>) -> Result<(), Status> {
-        let (request, mapper) = (self.request, self.mapper);
-        // SAFETY: Only the first range is used.
-        let first = unsafe { self.ranges() }.map(|(first, _)| first);
-        // The segment count does not decide this, but is the quickest way to rule it out.
-        match first.filter(|first| request.segments() <= 1 && first.len() == request.bytes()) {
+        let mapper = self.mapper;
+        match self.only_range() {
             Some(range) if mapper.is_identity => {
                 let (mapping, pdu) = self.split();
                 describe_segment(describer, pdu, range.as_segment(), mapping.pool())
             }
             // SAFETY: The range is the first of the request, and has all of its bytes.
             Some(range) if mapper.prefers_iova() => unsafe { self.link_single(range, describer) },
-            Some(range) => {
-                let (mapping, pdu) = self.split_empty();
-                mapping.map_single(range, describer, pdu)
-            }
-            None => self.map_scattered(describer),
+            Some(range) => self.map_single(range, describer),
+            None if mapper.needs_no_unmap() => self.map_direct(describer),
+            None => self.map_iova(describer),
         }
+    }
+
+    #[inline(never)]
+    fn map_single(self, range: PhysRange<'a>, describer: impl Describe<T>) -> Result<(), Status> {
+        let (mapping, pdu) = self.split_empty();
+        mapping.map_single(range, describer, pdu)
     }
 
     /// Maps a buffer that is one `bio_vec` as a range of IOMMU addresses.
@@ -154,50 +158,46 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
         describe_segment(describer, pdu, segment.ok_or(Status::Resource)?, pool)
     }
 
-    /// Maps any buffer that is not one `bio_vec` in host memory.
-    #[inline(never)]
-    fn map_scattered(self, describer: impl Describe<T>) -> Result<(), Status> {
-        // A bio with a peer's memory is marked not to be merged. But md clears that mark, and one
-        // route would be wrong for part of the data.
-        #[cfg(CONFIG_PCI_P2PDMA)]
-        if self.request.mixes_peer_memory() {
-            return Err(Status::IoError);
+    /// Returns the ranges of the request's data, if it has data and all of that is in host memory.
+    #[inline(always)]
+    fn host_ranges(&self) -> Option<(PhysRange<'a>, HostRanges<'a>)> {
+        let (first, bios) = self.request.buffers()?;
+        if self.request.mixes_peer_memory() || first.starts_in_peer_memory() {
+            return None;
         }
-        // SAFETY: The request does not mix in peer-to-peer memory, as checked above.
-        let Some(ranges) = (unsafe { self.ranges() }) else {
+        // SAFETY: A bio never mixes the memory of the host and of peers, so its first page decides.
+        // All bios have the same kind, as checked above.
+        Some(unsafe { HostRanges::split(self.mapper.pages, first, bios) })
+    }
+
+    /// Maps one `bio_vec` at a time, or else through [`Self::map_generic`].
+    #[inline(never)]
+    fn map_direct(self, describer: impl Describe<T>) -> Result<(), Status> {
+        let layout = self.layout();
+        let Some(ranges) = self.host_ranges() else {
             return self.map_generic(describer);
         };
-        if !self.mapper.needs_no_unmap() {
-            // SAFETY: These are the request's ranges.
-            return unsafe { self.map_iova(ranges, describer) };
-        }
-        let layout = self.layout();
         let (mapping, pdu) = self.split();
         mapping.map_direct(ranges, layout, describer, pdu)
     }
 
     /// Maps the buffer as one range of IOMMU addresses, or else through [`Self::map_generic`].
-    ///
-    /// # Safety
-    ///
-    /// The ranges must be those of the request's buffer.
     #[inline(never)]
-    unsafe fn map_iova(
-        self,
-        (first, mut rest): (PhysRange<'a>, HostRanges<'a>),
-        describer: impl Describe<T>,
-    ) -> Result<(), Status> {
+    fn map_iova(self, describer: impl Describe<T>) -> Result<(), Status> {
         if self.request.gap_mask() & self.mapper.merge_boundary == 0 {
             // INVARIANT: `self` is not split before the last use of this copy.
             let (mapping, pdu) = Self { ..self }.split_empty();
             let (recorder, pool) = mapping.split();
+            let Some((first, mut rest)) = self.host_ranges() else {
+                return self.map_generic(describer);
+            };
             // Most vectors of a scattered buffer are a page long, and such ones are quicker to
             // take.
             let rest = core::iter::from_fn(
                 #[inline(always)]
                 || rest.next_of_len(PAGE_SIZE as u32).or_else(|| rest.next()),
             );
-            // SAFETY: The caller passes the request's ranges, and its mask shows no gap.
+            // SAFETY: These are the request's ranges, and its mask shows no gap.
             if let Some(segment) = unsafe { iova::map(recorder, self.request.bytes(), first, rest) }
             {
                 return describe_segment(describer, pdu, segment, pool);
@@ -211,6 +211,11 @@ impl<'a, T: Operations> RequestMapping<'a, T> {
     fn map_generic(self, describer: impl Describe<T>) -> Result<(), Status> {
         let (request, layout) = (self.request, self.layout());
         request.buffers().ok_or(Status::Invalid)?;
+        // A bio with a peer's memory is marked not to be merged. But md clears that mark, and one
+        // route would be wrong for part of the data.
+        if request.mixes_peer_memory() {
+            return Err(Status::IoError);
+        }
         let (mapping, pdu) = self.split_empty();
         let ((mut recorder, pool), mut iter) = (mapping.split(), MaybeUninit::uninit());
         // SAFETY: The recorder is that of the request, which has data as checked above.

@@ -50,6 +50,13 @@ impl<'a> Bvecs<'a> {
         (unsafe { &*self.first }, self.offset)
     }
 
+    /// Returns whether the buffer lies within its first vector.
+    #[inline(always)]
+    pub(in crate::block::mq) fn is_contiguous(self) -> bool {
+        let (vector, offset) = self.first();
+        vector.bv_len.wrapping_sub(offset) >= self.len
+    }
+
     /// Returns how many bytes of the buffer are in the first vector, and the vectors with the rest.
     #[inline(always)]
     pub(in crate::block::mq) fn split_first(self) -> (u32, BvecsTail<'a>) {

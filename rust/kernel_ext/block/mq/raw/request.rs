@@ -62,7 +62,10 @@ impl<'a, T: Operations> RequestRef<'a, T> {
     /// Returns a pointer to the data behind the request, which only its owner may use.
     #[inline(always)]
     pub(in crate::block::mq) fn data(self) -> *mut RequestData<T> {
-        RequestData::of(self.raw)
+        // Unlike `RequestData::of`, this tells the compiler that no field's address is null.
+        // SAFETY: By the type invariant the request is from a `TagSet<T>`, whose `cmd_size` makes
+        // the data follow it in the same allocation.
+        unsafe { self.raw.add(1) }.cast()
     }
 
     #[inline(always)]
@@ -146,11 +149,13 @@ impl<'a, T: Operations> RequestRef<'a, T> {
     }
 
     /// Returns whether the bios differ in which device provides their memory.
-    #[cfg(CONFIG_PCI_P2PDMA)]
     #[inline(always)]
     pub(in crate::block::mq) fn mixes_peer_memory(self) -> bool {
+        if !cfg!(CONFIG_PCI_P2PDMA) || self.buffers().is_none() {
+            return false;
+        }
         // SAFETY: By the type invariant the request is valid, and it has data.
-        self.buffers().is_some() && unsafe { bindings::blk_rq_mixes_p2pdma(self.raw) }
+        unsafe { bindings::blk_rq_mixes_p2pdma(self.raw) }
     }
 
     #[inline(always)]
