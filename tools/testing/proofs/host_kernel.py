@@ -142,7 +142,7 @@ def on_loom() -> Program:
 @functools.cache
 def with_address_sanitizer() -> Program:
     """Return the tests, with AddressSanitizer and Rust's debug assertions."""
-    return _Program(_CRATE, "address", sanitizers.flags("address"))
+    return _Program(_CRATE, "address", sanitizers.flags())
 
 
 def _lint() -> None:

@@ -3,28 +3,11 @@
 //! Each test but the first has undefined behaviour on purpose, which shows that a sanitizer is at
 //! work.
 
-use std::{
-    hint::black_box,
-    mem::MaybeUninit,
-    sync::{
-        atomic::{
-            AtomicBool,
-            Ordering, //
-        },
-        Mutex, //
-    },
-    thread, //
-};
+use std::hint::black_box;
 
 #[test]
 fn sound() {
-    let count = Mutex::new(vec![0]);
-    thread::scope(|scope| {
-        for _ in 0..2 {
-            scope.spawn(|| (0..1000).for_each(|n| count.lock().unwrap().push(n)));
-        }
-    });
-    assert_eq!(count.lock().unwrap().len(), 2001);
+    assert_eq!(*black_box(Box::new(1u32)), 1);
 }
 
 #[test]
@@ -42,29 +25,4 @@ fn misaligned() {
     let inside = black_box(words.as_ptr().wrapping_byte_add(1));
     // SAFETY: None, since the pointer is not aligned.
     black_box(unsafe { *inside });
-}
-
-#[test]
-fn uninitialized() {
-    let word = black_box(Box::new(MaybeUninit::<u32>::uninit()));
-    // SAFETY: None, since nothing has written the word.
-    println!("{}", unsafe { word.assume_init_read() });
-}
-
-#[test]
-fn data_race() {
-    static mut COUNT: u32 = 0;
-    let is_done = AtomicBool::new(false);
-    // SAFETY: None, since a relaxed flag does not order the two threads.
-    let count = || unsafe { COUNT += 1 };
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            count();
-            is_done.store(true, Ordering::Relaxed);
-        });
-        while !is_done.load(Ordering::Relaxed) {
-            thread::yield_now();
-        }
-        count();
-    });
 }
