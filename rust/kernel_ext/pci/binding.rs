@@ -291,9 +291,7 @@ impl Binding {
             // INVARIANT: The enable count was taken above.
             dma.is_enabled = true;
             // Firmware may have left bus mastering on.
-            // SAFETY: By the type invariants the device is bound to this driver. `dma` is locked,
-            // so `set_master` cannot race with this.
-            unsafe { bindings::pci_clear_master(self.as_raw()) };
+            setup.clear_master();
             setup.save();
         }
         Ok(())

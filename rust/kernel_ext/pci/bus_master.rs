@@ -71,11 +71,7 @@ impl<'a> DmaOff<'a> {
     /// Turns bus mastering off.
     pub(super) fn new(binding: &'a Binding) -> Self {
         let state = binding.dma.lock();
-        // SAFETY: `binding` keeps the device bound to this driver. Its state is locked, so
-        // `set_master` cannot race with this.
-        unsafe { bindings::pci_clear_master(binding.as_raw()) };
-        // The PCI core restores the configuration by itself when the system resumes.
-        Setup::lock(binding).clear_saved_master();
+        Setup::lock(binding).clear_master();
         // Read from configuration space, so that the device's posted writes arrive before we go on.
         binding.is_present();
         // INVARIANT: Bus mastering was turned off above, under this guard.
@@ -141,8 +137,10 @@ impl<'a> DmaAllowed<'a> {
 
     /// Turns bus mastering on, so that the device can start DMA.
     pub fn set_master(self) {
-        // SAFETY: `binding` keeps the device bound to this driver. By the type invariants no
-        // `DmaOff` exists, and the device has no command whose buffers this binding has freed.
+        let _setup = Setup::lock(self.binding);
+        // SAFETY: `binding` keeps the device bound to this driver, and its setup is locked. By the
+        // type invariants no `DmaOff` exists, and the device has no command whose buffers this
+        // binding has freed.
         unsafe { bindings::pci_set_master(self.binding.as_raw()) };
     }
 }

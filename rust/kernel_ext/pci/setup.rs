@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The calls that change or restore a function's interrupt setup.
+//! The calls that change or restore a function's Command register and interrupt setup.
 //!
-//! The PCI core has no lock for that, and enabling or disabling a function can change its INTx
-//! interrupt number.
+//! The PCI core has no lock for that. Allocating vectors rewrites the register that has Bus Master
+//! Enable, and enabling or disabling a function can change its INTx interrupt number.
 
 use super::Binding;
-use crate::bindings;
+use crate::{
+    atomic::InlineAccess,
+    bindings, //
+};
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::MutexGuard, //
+    sync::{
+        atomic::Atomic,
+        MutexGuard, //
+    }, //
 };
 
 /// The part of a [`Binding`] that a [`Setup`] locks.
@@ -22,7 +28,7 @@ pub(super) struct SetupState {
     enable_count: u32,
 }
 
-/// Exclusive access to the interrupt setup of a function. It nests inside `Binding::dma`.
+/// Exclusive access to the setup of a function. It nests inside `Binding::dma`.
 ///
 /// # Invariants
 ///
@@ -65,19 +71,26 @@ impl<'a> Setup<'a> {
         unsafe { bindings::pci_save_state(self.binding.as_raw()) };
     }
 
-    /// Turns bus mastering off in the saved configuration, where a suspend leaves it on.
-    pub(super) fn clear_saved_master(&mut self) {
+    /// Turns bus mastering off, also in the saved configuration, which the PCI core restores by
+    /// itself when the system resumes.
+    pub(super) fn clear_master(&mut self) {
         const COMMAND: usize = bindings::PCI_COMMAND as usize / 4;
 
         let dev = self.binding.as_raw();
-        // SAFETY: `binding` keeps the device bound to this driver, whose own saves and restores the
-        // lock excludes.
-        unsafe { (*dev).saved_config_space[COMMAND] &= !bindings::PCI_COMMAND_MASTER };
+        // SAFETY: `binding` keeps the device bound to this driver. Its setup is locked, so none of
+        // the driver's calls writes an older value back.
+        unsafe { bindings::pci_clear_master(dev) };
+        // SAFETY: `binding` holds a reference to the device.
+        let saved = unsafe { &raw mut (*dev).saved_config_space[COMMAND] };
+        // SAFETY: This is an aligned word of the device. The PCI core may save or restore it at the
+        // same time, around a reset of its own, but only as a whole word.
+        let saved = unsafe { Atomic::from_ptr(saved) };
+        saved.write_once(saved.read_once() & !bindings::PCI_COMMAND_MASTER);
     }
 
     /// Restores the saved configuration, but with bus mastering off.
     pub(super) fn restore(&mut self) {
-        self.clear_saved_master();
+        self.clear_master();
         // SAFETY: `binding` keeps the device bound to this driver. Its setup is locked, and so does
         // not change while it is restored.
         unsafe { bindings::pci_restore_state(self.binding.as_raw()) };

@@ -57,15 +57,20 @@ impl QueueData {
 
 /// Resets the drive, and starts a queue that is stopped.
 pub(crate) fn enable(hw: &Hw, drive: &Drive) {
-    let QueueData { binding, slots, .. } = hw.data();
-    let mut stopped = hw.data().stopped.lock();
+    assert!(install(hw, hw.data(), drive));
+}
+
+/// Resets the drive, and returns whether the queue has started on the rings of `data`.
+pub(crate) fn install(hw: &Hw, data: &QueueData, drive: &Drive) -> bool {
+    let QueueData { binding, slots, .. } = data;
+    let mut stopped = data.stopped.lock();
     let mut memory = stopped.take().unwrap();
     let addresses = memory.addresses();
     drive.reset(addresses.sqs[0].1, addresses.cq, *slots);
     DmaAllowed::after_reset(binding).unwrap().set_master();
     let doorbells = Doorbells::new(Cap::from_halves(0, 0), binding.bar_len()).unwrap();
     let queues = memory.start(binding, QueueIds::ADMIN, doorbells, None);
-    assert!(hw.install(queues).is_ok());
+    hw.install(queues).is_ok()
 }
 
 /// Stops the queue. Its requests are requeued or fail, and its direct commands fail.

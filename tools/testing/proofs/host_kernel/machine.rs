@@ -39,7 +39,7 @@ pub(crate) struct Machine {
     pub(crate) file: uring::File<Generic>,
     queue: QueueRef<Nvme>,
     pub(crate) drive: Drive,
-    _registration: Pin<KBox<Registration<pci::Probe>>>,
+    pub(crate) registration: Pin<KBox<Registration<pci::Probe>>>,
 }
 
 impl Machine {
@@ -81,7 +81,7 @@ impl Machine {
             file: uring::File::open(Generic(queue.queue_ref().clone())),
             queue: queue.queue_ref().clone(),
             drive: Drive::new(bound),
-            _registration: registration,
+            registration,
         };
         let controller = Controller { _queue: queue, set };
         driver::enable(controller.hw(), &machine.drive);

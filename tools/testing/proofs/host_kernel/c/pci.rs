@@ -12,6 +12,9 @@ use kernel_ext::pci::{
 use std::{cell::Cell, ptr};
 
 pub(crate) const BAR_LEN: usize = 0x1010;
+/// The dword of the Command register, and Bus Master Enable in it.
+const COMMAND: usize = 1;
+const MASTER: u32 = 1 << 2;
 
 #[pin_data]
 #[repr(C)]
@@ -38,6 +41,12 @@ impl Function {
     /// Runs `dma`, unless bus mastering is off.
     pub(crate) fn as_master<R>(&self, dma: impl FnOnce() -> R) -> Option<R> {
         self.is_master.lock().then(dma)
+    }
+
+    /// Returns whether the PCI core would turn bus mastering on when the system resumes.
+    pub(crate) fn is_saved_as_master(&self) -> bool {
+        // SAFETY: `raw` changes only while there is one thread.
+        unsafe { (*self.raw.get()).saved_config_space[COMMAND] & MASTER != 0 }
     }
 }
 
@@ -105,6 +114,22 @@ extern "C" fn pci_clear_master(function: &Function) {
     *function.is_master.lock() = false;
 }
 
+/// Reads the Command register and writes it back, as disabling INTx does.
+#[export_name = "kernel_ext_pci_alloc_irq_vectors_affinity"]
+extern "C" fn pci_alloc_irq_vectors_affinity(function: &Function) -> i32 {
+    let is_master = *function.is_master.lock();
+    *function.is_master.lock() = is_master;
+    1
+}
+
+#[no_mangle]
+extern "C" fn pci_save_state(function: &Function) -> i32 {
+    let command = function.as_master(|| MASTER).unwrap_or(0);
+    // SAFETY: Only tests with one thread save the state.
+    unsafe { (*function.raw.get()).saved_config_space[COMMAND] = command };
+    0
+}
+
 #[export_name = "rust_helper_dev_set_drvdata"]
 unsafe extern "C" fn dev_set_drvdata(dev: *mut bindings::device, data: *mut c_void) {
     // SAFETY: The caller passes a device that it is binding or unbinding.
@@ -123,7 +148,9 @@ constant_functions! {
     // The binding is gone before an unbind, so devres has nothing to release.
     "devres_node_init" "devres_set_node_dbginfo" "devres_node_add" "devres_node_remove" => 1;
     "pci_unregister_driver" "kernel_ext_pci_has_driver_override" "pci_dev_get" "pci_dev_put" => 0;
-    "put_device" => 0;
+    "put_device" "pci_enable_device_mem" "pci_disable_device" => 0;
+    "kernel_ext_pci_dev_msi_enabled" "kernel_ext_pci_free_irq_vectors" => 0;
+    "kernel_ext_synchronize_rcu_expedited" => 0;
     "pci_request_region" "pci_release_region" "pci_iounmap" => 0;
     "kernel_ext_dev_to_node" "kernel_ext_set_dev_node" "kernel_ext_dma_set_min_align_mask" => 0;
     "rust_helper_dma_set_mask_and_coherent" "rust_helper_dma_set_max_seg_size" => 0;

@@ -7,10 +7,11 @@
 //! its reads can end, and fails unless each of them has occurred.
 
 use crate::c::io::{Io, Outcome, Outcome::*};
-use crate::c::{dma, workqueue};
+use crate::c::{dma, pci, workqueue};
 use crate::driver::{self, handle_interrupt, Nvme};
 use crate::machine::{Controller, Machine};
 use kernel_ext::block::mq::{HwQueueRef, Operations};
+use kernel_ext::pci::{DmaAllowed, IrqTypes, IrqVectors};
 use smp::parallel;
 use std::{collections::BTreeSet, sync::Mutex};
 
@@ -287,5 +288,24 @@ fn idle_watchdog_against_removal() {
             &mut || machine.queue().submit(&[b]),
             &mut || drop(controller.take()),
         ]);
+    });
+}
+
+/// Allocating vectors rewrites the register that has Bus Master Enable.
+#[test]
+fn bus_mastering_against_new_vectors() {
+    smp::explore(&|| {
+        let registration = pci::Probe::register();
+        let (bound, binding) = pci::Bound::new(&registration);
+        let (function, mut vectors) = (bound.function(), None);
+        parallel(&mut [
+            &mut || vectors = IrqVectors::single(&binding, IrqTypes::All).ok(),
+            &mut || {
+                DmaAllowed::without_reset(&binding).unwrap().set_master();
+                assert!(function.as_master(|| ()).is_some());
+                let _off = binding.disable();
+            },
+        ]);
+        assert!(vectors.is_some() && function.as_master(|| ()).is_none());
     });
 }

@@ -6,10 +6,13 @@
 
 use crate::c::dma::{self, Mode};
 use crate::c::io::{Io, Outcome, Outcome::*};
-use crate::driver::{self, handle_interrupt, Hw};
+use crate::c::pci;
+use crate::drive::Drive;
+use crate::driver::{self, handle_interrupt, Hw, QueueData};
 use crate::machine::{Controller, Machine};
 use crate::rnvme::queue::Cq;
 use kernel::{alloc::KBox, page::PAGE_SIZE};
+use kernel_ext::pci::DmaAllowed;
 
 const MODES: [Mode; 5] = [
     Mode::Identity,
@@ -110,6 +113,36 @@ fn only_ids_in_flight_end_commands() {
         machine.finish(hw);
         assert!(reads.iter().all(|io| io.outcome() == Filled));
     });
+}
+
+#[test]
+fn another_device_neither_stops_nor_feeds_a_queue() {
+    Machine::run(1, Mode::Direct, |machine, controller| {
+        let (bound, other) = pci::Bound::new(&machine.registration);
+        // The drive's unbind waits for the binding, so that has to be dropped first.
+        let (drive, other, hw) = (Drive::new(bound), other, controller.hw());
+
+        let reads = start(machine, 0, 1);
+        assert!(hw.stop(&other.disable(), |_| {}, |_| {}).is_none());
+        machine.finish(hw);
+        assert!(reads[0].outcome() == Filled);
+
+        driver::disable(hw, false);
+        let rings = QueueData::new(&other, 2).unwrap();
+        assert!(!driver::install(hw, &rings, &drive));
+        driver::enable(hw, &machine.drive);
+    });
+}
+
+#[test]
+fn resuming_does_not_undo_dma_off() {
+    let registration = pci::Probe::register();
+    let (bound, binding) = pci::Bound::new(&registration);
+    DmaAllowed::after_reset(&binding).unwrap().set_master();
+    binding.keep_power_state();
+    assert!(bound.function().is_saved_as_master());
+    drop(binding.disable());
+    assert!(!bound.function().is_saved_as_master());
 }
 
 /// Returns the buffers of up to `most` vectors, which meet in each of three ways at each joint.
