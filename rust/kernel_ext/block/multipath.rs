@@ -29,7 +29,7 @@
 //! use kernel_ext::{
 //!     block::{
 //!         multipath::{self, Bio, BioList, HeadConfig, HeadDisk, HeadOperations, PathRef, Requeue},
-//!         DiskOperations, ReleaseGuard, Status,
+//!         DiskOperations, ReleaseGuard,
 //!     },
 //!     compat::{new_spinlock_irq, SpinLockIrq},
 //!     device::RegisteredDevice,
@@ -62,10 +62,6 @@
 //!     fn requeue(self: Arc<Self>, bio: Bio) {
 //!         self.waiting.lock().push(bio);
 //!         multipath::schedule_work(self);
-//!     }
-//!
-//!     fn clone_ended(self: Arc<Self>, bio: Bio, _failure: Option<Status>) -> Option<Bio> {
-//!         Some(bio)
 //!     }
 //! }
 //!
@@ -103,7 +99,12 @@
 //!     head.paths.push(path.path_ref().ok_or(EINVAL)?)?;
 //!     Ok(path)
 //! };
-//! let _paths = (add_path(c"broken", Link::Down)?, add_path(c"working", Link::Up)?);
+//! let paths = (add_path(c"broken", Link::Down)?, add_path(c"working", Link::Up)?);
+//!
+//! // Links to paths go in an attribute group, and `size` is a file.
+//! let working = paths.1.path_ref().ok_or(EINVAL)?;
+//! assert_eq!(disk.add_link(c"size", &working), Err(ENODEV));
+//! disk.remove_link(c"size", &working);
 //!
 //! examples::sh(c"dd if=/dev/head iflag=direct count=1 status=none | cmp -n 512 - /dev/zero")?;
 //! assert_eq!(head.paths.read().iter().count(), 1);

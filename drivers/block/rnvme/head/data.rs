@@ -203,12 +203,16 @@ impl Requeue for Head {
         multipath::schedule_work(self);
     }
 
-    fn clone_ended(self: Arc<Self>, bio: Bio, failure: Option<Status>) -> Option<Bio> {
-        let (bio, needs_work) = self.zone_writes.end(bio, failure);
-        if needs_work {
+    fn clone_failed(self: Arc<Self>, bio: Bio, status: Status) {
+        if self.zone_writes.end(Some((bio, status))) {
             multipath::schedule_work(self);
         }
-        bio
+    }
+
+    fn clone_ended(self: Arc<Self>) {
+        if self.zone_writes.end(None) {
+            multipath::schedule_work(self);
+        }
     }
 }
 

@@ -156,22 +156,19 @@ impl ZoneWrites {
         }
     }
 
-    /// Takes a bio back from its path. Returns it if it is to end, and whether [`Self::run`] has to
-    /// be called.
-    pub(super) fn end(&self, bio: Bio, failure: Option<Status>) -> (Option<Bio>, bool) {
+    /// Counts the end of a clone, and keeps its bio if it has failed. Returns whether [`Self::run`]
+    /// has to be called.
+    pub(super) fn end(&self, failed: Option<(Bio, Status)>) -> bool {
         let mut state = self.state.lock();
         state.in_flight = state.in_flight.saturating_sub(1);
-        if failure == Some(Status::Transport) {
-            state.retries = 0;
-        }
-        let bio = if failure.is_some() {
+        if let Some((bio, status)) = failed {
+            if status == Status::Transport {
+                state.retries = 0;
+            }
             state.is_plugged = true;
             state.failed.push(bio);
-            None
-        } else {
-            Some(bio)
-        };
-        (bio, state.is_plugged && state.in_flight == 0)
+        }
+        state.is_plugged && state.in_flight == 0
     }
 
     pub(super) fn needs_work(&self) -> bool {

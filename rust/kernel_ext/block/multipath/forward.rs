@@ -60,8 +60,10 @@ impl Bio {
         }
     }
 
-    /// Sends a clone of the bio along `path`. The bio comes back through
-    /// [`Requeue::clone_ended`](super::Requeue::clone_ended). This may wait for memory.
+    /// Sends a clone of the bio along `path`. This may wait for memory.
+    ///
+    /// Either [`Requeue::clone_failed`](super::Requeue::clone_failed) or
+    /// [`Requeue::clone_ended`](super::Requeue::clone_ended) follows.
     pub fn submit_clone(self, path: &PathRef) {
         let result = if self.may_take(path) {
             self.clone_to::<Watched>(path)
@@ -70,7 +72,7 @@ impl Bio {
         };
         if let Err(bio) = result {
             let driver = path.head.0.driver.clone();
-            drop(driver.clone_ended(bio, Some(Status::Transport)));
+            driver.clone_failed(bio, Status::Transport);
         }
     }
 
@@ -98,10 +100,11 @@ impl Bio {
     /// Flushes the write cache behind `first` and behind each of `others`.
     ///
     /// The bio comes back through [`Requeue::requeue`](super::Requeue::requeue) if a path fails. It
-    /// also does so if it has data to write, and is then no longer a [flush](Self::is_flush).
+    /// also does so if it has data to write, and is then no longer a [flush](Self::is_flush). A bio
+    /// that is no flush fails.
     pub fn flush<'a>(mut self, first: &'a PathRef, others: impl Iterator<Item = &'a PathRef>) {
         let head = &first.head.0;
-        if !self.may_take(first) {
+        if !self.may_take(first) || !self.is_flush() {
             return;
         }
         if !self.may_block() {
@@ -160,13 +163,14 @@ struct Watched;
 
 impl EndIo for Watched {
     fn end(head: &Head, bio: Bio, status: bindings::blk_status_t) {
-        let failure = match status {
-            bindings::BLK_STS_TRANSPORT => Some(Status::Transport),
-            bindings::BLK_STS_IOERR => Some(Status::IoError),
-            _ => None,
-        };
-        if let Some(bio) = head.driver.clone().clone_ended(bio, failure) {
-            bio.end(status);
+        let driver = head.driver.clone();
+        match status {
+            bindings::BLK_STS_TRANSPORT => driver.clone_failed(bio, Status::Transport),
+            bindings::BLK_STS_IOERR => driver.clone_failed(bio, Status::IoError),
+            _ => {
+                driver.clone_ended();
+                bio.end(status);
+            }
         }
     }
 }

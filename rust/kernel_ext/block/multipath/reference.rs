@@ -30,16 +30,20 @@ use kernel::{
     types::Opaque, //
 };
 
-/// Where the bios of a head disk go when they come back from a path. Neither method may sleep.
+/// Where the bios of a head disk go when they come back from a path. No method may sleep.
 pub trait Requeue: Send + Sync {
     /// Takes a bio that has to be [submitted again](Bio::resubmit).
     fn requeue(self: Arc<Self>, bio: Bio);
 
-    /// Sees the end of the clone that [`Bio::submit_clone`] has made of `bio`.
+    /// Takes back a bio of [`Bio::submit_clone`] whose clone has failed.
     ///
-    /// `failure` is [`Status::Transport`] if the path has failed, [`Status::IoError`] if that was
-    /// the clone's status, and otherwise `None`. Returning the bio ends it as the clone has ended.
-    fn clone_ended(self: Arc<Self>, bio: Bio, failure: Option<Status>) -> Option<Bio>;
+    /// `status` is [`Status::Transport`] if the path has failed, and otherwise [`Status::IoError`].
+    fn clone_failed(self: Arc<Self>, bio: Bio, _status: Status) {
+        self.requeue(bio);
+    }
+
+    /// Learns that a clone has ended with any other status, with which its bio then ends too.
+    fn clone_ended(self: Arc<Self>) {}
 }
 
 /// What a head disk has in common with its paths.
