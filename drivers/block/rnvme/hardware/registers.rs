@@ -132,21 +132,25 @@ impl<'a> Registers<'a> {
     }
 
     /// Polls CSTS until it `is_done`.
-    fn wait(self, timeout: Msecs, is_done: fn(Csts) -> bool) -> Result {
+    fn wait(self, timeout: Msecs, is_done: impl Fn(Csts) -> bool) -> Result {
         Deadline::after(timeout).poll(|| match self.status() {
             None => Some(Err(ENODEV)),
             Some(status) => is_done(status).then_some(Ok(())),
         })?
     }
 
-    /// Clears CC.EN, which deletes all queues and their commands, and waits for CSTS.RDY to clear.
+    /// Clears CC.EN, which deletes all queues and their commands, and waits until both it and
+    /// CSTS.RDY read as clear.
     pub(super) fn disable(self, cc: Cc, quirks: Quirks) -> Result {
         let timeout = self.capabilities().ready_timeout_ms(None);
         self.write_cc(cc.disabled())?;
         if quirks.contains(Quirks::DELAY_BEFORE_CHK_RDY) {
             time::sleep(DELAY_BEFORE_CHK_RDY_MS);
         }
-        self.wait(timeout, |status| !status.is_ready())
+        // A controller that was still getting ready shows no CSTS.RDY, even if it loses the write.
+        self.wait(timeout, |status| {
+            !status.is_ready() && self.read(regs::CC) & Cc::EN == 0
+        })
     }
 
     /// Sets CC.EN and waits for CSTS.RDY. Returns CAP, which may depend on the other fields of CC.

@@ -196,15 +196,17 @@ class Drive:
     obeys_abort: bool = False
     #: MSI interrupts are never delivered. MSI-X and INTx still work.
     broken_msi: bool = False
-    #: The state in which the driver finds the controller. In the three stuck states it is enabled,
-    #: and clearing CC.EN does not clear CSTS.RDY. A function level reset helps with "stuck" only.
+    #: The state in which the driver finds the controller. In the stuck states it is enabled,
+    #: and clearing CC.EN does not stop it. A function level reset helps with "stuck".
     #: With "stuck_until_bus_master", clearing CC.EN works once bus mastering is on.
+    #: With "stuck_enabling", it is not ready yet, and loses writes to CC until a function reset.
     start: Literal[
         "disabled",
         "enabled",
         "stuck",
         "stuck_through_flr",
         "stuck_until_bus_master",
+        "stuck_enabling",
         "after_subsystem_reset",
     ] = "disabled"
     #: A surprise removal happens when the driver next sets or clears CC.EN.

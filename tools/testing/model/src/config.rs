@@ -141,6 +141,8 @@ pub enum Start {
     StuckThroughFlr,
     /// Like `StuckThroughFlr`, but clearing CC.EN works once bus mastering is on.
     StuckUntilBusMaster,
+    /// CC.EN is set and CSTS.RDY is not. Writes to CC are lost until a function level reset.
+    StuckEnabling,
     /// Disabled, with CSTS.NSSRO set.
     AfterSubsystemReset,
 }

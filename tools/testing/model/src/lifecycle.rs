@@ -45,6 +45,9 @@ impl Controller {
 
     /// Handles a write to CC, which may enable, disable or shut down the controller.
     pub fn write_cc(&mut self, value: u32) {
+        if self.registers.cc_stuck {
+            return;
+        }
         let old = std::mem::replace(&mut self.registers.cc, value);
         let cap_read = std::mem::take(&mut self.registers.cap_read_since_cc);
         self.check_shutdown_wait("CC was written");
@@ -268,9 +271,10 @@ impl Controller {
             start,
             Start::Stuck | Start::StuckThroughFlr | Start::StuckUntilBusMaster
         );
-        if regs.rdy_stuck || start == Start::Enabled {
+        regs.cc_stuck = start == Start::StuckEnabling;
+        if regs.rdy_stuck || regs.cc_stuck || start == Start::Enabled {
             regs.cc = ENTRY_SIZES | ENABLE;
-            regs.ready = true;
+            regs.ready = !regs.cc_stuck;
             regs.left_enabled = true;
             regs.asq = STALE_ASQ;
         }

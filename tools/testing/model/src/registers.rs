@@ -63,6 +63,8 @@ pub struct Registers {
     pub left_enabled: bool,
     /// Clearing CC.EN does not clear CSTS.RDY.
     pub rdy_stuck: bool,
+    /// Writes to CC are lost.
+    pub cc_stuck: bool,
     /// A function level or subsystem reset has happened since CC.EN was last set. The driver may
     /// not have noticed, so its doorbell writes and its shutdown notice are no violations.
     pub reset_unannounced: bool,

@@ -82,6 +82,15 @@ def test_a_controller_that_is_handed_over_enabled(plug, start, function_resets):
         assert dut.model.state().function_resets == function_resets
 
 
+@pytest.mark.rnvme_only("the C driver does not check that CC.EN has cleared")
+def test_a_controller_that_hangs_in_enabling_is_reset(plug):
+    dut = plug(start="stuck_enabling", cap=Cap(to=1))
+    dut.guest.allow_warnings("resetting the function")
+    with dut.loaded():
+        dut.round_trip()
+        assert dut.model.state().function_resets == 1
+
+
 def test_a_controller_that_cannot_be_stopped_is_not_enabled_again(plug):
     dut = plug(start="stuck_through_flr", cap=Cap(to=1))
     dut.guest.allow_warnings(ANY_WARNING)
