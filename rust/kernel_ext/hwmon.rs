@@ -177,7 +177,10 @@ const _: () = {
 /// }
 ///
 /// let parent = RegisteredDevice::faux(c"example")?;
-/// let hwmon = Registration::new(&parent, c"example", Thermostat(Atomic::new(21_000)))?;
+/// let add = |name| Registration::new(&parent, name, Thermostat(Atomic::new(21_000)));
+/// assert_eq!(add(c"two words").err(), Some(EINVAL));
+///
+/// let hwmon = add(c"example")?;
 /// examples::sh(c"cd /sys/devices/faux/example/hwmon/*
 ///     grep -x Room temp1_label; grep -x 21000 temp1_max; test ! -e temp1_min
 ///     echo 19000 >temp1_max")?;
@@ -234,7 +237,12 @@ impl<T: Sensors> Registration<T> {
     };
 
     /// Adds a hwmon device below `parent`. A kernel without hwmon gives `EOPNOTSUPP`.
+    ///
+    /// Fails with [`EINVAL`] if `name` is empty, or has a byte that libsensors would misread.
     pub fn new(parent: &RegisteredDevice, name: &'static CStr, data: T) -> Result<Self> {
+        if name.is_empty() || name.to_bytes().iter().any(|byte| b"-* \t\n".contains(byte)) {
+            return Err(EINVAL);
+        }
         let data = KBox::new(data, GFP_KERNEL)?;
         let private = ptr::from_ref::<T>(&data).cast_mut().cast();
         // SAFETY: The name and the tables are static, and `Ops` has the layout and the prototypes

@@ -2,34 +2,12 @@
 
 //! Completion queue entries.
 
-use zerocopy_derive::{
-    FromBytes,
-    Immutable,
-    IntoBytes, //
-};
-
 use crate::status::Status;
 
-/// A "Common Completion Queue Entry" as it is laid out in memory. Every field is little endian.
-///
-/// The controller may be writing an entry while the host reads it, so never copy a whole entry.
-/// Read dword 3 first. If its phase tag is new, issue a DMA read barrier and then read the rest.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C, align(8))]
-pub struct Completion {
-    /// Dwords 0 and 1, whose meaning depends on the command.
-    pub result: u64,
-    /// SQ Head Pointer (SQHD): how far the controller has read the submission queue.
-    pub sq_head: u16,
-    /// The submission queue that the command came from (SQID).
-    pub sq_id: u16,
-    /// Dword 3, which [`CompletionDw3`] decodes.
-    pub dw3: u32,
-}
+/// The size of a "Common Completion Queue Entry" in bytes.
+pub const ENTRY_BYTES: usize = 16;
 
-const _: () = assert!(size_of::<Completion>() == 16);
-
-/// Dword 3 of a [`Completion`], which holds the command identifier, the phase tag and the status.
+/// Dword 3 of an entry, which holds the command identifier, the phase tag and the status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CompletionDw3(u32);
 

@@ -23,7 +23,7 @@ use core::fmt;
 use crate::{
     bit,
     command::Command,
-    completion::Completion,
+    completion,
     ring::QueueDepth,
     PAGE_SHIFT, //
 };
@@ -130,7 +130,7 @@ impl Cc {
     /// I/O Submission Queue Entry Size.
     const IOSQES: u32 = size_of::<Command>().ilog2() << 16;
     /// I/O Completion Queue Entry Size.
-    const IOCQES: u32 = size_of::<Completion>().ilog2() << 20;
+    const IOCQES: u32 = completion::ENTRY_BYTES.ilog2() << 20;
 
     /// Returns the whole configuration for a controller, with EN still clear.
     ///

@@ -70,7 +70,7 @@ impl DiskConfig {
 
     /// Returns the limits with which to allocate such a disk, if it passes [`Self::check`].
     pub(super) fn raw_limits<T: Operations>(&self) -> Result<bindings::queue_limits> {
-        self.check::<T>()?;
+        ZoneLayout::of(self)?;
         self.limits.to_raw::<T>()
     }
 }

@@ -2,8 +2,6 @@
 
 //! Disks.
 
-#![deny(clippy::multiple_unsafe_ops_per_block)]
-
 use super::{
     disk::Disk,
     disk_operations::{

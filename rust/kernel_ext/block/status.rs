@@ -4,7 +4,7 @@
 
 use crate::bindings;
 
-/// A `blk_status_t` other than success, for which a driver needs a
+/// A `blk_status_t` other than success, for which a driver with a device needs a
 /// [`SucceededRequest`](super::mq::SucceededRequest).
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]

@@ -15,8 +15,7 @@ use super::{
     ListPool,
     ListSize,
     Segment,
-    Segments,
-    MAX_TRANSFER, //
+    Segments, //
 };
 use crate::{
     PAGE_SHIFT,
@@ -28,13 +27,8 @@ const PAGE: u64 = 1 << PAGE_SHIFT;
 /// The last slot of a full-page list. It points at the next list if more entries follow.
 const LINK_SLOT: usize = ListSize::Page.slots() - 1;
 
-/// The largest number of lists that [`build`] allocates for up to [`MAX_TRANSFER`] bytes.
-///
-/// If there are several, each is a [`ListSize::Page`].
-pub const MAX_LISTS: usize = lists_for(MAX_TRANSFER >> SECTOR_SHIFT);
-
 /// Returns how many lists are enough for any buffer of up to `sectors` 512-byte sectors. The result
-/// is at least one.
+/// is at least one. If there are several, each is a [`ListSize::Page`].
 pub const fn lists_for(sectors: u32) -> usize {
     // A buffer that starts inside a page has this many entries after PRP1.
     let entries = sectors.div_ceil(1 << (PAGE_SHIFT - SECTOR_SHIFT)) as usize;

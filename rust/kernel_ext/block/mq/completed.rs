@@ -116,7 +116,8 @@ impl<T: Operations> Deref for CompletedRequest<'_, T> {
     }
 }
 
-/// A request that the device has completed without an error. No other block request can succeed.
+/// A request that the device has completed without an error. With a device, no other block request
+/// can succeed.
 ///
 /// # Invariants
 ///

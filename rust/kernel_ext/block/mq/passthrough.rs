@@ -141,14 +141,6 @@ impl<T: Operations> RequestQueue<T> {
         to_msecs(unsafe { bindings::blk_queue_timeout(self.as_raw()) } as usize)
     }
 
-    /// Returns whether the queue is frozen and has no requests left. Call this only where a task
-    /// may sleep.
-    pub fn is_drained(&self) -> bool {
-        // SAFETY: `self` is a reference to the queue, so it is allocated. With no time to wait,
-        // the function only tests its usage count.
-        unsafe { bindings::blk_mq_freeze_queue_wait_timeout(self.as_raw(), 0) != 0 }
-    }
-
     /// Returns whether a task is waiting for the queue to be unfrozen, or to be drained.
     pub fn has_waiters(&self) -> bool {
         // SAFETY: `self` is a reference to the queue, so it is allocated.
@@ -361,6 +353,12 @@ impl<T> QueueRef<T> {
 
     pub(in crate::block) fn raw_queue(&self) -> &Arc<RawQueueRef> {
         &self.0
+    }
+
+    /// Returns whether the queue is frozen and has no requests left. Call this only where a task
+    /// may sleep.
+    pub fn is_drained(&self) -> bool {
+        self.0.is_drained()
     }
 }
 

@@ -56,7 +56,7 @@ impl RawQueueRef {
         self.queue.as_ptr()
     }
 
-    /// See [`RequestQueue::is_drained`](super::RequestQueue::is_drained).
+    /// See [`QueueRef::is_drained`](super::QueueRef::is_drained).
     pub(super) fn is_drained(&self) -> bool {
         // SAFETY: By the type invariant the queue is allocated. With no time to wait, the function
         // only tests its usage count.

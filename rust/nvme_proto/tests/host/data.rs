@@ -199,7 +199,10 @@ fn prp_lists_are_chained_only_when_they_overflow() {
 
 #[test]
 fn each_allocation_of_the_longest_transfer_can_fail() {
-    assert_eq!((MAX_TRANSFER, prp::MAX_LISTS), (8 << 20, 5));
+    assert_eq!(
+        (MAX_TRANSFER, prp::lists_for(MAX_TRANSFER / 512)),
+        (8 << 20, 5)
+    );
     let limited = |limit| Memory {
         limit: Some(limit),
         ..Memory::default()

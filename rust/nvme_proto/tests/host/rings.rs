@@ -8,7 +8,6 @@ use nvme_proto::{
     ring::*, //
 };
 use proptest::prelude::*;
-use zerocopy::FromBytes;
 
 /// Fills `commands` slots of a submission queue.
 fn submit(slots: usize, commands: usize) {
@@ -56,11 +55,6 @@ fn the_deepest_rings_wrap() {
 
 #[test]
 fn completion_layout() {
-    let bytes = [1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 4, 0, 0x34, 0x12, 0x05, 0x80];
-    let entry = Completion::read_from_bytes(&bytes).unwrap();
-    assert_eq!(u64::from_le(entry.result), 0x2_0000_0001);
-    assert_eq!([entry.sq_head, entry.sq_id].map(u16::from_le), [3, 4]);
-
-    let dw3 = CompletionDw3::from_raw(u32::from_le(entry.dw3));
+    let dw3 = CompletionDw3::from_raw(0x8005_1234);
     assert_eq!((dw3.id(), dw3.status().raw()), (0x1234, 0x4002));
 }

@@ -36,23 +36,28 @@ pub mod atomic {
     }
 
     /// The device never sees an atomic.
-    pub struct Atomic<T>(T);
+    pub struct Atomic<T>(core::cell::Cell<T>);
 
     impl<T> Atomic<T> {
         pub fn new(value: T) -> Self {
-            Self(value)
+            Self(value.into())
         }
     }
 
     pub trait InlineAccess {
-        fn read_once(&self) -> u32 {
-            unimplemented!("no scenario polls")
-        }
-
-        fn write_once(&self, _value: u32) {}
+        fn read_once(&self) -> u32;
+        fn write_once(&self, value: u32);
     }
 
-    impl InlineAccess for Atomic<u32> {}
+    impl InlineAccess for Atomic<u32> {
+        fn read_once(&self) -> u32 {
+            self.0.get()
+        }
+
+        fn write_once(&self, value: u32) {
+            self.0.set(value);
+        }
+    }
 }
 
 pub mod prelude {

@@ -64,22 +64,31 @@ impl<'a, T: Operations> UsedQueue<'a, T> {
         unsafe { (*disk).disk_name }
     }
 
-    /// Returns the size of a zone in sectors, if the disk is zoned.
+    /// Returns the size of a zone in sectors, if the queue has a zoned disk.
     pub(in crate::block::mq) fn zone_sectors(&self) -> u32 {
-        // SAFETY: By the type invariant the queue is valid. This limit changes only in a freeze.
+        if self.raw_disk().is_null() {
+            return 0;
+        }
+        // SAFETY: By the type invariant the queue is not frozen, as a disk's is for new limits.
         unsafe { (*self.0).limits.chunk_sectors }
     }
 
     /// Returns the largest atomic write in bytes, and the boundary for those in sectors.
     #[inline(always)]
     pub(in crate::block::mq) fn atomic_limits(&self) -> (u32, u32) {
-        (
-            // SAFETY: By the type invariant the queue is valid. The size changes only in a freeze.
-            unsafe { (*self.0).limits.atomic_write_unit_max },
-            // SAFETY: By the type invariant the queue is valid. The boundary changes only in a
-            // freeze.
-            unsafe { (*self.0).limits.atomic_write_boundary_sectors },
-        )
+        if self.raw_disk().is_null() {
+            return (0, 0);
+        }
+        // SAFETY: By the type invariant the queue is not frozen, as a disk's is for new limits.
+        // The pattern reads no other field.
+        unsafe {
+            let bindings::queue_limits {
+                atomic_write_unit_max: max_bytes,
+                atomic_write_boundary_sectors: boundary,
+                ..
+            } = (*self.0).limits;
+            (max_bytes, boundary)
+        }
     }
 
     pub(in crate::block::mq) fn is_dying(&self) -> bool {
