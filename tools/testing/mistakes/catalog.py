@@ -57,6 +57,12 @@ ALL = {
         "cap.ready_timeout_ms(crto.and(None))",
         "test_model_bringup.py::test_the_wait_for_ready_is_the_longer_of_the_two",
     ),
+    "lost_disable": Mistake(
+        f"{_DRIVER}/hardware/registers.rs",
+        " && self.read(regs::CC) & Cc::EN == 0",
+        "",
+        "test_model_bringup.py::test_a_controller_that_hangs_in_enabling_is_reset",
+    ),
     "small_bar_ignored": Mistake(
         f"{_DRIVER}/hardware/io_queues.rs",
         "self.doorbells.max_io_queues()",
@@ -401,8 +407,8 @@ ALL = {
     ),
     "zone_write_left_waiting": Mistake(
         f"{_DRIVER}/head/zoned.rs",
-        "(bio, state.is_plugged && state.in_flight == 0)",
-        "(bio, false)",
+        "state.is_plugged && state.in_flight == 0",
+        "false",
         "test_paths.py::test_bios_end_once[a_path_fails_under_zone_writes-1]",
     ),
     "relaxed_start": Mistake(
@@ -548,5 +554,35 @@ ALL = {
         "mapping.release();",
         "",
         "test_kernel_ext.py::test_memory[direct_commands_are_unmapped_once]",
+    ),
+    "foreign_ring": Mistake(
+        f"{_EXT}/block/mq/cq_ring.rs",
+        "core::ptr::eq(&*self.ring.binding, binding)",
+        "self.ring.binding.bar_len() == binding.bar_len()",
+        "test_kernel_ext.py::test_memory[another_device_neither_stops_nor_feeds_a_queue]",
+    ),
+    "foreign_dma_off": Mistake(
+        f"{_EXT}/pci/bus_master.rs",
+        "ptr::eq(self.binding, binding)",
+        "!ptr::from_ref(binding).is_null()",
+        "test_kernel_ext.py::test_memory[another_device_neither_stops_nor_feeds_a_queue]",
+    ),
+    "saved_as_master": Mistake(
+        f"{_EXT}/pci/setup.rs",
+        "& !bindings::PCI_COMMAND_MASTER",
+        "| bindings::PCI_COMMAND_MASTER",
+        "test_kernel_ext.py::test_memory[resuming_does_not_undo_dma_off]",
+    ),
+    "master_unlocked": Mistake(
+        f"{_EXT}/pci/bus_master.rs",
+        "Setup::lock(binding).clear_master();",
+        "unsafe { bindings::pci_clear_master(binding.as_raw()) };",
+        "test_kernel_ext.py::test_interleavings[bus_mastering_against_new_vectors-1]",
+    ),
+    "link_in_a_file": Mistake(
+        f"{_EXT}/block/disk_owner.rs",
+        "self.is_added() && self.groups.has(group)",
+        "self.is_added() || self.groups.has(group)",
+        "test_examples.py::test_every_example_runs_and_passes",
     ),
 }
