@@ -18,6 +18,14 @@ class Xfstests(Suite):
     quick = (Case("ext4", "generic/240"), Case("ext4", "generic/260"), Case("xfs", "generic/052"))
     known_failures = MappingProxyType({})
 
+    def missing_reason(self) -> str | None:
+        # fsstress changes directories inside assertions. Without them it loses its place after the
+        # first long name, does almost no I/O, and its tests pass.
+        fsstress = self.folder / "ltp/fsstress"
+        if fsstress.exists() and b"__assert_fail" not in fsstress.read_bytes():
+            return "xfstests' fsstress was built without assertions; rebuild it with DEBUG=-DDEBUG"
+        return super().missing_reason()
+
     def groups(self) -> dict[str, set[str]]:
         lines = (self.folder / "tests/generic/group.list").read_text().splitlines()
         rows = (line.split() for line in lines if line[:1].isdigit())

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from lab import paths
 from lab.results import Counts, junit_counts
 from suites import SUITES, comparison
 from suites.results import Result, Results
@@ -32,6 +33,15 @@ CASE = Case("ext4", "generic/001")
 )
 def test_a_verdict(suite, output, verdict):
     assert SUITES[suite].verdict(output) == Verdict(verdict)
+
+
+@pytest.mark.parametrize(("symbol", "is_refused"), [(b"abort", True), (b"__assert_fail", False)])
+def test_fsstress_needs_its_assertions(tmp_path, monkeypatch, symbol, is_refused):
+    monkeypatch.setattr(paths, "SANDBOX_SUITES", tmp_path)
+    (tmp_path / "xfstests/ltp").mkdir(parents=True)
+    for name in ("check", "ltp/fsx", "ltp/fsstress"):
+        (tmp_path / "xfstests" / name).write_bytes(b"\0" + symbol + b"\0")
+    assert ("without assertions" in (SUITES["xfstests"].missing_reason() or "")) == is_refused
 
 
 def test_output_is_split_where_a_line_starts_with_a_test():
