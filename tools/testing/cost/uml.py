@@ -13,8 +13,7 @@ from lab.kernel import Kernel
 _SOURCES = Path(__file__).parent
 _SECONDS = 60
 # uml.patch limits the memory.
-_OPTIONS = ("mem=320M", "con=null", "stderr=1", "console=stderr", "console_msg_format=syslog")
-_HARMLESS = ("unable to open an initial console",)
+_OPTIONS = ("mem=320M", "con=null", "con0=null,fd:2")
 # The kernel passes "folder" on in the environment.
 _INIT = 'init=/bin/sh -- -c "mount -t hostfs -o hostfs=$folder none /mnt && . /mnt/init.sh"'
 
@@ -42,7 +41,8 @@ def run(kernel: Kernel, script: str) -> dict[str, str]:
             start_new_session=True,
             check=False,
         )
-        complaints = klog.complaints(klog.parse(result.stderr), _HARMLESS)
+        # UML's console shows no log levels, so this finds only the reports of bugs.
+        complaints = klog.complaints(klog.parse(result.stderr))
         if complaints or not (folder / "done").exists():
             log = folder / "log"
             reason = log.read_text() if log.exists() else result.stderr

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from cost import meter, rate, report, targets, timed_cases
+from cost import meter, rate, report, targets, timed_cases, uml
 from cost.cases import CASES, Column, Platform
 from cost.profile import Run, ratio
 from lab import kernel
@@ -131,3 +131,10 @@ def test_the_workload_checks_its_reads(
 def test_make_rate_times_every_case() -> None:
     results = rate.measure(kernel.ensure("uml-distribution"), RNVME, timed_cases.CASES, boots=4)
     assert [it.case for it in results if it.c_ns and it.our_ns] == list(timed_cases.CASES)
+
+
+@pytest.mark.full
+@pytest.mark.rnvme_only("it needs both drivers")
+def test_make_rate_fails_on_a_kernel_bug() -> None:
+    with pytest.raises(LabError, match="BUG: planted"):
+        uml.run(kernel.ensure("uml-distribution"), 'echo "BUG: planted" >/dev/kmsg')
