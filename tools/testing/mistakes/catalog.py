@@ -573,11 +573,17 @@ ALL = {
         "| bindings::PCI_COMMAND_MASTER",
         "test_kernel_ext.py::test_memory[resuming_does_not_undo_dma_off]",
     ),
-    "master_unlocked": Mistake(
+    "clear_master_unlocked": Mistake(
         f"{_EXT}/pci/bus_master.rs",
         "Setup::lock(binding).clear_master();",
         "unsafe { bindings::pci_clear_master(binding.as_raw()) };",
-        "test_kernel_ext.py::test_interleavings[bus_mastering_against_new_vectors-1]",
+        "test_kernel_ext.py::test_interleavings[dma_off_against_new_vectors-1]",
+    ),
+    "set_master_unlocked": Mistake(
+        f"{_EXT}/pci/bus_master.rs",
+        "let _setup = Setup::lock(self.binding);",
+        "",
+        "test_kernel_ext.py::test_interleavings[dma_on_against_new_vectors-1]",
     ),
     "link_in_a_file": Mistake(
         f"{_EXT}/block/disk_owner.rs",

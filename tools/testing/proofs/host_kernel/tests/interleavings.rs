@@ -292,20 +292,29 @@ fn idle_watchdog_against_removal() {
 }
 
 /// Allocating vectors rewrites the register that has Bus Master Enable.
-#[test]
-fn bus_mastering_against_new_vectors() {
-    smp::explore(&|| {
+fn against_new_vectors(turns_on: bool) {
+    smp::explore(Box::leak(Box::new(move || {
         let registration = pci::Probe::register();
         let (bound, binding) = pci::Bound::new(&registration);
-        let (function, mut vectors) = (bound.function(), None);
+        let set_master = |on| match on {
+            true => DmaAllowed::without_reset(&binding).unwrap().set_master(),
+            false => drop(binding.disable()),
+        };
+        set_master(!turns_on);
         parallel(&mut [
-            &mut || vectors = IrqVectors::single(&binding, IrqTypes::All).ok(),
-            &mut || {
-                DmaAllowed::without_reset(&binding).unwrap().set_master();
-                assert!(function.as_master(|| ()).is_some());
-                let _off = binding.disable();
-            },
+            &mut || assert!(IrqVectors::single(&binding, IrqTypes::All).is_ok()),
+            &mut || set_master(turns_on),
         ]);
-        assert!(vectors.is_some() && function.as_master(|| ()).is_none());
-    });
+        assert_eq!(bound.function().as_master(|| ()).is_some(), turns_on);
+    })));
+}
+
+#[test]
+fn dma_off_against_new_vectors() {
+    against_new_vectors(false);
+}
+
+#[test]
+fn dma_on_against_new_vectors() {
+    against_new_vectors(true);
 }
