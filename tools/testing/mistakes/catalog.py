@@ -235,7 +235,7 @@ ALL = {
         f"{_EXT}/block/mq/direct/watchdog.rs",
         "timer.age >= PERIOD",
         "timer.age >= timer.period",
-        "test_model_direct.py::test_it_completes_when_the_cpu_of_its_queue_has_gone",
+        "test_model_direct.py::test_it_completes_when_the_cpu_of_its_queue_goes_offline",
     ),
     "all_tags_borrowed": Mistake(
         f"{_EXT}/shims/direct.c",

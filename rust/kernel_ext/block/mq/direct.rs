@@ -8,7 +8,7 @@
 //!   requests, and whatever cancels or counts those finds it too.
 //! - **A usage count** of its request queue, so that a freeze or a removal waits for it.
 //!
-//! blk-mq does not time it out, and does not wait for it before a CPU goes offline. The
+//! blk-mq does not time it out, and may not wait for it before a CPU goes offline. The
 //! [`watchdog`] makes up for both.
 //!
 //! Nothing here waits or requeues. Whenever a command cannot be direct, the driver makes a request.

@@ -155,19 +155,33 @@ def test_a_format_waits_for_it(plug):
     assert record.completion(read).time < format_.time
 
 
-def test_it_completes_when_the_cpu_of_its_queue_has_gone(plug):
-    """The queue's interrupt is then shut down. The timeout is longer than the test may take."""
+@pytest.mark.parametrize(("scheduler", "online"), [("none", "0-3"), ("mq-deadline", "0-2")])
+def test_it_completes_when_the_cpu_of_its_queue_goes_offline(plug, scheduler, online):
+    """The CPU waits for a tag that a request has used before, unless there is a scheduler.
+
+    Once it has gone, the queue's interrupt is shut down. The timeout is too long to help.
+    """
     dut = plug(faults=[READ.hold()])
-    dut.guest.allow_warnings(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop", "no longer affine")
-    job = {**FIO, "rw": "read", "size": PAGE, "cpus_allowed": 3}
+    guest, cpus = dut.guest, "/sys/devices/system/cpu"
+    guest.allow_warnings(r"IRQ ?\d+: .*affinity", "NOHZ tick-stop", "no longer affine")
+    job = {"rw": "read", "size": PAGE, "cpus_allowed": 3}
     with dut.loaded() as record:
         dut.set_timeout(3_600_000)
-        reader = fio.start(dut.guest, {"job": job}, filename="/dev/ng0n1")
+        guest.write(f"{dut.disk.sysfs}/queue/nr_requests", "4")
+        use_each_tag = {**job, "size": 64 * PAGE, "iodepth": 8}
+        fio.run(guest, {"job": use_each_tag}, filename=dut.disk.path)
+        guest.write(f"{dut.disk.sysfs}/queue/scheduler", scheduler)
+        reader = fio.start(guest, {"job": {**FIO, **job}}, filename="/dev/ng0n1")
         dut.wait_for_held()
-        dut.guest.write("/sys/devices/system/cpu/cpu3/online", "0")
+        unplug = guest.start("sh", "-c", f"echo 0 >{cpus}/cpu3/online")
+        states = f"/sys/kernel/debug/block/{dut.disk.name}/hctx*/state"
+        dut.wait_until(lambda: "INACTIVE" in str(guest.read_all(states)), "the unplug")
+        guest.run("sleep", 1)
+        dut.wait_until(lambda: guest.read(f"{cpus}/online").strip() == online, f"CPUs {online}")
         dut.model.release()
         fio.finish(reader)
-        dut.guest.write("/sys/devices/system/cpu/cpu3/online", "1")
+        unplug.wait()
+        guest.write(f"{cpus}/cpu3/online", "1")
         passthrough.wait_for_last_close(dut.driver)
     assert len(record.states("ready")) == 1
 

@@ -4,7 +4,7 @@
 //!
 //! It times them out, and gives back the tags that are not in use. It also polls the queue if one
 //! has waited for a whole period, because the queue's interrupt is shut down with its last CPU, and
-//! blk-mq delays that only for requests.
+//! blk-mq is sure to delay that only for requests.
 
 use super::{
     Entry,
