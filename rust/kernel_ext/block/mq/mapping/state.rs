@@ -279,7 +279,8 @@ impl<'a> Recorder<'a> {
     #[inline(always)]
     pub(super) fn release(self) {
         if !matches!(self.state, Mapped::Nothing) {
-            self.release_slow();
+            // A copy goes on the stack only in this branch, where `self` would always be there.
+            Self { ..self }.release_slow();
         }
     }
 
