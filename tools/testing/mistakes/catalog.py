@@ -585,6 +585,12 @@ ALL = {
         "",
         "test_kernel_ext.py::test_interleavings[dma_on_against_new_vectors-1]",
     ),
+    "read_taken_for_flush": Mistake(
+        f"{_EXT}/block/multipath/forward.rs",
+        " || !self.is_flush() {",
+        " {",
+        "test_examples.py::test_every_example_runs_and_passes",
+    ),
     "link_in_a_file": Mistake(
         f"{_EXT}/block/disk_owner.rs",
         "self.is_added() && self.groups.has(group)",

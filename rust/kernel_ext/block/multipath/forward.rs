@@ -102,6 +102,58 @@ impl Bio {
     /// The bio comes back through [`Requeue::requeue`](super::Requeue::requeue) if a path fails. It
     /// also does so if it has data to write, and is then no longer a [flush](Self::is_flush). A bio
     /// that is no flush fails.
+    ///
+    /// # Examples
+    ///
+    /// A head that takes every bio for a flush cannot be read from.
+    ///
+    /// ```
+    /// # use examples::disk::{self, Link, Plain, Zero};
+    /// # use kernel::sync::{atomic::{AtomicFlag, Relaxed}, Arc};
+    /// # use kernel_ext::block::{multipath::*, DiskOperations, ReleaseGuard};
+    /// # use kernel_ext::{device::RegisteredDevice, numa::Node, srcu::SrcuList};
+    /// #[pin_data]
+    /// struct Head {
+    ///     #[pin]
+    ///     paths: SrcuList<PathRef>,
+    ///     has_requeued: AtomicFlag,
+    /// }
+    ///
+    /// impl HeadOperations for Head {
+    ///     type Driver = Zero;
+    ///
+    ///     fn submit_bio(this: &Arc<Self>, bio: Bio) {
+    ///         if let Some(path) = this.paths.read().iter().next() {
+    ///             bio.flush(path, core::iter::empty());
+    ///         }
+    ///     }
+    /// }
+    ///
+    /// impl Requeue for Head {
+    ///     fn requeue(self: Arc<Self>, _bio: Bio) {
+    ///         self.has_requeued.store(true, Relaxed);
+    ///     }
+    /// }
+    /// # impl DiskOperations for Head {
+    /// #     type Queue = ();
+    /// #     const GEOMETRY: (u8, u8) = (64, 32);
+    /// # }
+    /// # let _release = ReleaseGuard::new()?;
+    /// # let has_requeued = AtomicFlag::new(false);
+    /// # let head = try_pin_init!(Head { paths <- SrcuList::new(), has_requeued });
+    /// # let head = Arc::pin_init(head, GFP_KERNEL)?;
+    /// # let config = HeadConfig { disk: disk::config(), can_poll: false };
+    /// # let mut disk = HeadDisk::new(fmt!("head"), &config, Node::ANY, head.clone(), &[])?;
+    /// # disk.add(&RegisteredDevice::faux(c"head")?)?;
+    /// # let data = Plain { link: Link::Up, head: Some(disk.head_ref().clone()) };
+    /// # let path = disk::add(c"path", &config.disk, data)?;
+    ///
+    /// head.paths.push(path.path_ref().ok_or(EINVAL)?)?;
+    /// examples::sh(c"! dd if=/dev/head iflag=direct count=1 2>&1")?;
+    /// assert!(!head.has_requeued.load(Relaxed));
+    /// head.paths.remove(|_| true);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn flush<'a>(mut self, first: &'a PathRef, others: impl Iterator<Item = &'a PathRef>) {
         let head = &first.head.0;
         if !self.may_take(first) || !self.is_flush() {
