@@ -163,7 +163,7 @@ ALL = {
         f"{_EXT}/block/mq/completed.rs",
         "        self.0.owned.unmap();\n        // SAFETY: The request was unmapped",
         "        // SAFETY: The request was unmapped",
-        "test_model_data.py::test_behind_an_iommu_no_buffer_is_reachable_once_its_request_has_ended",
+        "test_model_data.py::test_bounce_buffers_keep_the_offset_within_a_page",
     ),
     "neighbours_linked_apart": Mistake(
         f"{_EXT}/block/mq/mapping/iova.rs",

@@ -258,6 +258,9 @@ def test_bounce_buffers_keep_the_offset_within_a_page(boot):
     lengths = [pages * PAGE + extra for pages in (1, 2, 3, 64) for extra in (-512, 0, 512)]
     buffers = [(length, offset) for length in lengths for offset in (0, 4, 512, 2052, PAGE - 4)]
     with dut.loaded() as record:
-        copy(dut, buffers)
+        # Only without a scheduler do requests end in a batch, which unmaps them elsewhere.
+        for scheduler in ("mq-deadline", "none"):
+            dut.guest.write(f"{dut.disk.sysfs}/queue/scheduler", scheduler)
+            copy(dut, buffers)
     offsets = {write.segments[0][0] % PAGE for write in record.io(Io.WRITE)}
     assert offsets >= {offset for _, offset in buffers}
