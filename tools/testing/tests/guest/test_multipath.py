@@ -216,7 +216,8 @@ def test_btrfs_finds_what_it_has_appended(boot):
     guest, data = twins.guest, os.urandom(MIB)
     with twins.loaded():
         path = twins.disk(ZONED).path
-        guest.run("mkfs.btrfs", "-qf", "-m", "single", path)
+        # With a slow checksum, zoned btrfs can swap parts of a file: see features.rst.
+        guest.run("mkfs.btrfs", "-qf", "-m", "single", "--csum=xxhash", path)
         with guest.vm.trace("pci_nvme_io_cmd") as commands:
             guest.run("mount", "-m", path, "/tmp/mnt")
             guest.write("/tmp/mnt/file", data)

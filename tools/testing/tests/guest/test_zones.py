@@ -134,7 +134,8 @@ def test_zonefs_keeps_a_file(driver):
 
 def test_btrfs_finds_what_it_has_appended(driver):
     guest, path = driver.guest, driver.disk(nsid=2).path
-    guest.run("mkfs.btrfs", "-qf", "-m", "single", path)
+    # With a slow checksum, zoned btrfs can swap parts of a file: see features.rst.
+    guest.run("mkfs.btrfs", "-qf", "-m", "single", "--csum=xxhash", path)
     files = {"rw": "randwrite", "bs": 32 * KIB, "size": 2 * MIB, "directory": "/mnt", "direct": 0}
     with guest.vm.trace("pci_nvme_io_cmd") as commands:
         # No fsync: when two meet, zoned btrfs can fail one with an EAGAIN of its own.
